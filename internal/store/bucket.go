@@ -1,0 +1,245 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// takenHeader marks the message with which Take wins a key. It counts as no
+// value, and is erased along with the value.
+const takenHeader = "Assize-Taken"
+
+var (
+	bucketName = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
+	keyName    = regexp.MustCompile(`^[A-Za-z0-9_=/-]+(\.[A-Za-z0-9_=/-]+)*$`)
+)
+
+// Bucket holds one erasable value for each key. A key is dot-separated tokens
+// of letters, digits and _ = / -; it stays in the server's index for a while
+// after it is erased, so it must be no secret. Reads go to the leader.
+//
+// A bucket is a plain stream, because JetStream's own buckets drop a replaced
+// value in a way that leaves its bytes on disk and out of reach. Here every
+// write erases the revisions before it.
+type Bucket struct {
+	stream
+	prefix string
+	logger *slog.Logger
+}
+
+// Bucket opens the named bucket, creating it unless the store is read-only. A
+// value expires ttl after it was written, or never if ttl is 0. Expiry hides a
+// value without overwriting it: its bytes go when the server drops their file.
+func (s *Store) Bucket(ctx context.Context, name string, ttl time.Duration) (*Bucket, error) {
+	if !bucketName.MatchString(name) {
+		return nil, fmt.Errorf("%w %.80q: a bucket is 1 to 64 of a-z, 0-9, _ and -", ErrInvalidName, name)
+	}
+	b := &Bucket{
+		stream: stream{conn: s.conn, name: "ASSIZE_BUCKET_" + name, readOnly: s.readOnly},
+		prefix: "assize.bucket." + name + ".",
+		logger: s.logger,
+	}
+	found, err := s.js.Stream(ctx, b.name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		found, err = s.createStream(ctx, jetstream.StreamConfig{
+			Name:     b.name,
+			Subjects: []string{b.prefix + ">"},
+			Storage:  jetstream.FileStorage,
+			MaxAge:   ttl,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the bucket %s: %w", name, err)
+	}
+	if config := found.CachedInfo().Config; config.MaxAge != ttl && !s.readOnly {
+		config.MaxAge, config.Duplicates = ttl, 0 // the server fits the window to the age
+		if _, err := s.js.UpdateStream(ctx, config); err != nil {
+			return nil, fmt.Errorf("change the lifetime of the bucket %s: %w", name, err)
+		}
+	}
+	return b, nil
+}
+
+// Get returns a key's value and its revision, or ErrNotFound.
+func (b *Bucket) Get(ctx context.Context, key string) (value []byte, revision uint64, err error) {
+	msg, err := b.latest(ctx, key)
+	if err != nil {
+		return nil, 0, err
+	}
+	if !msg.isValue() {
+		return nil, 0, ErrNotFound
+	}
+	return msg.Data, msg.Seq, nil
+}
+
+// Put sets a key's value.
+func (b *Bucket) Put(ctx context.Context, key string, value []byte) error {
+	return b.write(ctx, key, &nats.Msg{Data: value})
+}
+
+// Create sets the value of a key that has none, or returns ErrConflict.
+func (b *Bucket) Create(ctx context.Context, key string, value []byte) error {
+	for {
+		msg, err := b.latest(ctx, key)
+		if err != nil {
+			return err
+		}
+		if msg.isValue() {
+			return ErrConflict
+		}
+		if err := b.Update(ctx, key, value, msg.Seq); !errors.Is(err, ErrConflict) {
+			return err
+		}
+	}
+}
+
+// Update sets a key's value if it is still at revision, or returns ErrConflict.
+func (b *Bucket) Update(ctx context.Context, key string, value []byte, revision uint64) error {
+	return b.write(ctx, key, guarded("", revision, value))
+}
+
+// Erase removes a key, if it is there, and the bytes of all its revisions from
+// the server's files. It works when the store is full.
+func (b *Bucket) Erase(ctx context.Context, key string) error {
+	subject, err := b.subject(key)
+	if err != nil {
+		return err
+	}
+	if err := b.admit(ctx, nil); err != nil {
+		return err
+	}
+	return b.eraseThrough(ctx, subject, math.MaxUint64)
+}
+
+// Take returns a key's value and erases it. Of simultaneous callers one gets
+// the value, and the others ErrNotFound.
+func (b *Bucket) Take(ctx context.Context, key string) ([]byte, error) {
+	if err := b.admit(ctx, nil); err != nil {
+		return nil, err
+	}
+	for {
+		value, revision, err := b.Get(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		taken := guarded(b.prefix+key, revision, nil)
+		taken.Header.Set(takenHeader, "1")
+		seq, err := b.publish(ctx, taken)
+		if errors.Is(err, ErrConflict) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		if err := b.eraseThrough(ctx, taken.Subject, seq); err != nil {
+			return nil, unknownOutcome(err)
+		}
+		return value, nil
+	}
+}
+
+// Each visits, in order, the keys that are prefix or start with its whole
+// tokens; "" means all. It reads them before the first visit, so visit may
+// change the bucket. It stops at visit's first error, and returns it.
+func (b *Bucket) Each(ctx context.Context, prefix string, visit func(key string, value []byte) error) error {
+	latest := map[string]message{}
+	filter := b.prefix + ">"
+	if prefix = strings.TrimSuffix(prefix, "."); prefix != "" {
+		msg, err := b.latest(ctx, prefix)
+		if err != nil {
+			return err
+		}
+		latest[prefix], filter = msg, b.prefix+prefix+".>"
+	}
+	for after := uint64(0); ; {
+		msg, found, err := b.next(ctx, filter, after)
+		if err != nil {
+			return err
+		}
+		if !found {
+			break
+		}
+		latest[strings.TrimPrefix(msg.Subject, b.prefix)], after = msg, msg.Seq
+	}
+	for _, key := range slices.Sorted(maps.Keys(latest)) {
+		if msg := latest[key]; msg.isValue() {
+			if err := visit(key, msg.Data); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (m message) isValue() bool {
+	return m.Seq > 0 && !bytes.Contains(m.Header, []byte(takenHeader))
+}
+
+// subject does not quote a bad key, which may be a mistyped secret.
+func (b *Bucket) subject(key string) (string, error) {
+	if len(key) > maxNameBytes || !keyName.MatchString(key) {
+		return "", fmt.Errorf("%w: a key is dot-separated tokens of letters, digits and _ = / -, of at most %d bytes", ErrInvalidName, maxNameBytes)
+	}
+	return b.prefix + key, nil
+}
+
+func (b *Bucket) latest(ctx context.Context, key string) (message, error) {
+	subject, err := b.subject(key)
+	if err != nil {
+		return message{}, err
+	}
+	return b.last(ctx, subject)
+}
+
+// write addresses msg to the key, stores it and erases what it replaces.
+func (b *Bucket) write(ctx context.Context, key string, msg *nats.Msg) (err error) {
+	if msg.Subject, err = b.subject(key); err != nil {
+		return err
+	}
+	if err := b.admit(ctx, msg.Data); err != nil {
+		return err
+	}
+	seq, err := b.publish(ctx, msg)
+	if err != nil {
+		return err
+	}
+	if err := b.eraseThrough(context.WithoutCancel(ctx), msg.Subject, seq-1); err != nil {
+		b.logger.Warn("a replaced value stays on disk until its key is next written or erased", "error", err)
+	}
+	return nil
+}
+
+// eraseThrough overwrites a subject's messages up to and including a sequence.
+// It goes oldest first, so an interruption never brings back an old value.
+func (b *Bucket) eraseThrough(ctx context.Context, subject string, through uint64) error {
+	var tried uint64
+	var failure error
+	for {
+		msg, found, err := b.next(ctx, subject, 0)
+		if err != nil || !found || msg.Seq > through {
+			return err
+		}
+		// A delete also fails when another caller got there first, so a failure
+		// counts only if the message is still there.
+		if failure != nil && msg.Seq == tried {
+			return fmt.Errorf("erase from %s: %w", b.name, failure)
+		}
+		tried = msg.Seq
+		_, failure = b.request(ctx, &nats.Msg{
+			Subject: "$JS.API.STREAM.MSG.DELETE." + b.name,
+			Data:    fmt.Appendf(nil, `{"seq":%d,"no_erase":false}`, msg.Seq),
+		})
+	}
+}

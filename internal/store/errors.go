@@ -1,0 +1,29 @@
+package store
+
+import "errors"
+
+// The errors that callers tell apart, with errors.Is. A write that fails with
+// anything but ErrUnknownOutcome was not stored.
+var (
+	// ErrConflict means that the expected sequence or revision is not the latest.
+	ErrConflict = errors.New("another write came first")
+	// ErrUnknownOutcome means that a write may have been stored, or may yet be.
+	// Repeating it with the same expected sequence cannot store it twice.
+	ErrUnknownOutcome = errors.New("the write was not acknowledged, and may or may not be stored")
+	// ErrFull means that the server has reached its storage limit.
+	ErrFull = errors.New("the store is full")
+	// ErrTooLarge means that an entry or value is longer than MaxEntryBytes.
+	ErrTooLarge = errors.New("too large to store")
+	// ErrDamaged means that the log has lost entries, or is not the one last seen.
+	ErrDamaged = errors.New("the log is damaged")
+	// ErrNotFound means that a key has no value.
+	ErrNotFound = errors.New("no such key")
+	// ErrInvalidName means that an aggregate, bucket or key has a malformed name.
+	ErrInvalidName = errors.New("invalid name")
+	// ErrLocked means that the data directory is already open.
+	ErrLocked = errors.New("another process is using the data directory")
+	// ErrNotCreated means that a read-only store found no log, or no such bucket.
+	ErrNotCreated = errors.New("it does not exist yet; start an engine first, which creates it")
+	// ErrReadOnly means that a write was asked of a read-only store.
+	ErrReadOnly = errors.New("the store was opened read-only")
+)

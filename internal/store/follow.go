@@ -1,0 +1,181 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// pullWait is how long the server holds a pull open. It delays no entry, and
+	// sets how soon a dead server is noticed.
+	pullWait = time.Second
+	// consumerIdle is how long the server keeps the consumer of a follower that died.
+	consumerIdle = 30 * time.Second
+)
+
+// Follow hands over every entry with Seq greater than after, in order and once,
+// in batches of what is ready: at most 4,096 entries and 4 MiB. The handler may
+// keep a batch. Follow waits out a lost connection or leader, and returns only
+// the context's error, the handler's, ErrDamaged, or that the store was closed.
+func (l *Log) Follow(ctx context.Context, after uint64, handle func([]Entry) error) error {
+	f := follower{log: l, after: after, handle: handle}
+	for warned := false; ; {
+		err := f.consume(ctx)
+		switch {
+		case f.failed != nil:
+			return f.failed
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, ErrDamaged):
+			return err
+		case l.conn.IsClosed():
+			return fmt.Errorf("follow the log: %w", nats.ErrConnectionClosed)
+		}
+		if !warned || f.delivered > 0 {
+			l.logger.Warn("following the log was interrupted; retrying", "after", f.after, "error", err)
+			warned = true
+		}
+		if err := pause(ctx, reconnectPause); err != nil {
+			return err
+		}
+	}
+}
+
+// follower pulls by hand, because the client library's consumers neither say
+// what is ready nor tell a lost delivery from a lost entry.
+type follower struct {
+	log    *Log
+	handle func([]Entry) error
+	failed error // the handler's error
+
+	after     uint64 // the last entry received
+	delivered uint64 // how many of them came from the current consumer
+	batch     []Entry
+}
+
+// consume reads through one temporary consumer until something goes wrong.
+func (f *follower) consume(ctx context.Context) error {
+	f.delivered = 0
+	if err := f.checkPosition(ctx); err != nil {
+		return err
+	}
+	createCtx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	consumer, err := f.log.js.CreateConsumer(createCtx, logStream, jetstream.ConsumerConfig{
+		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq:       f.after + 1,
+		AckPolicy:         jetstream.AckNonePolicy,
+		MemoryStorage:     true,
+		Replicas:          1,
+		InactiveThreshold: consumerIdle,
+	})
+	if err != nil {
+		return err
+	}
+	for {
+		before := f.after
+		err := f.pull(ctx, consumer.CachedInfo().Name)
+		// What arrived before a fault is sound.
+		if err := errors.Join(err, f.flush()); err != nil {
+			return err
+		}
+		if f.after == before {
+			if err := f.checkPosition(ctx); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// checkPosition finds the damage that looks like silence to a consumer: a log
+// that was replaced or shortened, or whose next entry cannot be read.
+func (f *follower) checkPosition(ctx context.Context) error {
+	head, err := f.log.Head(ctx)
+	if err != nil || head == f.after {
+		return err
+	}
+	if head < f.after {
+		return fmt.Errorf("%w: it ends at entry %d, but entry %d was read from it before", ErrDamaged, head, f.after)
+	}
+	next, found, err := f.log.next(ctx, logPrefix+">", f.after)
+	if err != nil {
+		return err
+	}
+	if !found {
+		return missing(f.after+1, head)
+	}
+	return f.checkNext(next.Seq)
+}
+
+func (f *follower) checkNext(seq uint64) error {
+	if seq != f.after+1 {
+		return missing(f.after+1, seq-1)
+	}
+	return nil
+}
+
+func missing(first, last uint64) error {
+	return fmt.Errorf("%w: entries %d to %d are missing; restore it from a backup", ErrDamaged, first, last)
+}
+
+// pull makes one bounded request, and flushes whenever it has caught up.
+func (f *follower) pull(ctx context.Context, consumer string) error {
+	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, maxReadEntries, maxReadBytes, pullWait.Nanoseconds())
+	replies, err := f.log.ask("$JS.API.CONSUMER.MSG.NEXT."+logStream+"."+consumer, request)
+	if err != nil {
+		return err
+	}
+	defer hangUp(replies)
+	for range maxReadEntries {
+		msg, err := receive(ctx, replies)
+		if err != nil || isStatus(msg) {
+			return err
+		}
+		meta, err := msg.Metadata()
+		if err != nil {
+			return err
+		}
+		if meta.Sequence.Consumer != f.delivered+1 {
+			return errors.New("a delivery was lost on the way")
+		}
+		if err := f.checkNext(meta.Sequence.Stream); err != nil {
+			return err
+		}
+		f.after, f.delivered = meta.Sequence.Stream, meta.Sequence.Consumer
+		f.batch = append(f.batch, entryOf(msg.Subject, f.after, msg.Data))
+		if meta.NumPending == 0 && !hasQueued(replies) {
+			if err := f.flush(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// receive waits for a reply to a pull, which a live server ends within pullWait.
+func receive(ctx context.Context, replies *nats.Subscription) (*nats.Msg, error) {
+	if hasQueued(replies) {
+		return replies.NextMsgWithContext(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*pullWait)
+	defer cancel()
+	return replies.NextMsgWithContext(ctx)
+}
+
+func hasQueued(replies *nats.Subscription) bool {
+	queued, _, err := replies.Pending()
+	return err == nil && queued > 0
+}
+
+func (f *follower) flush() error {
+	if batch := f.batch; len(batch) > 0 {
+		f.batch = nil
+		f.failed = f.handle(batch)
+	}
+	return f.failed
+}

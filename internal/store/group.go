@@ -1,0 +1,192 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	// An atomic batch costs about six syncs, so a few appends are cheaper singly.
+	minBatchEntries = 12
+	maxBatchEntries = 1000 // the server's limit
+	maxBatchBytes   = 4 << 20
+	// maxRemembered bounds the subjects whose latest sequence is kept.
+	maxRemembered = 1 << 14
+)
+
+// groupCommit shares a sync among concurrent appends, which a stream with one
+// replica does not do by itself. Appends go in rounds: those that arrive during
+// one round make up the next, so nothing ever waits for a timer.
+type groupCommit struct {
+	stream
+
+	mu      sync.Mutex
+	busy    bool // a round is in progress
+	waiting []*write
+	// latest holds recent acknowledgements. The losers of a race are refused from
+	// it, since one of them would have the server reject a whole batch.
+	latest map[string]uint64
+}
+
+// write is an append that waits for its round.
+type write struct {
+	subject   string
+	expected  uint64
+	data      []byte
+	abandoned <-chan struct{}
+
+	done chan struct{} // closed once seq and err are set
+	seq  uint64
+	err  error
+}
+
+func (g *groupCommit) append(ctx context.Context, subject string, expected uint64, data []byte) (uint64, error) {
+	g.mu.Lock()
+	if !g.busy {
+		g.busy = true
+		g.mu.Unlock()
+		seq, err := g.publish(ctx, guarded(subject, expected, data))
+		g.remember(subject, seq)
+		if round := g.nextRound(); round != nil {
+			go g.drain(round)
+		}
+		return seq, err
+	}
+	// The data is copied because the caller may give up while it is being sent.
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	w := &write{subject: subject, expected: expected, data: bytes.Clone(data), abandoned: ctx.Done(), done: make(chan struct{})}
+	g.waiting = append(g.waiting, w)
+	g.mu.Unlock()
+	select {
+	case <-w.done:
+		return w.seq, w.err
+	case <-ctx.Done():
+		return 0, unknownOutcome(ctx.Err())
+	}
+}
+
+func (g *groupCommit) remember(subject string, seq uint64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.latest) >= maxRemembered {
+		clear(g.latest)
+	}
+	g.latest[subject] = max(g.latest[subject], seq)
+}
+
+// nextRound takes what waits, at most one write for each subject. It returns
+// nil, and ends the caller's turn at sending, when there is nothing to send.
+func (g *groupCommit) nextRound() []*write {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var round, later []*write
+	taken := make(map[string]bool, len(g.waiting))
+	size := 0
+	for _, w := range g.waiting {
+		select {
+		case <-w.abandoned:
+			continue
+		default:
+		}
+		switch {
+		case w.expected < g.latest[w.subject]:
+			w.err = ErrConflict
+			close(w.done)
+		case taken[w.subject] || len(round) == maxBatchEntries || size >= maxBatchBytes:
+			later = append(later, w)
+		default:
+			taken[w.subject] = true
+			size += len(w.data)
+			round = append(round, w)
+		}
+	}
+	g.waiting, g.busy = later, round != nil
+	return round
+}
+
+// drain sends rounds until none is left. A round serves many callers, so no
+// one caller's context may cut it short.
+func (g *groupCommit) drain(round []*write) {
+	ctx := context.Background()
+	for ; round != nil; round = g.nextRound() {
+		if len(round) < minBatchEntries {
+			g.sendSingly(ctx, round)
+		} else {
+			g.sendTogether(ctx, round)
+		}
+	}
+}
+
+func (g *groupCommit) finish(w *write, seq uint64, err error) {
+	g.remember(w.subject, seq)
+	w.seq, w.err = seq, err
+	close(w.done)
+}
+
+func (g *groupCommit) sendSingly(ctx context.Context, round []*write) {
+	var sends sync.WaitGroup
+	for _, w := range round {
+		sends.Go(func() {
+			seq, err := g.publish(ctx, guarded(w.subject, w.expected, w.data))
+			g.finish(w, seq, err)
+		})
+	}
+	sends.Wait()
+}
+
+func (g *groupCommit) sendTogether(ctx context.Context, round []*write) {
+	last, err := g.publishBatch(ctx, round)
+	switch {
+	case err == nil:
+		seq := last - uint64(len(round))
+		for _, w := range round {
+			seq++
+			g.finish(w, seq, nil)
+		}
+	case errors.Is(err, nats.ErrNoResponders), hasCode(err, codeWrongSequence, codeSubjectBusy,
+		codeBatchDisabled, codeBatchIncomplete, codeBatchTooLarge, codeTooManyBatches):
+		g.sendSingly(ctx, round)
+	case hasCode(err, codeServerFull, codeAccountFull):
+		// The server can reach its limit part of the way through storing a batch.
+		var unwritten []*write
+		for _, w := range round {
+			if stored, readErr := g.last(ctx, w.subject); readErr == nil && stored.Seq == w.expected {
+				unwritten = append(unwritten, w)
+			} else {
+				g.finish(w, 0, unknownOutcome(err))
+			}
+		}
+		g.sendSingly(ctx, unwritten)
+	default:
+		for _, w := range round {
+			g.finish(w, 0, unknownOutcome(err))
+		}
+	}
+}
+
+// publishBatch stores the writes under consecutive sequences, and returns the last.
+func (g *groupCommit) publishBatch(ctx context.Context, round []*write) (uint64, error) {
+	id := rand.Text()[:16] // stored with every entry, so no longer than need be
+	msgs := make([]*nats.Msg, len(round))
+	for i, w := range round {
+		msgs[i] = guarded(w.subject, w.expected, w.data)
+		msgs[i].Header.Set("Nats-Batch-Id", id)
+		msgs[i].Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
+	}
+	for _, msg := range msgs[:len(msgs)-1] {
+		if err := g.conn.PublishMsg(msg); err != nil {
+			return 0, err
+		}
+	}
+	commit := msgs[len(msgs)-1]
+	commit.Header.Set("Nats-Batch-Commit", "1")
+	r, err := g.request(ctx, commit)
+	return r.Seq, err
+}

@@ -1,0 +1,147 @@
+// Package store owns everything durable, and is the only package that knows
+// NATS: the append-only log, the erasable key-value buckets, the embedded
+// server and the lock on the data directory. It stores bytes, and knows nothing
+// of what they mean. Everything in it is safe for concurrent use.
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Names within the data directory.
+const (
+	lockFile = "lock"
+	markFile = "log.mark"
+	natsDir  = "nats"
+)
+
+// Options say where a store keeps its data.
+type Options struct {
+	// Dir is the data directory. It is created if need be, and is locked against
+	// a second process even when the data is on an external server.
+	Dir string
+	// URL names an external NATS server, or several with commas between. If it
+	// is empty, a server runs within this process and opens no port.
+	URL string
+	// ReadOnly creates no log, bucket or high-water mark, and refuses writes.
+	ReadOnly bool
+	// MaxBytes is the size at which the embedded server refuses writes with
+	// ErrFull. Zero means three quarters of the room the disk has for it at start.
+	MaxBytes int64
+	// Logger receives warnings and errors. Nil means slog.Default.
+	Logger *slog.Logger
+}
+
+// Store is an open data directory and the NATS server behind it.
+type Store struct {
+	logger   *slog.Logger
+	readOnly bool
+	conn     *nats.Conn
+	js       jetstream.JetStream
+	log      *Log
+
+	closers   []func() error // run last to first
+	closeOnce sync.Once
+	closeErr  error
+}
+
+// Open locks the data directory, reaches NATS, and creates the log or checks
+// the one that is there. The context bounds only the opening.
+func Open(ctx context.Context, opts Options) (*Store, error) {
+	s := &Store{logger: cmp.Or(opts.Logger, slog.Default()), readOnly: opts.ReadOnly}
+	if err := s.lock(opts.Dir); err != nil {
+		return nil, err
+	}
+	if err := s.connect(opts); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if err := s.openLog(ctx, filepath.Join(opts.Dir, markFile)); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	return s, nil
+}
+
+// Log returns the store's one log.
+func (s *Store) Log() *Log { return s.log }
+
+// Close saves the high-water mark, stops the embedded server and releases the
+// directory. Calls still in progress fail. It may be called more than once.
+func (s *Store) Close() error {
+	s.closeOnce.Do(func() {
+		for _, closer := range slices.Backward(s.closers) {
+			s.closeErr = errors.Join(s.closeErr, closer())
+		}
+	})
+	return s.closeErr
+}
+
+// lock is needed because NATS takes none: two servers on one directory both
+// acknowledge writes, and overwrite each other's.
+func (s *Store) lock(dir string) error {
+	if dir == "" {
+		return errors.New("no data directory was given")
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return fmt.Errorf("create the data directory: %w", err)
+	}
+	lock := flock.New(filepath.Join(dir, lockFile))
+	held, err := lock.TryLock()
+	if err != nil {
+		return fmt.Errorf("lock the data directory: %w", err)
+	}
+	if !held {
+		return fmt.Errorf("%s: %w; stop that process or choose another directory", dir, ErrLocked)
+	}
+	s.closers = append(s.closers, lock.Unlock)
+	return nil
+}
+
+func (s *Store) connect(opts Options) error {
+	options := []nats.Option{
+		nats.Name("assize"),
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(reconnectPause),
+		nats.NoCallbacksAfterClientClose(),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			s.logger.Warn("lost the connection to NATS; reconnecting", "error", err)
+		}),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			s.logger.Warn("NATS reported an error", "error", err)
+		}),
+	}
+	if opts.URL == "" {
+		inProcess, err := s.embed(opts)
+		if err != nil {
+			return err
+		}
+		options = append(options, inProcess...)
+	}
+	conn, err := nats.Connect(opts.URL, options...)
+	if malformed, ok := errors.AsType[*url.Error](err); ok {
+		// The whole error would quote the URL, which may hold a password.
+		return fmt.Errorf("the NATS URL is not like nats://HOST:PORT: %w", malformed.Err)
+	}
+	if err != nil {
+		return fmt.Errorf("connect to NATS: %w", err)
+	}
+	s.conn = conn
+	s.closers = append(s.closers, func() error { conn.Close(); return nil })
+	if conn.MaxPayload() < maxMessageBytes {
+		return fmt.Errorf("the NATS server's max_payload is %d bytes; raise it to at least %d", conn.MaxPayload(), maxMessageBytes)
+	}
+	s.js, err = jetstream.New(conn)
+	return err
+}
