@@ -120,7 +120,10 @@ func (f *follower) checkNext(seq uint64) error {
 }
 
 func missing(first, last uint64) error {
-	return fmt.Errorf("%w: entries %d to %d are missing; restore it from a backup", ErrDamaged, first, last)
+	if first == last {
+		return fmt.Errorf("%w: entry %d is missing; restore the log from a backup", ErrDamaged, first)
+	}
+	return fmt.Errorf("%w: entries %d to %d are missing; restore the log from a backup", ErrDamaged, first, last)
 }
 
 // pull makes one bounded request, and flushes whenever it has caught up.

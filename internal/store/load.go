@@ -25,95 +25,137 @@ const (
 
 // Load returns the aggregate's entries with Seq greater than after, in order.
 // They include every append that was acknowledged, to anyone, before the call.
-// When there are none it costs one small round trip.
+// When there are none it costs one small round trip. A hole among the entries
+// is ErrDamaged.
 func (l *Log) Load(ctx context.Context, aggregate string, after uint64) ([]Entry, error) {
 	subject, err := logSubject(aggregate)
 	if err != nil {
 		return nil, err
 	}
-	var entries []Entry
-	for after > 0 && len(entries) < maxSingleReads {
-		msg, found, err := l.next(ctx, subject, after)
-		if err != nil {
-			return nil, err
+	ld := loader{log: l, subject: subject, after: after}
+	if err := ld.run(ctx); err != nil {
+		return nil, fmt.Errorf("load %s: %w", aggregate, err)
+	}
+	return ld.entries, nil
+}
+
+// loader gathers one subject's entries.
+type loader struct {
+	log     *Log
+	subject string
+	after   uint64 // the last entry gathered
+	entries []Entry
+}
+
+func (ld *loader) run(ctx context.Context) error {
+	for ld.after > 0 && len(ld.entries) < maxSingleReads {
+		if found, err := ld.step(ctx); !found {
+			return err
 		}
-		if !found {
-			return entries, nil
-		}
-		entries, after = append(entries, entryOf(subject, msg.Seq, msg.Data)), msg.Seq
 	}
 	// The leader says where the aggregate ends; any replica may supply the way there.
-	last, err := l.last(ctx, subject)
+	last, err := ld.log.last(ctx, ld.subject)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	for after < last.Seq {
-		more, err := l.readOn(ctx, subject, after)
+	if last.Seq == 0 {
+		// The server answers so too when it cannot read the last entry.
+		if found, err := ld.step(ctx); !found {
+			return err
+		}
+		if last, err = ld.log.last(ctx, ld.subject); err != nil {
+			return err
+		}
+		if last.Seq == 0 {
+			return fmt.Errorf("%w: the aggregate's last entry cannot be read; restore the log from a backup", ErrDamaged)
+		}
+	}
+	for ld.after < last.Seq {
+		before := ld.after
+		if err := ld.scan(ctx); err != nil {
+			return err
+		}
+		if ld.after > before {
+			continue
+		}
+		found, err := ld.step(ctx)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if len(more) == 0 {
-			return nil, fmt.Errorf("%w: %s ends at entry %d, but nothing after entry %d can be read", ErrDamaged, aggregate, last.Seq, after)
+		if !found {
+			return missing(last.Seq, last.Seq)
 		}
-		entries, after = append(entries, more...), more[len(more)-1].Seq
 	}
-	return entries, nil
+	return nil
 }
 
-// readOn returns some of a subject's next entries, and none only if the leader has none.
-func (l *Log) readOn(ctx context.Context, subject string, after uint64) ([]Entry, error) {
-	entries, err := l.scan(ctx, subject, after)
+// add checks an entry against the sequence that its append expected, because
+// the server passes over an entry with a bad checksum in silence.
+func (ld *loader) add(seq uint64, header nats.Header, data []byte) error {
+	previous, err := strconv.ParseUint(header.Get(jetstream.ExpectedLastSubjSeqHeader), 10, 64)
 	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", l.name, err)
+		return fmt.Errorf("%w: entry %d was not written by an engine", ErrDamaged, seq)
 	}
-	if len(entries) > 0 {
-		return entries, nil
+	if previous > ld.after {
+		return missing(previous, previous)
 	}
-	msg, found, err := l.next(ctx, subject, after)
-	if !found {
-		return nil, err
-	}
-	return []Entry{entryOf(subject, msg.Seq, msg.Data)}, nil
+	ld.entries, ld.after = append(ld.entries, entryOf(ld.subject, seq, data)), seq
+	return nil
 }
 
-// scan reads a run of a subject's entries from any replica, which may be behind.
-func (l *Log) scan(ctx context.Context, subject string, after uint64) ([]Entry, error) {
+// step gathers the next entry from the leader, and reports whether it did.
+func (ld *loader) step(ctx context.Context) (bool, error) {
+	msg, found, err := ld.log.next(ctx, ld.subject, ld.after)
+	if !found {
+		return false, err
+	}
+	header, err := nats.DecodeHeadersMsg(msg.Header)
+	if err != nil {
+		return false, fmt.Errorf("%w: entry %d: %w", ErrDamaged, msg.Seq, err)
+	}
+	err = ld.add(msg.Seq, header, msg.Data)
+	return err == nil, err
+}
+
+// scan gathers a run of entries from any replica, which may be behind.
+func (ld *loader) scan(ctx context.Context) error {
 	select {
-	case l.scans <- struct{}{}:
-		defer func() { <-l.scans }()
+	case ld.log.scans <- struct{}{}:
+		defer func() { <-ld.log.scans }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	body, err := json.Marshal(query{From: after + 1, NextFor: subject, Batch: maxReadEntries, MaxBytes: maxReadBytes})
+	body, err := json.Marshal(query{From: ld.after + 1, NextFor: ld.subject, Batch: maxReadEntries, MaxBytes: maxReadBytes})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	replies, err := l.ask("$JS.API.DIRECT.GET."+l.name, body)
+	replies, err := ld.log.ask("$JS.API.DIRECT.GET."+logStream, body)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer hangUp(replies)
-	var entries []Entry
 	for previous := "0"; ; {
 		msg, err := replies.NextMsgWithContext(ctx)
 		if errors.Is(err, nats.ErrNoResponders) {
-			return entries, nil
+			return nil
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 		// Each reply names the one before, which shows if any was lost on the way.
 		if isStatus(msg) || msg.Header.Get(jetstream.LastSequenceHeader) != previous {
-			return entries, nil
+			return nil
 		}
 		previous = msg.Header.Get(jetstream.SequenceHeader)
 		seq, err := strconv.ParseUint(previous, 10, 64)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		entries = append(entries, entryOf(subject, seq, msg.Data))
+		if err := ld.add(seq, msg.Header, msg.Data); err != nil {
+			return err
+		}
 	}
 }
 
