@@ -1,0 +1,325 @@
+package protocol
+
+import (
+	"maps"
+	"regexp"
+	"regexp/syntax"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v5"
+
+	"github.com/assize/assize/internal/protocol/jsondoc"
+)
+
+// The limits of one response schema. Stored documents are held to them too, so
+// they may be raised but never lowered.
+const (
+	maxSubschemas      = 10_000  // once references are expanded
+	maxSchemaDepth     = 32      // subschemas inside one another, once references are expanded
+	maxSchemaPathBytes = 1024    // the JSON Pointer of a subschema
+	maxPatternSize     = 100_000 // all patterns together, once repeats are expanded
+)
+
+const draft2020 = "https://json-schema.org/draft/2020-12/schema"
+
+// shape is what a keyword holds.
+type shape int
+
+const (
+	plainData shape = iota
+	countData
+	oneSchema
+	schemaList
+	schemaMap
+)
+
+var keywordShapes = func() map[string]shape {
+	shapes := map[string]shape{}
+	for s, keywords := range map[shape]string{
+		plainData: `$schema $id $ref $anchor $comment type enum const multipleOf maximum exclusiveMaximum minimum
+			exclusiveMinimum pattern uniqueItems required dependentRequired format contentEncoding contentMediaType
+			title description default deprecated readOnly writeOnly examples`,
+		countData:  "maxLength minLength maxItems minItems maxContains minContains maxProperties minProperties",
+		oneSchema:  "not if then else items contains additionalProperties propertyNames unevaluatedItems unevaluatedProperties contentSchema",
+		schemaList: "allOf anyOf oneOf prefixItems",
+		schemaMap:  "properties patternProperties dependentSchemas $defs definitions",
+	} {
+		for keyword := range strings.FieldsSeq(keywords) {
+			shapes[keyword] = s
+		}
+	}
+	return shapes
+}()
+
+var (
+	keywordNames = slices.Sorted(maps.Keys(keywordShapes))
+	formatNames  = slices.Sorted(maps.Keys(jsonschema.Formats))
+)
+
+// subschema is one schema within a schema, with its references resolved.
+type subschema struct {
+	path   string
+	source *jsondoc.Value
+	// vetted is what the library sees: known keywords only, and references spelt
+	// so that it cannot resolve them to anything but what the outline checked.
+	vetted   *jsondoc.Value
+	compiled *jsonschema.Schema // see schema.prepare
+
+	edges       []edge // in authored order, with "$ref" last; not "properties"
+	properties  map[string]*subschema
+	patternSize int // of the "pattern" keyword
+	weight      int // see fixedCost
+
+	count, height int // once references are expanded; count is -1 while being measured
+}
+
+// edge leads from a subschema to one that it holds or refers to.
+type edge struct {
+	keyword string
+	index   int            // in a schemaList
+	pattern *regexp.Regexp // under patternProperties
+	size    int            // of pattern
+	to      *subschema
+}
+
+// outline reads the structure of a schema, and refuses whatever would make the
+// library load, panic, loop or run out of memory.
+type outline struct {
+	report
+	root        *subschema
+	all         []*subschema
+	byPath      map[string]*subschema
+	anchors     map[string]*subschema
+	patternSize int
+	tooLarge    bool
+}
+
+func readOutline(source *jsondoc.Value) *outline {
+	o := &outline{byPath: map[string]*subschema{}, anchors: map[string]*subschema{}}
+	o.root = o.read(source, "")
+	for _, sub := range o.all {
+		if !o.tooLarge {
+			o.link(sub)
+		}
+	}
+	for _, sub := range o.all {
+		o.measure(sub, 1)
+	}
+	return o
+}
+
+func (o *outline) overLimit(path, format string, limit int) {
+	if !o.tooLarge {
+		o.fail("schema_limit", path, format, limit)
+	}
+	o.tooLarge = true
+}
+
+const tooManySubschemas = "the schema has more than %d subschemas once its references are expanded; simplify it"
+
+func (o *outline) read(source *jsondoc.Value, path string) *subschema {
+	sub := &subschema{path: path, source: source, vetted: source}
+	switch {
+	case len(o.all) == maxSubschemas:
+		o.overLimit("", tooManySubschemas, maxSubschemas)
+	case len(path) > maxSchemaPathBytes:
+		o.overLimit("", "the path to a subschema is longer than %d bytes; shorten the property names", maxSchemaPathBytes)
+	}
+	if o.tooLarge {
+		return sub
+	}
+	o.all, o.byPath[path] = append(o.all, sub), sub
+	if source.Kind != jsondoc.Object {
+		if source.Kind != jsondoc.Bool {
+			o.fail("invalid_schema", path, "a schema is an object such as {type: string}, or true or false, not %s", source.Kind)
+		}
+		return sub
+	}
+	sub.vetted = &jsondoc.Value{Kind: jsondoc.Object}
+	for _, m := range source.Members {
+		if m.Value = o.keyword(sub, m.Key, m.Value); m.Value != nil {
+			sub.vetted.Members = append(sub.vetted.Members, m)
+		}
+	}
+	sub.weight = fixedCost(source)
+	return sub
+}
+
+// keyword returns the value that the library gets for a keyword, or nil for none.
+func (o *outline) keyword(sub *subschema, keyword string, v *jsondoc.Value) *jsondoc.Value {
+	path := jsondoc.Child(sub.path, keyword)
+	s, known := keywordShapes[keyword]
+	switch {
+	case keyword == "$dynamicRef" || keyword == "$recursiveRef":
+		o.fail("schema_reference", path, "dynamic references are not supported; use $ref to a schema under $defs")
+		return nil
+	case !known:
+		advice := "; remove it"
+		if len(o.problems) < jsondoc.MaxProblems {
+			advice = suggest(keyword, keywordNames, advice)
+		}
+		o.warn("unknown_keyword", path, "%s is not a keyword that is checked, so it has no effect%s", jsondoc.Quote(keyword), advice)
+		return nil
+	case s == plainData:
+		return o.data(sub, keyword, path, v)
+	case s == countData && whole(v) == largestWhole: // the library overflows on more than an int
+		return &jsondoc.Value{Kind: jsondoc.Number, Text: strconv.Itoa(largestWhole)}
+	case s == oneSchema:
+		child := o.read(v, path)
+		sub.edges = append(sub.edges, edge{keyword: keyword, to: child})
+		return child.vetted
+	case s == schemaList && v.Kind == jsondoc.Array:
+		list := &jsondoc.Value{Kind: jsondoc.Array}
+		for i, item := range v.Items {
+			child := o.read(item, path+"/"+strconv.Itoa(i))
+			sub.edges = append(sub.edges, edge{keyword: keyword, index: i, to: child})
+			list.Items = append(list.Items, child.vetted)
+		}
+		return list
+	case s == schemaMap && v.Kind == jsondoc.Object:
+		return o.named(sub, keyword, path, v)
+	default:
+		return v // the library's meta-schema judges it
+	}
+}
+
+func (o *outline) named(sub *subschema, keyword, path string, v *jsondoc.Value) *jsondoc.Value {
+	object := &jsondoc.Value{Kind: jsondoc.Object}
+	if keyword == "properties" {
+		sub.properties = make(map[string]*subschema, len(v.Members))
+	}
+	for _, m := range v.Members {
+		e := edge{keyword: keyword, to: o.read(m.Value, jsondoc.Child(path, m.Key))}
+		object.Members = append(object.Members, jsondoc.Member{Key: m.Key, Value: e.to.vetted})
+		switch keyword {
+		case "properties":
+			sub.properties[m.Key] = e.to
+		case "$defs", "definitions": // reached only by reference
+		case "patternProperties":
+			e.pattern, e.size = o.pattern(e.to.path, m.Key)
+			fallthrough
+		default:
+			sub.edges = append(sub.edges, e)
+		}
+	}
+	return object
+}
+
+// data checks a keyword that holds no subschema, and returns as keyword does.
+func (o *outline) data(sub *subschema, keyword, path string, v *jsondoc.Value) *jsondoc.Value {
+	switch {
+	case keyword == "$schema":
+		if strings.TrimSuffix(text(v), "#") != draft2020 {
+			o.fail("invalid_schema", path, "only draft 2020-12 is supported; remove $schema or set it to %s", draft2020)
+		}
+		return nil
+	case keyword == "enum" && v.Kind == jsondoc.Array && len(v.Items) == 0:
+		o.fail("empty_enum", path, "no value can match an empty enum; list the allowed values")
+	case keyword == "uniqueItems" && v.Bool:
+		sub.vetted.Members = append(sub.vetted.Members, jsondoc.Member{Key: distinctKeyword, Value: v})
+		return nil
+	case v.Kind != jsondoc.String: // the rest are strings, or left to the meta-schema
+	case keyword == "$id":
+		if sub.path != "" {
+			o.fail("schema_reference", path, "$id is supported only at the top of the schema; use $anchor, or refer by path")
+		}
+		return nil
+	case keyword == "$ref":
+		return nil // link writes it
+	case keyword == "$anchor":
+		if o.anchors[v.Text] != nil {
+			o.fail("schema_reference", path, "the anchor %s is used twice; rename one", show(v))
+		}
+		o.anchors[v.Text] = sub
+	case keyword == "pattern":
+		_, sub.patternSize = o.pattern(path, v.Text)
+	case keyword == "format" && jsonschema.Formats[v.Text] == nil:
+		o.warn("unknown_format", path, "%s is not a known format, so it is not checked%s", show(v), suggest(v.Text, formatNames, "; use a pattern instead"))
+	}
+	return v
+}
+
+func (o *outline) pattern(path, expression string) (*regexp.Regexp, int) {
+	if o.tooLarge {
+		return nil, 0
+	}
+	tree, err := syntax.Parse(expression, syntax.Perl)
+	if err != nil {
+		o.fail("invalid_schema", path, "%s is not an RE2 pattern, which has no lookaround or backreferences: %.120s", jsondoc.Quote(expression), err)
+		return nil, 0
+	}
+	size := expandedSize(tree)
+	if o.patternSize += size; o.patternSize > maxPatternSize {
+		o.overLimit(path, "the schema's patterns have more than %d parts once repeats are expanded; use maxLength in place of {n,m}", maxPatternSize)
+		return nil, 0
+	}
+	return regexp.MustCompile(expression), size // it parsed just above
+}
+
+// expandedSize estimates the program that a pattern compiles to.
+func expandedSize(re *syntax.Regexp) int {
+	size := 1 + len(re.Rune)/64
+	if re.Op == syntax.OpLiteral {
+		size = len(re.Rune)
+	}
+	for _, part := range re.Sub {
+		size += expandedSize(part) * max(re.Min, re.Max, 1)
+	}
+	return min(size, maxPatternSize+1)
+}
+
+// link resolves the $ref of sub, if it has one.
+func (o *outline) link(sub *subschema) {
+	ref := sub.source.Get("$ref")
+	if !ref.Is(jsondoc.String) {
+		return
+	}
+	base, fragment, _ := strings.Cut(ref.Text, "#")
+	if base != "" && base != strings.TrimSuffix(text(o.root.source.Get("$id")), "#") {
+		o.fail("schema_reference", sub.path+"/$ref", `%s is outside this schema, and nothing is loaded from a file or URL; copy it under $defs and refer to "#/$defs/name"`, show(ref))
+		return
+	}
+	target := o.byPath[plainPointer(fragment)]
+	if target == nil {
+		target = o.anchors[fragment]
+	}
+	if target == nil {
+		o.fail("schema_reference", sub.path+"/$ref", "%s names no subschema; define it under $defs", show(ref))
+		return
+	}
+	sub.edges = append(sub.edges, edge{keyword: "$ref", to: target})
+	address := &jsondoc.Value{Kind: jsondoc.String, Text: libraryURL(target.path)}
+	sub.vetted.Members = append(sub.vetted.Members, jsondoc.Member{Key: "$ref", Value: address})
+}
+
+// measure finds the expanded size of sub without expanding it, and refuses recursion.
+func (o *outline) measure(sub *subschema, depth int) {
+	const tooDeep = "subschemas nest more than %d deep once references are expanded; flatten the schema"
+	if depth+max(sub.height-1, 0) > maxSchemaDepth {
+		o.overLimit(sub.path, tooDeep, maxSchemaDepth)
+	}
+	if sub.count != 0 || o.tooLarge {
+		return
+	}
+	sub.count = -1
+	count, height := 1, 1
+	visit := func(child *subschema) {
+		if child.count < 0 {
+			o.fail("schema_reference", sub.path, "this schema contains itself through $ref, and recursion is not supported; write out each level")
+			return
+		}
+		o.measure(child, depth+1)
+		count, height = count+child.count, max(height, child.height+1)
+	}
+	for _, m := range members(sub.source.Get("properties")) {
+		visit(sub.properties[m.Key])
+	}
+	for _, e := range sub.edges {
+		visit(e.to)
+	}
+	if sub.count, sub.height = count, height; count > maxSubschemas {
+		o.overLimit("", tooManySubschemas, maxSubschemas)
+	}
+}

@@ -1,0 +1,154 @@
+package protocol
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/url"
+	"regexp/syntax"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v5"
+
+	"github.com/assize/assize/internal/protocol/jsondoc"
+)
+
+// schemaURL is the only address that the schema library is ever given.
+const schemaURL = "assize://schema"
+
+// schema is a JSON Schema that is safe to run on anyone's input. The library
+// decides what is valid; the outline beside it bounds the work and words the result.
+type schema struct {
+	root     *subschema
+	byPath   map[string]*subschema
+	compiler *jsonschema.Compiler // used only while a protocol is being validated
+	// commented means that a subschema's $comment is the message for its failures.
+	commented bool
+}
+
+// compileSchema returns nil if source has errors. Problems have no positions
+// yet, and their paths are within source.
+func compileSchema(source *jsondoc.Value) (*schema, []Problem) {
+	o := readOutline(source)
+	if o.failed {
+		return nil, o.problems
+	}
+	s := &schema{root: o.root, byPath: o.byPath, compiler: jsonschema.NewCompiler()}
+	s.compiler.Draft = jsonschema.Draft2020
+	s.compiler.AssertFormat = true
+	s.compiler.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("a schema is never loaded from outside") }
+	s.compiler.Formats["regex"] = isPattern
+	s.compiler.RegisterExtension(distinctKeyword, nil, distinctItems{})
+	err := s.compiler.AddResource(schemaURL, bytes.NewReader(o.root.vetted.JSON()))
+	if err == nil {
+		err = s.prepare(s.root)
+	}
+	if err != nil {
+		return nil, append(o.problems, metaProblems(err)...)
+	}
+	return s, o.problems
+}
+
+// prepare makes sub ready to be given to check.
+func (s *schema) prepare(sub *subschema) (err error) {
+	if sub.compiled == nil {
+		sub.compiled, err = s.compiler.Compile(libraryURL(sub.path))
+	}
+	return err
+}
+
+// check returns the problems of value under sub, sorted by path.
+func (s *schema) check(sub *subschema, value *jsondoc.Value, b *budget) []Problem {
+	var r report
+	if !b.afford(sub, value, 1, 0) {
+		r.fail("too_complex", "", "checking this against the schema would take too long; shorten its lists and texts, or simplify the schema")
+	} else if err := sub.compiled.Validate(native(value)); err != nil {
+		r.problems = s.explain(err, value)
+	}
+	return r.finish(value, byPath)
+}
+
+// isPattern only parses, where the library's own check compiles: a response of
+// repeats such as a{1000} would cost a thousand times its size.
+func isPattern(value any) bool {
+	expression, _ := value.(string)
+	_, err := syntax.Parse(expression, syntax.Perl)
+	return err == nil
+}
+
+// libraryURL addresses a subschema as the library spells it: percent-encoded.
+func libraryURL(pointer string) string {
+	tokens := strings.Split(pointer, "/")
+	for i, token := range tokens {
+		tokens[i] = url.PathEscape(token)
+	}
+	return schemaURL + "#" + strings.Join(tokens, "/")
+}
+
+// plainPointer undoes the library's percent-encoding.
+func plainPointer(encoded string) string {
+	if plain, err := url.PathUnescape(encoded); err == nil {
+		return plain
+	}
+	return encoded
+}
+
+// native converts a value for the library, with every number in its canonical spelling.
+func native(v *jsondoc.Value) any {
+	switch v.Kind {
+	case jsondoc.Bool:
+		return v.Bool
+	case jsondoc.Number:
+		return json.Number(v.Canonical())
+	case jsondoc.String:
+		return v.Text
+	case jsondoc.Array:
+		list := make([]any, len(v.Items))
+		for i, item := range v.Items {
+			list[i] = native(item)
+		}
+		return list
+	case jsondoc.Object:
+		object := make(map[string]any, len(v.Members))
+		for _, m := range v.Members {
+			object[m.Key] = native(m.Value)
+		}
+		return object
+	default:
+		return nil
+	}
+}
+
+// distinctKeyword stands in for uniqueItems, which the library checks in
+// quadratic time when items differ only in sign or in nesting.
+const distinctKeyword = "distinctItems"
+
+// distinctItems is the library extension behind distinctKeyword.
+type distinctItems struct{}
+
+// Compile implements jsonschema.ExtCompiler.
+func (d distinctItems) Compile(_ jsonschema.CompilerContext, keywords map[string]any) (jsonschema.ExtSchema, error) {
+	var extension jsonschema.ExtSchema
+	if keywords[distinctKeyword] != nil {
+		extension = d
+	}
+	return extension, nil
+}
+
+// Validate implements jsonschema.ExtSchema.
+func (distinctItems) Validate(ctx jsonschema.ValidationContext, value any) error {
+	list, _ := value.([]any)
+	first := make(map[string]int, len(list))
+	for i, item := range list {
+		key, err := json.Marshal(item) // sorts keys, and numbers are already canonical
+		if err != nil {
+			return ctx.Error(distinctKeyword, "item %d cannot be compared: %v", i, err)
+		}
+		if j, seen := first[string(key)]; seen {
+			return ctx.Error(distinctKeyword, "items %d and %d are the same; remove one", j, i)
+		}
+		first[string(key)] = i
+	}
+	return nil
+}
