@@ -13,13 +13,14 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// The limits of one response schema. Stored documents are held to them too, so
+// The limits of response schemas. Stored documents are held to them too, so
 // they may be raised but never lowered.
 const (
-	maxSubschemas      = 10_000  // once references are expanded
-	maxSchemaDepth     = 32      // subschemas inside one another, once references are expanded
-	maxSchemaPathBytes = 1024    // the JSON Pointer of a subschema
-	maxPatternSize     = 100_000 // all patterns together, once repeats are expanded
+	maxSubschemas         = 10_000  // once references are expanded
+	maxDocumentSubschemas = 20_000  // as written, in all of a document's response schemas: compiling is quadratic
+	maxSchemaDepth        = 32      // subschemas inside one another, once references are expanded
+	maxSchemaPathBytes    = 1024    // the JSON Pointer of a subschema
+	maxPatternSize        = 100_000 // all patterns together, once repeats are expanded
 )
 
 const draft2020 = "https://json-schema.org/draft/2020-12/schema"

@@ -27,10 +27,12 @@ type schema struct {
 	commented bool
 }
 
-// compileSchema returns nil if source has errors. Problems have no positions
-// yet, and their paths are within source.
-func compileSchema(source *jsondoc.Value) (*schema, []Problem) {
-	o := readOutline(source)
+// compile returns nil if the schema has errors. Problems have no positions yet,
+// and their paths are within the schema.
+func (o *outline) compile() (*schema, []Problem) {
+	if !o.failed {
+		o.checkKeywords()
+	}
 	if o.failed {
 		return nil, o.problems
 	}
@@ -45,9 +47,29 @@ func compileSchema(source *jsondoc.Value) (*schema, []Problem) {
 		err = s.prepare(s.root)
 	}
 	if err != nil {
-		return nil, append(o.problems, metaProblems(err)...)
+		o.invalid("", err)
+		return nil, o.problems
 	}
 	return s, o.problems
+}
+
+// checkKeywords applies the meta-schema to one subschema at a time. The library
+// would do it in one go, but each of its failures costs the square of its depth.
+func (o *outline) checkKeywords() {
+	meta := jsonschema.MustCompile(draft2020) // built into the library
+	for _, sub := range o.all {
+		keywords := map[string]any{}
+		for _, m := range sub.vetted.Members {
+			if s := keywordShapes[m.Key]; s == plainData || s == countData {
+				keywords[m.Key] = native(m.Value)
+			}
+		}
+		if err := meta.Validate(keywords); err != nil {
+			if o.invalid(sub.path, err); len(o.problems) >= jsondoc.MaxProblems {
+				return
+			}
+		}
+	}
 }
 
 // prepare makes sub ready to be given to check.

@@ -22,7 +22,7 @@ var loadDocumentSchema = sync.OnceValue(func() *schema {
 	if source == nil {
 		panic(fmt.Sprint("the embedded schema does not parse: ", problems))
 	}
-	s, problems := compileSchema(source)
+	s, problems := readOutline(source).compile()
 	if s == nil {
 		panic(fmt.Sprint("the embedded schema does not compile: ", problems))
 	}
@@ -127,18 +127,24 @@ func (n *Node) at(rest string) string { return "/nodes/" + strconv.Itoa(n.Index)
 func (v *validator) link() {
 	v.protocol = compile(v.doc)
 	v.linkGraph()
+	subschemas := 0
 	for _, n := range v.protocol.Nodes {
 		path := n.at("/rubric/response_schema")
 		if n.Review == nil || !v.sound(path) {
 			continue
 		}
-		var problems []Problem
 		source := v.doc.Find(n.at("")).Get("rubric").Get("response_schema")
 		if source == nil {
 			v.fail("missing_key", path, "a review node needs a response schema")
 			continue
 		}
-		n.Review.Rubric.schema, problems = compileSchema(source)
+		o := readOutline(source)
+		if subschemas += len(o.all); subschemas > maxDocumentSubschemas {
+			v.fail("schema_limit", path, "the response schemas have more than %d subschemas together; simplify them", maxDocumentSubschemas)
+			return
+		}
+		var problems []Problem
+		n.Review.Rubric.schema, problems = o.compile()
 		for _, p := range problems {
 			p.Path = path + p.Path
 			v.add(p)

@@ -54,22 +54,20 @@ func compareFailures(a, b *failure) int {
 		cmp.Compare(a.AbsoluteKeywordLocation, b.AbsoluteKeywordLocation), cmp.Compare(a.KeywordLocation, b.KeywordLocation))
 }
 
-// metaProblems words the library's reasons for not compiling a schema.
-func metaProblems(err error) []Problem {
-	var r report
+// invalid words the library's reasons for refusing the subschema at base.
+func (r *report) invalid(base string, err error) {
 	root, ok := errors.AsType[*failure](err)
 	if !ok {
-		r.fail("invalid_schema", "", "not valid JSON Schema: %.200s", err)
-		return r.problems
+		r.fail("invalid_schema", base, "not valid JSON Schema: %.200s", err)
+		return
 	}
 	for _, f := range failures(root) {
-		path := plainPointer(f.InstanceLocation)
+		path := base + plainPointer(f.InstanceLocation)
 		for len(f.Causes) > 0 {
 			f = slices.MinFunc(f.Causes, compareFailures)
 		}
 		r.fail("invalid_schema", path, "not valid JSON Schema: %.200s", f.Message)
 	}
-	return r.problems
 }
 
 // explain words the library's reasons for refusing value. It returns at least one problem.
