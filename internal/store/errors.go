@@ -1,6 +1,12 @@
 package store
 
-import "errors"
+import (
+	"context"
+	"errors"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
 
 // The errors that callers tell apart, with errors.Is. A write that fails with
 // anything but ErrUnknownOutcome was not stored.
@@ -27,3 +33,21 @@ var (
 	// ErrReadOnly means that a write was asked of a read-only store.
 	ErrReadOnly = errors.New("the store was opened read-only")
 )
+
+// Unreachable reports whether err means that the server could not be asked or
+// did not answer, so that the same call may work later.
+func Unreachable(err error) bool {
+	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && refused.Code == 503 {
+		return true
+	}
+	for _, passing := range []error{
+		ErrUnknownOutcome, context.DeadlineExceeded, context.Canceled, jetstream.ErrNoStreamResponse,
+		nats.ErrTimeout, nats.ErrNoResponders, nats.ErrConnectionClosed, nats.ErrConnectionReconnecting,
+		nats.ErrDisconnected, nats.ErrReconnectBufExceeded,
+	} {
+		if errors.Is(err, passing) {
+			return true
+		}
+	}
+	return false
+}

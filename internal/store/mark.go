@@ -50,14 +50,10 @@ func (m mark) check(now mark) error {
 	return nil
 }
 
-// write replaces the file whole, so a crash leaves this mark or the one before.
 func (m mark) write(path string) error {
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	data, err := json.Marshal(m)
 	if err == nil {
-		err = errors.Join(json.NewEncoder(file).Encode(m), file.Sync(), file.Close())
-	}
-	if err == nil {
-		err = os.Rename(file.Name(), path)
+		err = WriteFile(path, append(data, '\n'))
 	}
 	if err != nil {
 		return fmt.Errorf("save the log's high-water mark: %w", err)

@@ -1,0 +1,225 @@
+package aggregate
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/protocol"
+)
+
+// MaxReasonLength bounds the reason for a decline or a cancellation, in characters.
+const MaxReasonLength = 2000
+
+// A Command asks for a change to a process. It holds every input of the
+// decision, and its commit records them all, so CommandOf can recover it.
+type Command interface {
+	decide(t *turn) error
+}
+
+// Decide judges a command at now, which is p.Clock's time, after whatever Advance
+// yields at that time was applied. No events and no error mean an exact repeat.
+func (p *Process) Decide(command Command, now time.Time) ([]*ev.Event, error) {
+	if _, starts := command.(Start); !starts && p.Progress == nil {
+		return nil, refusal.NotFound.New("the process has not started")
+	}
+	t := p.turn(now)
+	if err := command.decide(t); err != nil {
+		return nil, err
+	}
+	return t.events, nil
+}
+
+// CommandOf returns the command that a commit records, or nil if it records
+// only what fell due.
+func CommandOf(commit *ev.Commit) Command {
+	actor := commit.Actor.GetUserId()
+	switch kind := commit.Events[0].Kind.(type) {
+	case *ev.Event_ProcessStarted:
+		started := kind.ProcessStarted
+		return Start{started.IdempotencyKey, started.Subject, started.Skills, started.DirectoryVersion}
+	case *ev.Event_SeatClaimed:
+		return Claim{kind.SeatClaimed.NodeId, actor, kind.SeatClaimed.AssignmentId, kind.SeatClaimed.Facts}
+	case *ev.Event_ResponseSubmitted:
+		return Respond{kind.ResponseSubmitted.AssignmentId, actor, kind.ResponseSubmitted.Answer, kind.ResponseSubmitted.Facts}
+	case *ev.Event_ClaimDeclined:
+		return Decline{kind.ClaimDeclined.AssignmentId, actor, kind.ClaimDeclined.Reason}
+	}
+	if ended := commit.Events[len(commit.Events)-1].GetProcessEnded(); ended.GetStatus() == Cancelled {
+		return Cancel{ended.Reason}
+	}
+	return nil
+}
+
+// Claim takes a seat of a node. AssignmentID is used only if the claim is new.
+type Claim struct {
+	NodeID, UserID, AssignmentID string
+	Facts                        *ev.Facts
+}
+
+func (c Claim) decide(t *turn) error {
+	p := t.process
+	node := p.Plan.Node(c.NodeID)
+	if node == nil || node.Review == nil {
+		return refusal.Unknown("review node", c.NodeID)
+	}
+	if err := p.checkEligible(node, c.UserID, c.Facts); err != nil {
+		return err
+	}
+	if p.Progress.Status != Running {
+		return errFinished()
+	}
+	state, seats := p.Progress.Nodes[node.Index], p.seats(node)
+	if state.Status != NodeOpen {
+		return refusal.NodeNotOpen.New("node %s is not taking claims; pick another seat", node.ID)
+	}
+	switch own := p.Latest(node.ID, c.UserID); {
+	case own.GetStatus() == Answered:
+		return refusal.AlreadyCompleted.New("you have completed a seat of node %s, and one person fills only one", node.ID)
+	case own.GetStatus() == Held:
+		return nil
+	}
+	free := slices.Index(seats, nil)
+	if free < 0 {
+		return refusal.NoOpenSeat.New("every seat of node %s is held or completed; pick another, or try again if a hold lapses", node.ID)
+	}
+	if c.AssignmentID == "" || p.records[c.AssignmentID] != nil {
+		return refusal.InvalidRequest.New("a new claim needs an assignment id of its own")
+	}
+	claimed := &ev.SeatClaimed{
+		AssignmentId: c.AssignmentID, NodeId: node.ID, Seat: uint32(free + 1), UserId: c.UserID,
+		HoldUntil: state.Deadline, Facts: c.Facts,
+	}
+	if until := t.now.Add(p.Plan.Hold); until.Before(state.Deadline.AsTime()) {
+		claimed.HoldUntil = timestamppb.New(until)
+	}
+	p.supply(claimed, node)
+	t.emit(claimed)
+	return nil
+}
+
+// Respond completes an assignment. The answer's JSON need not be canonical.
+type Respond struct {
+	AssignmentID, UserID string
+	Answer               *ev.Answer
+	Facts                *ev.Facts
+}
+
+func (c Respond) decide(t *turn) error {
+	p := t.process
+	assignment, err := p.Own(c.AssignmentID, c.UserID)
+	if err != nil {
+		return err
+	}
+	node := p.Plan.Node(assignment.NodeId)
+	answer, invalid := p.checkAnswer(node, c.Answer)
+	if assignment.Status == Answered && proto.Equal(answer, p.Answer(assignment.Id)) {
+		return nil
+	}
+	if err := checkHeld(assignment); err != nil {
+		return err
+	}
+	if err := p.checkEligible(node, c.UserID, c.Facts); err != nil {
+		return err
+	}
+	if invalid != nil {
+		return invalid
+	}
+	t.complete(node, &ev.ResponseSubmitted{AssignmentId: assignment.Id, Answer: answer, Facts: c.Facts})
+	return nil
+}
+
+// complete records a response, and whatever follows if it is the node's last.
+func (t *turn) complete(node *protocol.Node, submitted *ev.ResponseSubmitted) {
+	t.submitted = submitted
+	t.emit(submitted)
+	for _, seat := range t.process.seats(node) {
+		if seat.GetStatus() != Answered && seat.GetId() != submitted.AssignmentId {
+			return
+		}
+	}
+	t.nodes[node.Index].status = NodeCompleted
+	t.emit(&ev.NodeCompleted{NodeId: node.ID})
+	t.settle()
+}
+
+// Decline gives a seat back.
+type Decline struct {
+	AssignmentID, UserID, Reason string
+}
+
+func (c Decline) decide(t *turn) error {
+	assignment, err := t.process.Own(c.AssignmentID, c.UserID)
+	if err != nil {
+		return err
+	}
+	if assignment.Status == Declined && t.process.records[assignment.Id].declineReason == c.Reason {
+		return nil
+	}
+	if err := checkHeld(assignment); err != nil {
+		return err
+	}
+	var problems refusal.Problems
+	problems.Text("/reason", c.Reason, MaxReasonLength)
+	t.emit(&ev.ClaimDeclined{AssignmentId: assignment.Id, Reason: c.Reason})
+	t.emit(&ev.SeatOpened{NodeId: assignment.NodeId, Seat: assignment.Seat})
+	return problems.Refuse(refusal.InvalidRequest, "the claim was not declined")
+}
+
+// Cancel ends a process without an outcome.
+type Cancel struct {
+	Reason string
+}
+
+func (c Cancel) decide(t *turn) error {
+	progress := t.process.Progress
+	if progress.Status == Cancelled && progress.Reason == c.Reason {
+		return nil
+	}
+	if progress.Status != Running {
+		return refusal.ProcessFinished.New("the process is already %s, so it cannot be cancelled", events.Word(progress.Status))
+	}
+	var problems refusal.Problems
+	problems.RequiredText("/reason", c.Reason, MaxReasonLength)
+	t.abort(nil, &ev.ProcessEnded{Status: Cancelled, Reason: c.Reason})
+	return problems.Refuse(refusal.InvalidRequest, "the process was not cancelled")
+}
+
+// Own returns a user's assignment. Another's is refused exactly as one that does not exist.
+func (p *Process) Own(assignmentID, userID string) (*v1.Assignment, error) {
+	assignment := p.Assignment(assignmentID)
+	if assignment == nil || userID == "" || assignment.UserId != userID {
+		return nil, refusal.NoClaim.New("you have no assignment %.80q on this process; claim a seat first", assignmentID)
+	}
+	return assignment, nil
+}
+
+func checkHeld(assignment *v1.Assignment) error {
+	switch assignment.Status {
+	case Held:
+		return nil
+	case Declined:
+		return refusal.NoClaim.New("you declined this assignment; claim a seat again to review it")
+	case Answered:
+		return refusal.AlreadyCompleted.New("this assignment is completed, and a recorded answer cannot be changed")
+	case Lapsed:
+		return errLapsed(assignment)
+	default:
+		return errFinished()
+	}
+}
+
+func errLapsed(assignment *v1.Assignment) error {
+	return refusal.ClaimLapsed.New("your hold ended at %s; claim the node again if it still has an open seat",
+		assignment.HoldUntil.AsTime().Format(time.RFC3339))
+}
+
+func errFinished() error {
+	return refusal.ProcessFinished.New("the process has ended and takes no more reviews; pick another")
+}

@@ -1,0 +1,168 @@
+// Package directory is the aggregate of users, their roles and tokens,
+// organizations and campaigns. It holds ids only: names, addresses and token
+// hashes are kept outside the log, where they can be erased.
+package directory
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"time"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+)
+
+// State is the directory after some number of commits.
+type State struct {
+	// Users and Groups are in the order created.
+	Users  []*User
+	Groups []*Group
+
+	version uint64
+	users   map[string]*User
+	tokens  map[string]*Token
+	groups  map[string]*Group
+}
+
+// User is a person or a program that holds roles.
+type User struct {
+	ID        string
+	Roles     Roles
+	CreatedAt time.Time
+	Tokens    []*Token
+}
+
+// Token is a credential without its secret. A zero time means never.
+type Token struct {
+	ID, UserID                      string
+	ReviewOnly                      bool
+	CreatedAt, ExpiresAt, RevokedAt time.Time
+}
+
+// Group is an organization with its members, or a campaign with its reviewers.
+type Group struct {
+	Kind     ev.GroupKind
+	ID, Name string
+	members  map[string]struct{}
+}
+
+// New returns an empty directory.
+func New() *State {
+	return &State{users: map[string]*User{}, tokens: map[string]*Token{}, groups: map[string]*Group{}}
+}
+
+// User returns a user, or refuses the id.
+func (d *State) User(id string) (*User, error) {
+	if user := d.users[id]; user != nil {
+		return user, nil
+	}
+	return nil, refusal.Unknown("user", id)
+}
+
+// Token returns a token, or refuses the id.
+func (d *State) Token(id string) (*Token, error) {
+	if token := d.tokens[id]; token != nil {
+		return token, nil
+	}
+	return nil, refusal.Unknown("token", id)
+}
+
+// Group returns an organization or a campaign, or refuses the id.
+func (d *State) Group(kind ev.GroupKind, id string) (*Group, error) {
+	if group := d.groups[id]; group != nil && group.Kind == kind {
+		return group, nil
+	}
+	return nil, refusal.Unknown(events.Word(kind), id)
+}
+
+// RolesOf returns a user's roles: none for an unknown user.
+func (d *State) RolesOf(userID string) Roles {
+	if user := d.users[userID]; user != nil {
+		return user.Roles
+	}
+	return 0
+}
+
+// Position returns the number of commits applied.
+func (d *State) Position() uint64 { return d.version }
+
+// IsReviewer reports whether a user has the reviewer role.
+func (d *State) IsReviewer(userID string) bool { return d.RolesOf(userID).Grants(Reviewer) }
+
+// IsMember reports whether the group exists and has the user in it.
+func (d *State) IsMember(groupID, userID string) bool {
+	group := d.groups[groupID]
+	if group == nil {
+		return false
+	}
+	_, member := group.members[userID]
+	return member
+}
+
+// Members yields a group's user ids in no order: none for an unknown group.
+func (d *State) Members(groupID string) iter.Seq[string] {
+	if group := d.groups[groupID]; group != nil {
+		return maps.Keys(group.members)
+	}
+	return slices.Values([]string(nil))
+}
+
+// Apply folds a commit into the state.
+func (d *State) Apply(commit *ev.Commit) error {
+	for _, event := range commit.Events {
+		if !d.apply(event, commit.Time.AsTime()) {
+			return events.Misplaced(commit, event)
+		}
+	}
+	d.version++
+	return nil
+}
+
+func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
+	switch kind := event.Kind.(type) {
+	case *ev.Event_UserCreated:
+		roles, err := ParseRoles(kind.UserCreated.Roles)
+		user := &User{ID: kind.UserCreated.UserId, Roles: roles, CreatedAt: at}
+		d.users[user.ID], d.Users = user, append(d.Users, user)
+		return err == nil
+	case *ev.Event_RolesChanged:
+		roles, err := ParseRoles(kind.RolesChanged.Roles)
+		if user := d.users[kind.RolesChanged.UserId]; user != nil && err == nil {
+			user.Roles = roles
+			return true
+		}
+	case *ev.Event_TokenIssued:
+		issued := kind.TokenIssued
+		token := &Token{ID: issued.TokenId, UserID: issued.UserId, ReviewOnly: issued.ReviewOnly, CreatedAt: at}
+		if issued.ExpiresAt != nil {
+			token.ExpiresAt = issued.ExpiresAt.AsTime()
+		}
+		if user := d.users[token.UserID]; user != nil {
+			d.tokens[token.ID], user.Tokens = token, append(user.Tokens, token)
+			return true
+		}
+	case *ev.Event_TokenRevoked:
+		if token := d.tokens[kind.TokenRevoked.TokenId]; token != nil {
+			token.RevokedAt = at
+			return true
+		}
+	case *ev.Event_GroupCreated:
+		created := kind.GroupCreated
+		group := &Group{Kind: created.Kind, ID: created.GroupId, Name: created.Name, members: map[string]struct{}{}}
+		d.groups[group.ID], d.Groups = group, append(d.Groups, group)
+		return true
+	case *ev.Event_MembersChanged:
+		if group := d.groups[kind.MembersChanged.GroupId]; group != nil {
+			for _, id := range kind.MembersChanged.AddedUserIds {
+				group.members[id] = struct{}{}
+			}
+			for _, id := range kind.MembersChanged.RemovedUserIds {
+				delete(group.members, id)
+			}
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,165 @@
+// Package aggregate owns the rules of a review process. Advance yields what fell
+// due, Decide judges a command, and Apply folds a commit without judging it. The
+// package is pure: time, ids and the directory's facts are arguments.
+package aggregate
+
+import (
+	"slices"
+	"time"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/protocol"
+)
+
+// Short names for the statuses.
+const (
+	Running      = ev.ProcessStatus_PROCESS_STATUS_RUNNING
+	Completed    = ev.ProcessStatus_PROCESS_STATUS_COMPLETED
+	Inconclusive = ev.ProcessStatus_PROCESS_STATUS_INCONCLUSIVE
+	Cancelled    = ev.ProcessStatus_PROCESS_STATUS_CANCELLED
+
+	NodePending   = v1.NodeStatus_NODE_STATUS_PENDING
+	NodeOpen      = v1.NodeStatus_NODE_STATUS_OPEN
+	NodeCompleted = v1.NodeStatus_NODE_STATUS_COMPLETED
+	NodeSkipped   = v1.NodeStatus_NODE_STATUS_SKIPPED
+	NodeClosed    = v1.NodeStatus_NODE_STATUS_CLOSED
+	NodeEvaluated = v1.NodeStatus_NODE_STATUS_EVALUATED
+
+	Held     = v1.AssignmentStatus_ASSIGNMENT_STATUS_CLAIMED
+	Answered = v1.AssignmentStatus_ASSIGNMENT_STATUS_COMPLETED
+	Declined = v1.AssignmentStatus_ASSIGNMENT_STATUS_DECLINED
+	Lapsed   = v1.AssignmentStatus_ASSIGNMENT_STATUS_LAPSED
+	Closed   = v1.AssignmentStatus_ASSIGNMENT_STATUS_CLOSED
+)
+
+// Plan is a published protocol, ready to run. It is immutable, and shared by
+// all of that protocol's processes.
+type Plan struct {
+	ID string
+	*protocol.Protocol
+	rubrics []*v1.Rubric // by node index; nil for a reducer
+}
+
+// NewPlan prepares a protocol to run under its id.
+func NewPlan(id string, document *protocol.Protocol) *Plan {
+	plan := &Plan{ID: id, Protocol: document, rubrics: make([]*v1.Rubric, len(document.Nodes))}
+	for i, node := range document.Nodes {
+		if node.Review != nil {
+			plan.rubrics[i] = rubricOf(node.Review)
+		}
+	}
+	return plan
+}
+
+// FieldsRead returns the response fields that reducers read from a review node, each once.
+func (plan *Plan) FieldsRead(nodeID string) []string {
+	var fields []string
+	for _, node := range plan.Nodes {
+		if reducer := node.Reduce; reducer != nil && reducer.Inputs[0] == nodeID && !slices.Contains(fields, reducer.Field) {
+			fields = append(fields, reducer.Field)
+		}
+	}
+	return fields
+}
+
+// Process is the state of one process. Its fields are for reading; only Apply changes them.
+type Process struct {
+	Plan *Plan
+	// Progress holds statuses, ids and times, and none of the texts. It is nil
+	// before the start.
+	Progress *v1.Process
+	Started  *ev.ProcessStarted
+
+	records map[string]*record // by assignment id
+}
+
+// record is what an assignment holds beyond its progress.
+type record struct {
+	claimed       *ev.SeatClaimed
+	answer        *ev.Answer
+	declineReason string
+}
+
+// New returns a process that has not started.
+func New(plan *Plan) *Process {
+	return &Process{Plan: plan, records: map[string]*record{}}
+}
+
+// Apply folds a commit into the state. It fails only on a commit that Decide or
+// Advance could not have made.
+func (p *Process) Apply(commit *ev.Commit) error {
+	progress, err := Track(p.Progress, p.Plan, commit)
+	if err != nil {
+		return err
+	}
+	p.Progress = progress
+	for _, event := range commit.Events {
+		switch kind := event.Kind.(type) {
+		case *ev.Event_ProcessStarted:
+			p.Started = kind.ProcessStarted
+		case *ev.Event_SeatClaimed:
+			p.records[kind.SeatClaimed.AssignmentId] = &record{claimed: kind.SeatClaimed}
+		case *ev.Event_ResponseSubmitted:
+			p.records[kind.ResponseSubmitted.AssignmentId].answer = kind.ResponseSubmitted.Answer
+		case *ev.Event_ClaimDeclined:
+			p.records[kind.ClaimDeclined.AssignmentId].declineReason = kind.ClaimDeclined.Reason
+		}
+	}
+	return nil
+}
+
+// Clock returns the time to use for the next commit: now, unless that would run
+// the process's time backwards.
+func (p *Process) Clock(now time.Time) time.Time {
+	if p.Progress != nil && now.Before(p.Progress.UpdatedAt.AsTime()) {
+		return p.Progress.UpdatedAt.AsTime()
+	}
+	return now
+}
+
+// Assignment returns the progress of an assignment, or nil.
+func (p *Process) Assignment(id string) *v1.Assignment { return findAssignment(p.Progress, id) }
+
+// Answer returns what a completed assignment submitted, or nil.
+func (p *Process) Answer(assignmentID string) *ev.Answer {
+	if kept := p.records[assignmentID]; kept != nil {
+		return kept.answer
+	}
+	return nil
+}
+
+// Latest returns a user's most recent assignment on a node, or nil.
+func (p *Process) Latest(nodeID, userID string) *v1.Assignment {
+	for _, assignment := range slices.Backward(p.Progress.Assignments) {
+		if assignment.NodeId == nodeID && assignment.UserId == userID {
+			return assignment
+		}
+	}
+	return nil
+}
+
+// Seats returns, for each seat of a review node, the assignment that holds or
+// has completed it, or nil.
+func Seats(progress *v1.Process, node *v1.Node) []*v1.Assignment {
+	seats := make([]*v1.Assignment, node.Seats)
+	for _, assignment := range progress.Assignments {
+		if assignment.NodeId == node.Id && (assignment.Status == Held || assignment.Status == Answered) {
+			seats[assignment.Seat-1] = assignment
+		}
+	}
+	return seats
+}
+
+func (p *Process) seats(node *protocol.Node) []*v1.Assignment {
+	return Seats(p.Progress, p.Progress.Nodes[node.Index])
+}
+
+func findAssignment(progress *v1.Process, id string) *v1.Assignment {
+	for _, assignment := range slices.Backward(progress.GetAssignments()) {
+		if assignment.Id == id {
+			return assignment
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+// Package refusal owns the closed list of reasons for which the engine says no.
+package refusal
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/assize/assize/internal/protocol/jsondoc"
+)
+
+// Class says whose move it is after a refusal. Each door maps it to its own codes.
+type Class int
+
+// The classes of refusal.
+const (
+	BadInput Class = iota + 1
+	Anonymous
+	Forbidden
+	Missing
+	Duplicate
+	WrongState
+	Exhausted
+	TryAgain
+	Broken
+)
+
+// A Reason is the word that starts a refusal's message. errors.Is matches a
+// refusal against its Reason.
+type Reason struct {
+	Word  string
+	Class Class
+}
+
+// The reasons.
+var (
+	InvalidRequest      = Reason{"invalid_request", BadInput}
+	InvalidProtocol     = Reason{"invalid_protocol", BadInput}
+	InvalidSubject      = Reason{"invalid_subject", BadInput}
+	InvalidResponse     = Reason{"invalid_response", BadInput}
+	Unauthenticated     = Reason{"unauthenticated", Anonymous}
+	WrongRole           = Reason{"wrong_role", Forbidden}
+	NotEligible         = Reason{"not_eligible", Forbidden}
+	Blinded             = Reason{"blinded", Forbidden}
+	NotFound            = Reason{"not_found", Missing}
+	AlreadyExists       = Reason{"already_exists", Duplicate}
+	SlugTaken           = Reason{"slug_taken", Duplicate}
+	IdempotencyConflict = Reason{"idempotency_conflict", Duplicate}
+	ProcessFinished     = Reason{"process_finished", WrongState}
+	NodeNotOpen         = Reason{"node_not_open", WrongState}
+	AlreadyCompleted    = Reason{"already_completed", WrongState}
+	NoOpenSeat          = Reason{"no_open_seat", WrongState}
+	NoClaim             = Reason{"no_claim", WrongState}
+	ClaimLapsed         = Reason{"claim_lapsed", WrongState}
+	MissingSkill        = Reason{"missing_skill", WrongState}
+	LastAdmin           = Reason{"last_admin", WrongState}
+	ReadOnly            = Reason{"read_only", WrongState}
+	TooManyClaims       = Reason{"too_many_claims", Exhausted}
+	StoreFull           = Reason{"store_full", Exhausted}
+	TooLarge            = Reason{"too_large", Exhausted}
+	Unavailable         = Reason{"unavailable", TryAgain}
+	LogDamaged          = Reason{"log_damaged", Broken}
+)
+
+func (r Reason) Error() string { return r.Word }
+
+// New returns a refusal. The message says what stood in the way and what to do next.
+func (r Reason) New(format string, args ...any) *Error {
+	return &Error{Reason: r, Message: fmt.Sprintf(format, args...)}
+}
+
+// Error is a refusal. A refused command records nothing of its own.
+type Error struct {
+	Reason   Reason
+	Message  string
+	Problems []jsondoc.Problem
+}
+
+// listedProblems bounds a message, which gRPC carries in a header.
+const listedProblems = 20
+
+func (e *Error) Error() string {
+	var text strings.Builder
+	text.WriteString(e.Reason.Word + ": " + e.Message)
+	for i, problem := range e.Problems {
+		if i == listedProblems {
+			fmt.Fprintf(&text, "\n  and %d more", len(e.Problems)-i)
+			break
+		}
+		text.WriteString("\n  ")
+		if problem.Line > 0 {
+			fmt.Fprintf(&text, "line %d, column %d: ", problem.Line, problem.Column)
+		}
+		if problem.Path != "" {
+			text.WriteString(problem.Path + ": ")
+		}
+		text.WriteString(problem.Message)
+	}
+	return text.String()
+}
+
+func (e *Error) Unwrap() error { return e.Reason }
+
+// As returns the refusal in err, or nil.
+func As(err error) *Error {
+	refused, _ := errors.AsType[*Error](err)
+	return refused
+}
+
+// Unknown refuses an id that names nothing.
+func Unknown(kind, id string) *Error {
+	if id == "" {
+		return InvalidRequest.New("no %s was named; give its id", kind)
+	}
+	return NotFound.New("there is no %s %.80q", kind, id)
+}

@@ -1,0 +1,205 @@
+package aggregate
+
+import (
+	"cmp"
+	"fmt"
+	"mime"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"google.golang.org/protobuf/proto"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/protocol"
+)
+
+// Limits on a subject. Together they keep the first commit inside the log's message limit.
+const (
+	// MaxSubjectBytes bounds the body, notes, prior scores and stage evidence together.
+	MaxSubjectBytes = 128 << 10
+	MaxArtifacts    = 100
+	maxKeyLength    = 255
+	maxTitleLength  = 500
+	maxURLBytes     = 2048
+)
+
+var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+// ProcessID derives a process's id, so that a repeated start meets the process
+// that the first one made.
+func ProcessID(protocolID, idempotencyKey, subjectID string) string {
+	if idempotencyKey != "" {
+		return events.ProcessID.Derive("key", idempotencyKey)
+	}
+	return events.ProcessID.Derive("subject", protocolID, subjectID)
+}
+
+// Start begins a process. Skills are those of the protocol's that exist, and
+// DirectoryVersion is the directory that CheckParties accepted.
+type Start struct {
+	IdempotencyKey   string
+	Subject          *ev.Subject
+	Skills           []*ev.Skill
+	DirectoryVersion uint64
+}
+
+func (c Start) decide(t *turn) error {
+	p := t.process
+	subject, problems := checkSubject(c.Subject)
+	problems.Text("/idempotency_key", c.IdempotencyKey, maxKeyLength)
+	if p.Started != nil && len(problems) == 0 {
+		if proto.Equal(subject, p.Started.Subject) {
+			return nil
+		}
+		return p.ErrStartedDifferently()
+	}
+	p.Plan.checkFit(subject, &problems)
+	if err := problems.Refuse(refusal.InvalidSubject, "the process was not started"); err != nil {
+		return err
+	}
+	for _, node := range p.Plan.Nodes {
+		for _, skill := range skillsOf(node) {
+			if skill.Required && findSkill(c.Skills, skill.VersionID) == nil {
+				return refusal.MissingSkill.New("node %s requires the skill version %s; publish it first", node.ID, skill.VersionID)
+			}
+		}
+	}
+	t.emit(&ev.ProcessStarted{
+		ProtocolId: p.Plan.ID, ProtocolHash: p.Plan.Hash, IdempotencyKey: c.IdempotencyKey,
+		Subject: subject, Skills: c.Skills, DirectoryVersion: c.DirectoryVersion,
+	})
+	t.settle()
+	return nil
+}
+
+// ErrStartedDifferently refuses a start that derives this process's id from other content.
+func (p *Process) ErrStartedDifferently() error {
+	what := "idempotency key"
+	if p.Started.IdempotencyKey == "" {
+		what = "protocol and subject id"
+	}
+	return refusal.IdempotencyConflict.New("%s was started with the same %s and different content; name a new idempotency_key for a second review", p.Progress.Id, what)
+}
+
+// CheckParties refuses a subject that names a submitter, an organization or a
+// campaign that the directory lacks.
+func CheckParties(dir *directory.State, subject *ev.Subject) error {
+	var problems refusal.Problems
+	note := func(path, id string, err error) {
+		if id != "" && err != nil {
+			problems.Add("unknown_id", path, "%s", refusal.As(err).Message)
+		}
+	}
+	_, err := dir.User(subject.GetSubmitterUserId())
+	note("/subject/submitter_user_id", subject.GetSubmitterUserId(), err)
+	_, err = dir.Group(ev.GroupKind_GROUP_KIND_ORGANIZATION, subject.GetOrganizationId())
+	note("/subject/organization_id", subject.GetOrganizationId(), err)
+	_, err = dir.Group(ev.GroupKind_GROUP_KIND_CAMPAIGN, subject.GetCampaignId())
+	note("/subject/campaign_id", subject.GetCampaignId(), err)
+	return problems.Refuse(refusal.InvalidSubject, "the process was not started")
+}
+
+// checkSubject returns the subject as it is recorded, and what is wrong with it under any protocol.
+func checkSubject(given *ev.Subject) (*ev.Subject, refusal.Problems) {
+	var problems refusal.Problems
+	if given == nil {
+		given = new(ev.Subject)
+	}
+	subject := proto.CloneOf(given)
+	subject.Kind = cmp.Or(subject.Kind, "submission")
+	problems.RequiredText("/subject/id", subject.Id, maxKeyLength)
+	problems.RequiredText("/subject/title", subject.Title, maxTitleLength)
+	switch {
+	case subject.SubmitterUserId == "" && !subject.NoSubmitter:
+		problems.Add("required", "/subject/submitter_user_id", "is required, so that the submitter cannot review their own work; if there is none, set no_submitter")
+	case subject.SubmitterUserId != "" && subject.NoSubmitter:
+		problems.Add("conflict", "/subject/no_submitter", "cannot be set together with submitter_user_id")
+	}
+	canonicalize(&problems, "/subject/prior_scores", &subject.PriorScoresJson)
+	canonicalize(&problems, "/subject/stage_evidence", &subject.StageEvidenceJson)
+	if size := len(subject.BodyMd) + len(subject.AttemptNotes) + len(subject.PriorScoresJson) + len(subject.StageEvidenceJson); size > MaxSubjectBytes {
+		problems.Add("too_large", "/subject", "its body, notes, scores and evidence are %d bytes, and the limit is %d (128 KiB); attach long material as an artifact", size, MaxSubjectBytes)
+	}
+	CheckArtifacts(&problems, "/subject/artifacts", subject.Artifacts)
+	return subject, problems
+}
+
+// CheckArtifacts notes what is wrong with a list of artifacts that stands at path.
+func CheckArtifacts(problems *refusal.Problems, path string, artifacts []*ev.Artifact) {
+	if len(artifacts) > MaxArtifacts {
+		problems.Add("too_many", path, "has %d artifacts, and the limit is %d", len(artifacts), MaxArtifacts)
+		return
+	}
+	for i, artifact := range artifacts {
+		at := fmt.Sprintf("%s/%d", path, i)
+		problems.RequiredText(at+"/key", artifact.Key, maxKeyLength)
+		if strings.ContainsFunc(artifact.Key, unicode.IsControl) {
+			problems.Add("invalid", at+"/key", "must not hold control characters")
+		}
+		if slices.ContainsFunc(artifacts[:i], func(earlier *ev.Artifact) bool { return earlier.Key == artifact.Key }) {
+			problems.Add("duplicate", at+"/key", "%.80q is the key of an earlier artifact", artifact.Key)
+		}
+		if base, _, err := mime.ParseMediaType(artifact.MediaType); err != nil || !strings.Contains(base, "/") || len(artifact.MediaType) > maxKeyLength {
+			problems.Add("invalid", at+"/media_type", "must be a media type, such as application/pdf")
+		}
+		if !sha256Pattern.MatchString(artifact.Sha256) {
+			problems.Add("invalid", at+"/sha256", "must be the file's SHA-256, as 64 lower-case hex digits")
+		}
+		if artifact.Url != "" && (len(artifact.Url) > maxURLBytes || !isAbsoluteURI(artifact.Url)) {
+			problems.Add("invalid", at+"/url", "must be an absolute URL of at most %d bytes", maxURLBytes)
+		}
+	}
+}
+
+func isAbsoluteURI(text string) bool {
+	parsed, err := url.Parse(text)
+	return err == nil && parsed.IsAbs() && len(text) > len(parsed.Scheme)+1
+}
+
+// checkFit notes where a subject does not suit this protocol.
+func (plan *Plan) checkFit(subject *ev.Subject, problems *refusal.Problems) {
+	if subject.Kind != plan.SubjectKind {
+		problems.Add("wrong_kind", "/subject/kind", "is %.40q, and the protocol reviews a %q", subject.Kind, plan.SubjectKind)
+	}
+	for _, node := range plan.Nodes {
+		if node.Review != nil && node.Review.Eligibility.Rule == protocol.CampaignReviewers && subject.CampaignId == "" {
+			problems.Add("required", "/subject/campaign_id", "is required, because node %s is open to the campaign's reviewers", node.ID)
+			return
+		}
+	}
+}
+
+func skillsOf(node *protocol.Node) []protocol.Skill {
+	if node.Review == nil {
+		return nil
+	}
+	return node.Review.Skills
+}
+
+// ResolveSkills returns those of the protocol's skill versions that exist, each once.
+func (plan *Plan) ResolveSkills(find func(id string) *ev.Skill) []*ev.Skill {
+	var found []*ev.Skill
+	for _, node := range plan.Nodes {
+		for _, wanted := range skillsOf(node) {
+			if skill := find(wanted.VersionID); skill != nil && findSkill(found, wanted.VersionID) == nil {
+				found = append(found, skill)
+			}
+		}
+	}
+	return found
+}
+
+func findSkill(skills []*ev.Skill, id string) *ev.Skill {
+	for _, skill := range skills {
+		if skill.SkillVersionId == id {
+			return skill
+		}
+	}
+	return nil
+}

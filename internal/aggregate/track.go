@@ -1,0 +1,124 @@
+package aggregate
+
+import (
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/events"
+)
+
+// Track folds a commit into a process's progress, which is nil before the first.
+// The aggregate and the views share it, so they cannot disagree on a status.
+func Track(progress *v1.Process, plan *Plan, commit *ev.Commit) (*v1.Process, error) {
+	for _, event := range commit.Events {
+		if started := event.GetProcessStarted(); started != nil && progress == nil && started.ProtocolHash == plan.Hash {
+			progress = begin(plan, commit, started)
+		} else if progress.GetStatus() != Running || !(tracker{progress, plan, commit.Time}).apply(event) {
+			return nil, events.Misplaced(commit, event)
+		}
+	}
+	progress.UpdatedAt = commit.Time
+	return progress, nil
+}
+
+func begin(plan *Plan, commit *ev.Commit, started *ev.ProcessStarted) *v1.Process {
+	id, _ := events.Processes.ID(commit.Aggregate)
+	subject := started.GetSubject()
+	progress := &v1.Process{
+		Id: id, Status: Running, ProtocolId: started.ProtocolId, ProtocolHash: started.ProtocolHash, StartedAt: commit.Time,
+		Subject: &v1.Subject{
+			Id: subject.GetId(), Kind: subject.GetKind(), Title: subject.GetTitle(),
+			SubmitterUserId: subject.GetSubmitterUserId(), NoSubmitter: subject.GetNoSubmitter(),
+			OrganizationId: subject.GetOrganizationId(), CampaignId: subject.GetCampaignId(),
+		},
+		Nodes: make([]*v1.Node, len(plan.Nodes)),
+	}
+	for i, node := range plan.Nodes {
+		progress.Nodes[i] = &v1.Node{Id: node.ID, Status: NodePending}
+		if node.Review != nil {
+			progress.Nodes[i].Seats = uint32(node.Review.Count)
+		}
+	}
+	return progress
+}
+
+type tracker struct {
+	progress *v1.Process
+	plan     *Plan
+	at       *timestamppb.Timestamp
+}
+
+func (t tracker) apply(event *ev.Event) (fits bool) {
+	switch kind := event.Kind.(type) {
+	case *ev.Event_NodeOpened:
+		node := t.move(kind.NodeOpened.NodeId, NodePending, NodeOpen)
+		if node != nil {
+			node.Deadline = kind.NodeOpened.Deadline
+		}
+		return node != nil
+	case *ev.Event_NodeCompleted:
+		return t.move(kind.NodeCompleted.NodeId, NodeOpen, NodeCompleted) != nil
+	case *ev.Event_NodeSkipped:
+		return t.move(kind.NodeSkipped.NodeId, NodePending, NodeSkipped) != nil
+	case *ev.Event_NodeClosed:
+		return t.move(kind.NodeClosed.NodeId, NodeOpen, NodeClosed) != nil
+	case *ev.Event_ReducerEvaluated:
+		step := kind.ReducerEvaluated
+		node := t.move(step.NodeId, NodePending, NodeEvaluated)
+		if node != nil {
+			node.Outcome, node.Aggregate, node.ChosenNodeId = step.Outcome, step.Aggregate, step.ChosenNodeId
+		}
+		return node != nil
+	case *ev.Event_SeatClaimed:
+		return t.claim(kind.SeatClaimed)
+	case *ev.Event_ResponseSubmitted:
+		return t.end(kind.ResponseSubmitted.AssignmentId, Answered, t.at)
+	case *ev.Event_ClaimDeclined:
+		return t.end(kind.ClaimDeclined.AssignmentId, Declined, t.at)
+	case *ev.Event_ClaimLapsed:
+		return t.end(kind.ClaimLapsed.AssignmentId, Lapsed, kind.ClaimLapsed.DueAt)
+	case *ev.Event_ClaimClosed:
+		return t.end(kind.ClaimClosed.AssignmentId, Closed, t.at)
+	case *ev.Event_ProcessEnded:
+		ended, progress := kind.ProcessEnded, t.progress
+		progress.Status, progress.Outcome, progress.Reason = ended.Status, ended.Outcome, ended.Reason
+		progress.DecidingNodeId, progress.EndedAt = ended.DecidingNodeId, t.at
+		return true
+	case *ev.Event_SeatOpened, *ev.Event_DeadlineReached:
+		return true // the events beside these carry the change
+	}
+	return false
+}
+
+// move changes a node's status, and returns nil unless the node had the status from.
+func (t tracker) move(nodeID string, from, to v1.NodeStatus) *v1.Node {
+	planned := t.plan.Node(nodeID)
+	if planned == nil || t.progress.Nodes[planned.Index].Status != from {
+		return nil
+	}
+	node := t.progress.Nodes[planned.Index]
+	node.Status = to
+	return node
+}
+
+func (t tracker) claim(claimed *ev.SeatClaimed) (fits bool) {
+	node := t.move(claimed.NodeId, NodeOpen, NodeOpen)
+	if node == nil || claimed.Seat < 1 || claimed.Seat > node.Seats {
+		return false
+	}
+	t.progress.Assignments = append(t.progress.Assignments, &v1.Assignment{
+		Id: claimed.AssignmentId, NodeId: claimed.NodeId, UserId: claimed.UserId, Status: Held,
+		Seat: claimed.Seat, ClaimedAt: t.at, HoldUntil: claimed.HoldUntil,
+	})
+	return true
+}
+
+func (t tracker) end(assignmentID string, status v1.AssignmentStatus, at *timestamppb.Timestamp) (fits bool) {
+	assignment := findAssignment(t.progress, assignmentID)
+	if assignment.GetStatus() != Held {
+		return false
+	}
+	assignment.Status, assignment.EndedAt = status, at
+	return true
+}

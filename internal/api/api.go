@@ -1,0 +1,154 @@
+// Package api is the Connect door. It authenticates, hands each request to the
+// use case of the same name, and turns refusals into Connect errors.
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+	"connectrpc.com/connect/v2/connectproto"
+	"connectrpc.com/grpcreflect/v2"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/query"
+)
+
+const (
+	// MaxRequestBytes leaves room for the largest document, escaped as JSON.
+	MaxRequestBytes = 2 << 20
+	// unaryTimeout bounds a call whose client set no shorter deadline.
+	unaryTimeout     = 30 * time.Second
+	compressMinBytes = 16 << 10
+)
+
+type services interface {
+	rpc.DirectoryServiceHandler
+	rpc.ProtocolServiceHandler
+	rpc.ProcessServiceHandler
+	rpc.ReviewServiceHandler
+}
+
+type (
+	queries  = query.Service
+	commands = command.Service
+)
+
+// engine serves every RPC.
+type engine struct {
+	*queries
+	*commands
+}
+
+// replica serves the queries. Its other methods are those embedded deeper.
+type replica struct {
+	*queries
+	unimplemented
+}
+
+type unimplemented struct {
+	rpc.UnimplementedDirectoryServiceHandler
+	rpc.UnimplementedProtocolServiceHandler
+	rpc.UnimplementedProcessServiceHandler
+	rpc.UnimplementedReviewServiceHandler
+}
+
+// Mount serves the API, with reflection, on mux. With no write side, commands are refused.
+func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logger *slog.Logger) {
+	var handlers services = engine{read, write}
+	if write == nil {
+		handlers = replica{queries: read}
+	}
+	server := connect.NewServer(guard{read.Identity, logger}.intercept)
+	rpc.RegisterDirectoryServiceHandler(server, handlers)
+	rpc.RegisterProtocolServiceHandler(server, handlers)
+	rpc.RegisterProcessServiceHandler(server, handlers)
+	rpc.RegisterReviewServiceHandler(server, handlers)
+	grpcreflect.Register(server)
+	connecthttp.Mount(mux, server,
+		connecthttp.WithCodecs(newBinaryCodec(), newJSONCodec()),
+		connecthttp.WithReadMaxBytes(MaxRequestBytes),
+		connecthttp.WithCompressMinBytes(compressMinBytes))
+}
+
+type guard struct {
+	identity *identity.Service
+	logger   *slog.Logger
+}
+
+// intercept runs before the request is read. Reflection alone is open to all:
+// it describes the API and no data.
+func (g guard) intercept(next connect.ServerFunc) connect.ServerFunc {
+	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) (err error) {
+		if strings.HasPrefix(spec.Procedure, "/grpc.reflection.") {
+			return next(ctx, spec, stream)
+		}
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+			}
+			if err != nil {
+				err = g.explain(spec, err)
+			}
+		}()
+		if spec.StreamType == connect.StreamTypeUnary {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, unaryTimeout)
+			defer cancel()
+		}
+		call, _ := connect.CallInfoForServerContext(ctx)
+		caller, err := g.identity.Bearer(ctx, call.RequestHeader().Get("Authorization"))
+		if err != nil {
+			return err
+		}
+		return next(identity.WithCaller(ctx, caller), spec, stream)
+	}
+}
+
+var codes = map[refusal.Class]connect.Code{
+	refusal.BadInput:   connect.CodeInvalidArgument,
+	refusal.Anonymous:  connect.CodeUnauthenticated,
+	refusal.Forbidden:  connect.CodePermissionDenied,
+	refusal.Missing:    connect.CodeNotFound,
+	refusal.Duplicate:  connect.CodeAlreadyExists,
+	refusal.WrongState: connect.CodeFailedPrecondition,
+	refusal.Exhausted:  connect.CodeResourceExhausted,
+	refusal.TryAgain:   connect.CodeUnavailable,
+	refusal.Broken:     connect.CodeDataLoss,
+}
+
+func (g guard) explain(spec connect.Spec, err error) error {
+	refused := query.Refusal(err)
+	if transport, ok := errors.AsType[*connect.Error](err); ok && refused == nil {
+		switch transport.Code() {
+		case connect.CodeUnimplemented:
+			refused = refusal.ReadOnly.New("this is a projector, which serves queries only; send commands to an engine")
+		case connect.CodeResourceExhausted:
+			refused = refusal.TooLarge.New("a request may be at most %d bytes (2 MiB)", MaxRequestBytes)
+		default:
+			return transport
+		}
+	}
+	if refused == nil || refused.Reason.Class == refusal.Broken {
+		g.logger.Error("a request failed", "procedure", spec.Procedure, "cause", err)
+	}
+	if refused == nil {
+		return connect.NewError(connect.CodeInternal, "internal: the engine failed; its log has the cause")
+	}
+	explained := connect.NewError(codes[refused.Reason.Class], refused.Error())
+	if detail, err := connectproto.NewErrorDetail(&v1.Refusal{Reason: refused.Reason.Word, Problems: query.Problems(refused.Problems)}); err == nil {
+		explained = explained.WithDetail(detail)
+	}
+	return explained
+}

@@ -1,0 +1,169 @@
+package audit
+
+import (
+	"fmt"
+	"math/big"
+	"strings"
+	"time"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/protocol"
+)
+
+// A Narrator puts a process's events in plain words.
+type Narrator struct {
+	// Process has had the commits applied.
+	Process *aggregate.Process
+	// Name returns what to call a user.
+	Name func(userID string) string
+}
+
+// Story returns one step for each event of the commits.
+func (n Narrator) Story(commits []*ev.Commit) []*v1.ReplayStep {
+	var steps []*v1.ReplayStep
+	for _, commit := range commits {
+		for _, event := range commit.Events {
+			steps = append(steps, &v1.ReplayStep{
+				Event: uint32(len(steps) + 1), Commit: commit.Version, Time: commit.Time,
+				Kind: events.Kind(event), Text: n.tell(event),
+			})
+		}
+	}
+	return steps
+}
+
+func (n Narrator) tell(event *ev.Event) string {
+	switch kind := event.Kind.(type) {
+	case *ev.Event_ProcessStarted:
+		return fmt.Sprintf("Review of %q started under %q", kind.ProcessStarted.Subject.Title, n.Process.Plan.Title)
+	case *ev.Event_NodeOpened:
+		return fmt.Sprintf("%s opened, until %s", kind.NodeOpened.NodeId, instant(kind.NodeOpened.Deadline.AsTime()))
+	case *ev.Event_SeatOpened:
+		return fmt.Sprintf("%s seat %d opened", kind.SeatOpened.NodeId, kind.SeatOpened.Seat)
+	case *ev.Event_SeatClaimed:
+		return n.about(kind.SeatClaimed.AssignmentId, "%s claimed %s") + supplied(kind.SeatClaimed)
+	case *ev.Event_ResponseSubmitted:
+		return n.about(kind.ResponseSubmitted.AssignmentId, "%s answered %s") + n.votes(kind.ResponseSubmitted)
+	case *ev.Event_ClaimDeclined:
+		return n.about(kind.ClaimDeclined.AssignmentId, "%s declined %s") + because(kind.ClaimDeclined.Reason)
+	case *ev.Event_ClaimLapsed:
+		return n.about(kind.ClaimLapsed.AssignmentId, "The hold of %s on %s lapsed at ") + instant(kind.ClaimLapsed.DueAt.AsTime())
+	case *ev.Event_ClaimClosed:
+		return n.about(kind.ClaimClosed.AssignmentId, "The claim of %s on %s was closed")
+	case *ev.Event_NodeCompleted:
+		return kind.NodeCompleted.NodeId + " completed"
+	case *ev.Event_NodeClosed:
+		return kind.NodeClosed.NodeId + " closed unfinished"
+	case *ev.Event_NodeSkipped:
+		skipped := kind.NodeSkipped
+		return fmt.Sprintf("%s was skipped: it runs if %s is %s, and that was %s",
+			skipped.NodeId, skipped.WhenNodeId, events.Word(skipped.Wanted), emitted(skipped.Emitted))
+	case *ev.Event_ReducerEvaluated:
+		step := kind.ReducerEvaluated
+		return fmt.Sprintf("%s is %s: %s", step.NodeId, events.Word(step.Outcome), reasoning(n.Process.Plan.Node(step.NodeId).Reduce, step))
+	case *ev.Event_DeadlineReached:
+		return fmt.Sprintf("%s reached its deadline at %s", kind.DeadlineReached.NodeId, instant(kind.DeadlineReached.DueAt.AsTime()))
+	case *ev.Event_ProcessEnded:
+		return ending(kind.ProcessEnded)
+	default:
+		return events.Kind(event)
+	}
+}
+
+// about fills format with an assignment's reviewer and seat.
+func (n Narrator) about(assignmentID, format string) string {
+	assignment := n.Process.Assignment(assignmentID)
+	return fmt.Sprintf(format, n.Name(assignment.UserId), fmt.Sprintf("%s seat %d", assignment.NodeId, assignment.Seat))
+}
+
+// votes gives the fields of a response that reducers read.
+func (n Narrator) votes(submitted *ev.ResponseSubmitted) string {
+	var parts []string
+	for _, field := range n.Process.Plan.FieldsRead(n.Process.Assignment(submitted.AssignmentId).NodeId) {
+		parts = append(parts, fmt.Sprintf("%s = %.80s", field, aggregate.FieldOf(submitted.Answer, field)))
+	}
+	if declared := submitted.Answer.Assistance; declared != nil {
+		parts = append(parts, fmt.Sprintf("assisted by %q", declared.Provider+" "+declared.Model))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return ": " + strings.Join(parts, ", ")
+}
+
+func supplied(claimed *ev.SeatClaimed) (text string) {
+	if count := len(claimed.SuppliedReportIds); count > 0 {
+		text += fmt.Sprintf(", and was shown %d of the other reports", count)
+	}
+	if len(claimed.Hidden) > 0 {
+		text += " (hidden: " + strings.Join(claimed.Hidden, ", ") + ")"
+	}
+	return text
+}
+
+func reasoning(reducer *protocol.Reduce, step *ev.ReducerEvaluated) string {
+	inputs := make([]string, len(step.Inputs))
+	for i, input := range step.Inputs {
+		switch {
+		case input.NodeId != "":
+			inputs[i] = input.NodeId + " " + emitted(input.Outcome)
+		case input.ValueJson == "":
+			inputs[i] = "(a long value)"
+		default:
+			inputs[i] = input.ValueJson
+		}
+	}
+	list := strings.Join(inputs, ", ")
+	switch {
+	case reducer.Op == protocol.Coalesce && step.ChosenNodeId == "":
+		return fmt.Sprintf("none of its inputs decided (%s)", list)
+	case reducer.Op == protocol.Coalesce:
+		return fmt.Sprintf("%s is the first of its inputs that decided (%s)", step.ChosenNodeId, list)
+	case len(inputs) == 0:
+		return reducer.Inputs[0] + " was skipped, so there are no responses"
+	case reducer.Op == protocol.KOfN:
+		return fmt.Sprintf("%s was %s; %d to accept (needs %d), %d to reject (needs %d)",
+			reducer.Field, list, step.AcceptMatches, reducer.Accept.K, step.RejectMatches, reducer.Reject.K)
+	default:
+		return fmt.Sprintf("%s was %s; the %s is %s (accept from %s, reject below %s)",
+			reducer.Field, list, reducer.Aggregate, step.Aggregate, decimal(reducer.AcceptGTE), decimal(reducer.RejectLT))
+	}
+}
+
+// decimal writes a number that came from a document, and so has a finite decimal form.
+func decimal(number *big.Rat) string {
+	digits, _ := number.FloatPrec()
+	return number.FloatString(digits)
+}
+
+func ending(ended *ev.ProcessEnded) string {
+	switch {
+	case ended.Status == aggregate.Cancelled:
+		return "The process was cancelled" + because(ended.Reason)
+	case ended.Status == aggregate.Inconclusive:
+		return fmt.Sprintf("The process is inconclusive (%s): unresolved", ended.Reason)
+	case ended.DecidingNodeId != "":
+		return fmt.Sprintf("The process completed: %s, by %s", events.Word(ended.Outcome), ended.DecidingNodeId)
+	default:
+		return "The process completed: " + events.Word(ended.Outcome)
+	}
+}
+
+func emitted(outcome ev.Outcome) string {
+	if outcome == ev.Outcome_OUTCOME_UNSPECIFIED {
+		return "skipped"
+	}
+	return events.Word(outcome)
+}
+
+func because(reason string) string {
+	if reason == "" {
+		return ""
+	}
+	return fmt.Sprintf(": %q", reason)
+}
+
+func instant(at time.Time) string { return at.UTC().Format("2006-01-02 15:04:05 UTC") }

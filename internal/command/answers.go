@@ -1,0 +1,89 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/identity"
+)
+
+// SubmitReview records the caller's answer, and whatever follows from it.
+func (s *Service) SubmitReview(ctx context.Context, request *v1.SubmitReviewRequest) (*v1.SubmitReviewResponse, error) {
+	caller, err := identity.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := answerOf(request)
+	if err != nil {
+		return nil, err
+	}
+	response := new(v1.SubmitReviewResponse)
+	return response, s.endClaim(ctx, caller, execution{
+		processID: request.ProcessId,
+		decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
+			facts := process.Facts(dir, process.Assignment(request.AssignmentId).GetNodeId(), caller.UserID)
+			return process.Decide(aggregate.Respond{AssignmentID: request.AssignmentId, UserID: caller.UserID, Answer: answer, Facts: facts}, now)
+		},
+		done: func(process *aggregate.Process, _ *ev.Commit) {
+			response.Assignment = aggregate.Detach(request.ProcessId, process.Assignment(request.AssignmentId))
+		},
+	})
+}
+
+// DeclineReview gives the caller's seat back.
+func (s *Service) DeclineReview(ctx context.Context, request *v1.DeclineReviewRequest) (*v1.DeclineReviewResponse, error) {
+	caller, err := identity.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	response := new(v1.DeclineReviewResponse)
+	return response, s.endClaim(ctx, caller, execution{
+		processID: request.ProcessId,
+		decide:    just(aggregate.Decline{AssignmentID: request.AssignmentId, UserID: caller.UserID, Reason: request.Reason}),
+		done: func(process *aggregate.Process, _ *ev.Commit) {
+			response.Assignment = aggregate.Detach(request.ProcessId, process.Assignment(request.AssignmentId))
+		},
+	})
+}
+
+// endClaim executes a command on the caller's own assignment. The aggregate
+// judges a holder who has lost the reviewer role; anyone else without it is told so.
+func (s *Service) endClaim(ctx context.Context, caller identity.Caller, e execution) error {
+	done, ended := e.done, false
+	e.actor, e.done = caller.Actor(), func(process *aggregate.Process, commit *ev.Commit) {
+		ended = commit != nil
+		done(process, commit)
+	}
+	err := s.execute(ctx, e)
+	if ended {
+		s.holds.ended(caller.UserID)
+	}
+	if errors.Is(err, refusal.NoClaim) || errors.Is(err, refusal.NotFound) {
+		return cmp.Or(caller.Require(directory.Reviewer), err)
+	}
+	return err
+}
+
+func answerOf(request *v1.SubmitReviewRequest) (*ev.Answer, error) {
+	var problems refusal.Problems
+	if request.Response != nil && request.ResponseJson != "" {
+		problems.Add("conflict", "/response_json", "cannot be given together with response")
+	}
+	answer := &ev.Answer{
+		ResponseJson: cmp.Or(request.ResponseJson, jsonText(&problems, "/response", request.Response)),
+		RationaleMd:  request.RationaleMd, Citations: request.Citations, Confidence: request.Confidence,
+	}
+	if declared := request.Assistance; declared != nil {
+		answer.Assistance = &ev.Assistance{
+			Provider: declared.Provider, Model: declared.Model, ConfigJson: jsonText(&problems, "/assistance/config", declared.Config),
+		}
+	}
+	return answer, problems.Refuse(refusal.InvalidResponse, "the answer was not recorded")
+}

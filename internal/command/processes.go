@@ -1,0 +1,125 @@
+package command
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/catalog"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/query"
+)
+
+// StartProcess starts a protocol on a subject, or returns the process that the same request started.
+func (s *Service) StartProcess(ctx context.Context, request *v1.StartProcessRequest) (*v1.StartProcessResponse, error) {
+	caller, err := identity.Require(ctx, directory.Platform)
+	if err != nil {
+		return nil, err
+	}
+	subject, err := subjectOf(request.Subject)
+	if err != nil {
+		return nil, err
+	}
+	return s.start(ctx, caller, request.ProtocolId, aggregate.Start{IdempotencyKey: request.IdempotencyKey, Subject: subject})
+}
+
+func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID string, start aggregate.Start) (*v1.StartProcessResponse, error) {
+	var warnings refusal.Problems
+	var plan *aggregate.Plan
+	err := s.reader.Catalog.Read(ctx, func(listed *catalog.State) error {
+		entry, err := listed.Protocol(protocolID)
+		if err != nil {
+			return err
+		}
+		if plan, err = s.reader.Plan(ctx, protocolID); err != nil {
+			return err
+		}
+		if start.Skills = plan.ResolveSkills(listed.Skill); !entry.YankedAt.IsZero() {
+			warnings.Warn("yanked", "/protocol_id", "protocol %s was yanked by its publisher", protocolID)
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	response := new(v1.StartProcessResponse)
+	err = s.execute(ctx, execution{
+		processID: aggregate.ProcessID(protocolID, start.IdempotencyKey, start.Subject.Id), actor: caller.Actor(), plan: plan,
+		decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
+			if process.Plan.ID != protocolID {
+				return nil, process.ErrStartedDifferently()
+			}
+			start.DirectoryVersion = dir.Position()
+			decided, err := process.Decide(start, now)
+			if len(decided) > 0 {
+				err = aggregate.CheckParties(dir, start.Subject)
+			}
+			return decided, err
+		},
+		done: func(process *aggregate.Process, commit *ev.Commit) {
+			response.Process, response.Created = caller.Reader().Summarize(process.Progress), commit != nil
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	if response.Created {
+		parties := &v1.Subject{SubmitterUserId: start.Subject.SubmitterUserId, OrganizationId: start.Subject.OrganizationId, CampaignId: start.Subject.CampaignId}
+		err = s.reader.Directory.Read(ctx, func(dir *directory.State) error {
+			warnings = append(warnings, plan.PoolWarnings(dir, parties)...)
+			return nil
+		})
+	}
+	response.Warnings = query.Problems(warnings)
+	return response, err
+}
+
+// CancelProcess ends a running process without an outcome.
+func (s *Service) CancelProcess(ctx context.Context, request *v1.CancelProcessRequest) (*v1.CancelProcessResponse, error) {
+	caller, err := identity.Require(ctx, directory.Platform)
+	if err != nil {
+		return nil, err
+	}
+	response := new(v1.CancelProcessResponse)
+	return response, s.execute(ctx, execution{
+		processID: request.ProcessId, actor: caller.Actor(), decide: just(aggregate.Cancel{Reason: request.Reason}),
+		done: func(process *aggregate.Process, _ *ev.Commit) {
+			response.Process = caller.Reader().Summarize(process.Progress)
+		},
+	})
+}
+
+func subjectOf(given *v1.Subject) (*ev.Subject, error) {
+	var problems refusal.Problems
+	subject := &ev.Subject{
+		Id: given.GetId(), Kind: given.GetKind(), Title: given.GetTitle(), BodyMd: given.GetBodyMd(),
+		SubmitterUserId: given.GetSubmitterUserId(), NoSubmitter: given.GetNoSubmitter(),
+		OrganizationId: given.GetOrganizationId(), CampaignId: given.GetCampaignId(),
+		AttemptNotes: given.GetAttemptNotes(), Artifacts: given.GetArtifacts(),
+		PriorScoresJson:   jsonText(&problems, "/subject/prior_scores", given.GetPriorScores()),
+		StageEvidenceJson: jsonText(&problems, "/subject/stage_evidence", given.GetStageEvidence()),
+	}
+	return subject, problems.Refuse(refusal.InvalidSubject, "the process was not started")
+}
+
+// jsonText returns a Struct or a Value as JSON, or "" if it is absent or null.
+func jsonText(problems *refusal.Problems, path string, value proto.Message) string {
+	if !value.ProtoReflect().IsValid() {
+		return ""
+	}
+	text, err := protojson.Marshal(value)
+	if err != nil {
+		problems.Add("invalid", path, "is not JSON: %v", err)
+	}
+	if string(text) == "null" {
+		return ""
+	}
+	return string(text)
+}

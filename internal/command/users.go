@@ -1,0 +1,151 @@
+package command
+
+import (
+	"cmp"
+	"context"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/identity"
+)
+
+const maxLabelLength = 100
+
+// changeDirectory commits an admin's change.
+func (s *Service) changeDirectory(ctx context.Context, decide func(*directory.State) ([]*ev.Event, error)) error {
+	caller, err := identity.Require(ctx, directory.Admin)
+	if err != nil {
+		return err
+	}
+	return change(ctx, s, s.reader.Directory, caller.Actor(), decide)
+}
+
+// Bootstrap gives an empty directory its first admin. keep is given the admin's
+// token before it is recorded, so that a crash cannot lose the only way in.
+// It reports whether that token is the one that now works.
+func (s *Service) Bootstrap(ctx context.Context, keep func(secret string) error) (created bool, err error) {
+	userID, tokenID := identity.NewID(events.UserID, s.now()), identity.NewID(events.TokenID, s.now())
+	err = change(ctx, s, s.reader.Directory, nil, func(dir *directory.State) ([]*ev.Event, error) {
+		if created = len(dir.Users) == 0; !created {
+			return nil, nil
+		}
+		secret, err := s.identity.NewSecret(ctx, tokenID, "first start")
+		if err == nil {
+			err = s.identity.ChangeProfile(ctx, userID, setProfile(identity.Profile{DisplayName: "Admin"}))
+		}
+		if err == nil {
+			err = keep(secret)
+		}
+		return events.Wrap(&ev.UserCreated{UserId: userID, Roles: directory.Admin.Names()}, &ev.TokenIssued{TokenId: tokenID, UserId: userID}), err
+	})
+	return created, err
+}
+
+// setProfile gives details to a user who has none, or has the same.
+func setProfile(profile identity.Profile) func(*identity.Profile) error {
+	return func(stored *identity.Profile) error {
+		if *stored != (identity.Profile{}) && *stored != profile {
+			return refusal.AlreadyExists.New("a user with that id exists, with another name or address; update the user instead")
+		}
+		*stored = profile
+		return nil
+	}
+}
+
+// CreateUser adds a user.
+func (s *Service) CreateUser(ctx context.Context, request *v1.CreateUserRequest) (*v1.CreateUserResponse, error) {
+	id := cmp.Or(request.Id, identity.NewID(events.UserID, s.now()))
+	profile := identity.Profile{DisplayName: request.DisplayName, Email: request.Email}
+	err := s.changeDirectory(ctx, func(dir *directory.State) ([]*ev.Event, error) {
+		decided, err := dir.CreateUser(id, request.Roles)
+		return decided, cmp.Or(err, profile.Check())
+	})
+	if err == nil {
+		err = s.identity.ChangeProfile(ctx, id, setProfile(profile))
+	}
+	if err != nil {
+		return nil, err
+	}
+	user, err := s.queries.User(ctx, id)
+	return &v1.CreateUserResponse{User: user}, err
+}
+
+// UpdateUser changes a user's details and roles.
+func (s *Service) UpdateUser(ctx context.Context, request *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error) {
+	before, err := s.queries.GetUser(ctx, &v1.GetUserRequest{UserId: request.UserId})
+	if err != nil {
+		return nil, err
+	}
+	edit := func(profile *identity.Profile) error {
+		profile.DisplayName, profile.Email = *cmp.Or(request.DisplayName, &profile.DisplayName), *cmp.Or(request.Email, &profile.Email)
+		return profile.Check()
+	}
+	add, addErr := directory.ParseRoles(request.AddRoles)
+	remove, removeErr := directory.ParseRoles(request.RemoveRoles)
+	if err := cmp.Or(addErr, removeErr, edit(&identity.Profile{DisplayName: before.User.DisplayName, Email: before.User.Email})); err != nil {
+		return nil, err
+	}
+	err = s.changeDirectory(ctx, func(dir *directory.State) ([]*ev.Event, error) { return dir.ChangeRoles(request.UserId, add, remove) })
+	if err == nil {
+		err = s.identity.ChangeProfile(ctx, request.UserId, edit)
+	}
+	if err != nil {
+		return nil, err
+	}
+	user, err := s.queries.User(ctx, request.UserId)
+	return &v1.UpdateUserResponse{User: user}, err
+}
+
+// CreateToken issues a token, and returns its secret for the only time.
+func (s *Service) CreateToken(ctx context.Context, request *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error) {
+	caller, err := identity.Require(ctx, directory.Admin)
+	if err != nil {
+		return nil, err
+	}
+	issued := &ev.TokenIssued{TokenId: identity.NewID(events.TokenID, s.now()), UserId: request.UserId, ReviewOnly: request.ReviewOnly}
+	var problems refusal.Problems
+	problems.Text("/label", request.Label, maxLabelLength)
+	if request.ExpiresIn != nil {
+		issued.ExpiresAt = timestamppb.New(s.now().Add(request.ExpiresIn.AsDuration()))
+		if request.ExpiresIn.AsDuration() <= 0 {
+			problems.Add("out_of_range", "/expires_in", "must be above zero; leave it out for a token that does not expire")
+		}
+	}
+	if err := problems.Refuse(refusal.InvalidRequest, "the token was not created"); err != nil {
+		return nil, err
+	}
+	err = change(ctx, s, s.reader.Directory, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) { return dir.IssueToken(issued) })
+	if err != nil {
+		return nil, err
+	}
+	secret, err := s.identity.NewSecret(ctx, issued.TokenId, request.Label)
+	if err != nil {
+		return nil, err
+	}
+	info, err := s.queries.Token(ctx, issued.TokenId)
+	return &v1.CreateTokenResponse{Token: secret, TokenInfo: info}, err
+}
+
+// RevokeToken ends a token, for its user or an admin.
+func (s *Service) RevokeToken(ctx context.Context, request *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
+	caller, err := identity.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	err = change(ctx, s, s.reader.Directory, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) {
+		if token, err := dir.Token(request.TokenId); err == nil && !caller.Manages(token) {
+			return nil, caller.Require(directory.Admin)
+		}
+		return dir.RevokeToken(request.TokenId)
+	})
+	if err != nil {
+		return nil, err
+	}
+	info, err := s.queries.Token(ctx, request.TokenId)
+	return &v1.RevokeTokenResponse{TokenInfo: info}, err
+}

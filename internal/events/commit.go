@@ -1,0 +1,93 @@
+// Package events owns the commit envelope: how a command's events become the
+// stored bytes of one message, and the hash chain that links an aggregate's
+// commits.
+package events
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+)
+
+const (
+	// FormatVersion changes when a commit gains anything that an older reader
+	// would silently miss. A new kind of event does not count: readers stop at it.
+	FormatVersion = 1
+	// RulesVersion changes when the same command could give different events.
+	RulesVersion = 1
+	// SaltBytes is the length of a commit's salt.
+	SaltBytes = 16
+)
+
+// ErrUnreadable marks a commit that is damaged, out of place, or from a later version.
+var ErrUnreadable = errors.New("unreadable commit")
+
+// Head is the end of an aggregate's chain. The zero Head is an empty aggregate.
+type Head struct {
+	Version uint64
+	Hash    [sha256.Size]byte
+}
+
+func (h Head) link() []byte {
+	if h.Version == 0 {
+		return nil
+	}
+	return h.Hash[:]
+}
+
+// Seal links a commit to the chain, and returns the bytes to store and the head
+// that follows them. The caller has set its aggregate, salt, time, actor and events.
+func (h Head) Seal(commit *ev.Commit) ([]byte, Head, error) {
+	commit.FormatVersion, commit.RulesVersion = FormatVersion, RulesVersion
+	commit.Version, commit.PreviousHash = h.Version+1, h.link()
+	data, err := proto.Marshal(commit)
+	if err != nil {
+		return nil, h, fmt.Errorf("encode commit %d of %s: %w", commit.Version, commit.Aggregate, err)
+	}
+	return data, Head{commit.Version, sha256.Sum256(data)}, nil
+}
+
+// Open decodes the commit that must follow h in the named aggregate, and
+// returns the head that follows it.
+func (h Head) Open(aggregate string, data []byte) (*ev.Commit, Head, error) {
+	commit, err := Decode(data)
+	switch {
+	case err != nil:
+		return nil, h, fmt.Errorf("commit %d of %s: %w", h.Version+1, aggregate, err)
+	case commit.Aggregate != aggregate:
+		err = fmt.Errorf("it belongs to %q", commit.Aggregate)
+	case commit.Version != h.Version+1:
+		err = fmt.Errorf("commit %d stands in its place, so one is missing or out of order", commit.Version)
+	case !bytes.Equal(commit.PreviousHash, h.link()):
+		err = errors.New("the hash chain is broken: it does not follow the commit before it")
+	default:
+		return commit, Head{commit.Version, sha256.Sum256(data)}, nil
+	}
+	return nil, h, fmt.Errorf("commit %d of %s: %w: %w", h.Version+1, aggregate, ErrUnreadable, err)
+}
+
+// Decode reads one commit without regard to its chain.
+func Decode(data []byte) (*ev.Commit, error) {
+	commit := new(ev.Commit)
+	if err := proto.Unmarshal(data, commit); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
+	}
+	if commit.FormatVersion != FormatVersion || commit.RulesVersion != RulesVersion {
+		return nil, fmt.Errorf("%w: it has format version %d and rules version %d, and this program reads %d and %d; use a newer one",
+			ErrUnreadable, commit.FormatVersion, commit.RulesVersion, FormatVersion, RulesVersion)
+	}
+	if len(commit.Events) == 0 || !commit.Time.IsValid() || len(commit.Salt) != SaltBytes {
+		return nil, fmt.Errorf("%w: it lacks its events, time or salt", ErrUnreadable)
+	}
+	for i, event := range commit.Events {
+		if event.Kind == nil {
+			return nil, fmt.Errorf("%w: this program does not know its event %d; use a newer one", ErrUnreadable, i+1)
+		}
+	}
+	return commit, nil
+}

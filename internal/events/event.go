@@ -1,0 +1,47 @@
+package events
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+)
+
+var (
+	kindOneof = new(ev.Event).ProtoReflect().Descriptor().Oneofs().ByName("kind")
+	kindField = func() map[protoreflect.MessageDescriptor]protoreflect.FieldDescriptor {
+		fields := map[protoreflect.MessageDescriptor]protoreflect.FieldDescriptor{}
+		for i := range kindOneof.Fields().Len() {
+			field := kindOneof.Fields().Get(i)
+			fields[field.Message()] = field
+		}
+		return fields
+	}()
+)
+
+// Wrap puts each payload, which must be a kind of Event, in its envelope.
+func Wrap(payloads ...proto.Message) []*ev.Event {
+	list := make([]*ev.Event, len(payloads))
+	for i, payload := range payloads {
+		message := payload.ProtoReflect()
+		list[i] = new(ev.Event)
+		list[i].ProtoReflect().Set(kindField[message.Descriptor()], protoreflect.ValueOfMessage(message))
+	}
+	return list
+}
+
+// Kind names an event as its field does, such as "seat_claimed".
+func Kind(event *ev.Event) string {
+	field := event.ProtoReflect().WhichOneof(kindOneof)
+	if field == nil {
+		return "unknown"
+	}
+	return string(field.Name())
+}
+
+// Misplaced is the error for an event that an aggregate cannot hold where it stands.
+func Misplaced(commit *ev.Commit, event *ev.Event) error {
+	return fmt.Errorf("commit %d of %s: %w: its %s event does not fit there", commit.Version, commit.Aggregate, ErrUnreadable, Kind(event))
+}

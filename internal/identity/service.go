@@ -1,0 +1,68 @@
+package identity
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/store"
+)
+
+const cacheSize = 16384
+
+// Service reads and writes the identity buckets.
+type Service struct {
+	reader *fold.Reader
+	now    func() time.Time
+
+	tokens   table[tokenRecord]
+	profiles table[Profile]
+
+	tokenHashes *lru.Cache[string, []byte] // a token's hash never changes
+	names       *lru.Cache[string, cachedName]
+}
+
+// Open opens the buckets.
+func Open(ctx context.Context, st *store.Store, reader *fold.Reader, now func() time.Time) (s *Service, err error) {
+	s = &Service{reader: reader, now: now}
+	if s.tokens.Bucket, err = st.Bucket(ctx, "tokens", 0); err != nil {
+		return nil, err
+	}
+	if s.profiles.Bucket, err = st.Bucket(ctx, "profiles", 0); err != nil {
+		return nil, err
+	}
+	if s.tokenHashes, err = lru.New[string, []byte](cacheSize); err != nil {
+		return nil, err
+	}
+	s.names, err = lru.New[string, cachedName](cacheSize)
+	return s, err
+}
+
+// table is a bucket of JSON values of one type.
+type table[T any] struct {
+	*store.Bucket
+}
+
+func (t table[T]) get(ctx context.Context, key string) (value T, revision uint64, err error) {
+	data, revision, err := t.Get(ctx, key)
+	if err == nil {
+		err = json.Unmarshal(data, &value)
+	}
+	return value, revision, err
+}
+
+// put stores a value over the given revision, or as a new key if that is 0.
+func (t table[T]) put(ctx context.Context, key string, value T, revision uint64) error {
+	data, err := json.Marshal(value)
+	switch {
+	case err != nil:
+		return err
+	case revision == 0:
+		return t.Create(ctx, key, data)
+	default:
+		return t.Update(ctx, key, data, revision)
+	}
+}

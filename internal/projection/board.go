@@ -1,0 +1,136 @@
+package projection
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/protocol"
+)
+
+// Board holds every open node, in one queue for each pool of reviewers, so that
+// eligibility is judged once for a queue and not once for a seat.
+type Board struct {
+	mu        sync.RWMutex
+	queues    map[aggregate.Pool]*queue
+	byProcess map[uint64][]*Opening
+}
+
+type queue struct {
+	plan     *aggregate.Plan
+	openings []*Opening // by urgency
+}
+
+// Opening is an open node.
+type Opening struct {
+	ProcessID, SubjectTitle string
+	Plan                    *aggregate.Plan
+	Node                    *protocol.Node
+	Pool                    aggregate.Pool
+	Deadline                time.Time
+	// Free and Held count seats. The rest are completed.
+	Free, Held int
+	// HeldUntil is when the first hold ends, if there is one.
+	HeldUntil time.Time
+	// Excluded are conflicted or have completed a seat.
+	Excluded, Holders, Decliners []string
+
+	process  uint64
+	reserved int // free seats that callers of Reserve are about to claim
+}
+
+func byUrgency(a, b *Opening) int {
+	return cmp.Or(a.Deadline.Compare(b.Deadline), cmp.Compare(a.process, b.process), cmp.Compare(a.Node.Index, b.Node.Index))
+}
+
+func newBoard() *Board {
+	return &Board{queues: map[aggregate.Pool]*queue{}, byProcess: map[uint64][]*Opening{}}
+}
+
+// update makes the board show a process as it is now.
+func (b *Board) update(process uint64, progress *v1.Process, plan *aggregate.Plan) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	openings := slices.DeleteFunc(b.byProcess[process], func(opening *Opening) bool {
+		ended := progress.Nodes[opening.Node.Index].Status != aggregate.NodeOpen
+		if ended {
+			b.remove(opening)
+		}
+		return ended
+	})
+	for index, node := range progress.Nodes {
+		if node.Status != aggregate.NodeOpen {
+			continue
+		}
+		at := slices.IndexFunc(openings, func(opening *Opening) bool { return opening.Node.Index == index })
+		if at < 0 {
+			planned := plan.Nodes[index]
+			at, openings = len(openings), append(openings, &Opening{
+				ProcessID: progress.Id, SubjectTitle: progress.Subject.Title, Plan: plan, Node: planned,
+				Pool: aggregate.PoolOf(planned.Review, progress.Subject), Deadline: node.Deadline.AsTime(), process: process,
+			})
+			b.insert(openings[at])
+		}
+		openings[at].count(progress, node)
+	}
+	if len(openings) == 0 {
+		delete(b.byProcess, process)
+	} else {
+		b.byProcess[process] = openings
+	}
+}
+
+// count fills in who has which seats. The lists are made anew, because copies
+// of the opening that were handed out share the old ones.
+func (o *Opening) count(progress *v1.Process, node *v1.Node) {
+	o.Free, o.HeldUntil = int(node.Seats), time.Time{}
+	o.Excluded, o.Holders, o.Decliners = aggregate.Conflicted(o.Node.Review, progress.Subject), nil, nil
+	for _, assignment := range progress.Assignments {
+		switch {
+		case assignment.NodeId != node.Id:
+		case assignment.Status == aggregate.Answered:
+			o.Free, o.Excluded = o.Free-1, append(o.Excluded, assignment.UserId)
+		case assignment.Status == aggregate.Held:
+			o.Free, o.Holders = o.Free-1, append(o.Holders, assignment.UserId)
+			o.HeldUntil = earlier(o.HeldUntil, assignment.HoldUntil.AsTime())
+		case assignment.Status == aggregate.Declined && !slices.Contains(o.Decliners, assignment.UserId):
+			o.Decliners = append(o.Decliners, assignment.UserId)
+		}
+	}
+	o.Held = len(o.Holders)
+}
+
+// earlier returns the earlier of two times, where a zero a means none yet.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func (b *Board) insert(opening *Opening) {
+	q := b.queues[opening.Pool]
+	if q == nil {
+		q = &queue{plan: opening.Plan}
+		b.queues[opening.Pool] = q
+	}
+	at, _ := slices.BinarySearchFunc(q.openings, opening, byUrgency)
+	q.openings = slices.Insert(q.openings, at, opening)
+}
+
+func (b *Board) remove(opening *Opening) {
+	q := b.queues[opening.Pool]
+	at, _ := slices.BinarySearchFunc(q.openings, opening, byUrgency)
+	switch {
+	case len(q.openings) == 1:
+		delete(b.queues, opening.Pool)
+	case at < len(q.openings)/2: // the urgent end finishes first, so move the shorter side
+		copy(q.openings[1:], q.openings[:at])
+		q.openings[0], q.openings = nil, q.openings[1:]
+	default:
+		q.openings = slices.Delete(q.openings, at, at+1)
+	}
+}

@@ -1,0 +1,119 @@
+package fold
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/store"
+)
+
+// maxAge is how long ago a Live may last have been confirmed against the log.
+// It bounds how long another engine's revocation can go unseen. It measures
+// the network, so it is real time and not the engine's clock.
+const maxAge = 500 * time.Millisecond
+
+// State is an aggregate of which there is only one.
+type State interface {
+	Apply(commit *ev.Commit) error
+}
+
+// Live keeps such an aggregate in memory, and never shows it stale: a read
+// fails if the log cannot confirm it.
+type Live[S State] struct {
+	log  *store.Log
+	name string
+
+	mu    sync.RWMutex // guards state and at
+	state S
+	at    Position
+
+	// confirmed is when the last successful load began, or nil.
+	confirmed atomic.Pointer[time.Time]
+
+	loading  sync.Mutex // one load at a time; guards the fields below
+	failure  error
+	failedAt time.Time
+}
+
+func newLive[S State](log *store.Log, name string, state S) *Live[S] {
+	return &Live[S]{log: log, name: name, state: state}
+}
+
+// Name returns the aggregate's name in the log.
+func (l *Live[S]) Name() string { return l.name }
+
+// Read shows the state to read, which must not keep or change it. If read
+// fails, it is called once more on a state that includes every write so far, so
+// that nothing is refused for being too new.
+func (l *Live[S]) Read(ctx context.Context, read func(S) error) error {
+	show := func(state S, _ Position) error { return read(state) }
+	began := time.Now()
+	if err := l.confirm(ctx, began.Add(-maxAge)); err != nil {
+		return err
+	}
+	if l.show(show) == nil {
+		return nil
+	}
+	return l.Current(ctx, show)
+}
+
+// Current shows a state that includes every write so far, and its position.
+func (l *Live[S]) Current(ctx context.Context, read func(S, Position) error) error {
+	if err := l.Refresh(ctx); err != nil {
+		return err
+	}
+	return l.show(read)
+}
+
+// Refresh makes every later read include every write so far.
+func (l *Live[S]) Refresh(ctx context.Context) error {
+	err := l.confirm(ctx, time.Now())
+	if err != nil {
+		l.confirmed.Store(nil)
+	}
+	return err
+}
+
+func (l *Live[S]) show(read func(S, Position) error) error {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return read(l.state, l.at)
+}
+
+func (l *Live[S]) confirmedAfter(since time.Time) bool {
+	confirmed := l.confirmed.Load()
+	return confirmed != nil && confirmed.After(since)
+}
+
+// confirm returns once a load that began after since has been applied. Callers
+// who wait behind a load share its result.
+func (l *Live[S]) confirm(ctx context.Context, since time.Time) error {
+	if l.confirmedAfter(since) {
+		return nil
+	}
+	arrived := time.Now()
+	l.loading.Lock()
+	defer l.loading.Unlock()
+	if l.confirmedAfter(since) {
+		return nil
+	}
+	if l.failedAt.After(arrived) {
+		return l.failure
+	}
+	began := time.Now()
+	entries, err := l.log.Load(context.WithoutCancel(ctx), l.name, l.at.Seq)
+	if err == nil && len(entries) > 0 {
+		l.mu.Lock()
+		err = l.at.advance(entries, func(commit *ev.Commit, _ []byte) error { return l.state.Apply(commit) })
+		l.mu.Unlock()
+	}
+	if err != nil {
+		l.failure, l.failedAt = err, time.Now()
+		return err
+	}
+	l.confirmed.Store(&began)
+	return nil
+}

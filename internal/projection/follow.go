@@ -1,0 +1,153 @@
+package projection
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/store"
+)
+
+const (
+	// saveInterval lets a busy process's commits share one write of its row.
+	saveInterval = 250 * time.Millisecond
+	// maxUnsaved is how many processes may wait in memory before folding pauses.
+	maxUnsaved = 8192
+)
+
+// tracked is a process that has changed since its row was written.
+type tracked struct {
+	seq      uint64
+	head     events.Head
+	plan     *aggregate.Plan
+	progress *v1.Process
+	// savedVersion and savedStatuses describe the rows as written, or being written.
+	savedVersion  uint64
+	savedStatuses []v1.AssignmentStatus
+}
+
+// Run follows the log until ctx ends. It stops, with an error, at a commit that
+// it cannot read: a view with a hole would give wrong answers.
+func (v *View) Run(ctx context.Context) error {
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		return v.reader.Log.Follow(running, v.folded.load(), func(entries []store.Entry) error { return v.take(running, entries) })
+	})
+	group.Go(func() error {
+		ticker := time.NewTicker(saveInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-running.Done():
+				return nil
+			case <-ticker.C:
+			case <-v.saveNow:
+			}
+			if err := v.save(context.WithoutCancel(running)); err != nil {
+				return fmt.Errorf("write the view: %w", err)
+			}
+		}
+	})
+	if err := group.Wait(); ctx.Err() == nil {
+		return fmt.Errorf("the projector stopped after sequence %d: %w", v.folded.load(), err)
+	}
+	return nil
+}
+
+func (v *View) take(ctx context.Context, entries []store.Entry) error {
+	waiting, err := v.foldAll(ctx, entries)
+	switch {
+	case err != nil:
+		return err
+	case waiting > maxUnsaved:
+		return v.awaitSaved(ctx, v.folded.load())
+	case waiting > maxUnsaved/4:
+		v.hurry()
+	}
+	return nil
+}
+
+// foldAll applies entries, and returns how many processes wait to be saved.
+// After a failure the position covers exactly the entries that were applied.
+func (v *View) foldAll(ctx context.Context, entries []store.Entry) (int, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	changed := map[*tracked]struct{}{}
+	seq := v.folded.load()
+	defer func() {
+		for process := range changed {
+			v.Board.update(process.seq, process.progress, process.plan)
+		}
+		v.folded.raise(seq)
+	}()
+	for _, entry := range entries {
+		if id, ok := events.Processes.ID(entry.Aggregate); ok {
+			process, err := v.foldProcess(ctx, id, entry)
+			if err != nil {
+				return 0, err
+			}
+			changed[process] = struct{}{}
+		} else if _, err := events.Decode(entry.Data); err != nil {
+			return 0, fmt.Errorf("%s: %w", entry.Aggregate, err)
+		}
+		seq = entry.Seq
+	}
+	return len(v.unsaved), nil
+}
+
+func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*tracked, error) {
+	process := v.unsaved[id]
+	if process == nil {
+		var err error
+		if process, err = v.load(ctx, id, entry.Seq); err != nil {
+			return nil, err
+		}
+	}
+	commit, head, err := process.head.Open(entry.Aggregate, entry.Data)
+	if err != nil {
+		return nil, err
+	}
+	if process.plan == nil {
+		if process.plan, err = v.reader.PlanOf(ctx, commit); err != nil {
+			return nil, err
+		}
+	}
+	progress, err := aggregate.Track(process.progress, process.plan, commit)
+	if err != nil {
+		v.poisoned = true
+		return nil, err
+	}
+	process.head, process.progress, v.unsaved[id] = head, progress, process
+	return process, nil
+}
+
+// load returns a process from its row or, if it has none, an empty one that starts at seq.
+func (v *View) load(ctx context.Context, id string, seq uint64) (*tracked, error) {
+	process := &tracked{progress: new(v1.Process)}
+	var hash, progress []byte
+	err := v.find.QueryRowContext(context.WithoutCancel(ctx), id).Scan(&process.seq, &process.head.Version, &hash, &progress)
+	if errors.Is(err, sql.ErrNoRows) {
+		return &tracked{seq: seq}, nil
+	}
+	if err == nil {
+		err = proto.Unmarshal(progress, process.progress)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s from the view: %w", id, err)
+	}
+	copy(process.head.Hash[:], hash)
+	process.savedVersion = process.head.Version
+	for _, assignment := range process.progress.Assignments {
+		process.savedStatuses = append(process.savedStatuses, assignment.Status)
+	}
+	process.plan, err = v.reader.Plan(ctx, process.progress.ProtocolId)
+	return process, err
+}

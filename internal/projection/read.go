@@ -1,0 +1,171 @@
+package projection
+
+import (
+	"context"
+	"database/sql"
+	"iter"
+	"math"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+)
+
+// Row is a process in the view. Seq orders processes by their start.
+type Row struct {
+	Seq      uint64
+	Progress *v1.Process
+}
+
+// scanAll yields what scan makes of each row of a query, or one error.
+func scanAll[T any](ctx context.Context, db *sql.DB, query string, args []any, scan func(*sql.Rows) (T, error)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		var none T
+		rows, err := db.QueryContext(ctx, query, args...)
+		if err != nil {
+			yield(none, err)
+			return
+		}
+		defer rows.Close()
+		for rows.Next() {
+			if item, err := scan(rows); !yield(item, err) || err != nil {
+				return
+			}
+		}
+		if err := rows.Err(); err != nil {
+			yield(none, err)
+		}
+	}
+}
+
+func (v *View) rows(ctx context.Context, query string, args ...any) iter.Seq2[Row, error] {
+	return scanAll(ctx, v.db, query, args, func(rows *sql.Rows) (Row, error) {
+		row, encoded := Row{Progress: new(v1.Process)}, sql.RawBytes{}
+		if err := rows.Scan(&row.Seq, &encoded); err != nil {
+			return row, err
+		}
+		return row, proto.Unmarshal(encoded, row.Progress)
+	})
+}
+
+// rowsPerRead is how many rows are read before the connection is given back, so
+// that a slow consumer holds up nobody.
+const rowsPerRead = 200
+
+// Processes yields the processes that match, newest first, starting below the
+// sequence before, or at the newest if that is 0.
+func (v *View) Processes(ctx context.Context, filter *v1.ProcessFilter, before uint64) iter.Seq2[Row, error] {
+	query, args := `SELECT seq, progress FROM processes WHERE seq < ?`, []any{nil}
+	for _, condition := range []struct{ sql, value string }{
+		{`status = ?`, number(filter.GetStatus())},
+		{`outcome = ?`, number(filter.GetOutcome())},
+		{`protocol_id = ?`, filter.GetProtocolId()},
+		{`campaign_id = ?`, filter.GetCampaignId()},
+		{`subject_id = ?`, filter.GetSubjectId()},
+		{`submitter = ?`, filter.GetSubmitterUserId()},
+		{`seq IN (SELECT process FROM assignments WHERE user_id = ?)`, filter.GetReviewerUserId()},
+	} {
+		if condition.value != "" {
+			query, args = query+` AND `+condition.sql, append(args, condition.value)
+		}
+	}
+	query += ` ORDER BY seq DESC LIMIT ` + strconv.Itoa(rowsPerRead)
+	if before == 0 || before > math.MaxInt64 {
+		before = math.MaxInt64
+	}
+	return func(yield func(Row, error) bool) {
+		for next := before; ; {
+			args[0] = next
+			page, err := collect(v.rows(ctx, query, args...))
+			if err != nil {
+				yield(Row{}, err)
+				return
+			}
+			for _, row := range page {
+				if !yield(row, nil) {
+					return
+				}
+				next = row.Seq
+			}
+			if len(page) < rowsPerRead {
+				return
+			}
+		}
+	}
+}
+
+func collect[T any](items iter.Seq2[T, error]) (list []T, err error) {
+	for item, err := range items {
+		if err != nil {
+			return nil, err
+		}
+		list = append(list, item)
+	}
+	return list, nil
+}
+
+// number gives an enum's value as a query argument, or "" if it is unspecified.
+func number[Enum ~int32](value Enum) string {
+	if value == 0 {
+		return ""
+	}
+	return strconv.Itoa(int(value))
+}
+
+// AssignmentKey orders one user's assignments by the time of their claim.
+type AssignmentKey struct {
+	ClaimedAt, Process, Place int64
+}
+
+// Newest stands above every assignment.
+var Newest = AssignmentKey{ClaimedAt: math.MaxInt64}
+
+// AssignmentRow is an assignment with its process.
+type AssignmentRow struct {
+	Key        AssignmentKey
+	Assignment *v1.Assignment
+	Progress   *v1.Process
+}
+
+// Assignments returns up to limit of a user's assignments below a key, newest
+// first. With no statuses, all match.
+func (v *View) Assignments(ctx context.Context, userID string, statuses []v1.AssignmentStatus, before AssignmentKey, limit int) ([]AssignmentRow, error) {
+	from, wanted := `assignments a`, `1`
+	if len(statuses) == 1 && statuses[0] == aggregate.Held {
+		from, wanted = `assignments a INDEXED BY assignments_held`, `a.status = 1`
+	} else if len(statuses) > 0 {
+		mask := 0
+		for _, status := range statuses {
+			mask |= 1 << (uint32(status) % 32)
+		}
+		wanted = `(1 << a.status) & ` + strconv.Itoa(mask)
+	}
+	query := `SELECT a.claimed_at, a.process, a.place, p.progress FROM ` + from + ` JOIN processes p ON p.seq = a.process
+		WHERE a.user_id = ? AND (a.claimed_at, a.process, a.place) < (?, ?, ?) AND ` + wanted + `
+		ORDER BY a.claimed_at DESC, a.process DESC, a.place DESC LIMIT ?`
+	args := []any{userID, before.ClaimedAt, before.Process, before.Place, limit}
+	return collect(scanAll(ctx, v.db, query, args, func(rows *sql.Rows) (AssignmentRow, error) {
+		row, encoded := AssignmentRow{Progress: new(v1.Process)}, sql.RawBytes{}
+		if err := rows.Scan(&row.Key.ClaimedAt, &row.Key.Process, &row.Key.Place, &encoded); err != nil {
+			return row, err
+		}
+		if err := proto.Unmarshal(encoded, row.Progress); err != nil {
+			return row, err
+		}
+		row.Assignment = row.Progress.Assignments[row.Key.Place]
+		return row, nil
+	}))
+}
+
+// Due returns up to limit processes in which a hold or a deadline has ended by
+// now, the longest overdue first.
+func (v *View) Due(ctx context.Context, now time.Time, limit int) ([]string, error) {
+	const query = `SELECT id FROM processes WHERE next_due <= ? ORDER BY next_due, seq LIMIT ?`
+	return collect(scanAll(ctx, v.db, query, []any{now.UnixNano(), limit}, func(rows *sql.Rows) (id string, err error) {
+		err = rows.Scan(&id)
+		return id, err
+	}))
+}

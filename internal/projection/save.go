@@ -1,0 +1,135 @@
+package projection
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/events"
+)
+
+// A batch is the rows that bring the file up to seq.
+type batch struct {
+	seq         uint64
+	processes   []processRow
+	assignments []assignmentRow
+}
+
+type processRow struct {
+	seq             uint64
+	id, protocolID  string
+	subject         *v1.Subject
+	status, outcome int32
+	nextDue         sql.NullInt64
+	head            events.Head
+	progress        []byte
+}
+
+type assignmentRow struct {
+	userID    string
+	claimedAt int64
+	process   uint64
+	place     int
+	status    int32
+}
+
+// save writes what has changed, with the log position, in one transaction.
+// Folding goes on meanwhile, so a process stays in memory until its row is safe to read.
+func (v *View) save(ctx context.Context) error {
+	rows, err := v.snapshot()
+	if err != nil || rows.seq <= v.saved.load() {
+		return err
+	}
+	tx, err := v.db.BeginTx(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if err := rows.write(ctx, tx); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	v.mu.Lock()
+	for id, process := range v.unsaved {
+		if process.savedVersion == process.head.Version {
+			delete(v.unsaved, id)
+		}
+	}
+	v.mu.Unlock()
+	v.saved.raise(rows.seq)
+	return nil
+}
+
+func (v *View) snapshot() (batch, error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.poisoned {
+		return batch{}, nil
+	}
+	rows := batch{seq: v.folded.load()}
+	for _, process := range v.unsaved {
+		progress := process.progress
+		encoded, err := proto.Marshal(progress)
+		if err != nil {
+			return batch{}, err
+		}
+		due, pending := aggregate.NextDue(progress)
+		rows.processes = append(rows.processes, processRow{
+			seq: process.seq, id: progress.Id, protocolID: progress.ProtocolId, subject: progress.Subject,
+			status: int32(progress.Status), outcome: int32(progress.Outcome),
+			nextDue: sql.NullInt64{Int64: due.UnixNano(), Valid: pending}, head: process.head, progress: encoded,
+		})
+		process.savedVersion = process.head.Version
+		process.savedStatuses = append(process.savedStatuses, make([]v1.AssignmentStatus, len(progress.Assignments)-len(process.savedStatuses))...)
+		for place, assignment := range progress.Assignments {
+			if process.savedStatuses[place] != assignment.Status {
+				process.savedStatuses[place] = assignment.Status
+				rows.assignments = append(rows.assignments,
+					assignmentRow{assignment.UserId, assignment.ClaimedAt.AsTime().UnixNano(), process.seq, place, int32(assignment.Status)})
+			}
+		}
+	}
+	return rows, nil
+}
+
+func (b batch) write(ctx context.Context, tx *sql.Tx) error {
+	err := execEach(ctx, tx, b.processes, `
+		INSERT INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (seq) DO UPDATE SET status = excluded.status, outcome = excluded.outcome, next_due = excluded.next_due,
+		  version = excluded.version, head_hash = excluded.head_hash, progress = excluded.progress`,
+		func(stmt *sql.Stmt, row *processRow) (sql.Result, error) {
+			return stmt.ExecContext(ctx, row.seq, row.id, row.protocolID, row.subject.CampaignId, row.subject.Id, row.subject.SubmitterUserId,
+				row.status, row.outcome, row.nextDue, row.head.Version, row.head.Hash[:], row.progress)
+		})
+	if err != nil {
+		return err
+	}
+	err = execEach(ctx, tx, b.assignments, `INSERT OR REPLACE INTO assignments VALUES (?, ?, ?, ?, ?)`,
+		func(stmt *sql.Stmt, row *assignmentRow) (sql.Result, error) {
+			return stmt.ExecContext(ctx, row.userID, row.claimedAt, row.process, row.place, row.status)
+		})
+	if err != nil {
+		return err
+	}
+	_, err = tx.ExecContext(ctx, `UPDATE position SET seq = ?`, b.seq)
+	return err
+}
+
+func execEach[Row any](ctx context.Context, tx *sql.Tx, rows []Row, statement string, exec func(*sql.Stmt, *Row) (sql.Result, error)) error {
+	stmt, err := tx.PrepareContext(ctx, statement)
+	if err != nil {
+		return err
+	}
+	defer stmt.Close()
+	for i := range rows {
+		if _, err := exec(stmt, &rows[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+package projection
+
+import (
+	"slices"
+	"time"
+
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
+)
+
+// Scope narrows a search of the board to the fields that are set.
+type Scope struct {
+	CampaignID, ProtocolID, Purpose string
+}
+
+func (s Scope) covers(pool aggregate.Pool, plan *aggregate.Plan) bool {
+	return (s.CampaignID == "" || s.CampaignID == pool.CampaignID) &&
+		(s.ProtocolID == "" || s.ProtocolID == plan.ID) && (s.Purpose == "" || s.Purpose == plan.Purpose)
+}
+
+// Search asks for the seats that one user can claim.
+type Search struct {
+	Scope
+	UserID    string
+	Directory *directory.State
+	Now       time.Time
+}
+
+// Offers is the answer to a Search, most urgent first.
+type Offers struct {
+	Fresh []Opening
+	// Declined are offered after all the fresh ones. This and HeldUntil are
+	// complete only if Fresh is not full.
+	Declined []Opening
+	// HeldUntil is when the first hold ends on a node that the user could
+	// otherwise claim, or zero.
+	HeldUntil time.Time
+}
+
+// shortlist keeps the most urgent openings, up to a limit.
+type shortlist struct {
+	limit    int
+	openings []*Opening
+}
+
+func (s *shortlist) wants(opening *Opening) bool {
+	return len(s.openings) < s.limit || byUrgency(opening, s.openings[s.limit-1]) < 0
+}
+
+func (s *shortlist) add(opening *Opening) {
+	if s.wants(opening) {
+		at, _ := slices.BinarySearchFunc(s.openings, opening, byUrgency)
+		s.openings = slices.Insert(s.openings[:min(len(s.openings), s.limit-1)], at, opening)
+	}
+}
+
+func (s *shortlist) copies() []Opening {
+	list := make([]Opening, len(s.openings))
+	for i, opening := range s.openings {
+		list[i] = *opening
+	}
+	return list
+}
+
+// Pick returns up to limit, at least 1, of each kind of offer.
+func (b *Board) Pick(search Search, limit int) Offers {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	_, offers := b.search(search, limit, func(*Opening) bool { return true })
+	return offers
+}
+
+// Reserve sets aside the most urgent fresh seat that no other caller has set
+// aside, so that simultaneous callers go to different seats. It returns that as
+// the only fresh offer, if there is one. Release it once the board shows the claim.
+func (b *Board) Reserve(search Search) (offers Offers, release func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	found, offers := b.search(search, 1, func(opening *Opening) bool { return opening.Free > opening.reserved })
+	if len(found) == 0 {
+		return offers, func() {}
+	}
+	found[0].reserved++
+	return offers, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		found[0].reserved--
+	}
+}
+
+func (b *Board) search(search Search, limit int, available func(*Opening) bool) ([]*Opening, Offers) {
+	fresh, declined := shortlist{limit: limit}, shortlist{limit: limit}
+	var heldUntil time.Time
+	for pool, q := range b.queues {
+		if !search.covers(pool, q.plan) || !pool.Admits(search.UserID, pool.Facts(search.Directory, search.UserID)) {
+			continue
+		}
+		for _, opening := range q.openings {
+			if !fresh.wants(opening) {
+				break
+			}
+			switch {
+			case slices.Contains(opening.Excluded, search.UserID) || slices.Contains(opening.Holders, search.UserID):
+			case !opening.Deadline.After(search.Now):
+			case opening.Free == 0:
+				heldUntil = earlier(heldUntil, opening.HeldUntil)
+			case slices.Contains(opening.Decliners, search.UserID):
+				declined.add(opening)
+			case available(opening):
+				fresh.add(opening)
+			default: // about to be held
+				heldUntil = earlier(heldUntil, search.Now.Add(q.plan.Hold))
+			}
+		}
+	}
+	return fresh.openings, Offers{fresh.copies(), declined.copies(), heldUntil}
+}
+
+// List returns up to limit, at least 1, of the most urgent openings in scope,
+// and how many there are in all.
+func (b *Board) List(scope Scope, limit int) (openings []Opening, total int) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	urgent := shortlist{limit: limit}
+	for pool, q := range b.queues {
+		if !scope.covers(pool, q.plan) {
+			continue
+		}
+		total += len(q.openings)
+		for _, opening := range q.openings[:min(limit, len(q.openings))] {
+			urgent.add(opening)
+		}
+	}
+	return urgent.copies(), total
+}

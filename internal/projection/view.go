@@ -1,0 +1,195 @@
+// Package projection follows the log into a view: a disposable SQLite file of
+// every process's progress, and a board in memory of the nodes that are open.
+// Deleting the file loses nothing.
+package projection
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net/url"
+	"os"
+	"path/filepath"
+	"sync"
+
+	_ "modernc.org/sqlite" // the driver
+
+	"github.com/assize/assize/internal/projection/fold"
+)
+
+// File is the view's name in a data directory.
+const File = "view.db"
+
+// schemaVersion changes whenever the tables or their meaning do. A view of
+// another version is rebuilt.
+const schemaVersion = 1
+
+const schema = `
+CREATE TABLE position (schema_version INTEGER NOT NULL, log_id TEXT NOT NULL, seq INTEGER NOT NULL);
+
+CREATE TABLE processes (
+  seq         INTEGER PRIMARY KEY, -- of the first commit
+  id          TEXT NOT NULL UNIQUE,
+  protocol_id TEXT NOT NULL,
+  campaign_id TEXT NOT NULL,
+  subject_id  TEXT NOT NULL,
+  submitter   TEXT NOT NULL,
+  status      INTEGER NOT NULL,
+  outcome     INTEGER NOT NULL,
+  next_due    INTEGER,             -- Unix nanoseconds; null once the process has ended
+  version     INTEGER NOT NULL,
+  head_hash   BLOB NOT NULL,
+  progress    BLOB NOT NULL        -- an assize.v1.Process, without texts or answers
+);
+CREATE INDEX processes_due ON processes (next_due) WHERE next_due IS NOT NULL;
+CREATE INDEX processes_subject ON processes (subject_id);
+
+CREATE TABLE assignments (
+  user_id    TEXT NOT NULL,
+  claimed_at INTEGER NOT NULL,
+  process    INTEGER NOT NULL,
+  place      INTEGER NOT NULL,     -- among the process's assignments
+  status     INTEGER NOT NULL,
+  PRIMARY KEY (user_id, claimed_at, process, place)
+) WITHOUT ROWID;
+CREATE INDEX assignments_held ON assignments (user_id, claimed_at) WHERE status = 1;
+`
+
+// View is one projector's picture of the log.
+type View struct {
+	// Board is complete up to the sequence that AwaitBoard was given.
+	Board *Board
+
+	reader *fold.Reader
+	db     *sql.DB
+	find   *sql.Stmt
+
+	mu      sync.Mutex          // guards unsaved and its entries, and orders folded with them
+	unsaved map[string]*tracked // by process id
+	// poisoned is set when a commit was applied in part, so that nothing more is saved.
+	poisoned bool
+
+	folded, saved watermark
+	saveNow       chan struct{}
+}
+
+// Open opens the view in dir, or starts an empty one if there is none, or if
+// the one there is unreadable or of another version or log. Run brings it up to date.
+func Open(ctx context.Context, dir string, reader *fold.Reader, logger *slog.Logger) (*View, error) {
+	head, err := reader.Log.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	path, err := filepath.Abs(filepath.Join(dir, File))
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(path); err == nil {
+		view, err := open(path, reader, func(v *View) error { return v.resume(ctx, head) })
+		if err == nil {
+			return view, nil
+		}
+		logger.Warn("rebuilding the view from the log", "cause", err)
+	}
+	for _, suffix := range []string{"", "-wal", "-shm"} {
+		if err := os.Remove(path + suffix); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return open(path, reader, func(v *View) error {
+		_, err := v.db.ExecContext(ctx, schema+`INSERT INTO position VALUES (?, ?, 0);`, schemaVersion, reader.Log.ID())
+		return err
+	})
+}
+
+func open(path string, reader *fold.Reader, prepare func(*View) error) (*View, error) {
+	dsn := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: url.Values{"_pragma": {
+		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "cache_size(-16384)", "wal_autocheckpoint(8192)",
+	}}.Encode()}
+	db, err := sql.Open("sqlite", dsn.String())
+	if err != nil {
+		return nil, err
+	}
+	db.SetMaxOpenConns(8)
+	db.SetMaxIdleConns(8)
+	v := &View{Board: newBoard(), reader: reader, db: db, unsaved: map[string]*tracked{}, saveNow: make(chan struct{}, 1)}
+	if err = prepare(v); err == nil {
+		v.find, err = db.Prepare(`SELECT seq, version, head_hash, progress FROM processes WHERE id = ?`) //nolint:noctx // it lives as long as the view
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open the view %s: %w", path, err), db.Close())
+	}
+	return v, nil
+}
+
+// resume checks that the file is a view of this log, and fills the board from it.
+func (v *View) resume(ctx context.Context, head uint64) error {
+	var version int
+	var logID string
+	var seq uint64
+	if err := v.db.QueryRowContext(ctx, `SELECT schema_version, log_id, seq FROM position`).Scan(&version, &logID, &seq); err != nil {
+		return err
+	}
+	switch {
+	case version != schemaVersion:
+		return errors.New("it was made by another version")
+	case logID != v.reader.Log.ID() || seq > head:
+		return errors.New("it was made from another log")
+	}
+	v.folded.raise(seq)
+	v.saved.raise(seq)
+	for row, err := range v.rows(ctx, `SELECT seq, progress FROM processes WHERE next_due IS NOT NULL ORDER BY seq`) {
+		if err != nil {
+			return err
+		}
+		plan, err := v.reader.Plan(ctx, row.Progress.ProtocolId)
+		if err != nil {
+			return err
+		}
+		v.Board.update(row.Seq, row.Progress, plan)
+	}
+	return nil
+}
+
+// Close closes the file. Run must have returned.
+func (v *View) Close() error { return errors.Join(v.find.Close(), v.db.Close()) }
+
+// Position returns the log sequence up to which the file is complete.
+func (v *View) Position() uint64 { return v.saved.load() }
+
+// AwaitBoard waits until the board includes the log up to seq.
+func (v *View) AwaitBoard(ctx context.Context, seq uint64) error { return v.folded.await(ctx, seq) }
+
+// SyncBoard waits until the board includes every write so far, through any engine.
+func (v *View) SyncBoard(ctx context.Context) error {
+	head, err := v.reader.Log.Head(ctx)
+	if err != nil {
+		return err
+	}
+	return v.AwaitBoard(ctx, head)
+}
+
+// Sync waits until the tables include every write so far, through any engine.
+func (v *View) Sync(ctx context.Context) error {
+	if err := v.SyncBoard(ctx); err != nil {
+		return err
+	}
+	return v.awaitSaved(ctx, v.folded.load())
+}
+
+func (v *View) awaitSaved(ctx context.Context, seq uint64) error {
+	if v.saved.load() < seq {
+		v.hurry()
+	}
+	return v.saved.await(ctx, seq)
+}
+
+func (v *View) hurry() {
+	select {
+	case v.saveNow <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,70 @@
+package query
+
+import (
+	"cmp"
+	"context"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/identity"
+)
+
+// history is a process with all of its commits, read for someone who may see them.
+type history struct {
+	reader  aggregate.Reader
+	process *aggregate.Process
+	commits []*ev.Commit
+}
+
+func (s *Service) history(ctx context.Context, processID string) (*history, error) {
+	caller, err := identity.Require(ctx, directory.Auditor)
+	if err != nil {
+		return nil, err
+	}
+	h := &history{reader: caller.Reader()}
+	process, err := s.Reader.Process(ctx, processID, func(commit *ev.Commit, _ []byte) error {
+		h.commits = append(h.commits, commit)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	h.process = process.Process
+	return h, h.reader.CheckOpen(process.Progress)
+}
+
+// ListProcessEvents returns a process's commits, oldest first.
+func (s *Service) ListProcessEvents(ctx context.Context, request *v1.ListProcessEventsRequest) (*v1.ListProcessEventsResponse, error) {
+	h, err := s.history(ctx, request.ProcessId)
+	if err != nil {
+		return nil, err
+	}
+	commits, next, err := pageOf(h.commits, request, func(commit *ev.Commit) *ev.Commit { return commit })
+	return &v1.ListProcessEventsResponse{Commits: commits, NextPageToken: next}, err
+}
+
+// ReplayProcess decides a process again from its commits, and tells its story.
+func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRequest) (*v1.ReplayProcessResponse, error) {
+	h, err := s.history(ctx, request.ProcessId)
+	if err != nil {
+		return nil, err
+	}
+	replayed := aggregate.New(h.process.Plan)
+	for _, commit := range h.commits {
+		if err := audit.Redecide(replayed, commit); err != nil {
+			return nil, refusal.LogDamaged.New("the record does not follow from the rules: %v", err)
+		}
+	}
+	names := map[string]string{}
+	for _, assignment := range replayed.Progress.Assignments {
+		if names[assignment.UserId], err = s.Identity.Name(ctx, assignment.UserId); err != nil {
+			return nil, err
+		}
+	}
+	narrator := audit.Narrator{Process: replayed, Name: func(userID string) string { return cmp.Or(names[userID], userID) }}
+	return &v1.ReplayProcessResponse{Process: h.reader.Show(replayed), Steps: narrator.Story(h.commits), Commits: uint64(len(h.commits))}, nil
+}
