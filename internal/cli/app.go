@@ -1,0 +1,136 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/alecthomas/kong"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/assize/assize/internal/cli/console"
+	"github.com/assize/assize/internal/cli/remote"
+)
+
+// globals are the flags of every command. Their environment variables are read
+// apart from them, because a hint repeats only what the user typed.
+type globals struct {
+	Server  nonEmpty         `placeholder:"URL" help:"The engine to call ($$ASSIZE_SERVER). Default: the one serving the data directory."`
+	Token   nonEmpty         `placeholder:"TOKEN" help:"Who is calling ($$ASSIZE_TOKEN). Default: the data directory's admin token."`
+	Data    nonEmpty         `placeholder:"DIR" help:"The data directory ($$ASSIZE_DATA). Default: ./assize-data, then ./assize-demo."`
+	JSON    bool             `help:"Print JSON."`
+	Version kong.VersionFlag `help:"Print the version."`
+}
+
+// nonEmpty is a flag that refuses an empty value, so that an unset shell variable
+// cannot pass for the default: with --token, that would be the admin.
+type nonEmpty string
+
+func (n *nonEmpty) UnmarshalText(text []byte) error {
+	*n = nonEmpty(strings.TrimSpace(string(text)))
+	if *n == "" {
+		return usageErrorf("the value is empty")
+	}
+	return nil
+}
+
+func (n nonEmpty) orEnv(name string) string {
+	return cmp.Or(string(n), strings.TrimSpace(os.Getenv(name)))
+}
+
+// app is what commands share. Results go to out; notes, hints and errors go to notes.
+type app struct {
+	flags      *globals
+	out, notes *console.Console
+	// target is set once a command has asked for a client.
+	target    remote.Target
+	stdinRead bool
+}
+
+func newApp(flags *globals) *app {
+	return &app{flags: flags, out: console.New(os.Stdout), notes: console.New(os.Stderr)}
+}
+
+func (a *app) connect() (*remote.Client, error) {
+	given := remote.Target{
+		URL:   a.flags.Server.orEnv("ASSIZE_SERVER"),
+		Token: a.flags.Token.orEnv("ASSIZE_TOKEN"),
+		Data:  a.flags.Data.orEnv("ASSIZE_DATA"),
+	}
+	if given.URL != "" {
+		if err := remote.CheckURL(given.URL); err != nil {
+			return nil, usageError{err}
+		}
+	}
+	var err error
+	if a.target, err = remote.Find(given); err != nil {
+		return nil, err
+	}
+	return remote.NewClient(a.target), nil
+}
+
+// show finishes a command with the result of its call: the error, or the response
+// as JSON, or whatever render prints for a person.
+func (a *app) show(response proto.Message, err error, render func()) error {
+	switch {
+	case err != nil:
+		return err
+	case a.flags.JSON:
+		a.out.Message(response)
+	default:
+		render()
+	}
+	return nil
+}
+
+// list prints a table, or the note none if it has no rows.
+func (a *app) list(table *console.Table, none string) {
+	if table.Empty() {
+		a.notes.Linef("%s", none)
+		return
+	}
+	a.out.Table(table)
+}
+
+// created prints what a script wants to capture, alone on standard output, and then a note.
+func (a *app) created(value, format string, args ...any) {
+	a.out.Linef("%s", value)
+	a.notes.Linef(format, args...)
+}
+
+// hint suggests the next command, for the same engine and caller.
+func (a *app) hint(purpose string, words ...string) {
+	if a.flags.Server != "" {
+		words = append(words, "--server", string(a.flags.Server))
+	}
+	if a.flags.Data != "" {
+		words = append(words, "--data", string(a.flags.Data))
+	}
+	if a.flags.Token != "" {
+		words = append(words, "--token", "TOKEN")
+	}
+	a.notes.Linef("%s: %s", purpose, commandLine(words...))
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@=+-]+$`)
+
+// commandLine spells a command as the user would type it into a POSIX shell.
+func commandLine(words ...string) string {
+	line := quote(os.Args[0])
+	if strings.Contains(os.Args[0], "go-build") {
+		line = "go run ./cmd/engine"
+	}
+	for _, word := range words {
+		line += " " + quote(word)
+	}
+	return line
+}
+
+func quote(word string) string {
+	if plainWord.MatchString(word) {
+		return word
+	}
+	return fmt.Sprintf("'%s'", strings.ReplaceAll(word, "'", `'\''`))
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	eventsv1 "github.com/assize/assize/gen/assize/events/v1"
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/console"
+)
+
+// printAssignment shows a reviewer their seat: all of its bundle, if it has one, and their answer.
+func (a *app) printAssignment(processID string, assignment *assizev1.Assignment, bundle *assizev1.Bundle) {
+	subject := bundle.GetSubject()
+	a.out.Fields(
+		"Process", processID,
+		"Assignment", assignment.GetId(),
+		"Seat", joined(", ", fmt.Sprintf("%d of the node %s", assignment.GetSeat(), assignment.GetNodeId()), bundle.GetNodeTitle()),
+		"Status", joined(", ", word(assignment.GetStatus()), holdLeft(assignment), assignment.GetDeclineReason()),
+		"Protocol", bundle.GetProtocolTitle(),
+		"Purpose", bundle.GetPurpose(),
+		"Subject", subject.GetTitle(),
+		"Submitter", joined(", ", subject.GetSubmitterName(), subject.GetSubmitterUserId()),
+		"Organization", joined(", ", subject.GetOrganizationName(), subject.GetOrganizationId()),
+		"Withheld", strings.Join(bundle.GetHidden(), ", "))
+	if bundle != nil {
+		printBundle(a.out, bundle)
+	}
+	if answer := assignment.GetAnswer(); answer != nil {
+		a.out.Section("Your answer", report(inline(answer.GetResponse()), answer.GetRationaleMd(), answer.Confidence, answer.GetCitations()))
+	}
+	if isHeld(assignment) {
+		a.notes.Blank()
+		words := []string{"review", "submit", processID, assignment.GetId(), "--response", "FIELD: VALUE"}
+		if bundle.GetRubric().GetRationaleRequired() {
+			words = append(words, "--rationale", "TEXT")
+		}
+		a.hint("Answer", words...)
+	}
+}
+
+func printBundle(out *console.Console, bundle *assizev1.Bundle) {
+	subject, rubric := bundle.GetSubject(), bundle.GetRubric()
+	out.Section("Subject", subject.GetBodyMd())
+	out.Section("Attempt notes", subject.GetAttemptNotes())
+	out.Section("Prior scores", indented(inline(subject.GetPriorScores())))
+	out.Section("Stage evidence", indented(inline(subject.GetStageEvidence())))
+	for _, m := range bundle.GetMaterials() {
+		out.Section("Material "+m.GetKey(), joined("\n",
+			joined(", ", m.GetKind(), only(m.GetRequired(), "required"), m.GetMediaType(), count(m.GetSize(), "byte")),
+			"Cite as: "+m.GetUri(), only(m.GetUrl() != "", "Read at: "+m.GetUrl())))
+	}
+	for _, r := range bundle.GetReports() {
+		out.Section(fmt.Sprintf("Report from %s, seat %d", r.GetNodeId(), r.GetSeat()),
+			cmp.Or(report(inline(r.GetResponse()), r.GetRationaleMd(), r.Confidence, r.GetCitations()), "(nothing that you may see)"))
+	}
+	for _, result := range bundle.GetResults() {
+		out.Section("Result of "+result.GetNodeId(), joined(", on ", word(result.GetOutcome()), result.GetAggregate()))
+	}
+	out.Section("Instructions", rubric.GetInstructionsMd())
+	out.Section("Response schema", indented(rubric.GetResponseSchemaJson()))
+	out.Section("Also required", joined("\n",
+		only(rubric.GetRationaleRequired(), "a rationale (--rationale)"),
+		only(rubric.GetConfidenceRequired(), "a confidence from 0 to 1 (--confidence)"),
+		only(rubric.GetMinCitations() > 0, "at least "+count(rubric.GetMinCitations(), "citation")+" (--cite)"),
+		only(rubric.GetAssistanceRequired(), "declared assistance (--assistance)")))
+	var allowed []string
+	for _, agent := range rubric.GetAllowedAssistance() {
+		allowed = append(allowed, joined(" ", agent.GetProvider()+"/"+agent.GetModel(), inline(agent.GetConfig())))
+	}
+	out.Section("Allowed assistance", joined("\n", allowed...))
+}
+
+func report(response, rationale string, confidence *float64, citations []*eventsv1.Citation) string {
+	lines := []string{response}
+	if confidence != nil {
+		lines = append(lines, fmt.Sprint("Confidence: ", *confidence))
+	}
+	for _, citation := range citations {
+		lines = append(lines, "Cites: "+joined(", ", citation.GetUri(), citation.GetLocator(), only(citation.GetQuote() != "", `"`+citation.GetQuote()+`"`)))
+	}
+	return joined("\n", append(lines, rationale)...)
+}

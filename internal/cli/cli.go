@@ -1,0 +1,89 @@
+// Package cli is the command line of the engine and the projector: flags, wiring
+// and printing. No rule lives here.
+//
+// A command is a struct of flags with a Run method, and one line in commands. Run
+// asks for what it needs of a context.Context, an *app and a *remote.Client.
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+type commands struct {
+	Globals globals `embed:"" group:"global"`
+
+	Demo  demoCmd  `cmd:"" group:"run" help:"Serve an engine with one decision to audit and one seat to review."`
+	Serve serveCmd `cmd:"" group:"run" help:"Serve the API."`
+
+	Validate validateCmd `cmd:"" group:"offline" help:"Check protocol files."`
+	Test     testCmd     `cmd:"" group:"offline" help:"Run scenario files."`
+
+	Protocol protocolCmd `cmd:"" group:"work" help:"Publish, read and yank protocols."`
+	Process  processCmd  `cmd:"" group:"work" help:"Start, follow and cancel processes."`
+	Review   reviewCmd   `cmd:"" group:"work" help:"Find a seat, read its bundle and answer."`
+	Status   statusCmd   `cmd:"" group:"work" help:"List the nodes that wait for reviewers, most urgent first."`
+	Replay   replayCmd   `cmd:"" group:"work" help:"Tell the story of a process and recompute its decision."`
+
+	Whoami   whoamiCmd               `cmd:"" group:"directory" help:"Show whose token is in use."`
+	User     userCmd                 `cmd:"" group:"directory" help:"Keep users and their roles."`
+	Token    tokenCmd                `cmd:"" group:"directory" help:"Issue and revoke tokens."`
+	Org      groupCmd[organizations] `kong:"cmd,group='directory',help='Keep organizations and their members.',set='group=organization',set='members=members',set='prefix=org'"`
+	Campaign groupCmd[campaigns]     `kong:"cmd,group='directory',help='Keep campaigns and their reviewers.',set='group=campaign',set='members=reviewers',set='prefix=cmp'"`
+}
+
+// Engine runs the engine's command line in this process, and returns its exit status.
+func Engine() int {
+	args := os.Args[1:]
+	if len(args) > 0 && args[0] == "help" {
+		args = slices.Concat(args[1:], []string{"--help"})
+	}
+	var root commands
+	return execute(&root, newApp(&root.Globals), args,
+		kong.Name("engine"),
+		kong.Description("Assize runs review protocols and can prove how each decision came about."),
+		kong.ExplicitGroups([]kong.Group{
+			{Key: "run", Title: "Run an engine:"},
+			{Key: "offline", Title: "Write protocols, with no server:"},
+			{Key: "work", Title: "Review and decide:"},
+			{Key: "directory", Title: "People:"},
+			{Key: "global", Title: "Global flags:"},
+		}))
+}
+
+func execute(grammar any, a *app, args []string, options ...kong.Option) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// The first signal asks for a graceful end; a second one kills.
+	context.AfterFunc(ctx, stop)
+
+	parser := kong.Must(grammar, append(options,
+		kong.Vars{"version": version()},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 110}),
+		kong.BindFor(ctx), kong.Bind(a), kong.BindSingletonProvider(a.connect))...)
+	command, err := parser.Parse(args)
+	if misuse, ok := errors.AsType[*kong.ParseError](err); ok {
+		return a.reportMisuse(misuse)
+	}
+	if err == nil {
+		err = command.Run()
+	}
+	if err == nil {
+		err = a.out.Err()
+	}
+	return a.report(err)
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "(unknown)"
+}

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connectproto"
+	"github.com/alecthomas/kong"
+
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/remote"
+)
+
+const (
+	exitOK     = 0
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+// errReported fails a command that has already printed why.
+var errReported = errors.New("already reported")
+
+// usageError is a command that was typed wrongly, in a way that the parser cannot see.
+type usageError struct{ error }
+
+func usageErrorf(format string, args ...any) error {
+	return usageError{fmt.Errorf(format, args...)}
+}
+
+// reportMisuse explains a command line that does not parse. To someone who named
+// no command, or only a group of them, it shows the choices.
+func (a *app) reportMisuse(misuse *kong.ParseError) int {
+	parsed := misuse.Context
+	node := parsed.Selected()
+	if node == nil {
+		node = parsed.Model.Node
+	}
+	if parsed.Error == nil && len(node.Children) > 0 {
+		parsed.Stdout = parsed.Stderr
+		if err := parsed.PrintUsage(false); err != nil {
+			a.notes.Linef("error: %v", err)
+		}
+		return exitUsage
+	}
+	a.notes.Linef("error: %v", misuse)
+	a.notes.Linef("Run `%s --help` for usage.", node.FullPath())
+	return exitUsage
+}
+
+// report prints a command's error, and returns the exit status.
+func (a *app) report(err error) int {
+	if err == nil {
+		return exitOK
+	}
+	silence, unanswered := errors.AsType[*remote.NoAnswerError](err)
+	answer, answered := errors.AsType[*connect.Error](err)
+	switch {
+	case errors.Is(err, errReported):
+	case errors.Is(err, context.Canceled):
+		a.notes.Linef("error: interrupted")
+	case unanswered:
+		a.notes.Linef("error: %v", silence)
+		a.notes.Linef("%s", silence.Advice())
+	case answered:
+		a.reportAnswer(answer)
+	default:
+		first, rest, _ := strings.Cut(err.Error(), "\n")
+		a.notes.Linef("error: %s", first)
+		a.notes.Block(rest)
+	}
+	if errors.As(err, new(usageError)) {
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// remedies name the flag for what a refusal's message advises in the API's terms.
+var remedies = map[string]string{
+	"slug_taken":           "Pass --move-slug, or another --slug.",
+	"idempotency_conflict": "Pass a new --key.",
+}
+
+func (a *app) reportAnswer(answer *connect.Error) {
+	refusal := refusalOf(answer)
+	if refusal == nil {
+		a.notes.Linef("error: unexpected answer from %s: %v", a.target.URL, answer)
+		if !answer.IsRemote() {
+			a.notes.Linef("Is that the address of an Assize engine?")
+		}
+		return
+	}
+	// Below its first line the message lists only some of the problems; the detail has them all.
+	headline, _, _ := strings.Cut(answer.Message(), "\n")
+	a.notes.Linef("error: %s", headline)
+	for _, p := range refusal.GetProblems() {
+		a.notes.Linef("  %s", describeProblem(p))
+	}
+	if flag, ok := remedies[refusal.GetReason()]; ok {
+		a.notes.Linef("%s", flag)
+	}
+	byDefault := a.flags.Token.orEnv("ASSIZE_TOKEN") == ""
+	if code := answer.Code(); byDefault && (code == connect.CodePermissionDenied || code == connect.CodeUnauthenticated) {
+		a.notes.Linef("This used the admin token in %s. To call as someone else, pass --token or set ASSIZE_TOKEN.", a.target.Data)
+	}
+}
+
+// refusalOf returns the engine's typed refusal in err, or nil.
+func refusalOf(err error) *assizev1.Refusal {
+	answer, ok := errors.AsType[*connect.Error](err)
+	if !ok {
+		return nil
+	}
+	for _, detail := range answer.Details() {
+		message, err := connectproto.UnmarshalErrorDetail(detail)
+		if refusal, ok := message.(*assizev1.Refusal); ok && err == nil {
+			return refusal
+		}
+	}
+	return nil
+}
+
+func describeProblem(p *assizev1.Problem) string {
+	if p.GetPath() == "" {
+		return p.GetMessage()
+	}
+	return p.GetPath() + ": " + p.GetMessage()
+}

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/assize/assize/internal/cli/console"
+	"github.com/assize/assize/internal/protocol/jsondoc"
+)
+
+// titleWidth is the most that a table gives to a user's title.
+const titleWidth = 48
+
+func title(text string) string { return console.Shorten(text, titleWidth) }
+
+// word is an enum value in the language's own word, such as "accept", or "" if it is unspecified.
+func word(value protoreflect.Enum) string {
+	known := value.Descriptor().Values().ByNumber(value.Number())
+	switch {
+	case value.Number() == 0:
+		return ""
+	case known == nil:
+		return strconv.Itoa(int(value.Number()))
+	}
+	return strings.ToLower(strings.TrimPrefix(string(known.Name()), enumPrefix(value)))
+}
+
+// fromWord undoes word. It gives the unspecified value for "".
+func fromWord[E interface {
+	~int32
+	protoreflect.Enum
+}](text string) E {
+	var value E
+	if known := value.Descriptor().Values().ByName(protoreflect.Name(enumPrefix(value) + strings.ToUpper(text))); known != nil {
+		value = E(known.Number())
+	}
+	return value
+}
+
+func enumPrefix(value protoreflect.Enum) string {
+	return strings.TrimSuffix(string(value.Descriptor().Values().ByNumber(0).Name()), "UNSPECIFIED")
+}
+
+// moment is a time in the user's zone, or "" if there is none.
+func moment(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return ""
+	}
+	return t.AsTime().Local().Format("2006-01-02 15:04:05 MST")
+}
+
+// timeLeft is the time until t, in its two largest units.
+func timeLeft(t *timestamppb.Timestamp) string {
+	return span(time.Until(t.AsTime()))
+}
+
+func span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d >= day:
+		return fmt.Sprintf("%dd %dh", d/day, d%day/time.Hour)
+	case d >= time.Hour:
+		return fmt.Sprintf("%dh %dm", d/time.Hour, d%time.Hour/time.Minute)
+	case d > 0:
+		return fmt.Sprintf("%dm %ds", d/time.Minute, d%time.Minute/time.Second)
+	}
+	return "due"
+}
+
+func number[N uint32 | uint64 | int](n N) string { return fmt.Sprint(n) }
+
+// count is a number and its noun, such as "1 error" or "2 errors".
+func count[N uint32 | uint64 | int](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return number(n) + " " + noun
+}
+
+// only is text if the condition holds, and otherwise empty.
+func only(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
+
+// joined lists the parts that are not empty.
+func joined(separator string, parts ...string) string {
+	var kept []string
+	for _, part := range parts {
+		if part != "" {
+			kept = append(kept, part)
+		}
+	}
+	return strings.Join(kept, separator)
+}
+
+// inline is a message as one line of JSON, or "" if there is none.
+func inline(message proto.Message) string {
+	if !message.ProtoReflect().IsValid() {
+		return ""
+	}
+	text := protojson.MarshalOptions{UseProtoNames: true}.Format(message)
+	var compact bytes.Buffer
+	if json.Compact(&compact, []byte(text)) != nil {
+		return text
+	}
+	return compact.String()
+}
+
+// flatWidth is the longest list or object that indented keeps on one line.
+const flatWidth = 72
+
+// indented lays JSON out for reading, with the keys in their order.
+func indented(jsonText string) string {
+	value, problems := jsondoc.ParseJSON([]byte(jsonText))
+	if len(problems) > 0 {
+		return jsonText
+	}
+	return layOut(value, "\n")
+}
+
+func layOut(value *jsondoc.Value, newline string) string {
+	flat := string(value.JSON())
+	if len(flat) <= flatWidth || len(value.Items)+len(value.Members) == 0 {
+		return flat
+	}
+	inner := newline + "  "
+	var parts []string
+	for _, item := range value.Items {
+		parts = append(parts, layOut(item, inner))
+	}
+	for _, member := range value.Members {
+		key := jsondoc.Value{Kind: jsondoc.String, Text: member.Key}
+		parts = append(parts, string(key.JSON())+": "+layOut(member.Value, inner))
+	}
+	return flat[:1] + inner + strings.Join(parts, ","+inner) + newline + flat[len(flat)-1:]
+}

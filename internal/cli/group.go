@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/assize/assize/internal/cli/console"
+	"github.com/assize/assize/internal/cli/remote"
+)
+
+// group is an organization or a campaign: the commands for the two are the same.
+type group struct {
+	id, name string
+	userIDs  []string
+}
+
+// groupKind is the calls for one kind of group. Each returns the response too, for --json.
+type groupKind interface {
+	nouns() (group, member string)
+	create(ctx context.Context, api *remote.Client, g group) (proto.Message, group, error)
+	get(ctx context.Context, api *remote.Client, id string) (proto.Message, group, error)
+	list(ctx context.Context, api *remote.Client, flags paging) (page, []group, error)
+	change(ctx context.Context, api *remote.Client, id string, add, remove []string) (proto.Message, group, error)
+}
+
+type groupCmd[K groupKind] struct {
+	Create groupCreateCmd[K] `cmd:"" help:"Create one, and print its id."`
+	Get    groupGetCmd[K]    `cmd:"" help:"Show one, with its ${members}."`
+	List   groupListCmd[K]   `cmd:"" help:"List ${group}s."`
+	Add    groupAddCmd[K]    `cmd:"" help:"Add ${members}."`
+	Remove groupRemoveCmd[K] `cmd:"" help:"Remove ${members}."`
+}
+
+type groupCreateCmd[K groupKind] struct {
+	Name  string   `arg:"" help:"The ${group}'s name."`
+	Users []string `arg:"" optional:"" name:"user-id" help:"Its first ${members}."`
+	ID    string   `placeholder:"ID" help:"Your own id for it: ${prefix}_ and 10 to 32 of a-z and 0-9."`
+}
+
+func (c *groupCreateCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) error {
+	var kind K
+	res, g, err := kind.create(ctx, api, group{c.ID, c.Name, c.Users})
+	return a.show(res, err, func() {
+		noun, member := kind.nouns()
+		a.created(g.id, "Created the %s %s, with %s.", noun, g.name, count(len(g.userIDs), member))
+	})
+}
+
+type groupGetCmd[K groupKind] struct {
+	ID string `arg:"" help:"The ${group}."`
+}
+
+func (c *groupGetCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) error {
+	var kind K
+	res, g, err := kind.get(ctx, api, c.ID)
+	return a.show(res, err, func() {
+		_, member := kind.nouns()
+		a.out.Fields("ID", g.id, "Name", g.name)
+		a.out.Heading(count(len(g.userIDs), member))
+		a.out.Block(joined("\n", g.userIDs...))
+	})
+}
+
+type groupListCmd[K groupKind] struct {
+	Page paging `embed:""`
+}
+
+func (c *groupListCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) error {
+	var kind K
+	res, groups, err := kind.list(ctx, api, c.Page)
+	return a.showPages(res, err, func() {
+		noun, member := kind.nouns()
+		table := console.NewTable("ID", "NAME", "SIZE")
+		for _, g := range groups {
+			table.Add(g.id, title(g.name), count(len(g.userIDs), member))
+		}
+		a.list(table, "There are no "+noun+"s.")
+	})
+}
+
+type groupAddCmd[K groupKind] struct {
+	ID    string   `arg:"" help:"The ${group}."`
+	Users []string `arg:"" name:"user-id" help:"The users to add."`
+}
+
+func (c *groupAddCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) error {
+	return changeGroup[K](ctx, a, api, c.ID, c.Users, nil)
+}
+
+type groupRemoveCmd[K groupKind] struct {
+	ID    string   `arg:"" help:"The ${group}."`
+	Users []string `arg:"" name:"user-id" help:"The users to remove."`
+}
+
+func (c *groupRemoveCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) error {
+	return changeGroup[K](ctx, a, api, c.ID, nil, c.Users)
+}
+
+func changeGroup[K groupKind](ctx context.Context, a *app, api *remote.Client, id string, add, remove []string) error {
+	var kind K
+	res, g, err := kind.change(ctx, api, id, add, remove)
+	return a.show(res, err, func() {
+		noun, member := kind.nouns()
+		a.out.Linef("The %s %s now has %s.", noun, g.name, count(len(g.userIDs), member))
+	})
+}
+
+func groupsOf[M any](messages []M, convert func(M) group) []group {
+	groups := make([]group, len(messages))
+	for i, message := range messages {
+		groups[i] = convert(message)
+	}
+	return groups
+}

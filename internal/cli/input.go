@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/assize/assize/internal/protocol/jsondoc"
+)
+
+// maxInputBytes bounds what is read for one part of a request. The engine's own limits are lower.
+const maxInputBytes = 1 << 20
+
+// input is something that the user gave, with the name by which messages call it.
+type input struct {
+	name    string
+	content []byte
+}
+
+// readFile reads at most limit+1 bytes: enough to know that a file is too large.
+func readFile(path string, limit int) (input, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return input{name: path}, cannotRead(path, err)
+	}
+	defer func() { _ = file.Close() }()
+	return readFrom(file, path, limit)
+}
+
+func readFrom(reader io.Reader, name string, limit int) (input, error) {
+	content, err := io.ReadAll(io.LimitReader(reader, int64(limit)+1))
+	if err != nil {
+		return input{name: name}, cannotRead(name, err)
+	}
+	return input{name, content}, nil
+}
+
+func cannotRead(name string, err error) error {
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
+	}
+	return fmt.Errorf("cannot read %s: %w", name, err)
+}
+
+// read is readFile, with "-" for standard input.
+func (a *app) read(path string, limit int) (input, error) {
+	if path != "-" {
+		return readFile(path, limit)
+	}
+	if a.stdinRead {
+		return input{name: path}, usageErrorf("standard input (-) can be read only once")
+	}
+	a.stdinRead = true
+	return readFrom(os.Stdin, "<stdin>", limit)
+}
+
+// readWhole is read for an input that goes to the server, which must never get a part of one.
+func (a *app) readWhole(path string, limit int) (input, error) {
+	in, err := a.read(path, limit)
+	if err == nil && len(in.content) > limit {
+		err = fmt.Errorf("%s is too large: it has over %d KiB", in.name, limit>>10)
+	}
+	return in, err
+}
+
+// text decodes UTF-8, or UTF-16 with a byte order mark.
+func (in input) text() (string, error) {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), in.content)
+	if err != nil || !utf8.Valid(decoded) {
+		return "", fmt.Errorf("%s is not valid UTF-8: save it as UTF-8", in.name)
+	}
+	return string(decoded), nil
+}
+
+// prose returns the text of a flag or, given a path, of its twin that names a file.
+// How an editor ends lines and files makes no difference to it.
+func (a *app) prose(inline, path string) (string, error) {
+	if path == "" {
+		return inline, nil
+	}
+	in, err := a.readWhole(path, maxInputBytes)
+	if err != nil {
+		return "", err
+	}
+	text, err := in.text()
+	return strings.TrimRight(strings.ReplaceAll(text, "\r\n", "\n"), "\n"), err
+}
+
+// toJSON turns YAML or JSON into JSON text, refusing any number that would be rounded.
+func (a *app) toJSON(in input) ([]byte, error) {
+	value, found := jsondoc.Parse(in.content)
+	if len(found) > 0 {
+		printProblems(a.notes, in, found)
+		return nil, errReported
+	}
+	return value.JSON(), nil
+}
+
+// decode fills message from YAML or JSON. An unknown field is an error.
+func (a *app) decode(in input, message proto.Message) error {
+	text, err := a.toJSON(in)
+	if err != nil {
+		return err
+	}
+	if err := protojson.Unmarshal(text, message); err != nil {
+		// Its position is in the converted text, which the user never saw.
+		_, cause, found := strings.Cut(err.Error(), "): ")
+		if !found {
+			cause = err.Error()
+		}
+		return fmt.Errorf("%s: %s", in.name, cause)
+	}
+	return nil
+}
+
+// value reads a flag that holds any YAML or JSON. It returns nil for a flag that was not given.
+func (a *app) value(flag, text string) (value *structpb.Value, err error) {
+	if text != "" {
+		value = new(structpb.Value)
+		err = a.decode(input{flag, []byte(text)}, value)
+	}
+	return value, err
+}

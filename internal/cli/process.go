@@ -1,0 +1,165 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	eventsv1 "github.com/assize/assize/gen/assize/events/v1"
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/console"
+	"github.com/assize/assize/internal/cli/remote"
+)
+
+type processCmd struct {
+	Start  processStartCmd  `cmd:"" help:"Start a protocol on a subject, and print the process's id."`
+	Get    processGetCmd    `cmd:"" help:"Show a process, with its nodes and assignments."`
+	List   processListCmd   `cmd:"" help:"List processes, newest first."`
+	Cancel processCancelCmd `cmd:"" help:"End a running process without an outcome."`
+	Events processEventsCmd `cmd:"" help:"List a process's commits as the log holds them."`
+}
+
+type processGetCmd struct {
+	Process string `arg:"" name:"process-id" help:"The process."`
+}
+
+func (c *processGetCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Processes.GetProcess(ctx, &assizev1.GetProcessRequest{ProcessId: c.Process})
+	return a.show(res, err, func() {
+		process, subject := res.GetProcess(), res.GetProcess().GetSubject()
+		a.out.Fields("Process", process.GetId(), "Status", standing(process),
+			"Subject", subject.GetTitle(), "Subject id", subject.GetId(), "Submitter", subject.GetSubmitterUserId(),
+			"Organization", subject.GetOrganizationId(), "Campaign", subject.GetCampaignId(), "Protocol", process.GetProtocolId(),
+			"Started", moment(process.GetStartedAt()), "Ended", moment(process.GetEndedAt()))
+		a.out.Blank()
+		a.out.Table(nodeTable(process))
+		if table := assignmentTable(process); !table.Empty() {
+			a.out.Blank()
+			a.out.Table(table)
+		}
+	})
+}
+
+// standing is a process's status with its outcome and cause.
+func standing(process *assizev1.Process) string {
+	return joined(", ", word(process.GetStatus()), word(process.GetOutcome()),
+		only(process.GetDecidingNodeId() != "", "decided by "+process.GetDecidingNodeId()), process.GetReason())
+}
+
+func nodeTable(process *assizev1.Process) *console.Table {
+	completed := map[string]int{}
+	for _, assignment := range process.GetAssignments() {
+		if assignment.GetStatus() == assizev1.AssignmentStatus_ASSIGNMENT_STATUS_COMPLETED {
+			completed[assignment.GetNodeId()]++
+		}
+	}
+	table := console.NewTable("NODE", "STATUS", "DETAIL")
+	for _, node := range process.GetNodes() {
+		table.Add(node.GetId(), word(node.GetStatus()), joined(", ",
+			only(node.GetSeats() > 0, fmt.Sprintf("%d of %s", completed[node.GetId()], count(node.GetSeats(), "review"))),
+			only(node.GetStatus() == assizev1.NodeStatus_NODE_STATUS_OPEN, timeLeft(node.GetDeadline())+" left"),
+			word(node.GetOutcome()),
+			only(node.GetAggregate() != "", "on "+node.GetAggregate()),
+			only(node.GetChosenNodeId() != "", "from "+node.GetChosenNodeId())))
+	}
+	return table
+}
+
+func assignmentTable(process *assizev1.Process) *console.Table {
+	table := console.NewTable("ASSIGNMENT", "NODE", "SEAT", "REVIEWER", "STATUS", "DETAIL")
+	for _, held := range process.GetAssignments() {
+		table.Add(held.GetId(), held.GetNodeId(), number(held.GetSeat()), held.GetUserId(), word(held.GetStatus()),
+			title(joined(", ", holdLeft(held), inline(held.GetAnswer().GetResponse()), held.GetDeclineReason())))
+	}
+	return table
+}
+
+// holdLeft says how long a claim is still held, or nothing if it is not.
+func holdLeft(assignment *assizev1.Assignment) string {
+	return only(isHeld(assignment), timeLeft(assignment.GetHoldUntil())+" left")
+}
+
+func isHeld(assignment *assizev1.Assignment) bool {
+	return assignment.GetStatus() == assizev1.AssignmentStatus_ASSIGNMENT_STATUS_CLAIMED
+}
+
+type processListCmd struct {
+	Status    *string `enum:"running,completed,inconclusive,cancelled" placeholder:"STATUS" help:"Only with this status: ${enum}."`
+	Outcome   *string `enum:"accept,reject,unresolved" placeholder:"OUTCOME" help:"Only with this outcome: ${enum}."`
+	Scope     scope   `embed:""`
+	SubjectID string  `placeholder:"ID" help:"Only on this subject."`
+	Submitter string  `placeholder:"USER-ID" help:"Only what this user submitted."`
+	Reviewer  string  `placeholder:"USER-ID" help:"Only where this user has an assignment."`
+	Page      paging  `embed:""`
+}
+
+func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	protocolID, err := resolveProtocol(ctx, api, c.Scope.Protocol)
+	if err != nil {
+		return err
+	}
+	filter := &assizev1.ProcessFilter{
+		ProtocolId: protocolID, CampaignId: c.Scope.Campaign,
+		SubjectId: c.SubjectID, SubmitterUserId: c.Submitter, ReviewerUserId: c.Reviewer,
+	}
+	if c.Status != nil {
+		filter.Status = fromWord[eventsv1.ProcessStatus](*c.Status)
+	}
+	if c.Outcome != nil {
+		filter.Outcome = fromWord[eventsv1.Outcome](*c.Outcome)
+	}
+	res, err := collect(c.Page, (*assizev1.ListProcessesResponse).GetProcesses, func(size uint32, token string) (*assizev1.ListProcessesResponse, error) {
+		return api.Processes.ListProcesses(ctx, &assizev1.ListProcessesRequest{Filter: filter, PageSize: size, PageToken: token})
+	})
+	return a.showPages(res, err, func() {
+		table := console.NewTable("ID", "STATUS", "OUTCOME", "STARTED", "SUBJECT ID", "TITLE")
+		for _, p := range res.GetProcesses() {
+			table.Add(p.GetId(), word(p.GetStatus()), word(p.GetOutcome()), moment(p.GetStartedAt()),
+				title(p.GetSubject().GetId()), title(p.GetSubject().GetTitle()))
+		}
+		a.list(table, "No processes match.")
+	})
+}
+
+type processCancelCmd struct {
+	Process string `arg:"" name:"process-id" help:"The process."`
+	Reason  string `required:"" placeholder:"TEXT" help:"Why, for the record."`
+}
+
+func (c *processCancelCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Processes.CancelProcess(ctx, &assizev1.CancelProcessRequest{ProcessId: c.Process, Reason: c.Reason})
+	return a.show(res, err, func() { a.out.Linef("Cancelled %s.", res.GetProcess().GetId()) })
+}
+
+// eventWidth is the most that the table gives to an event's fields.
+const eventWidth = 100
+
+type processEventsCmd struct {
+	Process string `arg:"" name:"process-id" help:"The process."`
+	Page    paging `embed:""`
+}
+
+func (*processEventsCmd) Help() string {
+	return "The table shortens long events; --json has them whole. --limit counts commits. For the same in plain words, use replay."
+}
+
+func (c *processEventsCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := collect(c.Page, (*assizev1.ListProcessEventsResponse).GetCommits, func(size uint32, token string) (*assizev1.ListProcessEventsResponse, error) {
+		return api.Processes.ListProcessEvents(ctx, &assizev1.ListProcessEventsRequest{ProcessId: c.Process, PageSize: size, PageToken: token})
+	})
+	return a.showPages(res, err, func() {
+		table := console.NewTable("COMMIT", "TIME", "ACTOR", "EVENT", "FIELDS")
+		for _, commit := range res.GetCommits() {
+			for i, event := range commit.GetEvents() {
+				// An event has one field set, which names its kind.
+				event.ProtoReflect().Range(func(kind protoreflect.FieldDescriptor, fields protoreflect.Value) bool {
+					table.Add(number(commit.GetVersion()), only(i == 0, moment(commit.GetTime())), only(i == 0, commit.GetActor().GetUserId()),
+						string(kind.Name()), console.Shorten(inline(fields.Message().Interface()), eventWidth))
+					return false
+				})
+			}
+		}
+		a.list(table, "There are no more commits.")
+	})
+}

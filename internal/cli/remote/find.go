@@ -1,0 +1,89 @@
+// Package remote finds the engine that a command means, and makes a client for it.
+package remote
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/assize/assize/internal/server"
+)
+
+// Where an engine is unless it is told otherwise.
+const (
+	DefaultListen = "127.0.0.1:8080"
+	DefaultData   = "./assize-data"
+	DemoData      = "./assize-demo"
+)
+
+// Target is an engine and the token to show it.
+type Target struct {
+	URL   string
+	Token string
+	// Data is the data directory that names URL, if one does.
+	Data string
+}
+
+// CheckURL says what keeps text from being a server's URL.
+func CheckURL(text string) error {
+	parsed, err := url.Parse(text)
+	if err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
+		return fmt.Errorf("the server %q is not a URL such as http://%s", text, DefaultListen)
+	}
+	return nil
+}
+
+// Find fills in what the user left out of given. It takes an admin token from a
+// data directory only for the URL that the same directory names.
+func Find(given Target) (Target, error) {
+	given.URL = strings.TrimRight(given.URL, "/")
+	if given.URL != "" && given.Token != "" {
+		return Target{URL: given.URL, Token: given.Token}, nil
+	}
+	dirs := []string{DefaultData, DemoData}
+	if given.Data != "" {
+		dirs = []string{given.Data}
+	}
+	for _, dir := range dirs {
+		named, err := readLine(dir, server.URLFile)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return Target{}, fmt.Errorf("cannot tell which engine serves %s: %w", dir, err)
+		}
+		if given.URL == "" || given.URL == named {
+			return withToken(Target{URL: named, Token: given.Token, Data: dir})
+		}
+	}
+	switch {
+	case given.URL != "":
+		return Target{}, fmt.Errorf("no token for %s: pass --token or set ASSIZE_TOKEN", given.URL)
+	case given.Data != "" || given.Token == "":
+		return Target{}, fmt.Errorf("no engine is serving %s: start one with `engine serve --data %s`, or name another with --server and --token",
+			strings.Join(dirs, " or "), cmp.Or(given.Data, DefaultData))
+	}
+	return Target{URL: "http://" + DefaultListen, Token: given.Token}, nil
+}
+
+func withToken(target Target) (Target, error) {
+	if target.Token != "" {
+		return target, nil
+	}
+	token, err := readLine(target.Data, server.AdminTokenFile)
+	if err != nil {
+		return Target{}, fmt.Errorf("no token for %s (%w): pass --token or set ASSIZE_TOKEN", target.URL, err)
+	}
+	target.Token = token
+	return target, nil
+}
+
+func readLine(dir, name string) (string, error) {
+	content, err := os.ReadFile(filepath.Join(dir, name))
+	return strings.TrimSpace(string(content)), err
+}

@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/console"
+	"github.com/assize/assize/internal/cli/remote"
+)
+
+type statusCmd struct {
+	Scope scope      `embed:""`
+	Page  mostUrgent `embed:""`
+}
+
+func (*statusCmd) Help() string {
+	return "MISSING counts seats without a completed review, held or not. CANDIDATES counts the people who could still fill them. A node with too few will reach its deadline unless you add reviewers."
+}
+
+func (c *statusCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	protocolID, err := resolveProtocol(ctx, api, c.Scope.Protocol)
+	if err != nil {
+		return err
+	}
+	res, err := api.Processes.ListOpenNodes(ctx, &assizev1.ListOpenNodesRequest{
+		CampaignId: c.Scope.Campaign, ProtocolId: protocolID, PageSize: c.Page.size(),
+	})
+	return a.show(res, err, func() {
+		table := console.NewTable("TIME LEFT", "PROCESS", "NODE", "MISSING", "HELD", "CANDIDATES", "SUBJECT")
+		short := 0
+		for _, node := range res.GetNodes() {
+			candidates := number(node.GetCandidates())
+			if node.GetHosted() {
+				candidates = "hosted"
+			} else if node.GetCandidates() < node.GetSeatsMissing() {
+				candidates += " (too few)"
+				short++
+			}
+			table.Add(timeLeft(node.GetDeadline()), node.GetProcessId(), node.GetNodeId(),
+				fmt.Sprintf("%d of %d", node.GetSeatsMissing(), node.GetSeats()), number(node.GetSeatsHeld()),
+				candidates, title(node.GetSubjectTitle()))
+		}
+		a.list(table, "No node is waiting for reviewers.")
+		if shown := len(res.GetNodes()); shown < int(res.GetTotal()) {
+			a.notes.Linef("Showing %d of %d open nodes: raise --limit, or filter by --campaign or --protocol.", shown, res.GetTotal())
+		}
+		if short > 0 {
+			a.notes.Linef("warning: %s cannot finish unless more reviewers become eligible.", count(short, "node"))
+		}
+	})
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/console"
+	"github.com/assize/assize/internal/cli/remote"
+)
+
+type userCmd struct {
+	Create userCreateCmd `cmd:"" help:"Create a user, and print the id."`
+	Get    userGetCmd    `cmd:"" help:"Show a user."`
+	List   userListCmd   `cmd:"" help:"List users."`
+	Update userUpdateCmd `cmd:"" help:"Change a user's name, email or roles."`
+}
+
+type userCreateCmd struct {
+	Name  string   `arg:"" help:"The name to display."`
+	ID    string   `placeholder:"ID" help:"Your own id for the user: usr_ and 10 to 32 of a-z and 0-9."`
+	Email string   `placeholder:"ADDRESS" help:"An email address."`
+	Roles []string `name:"role" placeholder:"ROLE" help:"Of submitter, reviewer, author, platform, auditor and admin. Default: reviewer."`
+}
+
+func (c *userCreateCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Directory.CreateUser(ctx, &assizev1.CreateUserRequest{Id: c.ID, DisplayName: c.Name, Email: c.Email, Roles: c.Roles})
+	return a.show(res, err, func() {
+		user := res.GetUser()
+		a.created(user.GetId(), "Created the user %s (%s).", user.GetDisplayName(), roles(user))
+		a.hint("Give them a token", "token", "create", user.GetId())
+	})
+}
+
+type userGetCmd struct {
+	User string `arg:"" name:"user-id" help:"The user."`
+}
+
+func (c *userGetCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Directory.GetUser(ctx, &assizev1.GetUserRequest{UserId: c.User})
+	return a.show(res, err, func() { printUser(a.out, res.GetUser()) })
+}
+
+type userListCmd struct {
+	Page paging `embed:""`
+}
+
+func (c *userListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := collect(c.Page, (*assizev1.ListUsersResponse).GetUsers, func(size uint32, token string) (*assizev1.ListUsersResponse, error) {
+		return api.Directory.ListUsers(ctx, &assizev1.ListUsersRequest{PageSize: size, PageToken: token})
+	})
+	return a.showPages(res, err, func() {
+		table := console.NewTable("ID", "NAME", "ROLES", "EMAIL")
+		for _, user := range res.GetUsers() {
+			table.Add(user.GetId(), title(user.GetDisplayName()), roles(user), user.GetEmail())
+		}
+		a.list(table, "There are no users.")
+	})
+}
+
+type userUpdateCmd struct {
+	User        string   `arg:"" name:"user-id" help:"The user."`
+	Name        *string  `placeholder:"NAME" help:"The new name to display."`
+	Email       *string  `placeholder:"ADDRESS" help:"The new email address. An empty one removes it."`
+	AddRoles    []string `name:"add-role" placeholder:"ROLE" help:"Roles to give."`
+	RemoveRoles []string `name:"remove-role" placeholder:"ROLE" help:"Roles to take away."`
+}
+
+func (c *userUpdateCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	if c.Name == nil && c.Email == nil && len(c.AddRoles)+len(c.RemoveRoles) == 0 {
+		return usageErrorf("nothing to change: pass --name, --email, --add-role or --remove-role")
+	}
+	res, err := api.Directory.UpdateUser(ctx, &assizev1.UpdateUserRequest{
+		UserId: c.User, DisplayName: c.Name, Email: c.Email, AddRoles: c.AddRoles, RemoveRoles: c.RemoveRoles,
+	})
+	return a.show(res, err, func() { printUser(a.out, res.GetUser()) })
+}
+
+func printUser(out *console.Console, user *assizev1.User) {
+	out.Fields("User", user.GetId(), "Name", user.GetDisplayName(), "Email", user.GetEmail(),
+		"Roles", roles(user), "Created", moment(user.GetCreatedAt()))
+}
+
+func roles(user *assizev1.User) string { return strings.Join(user.GetRoles(), ", ") }
