@@ -70,7 +70,8 @@ func execute(grammar any, a *app, args []string, options ...kong.Option) int {
 		kong.BindFor(ctx), kong.Bind(a), kong.BindSingletonProvider(a.connect))...)
 	command, err := parser.Parse(args)
 	if misuse, ok := errors.AsType[*kong.ParseError](err); ok {
-		return a.reportMisuse(misuse)
+		a.reportMisuse(misuse)
+		return exitUsage
 	}
 	if err == nil {
 		err = command.Run()

@@ -32,7 +32,7 @@ func usageErrorf(format string, args ...any) error {
 
 // reportMisuse explains a command line that does not parse. To someone who named
 // no command, or only a group of them, it shows the choices.
-func (a *app) reportMisuse(misuse *kong.ParseError) int {
+func (a *app) reportMisuse(misuse *kong.ParseError) {
 	parsed := misuse.Context
 	node := parsed.Selected()
 	if node == nil {
@@ -43,11 +43,10 @@ func (a *app) reportMisuse(misuse *kong.ParseError) int {
 		if err := parsed.PrintUsage(false); err != nil {
 			a.notes.Linef("error: %v", err)
 		}
-		return exitUsage
+		return
 	}
 	a.notes.Linef("error: %v", misuse)
 	a.notes.Linef("Run `%s --help` for usage.", node.FullPath())
-	return exitUsage
 }
 
 // report prints a command's error, and returns the exit status.

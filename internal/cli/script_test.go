@@ -35,6 +35,8 @@ func TestScripts(t *testing.T) {
 		Dir: "testdata/script",
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("ESC", "\x1b")
+			// The race detector would otherwise wait a second at the end of every command.
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Values[foreground{}] = new(foreground)
 			return os.CopyFS(env.WorkDir, schemas.Examples)
 		},
@@ -131,7 +133,7 @@ type foreground struct{ command *exec.Cmd }
 func launch(ts *testscript.TestScript, _ bool, args []string) {
 	command := exec.Command(args[1], args[2:]...)
 	command.Dir, command.Args[0] = ts.MkAbs("."), args[1]
-	command.Env = []string{"ASSIZE_DATA=" + ts.Getenv("ASSIZE_DATA"), "GOCOVERDIR=" + ts.Getenv("GOCOVERDIR")}
+	command.Env = []string{"ASSIZE_DATA=" + ts.Getenv("ASSIZE_DATA"), "GORACE=" + ts.Getenv("GORACE"), "GOCOVERDIR=" + ts.Getenv("GOCOVERDIR")}
 	var complaints strings.Builder
 	command.Stderr = &complaints
 	output, err := command.StdoutPipe()
