@@ -76,7 +76,7 @@ func readDocument(source []byte, parse func([]byte) (*jsondoc.Value, []Problem))
 	size, form := len(source), ""
 	if size <= MaxDocumentBytes {
 		doc, problems := parse(source)
-		if size, form = len(doc.JSON()), " as JSON, with aliases expanded"; size <= MaxDocumentBytes {
+		if size, form = max(len(doc.JSON()), len(doc.Canonical())), " as JSON, with aliases and numbers written out"; size <= MaxDocumentBytes {
 			return doc, problems
 		}
 	}

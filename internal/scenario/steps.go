@@ -122,12 +122,11 @@ func (r *run) decline(step *jsondoc.Value) error {
 }
 
 func (r *run) pause(step *jsondoc.Value) error {
-	duration, err := time.ParseDuration(step.Get("wait").Text)
-	if err != nil || duration < 0 {
-		r.add(step, "wait takes a duration in h, m or s, such as 90m or 72h")
-		return nil
+	if duration, err := time.ParseDuration(step.Get("wait").Text); err == nil && duration >= 0 {
+		return r.wait(duration)
 	}
-	return r.wait(duration)
+	r.add(step, "wait takes a duration in h, m or s, such as 90m or 72h")
+	return nil
 }
 
 func (r *run) belong(step *jsondoc.Value, key string) error {

@@ -1,0 +1,209 @@
+// Package servertest runs a real engine on loopback for a test, with a clock
+// that the test moves.
+package servertest
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect/v2"
+	"connectrpc.com/connect/v2/connecthttp"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
+	"github.com/assize/assize/internal/server"
+)
+
+// Clock stands still until it is moved.
+type Clock struct {
+	elapsed atomic.Int64
+}
+
+// Now returns the clock's time.
+func (c *Clock) Now() time.Time {
+	return time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC).Add(time.Duration(c.elapsed.Load()))
+}
+
+// Advance moves the clock.
+func (c *Clock) Advance(by time.Duration) { c.elapsed.Add(int64(by)) }
+
+// Engine is a running engine. Its methods fail the test on any error.
+type Engine struct {
+	*server.Server
+	Options server.Options
+	Clock   *Clock
+	Admin   *Client
+
+	tb testing.TB
+}
+
+// Start starts an engine on an empty directory, after configure has changed its options.
+func Start(tb testing.TB, configure ...func(*server.Options)) *Engine {
+	tb.Helper()
+	e := &Engine{Clock: new(Clock), tb: tb}
+	e.Options = server.Options{DataDir: tb.TempDir(), Listen: "127.0.0.1:0", Now: e.Clock.Now, Logger: slog.New(slog.NewTextHandler(tb.Output(), nil))}
+	for _, change := range configure {
+		change(&e.Options)
+	}
+	e.Server = Must(server.Start(tb.Context(), e.Options))(tb)
+	tb.Cleanup(e.Stop)
+	e.Admin = e.Client(strings.TrimSpace(string(Must(os.ReadFile(filepath.Join(e.Options.DataDir, server.AdminTokenFile)))(tb))))
+	return e
+}
+
+// Stop stops the engine.
+func (e *Engine) Stop() {
+	if err := e.Close(); err != nil {
+		e.tb.Errorf("close the engine: %v", err)
+	}
+}
+
+// Restart starts a stopped engine again. Its clients follow it to its new address.
+func (e *Engine) Restart() {
+	e.tb.Helper()
+	e.Server = Must(server.Start(e.tb.Context(), e.Options))(e.tb)
+}
+
+// Client calls the API with one token.
+type Client struct {
+	rpc.DirectoryServiceClient
+	rpc.ProtocolServiceClient
+	rpc.ProcessServiceClient
+	rpc.ReviewServiceClient
+	// ID is set for a client made by User.
+	ID    string
+	Token string
+}
+
+type transport struct {
+	url   func() string
+	token string
+}
+
+func (t transport) Do(request *http.Request) (*http.Response, error) {
+	request.URL.Host = strings.TrimPrefix(t.url(), "http://")
+	request.Host = request.URL.Host
+	request.Header.Set("Authorization", "Bearer "+t.token)
+	return http.DefaultClient.Do(request)
+}
+
+// NewClient returns a client of whichever server url names at each call.
+func NewClient(url func() string, token string, options ...connecthttp.Option) *Client {
+	c := connect.NewClient(connecthttp.NewTransport(transport{url, token}, url(), options...))
+	return &Client{
+		DirectoryServiceClient: rpc.NewDirectoryServiceClient(c), ProtocolServiceClient: rpc.NewProtocolServiceClient(c),
+		ProcessServiceClient: rpc.NewProcessServiceClient(c), ReviewServiceClient: rpc.NewReviewServiceClient(c), Token: token,
+	}
+}
+
+// Client returns a client with the token.
+func (e *Engine) Client(token string) *Client {
+	return NewClient(func() string { return e.URL() }, token)
+}
+
+// User creates a user, a reviewer unless roles are named, and returns their client.
+func (e *Engine) User(name string, roles ...string) *Client {
+	e.tb.Helper()
+	id := Must(e.Admin.CreateUser(e.tb.Context(), &v1.CreateUserRequest{DisplayName: name, Roles: roles}))(e.tb).User.Id
+	client := e.Client(Must(e.Admin.CreateToken(e.tb.Context(), &v1.CreateTokenRequest{UserId: id}))(e.tb).Token)
+	client.ID = id
+	return client
+}
+
+// Campaign creates a campaign and returns its id.
+func (e *Engine) Campaign(reviewers ...*Client) string {
+	e.tb.Helper()
+	request := &v1.CreateCampaignRequest{Name: "Spring"}
+	for _, reviewer := range reviewers {
+		request.ReviewerUserIds = append(request.ReviewerUserIds, reviewer.ID)
+	}
+	return Must(e.Admin.CreateCampaign(e.tb.Context(), request))(e.tb).Campaign.Id
+}
+
+// Publish publishes a protocol as the admin and returns its id.
+func (e *Engine) Publish(source string) string {
+	e.tb.Helper()
+	return Must(e.Admin.PublishProtocol(e.tb.Context(), &v1.PublishProtocolRequest{Slug: "test", Source: source, MoveSlug: true}))(e.tb).Protocol.Id
+}
+
+// Begin starts a process as the admin and returns its id. A subject without a
+// title is called by its id, and one without a submitter has none.
+func (e *Engine) Begin(protocolID string, subject *v1.Subject) string {
+	e.tb.Helper()
+	if subject.NoSubmitter = subject.SubmitterUserId == ""; subject.Title == "" {
+		subject.Title = subject.Id
+	}
+	return Must(e.Admin.StartProcess(e.tb.Context(), &v1.StartProcessRequest{ProtocolId: protocolID, Subject: subject}))(e.tb).Process.Id
+}
+
+// Claim claims a seat.
+func (e *Engine) Claim(reviewer *Client, processID, nodeID string) *v1.ClaimReviewResponse {
+	e.tb.Helper()
+	return Must(reviewer.ClaimReview(e.tb.Context(), &v1.ClaimReviewRequest{ProcessId: processID, NodeId: nodeID}))(e.tb)
+}
+
+// Review claims a seat and submits a response with a rationale.
+func (e *Engine) Review(reviewer *Client, processID, nodeID, responseJSON string) *v1.SubmitReviewResponse {
+	e.tb.Helper()
+	return Must(reviewer.SubmitReview(e.tb.Context(), &v1.SubmitReviewRequest{
+		ProcessId: processID, AssignmentId: e.Claim(reviewer, processID, nodeID).Assignment.Id,
+		ResponseJson: responseJSON, RationaleMd: "Checked against the source.",
+	}))(e.tb)
+}
+
+// Process returns a process as the admin sees it.
+func (e *Engine) Process(id string) *v1.Process {
+	e.tb.Helper()
+	return Must(e.Admin.GetProcess(e.tb.Context(), &v1.GetProcessRequest{ProcessId: id}))(e.tb).Process
+}
+
+// Must returns a function that gives value, or fails its test if err is not nil.
+func Must[T any](value T, err error) func(testing.TB) T {
+	return func(tb testing.TB) T {
+		tb.Helper()
+		if err != nil {
+			tb.Fatal(err)
+		}
+		return value
+	}
+}
+
+// Refused returns a function that fails its test unless err has the code, and
+// a message that starts with the reason and holds each of the mentions.
+func Refused[T any](_ T, err error) func(tb testing.TB, code connect.Code, reason string, mentions ...string) {
+	return func(tb testing.TB, code connect.Code, reason string, mentions ...string) {
+		tb.Helper()
+		refused, _ := errors.AsType[*connect.Error](err)
+		if refused == nil || refused.Code() != code || !strings.HasPrefix(refused.Message(), reason+": ") {
+			tb.Fatalf("got %v, want %s with the reason %s", err, code, reason)
+		}
+		for _, mention := range mentions {
+			if !strings.Contains(refused.Message(), mention) {
+				tb.Errorf("%q does not mention %q", refused.Message(), mention)
+			}
+		}
+	}
+}
+
+// Await asks until done is true, for what an engine does in the background and
+// shows only to those who ask. It gives up after a minute.
+func Await(tb testing.TB, what string, done func() bool) {
+	tb.Helper()
+	ctx, cancel := context.WithTimeout(tb.Context(), time.Minute)
+	defer cancel()
+	for ticks := time.Tick(10 * time.Millisecond); !done(); {
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			tb.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}

@@ -1,0 +1,56 @@
+package server_test
+
+import (
+	"strings"
+	"testing"
+
+	"connectrpc.com/connect/v2"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	. "github.com/assize/assize/internal/server/servertest"
+)
+
+func TestARunningProcessIsClosedToReviewersWhateverElseTheyAre(t *testing.T) {
+	e, ctx := Start(t), t.Context()
+	panel, sam := reviewers(e, 2), e.User("Sam", "submitter")
+	both, former := e.User("Both", "reviewer", "auditor", "admin"), e.User("Former", "reviewer", "auditor")
+	platform, auditor := e.User("Platform", "platform"), e.User("Auditor", "auditor")
+	id := e.Begin(e.Publish(escalation(t)), &v1.Subject{Id: "s", SubmitterUserId: sam.ID, AttemptNotes: "NOTES", CampaignId: e.Campaign(panel[0], panel[1], former)})
+	e.Review(panel[0], id, "panel", pass)
+	e.Review(panel[1], id, "panel", fail)
+	e.Review(former, id, "panel", uncertain)
+	Must(e.Admin.UpdateUser(ctx, &v1.UpdateUserRequest{UserId: former.ID, RemoveRoles: []string{"reviewer"}}))(t)
+
+	seen := func(by *Client) string {
+		return Must(by.GetProcess(ctx, &v1.GetProcessRequest{ProcessId: id}))(t).String() + Must(by.ListProcesses(ctx, new(v1.ListProcessesRequest)))(t).String()
+	}
+	found := func(by *Client) int {
+		bySubmitter := Must(by.ListProcesses(ctx, &v1.ListProcessesRequest{Filter: &v1.ProcessFilter{SubmitterUserId: sam.ID}}))(t)
+		byReviewer := Must(by.ListProcesses(ctx, &v1.ListProcessesRequest{Filter: &v1.ProcessFilter{ReviewerUserId: panel[0].ID}}))(t)
+		return len(bySubmitter.Processes) + len(byReviewer.Processes)
+	}
+	check := func(by *Client, people, answers bool) {
+		t.Helper()
+		text := seen(by)
+		for marker, want := range map[string]bool{sam.ID: people, panel[0].ID: people, "NOTES": people, `"fail"`: answers, "OUTCOME_": answers} {
+			if strings.Contains(text, marker) != want {
+				t.Errorf("showing %s should be %v in %s", marker, want, text)
+			}
+		}
+		if got := found(by); (got == 2) != people || (got == 0) == people {
+			t.Errorf("filters on people found %d", got)
+		}
+	}
+	for _, closed := range []*Client{both, former} {
+		check(closed, false, false)
+		Refused(closed.ListProcessEvents(ctx, &v1.ListProcessEventsRequest{ProcessId: id}))(t, connect.CodePermissionDenied, "blinded")
+		Refused(closed.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id}))(t, connect.CodePermissionDenied, "blinded")
+	}
+	check(platform, true, false)
+	check(auditor, true, true)
+
+	e.Review(both, id, "expert", pass)
+	for _, anyone := range []*Client{both, former, platform, auditor} {
+		check(anyone, true, true)
+	}
+}
