@@ -41,7 +41,11 @@ func (c Caller) Require(roles directory.Roles) error {
 	if c.Roles != 0 {
 		has = strings.Join(c.Roles.Names(), ", ")
 	}
-	return refusal.WrongRole.New("this needs the %s role, and your token has %s", strings.Join(roles.Names(), " or "), has)
+	needs := roles.Names()
+	if last := len(needs) - 1; last > 0 {
+		needs = []string{strings.Join(needs[:last], ", "), needs[last]}
+	}
+	return refusal.WrongRole.New("this needs the %s role, and your token has %s", strings.Join(needs, " or "), has)
 }
 
 // Manages reports whether the caller may see and revoke a token: an admin any,

@@ -76,12 +76,12 @@ func readDocument(source []byte, parse func([]byte) (*jsondoc.Value, []Problem))
 	size, form := len(source), ""
 	if size <= MaxDocumentBytes {
 		doc, problems := parse(source)
-		if size, form = max(len(doc.JSON()), len(doc.Canonical())), " as JSON, with aliases and numbers written out"; size <= MaxDocumentBytes {
+		if size, form = max(len(doc.JSON()), len(doc.Canonical())), ", as JSON with aliases and numbers written out,"; size <= MaxDocumentBytes {
 			return doc, problems
 		}
 	}
 	return nil, []Problem{{Severity: jsondoc.SeverityError, Code: "too_large", Line: 1, Column: 1, Message: fmt.Sprintf(
-		"the document is %d bytes%s, and the limit is %d; move long instructions into a skill", size, form, MaxDocumentBytes)}}
+		"the document%s is over the limit of %d bytes (256 KiB); move long instructions into a skill", form, MaxDocumentBytes)}}
 }
 
 // validator applies the schema and the static rules to one document.

@@ -858,9 +858,10 @@ func (x *StartProcessRequest) GetSubject() *Subject {
 }
 
 type StartProcessResponse struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Process  *Process               `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
-	Warnings []*Problem             `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Without the subject's texts and artifacts.
+	Process  *Process   `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
+	Warnings []*Problem `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// False if the process already existed.
 	Created       bool `protobuf:"varint,3,opt,name=created,proto3" json:"created,omitempty"`
 	unknownFields protoimpl.UnknownFields

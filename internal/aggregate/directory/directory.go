@@ -66,6 +66,9 @@ func (d *State) Token(id string) (*Token, error) {
 	if token := d.tokens[id]; token != nil {
 		return token, nil
 	}
+	if !events.TokenID.Fits(id) { // not quoted: it may be the secret
+		return nil, refusal.InvalidRequest.New("a token is named by its id, which starts with %s, and not by its secret; list the user's tokens to find it", events.TokenID)
+	}
 	return nil, refusal.Unknown("token", id)
 }
 
