@@ -102,14 +102,16 @@ func (x *User) GetCreatedAt() *timestamppb.Timestamp {
 
 // TokenInfo describes a token without its secret.
 type TokenInfo struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	UserId        string                 `protobuf:"bytes,2,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
-	Label         string                 `protobuf:"bytes,3,opt,name=label,proto3" json:"label,omitempty"`
-	ReviewOnly    bool                   `protobuf:"varint,4,opt,name=review_only,json=reviewOnly,proto3" json:"review_only,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	RevokedAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=revoked_at,json=revokedAt,proto3" json:"revoked_at,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Id         string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	UserId     string                 `protobuf:"bytes,2,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Label      string                 `protobuf:"bytes,3,opt,name=label,proto3" json:"label,omitempty"`
+	ReviewOnly bool                   `protobuf:"varint,4,opt,name=review_only,json=reviewOnly,proto3" json:"review_only,omitempty"`
+	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	ExpiresAt  *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	RevokedAt  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=revoked_at,json=revokedAt,proto3" json:"revoked_at,omitempty"`
+	// A sign-in link, or the browser session that it opened.
+	Browser       bool `protobuf:"varint,8,opt,name=browser,proto3" json:"browser,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,6 +193,13 @@ func (x *TokenInfo) GetRevokedAt() *timestamppb.Timestamp {
 		return x.RevokedAt
 	}
 	return nil
+}
+
+func (x *TokenInfo) GetBrowser() bool {
+	if x != nil {
+		return x.Browser
+	}
+	return false
 }
 
 type Organization struct {
@@ -831,9 +840,10 @@ func (x *UpdateUserResponse) GetUser() *User {
 }
 
 type CreateTokenRequest struct {
-	state  protoimpl.MessageState `protogen:"open.v1"`
-	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
-	Label  string                 `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Default, for a review-only token: the caller.
+	UserId string `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Label  string `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
 	// Such as "3600s". Without it the token works until it is revoked.
 	ExpiresIn *durationpb.Duration `protobuf:"bytes,3,opt,name=expires_in,json=expiresIn,proto3" json:"expires_in,omitempty"`
 	// The token may review and do nothing else.
@@ -953,6 +963,120 @@ func (x *CreateTokenResponse) GetTokenInfo() *TokenInfo {
 	return nil
 }
 
+type CreateSignInLinkRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// Default 7 days, at most 30.
+	ExpiresIn     *durationpb.Duration `protobuf:"bytes,2,opt,name=expires_in,json=expiresIn,proto3" json:"expires_in,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateSignInLinkRequest) Reset() {
+	*x = CreateSignInLinkRequest{}
+	mi := &file_assize_v1_directory_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateSignInLinkRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateSignInLinkRequest) ProtoMessage() {}
+
+func (x *CreateSignInLinkRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateSignInLinkRequest.ProtoReflect.Descriptor instead.
+func (*CreateSignInLinkRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *CreateSignInLinkRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *CreateSignInLinkRequest) GetExpiresIn() *durationpb.Duration {
+	if x != nil {
+		return x.ExpiresIn
+	}
+	return nil
+}
+
+type CreateSignInLinkResponse struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Url       string                 `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Revoking this token ends the link, and the session that it opened.
+	TokenId       string `protobuf:"bytes,3,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CreateSignInLinkResponse) Reset() {
+	*x = CreateSignInLinkResponse{}
+	mi := &file_assize_v1_directory_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CreateSignInLinkResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CreateSignInLinkResponse) ProtoMessage() {}
+
+func (x *CreateSignInLinkResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CreateSignInLinkResponse.ProtoReflect.Descriptor instead.
+func (*CreateSignInLinkResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *CreateSignInLinkResponse) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *CreateSignInLinkResponse) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *CreateSignInLinkResponse) GetTokenId() string {
+	if x != nil {
+		return x.TokenId
+	}
+	return ""
+}
+
 type ListTokensRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Default: the caller.
@@ -963,7 +1087,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[16]
+	mi := &file_assize_v1_directory_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1099,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[16]
+	mi := &file_assize_v1_directory_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1112,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{16}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListTokensRequest) GetUserId() string {
@@ -1007,7 +1131,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[17]
+	mi := &file_assize_v1_directory_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1143,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[17]
+	mi := &file_assize_v1_directory_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1156,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{17}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListTokensResponse) GetTokens() []*TokenInfo {
@@ -1051,7 +1175,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[18]
+	mi := &file_assize_v1_directory_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1187,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[18]
+	mi := &file_assize_v1_directory_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1200,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{18}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RevokeTokenRequest) GetTokenId() string {
@@ -1095,7 +1219,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[19]
+	mi := &file_assize_v1_directory_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1231,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[19]
+	mi := &file_assize_v1_directory_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1244,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{19}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RevokeTokenResponse) GetTokenInfo() *TokenInfo {
@@ -1142,7 +1266,7 @@ type CreateOrganizationRequest struct {
 
 func (x *CreateOrganizationRequest) Reset() {
 	*x = CreateOrganizationRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[20]
+	mi := &file_assize_v1_directory_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1278,7 @@ func (x *CreateOrganizationRequest) String() string {
 func (*CreateOrganizationRequest) ProtoMessage() {}
 
 func (x *CreateOrganizationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[20]
+	mi := &file_assize_v1_directory_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1291,7 @@ func (x *CreateOrganizationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateOrganizationRequest.ProtoReflect.Descriptor instead.
 func (*CreateOrganizationRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{20}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CreateOrganizationRequest) GetId() string {
@@ -1200,7 +1324,7 @@ type CreateOrganizationResponse struct {
 
 func (x *CreateOrganizationResponse) Reset() {
 	*x = CreateOrganizationResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[21]
+	mi := &file_assize_v1_directory_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +1336,7 @@ func (x *CreateOrganizationResponse) String() string {
 func (*CreateOrganizationResponse) ProtoMessage() {}
 
 func (x *CreateOrganizationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[21]
+	mi := &file_assize_v1_directory_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +1349,7 @@ func (x *CreateOrganizationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateOrganizationResponse.ProtoReflect.Descriptor instead.
 func (*CreateOrganizationResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{21}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CreateOrganizationResponse) GetOrganization() *Organization {
@@ -1244,7 +1368,7 @@ type GetOrganizationRequest struct {
 
 func (x *GetOrganizationRequest) Reset() {
 	*x = GetOrganizationRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[22]
+	mi := &file_assize_v1_directory_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1256,7 +1380,7 @@ func (x *GetOrganizationRequest) String() string {
 func (*GetOrganizationRequest) ProtoMessage() {}
 
 func (x *GetOrganizationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[22]
+	mi := &file_assize_v1_directory_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1269,7 +1393,7 @@ func (x *GetOrganizationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOrganizationRequest.ProtoReflect.Descriptor instead.
 func (*GetOrganizationRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{22}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetOrganizationRequest) GetOrganizationId() string {
@@ -1288,7 +1412,7 @@ type GetOrganizationResponse struct {
 
 func (x *GetOrganizationResponse) Reset() {
 	*x = GetOrganizationResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[23]
+	mi := &file_assize_v1_directory_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1424,7 @@ func (x *GetOrganizationResponse) String() string {
 func (*GetOrganizationResponse) ProtoMessage() {}
 
 func (x *GetOrganizationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[23]
+	mi := &file_assize_v1_directory_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1437,7 @@ func (x *GetOrganizationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOrganizationResponse.ProtoReflect.Descriptor instead.
 func (*GetOrganizationResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{23}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetOrganizationResponse) GetOrganization() *Organization {
@@ -1333,7 +1457,7 @@ type ListOrganizationsRequest struct {
 
 func (x *ListOrganizationsRequest) Reset() {
 	*x = ListOrganizationsRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[24]
+	mi := &file_assize_v1_directory_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1345,7 +1469,7 @@ func (x *ListOrganizationsRequest) String() string {
 func (*ListOrganizationsRequest) ProtoMessage() {}
 
 func (x *ListOrganizationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[24]
+	mi := &file_assize_v1_directory_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1358,7 +1482,7 @@ func (x *ListOrganizationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrganizationsRequest.ProtoReflect.Descriptor instead.
 func (*ListOrganizationsRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{24}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListOrganizationsRequest) GetPageSize() uint32 {
@@ -1385,7 +1509,7 @@ type ListOrganizationsResponse struct {
 
 func (x *ListOrganizationsResponse) Reset() {
 	*x = ListOrganizationsResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[25]
+	mi := &file_assize_v1_directory_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1397,7 +1521,7 @@ func (x *ListOrganizationsResponse) String() string {
 func (*ListOrganizationsResponse) ProtoMessage() {}
 
 func (x *ListOrganizationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[25]
+	mi := &file_assize_v1_directory_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1410,7 +1534,7 @@ func (x *ListOrganizationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrganizationsResponse.ProtoReflect.Descriptor instead.
 func (*ListOrganizationsResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{25}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListOrganizationsResponse) GetOrganizations() []*Organization {
@@ -1438,7 +1562,7 @@ type UpdateOrganizationMembersRequest struct {
 
 func (x *UpdateOrganizationMembersRequest) Reset() {
 	*x = UpdateOrganizationMembersRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[26]
+	mi := &file_assize_v1_directory_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1450,7 +1574,7 @@ func (x *UpdateOrganizationMembersRequest) String() string {
 func (*UpdateOrganizationMembersRequest) ProtoMessage() {}
 
 func (x *UpdateOrganizationMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[26]
+	mi := &file_assize_v1_directory_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1587,7 @@ func (x *UpdateOrganizationMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateOrganizationMembersRequest.ProtoReflect.Descriptor instead.
 func (*UpdateOrganizationMembersRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{26}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *UpdateOrganizationMembersRequest) GetOrganizationId() string {
@@ -1496,7 +1620,7 @@ type UpdateOrganizationMembersResponse struct {
 
 func (x *UpdateOrganizationMembersResponse) Reset() {
 	*x = UpdateOrganizationMembersResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[27]
+	mi := &file_assize_v1_directory_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1632,7 @@ func (x *UpdateOrganizationMembersResponse) String() string {
 func (*UpdateOrganizationMembersResponse) ProtoMessage() {}
 
 func (x *UpdateOrganizationMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[27]
+	mi := &file_assize_v1_directory_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1645,7 @@ func (x *UpdateOrganizationMembersResponse) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use UpdateOrganizationMembersResponse.ProtoReflect.Descriptor instead.
 func (*UpdateOrganizationMembersResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{27}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *UpdateOrganizationMembersResponse) GetOrganization() *Organization {
@@ -1543,7 +1667,7 @@ type CreateCampaignRequest struct {
 
 func (x *CreateCampaignRequest) Reset() {
 	*x = CreateCampaignRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[28]
+	mi := &file_assize_v1_directory_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +1679,7 @@ func (x *CreateCampaignRequest) String() string {
 func (*CreateCampaignRequest) ProtoMessage() {}
 
 func (x *CreateCampaignRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[28]
+	mi := &file_assize_v1_directory_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +1692,7 @@ func (x *CreateCampaignRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCampaignRequest.ProtoReflect.Descriptor instead.
 func (*CreateCampaignRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{28}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CreateCampaignRequest) GetId() string {
@@ -1601,7 +1725,7 @@ type CreateCampaignResponse struct {
 
 func (x *CreateCampaignResponse) Reset() {
 	*x = CreateCampaignResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[29]
+	mi := &file_assize_v1_directory_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1737,7 @@ func (x *CreateCampaignResponse) String() string {
 func (*CreateCampaignResponse) ProtoMessage() {}
 
 func (x *CreateCampaignResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[29]
+	mi := &file_assize_v1_directory_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1750,7 @@ func (x *CreateCampaignResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCampaignResponse.ProtoReflect.Descriptor instead.
 func (*CreateCampaignResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{29}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CreateCampaignResponse) GetCampaign() *Campaign {
@@ -1645,7 +1769,7 @@ type GetCampaignRequest struct {
 
 func (x *GetCampaignRequest) Reset() {
 	*x = GetCampaignRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[30]
+	mi := &file_assize_v1_directory_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1781,7 @@ func (x *GetCampaignRequest) String() string {
 func (*GetCampaignRequest) ProtoMessage() {}
 
 func (x *GetCampaignRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[30]
+	mi := &file_assize_v1_directory_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1794,7 @@ func (x *GetCampaignRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCampaignRequest.ProtoReflect.Descriptor instead.
 func (*GetCampaignRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{30}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetCampaignRequest) GetCampaignId() string {
@@ -1689,7 +1813,7 @@ type GetCampaignResponse struct {
 
 func (x *GetCampaignResponse) Reset() {
 	*x = GetCampaignResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[31]
+	mi := &file_assize_v1_directory_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1701,7 +1825,7 @@ func (x *GetCampaignResponse) String() string {
 func (*GetCampaignResponse) ProtoMessage() {}
 
 func (x *GetCampaignResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[31]
+	mi := &file_assize_v1_directory_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1714,7 +1838,7 @@ func (x *GetCampaignResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCampaignResponse.ProtoReflect.Descriptor instead.
 func (*GetCampaignResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{31}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetCampaignResponse) GetCampaign() *Campaign {
@@ -1734,7 +1858,7 @@ type ListCampaignsRequest struct {
 
 func (x *ListCampaignsRequest) Reset() {
 	*x = ListCampaignsRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[32]
+	mi := &file_assize_v1_directory_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +1870,7 @@ func (x *ListCampaignsRequest) String() string {
 func (*ListCampaignsRequest) ProtoMessage() {}
 
 func (x *ListCampaignsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[32]
+	mi := &file_assize_v1_directory_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +1883,7 @@ func (x *ListCampaignsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCampaignsRequest.ProtoReflect.Descriptor instead.
 func (*ListCampaignsRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{32}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListCampaignsRequest) GetPageSize() uint32 {
@@ -1786,7 +1910,7 @@ type ListCampaignsResponse struct {
 
 func (x *ListCampaignsResponse) Reset() {
 	*x = ListCampaignsResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[33]
+	mi := &file_assize_v1_directory_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1798,7 +1922,7 @@ func (x *ListCampaignsResponse) String() string {
 func (*ListCampaignsResponse) ProtoMessage() {}
 
 func (x *ListCampaignsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[33]
+	mi := &file_assize_v1_directory_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1811,7 +1935,7 @@ func (x *ListCampaignsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCampaignsResponse.ProtoReflect.Descriptor instead.
 func (*ListCampaignsResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{33}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListCampaignsResponse) GetCampaigns() []*Campaign {
@@ -1839,7 +1963,7 @@ type UpdateCampaignReviewersRequest struct {
 
 func (x *UpdateCampaignReviewersRequest) Reset() {
 	*x = UpdateCampaignReviewersRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[34]
+	mi := &file_assize_v1_directory_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +1975,7 @@ func (x *UpdateCampaignReviewersRequest) String() string {
 func (*UpdateCampaignReviewersRequest) ProtoMessage() {}
 
 func (x *UpdateCampaignReviewersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[34]
+	mi := &file_assize_v1_directory_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +1988,7 @@ func (x *UpdateCampaignReviewersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateCampaignReviewersRequest.ProtoReflect.Descriptor instead.
 func (*UpdateCampaignReviewersRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{34}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *UpdateCampaignReviewersRequest) GetCampaignId() string {
@@ -1897,7 +2021,7 @@ type UpdateCampaignReviewersResponse struct {
 
 func (x *UpdateCampaignReviewersResponse) Reset() {
 	*x = UpdateCampaignReviewersResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[35]
+	mi := &file_assize_v1_directory_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1909,7 +2033,7 @@ func (x *UpdateCampaignReviewersResponse) String() string {
 func (*UpdateCampaignReviewersResponse) ProtoMessage() {}
 
 func (x *UpdateCampaignReviewersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[35]
+	mi := &file_assize_v1_directory_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1922,7 +2046,7 @@ func (x *UpdateCampaignReviewersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateCampaignReviewersResponse.ProtoReflect.Descriptor instead.
 func (*UpdateCampaignReviewersResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{35}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *UpdateCampaignReviewersResponse) GetCampaign() *Campaign {
@@ -1943,7 +2067,7 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\x05email\x18\x03 \x01(\tR\x05email\x12\x14\n" +
 	"\x05roles\x18\x04 \x03(\tR\x05roles\x129\n" +
 	"\n" +
-	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\x9c\x02\n" +
+	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\xb6\x02\n" +
 	"\tTokenInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\auser_id\x18\x02 \x01(\tR\x06userId\x12\x14\n" +
@@ -1955,7 +2079,8 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\n" +
 	"expires_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x129\n" +
 	"\n" +
-	"revoked_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\trevokedAt\"Z\n" +
+	"revoked_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\trevokedAt\x12\x18\n" +
+	"\abrowser\x18\b \x01(\bR\abrowser\"Z\n" +
 	"\fOrganization\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
@@ -2007,7 +2132,16 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\x13CreateTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x123\n" +
 	"\n" +
-	"token_info\x18\x02 \x01(\v2\x14.assize.v1.TokenInfoR\ttokenInfo\",\n" +
+	"token_info\x18\x02 \x01(\v2\x14.assize.v1.TokenInfoR\ttokenInfo\"l\n" +
+	"\x17CreateSignInLinkRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x128\n" +
+	"\n" +
+	"expires_in\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\texpiresIn\"\x82\x01\n" +
+	"\x18CreateSignInLinkResponse\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x129\n" +
+	"\n" +
+	"expires_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x19\n" +
+	"\btoken_id\x18\x03 \x01(\tR\atokenId\",\n" +
 	"\x11ListTokensRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\"B\n" +
 	"\x12ListTokensResponse\x12,\n" +
@@ -2066,8 +2200,7 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"addUserIds\x12&\n" +
 	"\x0fremove_user_ids\x18\x03 \x03(\tR\rremoveUserIds\"R\n" +
 	"\x1fUpdateCampaignReviewersResponse\x12/\n" +
-	"\bcampaign\x18\x01 \x01(\v2\x13.assize.v1.CampaignR\bcampaign2\xe1\n" +
-	"\n" +
+	"\bcampaign\x18\x01 \x01(\v2\x13.assize.v1.CampaignR\bcampaign2\xbe\v\n" +
 	"\x10DirectoryService\x12F\n" +
 	"\tGetCaller\x12\x1b.assize.v1.GetCallerRequest\x1a\x1c.assize.v1.GetCallerResponse\x12I\n" +
 	"\n" +
@@ -2076,7 +2209,8 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\tListUsers\x12\x1b.assize.v1.ListUsersRequest\x1a\x1c.assize.v1.ListUsersResponse\x12I\n" +
 	"\n" +
 	"UpdateUser\x12\x1c.assize.v1.UpdateUserRequest\x1a\x1d.assize.v1.UpdateUserResponse\x12L\n" +
-	"\vCreateToken\x12\x1d.assize.v1.CreateTokenRequest\x1a\x1e.assize.v1.CreateTokenResponse\x12I\n" +
+	"\vCreateToken\x12\x1d.assize.v1.CreateTokenRequest\x1a\x1e.assize.v1.CreateTokenResponse\x12[\n" +
+	"\x10CreateSignInLink\x12\".assize.v1.CreateSignInLinkRequest\x1a#.assize.v1.CreateSignInLinkResponse\x12I\n" +
 	"\n" +
 	"ListTokens\x12\x1c.assize.v1.ListTokensRequest\x1a\x1d.assize.v1.ListTokensResponse\x12L\n" +
 	"\vRevokeToken\x12\x1d.assize.v1.RevokeTokenRequest\x1a\x1e.assize.v1.RevokeTokenResponse\x12a\n" +
@@ -2103,7 +2237,7 @@ func file_assize_v1_directory_proto_rawDescGZIP() []byte {
 	return file_assize_v1_directory_proto_rawDescData
 }
 
-var file_assize_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_assize_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_assize_v1_directory_proto_goTypes = []any{
 	(*User)(nil),                              // 0: assize.v1.User
 	(*TokenInfo)(nil),                         // 1: assize.v1.TokenInfo
@@ -2121,89 +2255,95 @@ var file_assize_v1_directory_proto_goTypes = []any{
 	(*UpdateUserResponse)(nil),                // 13: assize.v1.UpdateUserResponse
 	(*CreateTokenRequest)(nil),                // 14: assize.v1.CreateTokenRequest
 	(*CreateTokenResponse)(nil),               // 15: assize.v1.CreateTokenResponse
-	(*ListTokensRequest)(nil),                 // 16: assize.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),                // 17: assize.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),                // 18: assize.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),               // 19: assize.v1.RevokeTokenResponse
-	(*CreateOrganizationRequest)(nil),         // 20: assize.v1.CreateOrganizationRequest
-	(*CreateOrganizationResponse)(nil),        // 21: assize.v1.CreateOrganizationResponse
-	(*GetOrganizationRequest)(nil),            // 22: assize.v1.GetOrganizationRequest
-	(*GetOrganizationResponse)(nil),           // 23: assize.v1.GetOrganizationResponse
-	(*ListOrganizationsRequest)(nil),          // 24: assize.v1.ListOrganizationsRequest
-	(*ListOrganizationsResponse)(nil),         // 25: assize.v1.ListOrganizationsResponse
-	(*UpdateOrganizationMembersRequest)(nil),  // 26: assize.v1.UpdateOrganizationMembersRequest
-	(*UpdateOrganizationMembersResponse)(nil), // 27: assize.v1.UpdateOrganizationMembersResponse
-	(*CreateCampaignRequest)(nil),             // 28: assize.v1.CreateCampaignRequest
-	(*CreateCampaignResponse)(nil),            // 29: assize.v1.CreateCampaignResponse
-	(*GetCampaignRequest)(nil),                // 30: assize.v1.GetCampaignRequest
-	(*GetCampaignResponse)(nil),               // 31: assize.v1.GetCampaignResponse
-	(*ListCampaignsRequest)(nil),              // 32: assize.v1.ListCampaignsRequest
-	(*ListCampaignsResponse)(nil),             // 33: assize.v1.ListCampaignsResponse
-	(*UpdateCampaignReviewersRequest)(nil),    // 34: assize.v1.UpdateCampaignReviewersRequest
-	(*UpdateCampaignReviewersResponse)(nil),   // 35: assize.v1.UpdateCampaignReviewersResponse
-	(*timestamppb.Timestamp)(nil),             // 36: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),               // 37: google.protobuf.Duration
+	(*CreateSignInLinkRequest)(nil),           // 16: assize.v1.CreateSignInLinkRequest
+	(*CreateSignInLinkResponse)(nil),          // 17: assize.v1.CreateSignInLinkResponse
+	(*ListTokensRequest)(nil),                 // 18: assize.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),                // 19: assize.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),                // 20: assize.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),               // 21: assize.v1.RevokeTokenResponse
+	(*CreateOrganizationRequest)(nil),         // 22: assize.v1.CreateOrganizationRequest
+	(*CreateOrganizationResponse)(nil),        // 23: assize.v1.CreateOrganizationResponse
+	(*GetOrganizationRequest)(nil),            // 24: assize.v1.GetOrganizationRequest
+	(*GetOrganizationResponse)(nil),           // 25: assize.v1.GetOrganizationResponse
+	(*ListOrganizationsRequest)(nil),          // 26: assize.v1.ListOrganizationsRequest
+	(*ListOrganizationsResponse)(nil),         // 27: assize.v1.ListOrganizationsResponse
+	(*UpdateOrganizationMembersRequest)(nil),  // 28: assize.v1.UpdateOrganizationMembersRequest
+	(*UpdateOrganizationMembersResponse)(nil), // 29: assize.v1.UpdateOrganizationMembersResponse
+	(*CreateCampaignRequest)(nil),             // 30: assize.v1.CreateCampaignRequest
+	(*CreateCampaignResponse)(nil),            // 31: assize.v1.CreateCampaignResponse
+	(*GetCampaignRequest)(nil),                // 32: assize.v1.GetCampaignRequest
+	(*GetCampaignResponse)(nil),               // 33: assize.v1.GetCampaignResponse
+	(*ListCampaignsRequest)(nil),              // 34: assize.v1.ListCampaignsRequest
+	(*ListCampaignsResponse)(nil),             // 35: assize.v1.ListCampaignsResponse
+	(*UpdateCampaignReviewersRequest)(nil),    // 36: assize.v1.UpdateCampaignReviewersRequest
+	(*UpdateCampaignReviewersResponse)(nil),   // 37: assize.v1.UpdateCampaignReviewersResponse
+	(*timestamppb.Timestamp)(nil),             // 38: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),               // 39: google.protobuf.Duration
 }
 var file_assize_v1_directory_proto_depIdxs = []int32{
-	36, // 0: assize.v1.User.created_at:type_name -> google.protobuf.Timestamp
-	36, // 1: assize.v1.TokenInfo.created_at:type_name -> google.protobuf.Timestamp
-	36, // 2: assize.v1.TokenInfo.expires_at:type_name -> google.protobuf.Timestamp
-	36, // 3: assize.v1.TokenInfo.revoked_at:type_name -> google.protobuf.Timestamp
+	38, // 0: assize.v1.User.created_at:type_name -> google.protobuf.Timestamp
+	38, // 1: assize.v1.TokenInfo.created_at:type_name -> google.protobuf.Timestamp
+	38, // 2: assize.v1.TokenInfo.expires_at:type_name -> google.protobuf.Timestamp
+	38, // 3: assize.v1.TokenInfo.revoked_at:type_name -> google.protobuf.Timestamp
 	0,  // 4: assize.v1.GetCallerResponse.user:type_name -> assize.v1.User
 	1,  // 5: assize.v1.GetCallerResponse.token_info:type_name -> assize.v1.TokenInfo
 	0,  // 6: assize.v1.CreateUserResponse.user:type_name -> assize.v1.User
 	0,  // 7: assize.v1.GetUserResponse.user:type_name -> assize.v1.User
 	0,  // 8: assize.v1.ListUsersResponse.users:type_name -> assize.v1.User
 	0,  // 9: assize.v1.UpdateUserResponse.user:type_name -> assize.v1.User
-	37, // 10: assize.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
+	39, // 10: assize.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
 	1,  // 11: assize.v1.CreateTokenResponse.token_info:type_name -> assize.v1.TokenInfo
-	1,  // 12: assize.v1.ListTokensResponse.tokens:type_name -> assize.v1.TokenInfo
-	1,  // 13: assize.v1.RevokeTokenResponse.token_info:type_name -> assize.v1.TokenInfo
-	2,  // 14: assize.v1.CreateOrganizationResponse.organization:type_name -> assize.v1.Organization
-	2,  // 15: assize.v1.GetOrganizationResponse.organization:type_name -> assize.v1.Organization
-	2,  // 16: assize.v1.ListOrganizationsResponse.organizations:type_name -> assize.v1.Organization
-	2,  // 17: assize.v1.UpdateOrganizationMembersResponse.organization:type_name -> assize.v1.Organization
-	3,  // 18: assize.v1.CreateCampaignResponse.campaign:type_name -> assize.v1.Campaign
-	3,  // 19: assize.v1.GetCampaignResponse.campaign:type_name -> assize.v1.Campaign
-	3,  // 20: assize.v1.ListCampaignsResponse.campaigns:type_name -> assize.v1.Campaign
-	3,  // 21: assize.v1.UpdateCampaignReviewersResponse.campaign:type_name -> assize.v1.Campaign
-	4,  // 22: assize.v1.DirectoryService.GetCaller:input_type -> assize.v1.GetCallerRequest
-	6,  // 23: assize.v1.DirectoryService.CreateUser:input_type -> assize.v1.CreateUserRequest
-	8,  // 24: assize.v1.DirectoryService.GetUser:input_type -> assize.v1.GetUserRequest
-	10, // 25: assize.v1.DirectoryService.ListUsers:input_type -> assize.v1.ListUsersRequest
-	12, // 26: assize.v1.DirectoryService.UpdateUser:input_type -> assize.v1.UpdateUserRequest
-	14, // 27: assize.v1.DirectoryService.CreateToken:input_type -> assize.v1.CreateTokenRequest
-	16, // 28: assize.v1.DirectoryService.ListTokens:input_type -> assize.v1.ListTokensRequest
-	18, // 29: assize.v1.DirectoryService.RevokeToken:input_type -> assize.v1.RevokeTokenRequest
-	20, // 30: assize.v1.DirectoryService.CreateOrganization:input_type -> assize.v1.CreateOrganizationRequest
-	22, // 31: assize.v1.DirectoryService.GetOrganization:input_type -> assize.v1.GetOrganizationRequest
-	24, // 32: assize.v1.DirectoryService.ListOrganizations:input_type -> assize.v1.ListOrganizationsRequest
-	26, // 33: assize.v1.DirectoryService.UpdateOrganizationMembers:input_type -> assize.v1.UpdateOrganizationMembersRequest
-	28, // 34: assize.v1.DirectoryService.CreateCampaign:input_type -> assize.v1.CreateCampaignRequest
-	30, // 35: assize.v1.DirectoryService.GetCampaign:input_type -> assize.v1.GetCampaignRequest
-	32, // 36: assize.v1.DirectoryService.ListCampaigns:input_type -> assize.v1.ListCampaignsRequest
-	34, // 37: assize.v1.DirectoryService.UpdateCampaignReviewers:input_type -> assize.v1.UpdateCampaignReviewersRequest
-	5,  // 38: assize.v1.DirectoryService.GetCaller:output_type -> assize.v1.GetCallerResponse
-	7,  // 39: assize.v1.DirectoryService.CreateUser:output_type -> assize.v1.CreateUserResponse
-	9,  // 40: assize.v1.DirectoryService.GetUser:output_type -> assize.v1.GetUserResponse
-	11, // 41: assize.v1.DirectoryService.ListUsers:output_type -> assize.v1.ListUsersResponse
-	13, // 42: assize.v1.DirectoryService.UpdateUser:output_type -> assize.v1.UpdateUserResponse
-	15, // 43: assize.v1.DirectoryService.CreateToken:output_type -> assize.v1.CreateTokenResponse
-	17, // 44: assize.v1.DirectoryService.ListTokens:output_type -> assize.v1.ListTokensResponse
-	19, // 45: assize.v1.DirectoryService.RevokeToken:output_type -> assize.v1.RevokeTokenResponse
-	21, // 46: assize.v1.DirectoryService.CreateOrganization:output_type -> assize.v1.CreateOrganizationResponse
-	23, // 47: assize.v1.DirectoryService.GetOrganization:output_type -> assize.v1.GetOrganizationResponse
-	25, // 48: assize.v1.DirectoryService.ListOrganizations:output_type -> assize.v1.ListOrganizationsResponse
-	27, // 49: assize.v1.DirectoryService.UpdateOrganizationMembers:output_type -> assize.v1.UpdateOrganizationMembersResponse
-	29, // 50: assize.v1.DirectoryService.CreateCampaign:output_type -> assize.v1.CreateCampaignResponse
-	31, // 51: assize.v1.DirectoryService.GetCampaign:output_type -> assize.v1.GetCampaignResponse
-	33, // 52: assize.v1.DirectoryService.ListCampaigns:output_type -> assize.v1.ListCampaignsResponse
-	35, // 53: assize.v1.DirectoryService.UpdateCampaignReviewers:output_type -> assize.v1.UpdateCampaignReviewersResponse
-	38, // [38:54] is the sub-list for method output_type
-	22, // [22:38] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	39, // 12: assize.v1.CreateSignInLinkRequest.expires_in:type_name -> google.protobuf.Duration
+	38, // 13: assize.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
+	1,  // 14: assize.v1.ListTokensResponse.tokens:type_name -> assize.v1.TokenInfo
+	1,  // 15: assize.v1.RevokeTokenResponse.token_info:type_name -> assize.v1.TokenInfo
+	2,  // 16: assize.v1.CreateOrganizationResponse.organization:type_name -> assize.v1.Organization
+	2,  // 17: assize.v1.GetOrganizationResponse.organization:type_name -> assize.v1.Organization
+	2,  // 18: assize.v1.ListOrganizationsResponse.organizations:type_name -> assize.v1.Organization
+	2,  // 19: assize.v1.UpdateOrganizationMembersResponse.organization:type_name -> assize.v1.Organization
+	3,  // 20: assize.v1.CreateCampaignResponse.campaign:type_name -> assize.v1.Campaign
+	3,  // 21: assize.v1.GetCampaignResponse.campaign:type_name -> assize.v1.Campaign
+	3,  // 22: assize.v1.ListCampaignsResponse.campaigns:type_name -> assize.v1.Campaign
+	3,  // 23: assize.v1.UpdateCampaignReviewersResponse.campaign:type_name -> assize.v1.Campaign
+	4,  // 24: assize.v1.DirectoryService.GetCaller:input_type -> assize.v1.GetCallerRequest
+	6,  // 25: assize.v1.DirectoryService.CreateUser:input_type -> assize.v1.CreateUserRequest
+	8,  // 26: assize.v1.DirectoryService.GetUser:input_type -> assize.v1.GetUserRequest
+	10, // 27: assize.v1.DirectoryService.ListUsers:input_type -> assize.v1.ListUsersRequest
+	12, // 28: assize.v1.DirectoryService.UpdateUser:input_type -> assize.v1.UpdateUserRequest
+	14, // 29: assize.v1.DirectoryService.CreateToken:input_type -> assize.v1.CreateTokenRequest
+	16, // 30: assize.v1.DirectoryService.CreateSignInLink:input_type -> assize.v1.CreateSignInLinkRequest
+	18, // 31: assize.v1.DirectoryService.ListTokens:input_type -> assize.v1.ListTokensRequest
+	20, // 32: assize.v1.DirectoryService.RevokeToken:input_type -> assize.v1.RevokeTokenRequest
+	22, // 33: assize.v1.DirectoryService.CreateOrganization:input_type -> assize.v1.CreateOrganizationRequest
+	24, // 34: assize.v1.DirectoryService.GetOrganization:input_type -> assize.v1.GetOrganizationRequest
+	26, // 35: assize.v1.DirectoryService.ListOrganizations:input_type -> assize.v1.ListOrganizationsRequest
+	28, // 36: assize.v1.DirectoryService.UpdateOrganizationMembers:input_type -> assize.v1.UpdateOrganizationMembersRequest
+	30, // 37: assize.v1.DirectoryService.CreateCampaign:input_type -> assize.v1.CreateCampaignRequest
+	32, // 38: assize.v1.DirectoryService.GetCampaign:input_type -> assize.v1.GetCampaignRequest
+	34, // 39: assize.v1.DirectoryService.ListCampaigns:input_type -> assize.v1.ListCampaignsRequest
+	36, // 40: assize.v1.DirectoryService.UpdateCampaignReviewers:input_type -> assize.v1.UpdateCampaignReviewersRequest
+	5,  // 41: assize.v1.DirectoryService.GetCaller:output_type -> assize.v1.GetCallerResponse
+	7,  // 42: assize.v1.DirectoryService.CreateUser:output_type -> assize.v1.CreateUserResponse
+	9,  // 43: assize.v1.DirectoryService.GetUser:output_type -> assize.v1.GetUserResponse
+	11, // 44: assize.v1.DirectoryService.ListUsers:output_type -> assize.v1.ListUsersResponse
+	13, // 45: assize.v1.DirectoryService.UpdateUser:output_type -> assize.v1.UpdateUserResponse
+	15, // 46: assize.v1.DirectoryService.CreateToken:output_type -> assize.v1.CreateTokenResponse
+	17, // 47: assize.v1.DirectoryService.CreateSignInLink:output_type -> assize.v1.CreateSignInLinkResponse
+	19, // 48: assize.v1.DirectoryService.ListTokens:output_type -> assize.v1.ListTokensResponse
+	21, // 49: assize.v1.DirectoryService.RevokeToken:output_type -> assize.v1.RevokeTokenResponse
+	23, // 50: assize.v1.DirectoryService.CreateOrganization:output_type -> assize.v1.CreateOrganizationResponse
+	25, // 51: assize.v1.DirectoryService.GetOrganization:output_type -> assize.v1.GetOrganizationResponse
+	27, // 52: assize.v1.DirectoryService.ListOrganizations:output_type -> assize.v1.ListOrganizationsResponse
+	29, // 53: assize.v1.DirectoryService.UpdateOrganizationMembers:output_type -> assize.v1.UpdateOrganizationMembersResponse
+	31, // 54: assize.v1.DirectoryService.CreateCampaign:output_type -> assize.v1.CreateCampaignResponse
+	33, // 55: assize.v1.DirectoryService.GetCampaign:output_type -> assize.v1.GetCampaignResponse
+	35, // 56: assize.v1.DirectoryService.ListCampaigns:output_type -> assize.v1.ListCampaignsResponse
+	37, // 57: assize.v1.DirectoryService.UpdateCampaignReviewers:output_type -> assize.v1.UpdateCampaignReviewersResponse
+	41, // [41:58] is the sub-list for method output_type
+	24, // [24:41] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_directory_proto_init() }
@@ -2218,7 +2358,7 @@ func file_assize_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_directory_proto_rawDesc), len(file_assize_v1_directory_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   36,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -559,6 +559,502 @@ func (x *YankProtocolResponse) GetProtocol() *Protocol {
 	return nil
 }
 
+type SkillVersion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What a protocol's skill_version_id names.
+	Id              string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name            string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	PublisherUserId string `protobuf:"bytes,3,opt,name=publisher_user_id,json=publisherUserId,proto3" json:"publisher_user_id,omitempty"`
+	// Of its SKILL.md.
+	Size          uint64                 `protobuf:"varint,4,opt,name=size,proto3" json:"size,omitempty"`
+	Sha256        string                 `protobuf:"bytes,5,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	YankedAt      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=yanked_at,json=yankedAt,proto3" json:"yanked_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SkillVersion) Reset() {
+	*x = SkillVersion{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkillVersion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkillVersion) ProtoMessage() {}
+
+func (x *SkillVersion) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkillVersion.ProtoReflect.Descriptor instead.
+func (*SkillVersion) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SkillVersion) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SkillVersion) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SkillVersion) GetPublisherUserId() string {
+	if x != nil {
+		return x.PublisherUserId
+	}
+	return ""
+}
+
+func (x *SkillVersion) GetSize() uint64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *SkillVersion) GetSha256() string {
+	if x != nil {
+		return x.Sha256
+	}
+	return ""
+}
+
+func (x *SkillVersion) GetCreatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CreatedAt
+	}
+	return nil
+}
+
+func (x *SkillVersion) GetYankedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.YankedAt
+	}
+	return nil
+}
+
+type PublishSkillRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Optional: skv_ and 10 to 32 of a-z and 0-9.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Words of a-z and 0-9 joined by hyphens.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	SkillMd       string `protobuf:"bytes,3,opt,name=skill_md,json=skillMd,proto3" json:"skill_md,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PublishSkillRequest) Reset() {
+	*x = PublishSkillRequest{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PublishSkillRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PublishSkillRequest) ProtoMessage() {}
+
+func (x *PublishSkillRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PublishSkillRequest.ProtoReflect.Descriptor instead.
+func (*PublishSkillRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *PublishSkillRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *PublishSkillRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PublishSkillRequest) GetSkillMd() string {
+	if x != nil {
+		return x.SkillMd
+	}
+	return ""
+}
+
+type PublishSkillResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Skill         *SkillVersion          `protobuf:"bytes,1,opt,name=skill,proto3" json:"skill,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PublishSkillResponse) Reset() {
+	*x = PublishSkillResponse{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PublishSkillResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PublishSkillResponse) ProtoMessage() {}
+
+func (x *PublishSkillResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PublishSkillResponse.ProtoReflect.Descriptor instead.
+func (*PublishSkillResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *PublishSkillResponse) GetSkill() *SkillVersion {
+	if x != nil {
+		return x.Skill
+	}
+	return nil
+}
+
+type GetSkillRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	SkillVersionId string                 `protobuf:"bytes,1,opt,name=skill_version_id,json=skillVersionId,proto3" json:"skill_version_id,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GetSkillRequest) Reset() {
+	*x = GetSkillRequest{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSkillRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSkillRequest) ProtoMessage() {}
+
+func (x *GetSkillRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSkillRequest.ProtoReflect.Descriptor instead.
+func (*GetSkillRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *GetSkillRequest) GetSkillVersionId() string {
+	if x != nil {
+		return x.SkillVersionId
+	}
+	return ""
+}
+
+type GetSkillResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Skill         *SkillVersion          `protobuf:"bytes,1,opt,name=skill,proto3" json:"skill,omitempty"`
+	SkillMd       string                 `protobuf:"bytes,2,opt,name=skill_md,json=skillMd,proto3" json:"skill_md,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetSkillResponse) Reset() {
+	*x = GetSkillResponse{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetSkillResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetSkillResponse) ProtoMessage() {}
+
+func (x *GetSkillResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetSkillResponse.ProtoReflect.Descriptor instead.
+func (*GetSkillResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *GetSkillResponse) GetSkill() *SkillVersion {
+	if x != nil {
+		return x.Skill
+	}
+	return nil
+}
+
+func (x *GetSkillResponse) GetSkillMd() string {
+	if x != nil {
+		return x.SkillMd
+	}
+	return ""
+}
+
+type ListSkillsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	IncludeYanked bool                   `protobuf:"varint,1,opt,name=include_yanked,json=includeYanked,proto3" json:"include_yanked,omitempty"`
+	PageSize      uint32                 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string                 `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSkillsRequest) Reset() {
+	*x = ListSkillsRequest{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSkillsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSkillsRequest) ProtoMessage() {}
+
+func (x *ListSkillsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSkillsRequest.ProtoReflect.Descriptor instead.
+func (*ListSkillsRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListSkillsRequest) GetIncludeYanked() bool {
+	if x != nil {
+		return x.IncludeYanked
+	}
+	return false
+}
+
+func (x *ListSkillsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListSkillsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListSkillsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Skills        []*SkillVersion        `protobuf:"bytes,1,rep,name=skills,proto3" json:"skills,omitempty"`
+	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSkillsResponse) Reset() {
+	*x = ListSkillsResponse{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSkillsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSkillsResponse) ProtoMessage() {}
+
+func (x *ListSkillsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSkillsResponse.ProtoReflect.Descriptor instead.
+func (*ListSkillsResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListSkillsResponse) GetSkills() []*SkillVersion {
+	if x != nil {
+		return x.Skills
+	}
+	return nil
+}
+
+func (x *ListSkillsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type YankSkillRequest struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	SkillVersionId string                 `protobuf:"bytes,1,opt,name=skill_version_id,json=skillVersionId,proto3" json:"skill_version_id,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *YankSkillRequest) Reset() {
+	*x = YankSkillRequest{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *YankSkillRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*YankSkillRequest) ProtoMessage() {}
+
+func (x *YankSkillRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use YankSkillRequest.ProtoReflect.Descriptor instead.
+func (*YankSkillRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *YankSkillRequest) GetSkillVersionId() string {
+	if x != nil {
+		return x.SkillVersionId
+	}
+	return ""
+}
+
+type YankSkillResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Skill         *SkillVersion          `protobuf:"bytes,1,opt,name=skill,proto3" json:"skill,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *YankSkillResponse) Reset() {
+	*x = YankSkillResponse{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *YankSkillResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*YankSkillResponse) ProtoMessage() {}
+
+func (x *YankSkillResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use YankSkillResponse.ProtoReflect.Descriptor instead.
+func (*YankSkillResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *YankSkillResponse) GetSkill() *SkillVersion {
+	if x != nil {
+		return x.Skill
+	}
+	return nil
+}
+
 var File_assize_v1_protocol_proto protoreflect.FileDescriptor
 
 const file_assize_v1_protocol_proto_rawDesc = "" +
@@ -602,12 +1098,49 @@ const file_assize_v1_protocol_proto_rawDesc = "" +
 	"\vprotocol_id\x18\x01 \x01(\tR\n" +
 	"protocolId\"G\n" +
 	"\x14YankProtocolResponse\x12/\n" +
-	"\bprotocol\x18\x01 \x01(\v2\x13.assize.v1.ProtocolR\bprotocol2\xde\x02\n" +
+	"\bprotocol\x18\x01 \x01(\v2\x13.assize.v1.ProtocolR\bprotocol\"\xfe\x01\n" +
+	"\fSkillVersion\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12*\n" +
+	"\x11publisher_user_id\x18\x03 \x01(\tR\x0fpublisherUserId\x12\x12\n" +
+	"\x04size\x18\x04 \x01(\x04R\x04size\x12\x16\n" +
+	"\x06sha256\x18\x05 \x01(\tR\x06sha256\x129\n" +
+	"\n" +
+	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x127\n" +
+	"\tyanked_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\byankedAt\"T\n" +
+	"\x13PublishSkillRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x19\n" +
+	"\bskill_md\x18\x03 \x01(\tR\askillMd\"E\n" +
+	"\x14PublishSkillResponse\x12-\n" +
+	"\x05skill\x18\x01 \x01(\v2\x17.assize.v1.SkillVersionR\x05skill\";\n" +
+	"\x0fGetSkillRequest\x12(\n" +
+	"\x10skill_version_id\x18\x01 \x01(\tR\x0eskillVersionId\"\\\n" +
+	"\x10GetSkillResponse\x12-\n" +
+	"\x05skill\x18\x01 \x01(\v2\x17.assize.v1.SkillVersionR\x05skill\x12\x19\n" +
+	"\bskill_md\x18\x02 \x01(\tR\askillMd\"v\n" +
+	"\x11ListSkillsRequest\x12%\n" +
+	"\x0einclude_yanked\x18\x01 \x01(\bR\rincludeYanked\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"m\n" +
+	"\x12ListSkillsResponse\x12/\n" +
+	"\x06skills\x18\x01 \x03(\v2\x17.assize.v1.SkillVersionR\x06skills\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"<\n" +
+	"\x10YankSkillRequest\x12(\n" +
+	"\x10skill_version_id\x18\x01 \x01(\tR\x0eskillVersionId\"B\n" +
+	"\x11YankSkillResponse\x12-\n" +
+	"\x05skill\x18\x01 \x01(\v2\x17.assize.v1.SkillVersionR\x05skill2\x87\x05\n" +
 	"\x0fProtocolService\x12X\n" +
 	"\x0fPublishProtocol\x12!.assize.v1.PublishProtocolRequest\x1a\".assize.v1.PublishProtocolResponse\x12L\n" +
 	"\vGetProtocol\x12\x1d.assize.v1.GetProtocolRequest\x1a\x1e.assize.v1.GetProtocolResponse\x12R\n" +
 	"\rListProtocols\x12\x1f.assize.v1.ListProtocolsRequest\x1a .assize.v1.ListProtocolsResponse\x12O\n" +
-	"\fYankProtocol\x12\x1e.assize.v1.YankProtocolRequest\x1a\x1f.assize.v1.YankProtocolResponseB\x9b\x01\n" +
+	"\fYankProtocol\x12\x1e.assize.v1.YankProtocolRequest\x1a\x1f.assize.v1.YankProtocolResponse\x12O\n" +
+	"\fPublishSkill\x12\x1e.assize.v1.PublishSkillRequest\x1a\x1f.assize.v1.PublishSkillResponse\x12C\n" +
+	"\bGetSkill\x12\x1a.assize.v1.GetSkillRequest\x1a\x1b.assize.v1.GetSkillResponse\x12I\n" +
+	"\n" +
+	"ListSkills\x12\x1c.assize.v1.ListSkillsRequest\x1a\x1d.assize.v1.ListSkillsResponse\x12F\n" +
+	"\tYankSkill\x12\x1b.assize.v1.YankSkillRequest\x1a\x1c.assize.v1.YankSkillResponseB\x9b\x01\n" +
 	"\rcom.assize.v1B\rProtocolProtoP\x01Z6github.com/assize/assize/gen/assize/v1;assizev1\xa2\x02\x03AXX\xaa\x02\tAssize.V1\xca\x02\tAssize\\V1\xe2\x02\x15Assize\\V1\\GPBMetadata\xea\x02\n" +
 	"Assize::V1b\x06proto3"
 
@@ -623,7 +1156,7 @@ func file_assize_v1_protocol_proto_rawDescGZIP() []byte {
 	return file_assize_v1_protocol_proto_rawDescData
 }
 
-var file_assize_v1_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_assize_v1_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_assize_v1_protocol_proto_goTypes = []any{
 	(*Protocol)(nil),                // 0: assize.v1.Protocol
 	(*PublishProtocolRequest)(nil),  // 1: assize.v1.PublishProtocolRequest
@@ -634,30 +1167,53 @@ var file_assize_v1_protocol_proto_goTypes = []any{
 	(*ListProtocolsResponse)(nil),   // 6: assize.v1.ListProtocolsResponse
 	(*YankProtocolRequest)(nil),     // 7: assize.v1.YankProtocolRequest
 	(*YankProtocolResponse)(nil),    // 8: assize.v1.YankProtocolResponse
-	(*timestamppb.Timestamp)(nil),   // 9: google.protobuf.Timestamp
-	(*Problem)(nil),                 // 10: assize.v1.Problem
+	(*SkillVersion)(nil),            // 9: assize.v1.SkillVersion
+	(*PublishSkillRequest)(nil),     // 10: assize.v1.PublishSkillRequest
+	(*PublishSkillResponse)(nil),    // 11: assize.v1.PublishSkillResponse
+	(*GetSkillRequest)(nil),         // 12: assize.v1.GetSkillRequest
+	(*GetSkillResponse)(nil),        // 13: assize.v1.GetSkillResponse
+	(*ListSkillsRequest)(nil),       // 14: assize.v1.ListSkillsRequest
+	(*ListSkillsResponse)(nil),      // 15: assize.v1.ListSkillsResponse
+	(*YankSkillRequest)(nil),        // 16: assize.v1.YankSkillRequest
+	(*YankSkillResponse)(nil),       // 17: assize.v1.YankSkillResponse
+	(*timestamppb.Timestamp)(nil),   // 18: google.protobuf.Timestamp
+	(*Problem)(nil),                 // 19: assize.v1.Problem
 }
 var file_assize_v1_protocol_proto_depIdxs = []int32{
-	9,  // 0: assize.v1.Protocol.created_at:type_name -> google.protobuf.Timestamp
-	9,  // 1: assize.v1.Protocol.yanked_at:type_name -> google.protobuf.Timestamp
+	18, // 0: assize.v1.Protocol.created_at:type_name -> google.protobuf.Timestamp
+	18, // 1: assize.v1.Protocol.yanked_at:type_name -> google.protobuf.Timestamp
 	0,  // 2: assize.v1.PublishProtocolResponse.protocol:type_name -> assize.v1.Protocol
-	10, // 3: assize.v1.PublishProtocolResponse.warnings:type_name -> assize.v1.Problem
+	19, // 3: assize.v1.PublishProtocolResponse.warnings:type_name -> assize.v1.Problem
 	0,  // 4: assize.v1.GetProtocolResponse.protocol:type_name -> assize.v1.Protocol
 	0,  // 5: assize.v1.ListProtocolsResponse.protocols:type_name -> assize.v1.Protocol
 	0,  // 6: assize.v1.YankProtocolResponse.protocol:type_name -> assize.v1.Protocol
-	1,  // 7: assize.v1.ProtocolService.PublishProtocol:input_type -> assize.v1.PublishProtocolRequest
-	3,  // 8: assize.v1.ProtocolService.GetProtocol:input_type -> assize.v1.GetProtocolRequest
-	5,  // 9: assize.v1.ProtocolService.ListProtocols:input_type -> assize.v1.ListProtocolsRequest
-	7,  // 10: assize.v1.ProtocolService.YankProtocol:input_type -> assize.v1.YankProtocolRequest
-	2,  // 11: assize.v1.ProtocolService.PublishProtocol:output_type -> assize.v1.PublishProtocolResponse
-	4,  // 12: assize.v1.ProtocolService.GetProtocol:output_type -> assize.v1.GetProtocolResponse
-	6,  // 13: assize.v1.ProtocolService.ListProtocols:output_type -> assize.v1.ListProtocolsResponse
-	8,  // 14: assize.v1.ProtocolService.YankProtocol:output_type -> assize.v1.YankProtocolResponse
-	11, // [11:15] is the sub-list for method output_type
-	7,  // [7:11] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	18, // 7: assize.v1.SkillVersion.created_at:type_name -> google.protobuf.Timestamp
+	18, // 8: assize.v1.SkillVersion.yanked_at:type_name -> google.protobuf.Timestamp
+	9,  // 9: assize.v1.PublishSkillResponse.skill:type_name -> assize.v1.SkillVersion
+	9,  // 10: assize.v1.GetSkillResponse.skill:type_name -> assize.v1.SkillVersion
+	9,  // 11: assize.v1.ListSkillsResponse.skills:type_name -> assize.v1.SkillVersion
+	9,  // 12: assize.v1.YankSkillResponse.skill:type_name -> assize.v1.SkillVersion
+	1,  // 13: assize.v1.ProtocolService.PublishProtocol:input_type -> assize.v1.PublishProtocolRequest
+	3,  // 14: assize.v1.ProtocolService.GetProtocol:input_type -> assize.v1.GetProtocolRequest
+	5,  // 15: assize.v1.ProtocolService.ListProtocols:input_type -> assize.v1.ListProtocolsRequest
+	7,  // 16: assize.v1.ProtocolService.YankProtocol:input_type -> assize.v1.YankProtocolRequest
+	10, // 17: assize.v1.ProtocolService.PublishSkill:input_type -> assize.v1.PublishSkillRequest
+	12, // 18: assize.v1.ProtocolService.GetSkill:input_type -> assize.v1.GetSkillRequest
+	14, // 19: assize.v1.ProtocolService.ListSkills:input_type -> assize.v1.ListSkillsRequest
+	16, // 20: assize.v1.ProtocolService.YankSkill:input_type -> assize.v1.YankSkillRequest
+	2,  // 21: assize.v1.ProtocolService.PublishProtocol:output_type -> assize.v1.PublishProtocolResponse
+	4,  // 22: assize.v1.ProtocolService.GetProtocol:output_type -> assize.v1.GetProtocolResponse
+	6,  // 23: assize.v1.ProtocolService.ListProtocols:output_type -> assize.v1.ListProtocolsResponse
+	8,  // 24: assize.v1.ProtocolService.YankProtocol:output_type -> assize.v1.YankProtocolResponse
+	11, // 25: assize.v1.ProtocolService.PublishSkill:output_type -> assize.v1.PublishSkillResponse
+	13, // 26: assize.v1.ProtocolService.GetSkill:output_type -> assize.v1.GetSkillResponse
+	15, // 27: assize.v1.ProtocolService.ListSkills:output_type -> assize.v1.ListSkillsResponse
+	17, // 28: assize.v1.ProtocolService.YankSkill:output_type -> assize.v1.YankSkillResponse
+	21, // [21:29] is the sub-list for method output_type
+	13, // [13:21] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_protocol_proto_init() }
@@ -672,7 +1228,7 @@ func file_assize_v1_protocol_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_protocol_proto_rawDesc), len(file_assize_v1_protocol_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1642,9 +1642,14 @@ func (x *GetAssignmentRequest) GetAssignmentId() string {
 }
 
 type GetAssignmentResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Assignment    *Assignment            `protobuf:"bytes,1,opt,name=assignment,proto3" json:"assignment,omitempty"`
-	Bundle        *Bundle                `protobuf:"bytes,2,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Assignment *Assignment            `protobuf:"bytes,1,opt,name=assignment,proto3" json:"assignment,omitempty"`
+	Bundle     *Bundle                `protobuf:"bytes,2,opt,name=bundle,proto3" json:"bundle,omitempty"`
+	// The caller's draft for the node, until they complete it.
+	Draft *Draft `protobuf:"bytes,3,opt,name=draft,proto3" json:"draft,omitempty"`
+	// These stay when the bundle is no longer shown.
+	SubjectTitle  string `protobuf:"bytes,4,opt,name=subject_title,json=subjectTitle,proto3" json:"subject_title,omitempty"`
+	ProtocolTitle string `protobuf:"bytes,5,opt,name=protocol_title,json=protocolTitle,proto3" json:"protocol_title,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1693,11 +1698,252 @@ func (x *GetAssignmentResponse) GetBundle() *Bundle {
 	return nil
 }
 
+func (x *GetAssignmentResponse) GetDraft() *Draft {
+	if x != nil {
+		return x.Draft
+	}
+	return nil
+}
+
+func (x *GetAssignmentResponse) GetSubjectTitle() string {
+	if x != nil {
+		return x.SubjectTitle
+	}
+	return ""
+}
+
+func (x *GetAssignmentResponse) GetProtocolTitle() string {
+	if x != nil {
+		return x.ProtocolTitle
+	}
+	return ""
+}
+
+// Draft is an answer that may be incomplete or invalid.
+type Draft struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A JSON object, as text.
+	ResponseJson string         `protobuf:"bytes,1,opt,name=response_json,json=responseJson,proto3" json:"response_json,omitempty"`
+	RationaleMd  string         `protobuf:"bytes,2,opt,name=rationale_md,json=rationaleMd,proto3" json:"rationale_md,omitempty"`
+	Citations    []*v1.Citation `protobuf:"bytes,3,rep,name=citations,proto3" json:"citations,omitempty"`
+	Confidence   *float64       `protobuf:"fixed64,4,opt,name=confidence,proto3,oneof" json:"confidence,omitempty"`
+	Assistance   *Assistance    `protobuf:"bytes,5,opt,name=assistance,proto3" json:"assistance,omitempty"`
+	// What was typed into the review page, which may not fit the fields above.
+	// Other clients leave it empty.
+	Form string `protobuf:"bytes,6,opt,name=form,proto3" json:"form,omitempty"`
+	// Set by the engine.
+	SavedAt       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=saved_at,json=savedAt,proto3" json:"saved_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Draft) Reset() {
+	*x = Draft{}
+	mi := &file_assize_v1_review_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Draft) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Draft) ProtoMessage() {}
+
+func (x *Draft) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_review_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Draft.ProtoReflect.Descriptor instead.
+func (*Draft) Descriptor() ([]byte, []int) {
+	return file_assize_v1_review_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *Draft) GetResponseJson() string {
+	if x != nil {
+		return x.ResponseJson
+	}
+	return ""
+}
+
+func (x *Draft) GetRationaleMd() string {
+	if x != nil {
+		return x.RationaleMd
+	}
+	return ""
+}
+
+func (x *Draft) GetCitations() []*v1.Citation {
+	if x != nil {
+		return x.Citations
+	}
+	return nil
+}
+
+func (x *Draft) GetConfidence() float64 {
+	if x != nil && x.Confidence != nil {
+		return *x.Confidence
+	}
+	return 0
+}
+
+func (x *Draft) GetAssistance() *Assistance {
+	if x != nil {
+		return x.Assistance
+	}
+	return nil
+}
+
+func (x *Draft) GetForm() string {
+	if x != nil {
+		return x.Form
+	}
+	return ""
+}
+
+func (x *Draft) GetSavedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SavedAt
+	}
+	return nil
+}
+
+type SaveDraftRequest struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	ProcessId    string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	AssignmentId string                 `protobuf:"bytes,2,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	// Replaces the draft before it.
+	Draft         *Draft `protobuf:"bytes,3,opt,name=draft,proto3" json:"draft,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveDraftRequest) Reset() {
+	*x = SaveDraftRequest{}
+	mi := &file_assize_v1_review_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveDraftRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveDraftRequest) ProtoMessage() {}
+
+func (x *SaveDraftRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_review_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveDraftRequest.ProtoReflect.Descriptor instead.
+func (*SaveDraftRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_review_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *SaveDraftRequest) GetProcessId() string {
+	if x != nil {
+		return x.ProcessId
+	}
+	return ""
+}
+
+func (x *SaveDraftRequest) GetAssignmentId() string {
+	if x != nil {
+		return x.AssignmentId
+	}
+	return ""
+}
+
+func (x *SaveDraftRequest) GetDraft() *Draft {
+	if x != nil {
+		return x.Draft
+	}
+	return nil
+}
+
+type SaveDraftResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	SavedAt *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=saved_at,json=savedAt,proto3" json:"saved_at,omitempty"`
+	// The page on which the reviewer can check it and submit.
+	ReviewUrl string `protobuf:"bytes,2,opt,name=review_url,json=reviewUrl,proto3" json:"review_url,omitempty"`
+	// What would have to change before it could be submitted.
+	Problems      []*Problem `protobuf:"bytes,3,rep,name=problems,proto3" json:"problems,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveDraftResponse) Reset() {
+	*x = SaveDraftResponse{}
+	mi := &file_assize_v1_review_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveDraftResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveDraftResponse) ProtoMessage() {}
+
+func (x *SaveDraftResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_review_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveDraftResponse.ProtoReflect.Descriptor instead.
+func (*SaveDraftResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_review_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *SaveDraftResponse) GetSavedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SavedAt
+	}
+	return nil
+}
+
+func (x *SaveDraftResponse) GetReviewUrl() string {
+	if x != nil {
+		return x.ReviewUrl
+	}
+	return ""
+}
+
+func (x *SaveDraftResponse) GetProblems() []*Problem {
+	if x != nil {
+		return x.Problems
+	}
+	return nil
+}
+
 var File_assize_v1_review_proto protoreflect.FileDescriptor
 
 const file_assize_v1_review_proto_rawDesc = "" +
 	"\n" +
-	"\x16assize/v1/review.proto\x12\tassize.v1\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/process.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\x02\n" +
+	"\x16assize/v1/review.proto\x12\tassize.v1\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/process.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\x02\n" +
 	"\x04Seat\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x17\n" +
@@ -1856,18 +2102,45 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\x14GetAssignmentRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12#\n" +
-	"\rassignment_id\x18\x02 \x01(\tR\fassignmentId\"y\n" +
+	"\rassignment_id\x18\x02 \x01(\tR\fassignmentId\"\xed\x01\n" +
 	"\x15GetAssignmentResponse\x125\n" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x15.assize.v1.AssignmentR\n" +
 	"assignment\x12)\n" +
-	"\x06bundle\x18\x02 \x01(\v2\x11.assize.v1.BundleR\x06bundle2\xdb\x04\n" +
+	"\x06bundle\x18\x02 \x01(\v2\x11.assize.v1.BundleR\x06bundle\x12&\n" +
+	"\x05draft\x18\x03 \x01(\v2\x10.assize.v1.DraftR\x05draft\x12#\n" +
+	"\rsubject_title\x18\x04 \x01(\tR\fsubjectTitle\x12%\n" +
+	"\x0eprotocol_title\x18\x05 \x01(\tR\rprotocolTitle\"\xbf\x02\n" +
+	"\x05Draft\x12#\n" +
+	"\rresponse_json\x18\x01 \x01(\tR\fresponseJson\x12!\n" +
+	"\frationale_md\x18\x02 \x01(\tR\vrationaleMd\x128\n" +
+	"\tcitations\x18\x03 \x03(\v2\x1a.assize.events.v1.CitationR\tcitations\x12#\n" +
+	"\n" +
+	"confidence\x18\x04 \x01(\x01H\x00R\n" +
+	"confidence\x88\x01\x01\x125\n" +
+	"\n" +
+	"assistance\x18\x05 \x01(\v2\x15.assize.v1.AssistanceR\n" +
+	"assistance\x12\x12\n" +
+	"\x04form\x18\x06 \x01(\tR\x04form\x125\n" +
+	"\bsaved_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\asavedAtB\r\n" +
+	"\v_confidence\"~\n" +
+	"\x10SaveDraftRequest\x12\x1d\n" +
+	"\n" +
+	"process_id\x18\x01 \x01(\tR\tprocessId\x12#\n" +
+	"\rassignment_id\x18\x02 \x01(\tR\fassignmentId\x12&\n" +
+	"\x05draft\x18\x03 \x01(\v2\x10.assize.v1.DraftR\x05draft\"\x99\x01\n" +
+	"\x11SaveDraftResponse\x125\n" +
+	"\bsaved_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\asavedAt\x12\x1d\n" +
+	"\n" +
+	"review_url\x18\x02 \x01(\tR\treviewUrl\x12.\n" +
+	"\bproblems\x18\x03 \x03(\v2\x12.assize.v1.ProblemR\bproblems2\xa3\x05\n" +
 	"\rReviewService\x12I\n" +
 	"\n" +
 	"PickReview\x12\x1c.assize.v1.PickReviewRequest\x1a\x1d.assize.v1.PickReviewResponse\x12L\n" +
 	"\vClaimReview\x12\x1d.assize.v1.ClaimReviewRequest\x1a\x1e.assize.v1.ClaimReviewResponse\x12X\n" +
 	"\x0fClaimNextReview\x12!.assize.v1.ClaimNextReviewRequest\x1a\".assize.v1.ClaimNextReviewResponse\x12O\n" +
-	"\fSubmitReview\x12\x1e.assize.v1.SubmitReviewRequest\x1a\x1f.assize.v1.SubmitReviewResponse\x12R\n" +
+	"\fSubmitReview\x12\x1e.assize.v1.SubmitReviewRequest\x1a\x1f.assize.v1.SubmitReviewResponse\x12F\n" +
+	"\tSaveDraft\x12\x1b.assize.v1.SaveDraftRequest\x1a\x1c.assize.v1.SaveDraftResponse\x12R\n" +
 	"\rDeclineReview\x12\x1f.assize.v1.DeclineReviewRequest\x1a .assize.v1.DeclineReviewResponse\x12^\n" +
 	"\x11ListMyAssignments\x12#.assize.v1.ListMyAssignmentsRequest\x1a$.assize.v1.ListMyAssignmentsResponse\x12R\n" +
 	"\rGetAssignment\x12\x1f.assize.v1.GetAssignmentRequest\x1a .assize.v1.GetAssignmentResponseB\x99\x01\n" +
@@ -1886,7 +2159,7 @@ func file_assize_v1_review_proto_rawDescGZIP() []byte {
 	return file_assize_v1_review_proto_rawDescData
 }
 
-var file_assize_v1_review_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_assize_v1_review_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_assize_v1_review_proto_goTypes = []any{
 	(*Seat)(nil),                      // 0: assize.v1.Seat
 	(*NoSeat)(nil),                    // 1: assize.v1.NoSeat
@@ -1911,67 +2184,80 @@ var file_assize_v1_review_proto_goTypes = []any{
 	(*MyAssignment)(nil),              // 20: assize.v1.MyAssignment
 	(*GetAssignmentRequest)(nil),      // 21: assize.v1.GetAssignmentRequest
 	(*GetAssignmentResponse)(nil),     // 22: assize.v1.GetAssignmentResponse
-	(*timestamppb.Timestamp)(nil),     // 23: google.protobuf.Timestamp
-	(*structpb.Value)(nil),            // 24: google.protobuf.Value
-	(*structpb.Struct)(nil),           // 25: google.protobuf.Struct
-	(*Assistance)(nil),                // 26: assize.v1.Assistance
-	(*v1.Citation)(nil),               // 27: assize.events.v1.Citation
-	(v1.Outcome)(0),                   // 28: assize.events.v1.Outcome
-	(*Assignment)(nil),                // 29: assize.v1.Assignment
-	(AssignmentStatus)(0),             // 30: assize.v1.AssignmentStatus
+	(*Draft)(nil),                     // 23: assize.v1.Draft
+	(*SaveDraftRequest)(nil),          // 24: assize.v1.SaveDraftRequest
+	(*SaveDraftResponse)(nil),         // 25: assize.v1.SaveDraftResponse
+	(*timestamppb.Timestamp)(nil),     // 26: google.protobuf.Timestamp
+	(*structpb.Value)(nil),            // 27: google.protobuf.Value
+	(*structpb.Struct)(nil),           // 28: google.protobuf.Struct
+	(*Assistance)(nil),                // 29: assize.v1.Assistance
+	(*v1.Citation)(nil),               // 30: assize.events.v1.Citation
+	(v1.Outcome)(0),                   // 31: assize.events.v1.Outcome
+	(*Assignment)(nil),                // 32: assize.v1.Assignment
+	(AssignmentStatus)(0),             // 33: assize.v1.AssignmentStatus
+	(*Problem)(nil),                   // 34: assize.v1.Problem
 }
 var file_assize_v1_review_proto_depIdxs = []int32{
-	23, // 0: assize.v1.Seat.deadline:type_name -> google.protobuf.Timestamp
-	23, // 1: assize.v1.NoSeat.held_until:type_name -> google.protobuf.Timestamp
+	26, // 0: assize.v1.Seat.deadline:type_name -> google.protobuf.Timestamp
+	26, // 1: assize.v1.NoSeat.held_until:type_name -> google.protobuf.Timestamp
 	3,  // 2: assize.v1.Bundle.subject:type_name -> assize.v1.BundleSubject
 	4,  // 3: assize.v1.Bundle.rubric:type_name -> assize.v1.Rubric
 	5,  // 4: assize.v1.Bundle.materials:type_name -> assize.v1.Material
 	6,  // 5: assize.v1.Bundle.reports:type_name -> assize.v1.Report
 	7,  // 6: assize.v1.Bundle.results:type_name -> assize.v1.ReducerResult
-	23, // 7: assize.v1.Bundle.deadline:type_name -> google.protobuf.Timestamp
-	24, // 8: assize.v1.BundleSubject.prior_scores:type_name -> google.protobuf.Value
-	24, // 9: assize.v1.BundleSubject.stage_evidence:type_name -> google.protobuf.Value
-	25, // 10: assize.v1.Rubric.response_schema:type_name -> google.protobuf.Struct
-	26, // 11: assize.v1.Rubric.allowed_assistance:type_name -> assize.v1.Assistance
-	25, // 12: assize.v1.Report.response:type_name -> google.protobuf.Struct
-	27, // 13: assize.v1.Report.citations:type_name -> assize.events.v1.Citation
-	28, // 14: assize.v1.ReducerResult.outcome:type_name -> assize.events.v1.Outcome
+	26, // 7: assize.v1.Bundle.deadline:type_name -> google.protobuf.Timestamp
+	27, // 8: assize.v1.BundleSubject.prior_scores:type_name -> google.protobuf.Value
+	27, // 9: assize.v1.BundleSubject.stage_evidence:type_name -> google.protobuf.Value
+	28, // 10: assize.v1.Rubric.response_schema:type_name -> google.protobuf.Struct
+	29, // 11: assize.v1.Rubric.allowed_assistance:type_name -> assize.v1.Assistance
+	28, // 12: assize.v1.Report.response:type_name -> google.protobuf.Struct
+	30, // 13: assize.v1.Report.citations:type_name -> assize.events.v1.Citation
+	31, // 14: assize.v1.ReducerResult.outcome:type_name -> assize.events.v1.Outcome
 	0,  // 15: assize.v1.PickReviewResponse.seats:type_name -> assize.v1.Seat
 	1,  // 16: assize.v1.PickReviewResponse.no_seat:type_name -> assize.v1.NoSeat
-	29, // 17: assize.v1.ClaimReviewResponse.assignment:type_name -> assize.v1.Assignment
+	32, // 17: assize.v1.ClaimReviewResponse.assignment:type_name -> assize.v1.Assignment
 	2,  // 18: assize.v1.ClaimReviewResponse.bundle:type_name -> assize.v1.Bundle
-	29, // 19: assize.v1.ClaimNextReviewResponse.assignment:type_name -> assize.v1.Assignment
+	32, // 19: assize.v1.ClaimNextReviewResponse.assignment:type_name -> assize.v1.Assignment
 	2,  // 20: assize.v1.ClaimNextReviewResponse.bundle:type_name -> assize.v1.Bundle
 	1,  // 21: assize.v1.ClaimNextReviewResponse.no_seat:type_name -> assize.v1.NoSeat
-	25, // 22: assize.v1.SubmitReviewRequest.response:type_name -> google.protobuf.Struct
-	27, // 23: assize.v1.SubmitReviewRequest.citations:type_name -> assize.events.v1.Citation
-	26, // 24: assize.v1.SubmitReviewRequest.assistance:type_name -> assize.v1.Assistance
-	29, // 25: assize.v1.SubmitReviewResponse.assignment:type_name -> assize.v1.Assignment
-	29, // 26: assize.v1.DeclineReviewResponse.assignment:type_name -> assize.v1.Assignment
-	30, // 27: assize.v1.ListMyAssignmentsRequest.statuses:type_name -> assize.v1.AssignmentStatus
+	28, // 22: assize.v1.SubmitReviewRequest.response:type_name -> google.protobuf.Struct
+	30, // 23: assize.v1.SubmitReviewRequest.citations:type_name -> assize.events.v1.Citation
+	29, // 24: assize.v1.SubmitReviewRequest.assistance:type_name -> assize.v1.Assistance
+	32, // 25: assize.v1.SubmitReviewResponse.assignment:type_name -> assize.v1.Assignment
+	32, // 26: assize.v1.DeclineReviewResponse.assignment:type_name -> assize.v1.Assignment
+	33, // 27: assize.v1.ListMyAssignmentsRequest.statuses:type_name -> assize.v1.AssignmentStatus
 	20, // 28: assize.v1.ListMyAssignmentsResponse.assignments:type_name -> assize.v1.MyAssignment
-	29, // 29: assize.v1.MyAssignment.assignment:type_name -> assize.v1.Assignment
-	29, // 30: assize.v1.GetAssignmentResponse.assignment:type_name -> assize.v1.Assignment
+	32, // 29: assize.v1.MyAssignment.assignment:type_name -> assize.v1.Assignment
+	32, // 30: assize.v1.GetAssignmentResponse.assignment:type_name -> assize.v1.Assignment
 	2,  // 31: assize.v1.GetAssignmentResponse.bundle:type_name -> assize.v1.Bundle
-	8,  // 32: assize.v1.ReviewService.PickReview:input_type -> assize.v1.PickReviewRequest
-	10, // 33: assize.v1.ReviewService.ClaimReview:input_type -> assize.v1.ClaimReviewRequest
-	12, // 34: assize.v1.ReviewService.ClaimNextReview:input_type -> assize.v1.ClaimNextReviewRequest
-	14, // 35: assize.v1.ReviewService.SubmitReview:input_type -> assize.v1.SubmitReviewRequest
-	16, // 36: assize.v1.ReviewService.DeclineReview:input_type -> assize.v1.DeclineReviewRequest
-	18, // 37: assize.v1.ReviewService.ListMyAssignments:input_type -> assize.v1.ListMyAssignmentsRequest
-	21, // 38: assize.v1.ReviewService.GetAssignment:input_type -> assize.v1.GetAssignmentRequest
-	9,  // 39: assize.v1.ReviewService.PickReview:output_type -> assize.v1.PickReviewResponse
-	11, // 40: assize.v1.ReviewService.ClaimReview:output_type -> assize.v1.ClaimReviewResponse
-	13, // 41: assize.v1.ReviewService.ClaimNextReview:output_type -> assize.v1.ClaimNextReviewResponse
-	15, // 42: assize.v1.ReviewService.SubmitReview:output_type -> assize.v1.SubmitReviewResponse
-	17, // 43: assize.v1.ReviewService.DeclineReview:output_type -> assize.v1.DeclineReviewResponse
-	19, // 44: assize.v1.ReviewService.ListMyAssignments:output_type -> assize.v1.ListMyAssignmentsResponse
-	22, // 45: assize.v1.ReviewService.GetAssignment:output_type -> assize.v1.GetAssignmentResponse
-	39, // [39:46] is the sub-list for method output_type
-	32, // [32:39] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	23, // 32: assize.v1.GetAssignmentResponse.draft:type_name -> assize.v1.Draft
+	30, // 33: assize.v1.Draft.citations:type_name -> assize.events.v1.Citation
+	29, // 34: assize.v1.Draft.assistance:type_name -> assize.v1.Assistance
+	26, // 35: assize.v1.Draft.saved_at:type_name -> google.protobuf.Timestamp
+	23, // 36: assize.v1.SaveDraftRequest.draft:type_name -> assize.v1.Draft
+	26, // 37: assize.v1.SaveDraftResponse.saved_at:type_name -> google.protobuf.Timestamp
+	34, // 38: assize.v1.SaveDraftResponse.problems:type_name -> assize.v1.Problem
+	8,  // 39: assize.v1.ReviewService.PickReview:input_type -> assize.v1.PickReviewRequest
+	10, // 40: assize.v1.ReviewService.ClaimReview:input_type -> assize.v1.ClaimReviewRequest
+	12, // 41: assize.v1.ReviewService.ClaimNextReview:input_type -> assize.v1.ClaimNextReviewRequest
+	14, // 42: assize.v1.ReviewService.SubmitReview:input_type -> assize.v1.SubmitReviewRequest
+	24, // 43: assize.v1.ReviewService.SaveDraft:input_type -> assize.v1.SaveDraftRequest
+	16, // 44: assize.v1.ReviewService.DeclineReview:input_type -> assize.v1.DeclineReviewRequest
+	18, // 45: assize.v1.ReviewService.ListMyAssignments:input_type -> assize.v1.ListMyAssignmentsRequest
+	21, // 46: assize.v1.ReviewService.GetAssignment:input_type -> assize.v1.GetAssignmentRequest
+	9,  // 47: assize.v1.ReviewService.PickReview:output_type -> assize.v1.PickReviewResponse
+	11, // 48: assize.v1.ReviewService.ClaimReview:output_type -> assize.v1.ClaimReviewResponse
+	13, // 49: assize.v1.ReviewService.ClaimNextReview:output_type -> assize.v1.ClaimNextReviewResponse
+	15, // 50: assize.v1.ReviewService.SubmitReview:output_type -> assize.v1.SubmitReviewResponse
+	25, // 51: assize.v1.ReviewService.SaveDraft:output_type -> assize.v1.SaveDraftResponse
+	17, // 52: assize.v1.ReviewService.DeclineReview:output_type -> assize.v1.DeclineReviewResponse
+	19, // 53: assize.v1.ReviewService.ListMyAssignments:output_type -> assize.v1.ListMyAssignmentsResponse
+	22, // 54: assize.v1.ReviewService.GetAssignment:output_type -> assize.v1.GetAssignmentResponse
+	47, // [47:55] is the sub-list for method output_type
+	39, // [39:47] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_review_proto_init() }
@@ -1980,15 +2266,17 @@ func file_assize_v1_review_proto_init() {
 		return
 	}
 	file_assize_v1_process_proto_init()
+	file_assize_v1_refusal_proto_init()
 	file_assize_v1_review_proto_msgTypes[6].OneofWrappers = []any{}
 	file_assize_v1_review_proto_msgTypes[14].OneofWrappers = []any{}
+	file_assize_v1_review_proto_msgTypes[23].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_review_proto_rawDesc), len(file_assize_v1_review_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -264,11 +264,107 @@ func (x *ProtocolYanked) GetProtocolId() string {
 	return ""
 }
 
+type SkillPublished struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Skill           *Skill                 `protobuf:"bytes,1,opt,name=skill,proto3" json:"skill,omitempty"`
+	PublisherUserId string                 `protobuf:"bytes,2,opt,name=publisher_user_id,json=publisherUserId,proto3" json:"publisher_user_id,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SkillPublished) Reset() {
+	*x = SkillPublished{}
+	mi := &file_assize_events_v1_catalog_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkillPublished) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkillPublished) ProtoMessage() {}
+
+func (x *SkillPublished) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_catalog_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkillPublished.ProtoReflect.Descriptor instead.
+func (*SkillPublished) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_catalog_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *SkillPublished) GetSkill() *Skill {
+	if x != nil {
+		return x.Skill
+	}
+	return nil
+}
+
+func (x *SkillPublished) GetPublisherUserId() string {
+	if x != nil {
+		return x.PublisherUserId
+	}
+	return ""
+}
+
+type SkillYanked struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	SkillVersionId string                 `protobuf:"bytes,1,opt,name=skill_version_id,json=skillVersionId,proto3" json:"skill_version_id,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *SkillYanked) Reset() {
+	*x = SkillYanked{}
+	mi := &file_assize_events_v1_catalog_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkillYanked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkillYanked) ProtoMessage() {}
+
+func (x *SkillYanked) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_catalog_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkillYanked.ProtoReflect.Descriptor instead.
+func (*SkillYanked) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_catalog_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SkillYanked) GetSkillVersionId() string {
+	if x != nil {
+		return x.SkillVersionId
+	}
+	return ""
+}
+
 var File_assize_events_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_catalog_proto_rawDesc = "" +
 	"\n" +
-	"\x1eassize/events/v1/catalog.proto\x12\x10assize.events.v1\"p\n" +
+	"\x1eassize/events/v1/catalog.proto\x12\x10assize.events.v1\x1a\x1eassize/events/v1/process.proto\"p\n" +
 	"\x0eDocumentStored\x12!\n" +
 	"\fcontent_hash\x18\x01 \x01(\tR\vcontentHash\x12#\n" +
 	"\rdocument_json\x18\x02 \x01(\tR\fdocumentJson\x12\x16\n" +
@@ -287,7 +383,12 @@ const file_assize_events_v1_catalog_proto_rawDesc = "" +
 	"\x04slug\x18\x02 \x01(\tR\x04slug\"1\n" +
 	"\x0eProtocolYanked\x12\x1f\n" +
 	"\vprotocol_id\x18\x01 \x01(\tR\n" +
-	"protocolIdB\xc5\x01\n" +
+	"protocolId\"k\n" +
+	"\x0eSkillPublished\x12-\n" +
+	"\x05skill\x18\x01 \x01(\v2\x17.assize.events.v1.SkillR\x05skill\x12*\n" +
+	"\x11publisher_user_id\x18\x02 \x01(\tR\x0fpublisherUserId\"7\n" +
+	"\vSkillYanked\x12(\n" +
+	"\x10skill_version_id\x18\x01 \x01(\tR\x0eskillVersionIdB\xc5\x01\n" +
 	"\x14com.assize.events.v1B\fCatalogProtoP\x01Z=github.com/assize/assize/gen/assize/events/v1;eventsv1\xa2\x02\x03AEX\xaa\x02\x10Assize.Events.V1\xca\x02\x10Assize\\Events\\V1\xe2\x02\x1cAssize\\Events\\V1\\GPBMetadata\xea\x02\x12Assize::Events::V1b\x06proto3"
 
 var (
@@ -302,19 +403,23 @@ func file_assize_events_v1_catalog_proto_rawDescGZIP() []byte {
 	return file_assize_events_v1_catalog_proto_rawDescData
 }
 
-var file_assize_events_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_assize_events_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_assize_events_v1_catalog_proto_goTypes = []any{
 	(*DocumentStored)(nil),    // 0: assize.events.v1.DocumentStored
 	(*ProtocolPublished)(nil), // 1: assize.events.v1.ProtocolPublished
 	(*SlugChanged)(nil),       // 2: assize.events.v1.SlugChanged
 	(*ProtocolYanked)(nil),    // 3: assize.events.v1.ProtocolYanked
+	(*SkillPublished)(nil),    // 4: assize.events.v1.SkillPublished
+	(*SkillYanked)(nil),       // 5: assize.events.v1.SkillYanked
+	(*Skill)(nil),             // 6: assize.events.v1.Skill
 }
 var file_assize_events_v1_catalog_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	6, // 0: assize.events.v1.SkillPublished.skill:type_name -> assize.events.v1.Skill
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_catalog_proto_init() }
@@ -322,13 +427,14 @@ func file_assize_events_v1_catalog_proto_init() {
 	if File_assize_events_v1_catalog_proto != nil {
 		return
 	}
+	file_assize_events_v1_process_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_catalog_proto_rawDesc), len(file_assize_events_v1_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -221,6 +221,8 @@ type Event struct {
 	//	*Event_ProtocolPublished
 	//	*Event_SlugChanged
 	//	*Event_ProtocolYanked
+	//	*Event_SkillPublished
+	//	*Event_SkillYanked
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -479,6 +481,24 @@ func (x *Event) GetProtocolYanked() *ProtocolYanked {
 	return nil
 }
 
+func (x *Event) GetSkillPublished() *SkillPublished {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SkillPublished); ok {
+			return x.SkillPublished
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetSkillYanked() *SkillYanked {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SkillYanked); ok {
+			return x.SkillYanked
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -579,6 +599,14 @@ type Event_ProtocolYanked struct {
 	ProtocolYanked *ProtocolYanked `protobuf:"bytes,53,opt,name=protocol_yanked,json=protocolYanked,proto3,oneof"`
 }
 
+type Event_SkillPublished struct {
+	SkillPublished *SkillPublished `protobuf:"bytes,54,opt,name=skill_published,json=skillPublished,proto3,oneof"`
+}
+
+type Event_SkillYanked struct {
+	SkillYanked *SkillYanked `protobuf:"bytes,55,opt,name=skill_yanked,json=skillYanked,proto3,oneof"`
+}
+
 func (*Event_ProcessStarted) isEvent_Kind() {}
 
 func (*Event_NodeOpened) isEvent_Kind() {}
@@ -627,6 +655,10 @@ func (*Event_SlugChanged) isEvent_Kind() {}
 
 func (*Event_ProtocolYanked) isEvent_Kind() {}
 
+func (*Event_SkillPublished) isEvent_Kind() {}
+
+func (*Event_SkillYanked) isEvent_Kind() {}
+
 var File_assize_events_v1_commit_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_commit_proto_rawDesc = "" +
@@ -644,7 +676,7 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x06events\x18\t \x03(\v2\x17.assize.events.v1.EventR\x06events\";\n" +
 	"\x05Actor\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
-	"\btoken_id\x18\x02 \x01(\tR\atokenId\"\xe1\r\n" +
+	"\btoken_id\x18\x02 \x01(\tR\atokenId\"\xf2\x0e\n" +
 	"\x05Event\x12K\n" +
 	"\x0fprocess_started\x18\x01 \x01(\v2 .assize.events.v1.ProcessStartedH\x00R\x0eprocessStarted\x12?\n" +
 	"\vnode_opened\x18\x02 \x01(\v2\x1c.assize.events.v1.NodeOpenedH\x00R\n" +
@@ -673,7 +705,9 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x0fdocument_stored\x182 \x01(\v2 .assize.events.v1.DocumentStoredH\x00R\x0edocumentStored\x12T\n" +
 	"\x12protocol_published\x183 \x01(\v2#.assize.events.v1.ProtocolPublishedH\x00R\x11protocolPublished\x12B\n" +
 	"\fslug_changed\x184 \x01(\v2\x1d.assize.events.v1.SlugChangedH\x00R\vslugChanged\x12K\n" +
-	"\x0fprotocol_yanked\x185 \x01(\v2 .assize.events.v1.ProtocolYankedH\x00R\x0eprotocolYankedB\x06\n" +
+	"\x0fprotocol_yanked\x185 \x01(\v2 .assize.events.v1.ProtocolYankedH\x00R\x0eprotocolYanked\x12K\n" +
+	"\x0fskill_published\x186 \x01(\v2 .assize.events.v1.SkillPublishedH\x00R\x0eskillPublished\x12B\n" +
+	"\fskill_yanked\x187 \x01(\v2\x1d.assize.events.v1.SkillYankedH\x00R\vskillYankedB\x06\n" +
 	"\x04kindB\xc4\x01\n" +
 	"\x14com.assize.events.v1B\vCommitProtoP\x01Z=github.com/assize/assize/gen/assize/events/v1;eventsv1\xa2\x02\x03AEX\xaa\x02\x10Assize.Events.V1\xca\x02\x10Assize\\Events\\V1\xe2\x02\x1cAssize\\Events\\V1\\GPBMetadata\xea\x02\x12Assize::Events::V1b\x06proto3"
 
@@ -719,6 +753,8 @@ var file_assize_events_v1_commit_proto_goTypes = []any{
 	(*ProtocolPublished)(nil),     // 25: assize.events.v1.ProtocolPublished
 	(*SlugChanged)(nil),           // 26: assize.events.v1.SlugChanged
 	(*ProtocolYanked)(nil),        // 27: assize.events.v1.ProtocolYanked
+	(*SkillPublished)(nil),        // 28: assize.events.v1.SkillPublished
+	(*SkillYanked)(nil),           // 29: assize.events.v1.SkillYanked
 }
 var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	3,  // 0: assize.events.v1.Commit.time:type_name -> google.protobuf.Timestamp
@@ -748,11 +784,13 @@ var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	25, // 24: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
 	26, // 25: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
 	27, // 26: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	28, // 27: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
+	29, // 28: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_commit_proto_init() }
@@ -788,6 +826,8 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_ProtocolPublished)(nil),
 		(*Event_SlugChanged)(nil),
 		(*Event_ProtocolYanked)(nil),
+		(*Event_SkillPublished)(nil),
+		(*Event_SkillYanked)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -184,7 +184,9 @@ type TokenIssued struct {
 	// Absent for a token that does not expire.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	// The token carries the reviewer role alone, whatever else its user may do.
-	ReviewOnly    bool `protobuf:"varint,4,opt,name=review_only,json=reviewOnly,proto3" json:"review_only,omitempty"`
+	ReviewOnly bool `protobuf:"varint,4,opt,name=review_only,json=reviewOnly,proto3" json:"review_only,omitempty"`
+	// The token is a sign-in link, and then the browser session that the link opens.
+	Browser       bool `protobuf:"varint,5,opt,name=browser,proto3" json:"browser,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -243,6 +245,13 @@ func (x *TokenIssued) GetExpiresAt() *timestamppb.Timestamp {
 func (x *TokenIssued) GetReviewOnly() bool {
 	if x != nil {
 		return x.ReviewOnly
+	}
+	return false
+}
+
+func (x *TokenIssued) GetBrowser() bool {
+	if x != nil {
+		return x.Browser
 	}
 	return false
 }
@@ -422,14 +431,15 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"\x05roles\x18\x02 \x03(\tR\x05roles\"=\n" +
 	"\fRolesChanged\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x14\n" +
-	"\x05roles\x18\x02 \x03(\tR\x05roles\"\x9d\x01\n" +
+	"\x05roles\x18\x02 \x03(\tR\x05roles\"\xb7\x01\n" +
 	"\vTokenIssued\x12\x19\n" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\x12\x17\n" +
 	"\auser_id\x18\x02 \x01(\tR\x06userId\x129\n" +
 	"\n" +
 	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1f\n" +
 	"\vreview_only\x18\x04 \x01(\bR\n" +
-	"reviewOnly\")\n" +
+	"reviewOnly\x12\x18\n" +
+	"\abrowser\x18\x05 \x01(\bR\abrowser\")\n" +
 	"\fTokenRevoked\x12\x19\n" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\"n\n" +
 	"\fGroupCreated\x12/\n" +

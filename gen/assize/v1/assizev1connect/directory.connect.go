@@ -39,6 +39,9 @@ const (
 	// DirectoryServiceCreateTokenProcedure is the procedure name of the DirectoryService's CreateToken
 	// RPC.
 	DirectoryServiceCreateTokenProcedure = "/assize.v1.DirectoryService/CreateToken"
+	// DirectoryServiceCreateSignInLinkProcedure is the procedure name of the DirectoryService's
+	// CreateSignInLink RPC.
+	DirectoryServiceCreateSignInLinkProcedure = "/assize.v1.DirectoryService/CreateSignInLink"
 	// DirectoryServiceListTokensProcedure is the procedure name of the DirectoryService's ListTokens
 	// RPC.
 	DirectoryServiceListTokensProcedure = "/assize.v1.DirectoryService/ListTokens"
@@ -112,6 +115,13 @@ var (
 			StreamType: connect.StreamTypeUnary,
 			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("CreateToken"),
 			Procedure:  DirectoryServiceCreateTokenProcedure,
+		}
+	})
+	directoryServiceCreateSignInLinkSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("CreateSignInLink"),
+			Procedure:  DirectoryServiceCreateSignInLinkProcedure,
 		}
 	})
 	directoryServiceListTokensSpec = sync.OnceValue(func() connect.Spec {
@@ -196,6 +206,8 @@ type DirectoryServiceClient interface {
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
+	// CreateSignInLink returns a link that signs one browser in, once.
+	CreateSignInLink(context.Context, *v1.CreateSignInLinkRequest) (*v1.CreateSignInLinkResponse, error)
 	ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error)
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
 	CreateOrganization(context.Context, *v1.CreateOrganizationRequest) (*v1.CreateOrganizationResponse, error)
@@ -224,6 +236,8 @@ type DirectoryServiceHandler interface {
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
+	// CreateSignInLink returns a link that signs one browser in, once.
+	CreateSignInLink(context.Context, *v1.CreateSignInLinkRequest) (*v1.CreateSignInLinkResponse, error)
 	ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error)
 	RevokeToken(context.Context, *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error)
 	CreateOrganization(context.Context, *v1.CreateOrganizationRequest) (*v1.CreateOrganizationResponse, error)
@@ -247,6 +261,7 @@ func RegisterDirectoryServiceHandler(server *connect.Server, svc DirectoryServic
 		connect.Method{Spec: directoryServiceListUsersSpec(), Handler: adapter.listUsers},
 		connect.Method{Spec: directoryServiceUpdateUserSpec(), Handler: adapter.updateUser},
 		connect.Method{Spec: directoryServiceCreateTokenSpec(), Handler: adapter.createToken},
+		connect.Method{Spec: directoryServiceCreateSignInLinkSpec(), Handler: adapter.createSignInLink},
 		connect.Method{Spec: directoryServiceListTokensSpec(), Handler: adapter.listTokens},
 		connect.Method{Spec: directoryServiceRevokeTokenSpec(), Handler: adapter.revokeToken},
 		connect.Method{Spec: directoryServiceCreateOrganizationSpec(), Handler: adapter.createOrganization},
@@ -285,6 +300,10 @@ func (UnimplementedDirectoryServiceHandler) UpdateUser(context.Context, *v1.Upda
 
 func (UnimplementedDirectoryServiceHandler) CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.CreateToken is not implemented")
+}
+
+func (UnimplementedDirectoryServiceHandler) CreateSignInLink(context.Context, *v1.CreateSignInLinkRequest) (*v1.CreateSignInLinkResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.CreateSignInLink is not implemented")
 }
 
 func (UnimplementedDirectoryServiceHandler) ListTokens(context.Context, *v1.ListTokensRequest) (*v1.ListTokensResponse, error) {
@@ -374,6 +393,14 @@ func (c *directoryServiceClient) UpdateUser(ctx context.Context, req *v1.UpdateU
 func (c *directoryServiceClient) CreateToken(ctx context.Context, req *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error) {
 	var res v1.CreateTokenResponse
 	if err := c.client.CallUnary(ctx, directoryServiceCreateTokenSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *directoryServiceClient) CreateSignInLink(ctx context.Context, req *v1.CreateSignInLinkRequest) (*v1.CreateSignInLinkResponse, error) {
+	var res v1.CreateSignInLinkResponse
+	if err := c.client.CallUnary(ctx, directoryServiceCreateSignInLinkSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -527,6 +554,18 @@ func (h directoryServiceHandler) createToken(ctx context.Context, _ connect.Spec
 		return err
 	}
 	res, err := h.svc.CreateToken(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h directoryServiceHandler) createSignInLink(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CreateSignInLinkRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CreateSignInLink(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,15 @@ const (
 	// ProtocolServiceYankProtocolProcedure is the procedure name of the ProtocolService's YankProtocol
 	// RPC.
 	ProtocolServiceYankProtocolProcedure = "/assize.v1.ProtocolService/YankProtocol"
+	// ProtocolServicePublishSkillProcedure is the procedure name of the ProtocolService's PublishSkill
+	// RPC.
+	ProtocolServicePublishSkillProcedure = "/assize.v1.ProtocolService/PublishSkill"
+	// ProtocolServiceGetSkillProcedure is the procedure name of the ProtocolService's GetSkill RPC.
+	ProtocolServiceGetSkillProcedure = "/assize.v1.ProtocolService/GetSkill"
+	// ProtocolServiceListSkillsProcedure is the procedure name of the ProtocolService's ListSkills RPC.
+	ProtocolServiceListSkillsProcedure = "/assize.v1.ProtocolService/ListSkills"
+	// ProtocolServiceYankSkillProcedure is the procedure name of the ProtocolService's YankSkill RPC.
+	ProtocolServiceYankSkillProcedure = "/assize.v1.ProtocolService/YankSkill"
 )
 
 var (
@@ -67,6 +76,34 @@ var (
 			Procedure:  ProtocolServiceYankProtocolProcedure,
 		}
 	})
+	protocolServicePublishSkillSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_protocol_proto.Services().ByName("ProtocolService").Methods().ByName("PublishSkill"),
+			Procedure:  ProtocolServicePublishSkillProcedure,
+		}
+	})
+	protocolServiceGetSkillSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_protocol_proto.Services().ByName("ProtocolService").Methods().ByName("GetSkill"),
+			Procedure:  ProtocolServiceGetSkillProcedure,
+		}
+	})
+	protocolServiceListSkillsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_protocol_proto.Services().ByName("ProtocolService").Methods().ByName("ListSkills"),
+			Procedure:  ProtocolServiceListSkillsProcedure,
+		}
+	})
+	protocolServiceYankSkillSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_protocol_proto.Services().ByName("ProtocolService").Methods().ByName("YankSkill"),
+			Procedure:  ProtocolServiceYankSkillProcedure,
+		}
+	})
 )
 
 // ProtocolServiceClient is a client for the assize.v1.ProtocolService service.
@@ -77,6 +114,12 @@ type ProtocolServiceClient interface {
 	ListProtocols(context.Context, *v1.ListProtocolsRequest) (*v1.ListProtocolsResponse, error)
 	// YankProtocol takes a protocol out of the listings. It still resolves.
 	YankProtocol(context.Context, *v1.YankProtocolRequest) (*v1.YankProtocolResponse, error)
+	// PublishSkill stores one immutable version of a skill. A repeat returns it.
+	PublishSkill(context.Context, *v1.PublishSkillRequest) (*v1.PublishSkillResponse, error)
+	GetSkill(context.Context, *v1.GetSkillRequest) (*v1.GetSkillResponse, error)
+	ListSkills(context.Context, *v1.ListSkillsRequest) (*v1.ListSkillsResponse, error)
+	// YankSkill takes a skill version out of the listings. It still resolves.
+	YankSkill(context.Context, *v1.YankSkillRequest) (*v1.YankSkillResponse, error)
 }
 
 // NewProtocolServiceClient constructs a client for the assize.v1.ProtocolService service. Multiple
@@ -93,6 +136,12 @@ type ProtocolServiceHandler interface {
 	ListProtocols(context.Context, *v1.ListProtocolsRequest) (*v1.ListProtocolsResponse, error)
 	// YankProtocol takes a protocol out of the listings. It still resolves.
 	YankProtocol(context.Context, *v1.YankProtocolRequest) (*v1.YankProtocolResponse, error)
+	// PublishSkill stores one immutable version of a skill. A repeat returns it.
+	PublishSkill(context.Context, *v1.PublishSkillRequest) (*v1.PublishSkillResponse, error)
+	GetSkill(context.Context, *v1.GetSkillRequest) (*v1.GetSkillResponse, error)
+	ListSkills(context.Context, *v1.ListSkillsRequest) (*v1.ListSkillsResponse, error)
+	// YankSkill takes a skill version out of the listings. It still resolves.
+	YankSkill(context.Context, *v1.YankSkillRequest) (*v1.YankSkillResponse, error)
 }
 
 // RegisterProtocolServiceHandler registers svc as the assize.v1.ProtocolService implementation on
@@ -104,6 +153,10 @@ func RegisterProtocolServiceHandler(server *connect.Server, svc ProtocolServiceH
 		connect.Method{Spec: protocolServiceGetProtocolSpec(), Handler: adapter.getProtocol},
 		connect.Method{Spec: protocolServiceListProtocolsSpec(), Handler: adapter.listProtocols},
 		connect.Method{Spec: protocolServiceYankProtocolSpec(), Handler: adapter.yankProtocol},
+		connect.Method{Spec: protocolServicePublishSkillSpec(), Handler: adapter.publishSkill},
+		connect.Method{Spec: protocolServiceGetSkillSpec(), Handler: adapter.getSkill},
+		connect.Method{Spec: protocolServiceListSkillsSpec(), Handler: adapter.listSkills},
+		connect.Method{Spec: protocolServiceYankSkillSpec(), Handler: adapter.yankSkill},
 	)
 }
 
@@ -124,6 +177,22 @@ func (UnimplementedProtocolServiceHandler) ListProtocols(context.Context, *v1.Li
 
 func (UnimplementedProtocolServiceHandler) YankProtocol(context.Context, *v1.YankProtocolRequest) (*v1.YankProtocolResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProtocolService.YankProtocol is not implemented")
+}
+
+func (UnimplementedProtocolServiceHandler) PublishSkill(context.Context, *v1.PublishSkillRequest) (*v1.PublishSkillResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProtocolService.PublishSkill is not implemented")
+}
+
+func (UnimplementedProtocolServiceHandler) GetSkill(context.Context, *v1.GetSkillRequest) (*v1.GetSkillResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProtocolService.GetSkill is not implemented")
+}
+
+func (UnimplementedProtocolServiceHandler) ListSkills(context.Context, *v1.ListSkillsRequest) (*v1.ListSkillsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProtocolService.ListSkills is not implemented")
+}
+
+func (UnimplementedProtocolServiceHandler) YankSkill(context.Context, *v1.YankSkillRequest) (*v1.YankSkillResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProtocolService.YankSkill is not implemented")
 }
 
 type protocolServiceClient struct {
@@ -157,6 +226,38 @@ func (c *protocolServiceClient) ListProtocols(ctx context.Context, req *v1.ListP
 func (c *protocolServiceClient) YankProtocol(ctx context.Context, req *v1.YankProtocolRequest) (*v1.YankProtocolResponse, error) {
 	var res v1.YankProtocolResponse
 	if err := c.client.CallUnary(ctx, protocolServiceYankProtocolSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *protocolServiceClient) PublishSkill(ctx context.Context, req *v1.PublishSkillRequest) (*v1.PublishSkillResponse, error) {
+	var res v1.PublishSkillResponse
+	if err := c.client.CallUnary(ctx, protocolServicePublishSkillSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *protocolServiceClient) GetSkill(ctx context.Context, req *v1.GetSkillRequest) (*v1.GetSkillResponse, error) {
+	var res v1.GetSkillResponse
+	if err := c.client.CallUnary(ctx, protocolServiceGetSkillSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *protocolServiceClient) ListSkills(ctx context.Context, req *v1.ListSkillsRequest) (*v1.ListSkillsResponse, error) {
+	var res v1.ListSkillsResponse
+	if err := c.client.CallUnary(ctx, protocolServiceListSkillsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *protocolServiceClient) YankSkill(ctx context.Context, req *v1.YankSkillRequest) (*v1.YankSkillResponse, error) {
+	var res v1.YankSkillResponse
+	if err := c.client.CallUnary(ctx, protocolServiceYankSkillSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -206,6 +307,54 @@ func (h protocolServiceHandler) yankProtocol(ctx context.Context, _ connect.Spec
 		return err
 	}
 	res, err := h.svc.YankProtocol(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h protocolServiceHandler) publishSkill(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.PublishSkillRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.PublishSkill(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h protocolServiceHandler) getSkill(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetSkillRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetSkill(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h protocolServiceHandler) listSkills(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListSkillsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListSkills(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h protocolServiceHandler) yankSkill(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.YankSkillRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.YankSkill(ctx, &req)
 	if err != nil {
 		return err
 	}

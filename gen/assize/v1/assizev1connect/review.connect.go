@@ -33,6 +33,8 @@ const (
 	ReviewServiceClaimNextReviewProcedure = "/assize.v1.ReviewService/ClaimNextReview"
 	// ReviewServiceSubmitReviewProcedure is the procedure name of the ReviewService's SubmitReview RPC.
 	ReviewServiceSubmitReviewProcedure = "/assize.v1.ReviewService/SubmitReview"
+	// ReviewServiceSaveDraftProcedure is the procedure name of the ReviewService's SaveDraft RPC.
+	ReviewServiceSaveDraftProcedure = "/assize.v1.ReviewService/SaveDraft"
 	// ReviewServiceDeclineReviewProcedure is the procedure name of the ReviewService's DeclineReview
 	// RPC.
 	ReviewServiceDeclineReviewProcedure = "/assize.v1.ReviewService/DeclineReview"
@@ -73,6 +75,13 @@ var (
 			Procedure:  ReviewServiceSubmitReviewProcedure,
 		}
 	})
+	reviewServiceSaveDraftSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_review_proto.Services().ByName("ReviewService").Methods().ByName("SaveDraft"),
+			Procedure:  ReviewServiceSaveDraftProcedure,
+		}
+	})
 	reviewServiceDeclineReviewSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
@@ -108,6 +117,9 @@ type ReviewServiceClient interface {
 	ClaimNextReview(context.Context, *v1.ClaimNextReviewRequest) (*v1.ClaimNextReviewResponse, error)
 	// SubmitReview succeeds again, and records nothing, on an exact repeat.
 	SubmitReview(context.Context, *v1.SubmitReviewRequest) (*v1.SubmitReviewResponse, error)
+	// SaveDraft keeps the caller's unfinished answer, privately and outside the
+	// log. It belongs to the node, so it outlives a lapse.
+	SaveDraft(context.Context, *v1.SaveDraftRequest) (*v1.SaveDraftResponse, error)
 	DeclineReview(context.Context, *v1.DeclineReviewRequest) (*v1.DeclineReviewResponse, error)
 	// ListMyAssignments lists newest first.
 	ListMyAssignments(context.Context, *v1.ListMyAssignmentsRequest) (*v1.ListMyAssignmentsResponse, error)
@@ -134,6 +146,9 @@ type ReviewServiceHandler interface {
 	ClaimNextReview(context.Context, *v1.ClaimNextReviewRequest) (*v1.ClaimNextReviewResponse, error)
 	// SubmitReview succeeds again, and records nothing, on an exact repeat.
 	SubmitReview(context.Context, *v1.SubmitReviewRequest) (*v1.SubmitReviewResponse, error)
+	// SaveDraft keeps the caller's unfinished answer, privately and outside the
+	// log. It belongs to the node, so it outlives a lapse.
+	SaveDraft(context.Context, *v1.SaveDraftRequest) (*v1.SaveDraftResponse, error)
 	DeclineReview(context.Context, *v1.DeclineReviewRequest) (*v1.DeclineReviewResponse, error)
 	// ListMyAssignments lists newest first.
 	ListMyAssignments(context.Context, *v1.ListMyAssignmentsRequest) (*v1.ListMyAssignmentsResponse, error)
@@ -151,6 +166,7 @@ func RegisterReviewServiceHandler(server *connect.Server, svc ReviewServiceHandl
 		connect.Method{Spec: reviewServiceClaimReviewSpec(), Handler: adapter.claimReview},
 		connect.Method{Spec: reviewServiceClaimNextReviewSpec(), Handler: adapter.claimNextReview},
 		connect.Method{Spec: reviewServiceSubmitReviewSpec(), Handler: adapter.submitReview},
+		connect.Method{Spec: reviewServiceSaveDraftSpec(), Handler: adapter.saveDraft},
 		connect.Method{Spec: reviewServiceDeclineReviewSpec(), Handler: adapter.declineReview},
 		connect.Method{Spec: reviewServiceListMyAssignmentsSpec(), Handler: adapter.listMyAssignments},
 		connect.Method{Spec: reviewServiceGetAssignmentSpec(), Handler: adapter.getAssignment},
@@ -174,6 +190,10 @@ func (UnimplementedReviewServiceHandler) ClaimNextReview(context.Context, *v1.Cl
 
 func (UnimplementedReviewServiceHandler) SubmitReview(context.Context, *v1.SubmitReviewRequest) (*v1.SubmitReviewResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ReviewService.SubmitReview is not implemented")
+}
+
+func (UnimplementedReviewServiceHandler) SaveDraft(context.Context, *v1.SaveDraftRequest) (*v1.SaveDraftResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ReviewService.SaveDraft is not implemented")
 }
 
 func (UnimplementedReviewServiceHandler) DeclineReview(context.Context, *v1.DeclineReviewRequest) (*v1.DeclineReviewResponse, error) {
@@ -219,6 +239,14 @@ func (c *reviewServiceClient) ClaimNextReview(ctx context.Context, req *v1.Claim
 func (c *reviewServiceClient) SubmitReview(ctx context.Context, req *v1.SubmitReviewRequest) (*v1.SubmitReviewResponse, error) {
 	var res v1.SubmitReviewResponse
 	if err := c.client.CallUnary(ctx, reviewServiceSubmitReviewSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *reviewServiceClient) SaveDraft(ctx context.Context, req *v1.SaveDraftRequest) (*v1.SaveDraftResponse, error) {
+	var res v1.SaveDraftResponse
+	if err := c.client.CallUnary(ctx, reviewServiceSaveDraftSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -292,6 +320,18 @@ func (h reviewServiceHandler) submitReview(ctx context.Context, _ connect.Spec, 
 		return err
 	}
 	res, err := h.svc.SubmitReview(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h reviewServiceHandler) saveDraft(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SaveDraftRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.SaveDraft(ctx, &req)
 	if err != nil {
 		return err
 	}
