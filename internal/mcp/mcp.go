@@ -1,0 +1,167 @@
+// Package mcp is the agents' door. It serves a reviewer's use cases as Model
+// Context Protocol tools, and materials as resources. It keeps no session, so
+// any engine can answer any request.
+package mcp
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/query"
+)
+
+const (
+	// maxRequestBytes leaves room for the largest draft, escaped as JSON.
+	maxRequestBytes = 2 << 20
+	callTimeout     = 30 * time.Second
+	internalFault   = "internal: the engine failed; its log has the cause"
+)
+
+//go:embed instructions.md
+var instructions string
+
+type door struct {
+	read   *query.Service
+	write  *command.Service
+	logger *slog.Logger
+}
+
+// Mount serves MCP over streamable HTTP at /mcp.
+func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logger *slog.Logger) {
+	d := door{read, write, logger}
+	server := d.server()
+	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
+		Stateless: true, JSONResponse: true, PropagateRequestCancellation: true,
+		// The SDK would refuse a reverse proxy on loopback that passes on the public
+		// Host. A page that rebinds its name to this address still has no token.
+		DisableLocalhostProtection: true,
+	})
+	mux.Handle("/mcp", http.NewCrossOriginProtection().Handler(d.authenticate(bounded(handler))))
+}
+
+func (d door) server() *sdk.Server {
+	about := &sdk.Implementation{Name: "assize", Title: "Assize", Version: "v1"}
+	server := sdk.NewServer(about, &sdk.ServerOptions{
+		Instructions: instructions,
+		// The lists never change, so a client has nothing to listen for.
+		Capabilities: &sdk.ServerCapabilities{Tools: new(sdk.ToolCapabilities), Resources: new(sdk.ResourceCapabilities)},
+		// The default, public, would let a gateway hand one reviewer's material to anyone.
+		SetCacheable: func(_ context.Context, _ sdk.Request, cache *sdk.Cacheable) { cache.CacheScope = "private" },
+	})
+	server.AddReceivingMiddleware(d.guard)
+	for _, tool := range d.tools() {
+		// The SDK's typed tools would take arguments through float64, so these read the text.
+		server.AddTool(tool.describe(), func(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+			given, err := tool.read(request.Params.Arguments)
+			if err != nil {
+				return nil, err
+			}
+			return tool.call(ctx, given)
+		})
+	}
+	server.AddResourceTemplate(materialTemplate, d.readResource)
+	return server
+}
+
+// authenticate stands in for the SDK's middleware, which wants an expiry that
+// a token need not have.
+func (d door) authenticate(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
+		defer cancel()
+		caller, err := d.read.Identity.Bearer(ctx, r.Header.Get("Authorization"))
+		if err == nil {
+			next.ServeHTTP(w, r.WithContext(identity.WithCaller(r.Context(), caller)))
+			return
+		}
+		status := http.StatusServiceUnavailable
+		if errors.Is(err, refusal.Unauthenticated) {
+			status = http.StatusUnauthorized
+			w.Header().Set("WWW-Authenticate", `Bearer realm="assize"`)
+		}
+		message, _ := d.explain("authenticate", err)
+		http.Error(w, message, status)
+	})
+}
+
+// bounded admits one message of limited size. A batch, which only an early
+// version of MCP allows, could ask for thousands of materials at once.
+func bounded(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(callTimeout)) // a dead connection fails the read
+		body, err := io.ReadAll(io.LimitReader(r.Body, maxRequestBytes+1))
+		switch {
+		case err != nil:
+			http.Error(w, refusal.InvalidRequest.New("the request did not arrive whole; send it again").Error(), http.StatusBadRequest)
+		case len(body) > maxRequestBytes:
+			http.Error(w, refusal.TooLarge.New("a request may be at most %d bytes (2 MiB)", maxRequestBytes).Error(), http.StatusRequestEntityTooLarge)
+		case bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")):
+			http.Error(w, refusal.InvalidRequest.New("send one message in each request, not a batch").Error(), http.StatusBadRequest)
+		default:
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+// guard gives a call its deadline, and words its failure. The SDK runs each call
+// on a goroutine of its own, where a panic would end the engine.
+func (d door) guard(next sdk.MethodHandler) sdk.MethodHandler {
+	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		defer func() {
+			cause := recover()
+			if cause != nil {
+				err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+			}
+			_, fromSDK := errors.AsType[*jsonrpc.Error](err)
+			if cause != nil || (err != nil && !fromSDK && (method == "tools/call" || method == "resources/read")) {
+				result, err = d.failure(method, request, err)
+			}
+		}()
+		return next(ctx, method, request)
+	}
+}
+
+// failure reports a tool's failure as a result, because clients show a model
+// results and may keep protocol errors from it.
+func (d door) failure(method string, request sdk.Request, err error) (sdk.Result, error) {
+	if call, ok := request.(*sdk.CallToolRequest); ok {
+		message, _ := d.explain(call.Params.Name, err)
+		return &sdk.CallToolResult{IsError: true, Content: []sdk.Content{&sdk.TextContent{Text: message}}}, nil
+	}
+	message, callersMove := d.explain(method, err)
+	if callersMove {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: message}
+	}
+	return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: message}
+}
+
+// explain returns what the caller is told of a failure, and whether the request
+// was its cause. It logs what the operator must see.
+func (d door) explain(call string, err error) (message string, callersMove bool) {
+	refused := query.Refusal(err)
+	if (refused == nil || refused.Reason.Class == refusal.Broken) && !errors.Is(err, context.Canceled) {
+		d.logger.Error("an MCP request failed", "call", call, "cause", err)
+	}
+	if refused == nil {
+		return internalFault, false
+	}
+	return refused.Error(), refused.Reason.Class != refusal.Broken && refused.Reason.Class != refusal.TryAgain
+}
