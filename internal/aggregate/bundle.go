@@ -155,7 +155,7 @@ func (p *Process) skillMaterial(skill *ev.Skill) *v1.Material {
 }
 
 func (p *Process) materialURI(kind, key string) string {
-	return materialScheme + "://materials/" + p.Progress.Id + "/" + events.MaterialID.Derive(p.Progress.Id, kind, key)
+	return MaterialURI(p.Progress.Id, events.MaterialID.Derive(p.Progress.Id, kind, key))
 }
 
 func rubricOf(review *protocol.Review) *v1.Rubric {

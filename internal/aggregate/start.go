@@ -154,6 +154,9 @@ func CheckArtifacts(problems *refusal.Problems, path string, artifacts []*ev.Art
 		if artifact.Url != "" && (len(artifact.Url) > maxURLBytes || !isAbsoluteURI(artifact.Url)) {
 			problems.Add("invalid", at+"/url", "must be an absolute URL of at most %d bytes", maxURLBytes)
 		}
+		if runsScript(artifact.Url) {
+			problems.Add("invalid", at+"/url", "must say where the file is kept; a javascript:, data: or vbscript: URL could run in a reviewer's browser")
+		}
 	}
 }
 

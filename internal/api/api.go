@@ -75,6 +75,9 @@ func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logg
 	rpc.RegisterProtocolServiceHandler(server, handlers)
 	rpc.RegisterProcessServiceHandler(server, handlers)
 	rpc.RegisterReviewServiceHandler(server, handlers)
+	files := materials{read, write, guard{read.Identity, logger}}
+	rpc.RegisterMaterialServiceHandler(server, files)
+	files.mount(mux)
 	grpcreflect.Register(server)
 	connecthttp.Mount(mux, server,
 		connecthttp.WithCodecs(newBinaryCodec(), newJSONCodec()),

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -49,6 +50,10 @@ func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID 
 	if err != nil {
 		return nil, err
 	}
+	unmatched, err := s.matchUploads(ctx, "/subject/artifacts", start.Subject.Artifacts)
+	if err != nil {
+		return nil, err
+	}
 	response := new(v1.StartProcessResponse)
 	err = s.execute(ctx, execution{
 		processID: aggregate.ProcessID(protocolID, start.IdempotencyKey, start.Subject.Id), actor: caller.Actor(), plan: plan,
@@ -59,7 +64,7 @@ func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID 
 			start.DirectoryVersion = dir.Position()
 			decided, err := process.Decide(start, now)
 			if len(decided) > 0 {
-				err = aggregate.CheckParties(dir, start.Subject)
+				err = cmp.Or(aggregate.CheckParties(dir, start.Subject), unmatched.Refuse(refusal.InvalidSubject, "the process was not started"))
 			}
 			return decided, err
 		},

@@ -42,6 +42,7 @@ const (
 	ProtocolID     Prefix = "rpt_"
 	ProcessID      Prefix = "rpr_"
 	AssignmentID   Prefix = "ras_"
+	SkillVersionID Prefix = "skv_"
 	MaterialID     Prefix = "mat_"
 )
 

@@ -15,6 +15,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/material"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/projection/fold"
 	"github.com/assize/assize/internal/protocol/jsondoc"
@@ -31,7 +32,10 @@ type Service struct {
 	Reader   *fold.Reader
 	View     *projection.View
 	Identity *identity.Service
+	Files    *material.Files
 	Now      func() time.Time
+	// PublicURL is where people reach the engine, without a trailing slash.
+	PublicURL string
 }
 
 // Refusal returns what a door tells a caller of a failure, or nil if it is a
@@ -43,6 +47,8 @@ func Refusal(err error) *refusal.Error {
 	switch {
 	case errors.Is(err, store.ErrDamaged), errors.Is(err, events.ErrUnreadable):
 		return refusal.LogDamaged.New("nothing is decided on a record that cannot be read; tell the operator: %v", err)
+	case errors.Is(err, store.ErrBlobDamaged):
+		return refusal.FileDamaged.New("the engine's copy of this file is lost or no longer matches its hash; tell the operator, since uploading it again repairs it")
 	case errors.Is(err, store.ErrFull):
 		return refusal.StoreFull.New("the engine has no room to record this, and recorded nothing; tell the operator")
 	case errors.Is(err, store.ErrUnknownOutcome):

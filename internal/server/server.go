@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +22,8 @@ import (
 	"github.com/assize/assize/internal/api"
 	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/material"
+	"github.com/assize/assize/internal/mcp"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/projection/fold"
 	"github.com/assize/assize/internal/query"
@@ -41,9 +44,13 @@ type Options struct {
 	DataDir, Listen string
 	// NATSURL names an external server. Without it, one is embedded.
 	NATSURL string
+	// PublicURL is the address in the links that the engine hands out; by default, where it listens.
+	PublicURL string
 	// MaxClaims is how many seats a reviewer may hold at once; 0 means the default.
 	MaxClaims int
-	Logger    *slog.Logger
+	// MaxArtifactBytes is the longest file that may be uploaded; 0 means the default.
+	MaxArtifactBytes int64
+	Logger           *slog.Logger
 	// Now is the engine's clock; nil means the real one.
 	Now func() time.Time
 }
@@ -129,12 +136,16 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store) error {
 	if err != nil {
 		return err
 	}
+	files, err := material.Open(ctx, st, s.options.DataDir, cmp.Or(s.options.MaxArtifactBytes, material.DefaultMaxBytes))
+	if err != nil {
+		return err
+	}
 	view, err := projection.Open(ctx, s.options.DataDir, reader, s.options.Logger)
 	if err != nil {
 		return err
 	}
 	s.onClose(view.Close)
-	s.queries = &query.Service{Reader: reader, View: view, Identity: people, Now: s.options.Now}
+	s.queries = &query.Service{PublicURL: cmp.Or(strings.TrimRight(s.options.PublicURL, "/"), s.url), Reader: reader, View: view, Identity: people, Files: files, Now: s.options.Now}
 
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.workers, s.working = errgroup.WithContext(running)
@@ -166,7 +177,25 @@ func (s *Server) openWriteSide(ctx context.Context) error {
 		s.commands.RunTimers(s.working)
 		return nil
 	})
+	s.every(time.Hour, "erase spent drafts", s.commands.SweepDrafts)
+	s.every(time.Hour, "free interrupted uploads", s.queries.Files.SweepUploads)
 	return nil
+}
+
+// every does a chore now and then at each interval, and logs its failures.
+func (s *Server) every(interval time.Duration, what string, chore func(context.Context) error) {
+	s.workers.Go(func() error {
+		for ticks := time.Tick(interval); ; {
+			if err := chore(s.working); err != nil && s.working.Err() == nil {
+				s.options.Logger.Warn("could not "+what+"; it will be tried again", "cause", err)
+			}
+			select {
+			case <-s.working.Done():
+				return nil
+			case <-ticks:
+			}
+		}
+	})
 }
 
 // catchUp waits for the view, which may be rebuilding.
@@ -184,6 +213,9 @@ func (s *Server) catchUp(ctx context.Context) error {
 func (s *Server) serve(listener net.Listener) error {
 	mux := http.NewServeMux()
 	api.Mount(mux, s.queries, s.commands, s.options.Logger)
+	if s.commands != nil {
+		mcp.Mount(mux, s.queries, s.commands, s.options.Logger)
+	}
 	mux.HandleFunc("GET /healthz", s.health)
 
 	protocols := new(http.Protocols)

@@ -12,12 +12,13 @@ import (
 
 // State is the catalog after some number of commits.
 type State struct {
-	// Protocols are in the order published.
+	// Protocols and Skills are in the order published.
 	Protocols []*Protocol
+	Skills    []*SkillVersion
 
 	protocols map[string]*Protocol
 	slugs     map[slugKey]*Protocol
-	skills    map[string]*ev.Skill
+	skills    map[string]*SkillVersion
 }
 
 type slugKey struct{ publisher, slug string }
@@ -30,7 +31,7 @@ type Protocol struct {
 
 // New returns an empty catalog.
 func New() *State {
-	return &State{protocols: map[string]*Protocol{}, slugs: map[slugKey]*Protocol{}, skills: map[string]*ev.Skill{}}
+	return &State{protocols: map[string]*Protocol{}, slugs: map[slugKey]*Protocol{}, skills: map[string]*SkillVersion{}}
 }
 
 // Protocol returns an entry, yanked or not, or refuses the id.
@@ -40,9 +41,6 @@ func (c *State) Protocol(id string) (*Protocol, error) {
 	}
 	return nil, refusal.Unknown("protocol", id)
 }
-
-// Skill returns a skill version, or nil.
-func (c *State) Skill(id string) *ev.Skill { return c.skills[id] }
 
 // Apply folds a commit into the state.
 func (c *State) Apply(commit *ev.Commit) error {
@@ -70,6 +68,17 @@ func (c *State) apply(event *ev.Event, at time.Time) (fits bool) {
 			delete(c.slugs, slugKey{entry.Publisher, entry.Slug})
 			entry.Slug = kind.SlugChanged.Slug
 			c.slugs[slugKey{entry.Publisher, entry.Slug}] = entry
+			return true
+		}
+	case *ev.Event_SkillPublished:
+		if skill := kind.SkillPublished.Skill; skill != nil {
+			entry := &SkillVersion{Skill: skill, Publisher: kind.SkillPublished.PublisherUserId, CreatedAt: at}
+			c.Skills, c.skills[skill.SkillVersionId] = append(c.Skills, entry), entry
+			return true
+		}
+	case *ev.Event_SkillYanked:
+		if entry := c.skills[kind.SkillYanked.SkillVersionId]; entry != nil {
+			entry.YankedAt = at
 			return true
 		}
 	case *ev.Event_ProtocolYanked:

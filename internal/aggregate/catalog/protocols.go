@@ -63,13 +63,18 @@ func (c *State) suffixed(publisher, slug string) string {
 // Yank withdraws a protocol from the listings. A repeat gives no events.
 func (c *State) Yank(id, userID string, isAdmin bool) ([]*ev.Event, error) {
 	entry, err := c.Protocol(id)
-	switch {
-	case err != nil:
+	if err == nil {
+		err = checkYanker(id, entry.Publisher, userID, isAdmin)
+	}
+	if err != nil || !entry.YankedAt.IsZero() {
 		return nil, err
-	case entry.Publisher != userID && !isAdmin:
-		return nil, refusal.WrongRole.New("only the publisher of %s, or an admin, may yank it", id)
-	case !entry.YankedAt.IsZero():
-		return nil, nil
 	}
 	return events.Wrap(&ev.ProtocolYanked{ProtocolId: id}), nil
+}
+
+func checkYanker(id, publisher, userID string, isAdmin bool) error {
+	if publisher != userID && !isAdmin {
+		return refusal.WrongRole.New("only the publisher of %s, or an admin, may yank it", id)
+	}
+	return nil
 }

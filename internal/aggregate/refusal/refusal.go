@@ -53,12 +53,15 @@ var (
 	NoClaim             = Reason{"no_claim", WrongState}
 	ClaimLapsed         = Reason{"claim_lapsed", WrongState}
 	MissingSkill        = Reason{"missing_skill", WrongState}
+	StoredElsewhere     = Reason{"stored_elsewhere", WrongState}
 	LastAdmin           = Reason{"last_admin", WrongState}
 	ReadOnly            = Reason{"read_only", WrongState}
 	TooManyClaims       = Reason{"too_many_claims", Exhausted}
+	TooManyTokens       = Reason{"too_many_tokens", Exhausted}
 	StoreFull           = Reason{"store_full", Exhausted}
 	TooLarge            = Reason{"too_large", Exhausted}
 	Unavailable         = Reason{"unavailable", TryAgain}
+	FileDamaged         = Reason{"file_damaged", Broken}
 	LogDamaged          = Reason{"log_damaged", Broken}
 )
 

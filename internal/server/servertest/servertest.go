@@ -78,6 +78,7 @@ type Client struct {
 	rpc.ProtocolServiceClient
 	rpc.ProcessServiceClient
 	rpc.ReviewServiceClient
+	rpc.MaterialServiceClient
 	// ID is set for a client made by User.
 	ID    string
 	Token string
@@ -100,7 +101,8 @@ func NewClient(url func() string, token string, options ...connecthttp.Option) *
 	c := connect.NewClient(connecthttp.NewTransport(transport{url, token}, url(), options...))
 	return &Client{
 		DirectoryServiceClient: rpc.NewDirectoryServiceClient(c), ProtocolServiceClient: rpc.NewProtocolServiceClient(c),
-		ProcessServiceClient: rpc.NewProcessServiceClient(c), ReviewServiceClient: rpc.NewReviewServiceClient(c), Token: token,
+		ProcessServiceClient: rpc.NewProcessServiceClient(c), ReviewServiceClient: rpc.NewReviewServiceClient(c),
+		MaterialServiceClient: rpc.NewMaterialServiceClient(c), Token: token,
 	}
 }
 

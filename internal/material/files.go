@@ -1,0 +1,99 @@
+// Package material owns the files that reviewers read: taking them in, by their
+// hash, and writing them out over HTTP so that none can run in a browser. Who
+// may do either is decided elsewhere.
+package material
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/store"
+)
+
+const (
+	// DefaultMaxBytes is the longest artifact that an engine takes unless told otherwise.
+	DefaultMaxBytes = 256 << 20
+	spoolDir        = "uploads"
+	// abandonedAfter is far longer than any pause of an upload that is being stored.
+	abandonedAfter = time.Hour
+)
+
+// Files are the stored files.
+type Files struct {
+	*store.Blobs
+	spool    string
+	maxBytes int64
+}
+
+// Open opens the files of a store, and removes the uploads that a crash left in
+// its data directory. An upload may have at most maxBytes.
+func Open(ctx context.Context, st *store.Store, dataDir string, maxBytes int64) (*Files, error) {
+	if maxBytes < 1 || maxBytes > store.MaxBlobBytes {
+		return nil, fmt.Errorf("the limit on an artifact's size must be from 1 byte to %d GiB", store.MaxBlobBytes>>30)
+	}
+	blobs, err := st.Blobs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	files := &Files{Blobs: blobs, spool: filepath.Join(dataDir, spoolDir), maxBytes: maxBytes}
+	// Only this package's own files go: the directory may have been someone's before.
+	left, _ := os.ReadDir(files.spool)
+	for _, entry := range left {
+		if filepath.Ext(entry.Name()) == spoolSuffix {
+			err = errors.Join(err, os.Remove(filepath.Join(files.spool, entry.Name())))
+		}
+	}
+	return files, errors.Join(err, os.MkdirAll(files.spool, 0o700))
+}
+
+const spoolSuffix = ".assize-upload"
+
+// Upload stores content, and returns its hash and length. declared is the
+// length that the sender announced, or -1.
+func (f *Files) Upload(ctx context.Context, content io.Reader, declared int64) (hash string, size uint64, err error) {
+	if declared > f.maxBytes {
+		return "", 0, f.errTooLarge()
+	}
+	// The hash is the file's name in the store, and is known only at its end.
+	spooled, err := os.CreateTemp(f.spool, "*"+spoolSuffix)
+	if err != nil {
+		return "", 0, spoolError(err)
+	}
+	defer func() { err = errors.Join(err, spooled.Close(), os.Remove(spooled.Name())) }()
+	sum := sha256.New()
+	length, err := io.Copy(io.MultiWriter(spooled, sum), io.LimitReader(content, f.maxBytes+1))
+	if err != nil {
+		return "", 0, spoolError(err)
+	}
+	if length > f.maxBytes {
+		return "", 0, f.errTooLarge()
+	}
+	hash = hex.EncodeToString(sum.Sum(nil))
+	return hash, uint64(length), f.Put(ctx, hash, io.NewSectionReader(spooled, 0, length))
+}
+
+func (f *Files) errTooLarge() error {
+	return refusal.TooLarge.New("an artifact may be at most %d bytes; keep a larger one in your own storage and give its url, or have the operator raise --max-artifact-size", f.maxBytes)
+}
+
+func spoolError(err error) error {
+	if errors.Is(err, syscall.ENOSPC) {
+		return fmt.Errorf("%w: %w", store.ErrFull, err)
+	}
+	return err
+}
+
+// SweepUploads frees what interrupted uploads left in the store. It goes by the
+// real clock, as the store's timestamps do.
+func (f *Files) SweepUploads(ctx context.Context) error {
+	return f.Sweep(ctx, time.Now().Add(-abandonedAfter))
+}

@@ -1,0 +1,112 @@
+package query
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/store"
+)
+
+const (
+	// DownloadPath is where a door serves OpenDownload: the ticket follows it.
+	DownloadPath    = "/downloads/"
+	downloadPurpose = "download"
+	downloadLife    = 5 * time.Minute
+)
+
+// storedMaterial describes a material that the caller may read and the engine holds.
+func (s *Service) storedMaterial(ctx context.Context, uri string) (*v1.Material, error) {
+	caller, err := identity.Require(ctx, directory.Reviewer|directory.Auditor)
+	if err != nil {
+		return nil, err
+	}
+	processID, _, err := aggregate.ParseMaterialURI(uri)
+	if err != nil {
+		return nil, err
+	}
+	process, err := s.Reader.Process(ctx, processID, nil)
+	if errors.Is(err, refusal.NotFound) {
+		err = aggregate.ErrNoMaterial()
+	}
+	if err != nil {
+		return nil, err
+	}
+	material, err := caller.Reader().Material(process.Process, uri, s.Now())
+	if material.GetUrl() != "" {
+		return nil, refusal.StoredElsewhere.New("the platform keeps this file, and the engine does not fetch it; get it from %s", material.Url)
+	}
+	return material, err
+}
+
+// OpenMaterial returns a material that the caller may read, and its bytes, which
+// can be read while ctx lasts. A read fails before it gives a damaged byte.
+func (s *Service) OpenMaterial(ctx context.Context, uri string) (*v1.Material, io.ReadSeekCloser, error) {
+	material, err := s.storedMaterial(ctx, uri)
+	if err != nil {
+		return nil, nil, err
+	}
+	content, err := s.openRecorded(ctx, material.Sha256)
+	if err != nil {
+		return nil, nil, err
+	}
+	return material, content, nil
+}
+
+// recordedFile holds nothing that outlives its context.
+type recordedFile struct{ io.ReadSeeker }
+
+func (recordedFile) Close() error { return nil }
+
+// openRecorded opens a file that the log says was stored.
+func (s *Service) openRecorded(ctx context.Context, hash string) (recordedFile, error) {
+	content, err := s.Files.Open(ctx, hash)
+	if errors.Is(err, store.ErrNotFound) {
+		err = fmt.Errorf("%w: %s is missing", store.ErrBlobDamaged, hash)
+	}
+	return recordedFile{content}, err
+}
+
+// CreateDownloadLink returns a URL that stands for the caller, for one material and five minutes.
+func (s *Service) CreateDownloadLink(ctx context.Context, request *v1.CreateDownloadLinkRequest) (*v1.CreateDownloadLinkResponse, error) {
+	caller, err := identity.CallerOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := s.storedMaterial(ctx, request.Uri); err != nil {
+		return nil, err
+	}
+	until := s.Now().Add(downloadLife).Truncate(time.Second)
+	ticket, err := s.Identity.Seal(ctx, caller, downloadPurpose, request.Uri, until)
+	return &v1.CreateDownloadLinkResponse{Url: s.PublicURL + DownloadPath + ticket, ExpiresAt: stamp(until)}, err
+}
+
+// OpenDownload is OpenMaterial for a link's ticket, if its maker may still read the material.
+func (s *Service) OpenDownload(ctx context.Context, ticket string) (*v1.Material, io.ReadSeekCloser, error) {
+	caller, uri, err := s.Identity.Unseal(ctx, downloadPurpose, ticket)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.OpenMaterial(identity.WithCaller(ctx, caller), uri)
+}
+
+// ListMaterials lists all of a process's materials to an auditor.
+func (s *Service) ListMaterials(ctx context.Context, request *v1.ListMaterialsRequest) (*v1.ListMaterialsResponse, error) {
+	caller, err := identity.Require(ctx, directory.Auditor)
+	if err != nil {
+		return nil, err
+	}
+	process, err := s.Reader.Process(ctx, request.ProcessId, nil)
+	if err != nil {
+		return nil, err
+	}
+	materials, err := caller.Reader().Materials(process.Process)
+	return &v1.ListMaterialsResponse{Materials: materials}, err
+}

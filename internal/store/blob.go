@@ -1,0 +1,222 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	blobBucket  = "ASSIZE_FILES"
+	chunkPrefix = "$O." + blobBucket + ".C."
+	metaPrefix  = "$O." + blobBucket + ".M."
+	chunkBytes  = 512 << 10
+	// indexKey names the metadata that holds each chunk's sequence and SHA-256.
+	indexKey        = "assize.chunks"
+	indexEntryBytes = 8 + sha256.Size
+	// MaxBlobBytes is the longest blob whose index fits in one message.
+	MaxBlobBytes = 8 << 30
+)
+
+// ErrBlobDamaged means that a blob's stored bytes are lost, or are not those that were put.
+var ErrBlobDamaged = errors.New("a stored file is damaged")
+
+// Blobs holds immutable files, each named by its SHA-256 in hex.
+//
+// They are objects of a JetStream object store, which any NATS client can read,
+// but they are written and read here, one acknowledged chunk at a time. The
+// client library may describe an object whose chunk was refused, drops the
+// chunks of a name that is put twice, buffers for a slow reader, cannot seek,
+// and checks the hash only after it has handed out the bytes.
+type Blobs struct {
+	stream
+	admin  jetstream.Stream
+	logger *slog.Logger
+}
+
+// Blobs opens the object store, creating it unless the store is read-only.
+func (s *Store) Blobs(ctx context.Context) (*Blobs, error) {
+	const name = "OBJ_" + blobBucket
+	found, err := s.js.Stream(ctx, name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		found, err = s.createStream(ctx, jetstream.StreamConfig{
+			Name: name, Subjects: []string{chunkPrefix + ">", metaPrefix + ">"},
+			Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
+		})
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the store of files: %w", err)
+	}
+	return &Blobs{stream: stream{conn: s.conn, name: name, readOnly: s.readOnly}, admin: found, logger: s.logger}, nil
+}
+
+// object is a blob's description, which is written after all of its chunks.
+type object struct {
+	jetstream.ObjectInfo
+	revision uint64
+}
+
+func metaSubject(hash string) string {
+	return metaPrefix + base64.URLEncoding.EncodeToString([]byte(hash))
+}
+
+func (b *Blobs) describe(ctx context.Context, hash string) (object, error) {
+	if len(hash) != 2*sha256.Size {
+		return object{}, ErrNotFound
+	}
+	msg, err := b.last(ctx, metaSubject(hash))
+	if err != nil {
+		return object{}, err
+	}
+	found := object{revision: msg.Seq}
+	if msg.Seq > 0 && (json.Unmarshal(msg.Data, &found.ObjectInfo) != nil || found.Name != hash) {
+		return found, b.damaged(hash)
+	}
+	if msg.Seq == 0 || found.Deleted {
+		return found, ErrNotFound
+	}
+	return found, nil
+}
+
+// damaged also logs, because a download that has begun can only be cut off.
+func (b *Blobs) damaged(hash string) error {
+	b.logger.Error("a stored file is damaged; upload it again, or restore a backup", "sha256", hash)
+	return fmt.Errorf("%w: %s", ErrBlobDamaged, hash)
+}
+
+// Size returns a blob's length, or ErrNotFound.
+func (b *Blobs) Size(ctx context.Context, hash string) (uint64, error) {
+	found, err := b.describe(ctx, hash)
+	return found.Size, err
+}
+
+// Put stores content that has this hash. It leaves a sound copy as it is, and
+// replaces a damaged one. A blob appears whole or not at all.
+func (b *Blobs) Put(ctx context.Context, hash string, content io.Reader) error {
+	if err := b.admit(ctx, nil); err != nil {
+		return err
+	}
+	earlier, err := b.describe(ctx, hash)
+	if err == nil {
+		err = b.verify(ctx, earlier)
+	}
+	if !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrBlobDamaged) {
+		return err
+	}
+	// Each attempt has chunks of its own, so that simultaneous ones cannot mix.
+	info := jetstream.ObjectInfo{Bucket: blobBucket, NUID: hash + "-" + rand.Text()}
+	info.Name = hash
+	if err = b.putChunks(ctx, &info, content); err == nil {
+		if err = b.putDescription(ctx, info, earlier.revision); errors.Is(err, ErrUnknownOutcome) {
+			return err // the chunks may be in use; if not, Sweep finds them
+		}
+	}
+	if err != nil {
+		b.discard(ctx, info.NUID)
+	}
+	if errors.Is(err, ErrConflict) {
+		_, err = b.describe(ctx, hash)
+	}
+	return err
+}
+
+func (b *Blobs) verify(ctx context.Context, found object) error {
+	reader, err := b.open(ctx, found)
+	if err == nil {
+		_, err = io.Copy(io.Discard, reader)
+	}
+	return err
+}
+
+func (b *Blobs) putChunks(ctx context.Context, info *jetstream.ObjectInfo, content io.Reader) error {
+	var index []byte
+	whole, buffer := sha256.New(), make([]byte, chunkBytes)
+	for {
+		n, err := io.ReadFull(content, buffer)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return err
+		}
+		seq, err := b.publish(ctx, &nats.Msg{Subject: chunkPrefix + info.NUID, Data: buffer[:n]})
+		if err != nil {
+			return err
+		}
+		sum := sha256.Sum256(buffer[:n])
+		index = append(binary.BigEndian.AppendUint64(index, seq), sum[:]...)
+		whole.Write(buffer[:n])
+		info.Size += uint64(n)
+		info.Chunks++
+	}
+	if actual := fmt.Sprintf("%x", whole.Sum(nil)); actual != info.Name {
+		return fmt.Errorf("the content to store as %.64s has the hash %s", info.Name, actual)
+	}
+	info.Digest = jetstream.GetObjectDigestValue(whole)
+	info.Opts = &jetstream.ObjectMetaOptions{ChunkSize: chunkBytes}
+	info.Metadata = map[string]string{indexKey: base64.StdEncoding.EncodeToString(index)}
+	return nil
+}
+
+func (b *Blobs) putDescription(ctx context.Context, info jetstream.ObjectInfo, revision uint64) error {
+	data, err := json.Marshal(info)
+	if err != nil {
+		return err
+	}
+	if err := b.admit(ctx, data); err != nil {
+		return err
+	}
+	msg := guarded(metaSubject(info.Name), revision, data)
+	msg.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
+	_, err = b.publish(ctx, msg)
+	return err
+}
+
+// discard frees the chunks of one attempt, even after its caller has given up.
+func (b *Blobs) discard(ctx context.Context, attempt string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	defer cancel()
+	if err := b.admin.Purge(ctx, jetstream.WithPurgeSubject(chunkPrefix+attempt)); err != nil {
+		b.logger.Warn("part of an upload stays stored until the next sweep", "error", err)
+	}
+}
+
+// Sweep frees the chunks that belong to no blob and were last added to before a
+// time: those of a put that a crash cut short, and of a copy that was replaced.
+func (b *Blobs) Sweep(ctx context.Context, before time.Time) error {
+	info, err := b.admin.Info(ctx, jetstream.WithSubjectFilter(chunkPrefix+">"))
+	if err != nil {
+		return err
+	}
+	for subject := range info.State.Subjects {
+		attempt := strings.TrimPrefix(subject, chunkPrefix)
+		hash, _, _ := strings.Cut(attempt, "-")
+		found, err := b.describe(ctx, hash)
+		if found.NUID == attempt || errors.Is(err, ErrBlobDamaged) {
+			continue
+		}
+		if err != nil && !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		last, err := b.last(ctx, subject)
+		if err != nil {
+			return err
+		}
+		if last.Seq > 0 && last.Time.Before(before) {
+			b.discard(ctx, attempt)
+		}
+	}
+	return nil
+}
