@@ -49,7 +49,7 @@ func printBundle(out *console.Console, bundle *assizev1.Bundle) {
 	for _, m := range bundle.GetMaterials() {
 		out.Section("Material "+m.GetKey(), joined("\n",
 			joined(", ", m.GetKind(), only(m.GetRequired(), "required"), m.GetMediaType(), count(m.GetSize(), "byte")),
-			"Cite as: "+m.GetUri(), only(m.GetUrl() != "", "Read at: "+m.GetUrl())))
+			"Cite as: "+m.GetUri(), only(m.GetUrl() != "", "Read at: "+m.GetUrl()), only(m.GetUrl() == "", "Save with: engine material get "+m.GetUri())))
 	}
 	for _, r := range bundle.GetReports() {
 		out.Section(fmt.Sprintf("Report from %s, seat %d", r.GetNodeId(), r.GetSeat()),

@@ -27,8 +27,10 @@ type commands struct {
 	Test     testCmd     `cmd:"" group:"offline" help:"Run scenario files."`
 
 	Protocol protocolCmd `cmd:"" group:"work" help:"Publish, read and yank protocols."`
+	Skill    skillCmd    `cmd:"" group:"work" help:"Publish, read and yank the skills that protocols give to reviewers."`
 	Process  processCmd  `cmd:"" group:"work" help:"Start, follow and cancel processes."`
 	Review   reviewCmd   `cmd:"" group:"work" help:"Find a seat, read its bundle and answer."`
+	Material materialCmd `cmd:"" group:"work" help:"Upload and download files."`
 	Status   statusCmd   `cmd:"" group:"work" help:"List the nodes that wait for reviewers, most urgent first."`
 	Replay   replayCmd   `cmd:"" group:"work" help:"Tell the story of a process and recompute its decision."`
 

@@ -26,6 +26,8 @@ type processStartCmd struct {
 	PriorScores   string `placeholder:"JSON" help:"Earlier scores, in YAML or JSON."`
 	StageEvidence string `placeholder:"JSON" help:"Evidence of earlier stages, in YAML or JSON."`
 	Key           string `placeholder:"KEY" help:"An idempotency key. Name a new one to review the same subject again."`
+
+	Files attachments `embed:""`
 }
 
 func (*processStartCmd) Help() string {
@@ -44,6 +46,9 @@ func (c *processStartCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 	}
 	protocolID, err := resolveProtocol(ctx, api, c.Protocol)
 	if err != nil {
+		return err
+	}
+	if err := c.Files.addTo(ctx, a, api, subject); err != nil {
 		return err
 	}
 	res, err := api.Processes.StartProcess(ctx, &assizev1.StartProcessRequest{ProtocolId: protocolID, IdempotencyKey: c.Key, Subject: subject})

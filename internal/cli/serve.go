@@ -5,16 +5,33 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/server"
 )
 
 type serveCmd struct {
-	Listen nonEmpty `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
-	NATS   nonEmpty `name:"nats" placeholder:"URL" help:"Keep the log on this NATS server. Default: an embedded one."`
+	Listen    nonEmpty  `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
+	NATS      nonEmpty  `name:"nats" placeholder:"URL" help:"Keep the log on this NATS server. Default: an embedded one."`
+	Public    publicURL `embed:""`
+	MaxClaims uint16    `placeholder:"N" help:"How many seats one reviewer may hold at once. Default: 25."`
+
+	MaxArtifactSize byteSize `placeholder:"SIZE" help:"The largest file that may be uploaded, up to 8GiB. Default: 256MiB."`
+}
+
+type publicURL struct {
+	URL string `name:"public-url" placeholder:"URL" help:"Where people reach the engine, for the links that it hands out. Default: where it listens."`
+}
+
+func (p *publicURL) Validate() error {
+	if parsed, err := url.Parse(p.URL); p.URL != "" && (err != nil || remote.CheckURL(p.URL) != nil || strings.TrimRight(p.URL, "/") != parsed.Scheme+"://"+parsed.Host) {
+		return usageErrorf("--public-url must be a scheme and a host with no path, such as https://reviews.example.org")
+	}
+	return nil
 }
 
 func (*serveCmd) Help() string {
@@ -24,7 +41,9 @@ func (*serveCmd) Help() string {
 func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	data := cmp.Or(a.flags.Data.orEnv("ASSIZE_DATA"), remote.DefaultData)
 	engine, err := server.Start(ctx, server.Options{
-		DataDir: data, Listen: string(c.Listen), NATSURL: string(c.NATS), Logger: logger(slog.LevelInfo),
+		MaxArtifactBytes: int64(c.MaxArtifactSize),
+		DataDir:          data, Listen: string(c.Listen), NATSURL: string(c.NATS), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
+		Logger: logger(slog.LevelInfo),
 	})
 	if err != nil {
 		return err

@@ -26,6 +26,7 @@ type Client struct {
 	Protocols assizev1connect.ProtocolServiceClient
 	Processes assizev1connect.ProcessServiceClient
 	Reviews   assizev1connect.ReviewServiceClient
+	Materials assizev1connect.MaterialServiceClient
 }
 
 // NewClient returns a client for target. It makes no request.
@@ -36,6 +37,7 @@ func NewClient(target Target) *Client {
 		Protocols: assizev1connect.NewProtocolServiceClient(client),
 		Processes: assizev1connect.NewProcessServiceClient(client),
 		Reviews:   assizev1connect.NewReviewServiceClient(client),
+		Materials: assizev1connect.NewMaterialServiceClient(client),
 	}
 }
 

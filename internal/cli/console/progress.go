@@ -1,0 +1,43 @@
+package console
+
+import (
+	"fmt"
+	"strings"
+)
+
+const (
+	barWidth   = 24
+	labelWidth = 40
+)
+
+// Progress is a bar that counts the bytes written to it. It shows only on a terminal.
+type Progress struct {
+	console     *Console
+	label       string
+	done, total uint64
+	line        string
+}
+
+// Progress starts a bar. A total of 0, for one that is unknown, shows none.
+func (c *Console) Progress(label string, total uint64) *Progress {
+	return &Progress{console: c, label: Shorten(oneLine(label), labelWidth), total: total}
+}
+
+func (p *Progress) Write(data []byte) (int, error) {
+	if p.done += uint64(len(data)); p.console.terminal && p.total > 0 {
+		percent := int(100 * min(p.done, p.total) / p.total)
+		line := fmt.Sprintf("\r%s [%-*s] %3d%%", p.label, barWidth, strings.Repeat("=", percent*barWidth/100), percent)
+		if line != p.line {
+			p.line = line
+			p.console.write(line)
+		}
+	}
+	return len(data), nil
+}
+
+// Clear takes the bar off the screen.
+func (p *Progress) Clear() {
+	if p.line != "" {
+		p.console.write("\r\x1b[K")
+	}
+}

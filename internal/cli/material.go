@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
+	"github.com/assize/assize/internal/cli/console"
+	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/material"
+)
+
+type materialCmd struct {
+	Upload materialUploadCmd `cmd:"" help:"Store a file for a subject to name, and print its SHA-256."`
+	Get    materialGetCmd    `cmd:"" help:"Save a material."`
+	Link   materialLinkCmd   `cmd:"" help:"Print a URL of a material that needs no token for five minutes."`
+	List   materialListCmd   `cmd:"" help:"List a process's materials, as an auditor."`
+}
+
+type materialUploadCmd struct {
+	File string `arg:"" help:"The file."`
+}
+
+func (c *materialUploadCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	artifact, err := a.upload(ctx, api, c.File)
+	return a.show(artifact, err, func() {
+		a.created(artifact.GetSha256(), "Stored %s. In a subject's artifacts, write: %s", count(artifact.GetSize(), "byte"), inline(artifact))
+	})
+}
+
+type materialGetCmd struct {
+	URI    nonEmpty `arg:"" help:"The material's assize: URI."`
+	Output nonEmpty `short:"o" placeholder:"FILE" help:"A new file, or - for standard output. Default: the material's name, here."`
+}
+
+func (c *materialGetCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	stream, err := api.Materials.ReadMaterial(ctx, &assizev1.ReadMaterialRequest{Uri: string(c.URI)})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	first, err := stream.Receive()
+	if err != nil {
+		return err
+	}
+	described := first.GetMaterial()
+	if c.Output == "-" {
+		return receive(stream, described, rawOutput{a.out})
+	}
+	path := cmp.Or(string(c.Output), material.FileName(described.GetKey()))
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return fmt.Errorf("%w; name another file with --output", err)
+	}
+	bar := a.notes.Progress(path, described.GetSize())
+	err = errors.Join(receive(stream, described, io.MultiWriter(file, bar)), file.Close())
+	if bar.Clear(); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return a.show(described, nil, func() { a.created(path, "Saved %s.", count(described.GetSize(), "byte")) })
+}
+
+func receive(stream rpc.MaterialServiceReadMaterialClientStream, described *assizev1.Material, to io.Writer) error {
+	sum := sha256.New()
+	to = io.MultiWriter(to, sum)
+	for {
+		response, err := stream.Receive()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err == nil {
+			_, err = to.Write(response.GetChunk())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if hex.EncodeToString(sum.Sum(nil)) != described.GetSha256() {
+		return errors.New("what arrived does not have the material's SHA-256; try again")
+	}
+	return nil
+}
+
+type rawOutput struct{ *console.Console }
+
+func (o rawOutput) Write(data []byte) (int, error) {
+	o.Raw(string(data))
+	return len(data), o.Err()
+}
+
+type materialLinkCmd struct {
+	URI nonEmpty `arg:"" help:"The material's assize: URI."`
+}
+
+func (c *materialLinkCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Materials.CreateDownloadLink(ctx, &assizev1.CreateDownloadLinkRequest{Uri: string(c.URI)})
+	return a.show(res, err, func() {
+		a.created(res.GetUrl(), "Anyone with this link can read the file until %s.", moment(res.GetExpiresAt()))
+	})
+}
+
+type materialListCmd struct {
+	Process nonEmpty `arg:"" help:"A process's id."`
+}
+
+func (c *materialListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Materials.ListMaterials(ctx, &assizev1.ListMaterialsRequest{ProcessId: string(c.Process)})
+	return a.show(res, err, func() {
+		table := console.NewTable("KEY", "KIND", "TYPE", "BYTES", "URI")
+		for _, m := range res.GetMaterials() {
+			table.Add(title(m.GetKey()), m.GetKind(), m.GetMediaType(), number(m.GetSize()), m.GetUri())
+		}
+		a.list(table, "The process has no materials.")
+	})
+}

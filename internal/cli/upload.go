@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"mime"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/remote"
+)
+
+const uploadChunkBytes = 256 << 10
+
+// byteSize is a flag such as 256MiB.
+type byteSize int64
+
+func (b *byteSize) UnmarshalText(text []byte) error {
+	size, err := humanize.ParseBytes(string(text))
+	if *b = byteSize(size); err != nil || *b < 1 {
+		return usageErrorf("%q is not a size, such as 500MB or 1GiB", text)
+	}
+	return nil
+}
+
+// mediaTypes come before the machine's own table, so that a subject is the same wherever it is started.
+var mediaTypes = map[string]string{
+	".md": "text/markdown", ".markdown": "text/markdown", ".txt": "text/plain", ".log": "text/plain",
+	".csv": "text/csv", ".tsv": "text/tab-separated-values", ".html": "text/html", ".htm": "text/html", ".tex": "text/x-tex",
+	".json": "application/json", ".jsonl": "application/jsonl", ".yaml": "application/yaml", ".yml": "application/yaml",
+	".xml": "application/xml", ".pdf": "application/pdf", ".zip": "application/zip", ".gz": "application/gzip",
+	".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp",
+	".avif": "image/avif", ".svg": "image/svg+xml",
+}
+
+func mediaTypeOf(names ...string) string {
+	for _, name := range names {
+		extension := strings.ToLower(filepath.Ext(name))
+		if known := cmp.Or(mediaTypes[extension], mime.TypeByExtension(extension)); known != "" {
+			return known
+		}
+	}
+	return "application/octet-stream"
+}
+
+// upload stores the file of a [KEY=]FILE, and returns it as a subject names it.
+// A file whose own name holds = is taken whole.
+func (a *app) upload(ctx context.Context, api *remote.Client, given string) (*ev.Artifact, error) {
+	key, path, named := strings.Cut(given, "=")
+	if _, err := os.Stat(given); !named || err == nil {
+		key, path = filepath.Base(given), given
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, cannotRead(path, err)
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, cannotRead(path, err)
+	}
+	bar := a.notes.Progress(key, uint64(info.Size()))
+	defer bar.Clear()
+	stored, err := send(ctx, api, io.TeeReader(file, bar), path)
+	if refusalOf(err).GetReason() == "too_large" {
+		bar.Clear()
+		a.notes.Linef("%s was not uploaded.", path)
+	}
+	return &ev.Artifact{Key: key, MediaType: mediaTypeOf(path, key), Size: stored.GetSize(), Sha256: stored.GetSha256()}, err
+}
+
+func send(ctx context.Context, api *remote.Client, content io.Reader, name string) (*assizev1.UploadArtifactResponse, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel() // breaks off an upload that could not be read to its end
+	stream, err := api.Materials.UploadArtifact(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for buffer := make([]byte, uploadChunkBytes); ; {
+		n, err := content.Read(buffer)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, cannotRead(name, err)
+		}
+		// When a send fails, the answer says why.
+		if stream.Send(&assizev1.UploadArtifactRequest{Chunk: buffer[:n]}) != nil || err != nil {
+			return stream.CloseAndReceive()
+		}
+	}
+}
+
+// attachments are the flags that add files to a subject.
+type attachments struct {
+	Artifact []string `sep:"none" placeholder:"[KEY=]FILE" help:"Upload a file for every reviewer. They see its key, by default the file's name. Repeatable."`
+	Evidence []string `sep:"none" placeholder:"[KEY=]FILE" help:"The same, shown only on nodes with stage_evidence: true."`
+}
+
+func (f attachments) addTo(ctx context.Context, a *app, api *remote.Client, subject *assizev1.Subject) error {
+	for i, given := range append(f.Artifact, f.Evidence...) {
+		artifact, err := a.upload(ctx, api, given)
+		if err != nil {
+			return err
+		}
+		artifact.StageEvidence = i >= len(f.Artifact)
+		subject.Artifacts = append(subject.Artifacts, artifact)
+	}
+	return nil
+}
