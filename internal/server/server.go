@@ -28,6 +28,7 @@ import (
 	"github.com/assize/assize/internal/projection/fold"
 	"github.com/assize/assize/internal/query"
 	"github.com/assize/assize/internal/store"
+	"github.com/assize/assize/internal/web"
 )
 
 // Files in the data directory by which a local client finds the server.
@@ -215,6 +216,7 @@ func (s *Server) serve(listener net.Listener) error {
 	api.Mount(mux, s.queries, s.commands, s.options.Logger)
 	if s.commands != nil {
 		mcp.Mount(mux, s.queries, s.commands, s.options.Logger)
+		web.Mount(mux, s.queries, s.commands, s.options.Logger)
 	}
 	mux.HandleFunc("GET /healthz", s.health)
 

@@ -1,0 +1,258 @@
+package form
+
+import (
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/assize/assize/internal/protocol/jsondoc"
+)
+
+// A control's name is the path to it, in which a list's items are named by slots
+// that stay the same when an item before them is removed. A list's own name holds
+// its slots. These suffixes cannot occur in a path.
+const (
+	// asJSON holds a value that its usual control could not show unchanged.
+	asJSON = "~json"
+	// extra holds a group's unlisted members, as a JSON object.
+	extra = "~extra"
+)
+
+const (
+	// maxFields keeps a posted form within the 10,000 values that net/url reads.
+	maxFields = 4000
+	// maxBlankItems bounds the empty items that a list starts with.
+	maxBlankItems = 3
+)
+
+// Field is one control, or a group or list of them, with what was typed into it.
+type Field struct {
+	Shape
+	Name, Value string
+	// Slot is set on an item of a list.
+	Slot     string
+	Children []*Field
+	// Clearable means that a choice may be left without an answer.
+	Clearable bool
+	Problems  []string
+	Focused   bool
+
+	// json is the field's value, or "" if it has none.
+	json    string
+	touched bool
+}
+
+func childName(name, key string) string {
+	return name + "/" + url.PathEscape(jsondoc.Child("", key)[1:])
+}
+
+func quote(text string) string {
+	quoted, _ := json.Marshal(text) // a string always has a JSON form
+	return string(quoted)
+}
+
+type builder struct {
+	values url.Values
+	fields int
+}
+
+func (b *builder) field(shape *Shape, name string, clearable bool) *Field {
+	b.fields++
+	f := &Field{Shape: *shape, Name: name, Clearable: clearable || !shape.Required}
+	if b.values.Has(name + asJSON) {
+		f.Kind, f.Name = JSON, name+asJSON
+	}
+	switch f.Kind {
+	case Group:
+		b.group(f)
+	case List:
+		b.list(f)
+	default:
+		f.Value = b.values.Get(f.Name)
+		f.read()
+	}
+	if !f.touched && !f.Required {
+		f.json = ""
+	}
+	return f
+}
+
+func (b *builder) group(f *Field) {
+	var members []string
+	for _, shape := range f.members {
+		child := b.field(shape, childName(f.Name, shape.Key), f.Clearable)
+		f.Children, f.touched = append(f.Children, child), f.touched || child.touched
+		if child.json != "" {
+			members = append(members, quote(shape.Key)+":"+child.json)
+		}
+	}
+	if f.open || b.values.Has(f.Name+extra) {
+		rest := b.field(&Shape{Kind: JSON, Label: "Other properties", Help: "A JSON object with anything that has no field above."}, f.Name+extra, true)
+		f.Children, f.touched = append(f.Children, rest), f.touched || rest.touched
+		if inner, isObject := strings.CutPrefix(rest.json, "{"); !isObject && rest.json != "" {
+			rest.Problems = []string{`must be a JSON object, such as {"key": "value"}`}
+		} else if len(inner) > 1 {
+			members = append(members, strings.TrimSuffix(inner, "}"))
+		}
+	}
+	f.json = "{" + strings.Join(members, ",") + "}"
+}
+
+// slots returns a list's slots. A list that has never been shown starts with the
+// items that it needs; the empty value that every shown list posts tells them apart.
+func (b *builder) slots(f *Field) (slots []int) {
+	if !b.values.Has(f.Name) && !f.Clearable {
+		for slot := range min(f.minItems, maxBlankItems) {
+			slots = append(slots, slot)
+		}
+	}
+	for _, text := range b.values[f.Name] {
+		if slot, err := strconv.Atoi(text); err == nil {
+			slots = append(slots, slot)
+		}
+	}
+	slices.Sort(slots)
+	return slices.Compact(slots)
+}
+
+func (b *builder) list(f *Field) {
+	var items []string
+	shape := *f.item
+	shape.Required = true
+	for i, slot := range b.slots(f) {
+		if b.fields > maxFields {
+			f.Problems = []string{"has more items than the page can hold; remove some, or submit through the API"}
+			break
+		}
+		item := b.field(&shape, childName(f.Name, strconv.Itoa(slot)), false)
+		item.Slot, item.Label = strconv.Itoa(slot), item.Label+" "+strconv.Itoa(i+1)
+		if f.Children = append(f.Children, item); !item.touched {
+			item.json = ""
+			continue
+		}
+		if f.touched = true; item.json != "" {
+			items = append(items, item.json)
+		}
+	}
+	f.json = "[" + strings.Join(items, ",") + "]"
+}
+
+// read gives a single control's value.
+func (f *Field) read() {
+	typed := strings.TrimSpace(f.Value)
+	if f.touched = typed != ""; !f.touched {
+		return
+	}
+	switch f.Kind {
+	case Line, Text:
+		f.json = quote(f.Value)
+	case Number:
+		f.readNumber(typed)
+	default:
+		f.readJSON(f.Value)
+	}
+}
+
+func (f *Field) readJSON(text string) {
+	value, problems := jsondoc.ParseJSON([]byte(text))
+	if value != nil {
+		f.json = string(value.JSON())
+	}
+	for _, problem := range problems {
+		if f.Kind == JSON && problem.Line > 0 {
+			problem.Message = "line " + strconv.Itoa(problem.Line) + ", column " + strconv.Itoa(problem.Column) + ": " + problem.Message
+		}
+		f.Problems = append(f.Problems, problem.Message)
+	}
+}
+
+var numeral = regexp.MustCompile(`^(?:\+|(-))?(\d*)(?:\.(\d*))?([eE][+-]?\d+)?$`)
+
+// readNumber respells a numeral such as +.5 as JSON, and keeps every digit that counts.
+func (f *Field) readNumber(typed string) {
+	parts := numeral.FindStringSubmatch(strings.Replace(typed, "−", "-", 1))
+	switch {
+	case strings.Contains(typed, ","):
+		f.Problems = []string{"has a comma; write decimals with a point, as in 0.5, and thousands with no separator"}
+	case parts == nil || parts[2]+parts[3] == "":
+		f.Problems = []string{"must be a number in digits, such as 3 or 0.5, not " + jsondoc.Quote(typed)}
+	default:
+		whole := strings.TrimLeft(parts[2], "0")
+		if whole == "" {
+			whole = "0"
+		}
+		f.readJSON(parts[1] + strings.TrimSuffix(whole+"."+parts[3], ".") + parts[4])
+	}
+}
+
+// child returns the field that one step of a JSON Pointer into the answer names, or nil.
+func (f *Field) child(step string) *Field {
+	index := 0
+	for _, child := range f.Children {
+		switch {
+		case f.Kind == Group && !strings.HasSuffix(child.Name, extra) && jsondoc.Child("", child.Key) == "/"+step:
+			return child
+		case f.Kind == List && child.json != "":
+			if strconv.Itoa(index) == step {
+				return child
+			}
+			index++
+		}
+	}
+	return nil
+}
+
+// walk visits a field and those within it, in the page's order, with the labels that lead to each.
+func (f *Field) walk(trail []string, visit func(*Field, []string)) {
+	visit(f, trail)
+	for _, child := range f.Children {
+		child.walk(append(slices.Clip(trail), child.Label), visit)
+	}
+}
+
+// spread types a value into the controls of its shape, so that reading them gives it back.
+func spread(values url.Values, shape *Shape, name string, value *jsondoc.Value) {
+	switch kind := shape.Kind; {
+	case kind == Group && value.Is(jsondoc.Object):
+		rest := &jsondoc.Value{Kind: jsondoc.Object}
+		for _, member := range value.Members {
+			if listed := shape.Member(member.Key); listed.Kind != "" {
+				spreadMember(values, listed, childName(name, member.Key), member.Value)
+			} else {
+				rest.Members = append(rest.Members, member)
+			}
+		}
+		if len(rest.Members) > 0 {
+			values.Set(name+extra, string(rest.JSON()))
+		}
+	case kind == List && value.Is(jsondoc.Array):
+		values.Set(name, "")
+		item := *shape.item
+		item.Required = false // a blank item is left out, as an optional member is
+		for i, each := range value.Items {
+			values.Add(name, strconv.Itoa(i))
+			spreadMember(values, &item, childName(name, strconv.Itoa(i)), each)
+		}
+	case (kind == Line || kind == Text) && value.Is(jsondoc.String) && strings.TrimSpace(value.Text) != "" && !strings.ContainsAny(value.Text, "\r\x00"):
+		values.Set(name, value.Text)
+	case kind == JSON, kind == Number && value.Is(jsondoc.Number):
+		values.Set(name, string(value.JSON()))
+	case slices.ContainsFunc(shape.Options, func(o Option) bool { return o.Value == string(value.Canonical()) }):
+		values.Set(name, string(value.Canonical()))
+	default:
+		values.Set(name+asJSON, string(value.JSON()))
+	}
+}
+
+// spreadMember falls back to a JSON box where the controls would read as another
+// value, as those of an empty optional list read as no list.
+func spreadMember(values url.Values, shape *Shape, name string, value *jsondoc.Value) {
+	spread(values, shape, name, value)
+	read, _ := jsondoc.ParseJSON([]byte((&builder{values: values}).field(shape, name, true).json))
+	if read == nil || string(read.Canonical()) != string(value.Canonical()) {
+		values.Set(name+asJSON, string(value.JSON()))
+	}
+}

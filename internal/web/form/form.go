@@ -1,0 +1,283 @@
+package form
+
+import (
+	"encoding/json"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/protocol/jsondoc"
+)
+
+// Form is a rubric's fields with what was typed into them.
+type Form struct {
+	Response, Rationale, Citations, Confidence, Assistance *Field
+
+	root   *Field
+	values url.Values
+	answer *v1.Draft
+}
+
+// Problem is one line of the summary above a form.
+type Problem struct {
+	// Name is that of the field, or empty for a problem of the whole answer.
+	Name, Label, Message string
+}
+
+// Typed returns the part of a posted form that is the answer, with line ends as
+// they were typed and not as browsers send them.
+func Typed(posted url.Values) url.Values {
+	values := url.Values{}
+	for name, texts := range posted {
+		if strings.HasPrefix(name, "/") {
+			for _, text := range texts {
+				values.Add(name, strings.ToValidUTF8(strings.ReplaceAll(text, "\r\n", "\n"), "\uFFFD"))
+			}
+		}
+	}
+	return values
+}
+
+// Stored returns what was typed into a draft, or false if it was not saved from a page.
+func Stored(draft *v1.Draft) (values url.Values, typed bool) {
+	typed = json.Unmarshal([]byte(draft.GetForm()), &values) == nil && values != nil
+	return values, typed
+}
+
+func shapeOfAnswer(bundle *v1.Bundle) *Shape {
+	rubric := bundle.GetRubric()
+	source := &Shape{Kind: Menu, Key: "material", Label: "Material"}
+	for _, material := range bundle.GetMaterials() {
+		source.Options = append(source.Options, Option{quote(material.Uri), material.Key})
+	}
+	citations := &Shape{Kind: List, Key: "citations", Label: "Citations", minItems: int(rubric.GetMinCitations()), item: &Shape{
+		Kind: Group, Label: "Citation", members: []*Shape{
+			{Kind: Line, Key: "uri", Label: "Address", Limit: "any URL", Required: true},
+			{Kind: Line, Key: "locator", Label: "Where in it", Limit: "page, section or line"},
+			{Kind: Text, Key: "quote", Label: "Quote"},
+		}}}
+	if citations.Required = citations.minItems > 0; citations.Required {
+		citations.Limit = span(strconv.Itoa(citations.minItems), "", "")
+	}
+	if len(source.Options) > 0 || bundle == nil {
+		source.Required, citations.item.members[0].Label = true, "Or an address"
+		citations.item.members = slices.Insert(citations.item.members, 0, source)
+	}
+	assistance := &Shape{Kind: Group, Key: "assistance", Label: "Assistance", Help: "Name the agent that helped with this review.", Required: rubric.GetAssistanceRequired(), members: []*Shape{
+		{Kind: Line, Key: "provider", Label: "Provider", Required: true},
+		{Kind: Line, Key: "model", Label: "Model", Required: true},
+		{Kind: JSON, Key: "config", Label: "Configuration"},
+	}}
+	for _, allowed := range rubric.GetAllowedAssistance() {
+		assistance.Help += " Allowed: provider " + allowed.Provider + " with model " + allowed.Model + "."
+	}
+	return &Shape{Kind: Group, Required: true, members: []*Shape{
+		ShapeOf(rubric.GetResponseSchemaJson()),
+		{Kind: Text, Key: "rationale_md", Label: "Rationale", Limit: "Markdown", Help: "The justification that you want read.", Required: rubric.GetRationaleRequired()},
+		citations,
+		{Kind: Number, Key: "confidence", Label: "Confidence", Limit: "0 to 1", Required: rubric.GetConfidenceRequired()},
+		assistance,
+	}}
+}
+
+// New reads typed values. Without a bundle it can read all but the response.
+func New(bundle *v1.Bundle, values url.Values) *Form {
+	root := (&builder{values: values}).field(shapeOfAnswer(bundle), "", false)
+	parts := root.Children
+	f := &Form{Response: parts[0], Rationale: parts[1], Citations: parts[2], Confidence: parts[3], Assistance: parts[4], root: root, values: values}
+	f.readAnswer()
+	return f
+}
+
+// Restore returns the form of a draft, which may be nil or another client's.
+func Restore(bundle *v1.Bundle, draft *v1.Draft) *Form {
+	values, typed := Stored(draft)
+	if !typed {
+		values = Spread(bundle, draft)
+	}
+	return New(bundle, values)
+}
+
+// Spread types a draft's fields into a form, and loses none of them.
+func Spread(bundle *v1.Bundle, draft *v1.Draft) url.Values {
+	values := url.Values{}
+	if draft == nil {
+		return values
+	}
+	if response, _ := jsondoc.ParseJSON([]byte(draft.ResponseJson)); response != nil {
+		shape := ShapeOf(bundle.GetRubric().GetResponseSchemaJson())
+		spread(values, shape, "/response", response)
+		b := builder{values: values}
+		if b.field(shape, "/response", false); b.fields > maxFields/2 {
+			values = url.Values{"/response" + asJSON: {draft.ResponseJson}}
+		}
+	} else if draft.ResponseJson != "" {
+		values.Set("/response"+asJSON, draft.ResponseJson)
+	}
+	values.Set("/rationale_md", draft.RationaleMd)
+	for i, citation := range draft.Citations {
+		name := "/citations/" + strconv.Itoa(i)
+		values.Add("/citations", strconv.Itoa(i))
+		if slices.ContainsFunc(bundle.GetMaterials(), func(m *v1.Material) bool { return m.Uri == citation.Uri }) {
+			values.Set(name+"/material", quote(citation.Uri))
+		} else {
+			values.Set(name+"/uri", citation.Uri)
+		}
+		values.Set(name+"/locator", citation.Locator)
+		values.Set(name+"/quote", citation.Quote)
+	}
+	if draft.Confidence != nil {
+		values.Set("/confidence", strconv.FormatFloat(*draft.Confidence, 'g', -1, 64))
+	}
+	values.Set("/assistance/provider", draft.Assistance.GetProvider())
+	values.Set("/assistance/model", draft.Assistance.GetModel())
+	if config := draft.Assistance.GetConfig(); config != nil {
+		text, _ := json.Marshal(config.AsInterface()) // AsInterface yields only what JSON can hold
+		values.Set("/assistance/config", string(text))
+	}
+	return values
+}
+
+func (f *Field) typed(key string) string {
+	if child := f.child(key); child != nil && child.touched {
+		return child.Value
+	}
+	return ""
+}
+
+func (f *Form) readAnswer() {
+	f.answer = &v1.Draft{ResponseJson: f.Response.json, RationaleMd: f.Rationale.Value}
+	for _, item := range f.Citations.Children {
+		if item.json == "" {
+			continue
+		}
+		citation := &ev.Citation{Uri: strings.TrimSpace(item.typed("uri")), Locator: item.typed("locator"), Quote: item.typed("quote")}
+		if picked, _ := jsondoc.ParseJSON([]byte(item.typed("material"))); picked != nil && citation.Uri == "" {
+			citation.Uri = picked.Text
+		} else if picked != nil {
+			item.Problems = []string{"has both a material and an address; keep one, and add another citation for the other"}
+		}
+		f.answer.Citations = append(f.answer.Citations, citation)
+	}
+	if confidence, err := strconv.ParseFloat(f.Confidence.json, 64); err == nil {
+		f.answer.Confidence = &confidence
+	}
+	if declared := f.Assistance; declared.touched {
+		f.answer.Assistance = &v1.Assistance{Provider: strings.TrimSpace(declared.typed("provider")), Model: strings.TrimSpace(declared.typed("model"))}
+		if config := declared.child("config"); config != nil && config.json != "" {
+			f.answer.Assistance.Config = new(structpb.Value)
+			if err := protojson.Unmarshal([]byte(config.json), f.answer.Assistance.Config); err != nil {
+				f.answer.Assistance.Config, config.Problems = nil, []string{err.Error()}
+			}
+		}
+	}
+}
+
+// Draft returns exactly what was typed, and as much of it as has a meaning.
+func (f *Form) Draft() *v1.Draft {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(f.values) // lists of strings always have a JSON form
+	f.answer.Form = text.String()
+	return f.answer
+}
+
+// Edit returns the typed values with an item added to the list named add, or the
+// item named remove removed, and the name of the field to go on from.
+func (f *Form) Edit(add, remove string) (values url.Values, focus string) {
+	values = maps.Clone(f.values)
+	f.root.walk(nil, func(list *Field, _ []string) {
+		if list.Kind != List {
+			return
+		}
+		slots, next := []string{""}, 0
+		for _, item := range list.Children {
+			if item.Name == remove {
+				removed := strings.TrimSuffix(remove, asJSON)
+				maps.DeleteFunc(values, func(key string, _ []string) bool {
+					return key == removed || strings.HasPrefix(key, removed+"/") || strings.HasPrefix(key, removed+"~")
+				})
+				focus = list.Name
+				continue
+			}
+			slot, _ := strconv.Atoi(item.Slot) // the builder wrote it
+			slots, next = append(slots, item.Slot), slot+1
+		}
+		if list.Name == add {
+			slots, focus = append(slots, strconv.Itoa(next)), childName(add, strconv.Itoa(next))
+		}
+		values[list.Name] = slots
+	})
+	return values, focus
+}
+
+// Focus marks the named field, or the first control of a group, to take the focus.
+func (f *Form) Focus(name string) {
+	f.root.walk(nil, func(field *Field, _ []string) {
+		if name != "" && field.Name == name {
+			for field.Kind == Group && len(field.Children) > 0 {
+				field = field.Children[0]
+			}
+			field.Focused = true
+		}
+	})
+}
+
+// Hush forgets the problems of unfinished typing, for a form that was not submitted.
+func (f *Form) Hush() {
+	f.root.walk(nil, func(field *Field, _ []string) { field.Problems = nil })
+}
+
+// Place puts each of the engine's problems at its field, or at the nearest that
+// holds it. A field that could not be read keeps its own, which names the cause.
+func (f *Form) Place(problems []*v1.Problem) {
+	unread := map[*Field]bool{}
+	f.root.walk(nil, func(field *Field, _ []string) { unread[field] = len(field.Problems) > 0 })
+	for _, problem := range problems {
+		field, steps := f.root, strings.Split(problem.Path, "/")[1:]
+		for len(steps) > 0 && field.child(steps[0]) != nil {
+			field, steps = field.child(steps[0]), steps[1:]
+		}
+		message := problem.Message
+		switch {
+		case len(steps) > 0:
+			message = "at /" + strings.Join(steps, "/") + ": " + message
+		case strings.Contains(message, "is required") && !field.touched:
+			message = "needs an answer"
+		case field.Key == "uri" && strings.HasPrefix(field.Name, "/citations/") && problem.Code == "invalid":
+			message = "choose a material, or give a whole address such as https://example.org/paper"
+		}
+		if !unread[field] {
+			field.Problems = append(field.Problems, message)
+		}
+	}
+}
+
+// Problems lists every field's problems in the page's order.
+func (f *Form) Problems() (problems []Problem) {
+	f.root.walk(nil, func(field *Field, trail []string) {
+		if len(trail) > 1 && strings.HasPrefix(field.Name, "/response/") {
+			trail = trail[1:]
+		}
+		for _, message := range field.Problems {
+			problems = append(problems, Problem{field.Name, strings.Join(trail, " › "), message})
+		}
+	})
+	return problems
+}
+
+// Filled reports whether anything was typed into a field or those within it.
+func (f *Field) Filled() bool { return f.touched }
+
+// Multiline reports whether a text needs more than a one-line control, which would drop its line ends.
+func (f *Field) Multiline() bool {
+	return f.Kind == Text || f.Kind == JSON || strings.Contains(f.Value, "\n")
+}

@@ -1,0 +1,115 @@
+package web
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/web/form"
+)
+
+var functions = template.FuncMap{
+	"markdown": markdown, "sentence": sentence, "humanize": form.Humanize, "bytes": humanize.IBytes, "readable": readable,
+	"webURL": webURL, "reviewURL": reviewURL, "materialURL": materialURL, "word": word, "left": left,
+	"minutes": func(n uint32) string { return length(time.Duration(n) * time.Minute) },
+	"seconds": func(now time.Time, until *timestamppb.Timestamp) int { return int(until.AsTime().Sub(now).Seconds()) },
+	"outline": func(value proto.Message) *outline { return outlineOf(nil, value) },
+}
+
+func sentence(text string) string {
+	text = strings.TrimSpace(text)
+	first, size := utf8.DecodeRuneInString(text)
+	if size == 0 {
+		return ""
+	}
+	if !strings.HasSuffix(text, ".") && !strings.HasSuffix(text, "?") {
+		text += "."
+	}
+	return string(unicode.ToUpper(first)) + text[size:]
+}
+
+// word returns the last word of an enum's name: "lapsed" or "accept".
+func word(value fmt.Stringer) string {
+	name := value.String()
+	return strings.ToLower(name[strings.LastIndex(name, "_")+1:])
+}
+
+func left(now time.Time, until *timestamppb.Timestamp) string { return length(until.AsTime().Sub(now)) }
+
+// length rounds down, so that nobody counts on time that they do not have.
+func length(d time.Duration) string {
+	hours, minutes := int(d.Hours()), int(d.Minutes())%60
+	switch {
+	case hours >= 48:
+		return fmt.Sprintf("%d days", hours/24)
+	case hours > 0 && minutes > 0:
+		return fmt.Sprintf("%d h %d min", hours, minutes)
+	case hours > 0:
+		return fmt.Sprintf("%d h", hours)
+	case minutes > 0:
+		return fmt.Sprintf("%d min", minutes)
+	}
+	return "under 1 min"
+}
+
+// webURL reports whether an address may be a link.
+func webURL(address string) bool {
+	scheme, _, found := strings.Cut(address, "://")
+	return found && (strings.EqualFold(scheme, "http") || strings.EqualFold(scheme, "https"))
+}
+
+func reviewURL(assignment *v1.Assignment) string {
+	return "/reviews/" + assignment.ProcessId + "/" + assignment.Id
+}
+
+func materialURL(uri string) string { return "/reviews/material?uri=" + url.QueryEscape(uri) }
+
+// outline is a JSON value laid out for reading.
+type outline struct {
+	Label, Text    string
+	Items, Members []*outline
+}
+
+// outlineOf lays out a Struct or a Value, with the labels and in the order of
+// shape, if there is one. It returns nil for a value that is not set.
+func outlineOf(shape *form.Shape, message proto.Message) *outline {
+	if !message.ProtoReflect().IsValid() {
+		return nil
+	}
+	text, err := protojson.Marshal(message)
+	value, _ := jsondoc.ParseJSON(text)
+	if err != nil || value == nil {
+		return &outline{Text: string(text)}
+	}
+	return layOut(shape, value)
+}
+
+func layOut(shape *form.Shape, value *jsondoc.Value) *outline {
+	o := &outline{Text: value.Text}
+	for _, item := range value.Items {
+		o.Items = append(o.Items, layOut(shape.Item(), item))
+	}
+	slices.SortStableFunc(value.Members, func(a, b jsondoc.Member) int { return cmp.Compare(shape.Rank(a.Key), shape.Rank(b.Key)) })
+	for _, member := range value.Members {
+		inner := shape.Member(member.Key)
+		laid := layOut(inner, member.Value)
+		laid.Label, o.Members = inner.Label, append(o.Members, laid)
+	}
+	if o.Text == "" && o.Items == nil && o.Members == nil {
+		o.Text = string(value.JSON())
+	}
+	return o
+}

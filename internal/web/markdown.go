@@ -1,0 +1,94 @@
+package web
+
+import (
+	"bytes"
+	"html/template"
+	"io"
+	"slices"
+
+	"github.com/yuin/goldmark"
+	"github.com/yuin/goldmark/ast"
+	"github.com/yuin/goldmark/extension"
+	"github.com/yuin/goldmark/parser"
+	"github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/util"
+)
+
+// converter has no parser for HTML, which therefore stays visible text.
+var converter = goldmark.New(
+	goldmark.WithParser(parser.NewParser(
+		parser.WithBlockParsers(without(parser.DefaultBlockParsers(), parser.NewHTMLBlockParser())...),
+		parser.WithInlineParsers(without(parser.DefaultInlineParsers(), parser.NewRawHTMLParser())...),
+		parser.WithParagraphTransformers(parser.DefaultParagraphTransformers()...),
+	)),
+	goldmark.WithExtensions(extension.Strikethrough, extension.NewTable(extension.WithTableCellAlignMethod(extension.TableCellAlignAttribute))),
+)
+
+func without(parsers []util.PrioritizedValue, unwanted any) []util.PrioritizedValue {
+	return slices.DeleteFunc(parsers, func(p util.PrioritizedValue) bool { return p.Value == unwanted })
+}
+
+// markdown renders a user's text. It loads nothing, and links only to the web.
+func markdown(source string) template.HTML {
+	raw := []byte(source)
+	document := converter.Parser().Parse(text.NewReader(raw))
+	tame(document, raw)
+	// One long link reference, used many times, would otherwise multiply.
+	html := &boundedBuffer{room: 32*len(raw) + 1024}
+	if err := converter.Renderer().Render(html, raw, document); err != nil {
+		return template.HTML("<pre>" + template.HTMLEscapeString(source) + "</pre>")
+	}
+	return template.HTML(html.written.String())
+}
+
+// tame turns images into links and unsafe links into text, and puts headings below the page's own.
+func tame(parent ast.Node, source []byte) {
+	for node := parent.FirstChild(); node != nil; node = node.NextSibling() {
+		tame(node, source)
+		switch n := node.(type) {
+		case *ast.Heading:
+			n.Level = min(n.Level+2, 6)
+		case *ast.Image:
+			n.InsertBefore(n, n.FirstChild(), ast.NewString([]byte("Image: ")))
+			node = relink(n, n.Destination)
+		case *ast.Link:
+			node = relink(n, n.Destination)
+		case *ast.AutoLink:
+			n.AppendChild(n, ast.NewString(n.Label(source)))
+			node = relink(n, n.URL(source))
+		}
+	}
+}
+
+// relink replaces a node with a link that opens beside the review, or with its text and address.
+func relink(node ast.Node, destination []byte) ast.Node {
+	var replacement ast.Node = ast.NewTextBlock()
+	if webURL(string(destination)) {
+		link := ast.NewLink()
+		link.Destination = destination
+		link.SetAttributeString("target", []byte("_blank"))
+		link.SetAttributeString("rel", []byte("noreferrer"))
+		replacement = link
+	} else if node.Kind() != ast.KindAutoLink {
+		for _, part := range [][]byte{[]byte(" ("), destination, []byte(")")} {
+			node.AppendChild(node, ast.NewString(part))
+		}
+	}
+	for node.HasChildren() {
+		replacement.AppendChild(replacement, node.FirstChild())
+	}
+	node.Parent().ReplaceChild(node.Parent(), node, replacement)
+	return replacement
+}
+
+type boundedBuffer struct {
+	written bytes.Buffer
+	room    int
+}
+
+func (b *boundedBuffer) Write(p []byte) (int, error) {
+	if b.room -= len(p); b.room < 0 {
+		return 0, io.ErrShortWrite
+	}
+	return b.written.Write(p)
+}
