@@ -250,7 +250,7 @@ func (f *Form) Place(problems []*v1.Problem) {
 		switch {
 		case len(steps) > 0:
 			message = "at /" + strings.Join(steps, "/") + ": " + message
-		case strings.Contains(message, "is required") && !field.touched:
+		case (problem.Code == "required" || problem.Code == "missing_key") && !field.touched:
 			message = "needs an answer"
 		case field.Key == "uri" && strings.HasPrefix(field.Name, "/citations/") && problem.Code == "invalid":
 			message = "choose a material, or give a whole address such as https://example.org/paper"
