@@ -81,6 +81,14 @@ func (p *Process) checkAnswer(node *protocol.Node, given *ev.Answer) (*ev.Answer
 	return answer, problems.Refuse(refusal.InvalidResponse, notRecorded)
 }
 
+// Shortcomings returns what keeps an answer from meeting a review node's rubric.
+func (p *Process) Shortcomings(nodeID string, answer *ev.Answer) []jsondoc.Problem {
+	if _, err := p.checkAnswer(p.Plan.Node(nodeID), answer); err != nil {
+		return refusal.As(err).Problems
+	}
+	return nil
+}
+
 func (p *Process) checkCitations(problems *refusal.Problems, node *protocol.Node, citations []*ev.Citation) {
 	if wanted := node.Review.Rubric.MinCitations; len(citations) < wanted {
 		problems.Add("too_few", "/citations", "has %d, and the rubric asks for at least %d", len(citations), wanted)

@@ -108,6 +108,8 @@ func holdsValues(request proto.Message) bool {
 	switch request := request.(type) {
 	case interface{ GetSubject() *v1.Subject }:
 		return request.GetSubject().GetPriorScores() != nil || request.GetSubject().GetStageEvidence() != nil
+	case *v1.SaveDraftRequest:
+		return holdsValues(request.Draft)
 	case interface{ GetAssistance() *v1.Assistance }:
 		return request.GetAssistance().GetConfig() != nil
 	}
@@ -117,6 +119,8 @@ func holdsValues(request proto.Message) bool {
 func checkValues(request []byte) error {
 	_, found := jsondoc.ParseJSON(request)
 	// A confidence is a double by declaration, so rounding it loses nothing.
-	problems := refusal.Problems(slices.DeleteFunc(found, func(problem jsondoc.Problem) bool { return problem.Path == "/confidence" }))
+	problems := refusal.Problems(slices.DeleteFunc(found, func(problem jsondoc.Problem) bool {
+		return problem.Path == "/confidence" || problem.Path == "/draft/confidence"
+	}))
 	return problems.Refuse(refusal.InvalidRequest, "the request's JSON cannot be recorded as it is")
 }

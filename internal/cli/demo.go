@@ -14,7 +14,8 @@ import (
 )
 
 type demoCmd struct {
-	Listen nonEmpty `placeholder:"ADDR" help:"The address to listen on. Default: 127.0.0.1:8080, or a free port if that is taken."`
+	Listen nonEmpty  `placeholder:"ADDR" help:"The address to listen on. Default: 127.0.0.1:8080, or a free port if that is taken."`
+	Public publicURL `embed:""`
 }
 
 func (*demoCmd) Help() string {
@@ -23,9 +24,10 @@ func (*demoCmd) Help() string {
 
 func (c *demoCmd) Run(ctx context.Context, a *app) error {
 	options := server.Options{
-		DataDir: cmp.Or(string(a.flags.Data), remote.DemoData),
-		Listen:  cmp.Or(string(c.Listen), remote.DefaultListen),
-		Logger:  logger(slog.LevelWarn),
+		DataDir:   cmp.Or(string(a.flags.Data), remote.DemoData),
+		Listen:    cmp.Or(string(c.Listen), remote.DefaultListen),
+		Logger:    logger(slog.LevelWarn),
+		PublicURL: c.Public.URL,
 	}
 	start := server.Start
 	if c.Listen == "" {
@@ -76,9 +78,9 @@ func (a *app) presentDemo(ctx context.Context, data string) (err error) {
 
 	a.out.Heading("Your turn")
 	a.out.Linef("On a second summary the panel stands one to one, and the last seat is yours, as the reviewer cy.")
-	a.out.Fields("Reviewer token", seeded.ReviewerToken)
+	a.out.Fields("In a browser", seeded.SignInURL, "Reviewer token", seeded.ReviewerToken)
 	a.out.Blank()
-	a.out.Linef("In another terminal, in this folder:")
+	a.out.Linef("Or in another terminal, in this folder:")
 	a.out.Blank()
 	for _, words := range [][]string{
 		{"status"},

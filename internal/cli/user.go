@@ -3,6 +3,9 @@ package cli
 import (
 	"context"
 	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
@@ -14,6 +17,7 @@ type userCmd struct {
 	Get    userGetCmd    `cmd:"" help:"Show a user."`
 	List   userListCmd   `cmd:"" help:"List users."`
 	Update userUpdateCmd `cmd:"" help:"Change a user's name, email or roles."`
+	Link   userLinkCmd   `cmd:"" help:"Print a link that signs a user's browser in, once."`
 }
 
 type userCreateCmd struct {
@@ -29,6 +33,7 @@ func (c *userCreateCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		user := res.GetUser()
 		a.created(user.GetId(), "Created the user %s (%s).", user.GetDisplayName(), roles(user))
 		a.hint("Give them a token", "token", "create", user.GetId())
+		a.hint("Or a link to sign in", "user", "link", user.GetId())
 	})
 }
 
@@ -74,6 +79,22 @@ func (c *userUpdateCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		UserId: c.User, DisplayName: c.Name, Email: c.Email, AddRoles: c.AddRoles, RemoveRoles: c.RemoveRoles,
 	})
 	return a.show(res, err, func() { printUser(a.out, res.GetUser()) })
+}
+
+type userLinkCmd struct {
+	User      string         `arg:"" name:"user-id" help:"The user."`
+	ExpiresIn *time.Duration `placeholder:"DURATION" help:"Such as 1h. Default: 7 days, and at most 30."`
+}
+
+func (c *userLinkCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	req := &assizev1.CreateSignInLinkRequest{UserId: c.User}
+	if c.ExpiresIn != nil {
+		req.ExpiresIn = durationpb.New(*c.ExpiresIn)
+	}
+	res, err := api.Directory.CreateSignInLink(ctx, req)
+	return a.show(res, err, func() {
+		a.created(res.GetUrl(), "Whoever opens it first is signed in as that user. It works until %s.", moment(res.GetExpiresAt()))
+	})
 }
 
 func printUser(out *console.Console, user *assizev1.User) {

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/directory"
@@ -13,8 +11,6 @@ import (
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 )
-
-const maxLabelLength = 100
 
 // changeDirectory commits an admin's change.
 func (s *Service) changeDirectory(ctx context.Context, decide func(*directory.State) ([]*ev.Event, error)) error {
@@ -99,53 +95,4 @@ func (s *Service) UpdateUser(ctx context.Context, request *v1.UpdateUserRequest)
 	}
 	user, err := s.queries.User(ctx, request.UserId)
 	return &v1.UpdateUserResponse{User: user}, err
-}
-
-// CreateToken issues a token, and returns its secret for the only time.
-func (s *Service) CreateToken(ctx context.Context, request *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error) {
-	caller, err := identity.Require(ctx, directory.Admin)
-	if err != nil {
-		return nil, err
-	}
-	issued := &ev.TokenIssued{TokenId: identity.NewID(events.TokenID, s.now()), UserId: request.UserId, ReviewOnly: request.ReviewOnly}
-	var problems refusal.Problems
-	problems.Text("/label", request.Label, maxLabelLength)
-	if request.ExpiresIn != nil {
-		issued.ExpiresAt = timestamppb.New(s.now().Add(request.ExpiresIn.AsDuration()))
-		if request.ExpiresIn.AsDuration() <= 0 {
-			problems.Add("out_of_range", "/expires_in", "must be above zero; leave it out for a token that does not expire")
-		}
-	}
-	if err := problems.Refuse(refusal.InvalidRequest, "the token was not created"); err != nil {
-		return nil, err
-	}
-	err = change(ctx, s, s.reader.Directory, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) { return dir.IssueToken(issued) })
-	if err != nil {
-		return nil, err
-	}
-	secret, err := s.identity.NewSecret(ctx, issued.TokenId, request.Label)
-	if err != nil {
-		return nil, err
-	}
-	info, err := s.queries.Token(ctx, issued.TokenId)
-	return &v1.CreateTokenResponse{Token: secret, TokenInfo: info}, err
-}
-
-// RevokeToken ends a token, for its user or an admin.
-func (s *Service) RevokeToken(ctx context.Context, request *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
-	caller, err := identity.CallerOf(ctx)
-	if err != nil {
-		return nil, err
-	}
-	err = change(ctx, s, s.reader.Directory, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) {
-		if token, err := dir.Token(request.TokenId); err == nil && !caller.Manages(token) {
-			return nil, caller.Require(directory.Admin)
-		}
-		return dir.RevokeToken(request.TokenId)
-	})
-	if err != nil {
-		return nil, err
-	}
-	info, err := s.queries.Token(ctx, request.TokenId)
-	return &v1.RevokeTokenResponse{TokenInfo: info}, err
 }

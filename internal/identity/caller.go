@@ -1,5 +1,5 @@
 // Package identity owns what must be erasable about people, their names,
-// addresses and token hashes, and turns a credential into a caller.
+// addresses, token hashes, sessions and drafts, and turns a credential into a caller.
 package identity
 
 import (

@@ -20,8 +20,9 @@ type Service struct {
 
 	tokens   table[tokenRecord]
 	profiles table[Profile]
+	drafts   *store.Bucket
 
-	tokenHashes *lru.Cache[string, []byte] // a token's hash never changes
+	tokenHashes *lru.Cache[string, []byte] // a bearer token's hash never changes
 	names       *lru.Cache[string, cachedName]
 }
 
@@ -32,6 +33,9 @@ func Open(ctx context.Context, st *store.Store, reader *fold.Reader, now func() 
 		return nil, err
 	}
 	if s.profiles.Bucket, err = st.Bucket(ctx, "profiles", 0); err != nil {
+		return nil, err
+	}
+	if s.drafts, err = st.Bucket(ctx, "drafts", 0); err != nil {
 		return nil, err
 	}
 	if s.tokenHashes, err = lru.New[string, []byte](cacheSize); err != nil {

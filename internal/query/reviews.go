@@ -130,8 +130,16 @@ func (s *Service) GetAssignment(ctx context.Context, request *v1.GetAssignmentRe
 	if err != nil {
 		return nil, err
 	}
-	response := &v1.GetAssignmentResponse{Assignment: aggregate.Detach(request.ProcessId, assignment)}
+	response := &v1.GetAssignmentResponse{
+		Assignment: aggregate.Detach(request.ProcessId, assignment), SubjectTitle: process.Progress.Subject.Title, ProtocolTitle: process.Plan.Title,
+	}
 	process.AddAnswer(response.Assignment)
+	if process.Latest(assignment.NodeId, caller.UserID).Status != aggregate.Answered {
+		key := identity.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}
+		if response.Draft, err = s.Identity.Draft(ctx, key); err != nil {
+			return nil, err
+		}
+	}
 	if aggregate.CheckReadable(assignment, s.Now()) == nil {
 		response.Bundle = process.Bundle(assignment.Id)
 		err = s.AddNames(ctx, response.Bundle)

@@ -133,14 +133,14 @@ func (s *Service) Token(ctx context.Context, id string) (shown *v1.TokenInfo, er
 
 func showToken(token *directory.Token) *v1.TokenInfo {
 	return &v1.TokenInfo{
-		Id: token.ID, UserId: token.UserID, ReviewOnly: token.ReviewOnly,
+		Id: token.ID, UserId: token.UserID, ReviewOnly: token.ReviewOnly, Browser: token.Browser,
 		CreatedAt: stamp(token.CreatedAt), ExpiresAt: stamp(token.ExpiresAt), RevokedAt: stamp(token.RevokedAt),
 	}
 }
 
-func (s *Service) addLabels(ctx context.Context, tokens ...*v1.TokenInfo) (err error) {
+func (s *Service) addLabels(ctx context.Context, tokens ...*v1.TokenInfo) error {
 	for _, token := range tokens {
-		if token.Label, err = s.Identity.Label(ctx, token.Id); err != nil {
+		if err := s.Identity.Describe(ctx, token); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package server_test
 
 import (
 	"bytes"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -22,8 +23,15 @@ import (
 func filesHolding(t *testing.T, dir, text string) (found []string) {
 	t.Helper()
 	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() && bytes.Contains(Must(os.ReadFile(path))(t), []byte(text)) {
+		var content []byte
+		if err == nil && entry.Type().IsRegular() {
+			content, err = os.ReadFile(path)
+		}
+		if bytes.Contains(content, []byte(text)) {
 			found = append(found, strings.TrimPrefix(path, dir))
+		}
+		if errors.Is(err, fs.ErrNotExist) { // a serving engine has just removed it
+			return nil
 		}
 		return err
 	})

@@ -37,8 +37,13 @@ type User struct {
 // Token is a credential without its secret. A zero time means never.
 type Token struct {
 	ID, UserID                      string
-	ReviewOnly                      bool
+	ReviewOnly, Browser             bool
 	CreatedAt, ExpiresAt, RevokedAt time.Time
+}
+
+// Works reports whether a token is neither revoked nor expired.
+func (t *Token) Works(now time.Time) bool {
+	return t.RevokedAt.IsZero() && (t.ExpiresAt.IsZero() || now.Before(t.ExpiresAt))
 }
 
 // Group is an organization with its members, or a campaign with its reviewers.
@@ -70,6 +75,18 @@ func (d *State) Token(id string) (*Token, error) {
 		return nil, refusal.InvalidRequest.New("a token is named by its id, which starts with %s, and not by its secret; list the user's tokens to find it", events.TokenID)
 	}
 	return nil, refusal.Unknown("token", id)
+}
+
+// WorkingTokens counts those of a user's tokens that work.
+func (d *State) WorkingTokens(userID string, now time.Time) (count int) {
+	if user := d.users[userID]; user != nil {
+		for _, token := range user.Tokens {
+			if token.Works(now) {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // Group returns an organization or a campaign, or refuses the id.
@@ -138,7 +155,7 @@ func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
 		}
 	case *ev.Event_TokenIssued:
 		issued := kind.TokenIssued
-		token := &Token{ID: issued.TokenId, UserID: issued.UserId, ReviewOnly: issued.ReviewOnly, CreatedAt: at}
+		token := &Token{ID: issued.TokenId, UserID: issued.UserId, ReviewOnly: issued.ReviewOnly, Browser: issued.Browser, CreatedAt: at}
 		if issued.ExpiresAt != nil {
 			token.ExpiresAt = issued.ExpiresAt.AsTime()
 		}

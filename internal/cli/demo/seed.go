@@ -25,6 +25,8 @@ type Seeded struct {
 	OpenProcessID    string `json:"open_process_id"`
 	// ReviewerToken can fill the open seat.
 	ReviewerToken string `json:"reviewer_token"`
+	// SignInURL signs the same reviewer in, once.
+	SignInURL string `json:"sign_in_url"`
 }
 
 type seeder struct {
@@ -57,6 +59,11 @@ func Seed(ctx context.Context, target remote.Target) (seeded Seeded, err error) 
 			seeded.OpenProcessID = process.GetId()
 		}
 	}
+	link, err := s.admin.Directory.CreateSignInLink(ctx, &assizev1.CreateSignInLinkRequest{UserId: cy})
+	if err != nil {
+		return Seeded{}, err
+	}
+	seeded.SignInURL = link.GetUrl()
 	seeded.ReviewerToken, err = s.token(ctx, cy)
 	return seeded, err
 }

@@ -1,0 +1,73 @@
+package command
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/query"
+)
+
+const (
+	// maxDraftBytes has room for an answer that is too long, as typed and as parsed.
+	maxDraftBytes = 768 << 10
+	// draftLife outlasts the longest deadline that a node can have.
+	draftLife = 31 * 24 * time.Hour
+)
+
+// SaveDraft keeps the caller's unfinished answer. It works on a claim that has
+// ended, so that what someone typed is never refused for being late.
+func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (*v1.SaveDraftResponse, error) {
+	caller, err := identity.Require(ctx, directory.Reviewer)
+	if err != nil {
+		return nil, err
+	}
+	if size := proto.Size(request.Draft); request.Draft == nil || size > maxDraftBytes {
+		return nil, refusal.InvalidRequest.New("a draft is required, of at most %d bytes; this one has %d", maxDraftBytes, size)
+	}
+	draft := proto.CloneOf(request.Draft)
+	answer, err := answerOf(&v1.SubmitReviewRequest{
+		ResponseJson: draft.ResponseJson, RationaleMd: draft.RationaleMd, Citations: draft.Citations, Confidence: draft.Confidence, Assistance: draft.Assistance,
+	})
+	if err != nil {
+		return nil, err
+	}
+	process, err := s.reader.Process(ctx, request.ProcessId, nil)
+	if err != nil {
+		return nil, err
+	}
+	assignment, err := process.Own(request.AssignmentId, caller.UserID)
+	if err != nil {
+		return nil, err
+	}
+	if process.Latest(assignment.NodeId, caller.UserID).Status == aggregate.Answered {
+		return nil, refusal.AlreadyCompleted.New("you have completed this review, so there is nothing to draft")
+	}
+	draft.SavedAt = timestamppb.New(s.now())
+	if err := s.identity.SaveDraft(ctx, identity.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}, draft); err != nil {
+		return nil, err
+	}
+	return &v1.SaveDraftResponse{
+		SavedAt: draft.SavedAt, ReviewUrl: s.queries.PublicURL + "/reviews/" + request.ProcessId + "/" + assignment.Id,
+		Problems: query.Problems(process.Shortcomings(assignment.NodeId, answer)),
+	}, nil
+}
+
+// SweepDrafts erases the drafts that were submitted or abandoned. Doing it apart
+// from the submit keeps a write off that path.
+func (s *Service) SweepDrafts(ctx context.Context) error {
+	return s.identity.EraseDrafts(ctx, "", func(key identity.DraftKey, draft *v1.Draft) (bool, error) {
+		if s.now().Sub(draft.SavedAt.AsTime()) > draftLife {
+			return true, nil
+		}
+		process, err := s.reader.Process(ctx, key.ProcessID, nil)
+		return err == nil && process.Latest(key.NodeID, key.UserID).GetStatus() == aggregate.Answered, err
+	})
+}

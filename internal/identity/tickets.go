@@ -1,0 +1,61 @@
+package identity
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/assize/assize/internal/aggregate/refusal"
+)
+
+// A ticket lends a caller's identity for one purpose and a short time. It is
+// signed with a random key that is kept with the caller's token, so every
+// engine can check it and nothing is stored for it.
+type ticket struct {
+	TokenID string `json:"t"`
+	Payload string `json:"p"`
+	Until   int64  `json:"u"`
+}
+
+func sign(key []byte, purpose, body string) string {
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(purpose + "." + body))
+	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+}
+
+// Seal returns a URL-safe ticket that stands for the caller, with a payload
+// that anyone can read and nobody can change.
+func (s *Service) Seal(ctx context.Context, caller Caller, purpose, payload string, until time.Time) (string, error) {
+	record, _, err := s.record(ctx, caller.TokenID)
+	if err != nil {
+		return "", err
+	}
+	encoded, err := json.Marshal(ticket{TokenID: caller.TokenID, Payload: payload, Until: until.Unix()})
+	body := base64.RawURLEncoding.EncodeToString(encoded)
+	return body + "." + sign(record.TicketKey, purpose, body), err
+}
+
+// Unseal returns the caller and the payload of a ticket that has not expired,
+// as long as the caller's own token works.
+func (s *Service) Unseal(ctx context.Context, purpose, text string) (Caller, string, error) {
+	invalid := refusal.Unauthenticated.New("this link has expired or was not copied whole; ask for a new one")
+	body, signature, _ := strings.Cut(text, ".")
+	var sealed ticket
+	if encoded, err := base64.RawURLEncoding.DecodeString(body); err != nil || json.Unmarshal(encoded, &sealed) != nil {
+		return Caller{}, "", invalid
+	}
+	record, _, err := s.record(ctx, sealed.TokenID)
+	if err != nil && !errors.Is(err, refusal.Unauthenticated) {
+		return Caller{}, "", err
+	}
+	if len(record.TicketKey) == 0 || !hmac.Equal([]byte(signature), []byte(sign(record.TicketKey, purpose, body))) || s.now().Unix() >= sealed.Until {
+		return Caller{}, "", invalid
+	}
+	caller, err := s.holder(ctx, sealed.TokenID)
+	return caller, sealed.Payload, err
+}

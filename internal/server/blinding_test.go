@@ -1,0 +1,246 @@
+package server_test
+
+import (
+	"encoding/binary"
+	"fmt"
+	"html"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/cookiejar"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	. "github.com/assize/assize/internal/server/servertest"
+)
+
+// blindProtocol has a second node that reads the first with everything hidden.
+const blindProtocol = `
+version: tfp.review/v0.1
+purpose: acceptance
+title: Blind
+subject_kind: submission
+nodes:
+  - id: first
+    type: review
+    reviewers: {kind: human, count: 1, independent: true, eligibility: {rule: any_participant}}
+    visibility: {prior_nodes: [], stage_evidence: true, hidden: []}
+    rubric: &rubric
+      instructions_md: Judge it.
+      response_schema: {type: object, required: [verdict], properties: {verdict: {type: string}}}
+      rationale: optional
+      citations: {min_items: 0}
+      confidence: optional
+  - id: screened
+    type: reduce
+    inputs: [first]
+    op: k_of_n
+    config: {field: verdict, accept: {predicate: {op: eq, value: secretvote1}, k: 1}, reject: {predicate: {op: eq, value: secretvote2}, k: 1}}
+  - id: second
+    type: review
+    reviewers: {kind: human, count: 3, independent: true, eligibility: {rule: any_participant}}
+    visibility:
+      prior_nodes: [first, screened]
+      stage_evidence: false
+      hidden: [submitter_identity, submitter_organization, attempt_notes, prior_scores]
+    rubric: *rubric
+  - id: final
+    type: reduce
+    inputs: [second]
+    op: k_of_n
+    config: {field: verdict, accept: {predicate: {op: eq, value: pass}, k: 2}, reject: {predicate: {op: eq, value: fail}, k: 2}}
+output: final
+policy: {assignment_timeout_hours: 72}
+`
+
+// A snoop is a reviewer who tries every door, and keeps every byte.
+type snoop struct {
+	t       *testing.T
+	e       *Engine
+	me      *Client
+	browser *http.Client
+	seen    strings.Builder
+	// arguments are offered to every RPC and tool that takes them.
+	arguments map[string]string
+	uris      []string
+}
+
+// plant leaves a process on which everything that the snoop must not see holds
+// the word "secret", or the digits 7707, and depends on world.
+func plant(t *testing.T, world int, roles ...string) *snoop {
+	t.Helper()
+	e, ctx := Start(t), t.Context()
+	secret := func(what string) string { return fmt.Sprint("secret", what, world) }
+	person := func(id, name string, roles ...string) *Client {
+		Must(e.Admin.CreateUser(ctx, &v1.CreateUserRequest{Id: id, DisplayName: name, Roles: roles}))(t)
+		return e.Client(Must(e.Admin.CreateToken(ctx, &v1.CreateTokenRequest{UserId: id}))(t).Token)
+	}
+	const myID = "usr_000000snoop"
+	submitter, organization := "usr_"+secret("submitter"), "org_"+secret("organization")
+	me, writer, peer := person(myID, "Snoop", roles...), person("usr_"+secret("writer"), secret("name")), person("usr_"+secret("peer"), secret("name"))
+	person(submitter, secret("name"), "submitter")
+	Must(e.Admin.CreateOrganization(ctx, &v1.CreateOrganizationRequest{Id: organization, Name: secret("lab"), MemberUserIds: []string{submitter}}))(t)
+	evidence := e.Upload("evidence.txt", "text/plain", []byte(secret("file")))
+	evidence.StageEvidence = true
+	id := Must(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: e.Publish(blindProtocol), IdempotencyKey: "blind", Subject: &v1.Subject{
+		Id: "s", Title: "Shown title", SubmitterUserId: submitter, OrganizationId: organization, AttemptNotes: secret("notes"),
+		PriorScores: structpb.NewStringValue(secret("scores")), StageEvidence: structpb.NewStringValue(secret("evidence")),
+		Artifacts: []*ev.Artifact{e.Upload("paper.txt", "text/plain", []byte("Shown file")), evidence},
+	}}))(t).Process.Id
+
+	first, confidence := e.Claim(writer, id, "first"), 0.7707+float64(world)*1e-5
+	Must(writer.SubmitReview(ctx, &v1.SubmitReviewRequest{
+		ProcessId: id, AssignmentId: first.Assignment.Id, ResponseJson: fmt.Sprintf(`{"verdict":%q,"depth":7707.%d}`, secret("vote"), world),
+		RationaleMd: "Shown rationale", Confidence: &confidence, Assistance: &v1.Assistance{Provider: secret("provider"), Model: secret("model")},
+	}))(t)
+	e.Review(peer, id, "second", fmt.Sprintf(`{"verdict":%q}`, secret("peer")))
+
+	s := &snoop{t: t, e: e, me: me, browser: &http.Client{Jar: Must(cookiejar.New(nil))(t)}, arguments: map[string]string{
+		"process_id": id, "node_id": "second", "assignment_id": e.Claim(me, id, "second").Assignment.Id,
+	}}
+	for _, material := range first.Bundle.Materials {
+		s.uris = append(s.uris, material.Uri)
+	}
+	s.fetch(http.MethodPost, Must(e.Admin.CreateSignInLink(ctx, &v1.CreateSignInLinkRequest{UserId: myID}))(t).Url, "", "")
+	return s
+}
+
+func (s *snoop) fetch(method, url, contentType, body string) string {
+	request := Must(http.NewRequestWithContext(s.t.Context(), method, url, strings.NewReader(body)))(s.t)
+	request.Header.Set("Authorization", "Bearer "+s.me.Token)
+	request.Header.Set("Content-Type", contentType)
+	request.Header.Set("Accept", "application/json, text/event-stream, text/html")
+	response, err := s.browser.Do(request)
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	text := string(Must(io.ReadAll(response.Body))(s.t))
+	response.Header.Del("Date")
+	response.Header.Del("Content-Length")
+	fmt.Fprintf(&s.seen, "%s %s %s\n%d %v\n%s\n", method, url, body, response.StatusCode, response.Header, text)
+	return text
+}
+
+// request returns JSON with those of the snoop's arguments, and uri, that takes accepts.
+func (s *snoop) request(uri string, takes func(name string) bool) string {
+	var members []string
+	for _, name := range []string{"process_id", "node_id", "assignment_id", "uri"} {
+		if s.arguments["uri"] = uri; takes(name) {
+			members = append(members, fmt.Sprintf("%q:%q", name, s.arguments[name]))
+		}
+	}
+	return "{" + strings.Join(members, ",") + "}"
+}
+
+// callEveryRPC finds the RPCs in the descriptors, so that a new one is tried too.
+func (s *snoop) callEveryRPC() {
+	methods := map[string]protoreflect.MethodDescriptor{}
+	protoregistry.GlobalFiles.RangeFilesByPackage("assize.v1", func(file protoreflect.FileDescriptor) bool {
+		for i := range file.Services().Len() {
+			for service, j := file.Services().Get(i), 0; j < service.Methods().Len(); j++ {
+				methods[fmt.Sprintf("/%s/%s", service.FullName(), service.Methods().Get(j).Name())] = service.Methods().Get(j)
+			}
+		}
+		return true
+	})
+	for _, path := range slices.Sorted(maps.Keys(methods)) {
+		method := methods[path]
+		if method.Name() == "DeclineReview" || method.IsStreamingClient() {
+			continue
+		}
+		for _, uri := range s.uris {
+			body, contentType := s.request(uri, func(name string) bool { return method.Input().Fields().ByName(protoreflect.Name(name)) != nil }), "application/json"
+			if method.IsStreamingServer() {
+				body, contentType = string(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(body))))+body, "application/connect+json"
+			}
+			s.fetch(http.MethodPost, s.e.URL()+path, contentType, body)
+		}
+	}
+}
+
+func (s *snoop) callEveryTool() {
+	call := func(method, params string) {
+		s.fetch(http.MethodPost, s.e.URL()+"/mcp", "application/json", fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":%s}`, method, params))
+	}
+	tool := func(name, uri, takes string) {
+		call("tools/call", fmt.Sprintf(`{"name":%q,"arguments":%s}`, name, s.request(uri, func(name string) bool { return strings.Contains(takes, name) })))
+	}
+	call("resources/list", "{}")
+	tool("pick_review", "", "")
+	tool("my_reviews", "", "")
+	tool("claim_review", "", "process_id node_id")
+	for _, name := range []string{"my_reviews", "save_draft", "submit_review"} {
+		tool(name, "", "process_id assignment_id")
+	}
+	for _, uri := range s.uris {
+		tool("read_material", uri, "uri")
+		call("resources/read", fmt.Sprintf(`{"uri":%q}`, uri))
+	}
+}
+
+var linkPattern = regexp.MustCompile(`(?:href|src)="(/[^"#]*)|(/downloads/[\w.-]+)`)
+
+// followEveryLink crawls the pages and the download links seen so far.
+func (s *snoop) followEveryLink() {
+	process := s.arguments["process_id"]
+	queue := []string{"/reviews", "/reviews/" + process + "/" + s.arguments["assignment_id"], "/audit", "/audit/processes/" + process}
+	for _, uri := range s.uris {
+		queue = append(queue, strings.TrimPrefix(uri, "assize:/"), "/reviews"+strings.TrimPrefix(uri, "assize:/"))
+	}
+	visited := map[string]bool{}
+	for text := s.seen.String(); ; queue = queue[1:] {
+		for _, match := range linkPattern.FindAllStringSubmatch(text, -1) {
+			queue = append(queue, html.UnescapeString(match[1]+match[2]))
+		}
+		if text = ""; len(queue) == 0 {
+			return
+		}
+		if !visited[queue[0]] {
+			visited[queue[0]], text = true, s.fetch(http.MethodGet, s.e.URL()+queue[0], "", "")
+		}
+	}
+}
+
+// incidental matches what differs between two engines by chance.
+var incidental = regexp.MustCompile(`127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloads/[\w.-]+|\b(ras|tok|rpt|usr_0)\w{20,}|"(public_key|key_id)": ?"[^"]*"`)
+
+func TestAReviewerCanFindNothingHiddenThroughAnyDoor(t *testing.T) {
+	for _, roles := range [][]string{{"reviewer"}, {"reviewer", "auditor"}} {
+		var transcripts [2]string
+		for i := range transcripts {
+			s := plant(t, i+1, roles...)
+			s.callEveryRPC()
+			s.callEveryTool()
+			beforePages := s.seen.Len()
+			s.followEveryLink()
+			if pages := s.seen.String()[beforePages:]; !strings.Contains(pages, "Shown rationale") || !strings.Contains(pages, "Shown file") {
+				t.Error("the review page was not reached")
+			}
+			transcripts[i] = incidental.ReplaceAllString(s.seen.String(), "")
+			// A stream's chunk is base64, in which every "secret..." starts with c2VjcmV0.
+			if leak := regexp.MustCompile(`.{0,200}(secret[a-z]+\d|7707|c2VjcmV0).{0,40}`).FindString(transcripts[i]); leak != "" {
+				t.Fatalf("as %v, found %s", roles, leak)
+			}
+			for shown, atLeast := range map[string]int{"Shown title": 6, "Shown rationale": 5, "Shown file": 4} {
+				if count := strings.Count(transcripts[i], shown); count < atLeast {
+					t.Errorf("%q was seen only %d times, so a door was not reached", shown, count)
+				}
+			}
+		}
+		a, b := strings.Split(transcripts[0], "\n"), strings.Split(transcripts[1], "\n")
+		for i := range a {
+			if i >= len(b) || a[i] != b[i] {
+				t.Fatalf("as %v, what is hidden changed what is seen:\n%.1500s\n%.1500s", roles, a[i], b[min(i, len(b)-1)])
+			}
+		}
+	}
+}
