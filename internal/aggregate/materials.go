@@ -62,6 +62,11 @@ func (r Reader) Materials(p *Process) ([]*v1.Material, error) {
 	if err := r.CheckOpen(p.Progress); err != nil {
 		return nil, err
 	}
+	return p.AllMaterials(), nil
+}
+
+// AllMaterials lists the materials of every node.
+func (p *Process) AllMaterials() []*v1.Material {
 	var list []*v1.Material
 	for _, artifact := range p.Started.Subject.Artifacts {
 		list = append(list, p.artifactMaterial(artifact))
@@ -69,7 +74,7 @@ func (r Reader) Materials(p *Process) ([]*v1.Material, error) {
 	for _, skill := range p.Started.Skills {
 		list = append(list, p.skillMaterial(skill))
 	}
-	return list, nil
+	return list
 }
 
 // MatchUploads compares the artifacts at path that have no url with the sizes of

@@ -78,6 +78,7 @@ type Process struct {
 type record struct {
 	claimed       *ev.SeatClaimed
 	answer        *ev.Answer
+	answerSalt    []byte
 	declineReason string
 }
 
@@ -101,7 +102,8 @@ func (p *Process) Apply(commit *ev.Commit) error {
 		case *ev.Event_SeatClaimed:
 			p.records[kind.SeatClaimed.AssignmentId] = &record{claimed: kind.SeatClaimed}
 		case *ev.Event_ResponseSubmitted:
-			p.records[kind.ResponseSubmitted.AssignmentId].answer = kind.ResponseSubmitted.Answer
+			kept := p.records[kind.ResponseSubmitted.AssignmentId]
+			kept.answer, kept.answerSalt = kind.ResponseSubmitted.Answer, commit.Salt
 		case *ev.Event_ClaimDeclined:
 			p.records[kind.ClaimDeclined.AssignmentId].declineReason = kind.ClaimDeclined.Reason
 		}
@@ -128,6 +130,9 @@ func (p *Process) Answer(assignmentID string) *ev.Answer {
 	}
 	return nil
 }
+
+// AnswerSalt returns the salt of the commit that completed an assignment.
+func (p *Process) AnswerSalt(assignmentID string) []byte { return p.records[assignmentID].answerSalt }
 
 // Latest returns a user's most recent assignment on a node, or nil.
 func (p *Process) Latest(nodeID, userID string) *v1.Assignment {

@@ -29,7 +29,9 @@ const (
 	// MaxRequestBytes leaves room for the largest document, escaped as JSON.
 	MaxRequestBytes = 2 << 20
 	// unaryTimeout bounds a call whose client set no shorter deadline.
-	unaryTimeout     = 30 * time.Second
+	unaryTimeout = 30 * time.Second
+	// bulkTimeout is the same for a call that may read every process.
+	bulkTimeout      = 15 * time.Minute
 	compressMinBytes = 16 << 10
 )
 
@@ -38,6 +40,8 @@ type services interface {
 	rpc.ProtocolServiceHandler
 	rpc.ProcessServiceHandler
 	rpc.ReviewServiceHandler
+	rpc.AuditServiceHandler
+	rpc.ReportServiceHandler
 }
 
 type (
@@ -49,11 +53,14 @@ type (
 type engine struct {
 	*queries
 	*commands
+	streams
+	unimplemented
 }
 
 // replica serves the queries. Its other methods are those embedded deeper.
 type replica struct {
 	*queries
+	streams
 	unimplemented
 }
 
@@ -62,19 +69,23 @@ type unimplemented struct {
 	rpc.UnimplementedProtocolServiceHandler
 	rpc.UnimplementedProcessServiceHandler
 	rpc.UnimplementedReviewServiceHandler
+	rpc.UnimplementedAuditServiceHandler
+	rpc.UnimplementedReportServiceHandler
 }
 
 // Mount serves the API, with reflection, on mux. With no write side, commands are refused.
 func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logger *slog.Logger) {
-	var handlers services = engine{read, write}
+	var handlers services = engine{queries: read, commands: write, streams: streams{read}}
 	if write == nil {
-		handlers = replica{queries: read}
+		handlers = replica{queries: read, streams: streams{read}}
 	}
 	server := connect.NewServer(guard{read.Identity, logger}.intercept)
 	rpc.RegisterDirectoryServiceHandler(server, handlers)
 	rpc.RegisterProtocolServiceHandler(server, handlers)
 	rpc.RegisterProcessServiceHandler(server, handlers)
 	rpc.RegisterReviewServiceHandler(server, handlers)
+	rpc.RegisterAuditServiceHandler(server, handlers)
+	rpc.RegisterReportServiceHandler(server, handlers)
 	files := materials{read, write, guard{read.Identity, logger}}
 	rpc.RegisterMaterialServiceHandler(server, files)
 	files.mount(mux)
@@ -107,7 +118,7 @@ func (g guard) intercept(next connect.ServerFunc) connect.ServerFunc {
 		}()
 		if spec.StreamType == connect.StreamTypeUnary {
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, unaryTimeout)
+			ctx, cancel = context.WithTimeout(ctx, timeoutOf(spec))
 			defer cancel()
 		}
 		call, _ := connect.CallInfoForServerContext(ctx)
@@ -117,6 +128,13 @@ func (g guard) intercept(next connect.ServerFunc) connect.ServerFunc {
 		}
 		return next(identity.WithCaller(ctx, caller), spec, stream)
 	}
+}
+
+func timeoutOf(spec connect.Spec) time.Duration {
+	if strings.HasPrefix(spec.Procedure, "/"+rpc.AuditServiceName) || strings.HasPrefix(spec.Procedure, "/"+rpc.ReportServiceName) {
+		return bulkTimeout
+	}
+	return unaryTimeout
 }
 
 var codes = map[refusal.Class]connect.Code{

@@ -72,16 +72,9 @@ func (m materials) ReadMaterial(ctx context.Context, request *v1.ReadMaterialReq
 	if err := stream.Send(&v1.ReadMaterialResponse{Material: described}); err != nil {
 		return err
 	}
-	_, err = io.CopyBuffer(sender{stream}, content, make([]byte, sentChunkBytes))
+	send := sender(func(chunk []byte) error { return stream.Send(&v1.ReadMaterialResponse{Chunk: chunk}) })
+	_, err = io.CopyBuffer(send, content, make([]byte, sentChunkBytes))
 	return err
-}
-
-type sender struct {
-	stream rpc.MaterialServiceReadMaterialServerStream
-}
-
-func (s sender) Write(p []byte) (int, error) {
-	return len(p), s.stream.Send(&v1.ReadMaterialResponse{Chunk: p})
 }
 
 // A route fails only before it has begun to answer.

@@ -32,7 +32,12 @@ type commands struct {
 	Review   reviewCmd   `cmd:"" group:"work" help:"Find a seat, read its bundle and answer."`
 	Material materialCmd `cmd:"" group:"work" help:"Upload and download files."`
 	Status   statusCmd   `cmd:"" group:"work" help:"List the nodes that wait for reviewers, most urgent first."`
-	Replay   replayCmd   `cmd:"" group:"work" help:"Tell the story of a process and recompute its decision."`
+
+	Replay replayCmd `cmd:"" group:"audit" help:"Tell the story of a process and recompute its decision."`
+	Export exportCmd `cmd:"" group:"audit" help:"Write a process's signed record."`
+	Verify verifyCmd `cmd:"" group:"audit" help:"Check a record, with no server."`
+	Key    keyCmd    `cmd:"" group:"audit" help:"Print the public key, or rotate it."`
+	Audit  auditCmd  `cmd:"" group:"audit" help:"Check the whole log."`
 
 	Whoami   whoamiCmd               `cmd:"" group:"directory" help:"Show whose token is in use."`
 	User     userCmd                 `cmd:"" group:"directory" help:"Keep users and their roles."`
@@ -55,6 +60,7 @@ func Engine() int {
 			{Key: "run", Title: "Run an engine:"},
 			{Key: "offline", Title: "Write protocols, with no server:"},
 			{Key: "work", Title: "Review and decide:"},
+			{Key: "audit", Title: "Audit:"},
 			{Key: "directory", Title: "People:"},
 			{Key: "global", Title: "Global flags:"},
 		}))

@@ -69,18 +69,8 @@ func (c *materialGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 
 func receive(stream rpc.MaterialServiceReadMaterialClientStream, described *assizev1.Material, to io.Writer) error {
 	sum := sha256.New()
-	to = io.MultiWriter(to, sum)
-	for {
-		response, err := stream.Receive()
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err == nil {
-			_, err = to.Write(response.GetChunk())
-		}
-		if err != nil {
-			return err
-		}
+	if err := copyChunks(stream, io.MultiWriter(to, sum)); err != nil {
+		return err
 	}
 	if hex.EncodeToString(sum.Sum(nil)) != described.GetSha256() {
 		return errors.New("what arrived does not have the material's SHA-256; try again")

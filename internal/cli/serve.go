@@ -15,10 +15,12 @@ import (
 )
 
 type serveCmd struct {
-	Listen    nonEmpty  `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
-	NATS      nonEmpty  `name:"nats" placeholder:"URL" help:"Keep the log on this NATS server. Default: an embedded one."`
-	Public    publicURL `embed:""`
-	MaxClaims uint16    `placeholder:"N" help:"How many seats one reviewer may hold at once. Default: 25."`
+	Listen         nonEmpty  `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
+	NATS           nonEmpty  `name:"nats" placeholder:"URL" help:"Keep the log on this NATS server. Default: an embedded one."`
+	Public         publicURL `embed:""`
+	KeyFile        string    `placeholder:"FILE" help:"The signing key, which every engine of one log shares. Default: signing.key in the data directory."`
+	ReplaceLostKey bool      `help:"If the signing key is lost for good, start a new one that nothing endorses."`
+	MaxClaims      uint16    `placeholder:"N" help:"How many seats one reviewer may hold at once. Default: 25."`
 
 	MaxArtifactSize byteSize `placeholder:"SIZE" help:"The largest file that may be uploaded, up to 8GiB. Default: 256MiB."`
 }
@@ -42,7 +44,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	data := cmp.Or(a.flags.Data.orEnv("ASSIZE_DATA"), remote.DefaultData)
 	engine, err := server.Start(ctx, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
-		DataDir:          data, Listen: string(c.Listen), NATSURL: string(c.NATS), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
+		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: string(c.NATS), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
 		Logger: logger(slog.LevelInfo),
 	})
 	if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/identity"
 )
 
@@ -25,7 +26,7 @@ func (s *Service) SubmitReview(ctx context.Context, request *v1.SubmitReviewRequ
 		return nil, err
 	}
 	response := new(v1.SubmitReviewResponse)
-	return response, s.endClaim(ctx, caller, execution{
+	err = s.endClaim(ctx, caller, execution{
 		processID: request.ProcessId,
 		decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
 			facts := process.Facts(dir, process.Assignment(request.AssignmentId).GetNodeId(), caller.UserID)
@@ -33,8 +34,11 @@ func (s *Service) SubmitReview(ctx context.Context, request *v1.SubmitReviewRequ
 		},
 		done: func(process *aggregate.Process, _ *ev.Commit) {
 			response.Assignment = aggregate.Detach(request.ProcessId, process.Assignment(request.AssignmentId))
+			response.Receipt = audit.Receipt(process, request.AssignmentId)
 		},
 	})
+	response.Receipt = s.queries.Signed(response.Receipt)
+	return response, err
 }
 
 // DeclineReview gives the caller's seat back.

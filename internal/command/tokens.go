@@ -36,7 +36,7 @@ func (s *Service) issue(ctx context.Context, issued *ev.TokenIssued, problems re
 		issued.UserId = cmp.Or(issued.UserId, caller.UserID)
 	}
 	notAdmin := caller.Require(directory.Admin)
-	if notAdmin != nil && (issued.UserId != caller.UserID || caller.ReviewOnly || (!issued.ReviewOnly && !issued.Browser)) {
+	if notAdmin != nil && (issued.UserId != caller.UserID || caller.ReviewOnly || !directory.SelfService(issued)) {
 		return notAdmin
 	}
 	if err := problems.Refuse(refusal.InvalidRequest, "nothing was issued"); err != nil {

@@ -52,41 +52,49 @@ func (h Head) Seal(commit *ev.Commit) ([]byte, Head, error) {
 	return data, Head{commit.Version, sha256.Sum256(data)}, nil
 }
 
-// Open decodes the commit that must follow h in the named aggregate, and
-// returns the head that follows it.
+// Open is Next with an error that names the commit, and is ErrUnreadable.
 func (h Head) Open(aggregate string, data []byte) (*ev.Commit, Head, error) {
+	commit, next, err := h.Next(aggregate, data)
+	if err != nil {
+		err = fmt.Errorf("%w %d of %s: %w", ErrUnreadable, h.Version+1, aggregate, err)
+	}
+	return commit, next, err
+}
+
+// Next decodes the commit that must follow h in the named aggregate, and
+// returns the head that follows it.
+func (h Head) Next(aggregate string, data []byte) (*ev.Commit, Head, error) {
 	commit, err := Decode(data)
 	switch {
 	case err != nil:
-		return nil, h, fmt.Errorf("commit %d of %s: %w", h.Version+1, aggregate, err)
 	case commit.Aggregate != aggregate:
-		err = fmt.Errorf("it belongs to %q", commit.Aggregate)
+		err = fmt.Errorf("it belongs to %.80q", commit.Aggregate)
 	case commit.Version != h.Version+1:
 		err = fmt.Errorf("commit %d stands in its place, so one is missing or out of order", commit.Version)
 	case !bytes.Equal(commit.PreviousHash, h.link()):
-		err = errors.New("the hash chain is broken: it does not follow the commit before it")
+		err = errors.New("the hash chain is broken: it, or the commit before it, was changed")
 	default:
 		return commit, Head{commit.Version, sha256.Sum256(data)}, nil
 	}
-	return nil, h, fmt.Errorf("commit %d of %s: %w: %w", h.Version+1, aggregate, ErrUnreadable, err)
+	return nil, h, err
 }
 
 // Decode reads one commit without regard to its chain.
 func Decode(data []byte) (*ev.Commit, error) {
 	commit := new(ev.Commit)
 	if err := proto.Unmarshal(data, commit); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
+		return nil, fmt.Errorf("it cannot be decoded: %w", err)
 	}
 	if commit.FormatVersion != FormatVersion || commit.RulesVersion != RulesVersion {
-		return nil, fmt.Errorf("%w: it has format version %d and rules version %d, and this program reads %d and %d; use a newer one",
-			ErrUnreadable, commit.FormatVersion, commit.RulesVersion, FormatVersion, RulesVersion)
+		return nil, fmt.Errorf("it has format version %d and rules version %d, and this program reads %d and %d; use a newer one",
+			commit.FormatVersion, commit.RulesVersion, FormatVersion, RulesVersion)
 	}
 	if len(commit.Events) == 0 || !commit.Time.IsValid() || len(commit.Salt) != SaltBytes {
-		return nil, fmt.Errorf("%w: it lacks its events, time or salt", ErrUnreadable)
+		return nil, errors.New("it lacks its events, time or salt")
 	}
 	for i, event := range commit.Events {
 		if event.Kind == nil {
-			return nil, fmt.Errorf("%w: this program does not know its event %d; use a newer one", ErrUnreadable, i+1)
+			return nil, fmt.Errorf("this program does not know its event %d; use a newer one", i+1)
 		}
 	}
 	return commit, nil

@@ -43,5 +43,5 @@ func Kind(event *ev.Event) string {
 
 // Misplaced is the error for an event that an aggregate cannot hold where it stands.
 func Misplaced(commit *ev.Commit, event *ev.Event) error {
-	return fmt.Errorf("commit %d of %s: %w: its %s event does not fit there", commit.Version, commit.Aggregate, ErrUnreadable, Kind(event))
+	return fmt.Errorf("%w %d of %s: its %s event does not fit there", ErrUnreadable, commit.Version, commit.Aggregate, Kind(event))
 }

@@ -124,10 +124,7 @@ func (s *Service) holder(ctx context.Context, tokenID string) (caller Caller, er
 		case !token.Works(s.now()):
 			return refusal.Unauthenticated.New("this token expired at %s; ask for a new one", token.ExpiresAt.Format(time.RFC3339))
 		}
-		caller = Caller{UserID: token.UserID, TokenID: token.ID, Roles: dir.RolesOf(token.UserID), ReviewOnly: token.ReviewOnly}
-		if token.ReviewOnly {
-			caller.Roles &= directory.Reviewer
-		}
+		caller = Caller{UserID: token.UserID, TokenID: token.ID, Roles: token.Carries(dir.RolesOf(token.UserID)), ReviewOnly: token.ReviewOnly}
 		return nil
 	})
 	return caller, err

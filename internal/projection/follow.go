@@ -96,7 +96,7 @@ func (v *View) foldAll(ctx context.Context, entries []store.Entry) (int, error) 
 			}
 			changed[process] = struct{}{}
 		} else if _, err := events.Decode(entry.Data); err != nil {
-			return 0, fmt.Errorf("%s: %w", entry.Aggregate, err)
+			return 0, fmt.Errorf("%w of %s: %w", events.ErrUnreadable, entry.Aggregate, err)
 		}
 		seq = entry.Seq
 	}

@@ -20,13 +20,34 @@ type batch struct {
 }
 
 type processRow struct {
-	seq             uint64
-	id, protocolID  string
-	subject         *v1.Subject
-	status, outcome int32
-	nextDue         sql.NullInt64
-	head            events.Head
-	progress        []byte
+	columns
+	head     events.Head
+	progress []byte
+}
+
+// columns are what a process is looked up by.
+type columns struct {
+	seq                                              uint64
+	id, protocolID, campaignID, subjectID, submitter string
+	status, outcome                                  int32
+	nextDue                                          sql.NullInt64
+}
+
+func columnsOf(seq uint64, progress *v1.Process) columns {
+	subject := progress.Subject
+	c := columns{
+		seq: seq, id: progress.Id, protocolID: progress.ProtocolId, campaignID: subject.GetCampaignId(), subjectID: subject.GetId(),
+		submitter: subject.GetSubmitterUserId(), status: int32(progress.Status), outcome: int32(progress.Outcome),
+	}
+	if due, pending := aggregate.NextDue(progress); pending {
+		c.nextDue = sql.NullInt64{Int64: due.UnixNano(), Valid: true}
+	}
+	return c
+}
+
+func assignmentRowOf(seq uint64, progress *v1.Process, place int) assignmentRow {
+	assignment := progress.Assignments[place]
+	return assignmentRow{assignment.UserId, assignment.ClaimedAt.AsTime().UnixNano(), seq, place, int32(assignment.Status)}
 }
 
 type assignmentRow struct {
@@ -78,19 +99,13 @@ func (v *View) snapshot() (batch, error) {
 		if err != nil {
 			return batch{}, err
 		}
-		due, pending := aggregate.NextDue(progress)
-		rows.processes = append(rows.processes, processRow{
-			seq: process.seq, id: progress.Id, protocolID: progress.ProtocolId, subject: progress.Subject,
-			status: int32(progress.Status), outcome: int32(progress.Outcome),
-			nextDue: sql.NullInt64{Int64: due.UnixNano(), Valid: pending}, head: process.head, progress: encoded,
-		})
+		rows.processes = append(rows.processes, processRow{columnsOf(process.seq, progress), process.head, encoded})
 		process.savedVersion = process.head.Version
 		process.savedStatuses = append(process.savedStatuses, make([]v1.AssignmentStatus, len(progress.Assignments)-len(process.savedStatuses))...)
 		for place, assignment := range progress.Assignments {
 			if process.savedStatuses[place] != assignment.Status {
 				process.savedStatuses[place] = assignment.Status
-				rows.assignments = append(rows.assignments,
-					assignmentRow{assignment.UserId, assignment.ClaimedAt.AsTime().UnixNano(), process.seq, place, int32(assignment.Status)})
+				rows.assignments = append(rows.assignments, assignmentRowOf(process.seq, progress, place))
 			}
 		}
 	}
@@ -103,7 +118,7 @@ func (b batch) write(ctx context.Context, tx *sql.Tx) error {
 		ON CONFLICT (seq) DO UPDATE SET status = excluded.status, outcome = excluded.outcome, next_due = excluded.next_due,
 		  version = excluded.version, head_hash = excluded.head_hash, progress = excluded.progress`,
 		func(stmt *sql.Stmt, row *processRow) (sql.Result, error) {
-			return stmt.ExecContext(ctx, row.seq, row.id, row.protocolID, row.subject.CampaignId, row.subject.Id, row.subject.SubmitterUserId,
+			return stmt.ExecContext(ctx, row.seq, row.id, row.protocolID, row.campaignID, row.subjectID, row.submitter,
 				row.status, row.outcome, row.nextDue, row.head.Version, row.head.Hash[:], row.progress)
 		})
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 )
 
@@ -18,6 +19,8 @@ type history struct {
 	reader  aggregate.Reader
 	process *aggregate.Process
 	commits []*ev.Commit
+	stored  [][]byte
+	head    events.Head
 }
 
 func (s *Service) history(ctx context.Context, processID string) (*history, error) {
@@ -26,14 +29,14 @@ func (s *Service) history(ctx context.Context, processID string) (*history, erro
 		return nil, err
 	}
 	h := &history{reader: caller.Reader()}
-	process, err := s.Reader.Process(ctx, processID, func(commit *ev.Commit, _ []byte) error {
-		h.commits = append(h.commits, commit)
+	process, err := s.Reader.Process(ctx, processID, func(commit *ev.Commit, data []byte) error {
+		h.commits, h.stored = append(h.commits, commit), append(h.stored, data)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	h.process = process.Process
+	h.process, h.head = process.Process, process.At.Head
 	return h, h.reader.CheckOpen(process.Progress)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
 )
@@ -132,6 +133,7 @@ func (s *Service) GetAssignment(ctx context.Context, request *v1.GetAssignmentRe
 	}
 	response := &v1.GetAssignmentResponse{
 		Assignment: aggregate.Detach(request.ProcessId, assignment), SubjectTitle: process.Progress.Subject.Title, ProtocolTitle: process.Plan.Title,
+		Receipt: s.Signed(audit.Receipt(process.Process, assignment.Id)),
 	}
 	process.AddAnswer(response.Assignment)
 	if process.Latest(assignment.NodeId, caller.UserID).Status != aggregate.Answered {

@@ -34,6 +34,8 @@ type Service struct {
 	Identity *identity.Service
 	Files    *material.Files
 	Now      func() time.Time
+	// Signer has no key in a projector that was given none.
+	Signer *identity.Signer
 	// PublicURL is where people reach the engine, without a trailing slash.
 	PublicURL string
 }

@@ -18,6 +18,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
@@ -162,6 +163,8 @@ func TestAKillUnderLoadLosesNothingAndARebuiltViewAnswersTheSame(t *testing.T) {
 		}
 	}
 
+	e.AuditClean()
+
 	before, view := answers(t, e.Admin, panel), filepath.Join(e.Options.DataDir, projection.File)
 	for _, spoil := range []func() error{
 		func() error { return nil },
@@ -182,7 +185,7 @@ func TestTwoEnginesAndAProjectorShareOneLog(t *testing.T) {
 	e := Start(t, func(o *server.Options) { o.NATSURL = natsURL })
 	another := func(start func(context.Context, server.Options) (*server.Server, error)) func(*Client) *Client {
 		options := e.Options
-		options.DataDir = t.TempDir()
+		options.DataDir, options.KeyFile = t.TempDir(), filepath.Join(options.DataDir, identity.KeyFile)
 		started := Must(start(ctx, options))(t)
 		t.Cleanup(func() { Must(0, started.Close())(t) })
 		return func(client *Client) *Client {

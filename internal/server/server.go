@@ -47,6 +47,10 @@ type Options struct {
 	NATSURL string
 	// PublicURL is the address in the links that the engine hands out; by default, where it listens.
 	PublicURL string
+	// KeyFile holds the signing key; by default it is in the data directory.
+	KeyFile string
+	// ReplaceLostKey starts a new chain of keys if the file does not hold the log's.
+	ReplaceLostKey bool
 	// MaxClaims is how many seats a reviewer may hold at once; 0 means the default.
 	MaxClaims int
 	// MaxArtifactBytes is the longest file that may be uploaded; 0 means the default.
@@ -148,6 +152,14 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store) error {
 	s.onClose(view.Close)
 	s.queries = &query.Service{PublicURL: cmp.Or(strings.TrimRight(s.options.PublicURL, "/"), s.url), Reader: reader, View: view, Identity: people, Files: files, Now: s.options.Now}
 
+	keys, err := s.queries.Keys(ctx)
+	if err != nil {
+		return err
+	}
+	if s.queries.Signer, err = identity.OpenSigner(cmp.Or(s.options.KeyFile, filepath.Join(s.options.DataDir, identity.KeyFile)), keys.Current()); err != nil {
+		return err
+	}
+
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.workers, s.working = errgroup.WithContext(running)
 	s.onClose(func() error {
@@ -161,6 +173,9 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store) error {
 
 func (s *Server) openWriteSide(ctx context.Context) error {
 	s.commands = command.New(s.queries, command.Options{MaxClaims: cmp.Or(s.options.MaxClaims, command.DefaultMaxClaims), Logger: s.options.Logger})
+	if err := s.commands.EnsureKey(ctx, s.options.ReplaceLostKey); err != nil {
+		return err
+	}
 	path, written := filepath.Join(s.options.DataDir, AdminTokenFile), false
 	created, err := s.commands.Bootstrap(ctx, func(secret string) error {
 		written = true

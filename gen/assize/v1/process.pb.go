@@ -164,8 +164,12 @@ type Subject struct {
 	// Any JSON, shown only on nodes with stage_evidence: true.
 	StageEvidence *structpb.Value `protobuf:"bytes,11,opt,name=stage_evidence,json=stageEvidence,proto3" json:"stage_evidence,omitempty"`
 	Artifacts     []*v1.Artifact  `protobuf:"bytes,12,rep,name=artifacts,proto3" json:"artifacts,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// People who may not review it, beside those whom the protocol excludes.
+	ConflictedUserIds []string `protobuf:"bytes,13,rep,name=conflicted_user_ids,json=conflictedUserIds,proto3" json:"conflicted_user_ids,omitempty"`
+	// Set by StartAuditSample: the finished process that this one audits.
+	AuditedProcessId string `protobuf:"bytes,14,opt,name=audited_process_id,json=auditedProcessId,proto3" json:"audited_process_id,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Subject) Reset() {
@@ -280,6 +284,20 @@ func (x *Subject) GetArtifacts() []*v1.Artifact {
 		return x.Artifacts
 	}
 	return nil
+}
+
+func (x *Subject) GetConflictedUserIds() []string {
+	if x != nil {
+		return x.ConflictedUserIds
+	}
+	return nil
+}
+
+func (x *Subject) GetAuditedProcessId() string {
+	if x != nil {
+		return x.AuditedProcessId
+	}
+	return ""
 }
 
 type Process struct {
@@ -1422,8 +1440,14 @@ func (x *ListProcessEventsResponse) GetNextPageToken() string {
 }
 
 type ReplayProcessRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ProcessId     string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ProcessId string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	// Stop after this event, counted from 1, or at this instant.
+	UntilEvent uint32                 `protobuf:"varint,2,opt,name=until_event,json=untilEvent,proto3" json:"until_event,omitempty"`
+	UntilTime  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=until_time,json=untilTime,proto3" json:"until_time,omitempty"`
+	// Leave out who reviewed, and with what assistance. A platform may ask for
+	// this version of a finished process.
+	ForSubmitter  bool `protobuf:"varint,4,opt,name=for_submitter,json=forSubmitter,proto3" json:"for_submitter,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1465,13 +1489,36 @@ func (x *ReplayProcessRequest) GetProcessId() string {
 	return ""
 }
 
+func (x *ReplayProcessRequest) GetUntilEvent() uint32 {
+	if x != nil {
+		return x.UntilEvent
+	}
+	return 0
+}
+
+func (x *ReplayProcessRequest) GetUntilTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UntilTime
+	}
+	return nil
+}
+
+func (x *ReplayProcessRequest) GetForSubmitter() bool {
+	if x != nil {
+		return x.ForSubmitter
+	}
+	return false
+}
+
 type ReplayProcessResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The process as the commits, each decided again, leave it.
 	Process *Process      `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
 	Steps   []*ReplayStep `protobuf:"bytes,2,rep,name=steps,proto3" json:"steps,omitempty"`
 	// How many commits were decided again and found equal to the log.
-	Commits       uint64 `protobuf:"varint,3,opt,name=commits,proto3" json:"commits,omitempty"`
+	Commits uint64 `protobuf:"varint,3,opt,name=commits,proto3" json:"commits,omitempty"`
+	// Why it stands as it does: which answers, which rule, which branch.
+	Why           []string `protobuf:"bytes,4,rep,name=why,proto3" json:"why,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1525,6 +1572,13 @@ func (x *ReplayProcessResponse) GetCommits() uint64 {
 		return x.Commits
 	}
 	return 0
+}
+
+func (x *ReplayProcessResponse) GetWhy() []string {
+	if x != nil {
+		return x.Why
+	}
+	return nil
 }
 
 // ReplayStep is one event in plain words.
@@ -1835,7 +1889,7 @@ var File_assize_v1_process_proto protoreflect.FileDescriptor
 
 const file_assize_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x17assize/v1/process.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xce\x03\n" +
+	"\x17assize/v1/process.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xac\x04\n" +
 	"\aSubject\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\x17\n" +
@@ -1850,7 +1904,9 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\fprior_scores\x18\n" +
 	" \x01(\v2\x16.google.protobuf.ValueR\vpriorScores\x12=\n" +
 	"\x0estage_evidence\x18\v \x01(\v2\x16.google.protobuf.ValueR\rstageEvidence\x128\n" +
-	"\tartifacts\x18\f \x03(\v2\x1a.assize.events.v1.ArtifactR\tartifacts\"\xca\x04\n" +
+	"\tartifacts\x18\f \x03(\v2\x1a.assize.events.v1.ArtifactR\tartifacts\x12.\n" +
+	"\x13conflicted_user_ids\x18\r \x03(\tR\x11conflictedUserIds\x12,\n" +
+	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\"\xca\x04\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
@@ -1959,14 +2015,20 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"w\n" +
 	"\x19ListProcessEventsResponse\x122\n" +
 	"\acommits\x18\x01 \x03(\v2\x18.assize.events.v1.CommitR\acommits\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"5\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb6\x01\n" +
 	"\x14ReplayProcessRequest\x12\x1d\n" +
 	"\n" +
-	"process_id\x18\x01 \x01(\tR\tprocessId\"\x8c\x01\n" +
+	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x1f\n" +
+	"\vuntil_event\x18\x02 \x01(\rR\n" +
+	"untilEvent\x129\n" +
+	"\n" +
+	"until_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tuntilTime\x12#\n" +
+	"\rfor_submitter\x18\x04 \x01(\bR\fforSubmitter\"\x9e\x01\n" +
 	"\x15ReplayProcessResponse\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.assize.v1.ProcessR\aprocess\x12+\n" +
 	"\x05steps\x18\x02 \x03(\v2\x15.assize.v1.ReplayStepR\x05steps\x12\x18\n" +
-	"\acommits\x18\x03 \x01(\x04R\acommits\"\x92\x01\n" +
+	"\acommits\x18\x03 \x01(\x04R\acommits\x12\x10\n" +
+	"\x03why\x18\x04 \x03(\tR\x03why\"\x92\x01\n" +
 	"\n" +
 	"ReplayStep\x12\x14\n" +
 	"\x05event\x18\x01 \x01(\rR\x05event\x12\x16\n" +
@@ -2109,30 +2171,31 @@ var file_assize_v1_process_proto_depIdxs = []int32{
 	3,  // 30: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
 	3,  // 31: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
 	33, // 32: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
-	3,  // 33: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
-	21, // 34: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
-	29, // 35: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
-	24, // 36: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
-	29, // 37: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
-	8,  // 38: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
-	10, // 39: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
-	13, // 40: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
-	15, // 41: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
-	17, // 42: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
-	19, // 43: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
-	22, // 44: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
-	9,  // 45: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
-	11, // 46: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
-	14, // 47: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
-	16, // 48: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
-	18, // 49: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
-	20, // 50: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
-	23, // 51: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
-	45, // [45:52] is the sub-list for method output_type
-	38, // [38:45] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	29, // 33: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
+	3,  // 34: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
+	21, // 35: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
+	29, // 36: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
+	24, // 37: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
+	29, // 38: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
+	8,  // 39: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
+	10, // 40: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
+	13, // 41: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
+	15, // 42: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
+	17, // 43: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
+	19, // 44: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
+	22, // 45: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
+	9,  // 46: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
+	11, // 47: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
+	14, // 48: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
+	16, // 49: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
+	18, // 50: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
+	20, // 51: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
+	23, // 52: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
+	46, // [46:53] is the sub-list for method output_type
+	39, // [39:46] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_process_proto_init() }

@@ -665,13 +665,15 @@ func (x *Material) GetRequired() bool {
 
 // Report is another reviewer's answer. It never says whose.
 type Report struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
-	Seat          uint32                 `protobuf:"varint,2,opt,name=seat,proto3" json:"seat,omitempty"`
-	Response      *structpb.Struct       `protobuf:"bytes,3,opt,name=response,proto3" json:"response,omitempty"`
-	RationaleMd   string                 `protobuf:"bytes,4,opt,name=rationale_md,json=rationaleMd,proto3" json:"rationale_md,omitempty"`
-	Citations     []*v1.Citation         `protobuf:"bytes,5,rep,name=citations,proto3" json:"citations,omitempty"`
-	Confidence    *float64               `protobuf:"fixed64,6,opt,name=confidence,proto3,oneof" json:"confidence,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	NodeId      string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	Seat        uint32                 `protobuf:"varint,2,opt,name=seat,proto3" json:"seat,omitempty"`
+	Response    *structpb.Struct       `protobuf:"bytes,3,opt,name=response,proto3" json:"response,omitempty"`
+	RationaleMd string                 `protobuf:"bytes,4,opt,name=rationale_md,json=rationaleMd,proto3" json:"rationale_md,omitempty"`
+	Citations   []*v1.Citation         `protobuf:"bytes,5,rep,name=citations,proto3" json:"citations,omitempty"`
+	Confidence  *float64               `protobuf:"fixed64,6,opt,name=confidence,proto3,oneof" json:"confidence,omitempty"`
+	// The report is of the process under audit, and node_id is a node of that.
+	Audited       bool `protobuf:"varint,7,opt,name=audited,proto3" json:"audited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -748,11 +750,19 @@ func (x *Report) GetConfidence() float64 {
 	return 0
 }
 
+func (x *Report) GetAudited() bool {
+	if x != nil {
+		return x.Audited
+	}
+	return false
+}
+
 type ReducerResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
 	Outcome       v1.Outcome             `protobuf:"varint,2,opt,name=outcome,proto3,enum=assize.events.v1.Outcome" json:"outcome,omitempty"`
 	Aggregate     string                 `protobuf:"bytes,3,opt,name=aggregate,proto3" json:"aggregate,omitempty"`
+	Audited       bool                   `protobuf:"varint,4,opt,name=audited,proto3" json:"audited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -806,6 +816,13 @@ func (x *ReducerResult) GetAggregate() string {
 		return x.Aggregate
 	}
 	return ""
+}
+
+func (x *ReducerResult) GetAudited() bool {
+	if x != nil {
+		return x.Audited
+	}
+	return false
 }
 
 type PickReviewRequest struct {
@@ -1261,8 +1278,10 @@ func (x *SubmitReviewRequest) GetResponseJson() string {
 }
 
 type SubmitReviewResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Assignment    *Assignment            `protobuf:"bytes,1,opt,name=assignment,proto3" json:"assignment,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Assignment *Assignment            `protobuf:"bytes,1,opt,name=assignment,proto3" json:"assignment,omitempty"`
+	// Keep it: it shows later that this answer is in the record, unchanged.
+	Receipt       *Receipt `protobuf:"bytes,2,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1300,6 +1319,13 @@ func (*SubmitReviewResponse) Descriptor() ([]byte, []int) {
 func (x *SubmitReviewResponse) GetAssignment() *Assignment {
 	if x != nil {
 		return x.Assignment
+	}
+	return nil
+}
+
+func (x *SubmitReviewResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
 	}
 	return nil
 }
@@ -1650,6 +1676,8 @@ type GetAssignmentResponse struct {
 	// These stay when the bundle is no longer shown.
 	SubjectTitle  string `protobuf:"bytes,4,opt,name=subject_title,json=subjectTitle,proto3" json:"subject_title,omitempty"`
 	ProtocolTitle string `protobuf:"bytes,5,opt,name=protocol_title,json=protocolTitle,proto3" json:"protocol_title,omitempty"`
+	// Once the assignment is completed.
+	Receipt       *Receipt `protobuf:"bytes,6,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1717,6 +1745,13 @@ func (x *GetAssignmentResponse) GetProtocolTitle() string {
 		return x.ProtocolTitle
 	}
 	return ""
+}
+
+func (x *GetAssignmentResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
 }
 
 // Draft is an answer that may be incomplete or invalid.
@@ -1943,7 +1978,7 @@ var File_assize_v1_review_proto protoreflect.FileDescriptor
 
 const file_assize_v1_review_proto_rawDesc = "" +
 	"\n" +
-	"\x16assize/v1/review.proto\x12\tassize.v1\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/process.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\x02\n" +
+	"\x16assize/v1/review.proto\x12\tassize.v1\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/process.proto\x1a\x16assize/v1/record.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbf\x02\n" +
 	"\x04Seat\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x17\n" +
@@ -2009,7 +2044,7 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\x06sha256\x18\x05 \x01(\tR\x06sha256\x12\x10\n" +
 	"\x03uri\x18\x06 \x01(\tR\x03uri\x12\x10\n" +
 	"\x03url\x18\a \x01(\tR\x03url\x12\x1a\n" +
-	"\brequired\x18\b \x01(\bR\brequired\"\xfb\x01\n" +
+	"\brequired\x18\b \x01(\bR\brequired\"\x95\x02\n" +
 	"\x06Report\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\rR\x04seat\x123\n" +
@@ -2018,12 +2053,14 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\tcitations\x18\x05 \x03(\v2\x1a.assize.events.v1.CitationR\tcitations\x12#\n" +
 	"\n" +
 	"confidence\x18\x06 \x01(\x01H\x00R\n" +
-	"confidence\x88\x01\x01B\r\n" +
-	"\v_confidence\"{\n" +
+	"confidence\x88\x01\x01\x12\x18\n" +
+	"\aaudited\x18\a \x01(\bR\aauditedB\r\n" +
+	"\v_confidence\"\x95\x01\n" +
 	"\rReducerResult\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x123\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x19.assize.events.v1.OutcomeR\aoutcome\x12\x1c\n" +
-	"\taggregate\x18\x03 \x01(\tR\taggregate\"\x8c\x01\n" +
+	"\taggregate\x18\x03 \x01(\tR\taggregate\x12\x18\n" +
+	"\aaudited\x18\x04 \x01(\bR\aaudited\"\x8c\x01\n" +
 	"\x11PickReviewRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1f\n" +
 	"\vcampaign_id\x18\x02 \x01(\tR\n" +
@@ -2069,11 +2106,12 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"assistance\x18\a \x01(\v2\x15.assize.v1.AssistanceR\n" +
 	"assistance\x12#\n" +
 	"\rresponse_json\x18\b \x01(\tR\fresponseJsonB\r\n" +
-	"\v_confidence\"M\n" +
+	"\v_confidence\"{\n" +
 	"\x14SubmitReviewResponse\x125\n" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x15.assize.v1.AssignmentR\n" +
-	"assignment\"r\n" +
+	"assignment\x12,\n" +
+	"\areceipt\x18\x02 \x01(\v2\x12.assize.v1.ReceiptR\areceipt\"r\n" +
 	"\x14DeclineReviewRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12#\n" +
@@ -2102,7 +2140,7 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\x14GetAssignmentRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12#\n" +
-	"\rassignment_id\x18\x02 \x01(\tR\fassignmentId\"\xed\x01\n" +
+	"\rassignment_id\x18\x02 \x01(\tR\fassignmentId\"\x9b\x02\n" +
 	"\x15GetAssignmentResponse\x125\n" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x15.assize.v1.AssignmentR\n" +
@@ -2110,7 +2148,8 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\x06bundle\x18\x02 \x01(\v2\x11.assize.v1.BundleR\x06bundle\x12&\n" +
 	"\x05draft\x18\x03 \x01(\v2\x10.assize.v1.DraftR\x05draft\x12#\n" +
 	"\rsubject_title\x18\x04 \x01(\tR\fsubjectTitle\x12%\n" +
-	"\x0eprotocol_title\x18\x05 \x01(\tR\rprotocolTitle\"\xbf\x02\n" +
+	"\x0eprotocol_title\x18\x05 \x01(\tR\rprotocolTitle\x12,\n" +
+	"\areceipt\x18\x06 \x01(\v2\x12.assize.v1.ReceiptR\areceipt\"\xbf\x02\n" +
 	"\x05Draft\x12#\n" +
 	"\rresponse_json\x18\x01 \x01(\tR\fresponseJson\x12!\n" +
 	"\frationale_md\x18\x02 \x01(\tR\vrationaleMd\x128\n" +
@@ -2194,8 +2233,9 @@ var file_assize_v1_review_proto_goTypes = []any{
 	(*v1.Citation)(nil),               // 30: assize.events.v1.Citation
 	(v1.Outcome)(0),                   // 31: assize.events.v1.Outcome
 	(*Assignment)(nil),                // 32: assize.v1.Assignment
-	(AssignmentStatus)(0),             // 33: assize.v1.AssignmentStatus
-	(*Problem)(nil),                   // 34: assize.v1.Problem
+	(*Receipt)(nil),                   // 33: assize.v1.Receipt
+	(AssignmentStatus)(0),             // 34: assize.v1.AssignmentStatus
+	(*Problem)(nil),                   // 35: assize.v1.Problem
 }
 var file_assize_v1_review_proto_depIdxs = []int32{
 	26, // 0: assize.v1.Seat.deadline:type_name -> google.protobuf.Timestamp
@@ -2224,40 +2264,42 @@ var file_assize_v1_review_proto_depIdxs = []int32{
 	30, // 23: assize.v1.SubmitReviewRequest.citations:type_name -> assize.events.v1.Citation
 	29, // 24: assize.v1.SubmitReviewRequest.assistance:type_name -> assize.v1.Assistance
 	32, // 25: assize.v1.SubmitReviewResponse.assignment:type_name -> assize.v1.Assignment
-	32, // 26: assize.v1.DeclineReviewResponse.assignment:type_name -> assize.v1.Assignment
-	33, // 27: assize.v1.ListMyAssignmentsRequest.statuses:type_name -> assize.v1.AssignmentStatus
-	20, // 28: assize.v1.ListMyAssignmentsResponse.assignments:type_name -> assize.v1.MyAssignment
-	32, // 29: assize.v1.MyAssignment.assignment:type_name -> assize.v1.Assignment
-	32, // 30: assize.v1.GetAssignmentResponse.assignment:type_name -> assize.v1.Assignment
-	2,  // 31: assize.v1.GetAssignmentResponse.bundle:type_name -> assize.v1.Bundle
-	23, // 32: assize.v1.GetAssignmentResponse.draft:type_name -> assize.v1.Draft
-	30, // 33: assize.v1.Draft.citations:type_name -> assize.events.v1.Citation
-	29, // 34: assize.v1.Draft.assistance:type_name -> assize.v1.Assistance
-	26, // 35: assize.v1.Draft.saved_at:type_name -> google.protobuf.Timestamp
-	23, // 36: assize.v1.SaveDraftRequest.draft:type_name -> assize.v1.Draft
-	26, // 37: assize.v1.SaveDraftResponse.saved_at:type_name -> google.protobuf.Timestamp
-	34, // 38: assize.v1.SaveDraftResponse.problems:type_name -> assize.v1.Problem
-	8,  // 39: assize.v1.ReviewService.PickReview:input_type -> assize.v1.PickReviewRequest
-	10, // 40: assize.v1.ReviewService.ClaimReview:input_type -> assize.v1.ClaimReviewRequest
-	12, // 41: assize.v1.ReviewService.ClaimNextReview:input_type -> assize.v1.ClaimNextReviewRequest
-	14, // 42: assize.v1.ReviewService.SubmitReview:input_type -> assize.v1.SubmitReviewRequest
-	24, // 43: assize.v1.ReviewService.SaveDraft:input_type -> assize.v1.SaveDraftRequest
-	16, // 44: assize.v1.ReviewService.DeclineReview:input_type -> assize.v1.DeclineReviewRequest
-	18, // 45: assize.v1.ReviewService.ListMyAssignments:input_type -> assize.v1.ListMyAssignmentsRequest
-	21, // 46: assize.v1.ReviewService.GetAssignment:input_type -> assize.v1.GetAssignmentRequest
-	9,  // 47: assize.v1.ReviewService.PickReview:output_type -> assize.v1.PickReviewResponse
-	11, // 48: assize.v1.ReviewService.ClaimReview:output_type -> assize.v1.ClaimReviewResponse
-	13, // 49: assize.v1.ReviewService.ClaimNextReview:output_type -> assize.v1.ClaimNextReviewResponse
-	15, // 50: assize.v1.ReviewService.SubmitReview:output_type -> assize.v1.SubmitReviewResponse
-	25, // 51: assize.v1.ReviewService.SaveDraft:output_type -> assize.v1.SaveDraftResponse
-	17, // 52: assize.v1.ReviewService.DeclineReview:output_type -> assize.v1.DeclineReviewResponse
-	19, // 53: assize.v1.ReviewService.ListMyAssignments:output_type -> assize.v1.ListMyAssignmentsResponse
-	22, // 54: assize.v1.ReviewService.GetAssignment:output_type -> assize.v1.GetAssignmentResponse
-	47, // [47:55] is the sub-list for method output_type
-	39, // [39:47] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	33, // 26: assize.v1.SubmitReviewResponse.receipt:type_name -> assize.v1.Receipt
+	32, // 27: assize.v1.DeclineReviewResponse.assignment:type_name -> assize.v1.Assignment
+	34, // 28: assize.v1.ListMyAssignmentsRequest.statuses:type_name -> assize.v1.AssignmentStatus
+	20, // 29: assize.v1.ListMyAssignmentsResponse.assignments:type_name -> assize.v1.MyAssignment
+	32, // 30: assize.v1.MyAssignment.assignment:type_name -> assize.v1.Assignment
+	32, // 31: assize.v1.GetAssignmentResponse.assignment:type_name -> assize.v1.Assignment
+	2,  // 32: assize.v1.GetAssignmentResponse.bundle:type_name -> assize.v1.Bundle
+	23, // 33: assize.v1.GetAssignmentResponse.draft:type_name -> assize.v1.Draft
+	33, // 34: assize.v1.GetAssignmentResponse.receipt:type_name -> assize.v1.Receipt
+	30, // 35: assize.v1.Draft.citations:type_name -> assize.events.v1.Citation
+	29, // 36: assize.v1.Draft.assistance:type_name -> assize.v1.Assistance
+	26, // 37: assize.v1.Draft.saved_at:type_name -> google.protobuf.Timestamp
+	23, // 38: assize.v1.SaveDraftRequest.draft:type_name -> assize.v1.Draft
+	26, // 39: assize.v1.SaveDraftResponse.saved_at:type_name -> google.protobuf.Timestamp
+	35, // 40: assize.v1.SaveDraftResponse.problems:type_name -> assize.v1.Problem
+	8,  // 41: assize.v1.ReviewService.PickReview:input_type -> assize.v1.PickReviewRequest
+	10, // 42: assize.v1.ReviewService.ClaimReview:input_type -> assize.v1.ClaimReviewRequest
+	12, // 43: assize.v1.ReviewService.ClaimNextReview:input_type -> assize.v1.ClaimNextReviewRequest
+	14, // 44: assize.v1.ReviewService.SubmitReview:input_type -> assize.v1.SubmitReviewRequest
+	24, // 45: assize.v1.ReviewService.SaveDraft:input_type -> assize.v1.SaveDraftRequest
+	16, // 46: assize.v1.ReviewService.DeclineReview:input_type -> assize.v1.DeclineReviewRequest
+	18, // 47: assize.v1.ReviewService.ListMyAssignments:input_type -> assize.v1.ListMyAssignmentsRequest
+	21, // 48: assize.v1.ReviewService.GetAssignment:input_type -> assize.v1.GetAssignmentRequest
+	9,  // 49: assize.v1.ReviewService.PickReview:output_type -> assize.v1.PickReviewResponse
+	11, // 50: assize.v1.ReviewService.ClaimReview:output_type -> assize.v1.ClaimReviewResponse
+	13, // 51: assize.v1.ReviewService.ClaimNextReview:output_type -> assize.v1.ClaimNextReviewResponse
+	15, // 52: assize.v1.ReviewService.SubmitReview:output_type -> assize.v1.SubmitReviewResponse
+	25, // 53: assize.v1.ReviewService.SaveDraft:output_type -> assize.v1.SaveDraftResponse
+	17, // 54: assize.v1.ReviewService.DeclineReview:output_type -> assize.v1.DeclineReviewResponse
+	19, // 55: assize.v1.ReviewService.ListMyAssignments:output_type -> assize.v1.ListMyAssignmentsResponse
+	22, // 56: assize.v1.ReviewService.GetAssignment:output_type -> assize.v1.GetAssignmentResponse
+	49, // [49:57] is the sub-list for method output_type
+	41, // [41:49] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_review_proto_init() }
@@ -2266,6 +2308,7 @@ func file_assize_v1_review_proto_init() {
 		return
 	}
 	file_assize_v1_process_proto_init()
+	file_assize_v1_record_proto_init()
 	file_assize_v1_refusal_proto_init()
 	file_assize_v1_review_proto_msgTypes[6].OneofWrappers = []any{}
 	file_assize_v1_review_proto_msgTypes[14].OneofWrappers = []any{}

@@ -72,6 +72,9 @@ func (d *State) ChangeRoles(userID string, add, remove Roles) ([]*ev.Event, erro
 	return events.Wrap(&ev.RolesChanged{UserId: userID, Roles: roles.Names()}), nil
 }
 
+// SelfService reports whether users may issue such a token to themselves.
+func SelfService(issued *ev.TokenIssued) bool { return issued.ReviewOnly || issued.Browser }
+
 // IssueToken records a new token.
 func (d *State) IssueToken(issued *ev.TokenIssued) ([]*ev.Event, error) {
 	user, err := d.User(issued.UserId)

@@ -19,6 +19,7 @@ type State struct {
 	// Users and Groups are in the order created.
 	Users  []*User
 	Groups []*Group
+	Keys   Keys
 
 	version uint64
 	users   map[string]*User
@@ -44,6 +45,14 @@ type Token struct {
 // Works reports whether a token is neither revoked nor expired.
 func (t *Token) Works(now time.Time) bool {
 	return t.RevokedAt.IsZero() && (t.ExpiresAt.IsZero() || now.Before(t.ExpiresAt))
+}
+
+// Carries returns those of its user's roles that the token may use.
+func (t *Token) Carries(roles Roles) Roles {
+	if t.ReviewOnly {
+		return roles & Reviewer
+	}
+	return roles
 }
 
 // Group is an organization with its members, or a campaign with its reviewers.
@@ -168,6 +177,9 @@ func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
 			token.RevokedAt = at
 			return true
 		}
+	case *ev.Event_KeyAdded:
+		d.Keys = append(d.Keys, kind.KeyAdded)
+		return true
 	case *ev.Event_GroupCreated:
 		created := kind.GroupCreated
 		group := &Group{Kind: created.Kind, ID: created.GroupId, Name: created.Name, members: map[string]struct{}{}}

@@ -55,6 +55,7 @@ var (
 	MissingSkill        = Reason{"missing_skill", WrongState}
 	StoredElsewhere     = Reason{"stored_elsewhere", WrongState}
 	LastAdmin           = Reason{"last_admin", WrongState}
+	StaleKey            = Reason{"stale_key", WrongState}
 	ReadOnly            = Reason{"read_only", WrongState}
 	TooManyClaims       = Reason{"too_many_claims", Exhausted}
 	TooManyTokens       = Reason{"too_many_tokens", Exhausted}

@@ -10,7 +10,7 @@ const (
 	labelWidth = 40
 )
 
-// Progress is a bar that counts the bytes written to it. It shows only on a terminal.
+// Progress is a bar that is set, or counts the bytes written to it. It shows only on a terminal.
 type Progress struct {
 	console     *Console
 	label       string
@@ -24,7 +24,13 @@ func (c *Console) Progress(label string, total uint64) *Progress {
 }
 
 func (p *Progress) Write(data []byte) (int, error) {
-	if p.done += uint64(len(data)); p.console.terminal && p.total > 0 {
+	p.Set(p.done + uint64(len(data)))
+	return len(data), nil
+}
+
+// Set moves the bar.
+func (p *Progress) Set(done uint64) {
+	if p.done = done; p.console.terminal && p.total > 0 {
 		percent := int(100 * min(p.done, p.total) / p.total)
 		line := fmt.Sprintf("\r%s [%-*s] %3d%%", p.label, barWidth, strings.Repeat("=", percent*barWidth/100), percent)
 		if line != p.line {
@@ -32,7 +38,6 @@ func (p *Progress) Write(data []byte) (int, error) {
 			p.console.write(line)
 		}
 	}
-	return len(data), nil
 }
 
 // Clear takes the bar off the screen.

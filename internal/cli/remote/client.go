@@ -17,7 +17,7 @@ import (
 
 const (
 	dialTimeout   = 10 * time.Second
-	answerTimeout = 2 * time.Minute
+	answerTimeout = 16 * time.Minute // above the engine's own bound on a call that reads every process
 )
 
 // Client is the API of one engine, called with one token.
@@ -26,6 +26,8 @@ type Client struct {
 	Protocols assizev1connect.ProtocolServiceClient
 	Processes assizev1connect.ProcessServiceClient
 	Reviews   assizev1connect.ReviewServiceClient
+	Audit     assizev1connect.AuditServiceClient
+	Reports   assizev1connect.ReportServiceClient
 	Materials assizev1connect.MaterialServiceClient
 }
 
@@ -33,6 +35,8 @@ type Client struct {
 func NewClient(target Target) *Client {
 	client := connect.NewClient(connecthttp.NewTransport(caller{target}, target.URL))
 	return &Client{
+		Audit:     assizev1connect.NewAuditServiceClient(client),
+		Reports:   assizev1connect.NewReportServiceClient(client),
 		Directory: assizev1connect.NewDirectoryServiceClient(client),
 		Protocols: assizev1connect.NewProtocolServiceClient(client),
 		Processes: assizev1connect.NewProcessServiceClient(client),

@@ -78,6 +78,8 @@ type Client struct {
 	rpc.ProtocolServiceClient
 	rpc.ProcessServiceClient
 	rpc.ReviewServiceClient
+	rpc.AuditServiceClient
+	rpc.ReportServiceClient
 	rpc.MaterialServiceClient
 	// ID is set for a client made by User.
 	ID    string
@@ -100,6 +102,7 @@ func (t transport) Do(request *http.Request) (*http.Response, error) {
 func NewClient(url func() string, token string, options ...connecthttp.Option) *Client {
 	c := connect.NewClient(connecthttp.NewTransport(transport{url, token}, url(), options...))
 	return &Client{
+		AuditServiceClient: rpc.NewAuditServiceClient(c), ReportServiceClient: rpc.NewReportServiceClient(c),
 		DirectoryServiceClient: rpc.NewDirectoryServiceClient(c), ProtocolServiceClient: rpc.NewProtocolServiceClient(c),
 		ProcessServiceClient: rpc.NewProcessServiceClient(c), ReviewServiceClient: rpc.NewReviewServiceClient(c),
 		MaterialServiceClient: rpc.NewMaterialServiceClient(c), Token: token,

@@ -217,6 +217,7 @@ type Event struct {
 	//	*Event_TokenRevoked
 	//	*Event_GroupCreated
 	//	*Event_MembersChanged
+	//	*Event_KeyAdded
 	//	*Event_DocumentStored
 	//	*Event_ProtocolPublished
 	//	*Event_SlugChanged
@@ -445,6 +446,15 @@ func (x *Event) GetMembersChanged() *MembersChanged {
 	return nil
 }
 
+func (x *Event) GetKeyAdded() *KeyAdded {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_KeyAdded); ok {
+			return x.KeyAdded
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDocumentStored() *DocumentStored {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_DocumentStored); ok {
@@ -583,6 +593,10 @@ type Event_MembersChanged struct {
 	MembersChanged *MembersChanged `protobuf:"bytes,35,opt,name=members_changed,json=membersChanged,proto3,oneof"`
 }
 
+type Event_KeyAdded struct {
+	KeyAdded *KeyAdded `protobuf:"bytes,36,opt,name=key_added,json=keyAdded,proto3,oneof"`
+}
+
 type Event_DocumentStored struct {
 	DocumentStored *DocumentStored `protobuf:"bytes,50,opt,name=document_stored,json=documentStored,proto3,oneof"`
 }
@@ -647,6 +661,8 @@ func (*Event_GroupCreated) isEvent_Kind() {}
 
 func (*Event_MembersChanged) isEvent_Kind() {}
 
+func (*Event_KeyAdded) isEvent_Kind() {}
+
 func (*Event_DocumentStored) isEvent_Kind() {}
 
 func (*Event_ProtocolPublished) isEvent_Kind() {}
@@ -676,7 +692,7 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x06events\x18\t \x03(\v2\x17.assize.events.v1.EventR\x06events\";\n" +
 	"\x05Actor\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
-	"\btoken_id\x18\x02 \x01(\tR\atokenId\"\xf2\x0e\n" +
+	"\btoken_id\x18\x02 \x01(\tR\atokenId\"\xad\x0f\n" +
 	"\x05Event\x12K\n" +
 	"\x0fprocess_started\x18\x01 \x01(\v2 .assize.events.v1.ProcessStartedH\x00R\x0eprocessStarted\x12?\n" +
 	"\vnode_opened\x18\x02 \x01(\v2\x1c.assize.events.v1.NodeOpenedH\x00R\n" +
@@ -701,7 +717,8 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\ftoken_issued\x18  \x01(\v2\x1d.assize.events.v1.TokenIssuedH\x00R\vtokenIssued\x12E\n" +
 	"\rtoken_revoked\x18! \x01(\v2\x1e.assize.events.v1.TokenRevokedH\x00R\ftokenRevoked\x12E\n" +
 	"\rgroup_created\x18\" \x01(\v2\x1e.assize.events.v1.GroupCreatedH\x00R\fgroupCreated\x12K\n" +
-	"\x0fmembers_changed\x18# \x01(\v2 .assize.events.v1.MembersChangedH\x00R\x0emembersChanged\x12K\n" +
+	"\x0fmembers_changed\x18# \x01(\v2 .assize.events.v1.MembersChangedH\x00R\x0emembersChanged\x129\n" +
+	"\tkey_added\x18$ \x01(\v2\x1a.assize.events.v1.KeyAddedH\x00R\bkeyAdded\x12K\n" +
 	"\x0fdocument_stored\x182 \x01(\v2 .assize.events.v1.DocumentStoredH\x00R\x0edocumentStored\x12T\n" +
 	"\x12protocol_published\x183 \x01(\v2#.assize.events.v1.ProtocolPublishedH\x00R\x11protocolPublished\x12B\n" +
 	"\fslug_changed\x184 \x01(\v2\x1d.assize.events.v1.SlugChangedH\x00R\vslugChanged\x12K\n" +
@@ -749,12 +766,13 @@ var file_assize_events_v1_commit_proto_goTypes = []any{
 	(*TokenRevoked)(nil),          // 21: assize.events.v1.TokenRevoked
 	(*GroupCreated)(nil),          // 22: assize.events.v1.GroupCreated
 	(*MembersChanged)(nil),        // 23: assize.events.v1.MembersChanged
-	(*DocumentStored)(nil),        // 24: assize.events.v1.DocumentStored
-	(*ProtocolPublished)(nil),     // 25: assize.events.v1.ProtocolPublished
-	(*SlugChanged)(nil),           // 26: assize.events.v1.SlugChanged
-	(*ProtocolYanked)(nil),        // 27: assize.events.v1.ProtocolYanked
-	(*SkillPublished)(nil),        // 28: assize.events.v1.SkillPublished
-	(*SkillYanked)(nil),           // 29: assize.events.v1.SkillYanked
+	(*KeyAdded)(nil),              // 24: assize.events.v1.KeyAdded
+	(*DocumentStored)(nil),        // 25: assize.events.v1.DocumentStored
+	(*ProtocolPublished)(nil),     // 26: assize.events.v1.ProtocolPublished
+	(*SlugChanged)(nil),           // 27: assize.events.v1.SlugChanged
+	(*ProtocolYanked)(nil),        // 28: assize.events.v1.ProtocolYanked
+	(*SkillPublished)(nil),        // 29: assize.events.v1.SkillPublished
+	(*SkillYanked)(nil),           // 30: assize.events.v1.SkillYanked
 }
 var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	3,  // 0: assize.events.v1.Commit.time:type_name -> google.protobuf.Timestamp
@@ -780,17 +798,18 @@ var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	21, // 20: assize.events.v1.Event.token_revoked:type_name -> assize.events.v1.TokenRevoked
 	22, // 21: assize.events.v1.Event.group_created:type_name -> assize.events.v1.GroupCreated
 	23, // 22: assize.events.v1.Event.members_changed:type_name -> assize.events.v1.MembersChanged
-	24, // 23: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
-	25, // 24: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
-	26, // 25: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
-	27, // 26: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
-	28, // 27: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
-	29, // 28: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	24, // 23: assize.events.v1.Event.key_added:type_name -> assize.events.v1.KeyAdded
+	25, // 24: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
+	26, // 25: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
+	27, // 26: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
+	28, // 27: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
+	29, // 28: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
+	30, // 29: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_commit_proto_init() }
@@ -822,6 +841,7 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_TokenRevoked)(nil),
 		(*Event_GroupCreated)(nil),
 		(*Event_MembersChanged)(nil),
+		(*Event_KeyAdded)(nil),
 		(*Event_DocumentStored)(nil),
 		(*Event_ProtocolPublished)(nil),
 		(*Event_SlugChanged)(nil),

@@ -421,6 +421,61 @@ func (x *MembersChanged) GetRemovedUserIds() []string {
 	return nil
 }
 
+// KeyAdded makes a key the one that signs records and receipts.
+type KeyAdded struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "ed25519:" and 64 hex digits.
+	PublicKey string `protobuf:"bytes,1,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	// The signature of the key before it. Empty for the first, and after a key was lost.
+	Endorsement   string `protobuf:"bytes,2,opt,name=endorsement,proto3" json:"endorsement,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeyAdded) Reset() {
+	*x = KeyAdded{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeyAdded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeyAdded) ProtoMessage() {}
+
+func (x *KeyAdded) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeyAdded.ProtoReflect.Descriptor instead.
+func (*KeyAdded) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *KeyAdded) GetPublicKey() string {
+	if x != nil {
+		return x.PublicKey
+	}
+	return ""
+}
+
+func (x *KeyAdded) GetEndorsement() string {
+	if x != nil {
+		return x.Endorsement
+	}
+	return ""
+}
+
 var File_assize_events_v1_directory_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_directory_proto_rawDesc = "" +
@@ -449,7 +504,11 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"\x0eMembersChanged\x12\x19\n" +
 	"\bgroup_id\x18\x01 \x01(\tR\agroupId\x12$\n" +
 	"\x0eadded_user_ids\x18\x02 \x03(\tR\faddedUserIds\x12(\n" +
-	"\x10removed_user_ids\x18\x03 \x03(\tR\x0eremovedUserIds*]\n" +
+	"\x10removed_user_ids\x18\x03 \x03(\tR\x0eremovedUserIds\"K\n" +
+	"\bKeyAdded\x12\x1d\n" +
+	"\n" +
+	"public_key\x18\x01 \x01(\tR\tpublicKey\x12 \n" +
+	"\vendorsement\x18\x02 \x01(\tR\vendorsement*]\n" +
 	"\tGroupKind\x12\x1a\n" +
 	"\x16GROUP_KIND_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17GROUP_KIND_ORGANIZATION\x10\x01\x12\x17\n" +
@@ -469,7 +528,7 @@ func file_assize_events_v1_directory_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_events_v1_directory_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_assize_events_v1_directory_proto_goTypes = []any{
 	(GroupKind)(0),                // 0: assize.events.v1.GroupKind
 	(*UserCreated)(nil),           // 1: assize.events.v1.UserCreated
@@ -478,10 +537,11 @@ var file_assize_events_v1_directory_proto_goTypes = []any{
 	(*TokenRevoked)(nil),          // 4: assize.events.v1.TokenRevoked
 	(*GroupCreated)(nil),          // 5: assize.events.v1.GroupCreated
 	(*MembersChanged)(nil),        // 6: assize.events.v1.MembersChanged
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(*KeyAdded)(nil),              // 7: assize.events.v1.KeyAdded
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 }
 var file_assize_events_v1_directory_proto_depIdxs = []int32{
-	7, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
+	8, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
 	0, // 1: assize.events.v1.GroupCreated.kind:type_name -> assize.events.v1.GroupKind
 	2, // [2:2] is the sub-list for method output_type
 	2, // [2:2] is the sub-list for method input_type
@@ -501,7 +561,7 @@ func file_assize_events_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_directory_proto_rawDesc), len(file_assize_events_v1_directory_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   6,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -145,8 +145,12 @@ type Subject struct {
 	PriorScoresJson   string                 `protobuf:"bytes,10,opt,name=prior_scores_json,json=priorScoresJson,proto3" json:"prior_scores_json,omitempty"`
 	StageEvidenceJson string                 `protobuf:"bytes,11,opt,name=stage_evidence_json,json=stageEvidenceJson,proto3" json:"stage_evidence_json,omitempty"`
 	Artifacts         []*Artifact            `protobuf:"bytes,12,rep,name=artifacts,proto3" json:"artifacts,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// People who may not review it, beside those whom the protocol excludes.
+	ConflictedUserIds []string `protobuf:"bytes,13,rep,name=conflicted_user_ids,json=conflictedUserIds,proto3" json:"conflicted_user_ids,omitempty"`
+	// The finished process that this one audits. Its reports are in the bundle.
+	AuditedProcessId string `protobuf:"bytes,14,opt,name=audited_process_id,json=auditedProcessId,proto3" json:"audited_process_id,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Subject) Reset() {
@@ -261,6 +265,20 @@ func (x *Subject) GetArtifacts() []*Artifact {
 		return x.Artifacts
 	}
 	return nil
+}
+
+func (x *Subject) GetConflictedUserIds() []string {
+	if x != nil {
+		return x.ConflictedUserIds
+	}
+	return nil
+}
+
+func (x *Subject) GetAuditedProcessId() string {
+	if x != nil {
+		return x.AuditedProcessId
+	}
+	return ""
 }
 
 // Artifact is a file of a subject, known by its hash.
@@ -1714,7 +1732,7 @@ var File_assize_events_v1_process_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x1eassize/events/v1/process.proto\x12\x10assize.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb0\x03\n" +
+	"\x1eassize/events/v1/process.proto\x12\x10assize.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8e\x04\n" +
 	"\aSubject\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -1729,7 +1747,9 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\x11prior_scores_json\x18\n" +
 	" \x01(\tR\x0fpriorScoresJson\x12.\n" +
 	"\x13stage_evidence_json\x18\v \x01(\tR\x11stageEvidenceJson\x128\n" +
-	"\tartifacts\x18\f \x03(\v2\x1a.assize.events.v1.ArtifactR\tartifacts\"\xa0\x01\n" +
+	"\tartifacts\x18\f \x03(\v2\x1a.assize.events.v1.ArtifactR\tartifacts\x12.\n" +
+	"\x13conflicted_user_ids\x18\r \x03(\tR\x11conflictedUserIds\x12,\n" +
+	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\"\xa0\x01\n" +
 	"\bArtifact\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1d\n" +
 	"\n" +

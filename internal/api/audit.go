@@ -1,0 +1,38 @@
+package api
+
+import (
+	"context"
+	"slices"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
+)
+
+// streams serves the queries that answer in many messages.
+type streams struct {
+	read *queries
+}
+
+func (s streams) ExportRecord(ctx context.Context, request *v1.ExportRecordRequest, stream rpc.AuditServiceExportRecordServerStream) error {
+	export, err := s.read.Export(ctx, request)
+	if err != nil {
+		return err
+	}
+	return export.Write(sender(func(chunk []byte) error { return stream.Send(&v1.ExportRecordResponse{Chunk: chunk}) }))
+}
+
+func (s streams) AuditLog(ctx context.Context, _ *v1.AuditLogRequest, stream rpc.AuditServiceAuditLogServerStream) error {
+	return s.read.CheckLog(ctx, stream.Send)
+}
+
+// A sender writes by sending messages of bounded size.
+type sender func(chunk []byte) error
+
+func (send sender) Write(data []byte) (int, error) {
+	for chunk := range slices.Chunk(data, sentChunkBytes) {
+		if err := send(chunk); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}

@@ -1,0 +1,111 @@
+package audit
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/events"
+)
+
+// RecordFormat names the layout of a record, and starts the statement that signs one.
+const RecordFormat = "assize.record/v1"
+
+// chunkBytes is how much of a file one base64 string of a record holds, so that
+// neither writer nor reader needs the whole file in memory.
+const chunkBytes = 192 << 10
+
+// NewRecord returns the unsigned record of a process with these commits.
+func NewRecord(process *aggregate.Process, commits []*v1.RecordCommit) (*v1.Record, error) {
+	protocol, err := recordDocument(process.Plan.ID, process.Plan.Hash, process.Plan.JSON)
+	return &v1.Record{
+		Format: RecordFormat, ProcessId: process.Progress.Id, Status: process.Progress.Status, Outcome: process.Progress.Outcome,
+		Protocol: protocol, Commits: commits,
+	}, err
+}
+
+func recordDocument(id, hash string, text []byte) (*v1.RecordDocument, error) {
+	document := &v1.RecordDocument{Id: id, ContentHash: hash, Document: new(structpb.Struct)}
+	return document, protojson.Unmarshal(text, document.Document)
+}
+
+func aggregateOf(record *v1.Record) string { return events.Processes.Aggregate(record.ProcessId) }
+
+// headStatement covers the chain's end, and so every commit, and the keys.
+func headStatement(record *v1.Record) directory.Statement {
+	statement := directory.Statement{RecordFormat, aggregateOf(record), strconv.FormatUint(record.Head.GetVersion(), 10), record.Head.GetHash()}
+	for _, key := range record.Keys {
+		statement = append(statement, key.PublicKey+" "+key.Endorsement)
+	}
+	return statement
+}
+
+// Sign gives a record the engine's keys, and the signed head of its commits.
+func Sign(record *v1.Record, head events.Head, keys directory.Keys, key *directory.Key) {
+	record.Keys = keys
+	record.Head = &v1.RecordHead{Version: head.Version, Hash: hex.EncodeToString(head.Hash[:]), PublicKey: key.Public}
+	record.Head.Signature = key.Sign(headStatement(record))
+}
+
+// File is a material to put in a record.
+type File struct {
+	SHA256 string
+	Open   func() (io.ReadCloser, error)
+}
+
+// WriteRecord writes a record as indented JSON, and after it the files.
+func WriteRecord(w io.Writer, record *v1.Record, files []File) error {
+	compact, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(record)
+	if err != nil {
+		return err
+	}
+	var text bytes.Buffer
+	if err := json.Indent(&text, compact, "", "  "); err != nil {
+		return err
+	}
+	out := bufio.NewWriterSize(w, 256<<10) // it keeps the first error for Flush
+	fmt.Fprintf(out, "%s", bytes.TrimSuffix(text.Bytes(), []byte("\n}")))
+	separator := ",\n  \"materials\": [\n"
+	for _, file := range files {
+		fmt.Fprintf(out, `%s    {"sha256": %q, "chunks": [`, separator, file.SHA256)
+		if err := writeChunks(out, file); err != nil {
+			return err
+		}
+		fmt.Fprint(out, "]}")
+		separator = ",\n"
+	}
+	if len(files) > 0 {
+		fmt.Fprint(out, "\n  ]")
+	}
+	fmt.Fprint(out, "\n}\n")
+	return out.Flush()
+}
+
+func writeChunks(out io.Writer, file File) error {
+	content, err := file.Open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	var chunk bytes.Buffer
+	for separator := "\n"; ; separator = ",\n" {
+		chunk.Reset()
+		if n, err := chunk.ReadFrom(io.LimitReader(content, chunkBytes)); n == 0 || err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintf(out, `%s"%s"`, separator, base64.StdEncoding.EncodeToString(chunk.Bytes())); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,307 @@
+package audit_test
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/aggregatetest"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/schemas"
+)
+
+func keyOf(seed byte) *directory.Key {
+	return directory.NewKey(ed25519.NewKeyFromSeed(bytes.Repeat([]byte{seed}, ed25519.SeedSize)))
+}
+
+var (
+	engineKey = keyOf(1)
+	paper     = bytes.Repeat([]byte("A long paper. "), 30_000)
+	paperHash = func() string { sum := sha256.Sum256(paper); return hex.EncodeToString(sum[:]) }()
+)
+
+func verdict(word string) *ev.Answer {
+	return &ev.Answer{ResponseJson: `{"verdict":"` + word + `"}`, RationaleMd: "Checked <it> & more."}
+}
+
+// decided has these commits: 1 start; 2, 3 ana's claim and lapse; 4, 5 her claim
+// and pass; 6, 7 ben's fail; 8, 9 cy's uncertain; 10, 11 the expert's fail.
+func decided(t *testing.T) *aggregatetest.Run {
+	t.Helper()
+	source, err := schemas.Examples.ReadFile("examples/escalation.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	run := aggregatetest.Start(t, aggregatetest.Plan(t, string(source)), &ev.Subject{
+		Id: "s", Title: "S", SubmitterUserId: "sam", CampaignId: "spring",
+		Artifacts: []*ev.Artifact{{Key: "paper", MediaType: "text/plain", Sha256: paperHash, Size: uint64(len(paper))}},
+	})
+	if err := run.Claim("panel", "ana"); err != nil {
+		t.Fatal(err)
+	}
+	run.Wait(25 * time.Hour)
+	run.Review("panel", "ana", verdict("pass"))
+	run.Review("panel", "ben", verdict("fail"))
+	run.Review("panel", "cy", verdict("uncertain"))
+	run.Review("expert", "dee", verdict("fail"))
+	return run
+}
+
+// signed seals commits into a correct chain and signs it, as an operator could.
+func signed(t *testing.T, run *aggregatetest.Run, commits []*ev.Commit) (*v1.Record, events.Head) {
+	t.Helper()
+	var head events.Head
+	listed := make([]*v1.RecordCommit, len(commits))
+	for i, commit := range commits {
+		stored, next, err := head.Seal(commit)
+		if err != nil {
+			t.Fatal(err)
+		}
+		listed[i], head = &v1.RecordCommit{Stored: stored, Readable: commit}, next
+	}
+	record, err := audit.NewRecord(run.Process, listed)
+	if err != nil {
+		t.Fatal(err)
+	}
+	audit.Sign(record, head, directory.Keys{{PublicKey: engineKey.Public}}, engineKey)
+	return record, head
+}
+
+func written(t *testing.T, record *v1.Record, files ...audit.File) string {
+	t.Helper()
+	var text strings.Builder
+	if err := audit.WriteRecord(&text, record, files); err != nil {
+		t.Fatal(err)
+	}
+	return text.String()
+}
+
+func verifyText(text, key string) (*audit.Verified, error) {
+	parsed, err := audit.ReadRecord(strings.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	return audit.Verify(parsed, key)
+}
+
+// failsAt checks that verifying names one of the commits.
+func failsAt(t *testing.T, what string, record *v1.Record, why string, commits ...int) {
+	t.Helper()
+	_, err := verifyText(written(t, record), engineKey.Public)
+	if difference, ok := errors.AsType[*audit.Difference](err); !ok || !slices.Contains(commits, int(difference.Commit)) || !strings.Contains(err.Error(), why) {
+		t.Errorf("%s: got %v, want a failure at commit %v with %q", what, err, commits, why)
+	}
+}
+
+func TestEveryCommitChangedDroppedMovedOrAddedIsNamed(t *testing.T) {
+	run := decided(t)
+	sound, head := signed(t, run, run.Commits())
+	if verified, err := verifyText(written(t, sound), engineKey.Public); err != nil || verified.Commits != 11 {
+		t.Fatalf("the sound record gives %v, %v", verified, err)
+	}
+	for i := range sound.Commits {
+		tamper := func(what, why string, change func(commits []*v1.RecordCommit) []*v1.RecordCommit, at ...int) {
+			record := proto.CloneOf(sound)
+			record.Commits = change(record.Commits)
+			failsAt(t, fmt.Sprint(what, " commit ", i+1), record, why, at...)
+		}
+		tamper("change the readable form of", "readable", func(c []*v1.RecordCommit) []*v1.RecordCommit {
+			c[i].Readable.Salt[0]++
+			return c
+		}, i+1)
+		tamper("change the bytes of", "", func(c []*v1.RecordCommit) []*v1.RecordCommit {
+			c[i].Stored[len(c[i].Stored)-1]++
+			return c
+		}, i+1)
+		tamper("change both forms of", "hash", func(c []*v1.RecordCommit) []*v1.RecordCommit {
+			c[i].Readable.Salt[0]++
+			c[i].Stored, _ = proto.Marshal(c[i].Readable)
+			return c
+		}, i+1, i+2)
+		tamper("drop", "missing", func(c []*v1.RecordCommit) []*v1.RecordCommit { return slices.Delete(c, i, i+1) }, i+1)
+		tamper("swap with the next", "out of order", func(c []*v1.RecordCommit) []*v1.RecordCommit {
+			next := (i + 1) % len(c)
+			c[i], c[next] = c[next], c[i]
+			return c
+		}, i+1, 1)
+		tamper("append, well chained,", "after the signed head", func(c []*v1.RecordCommit) []*v1.RecordCommit {
+			again := proto.CloneOf(c[i].Readable)
+			stored, _, _ := head.Seal(again)
+			return append(c, &v1.RecordCommit{Stored: stored, Readable: again})
+		}, 12)
+	}
+}
+
+func TestAForgeryThatIsRehashedAndResignedBreaksTheRules(t *testing.T) {
+	run := decided(t)
+	for name, forgery := range map[string]struct {
+		forge func(c []*ev.Commit) []*ev.Commit
+		why   string
+		at    int
+	}{
+		"a wrong outcome": {func(c []*ev.Commit) []*ev.Commit {
+			c[10].Events[len(c[10].Events)-1].GetProcessEnded().Outcome = ev.Outcome_OUTCOME_ACCEPT
+			return c
+		}, "where the rules give", 11},
+		"a changed vote": {func(c []*ev.Commit) []*ev.Commit {
+			c[6].Events[0].GetResponseSubmitted().Answer = verdict("pass")
+			return c
+		}, "where the rules give", 9},
+		"the submitter's own vote": {func(c []*ev.Commit) []*ev.Commit {
+			c[5].Actor.UserId, c[5].Events[0].GetSeatClaimed().UserId, c[6].Actor.UserId = "sam", "sam", "sam"
+			return c
+		}, "not_eligible", 6},
+		"an outsider's vote": {func(c []*ev.Commit) []*ev.Commit {
+			c[6].Events[0].GetResponseSubmitted().Facts.InCampaign = false
+			return c
+		}, "not_eligible", 7},
+		"an answer after a recorded lapse": {func(c []*ev.Commit) []*ev.Commit {
+			c[4].Events[0].GetResponseSubmitted().AssignmentId = c[1].Events[0].GetSeatClaimed().AssignmentId
+			return slices.Delete(c, 3, 4)
+		}, "claim_lapsed", 4},
+		"an answer after a lapse that was left out": {func(c []*ev.Commit) []*ev.Commit {
+			c[4].Events[0].GetResponseSubmitted().AssignmentId = c[1].Events[0].GetSeatClaimed().AssignmentId
+			return slices.Delete(c, 2, 4)
+		}, "had fallen due", 3},
+		"a lapse before its time": {func(c []*ev.Commit) []*ev.Commit {
+			c[2].Time = c[1].Time
+			return c
+		}, "the rules give none", 3},
+		"a longer hold": {func(c []*ev.Commit) []*ev.Commit {
+			c[3].Events[0].GetSeatClaimed().HoldUntil.Seconds++
+			return c
+		}, "where the rules give", 4},
+		"an answer that fails the rubric": {func(c []*ev.Commit) []*ev.Commit {
+			c[4].Events[0].GetResponseSubmitted().Answer.RationaleMd = ""
+			return c
+		}, "invalid_response", 5},
+		"an answer for someone else": {func(c []*ev.Commit) []*ev.Commit {
+			c[4].Actor.UserId = "ben"
+			return c
+		}, "no_claim", 5},
+		"time that runs backwards": {func(c []*ev.Commit) []*ev.Commit {
+			c[4].Time = timestamppb.New(c[3].Time.AsTime().Add(-time.Second))
+			return c
+		}, "its time", 5},
+		"another subject": {func(c []*ev.Commit) []*ev.Commit {
+			c[0].Events[0].GetProcessStarted().Subject.Id = "t"
+			return c
+		}, "belong to process", 1},
+	} {
+		record, _ := signed(t, run, forgery.forge(run.Commits()))
+		failsAt(t, name, record, forgery.why, forgery.at)
+	}
+}
+
+func TestNothingElseInARecordCanChangeButItsLayout(t *testing.T) {
+	run := decided(t)
+	record, _ := signed(t, run, run.Commits())
+	text := written(t, record, audit.File{SHA256: paperHash, Open: func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(paper)), nil }})
+	var generic any
+	if err := json.Unmarshal([]byte(text), &generic); err != nil {
+		t.Fatal(err)
+	}
+	sorted, _ := json.Marshal(generic) // compact, with sorted keys and other escapes
+	for _, layout := range []string{text, string(sorted), strings.ReplaceAll(text, "\n", "\r\n")} {
+		if verified, err := verifyText(layout, engineKey.Public); err != nil || verified.Files != 1 {
+			t.Fatalf("got %v, %v", verified, err)
+		}
+	}
+	empty := sha256.Sum256(nil)
+	for _, change := range [][3]string{
+		{`"outcome": "OUTCOME_REJECT"`, `"outcome": "OUTCOME_ACCEPT"`, "its commits give"},
+		{`"k": 2`, `"k": 3`, "the protocol was changed"},
+		{`"id": "rpt_`, `"id": "rpt_1`, "commit 1"},
+		{`"process_id": "rpr_`, `"process_id": "rpr_1`, "signature"},
+		{`"format"`, `"outcome": "OUTCOME_ACCEPT", "format"`, "twice"},
+		{`"format"`, `"note": "approved", "format"`, "note"},
+		{`assize.record/v1`, `assize.record/v2`, "format"},
+		{`"QSBsb25n`, `"QSBsb25m`, "do not have that hash"},
+		{`"materials": [`, fmt.Sprintf(`"materials": [{"sha256": "%x", "chunks": []},`, empty), "no commit names"},
+		{"\n}\n", "", "cut short"},
+		{"\n}\n", "}{}", "follows its end"},
+	} {
+		if _, err := verifyText(strings.Replace(text, change[0], change[1], 1), engineKey.Public); err == nil || !strings.Contains(err.Error(), change[2]) {
+			t.Errorf("with %s: got %v, want %q", change[1], err, change[2])
+		}
+	}
+}
+
+func TestARecordVerifiesOnlyUnderAKeyThatLeadsToItsSigner(t *testing.T) {
+	run := decided(t)
+	record, head := signed(t, run, run.Commits())
+	second, stranger := keyOf(2), keyOf(3)
+	first := &ev.KeyAdded{PublicKey: engineKey.Public}
+	for name, c := range map[string]struct {
+		keys            directory.Keys
+		signer, trusted *directory.Key
+		valid           bool
+	}{
+		"the first key, after a rotation":      {directory.Keys{first, engineKey.Endorse(second)}, second, engineKey, true},
+		"the new key":                          {directory.Keys{first, engineKey.Endorse(second)}, second, second, true},
+		"a key that was since replaced":        {directory.Keys{first, engineKey.Endorse(second)}, engineKey, second, false},
+		"another engine's key":                 {directory.Keys{first}, engineKey, stranger, false},
+		"a signer who is not endorsed":         {directory.Keys{first, {PublicKey: stranger.Public}}, stranger, engineKey, false},
+		"a signer who endorses themselves":     {directory.Keys{first, stranger.Endorse(stranger)}, stranger, engineKey, false},
+		"a signer who endorses the engine":     {directory.Keys{{PublicKey: stranger.Public}, stranger.Endorse(engineKey)}, stranger, engineKey, false},
+		"a signer who is not among those keys": {directory.Keys{first}, stranger, engineKey, false},
+	} {
+		audit.Sign(record, head, c.keys, c.signer)
+		if _, err := verifyText(written(t, record), c.trusted.Public); (err == nil) != c.valid {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestAReceiptExposesARewriteThatKeepsToTheRules(t *testing.T) {
+	run := decided(t)
+	receipt := audit.Receipt(run.Process, run.Latest("panel", "ben").Id)
+	audit.SignReceipt(receipt, engineKey)
+	check := func(commits []*ev.Commit, receipt *v1.Receipt) error {
+		record, _ := signed(t, run, commits)
+		if len(commits) < 11 {
+			record.Status, record.Outcome = aggregate.Running, 0
+		}
+		verified, err := verifyText(written(t, record), engineKey.Public)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return verified.CheckReceipt(receipt)
+	}
+	if err := check(run.Commits(), receipt); err != nil {
+		t.Fatal(err)
+	}
+	rewritten := run.Commits()
+	rewritten[6].Events[0].GetResponseSubmitted().Answer.RationaleMd = "Something milder."
+	invented := audit.Receipt(run.Process, receipt.AssignmentId)
+	audit.SignReceipt(invented, keyOf(3))
+	altered := proto.CloneOf(receipt)
+	altered.AssignmentId = run.Latest("panel", "ana").Id
+	for want, err := range map[string]error{
+		"a different answer": check(rewritten, receipt),
+		"does not hold":      check(run.Commits()[:6], receipt),
+		"not among":          check(run.Commits(), invented),
+		"does not match":     check(run.Commits(), altered),
+	} {
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/protocol/jsondoc"
+)
+
+type verifyCmd struct {
+	File     string   `arg:"" help:"A record from engine export, or - for standard input."`
+	Key      nonEmpty `required:"" placeholder:"PUBLIC_KEY" help:"The engine's public key, or a file that holds it. Get it apart from the record."`
+	Receipts []string `name:"receipt" sep:"none" placeholder:"FILE" help:"A receipt whose answer must be in the record, unchanged."`
+}
+
+func (*verifyCmd) Help() string {
+	return "It checks the signature, the hash chain and the protocol's hash, and makes every decision again. It needs no server."
+}
+
+// verdict is what --json prints.
+type verdict struct {
+	Valid   bool   `json:"valid"`
+	Error   string `json:"error,omitempty"`
+	ID      string `json:"id,omitempty"`
+	Status  string `json:"status,omitempty"`
+	Outcome string `json:"outcome,omitempty"`
+	Commits int    `json:"commits,omitempty"`
+}
+
+func (c *verifyCmd) Run(a *app) error {
+	key, err := c.publicKey()
+	if err != nil {
+		return err
+	}
+	verified, err := c.verify(a, key)
+	switch {
+	case err != nil && a.flags.JSON:
+		a.out.JSON(verdict{Error: err.Error()})
+		return errReported
+	case err != nil:
+		return fmt.Errorf("not verified: %w", err)
+	}
+	record := verified.Record
+	result := verdict{Valid: true, ID: record.GetProcessId(), Status: word(record.GetStatus()), Outcome: word(record.GetOutcome()), Commits: verified.Commits}
+	if a.flags.JSON {
+		a.out.JSON(result)
+		return nil
+	}
+	a.out.Linef("Verified: %s is %s.", result.ID, joined(", ", result.Status, result.Outcome))
+	a.out.Fields("Signed by", record.GetHead().GetPublicKey(), "Head", record.GetHead().GetHash(),
+		"Decisions", count(verified.Commits, "commit")+", each made again with the same result",
+		"Files", only(verified.Materials > 0, fmt.Sprintf("%d of %d included, each with its hash", verified.Files, verified.Materials)),
+		"Receipts", only(len(c.Receipts) > 0, count(len(c.Receipts), "answer")+" found unchanged"))
+	return nil
+}
+
+func (c *verifyCmd) publicKey() (string, error) {
+	key := string(c.Key)
+	if in, err := readFile(key, maxInputBytes); err == nil {
+		if key, err = in.text(); err != nil {
+			return "", err
+		}
+	}
+	key = strings.TrimSpace(key)
+	if _, err := directory.ParsePublicKey(key); err != nil {
+		return "", usageErrorf("--key is neither a public key nor a file that holds one: %v", err)
+	}
+	return key, nil
+}
+
+func (c *verifyCmd) verify(a *app, key string) (*audit.Verified, error) {
+	var source io.Reader = os.Stdin
+	if c.File != "-" {
+		file, err := os.Open(c.File)
+		if err != nil {
+			return nil, cannotRead(c.File, err)
+		}
+		defer file.Close()
+		source = file
+	}
+	parsed, err := audit.ReadRecord(transform.NewReader(source, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, err
+	}
+	verified, err := audit.Verify(parsed, key)
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range c.Receipts {
+		receipt, err := a.readReceipt(path)
+		if err != nil {
+			return nil, err
+		}
+		if err := verified.CheckReceipt(receipt); err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return verified, nil
+}
+
+// readReceipt reads a receipt, alone or within the response that gave it.
+func (a *app) readReceipt(path string) (*assizev1.Receipt, error) {
+	in, err := a.readWhole(path, maxInputBytes)
+	if err != nil {
+		return nil, err
+	}
+	if whole, _ := jsondoc.Parse(in.content); whole.Get("receipt") != nil {
+		in.content = whole.Get("receipt").JSON()
+	}
+	receipt := new(assizev1.Receipt)
+	return receipt, a.decode(in, receipt)
+}

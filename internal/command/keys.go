@@ -1,0 +1,49 @@
+package command
+
+import (
+	"context"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/identity"
+)
+
+// EnsureKey gives a log without a signing key this engine's, making one if need
+// be, and otherwise fails unless this engine has the log's. With replaceLost, it
+// starts a new chain of keys instead of failing.
+func (s *Service) EnsureKey(ctx context.Context, replaceLost bool) error {
+	signer := s.queries.Signer
+	before, err := s.queries.Keys(ctx)
+	if err != nil {
+		return err
+	}
+	record := func(added *ev.KeyAdded) error {
+		return change(ctx, s, s.reader.Directory, nil, func(dir *directory.State) ([]*ev.Event, error) {
+			if dir.Keys.Current() != before.Current() { // another engine came first
+				return nil, signer.Require(dir.Keys.Current())
+			}
+			return dir.AddKey(added)
+		})
+	}
+	switch wrong := signer.Require(before.Current()); {
+	case len(before) == 0 && signer.Key() != nil:
+		return record(&ev.KeyAdded{PublicKey: signer.Key().Public})
+	case len(before) == 0 || (wrong != nil && replaceLost):
+		return signer.Replace(false, record)
+	default:
+		return wrong
+	}
+}
+
+// RotateKey makes a new signing key, which the old one endorses.
+func (s *Service) RotateKey(ctx context.Context, _ *v1.RotateKeyRequest) (*v1.RotateKeyResponse, error) {
+	if _, err := identity.Require(ctx, directory.Admin); err != nil {
+		return nil, err
+	}
+	response := new(v1.RotateKeyResponse)
+	return response, s.queries.Signer.Replace(true, func(added *ev.KeyAdded) error {
+		response.Key = added
+		return s.changeDirectory(ctx, func(dir *directory.State) ([]*ev.Event, error) { return dir.AddKey(added) })
+	})
+}

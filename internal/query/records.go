@@ -1,0 +1,106 @@
+package query
+
+import (
+	"context"
+	"io"
+	"slices"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/identity"
+)
+
+// Keys returns the engine's public keys, oldest first.
+func (s *Service) Keys(ctx context.Context) (keys directory.Keys, err error) {
+	err = s.currentDirectory(ctx, func(dir *directory.State) error {
+		keys = slices.Clone(dir.Keys)
+		return nil
+	})
+	return keys, err
+}
+
+// ListKeys returns the engine's public keys to any caller.
+func (s *Service) ListKeys(ctx context.Context, _ *v1.ListKeysRequest) (*v1.ListKeysResponse, error) {
+	if _, err := identity.CallerOf(ctx); err != nil {
+		return nil, err
+	}
+	keys, err := s.Keys(ctx)
+	if err != nil || len(keys) == 0 {
+		return new(v1.ListKeysResponse), err
+	}
+	return &v1.ListKeysResponse{PublicKey: keys[keys.Root(len(keys)-1)].PublicKey, Keys: []*ev.KeyAdded(keys)}, nil
+}
+
+// signingKey returns this server's key, and the chain that it is in.
+func (s *Service) signingKey(ctx context.Context) (*directory.Key, directory.Keys, error) {
+	key := s.Signer.Key()
+	keys, err := s.Keys(ctx)
+	if err == nil && (key == nil || keys.Index(key.Public) < 0) {
+		err = refusal.ReadOnly.New("this projector has no signing key; ask an engine")
+	}
+	return key, keys, err
+}
+
+// Export is a signed record, ready to write.
+type Export struct {
+	Record *v1.Record
+	files  []audit.File
+}
+
+// Write writes the record as JSON, reading its files as it goes.
+func (e *Export) Write(w io.Writer) error { return audit.WriteRecord(w, e.Record, e.files) }
+
+// Export returns the signed record of a process. With materials, it holds the
+// files that the engine has.
+func (s *Service) Export(ctx context.Context, request *v1.ExportRecordRequest) (*Export, error) {
+	h, err := s.history(ctx, request.ProcessId)
+	if err != nil {
+		return nil, err
+	}
+	key, keys, err := s.signingKey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	commits := make([]*v1.RecordCommit, len(h.commits))
+	for i, commit := range h.commits {
+		commits[i] = &v1.RecordCommit{Stored: h.stored[i], Readable: commit}
+	}
+	export := new(Export)
+	if export.Record, err = audit.NewRecord(h.process, commits); err != nil {
+		return nil, err
+	}
+	audit.Sign(export.Record, h.head, keys, key)
+	if request.WithMaterials {
+		err = s.addFiles(ctx, export, h.process.AllMaterials())
+	}
+	return export, err
+}
+
+// addFiles opens each file once now, so that a missing one fails before anything is written.
+func (s *Service) addFiles(ctx context.Context, export *Export, materials []*v1.Material) error {
+	for _, material := range materials {
+		if material.Url != "" || slices.ContainsFunc(export.files, func(file audit.File) bool { return file.SHA256 == material.Sha256 }) {
+			continue
+		}
+		if _, err := s.openRecorded(ctx, material.Sha256); err != nil {
+			return err
+		}
+		export.files = append(export.files, audit.File{SHA256: material.Sha256, Open: func() (io.ReadCloser, error) {
+			return s.openRecorded(ctx, material.Sha256)
+		}})
+	}
+	return nil
+}
+
+// Signed signs a receipt and returns it. It returns nil for no receipt, or no key.
+func (s *Service) Signed(receipt *v1.Receipt) *v1.Receipt {
+	key := s.Signer.Key()
+	if receipt == nil || key == nil {
+		return nil
+	}
+	audit.SignReceipt(receipt, key)
+	return receipt
+}

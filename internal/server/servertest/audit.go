@@ -1,0 +1,41 @@
+package servertest
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/audit"
+)
+
+// Export returns a record, with its files, as an auditor would read it.
+func (e *Engine) Export(id string) *audit.Parsed {
+	e.tb.Helper()
+	stream := Must(e.Admin.ExportRecord(e.tb.Context(), &v1.ExportRecordRequest{ProcessId: id, WithMaterials: true}))(e.tb)
+	defer stream.Close()
+	var text bytes.Buffer
+	for {
+		piece, err := stream.Receive()
+		if errors.Is(err, io.EOF) {
+			return Must(audit.ReadRecord(&text))(e.tb)
+		}
+		text.Write(Must(piece, err)(e.tb).Chunk)
+	}
+}
+
+// AuditClean fails the test unless the whole-log audit finds nothing.
+func (e *Engine) AuditClean() {
+	e.tb.Helper()
+	stream := Must(e.Admin.AuditLog(e.tb.Context(), new(v1.AuditLogRequest)))(e.tb)
+	defer stream.Close()
+	for {
+		progress := Must(stream.Receive())(e.tb)
+		if len(progress.Findings) > 0 || (progress.Done && progress.CommitsChecked != progress.Commits) {
+			e.tb.Fatalf("the audit gives %v", progress)
+		}
+		if progress.Done {
+			return
+		}
+	}
+}
