@@ -129,7 +129,7 @@ func TestEveryCommitChangedDroppedMovedOrAddedIsNamed(t *testing.T) {
 		tamper("change the bytes of", "", func(c []*v1.RecordCommit) []*v1.RecordCommit {
 			c[i].Stored[len(c[i].Stored)-1]++
 			return c
-		}, i+1)
+		}, i+1, i+2)
 		tamper("change both forms of", "hash", func(c []*v1.RecordCommit) []*v1.RecordCommit {
 			c[i].Readable.Salt[0]++
 			c[i].Stored, _ = proto.Marshal(c[i].Readable)
