@@ -61,12 +61,7 @@ func (p *Process) checkAnswer(node *protocol.Node, given *ev.Answer) (*ev.Answer
 	}
 
 	rubric := &node.Review.Rubric
-	switch {
-	case answer.ResponseJson == "":
-		problems.Add("required", "/response", "is required: a JSON object that meets the rubric's response_schema")
-	case response != nil:
-		problems.Within("/response", rubric.Check(response))
-	}
+	checkResponse(&problems, rubric, answer.ResponseJson, response)
 	if rubric.RationaleRequired && strings.TrimSpace(answer.RationaleMd) == "" {
 		problems.Add("required", "/rationale_md", "is required: give the justification that you want read")
 	}
@@ -79,6 +74,16 @@ func (p *Process) checkAnswer(node *protocol.Node, given *ev.Answer) (*ev.Answer
 	}
 	checkAssistance(&problems, node.Review.Assistance, answer.Assistance)
 	return answer, problems.Refuse(refusal.InvalidResponse, notRecorded)
+}
+
+// checkResponse takes a response as text and, if that could be parsed, as a value.
+func checkResponse(problems *refusal.Problems, rubric *protocol.Rubric, text string, response *jsondoc.Value) {
+	switch {
+	case text == "":
+		problems.Add("required", "/response", "is required: a JSON object that meets the rubric's response_schema")
+	case response != nil:
+		problems.Within("/response", rubric.Check(response))
+	}
 }
 
 // Shortcomings returns what keeps an answer from meeting a review node's rubric.

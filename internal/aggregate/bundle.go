@@ -1,9 +1,11 @@
 package aggregate
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -57,8 +59,8 @@ func CheckReadable(assignment *v1.Assignment, now time.Time) error {
 }
 
 // Bundle returns all that the holder of an assignment may see of the process.
-// Every surface shows this and nothing else. Names are not in the log, so the
-// caller adds those of whichever ids the bundle shows.
+// Every surface shows this and nothing else. The caller adds what is not in
+// this process's log: the names of whichever ids it shows, and AddAudited.
 func (p *Process) Bundle(assignmentID string) *v1.Bundle {
 	claimed := p.records[assignmentID].claimed
 	node := p.Plan.Node(claimed.NodeId)
@@ -69,21 +71,59 @@ func (p *Process) Bundle(assignmentID string) *v1.Bundle {
 		Hidden: claimed.Hidden, Deadline: p.Progress.Nodes[node.Index].Deadline,
 	}
 	for _, id := range claimed.SuppliedReportIds {
-		kept := p.records[id]
-		report := &v1.Report{
-			NodeId: kept.claimed.NodeId, Seat: kept.claimed.Seat, Response: valueOf(kept.answer.ResponseJson).GetStructValue(),
-			RationaleMd: kept.answer.RationaleMd, Citations: kept.answer.Citations, Confidence: kept.answer.Confidence,
-		}
-		if node.Review.Hides(protocol.HidePriorScores) {
-			withholdScores(report, p.Plan.ReducerFields())
-		}
-		bundle.Reports = append(bundle.Reports, report)
+		bundle.Reports = append(bundle.Reports, p.report(id, node.Review, p.Plan.ReducerFields()))
 	}
 	for _, id := range claimed.SuppliedResultNodeIds {
-		result := p.Progress.Nodes[p.Plan.Node(id).Index]
-		bundle.Results = append(bundle.Results, &v1.ReducerResult{NodeId: id, Outcome: result.Outcome, Aggregate: result.Aggregate})
+		bundle.Results = append(bundle.Results, resultOf(p.Progress.Nodes[p.Plan.Node(id).Index]))
 	}
 	return bundle
+}
+
+// AddAudited adds to a bundle of this plan the reports and reducer results of
+// the finished process that it audits, blinded as the bundle's node says.
+func (plan *Plan) AddAudited(bundle *v1.Bundle, audited *Process) {
+	review := plan.Node(bundle.NodeId).Review
+	scores := slices.Concat(plan.ReducerFields(), audited.Plan.ReducerFields())
+	// The audit has the same artifacts, under URIs that its own reviewers may read.
+	uris := map[string]string{}
+	for _, artifact := range audited.Started.Subject.Artifacts {
+		uris[audited.artifactMaterial(artifact).Uri] = materialURI(bundle.ProcessId, "artifact", artifact.Key)
+	}
+	for _, node := range audited.Progress.Nodes {
+		if node.Status == NodeEvaluated && !review.Hides(protocol.HidePriorScores) {
+			result := resultOf(node)
+			result.Audited = true
+			bundle.Results = append(bundle.Results, result)
+		}
+		for _, seat := range Seats(audited.Progress, node) {
+			if seat.GetStatus() != Answered {
+				continue
+			}
+			report := proto.CloneOf(audited.report(seat.Id, review, scores))
+			report.Audited = true
+			for _, citation := range report.Citations {
+				citation.Uri = cmp.Or(uris[citation.Uri], citation.Uri)
+			}
+			bundle.Reports = append(bundle.Reports, report)
+		}
+	}
+}
+
+// report renders a completed assignment for the reviewers of a node.
+func (p *Process) report(assignmentID string, readers *protocol.Review, reducerFields []string) *v1.Report {
+	kept := p.records[assignmentID]
+	report := &v1.Report{
+		NodeId: kept.claimed.NodeId, Seat: kept.claimed.Seat, Response: valueOf(kept.answer.ResponseJson).GetStructValue(),
+		RationaleMd: kept.answer.RationaleMd, Citations: kept.answer.Citations, Confidence: kept.answer.Confidence,
+	}
+	if readers.Hides(protocol.HidePriorScores) {
+		withholdScores(report, reducerFields)
+	}
+	return report
+}
+
+func resultOf(reducer *v1.Node) *v1.ReducerResult {
+	return &v1.ReducerResult{NodeId: reducer.Id, Outcome: reducer.Outcome, Aggregate: reducer.Aggregate}
 }
 
 func (p *Process) blindSubject(review *protocol.Review) *v1.BundleSubject {
@@ -139,7 +179,7 @@ func (p *Process) materials(node *protocol.Node) []*v1.Material {
 func (p *Process) artifactMaterial(artifact *ev.Artifact) *v1.Material {
 	material := &v1.Material{
 		Key: artifact.Key, Kind: "artifact", MediaType: artifact.MediaType, Size: artifact.Size, Sha256: artifact.Sha256,
-		Uri: p.materialURI("artifact", artifact.Key), Url: artifact.Url,
+		Uri: materialURI(p.Progress.Id, "artifact", artifact.Key), Url: artifact.Url,
 	}
 	if artifact.StageEvidence {
 		material.Kind = "stage_evidence"
@@ -150,12 +190,12 @@ func (p *Process) artifactMaterial(artifact *ev.Artifact) *v1.Material {
 func (p *Process) skillMaterial(skill *ev.Skill) *v1.Material {
 	return &v1.Material{
 		Key: skill.Name + "/SKILL.md", Kind: "skill", MediaType: "text/markdown", Size: skill.Size, Sha256: skill.Sha256,
-		Uri: p.materialURI("skill", skill.SkillVersionId),
+		Uri: materialURI(p.Progress.Id, "skill", skill.SkillVersionId),
 	}
 }
 
-func (p *Process) materialURI(kind, key string) string {
-	return MaterialURI(p.Progress.Id, events.MaterialID.Derive(p.Progress.Id, kind, key))
+func materialURI(processID, kind, key string) string {
+	return MaterialURI(processID, events.MaterialID.Derive(processID, kind, key))
 }
 
 func rubricOf(review *protocol.Review) *v1.Rubric {

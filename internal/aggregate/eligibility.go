@@ -29,12 +29,14 @@ func PoolOf(review *protocol.Review, subject *v1.Subject) Pool {
 	return pool
 }
 
-// Conflicted returns the individuals who may not review a subject on a node.
+// Conflicted returns the individuals who may not review a subject on a node,
+// each once, in a slice that the caller may keep.
 func Conflicted(review *protocol.Review, subject *v1.Subject) []string {
-	if review.ExcludeSubmitter && subject.SubmitterUserId != "" {
-		return []string{subject.SubmitterUserId}
+	conflicted := slices.Clone(subject.ConflictedUserIds)
+	if submitter := subject.SubmitterUserId; review.ExcludeSubmitter && submitter != "" && !slices.Contains(conflicted, submitter) {
+		conflicted = append(conflicted, submitter)
 	}
-	return nil
+	return conflicted
 }
 
 // People is where facts come from: the directory, or the cast of a scenario.

@@ -59,8 +59,11 @@ func (r Reader) CheckOpen(progress *v1.Process) error {
 
 // Summarize returns a copy of a process's progress, less what is out of sight.
 func (r Reader) Summarize(progress *v1.Process) *v1.Process {
+	return r.summarize(progress, r.SightOf(progress))
+}
+
+func (r Reader) summarize(progress *v1.Process, sight Sight) *v1.Process {
 	shown := proto.CloneOf(progress)
-	sight := r.SightOf(progress)
 	if sight == Outline {
 		shown.Subject = &v1.Subject{Id: shown.Subject.Id, Kind: shown.Subject.Kind, Title: shown.Subject.Title}
 		shown.Nodes, shown.UpdatedAt = nil, nil
@@ -79,8 +82,12 @@ func (r Reader) Summarize(progress *v1.Process) *v1.Process {
 }
 
 // Show is Summarize with the subject's texts and the answers, where they are in sight.
-func (r Reader) Show(p *Process) *v1.Process {
-	shown, sight := r.Summarize(p.Progress), r.SightOf(p.Progress)
+func (r Reader) Show(p *Process) *v1.Process { return r.ShowPast(p, p.Progress) }
+
+// ShowPast shows an earlier state of a process, as far as its present is in sight.
+func (r Reader) ShowPast(p *Process, present *v1.Process) *v1.Process {
+	sight := r.SightOf(present)
+	shown := r.summarize(p.Progress, sight)
 	if sight >= Status {
 		subject := p.Started.Subject
 		shown.Subject.BodyMd, shown.Subject.AttemptNotes, shown.Subject.Artifacts = subject.BodyMd, subject.AttemptNotes, subject.Artifacts
@@ -92,6 +99,18 @@ func (r Reader) Show(p *Process) *v1.Process {
 		}
 	}
 	return shown
+}
+
+// Anonymize takes out of a shown process who reviewed, with what assistance, and
+// why they declined. The conflicted go too: in an audit they are earlier reviewers.
+func Anonymize(shown *v1.Process) {
+	shown.Subject.ConflictedUserIds = nil
+	for _, assignment := range shown.Assignments {
+		assignment.UserId, assignment.DeclineReason = "", ""
+		if assignment.Answer != nil {
+			assignment.Answer.Assistance = nil
+		}
+	}
 }
 
 // Detach returns a copy of an assignment that can stand outside its process.

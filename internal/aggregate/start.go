@@ -24,6 +24,7 @@ const (
 	// MaxSubjectBytes bounds the body, notes, prior scores and stage evidence together.
 	MaxSubjectBytes = 128 << 10
 	MaxArtifacts    = 100
+	MaxConflicted   = 2000
 	maxKeyLength    = 255
 	maxTitleLength  = 500
 	maxURLBytes     = 2048
@@ -87,7 +88,7 @@ func (p *Process) ErrStartedDifferently() error {
 	return refusal.IdempotencyConflict.New("%s was started with the same %s and different content; name a new idempotency_key for a second review", p.Progress.Id, what)
 }
 
-// CheckParties refuses a subject that names a submitter, an organization or a
+// CheckParties refuses a subject that names a person, an organization or a
 // campaign that the directory lacks.
 func CheckParties(dir *directory.State, subject *ev.Subject) error {
 	var problems refusal.Problems
@@ -102,6 +103,10 @@ func CheckParties(dir *directory.State, subject *ev.Subject) error {
 	note("/subject/organization_id", subject.GetOrganizationId(), err)
 	_, err = dir.Group(ev.GroupKind_GROUP_KIND_CAMPAIGN, subject.GetCampaignId())
 	note("/subject/campaign_id", subject.GetCampaignId(), err)
+	for i, id := range subject.GetConflictedUserIds() {
+		_, err = dir.User(id)
+		note(fmt.Sprintf("/subject/conflicted_user_ids/%d", i), id, err)
+	}
 	return problems.Refuse(refusal.InvalidSubject, "the process was not started")
 }
 
@@ -127,8 +132,23 @@ func checkSubject(given *ev.Subject) (*ev.Subject, refusal.Problems) {
 		problems.Add("too_large", "/subject", "its body, notes, scores and evidence are %d bytes, and the limit is %d (128 KiB); attach long material as an artifact", size, MaxSubjectBytes)
 	}
 	CheckArtifacts(&problems, "/subject/artifacts", subject.Artifacts)
+	subject.ConflictedUserIds = checkConflicted(&problems, subject.ConflictedUserIds)
 	return subject, problems
 }
+
+// checkConflicted returns the ids sorted and distinct, so that their order makes no start a different one.
+func checkConflicted(problems *refusal.Problems, ids []string) []string {
+	if len(ids) > MaxConflicted {
+		problems.Add("too_many", "/subject/conflicted_user_ids", "has %d users, and the limit is %d", len(ids), MaxConflicted)
+		return ids
+	}
+	for i, id := range ids {
+		problems.RequiredText(fmt.Sprintf("/subject/conflicted_user_ids/%d", i), id, maxKeyLength)
+	}
+	return distinct(ids)
+}
+
+func distinct(ids []string) []string { return slices.Compact(slices.Sorted(slices.Values(ids))) }
 
 // CheckArtifacts notes what is wrong with a list of artifacts that stands at path.
 func CheckArtifacts(problems *refusal.Problems, path string, artifacts []*ev.Artifact) {

@@ -31,6 +31,7 @@ func begin(plan *Plan, commit *ev.Commit, started *ev.ProcessStarted) *v1.Proces
 			Id: subject.GetId(), Kind: subject.GetKind(), Title: subject.GetTitle(),
 			SubmitterUserId: subject.GetSubmitterUserId(), NoSubmitter: subject.GetNoSubmitter(),
 			OrganizationId: subject.GetOrganizationId(), CampaignId: subject.GetCampaignId(),
+			ConflictedUserIds: subject.GetConflictedUserIds(), AuditedProcessId: subject.GetAuditedProcessId(),
 		},
 		Nodes: make([]*v1.Node, len(plan.Nodes)),
 	}

@@ -17,7 +17,8 @@ import (
 type Narrator struct {
 	// Process has had the commits applied.
 	Process *aggregate.Process
-	// Name returns what to call a user.
+	// Name returns what to call a user. Without it, nothing is told of who
+	// reviewed, with what assistance, or why they declined.
 	Name func(userID string) string
 }
 
@@ -48,7 +49,11 @@ func (n Narrator) tell(event *ev.Event) string {
 	case *ev.Event_ResponseSubmitted:
 		return n.about(kind.ResponseSubmitted.AssignmentId, "%s answered %s") + n.votes(kind.ResponseSubmitted)
 	case *ev.Event_ClaimDeclined:
-		return n.about(kind.ClaimDeclined.AssignmentId, "%s declined %s") + because(kind.ClaimDeclined.Reason)
+		text := n.about(kind.ClaimDeclined.AssignmentId, "%s declined %s")
+		if n.Name != nil {
+			text += because(kind.ClaimDeclined.Reason)
+		}
+		return text
 	case *ev.Event_ClaimLapsed:
 		return n.about(kind.ClaimLapsed.AssignmentId, "The hold of %s on %s lapsed at ") + instant(kind.ClaimLapsed.DueAt.AsTime())
 	case *ev.Event_ClaimClosed:
@@ -76,7 +81,13 @@ func (n Narrator) tell(event *ev.Event) string {
 // about fills format with an assignment's reviewer and seat.
 func (n Narrator) about(assignmentID, format string) string {
 	assignment := n.Process.Assignment(assignmentID)
-	return fmt.Sprintf(format, n.Name(assignment.UserId), fmt.Sprintf("%s seat %d", assignment.NodeId, assignment.Seat))
+	who := "a reviewer"
+	if n.Name != nil {
+		who = n.Name(assignment.UserId)
+	} else if strings.HasPrefix(format, "%s") {
+		who = "A reviewer"
+	}
+	return fmt.Sprintf(format, who, fmt.Sprintf("%s seat %d", assignment.NodeId, assignment.Seat))
 }
 
 // votes gives the fields of a response that reducers read.
@@ -85,7 +96,7 @@ func (n Narrator) votes(submitted *ev.ResponseSubmitted) string {
 	for _, field := range n.Process.Plan.FieldsRead(n.Process.Assignment(submitted.AssignmentId).NodeId) {
 		parts = append(parts, fmt.Sprintf("%s = %.80s", field, aggregate.FieldOf(submitted.Answer, field)))
 	}
-	if declared := submitted.Answer.Assistance; declared != nil {
+	if declared := submitted.Answer.Assistance; declared != nil && n.Name != nil {
 		parts = append(parts, fmt.Sprintf("assisted by %q", declared.Provider+" "+declared.Model))
 	}
 	if len(parts) == 0 {

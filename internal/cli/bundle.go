@@ -52,11 +52,11 @@ func printBundle(out *console.Console, bundle *assizev1.Bundle) {
 			"Cite as: "+m.GetUri(), only(m.GetUrl() != "", "Read at: "+m.GetUrl()), only(m.GetUrl() == "", "Save with: engine material get "+m.GetUri())))
 	}
 	for _, r := range bundle.GetReports() {
-		out.Section(fmt.Sprintf("Report from %s, seat %d", r.GetNodeId(), r.GetSeat()),
+		out.Section(fmt.Sprintf("Report from %s, seat %d", r.GetNodeId(), r.GetSeat())+only(r.GetAudited(), " (under audit)"),
 			cmp.Or(report(inline(r.GetResponse()), r.GetRationaleMd(), r.Confidence, r.GetCitations()), "(nothing that you may see)"))
 	}
 	for _, result := range bundle.GetResults() {
-		out.Section("Result of "+result.GetNodeId(), joined(", on ", word(result.GetOutcome()), result.GetAggregate()))
+		out.Section("Result of "+result.GetNodeId()+only(result.GetAudited(), " (under audit)"), joined(", on ", word(result.GetOutcome()), result.GetAggregate()))
 	}
 	out.Section("Instructions", rubric.GetInstructionsMd())
 	out.Section("Response schema", indented(rubric.GetResponseSchemaJson()))

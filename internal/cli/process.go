@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
@@ -31,6 +32,7 @@ func (c *processGetCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		a.out.Fields("Process", process.GetId(), "Status", standing(process),
 			"Subject", subject.GetTitle(), "Subject id", subject.GetId(), "Submitter", subject.GetSubmitterUserId(),
 			"Organization", subject.GetOrganizationId(), "Campaign", subject.GetCampaignId(), "Protocol", process.GetProtocolId(),
+			"Conflicted", strings.Join(subject.GetConflictedUserIds(), ", "), "Audits", subject.GetAuditedProcessId(),
 			"Started", moment(process.GetStartedAt()), "Ended", moment(process.GetEndedAt()))
 		a.out.Blank()
 		a.out.Table(nodeTable(process))
@@ -84,20 +86,20 @@ func isHeld(assignment *assizev1.Assignment) bool {
 	return assignment.GetStatus() == assizev1.AssignmentStatus_ASSIGNMENT_STATUS_CLAIMED
 }
 
-type processListCmd struct {
+// processFilter is the flags that select processes.
+type processFilter struct {
 	Status    *string `enum:"running,completed,inconclusive,cancelled" placeholder:"STATUS" help:"Only with this status: ${enum}."`
 	Outcome   *string `enum:"accept,reject,unresolved" placeholder:"OUTCOME" help:"Only with this outcome: ${enum}."`
 	Scope     scope   `embed:""`
 	SubjectID string  `placeholder:"ID" help:"Only on this subject."`
 	Submitter string  `placeholder:"USER-ID" help:"Only what this user submitted."`
 	Reviewer  string  `placeholder:"USER-ID" help:"Only where this user has an assignment."`
-	Page      paging  `embed:""`
 }
 
-func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+func (c *processFilter) resolve(ctx context.Context, api *remote.Client) (*assizev1.ProcessFilter, error) {
 	protocolID, err := resolveProtocol(ctx, api, c.Scope.Protocol)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	filter := &assizev1.ProcessFilter{
 		ProtocolId: protocolID, CampaignId: c.Scope.Campaign,
@@ -108,6 +110,19 @@ func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 	}
 	if c.Outcome != nil {
 		filter.Outcome = fromWord[eventsv1.Outcome](*c.Outcome)
+	}
+	return filter, nil
+}
+
+type processListCmd struct {
+	Filter processFilter `embed:""`
+	Page   paging        `embed:""`
+}
+
+func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	filter, err := c.Filter.resolve(ctx, api)
+	if err != nil {
+		return err
 	}
 	res, err := collect(c.Page, (*assizev1.ListProcessesResponse).GetProcesses, func(size uint32, token string) (*assizev1.ListProcessesResponse, error) {
 		return api.Processes.ListProcesses(ctx, &assizev1.ListProcessesRequest{Filter: filter, PageSize: size, PageToken: token})

@@ -27,6 +27,8 @@ type processStartCmd struct {
 	StageEvidence string `placeholder:"JSON" help:"Evidence of earlier stages, in YAML or JSON."`
 	Key           string `placeholder:"KEY" help:"An idempotency key. Name a new one to review the same subject again."`
 
+	Conflicted []string `placeholder:"USER-ID" help:"People who may not review it, added to those in the file."`
+
 	Files attachments `embed:""`
 }
 
@@ -87,6 +89,7 @@ func (c *processStartCmd) subject(a *app) (*assizev1.Subject, error) {
 	proto.Merge(subject, &assizev1.Subject{
 		Id: c.SubjectID, Title: c.Title, BodyMd: body, Kind: c.Kind, AttemptNotes: c.AttemptNotes,
 		SubmitterUserId: c.Submitter, NoSubmitter: c.NoSubmitter, OrganizationId: c.Org, CampaignId: c.Campaign,
+		ConflictedUserIds: c.Conflicted,
 	})
 	// Merging would blend these with the file's values, where a flag must replace them.
 	if c.PriorScores != "" {

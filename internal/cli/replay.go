@@ -2,6 +2,10 @@ package cli
 
 import (
 	"context"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
@@ -10,14 +14,27 @@ import (
 
 type replayCmd struct {
 	Process string `arg:"" name:"process-id" help:"The process."`
+
+	UntilEvent   *uint32    `xor:"until" placeholder:"N" help:"Stop after this event, counted from 1."`
+	UntilTime    *time.Time `xor:"until" placeholder:"TIME" help:"Stop at this instant, such as 2030-01-31T12:00:00Z."`
+	ForSubmitter bool       `help:"Leave out who reviewed, with what assistance, and why they declined."`
 }
 
 func (*replayCmd) Help() string {
-	return "The engine decides every commit of the process again, and fails if one differs from the log. It needs the auditor role."
+	return "The engine decides every commit of the process again, and fails if one differs from the log. It needs the auditor role; a platform may ask --for-submitter of a finished process."
 }
 
 func (c *replayCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	res, err := api.Processes.ReplayProcess(ctx, &assizev1.ReplayProcessRequest{ProcessId: c.Process})
+	request := &assizev1.ReplayProcessRequest{ProcessId: c.Process, ForSubmitter: c.ForSubmitter}
+	if c.UntilEvent != nil {
+		if request.UntilEvent = *c.UntilEvent; request.UntilEvent == 0 {
+			return usageErrorf("--until-event counts from 1")
+		}
+	}
+	if c.UntilTime != nil {
+		request.UntilTime = timestamppb.New(*c.UntilTime)
+	}
+	res, err := api.Processes.ReplayProcess(ctx, request)
 	return a.show(res, err, func() { printReplay(a.out, res) })
 }
 
@@ -32,6 +49,7 @@ func printReplay(out *console.Console, replay *assizev1.ReplayProcessResponse) {
 		commit = step.GetCommit()
 	}
 	out.Table(table)
+	out.Section("Why", strings.Join(replay.GetWhy(), "\n"))
 	out.Blank()
 	out.Fields("Recomputed", standing(process), "Checked", count(replay.GetCommits(), "commit")+" decided again, and equal to the log")
 }

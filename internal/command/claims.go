@@ -34,6 +34,7 @@ func (s *Service) ClaimReview(ctx context.Context, request *v1.ClaimReviewReques
 
 func (s *Service) claim(ctx context.Context, caller identity.Caller, processID, nodeID string, slot *slot) (*v1.ClaimReviewResponse, error) {
 	response := new(v1.ClaimReviewResponse)
+	var claimed *aggregate.Process
 	err := s.execute(ctx, execution{
 		processID: processID, actor: caller.Actor(),
 		decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
@@ -49,13 +50,13 @@ func (s *Service) claim(ctx context.Context, caller identity.Caller, processID, 
 		done: func(process *aggregate.Process, commit *ev.Commit) {
 			assignment := process.Latest(nodeID, caller.UserID)
 			response.Assignment, response.Bundle = aggregate.Detach(processID, assignment), process.Bundle(assignment.Id)
-			slot.used = commit != nil
+			claimed, slot.used = process, commit != nil
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
-	return response, s.queries.AddNames(ctx, response.Bundle)
+	return response, s.queries.CompleteBundle(ctx, claimed, response.Bundle)
 }
 
 // ClaimNextReview claims the most urgent seat that the caller can have and has not declined.

@@ -76,7 +76,10 @@ func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID 
 		return nil, err
 	}
 	if response.Created {
-		parties := &v1.Subject{SubmitterUserId: start.Subject.SubmitterUserId, OrganizationId: start.Subject.OrganizationId, CampaignId: start.Subject.CampaignId}
+		parties := &v1.Subject{
+			SubmitterUserId: start.Subject.SubmitterUserId, ConflictedUserIds: start.Subject.ConflictedUserIds,
+			OrganizationId: start.Subject.OrganizationId, CampaignId: start.Subject.CampaignId,
+		}
 		err = s.reader.Directory.Read(ctx, func(dir *directory.State) error {
 			warnings = append(warnings, plan.PoolWarnings(dir, parties)...)
 			return nil
@@ -107,9 +110,12 @@ func subjectOf(given *v1.Subject) (*ev.Subject, error) {
 		Id: given.GetId(), Kind: given.GetKind(), Title: given.GetTitle(), BodyMd: given.GetBodyMd(),
 		SubmitterUserId: given.GetSubmitterUserId(), NoSubmitter: given.GetNoSubmitter(),
 		OrganizationId: given.GetOrganizationId(), CampaignId: given.GetCampaignId(),
-		AttemptNotes: given.GetAttemptNotes(), Artifacts: given.GetArtifacts(),
+		AttemptNotes: given.GetAttemptNotes(), Artifacts: given.GetArtifacts(), ConflictedUserIds: given.GetConflictedUserIds(),
 		PriorScoresJson:   jsonText(&problems, "/subject/prior_scores", given.GetPriorScores()),
 		StageEvidenceJson: jsonText(&problems, "/subject/stage_evidence", given.GetStageEvidence()),
+	}
+	if given.GetAuditedProcessId() != "" {
+		problems.Add("read_only", "/subject/audited_process_id", "is set by the engine; to audit a process, call StartAuditSample")
 	}
 	return subject, problems.Refuse(refusal.InvalidSubject, "the process was not started")
 }

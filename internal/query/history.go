@@ -1,15 +1,12 @@
 package query
 
 import (
-	"cmp"
 	"context"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
-	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 )
@@ -24,7 +21,11 @@ type history struct {
 }
 
 func (s *Service) history(ctx context.Context, processID string) (*history, error) {
-	caller, err := identity.Require(ctx, directory.Auditor)
+	return s.historyFor(ctx, directory.Auditor, processID)
+}
+
+func (s *Service) historyFor(ctx context.Context, roles directory.Roles, processID string) (*history, error) {
+	caller, err := identity.Require(ctx, roles)
 	if err != nil {
 		return nil, err
 	}
@@ -48,26 +49,4 @@ func (s *Service) ListProcessEvents(ctx context.Context, request *v1.ListProcess
 	}
 	commits, next, err := pageOf(h.commits, request, func(commit *ev.Commit) *ev.Commit { return commit })
 	return &v1.ListProcessEventsResponse{Commits: commits, NextPageToken: next}, err
-}
-
-// ReplayProcess decides a process again from its commits, and tells its story.
-func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRequest) (*v1.ReplayProcessResponse, error) {
-	h, err := s.history(ctx, request.ProcessId)
-	if err != nil {
-		return nil, err
-	}
-	replayed := aggregate.New(h.process.Plan)
-	for _, commit := range h.commits {
-		if err := audit.Redecide(replayed, commit); err != nil {
-			return nil, refusal.LogDamaged.New("the record does not follow from the rules: %v", err)
-		}
-	}
-	names := map[string]string{}
-	for _, assignment := range replayed.Progress.Assignments {
-		if names[assignment.UserId], err = s.Identity.Name(ctx, assignment.UserId); err != nil {
-			return nil, err
-		}
-	}
-	narrator := audit.Narrator{Process: replayed, Name: func(userID string) string { return cmp.Or(names[userID], userID) }}
-	return &v1.ReplayProcessResponse{Process: h.reader.Show(replayed), Steps: narrator.Story(h.commits), Commits: uint64(len(h.commits))}, nil
 }

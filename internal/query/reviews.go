@@ -144,14 +144,22 @@ func (s *Service) GetAssignment(ctx context.Context, request *v1.GetAssignmentRe
 	}
 	if aggregate.CheckReadable(assignment, s.Now()) == nil {
 		response.Bundle = process.Bundle(assignment.Id)
-		err = s.AddNames(ctx, response.Bundle)
+		err = s.CompleteBundle(ctx, process.Process, response.Bundle)
 	}
 	return response, err
 }
 
-// AddNames adds to a bundle the names of the submitter and the organization,
-// where it shows their ids.
-func (s *Service) AddNames(ctx context.Context, bundle *v1.Bundle) (err error) {
+// CompleteBundle adds to a bundle what its process's log lacks: the reports under
+// audit, and the names of the submitter and the organization where it shows their
+// ids. Of the process it reads only what never changes after the start.
+func (s *Service) CompleteBundle(ctx context.Context, process *aggregate.Process, bundle *v1.Bundle) (err error) {
+	if id := process.Started.Subject.AuditedProcessId; id != "" {
+		audited, err := s.Reader.Process(ctx, id, nil)
+		if err != nil {
+			return err
+		}
+		process.Plan.AddAudited(bundle, audited.Process)
+	}
 	subject := bundle.Subject
 	if subject.SubmitterUserId != "" {
 		if subject.SubmitterName, err = s.Identity.Name(ctx, subject.SubmitterUserId); err != nil {

@@ -479,8 +479,10 @@ type WhatIfRequest struct {
 	NodeMap map[string]string `protobuf:"bytes,5,rep,name=node_map,json=nodeMap,proto3" json:"node_map,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Lists the outcomes that stay the same too.
 	IncludeUnchanged bool `protobuf:"varint,6,opt,name=include_unchanged,json=includeUnchanged,proto3" json:"include_unchanged,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// How many results to list. Default 1,000, and at most 10,000.
+	MaxResults    uint32 `protobuf:"varint,7,opt,name=max_results,json=maxResults,proto3" json:"max_results,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WhatIfRequest) Reset() {
@@ -555,6 +557,13 @@ func (x *WhatIfRequest) GetIncludeUnchanged() bool {
 	return false
 }
 
+func (x *WhatIfRequest) GetMaxResults() uint32 {
+	if x != nil {
+		return x.MaxResults
+	}
+	return 0
+}
+
 type WhatIfResponse struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Processes uint64                 `protobuf:"varint,1,opt,name=processes,proto3" json:"processes,omitempty"`
@@ -566,9 +575,11 @@ type WhatIfResponse struct {
 	Transitions []*Transition   `protobuf:"bytes,5,rep,name=transitions,proto3" json:"transitions,omitempty"`
 	Results     []*WhatIfResult `protobuf:"bytes,6,rep,name=results,proto3" json:"results,omitempty"`
 	// Of the other protocol.
-	Warnings      []*Problem `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Warnings []*Problem `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Results that were counted, and cut from the list.
+	ResultsOmitted uint64 `protobuf:"varint,8,opt,name=results_omitted,json=resultsOmitted,proto3" json:"results_omitted,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *WhatIfResponse) Reset() {
@@ -648,6 +659,13 @@ func (x *WhatIfResponse) GetWarnings() []*Problem {
 		return x.Warnings
 	}
 	return nil
+}
+
+func (x *WhatIfResponse) GetResultsOmitted() uint64 {
+	if x != nil {
+		return x.ResultsOmitted
+	}
+	return 0
 }
 
 type Transition struct {
@@ -975,7 +993,7 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"\aFinding\x12\x1c\n" +
 	"\taggregate\x18\x01 \x01(\tR\taggregate\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\x04R\x06commit\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"\xda\x02\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\"\xfb\x02\n" +
 	"\rWhatIfRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x120\n" +
@@ -983,10 +1001,12 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"\x11under_protocol_id\x18\x03 \x01(\tR\x0funderProtocolId\x12!\n" +
 	"\funder_source\x18\x04 \x01(\tR\vunderSource\x12@\n" +
 	"\bnode_map\x18\x05 \x03(\v2%.assize.v1.WhatIfRequest.NodeMapEntryR\anodeMap\x12+\n" +
-	"\x11include_unchanged\x18\x06 \x01(\bR\x10includeUnchanged\x1a:\n" +
+	"\x11include_unchanged\x18\x06 \x01(\bR\x10includeUnchanged\x12\x1f\n" +
+	"\vmax_results\x18\a \x01(\rR\n" +
+	"maxResults\x1a:\n" +
 	"\fNodeMapEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9c\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x02\n" +
 	"\x0eWhatIfResponse\x12\x1c\n" +
 	"\tprocesses\x18\x01 \x01(\x04R\tprocesses\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\x04R\achanged\x12\x1c\n" +
@@ -994,7 +1014,8 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"\aunknown\x18\x04 \x01(\x04R\aunknown\x127\n" +
 	"\vtransitions\x18\x05 \x03(\v2\x15.assize.v1.TransitionR\vtransitions\x121\n" +
 	"\aresults\x18\x06 \x03(\v2\x17.assize.v1.WhatIfResultR\aresults\x12.\n" +
-	"\bwarnings\x18\a \x03(\v2\x12.assize.v1.ProblemR\bwarnings\"|\n" +
+	"\bwarnings\x18\a \x03(\v2\x12.assize.v1.ProblemR\bwarnings\x12'\n" +
+	"\x0fresults_omitted\x18\b \x01(\x04R\x0eresultsOmitted\"|\n" +
 	"\n" +
 	"Transition\x12-\n" +
 	"\x04from\x18\x01 \x01(\x0e2\x19.assize.events.v1.OutcomeR\x04from\x12)\n" +

@@ -1,0 +1,77 @@
+package aggregate
+
+import (
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/protocol"
+)
+
+// A Rehearsal runs a plan on given responses, through the same turns as a real
+// process, but without people, eligibility or time.
+type Rehearsal struct {
+	// Process is the state so far.
+	Process *Process
+	// Events is all that has happened.
+	Events []*ev.Event
+}
+
+// Rehearse starts a plan.
+func Rehearse(plan *Plan) (*Rehearsal, error) {
+	r := &Rehearsal{Process: New(plan)}
+	return r, r.play(func(t *turn) {
+		t.emit(&ev.ProcessStarted{ProtocolId: plan.ID, ProtocolHash: plan.Hash, Subject: new(ev.Subject)})
+		t.settle()
+	})
+}
+
+// Open returns the nodes that wait for responses, dependencies first.
+func (r *Rehearsal) Open() []*protocol.Node {
+	var open []*protocol.Node
+	for _, node := range r.Process.Plan.Order {
+		if r.Process.Progress.Nodes[node.Index].Status == NodeOpen {
+			open = append(open, node)
+		}
+	}
+	return open
+}
+
+// Complete fills the next seat of an open node, hosted or not. A response that
+// fails the node's response_schema is refused and changes nothing; the rest of
+// the rubric, which no reducer reads, is not asked for.
+func (r *Rehearsal) Complete(nodeID, responseJSON string) error {
+	p := r.Process
+	node := p.Plan.Node(nodeID)
+	if node == nil || p.Progress.Nodes[node.Index].Status != NodeOpen {
+		return refusal.NodeNotOpen.New("%.80q is not an open review node", nodeID)
+	}
+	var problems refusal.Problems
+	response := canonicalize(&problems, "/response", &responseJSON)
+	checkResponse(&problems, &node.Review.Rubric, responseJSON, response)
+	if err := problems.Refuse(refusal.InvalidResponse, "the response does not meet the node's response_schema"); err != nil {
+		return err
+	}
+	claimed := &ev.SeatClaimed{AssignmentId: strconv.Itoa(len(p.records) + 1), NodeId: nodeID, Seat: 1}
+	for _, seat := range p.seats(node) {
+		if seat != nil {
+			claimed.Seat++
+		}
+	}
+	if err := r.play(func(t *turn) { t.emit(claimed) }); err != nil {
+		return err
+	}
+	return r.play(func(t *turn) {
+		t.complete(node, &ev.ResponseSubmitted{AssignmentId: claimed.AssignmentId, Answer: &ev.Answer{ResponseJson: responseJSON}})
+	})
+}
+
+func (r *Rehearsal) play(move func(*turn)) error {
+	t := r.Process.turn(time.Time{})
+	move(t)
+	r.Events = append(r.Events, t.events...)
+	return r.Process.Apply(&ev.Commit{Time: timestamppb.New(t.now), Events: t.events})
+}

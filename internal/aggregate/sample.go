@@ -1,0 +1,34 @@
+package aggregate
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	"github.com/assize/assize/internal/aggregate/refusal"
+)
+
+// AuditOf returns the start of this plan's audit of a finished process, or why
+// its subject does not suit the plan. The key names both, so a repeat meets the
+// same audit. An empty campaignID keeps the subject's own.
+func (plan *Plan) AuditOf(audited *Process, campaignID string) (Start, error) {
+	subject := proto.CloneOf(audited.Started.Subject)
+	subject.AuditedProcessId = audited.Progress.Id
+	if campaignID != "" {
+		subject.CampaignId = campaignID
+	}
+	for _, node := range audited.Plan.Nodes {
+		if node.Review == nil || node.Review.Hosted {
+			continue
+		}
+		conflicted := append(Conflicted(node.Review, audited.Progress.Subject), subject.ConflictedUserIds...)
+		for _, seat := range audited.seats(node) {
+			if seat.GetStatus() == Answered {
+				conflicted = append(conflicted, seat.UserId)
+			}
+		}
+		subject.ConflictedUserIds = distinct(conflicted)
+	}
+	subject, problems := checkSubject(subject)
+	plan.checkFit(subject, &problems)
+	start := Start{IdempotencyKey: "audit/" + plan.ID + "/" + audited.Progress.Id, Subject: subject}
+	return start, problems.Refuse(refusal.InvalidSubject, "the subject of "+audited.Progress.Id+" does not suit the audit protocol")
+}

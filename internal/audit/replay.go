@@ -1,0 +1,101 @@
+package audit
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+)
+
+// UntilEvent returns the commits up to an event, counted from 1. The last may be part of a commit.
+func UntilEvent(commits []*ev.Commit, event int) ([]*ev.Commit, error) {
+	left := event
+	for i, commit := range commits {
+		if left <= len(commit.Events) {
+			part := proto.CloneOf(commit)
+			part.Events = part.Events[:left]
+			return append(slices.Clone(commits[:i]), part), nil
+		}
+		left -= len(commit.Events)
+	}
+	return nil, refusal.InvalidRequest.New("until_event is %d, and the process has %d events", event, event-left)
+}
+
+// UntilTime returns the commits up to an instant. A lapse or a deadline, and
+// what follows from it, counts from when it was due, however late it was recorded.
+func UntilTime(commits []*ev.Commit, until time.Time) ([]*ev.Commit, error) {
+	if started := commits[0].Time.AsTime(); until.Before(started) {
+		return nil, refusal.InvalidRequest.New("until_time is before the process started, at %s", started.Format(time.RFC3339Nano))
+	}
+	count := 0
+	for _, commit := range commits {
+		at := commit.Time
+		for _, event := range commit.Events {
+			switch kind := event.Kind.(type) {
+			case *ev.Event_ClaimLapsed:
+				at = kind.ClaimLapsed.DueAt
+			case *ev.Event_DeadlineReached:
+				at = kind.DeadlineReached.DueAt
+			}
+			if at.AsTime().After(until) {
+				return UntilEvent(commits, count)
+			}
+			count++
+		}
+	}
+	return commits, nil
+}
+
+// Why says how the commits bring the process to where it stands: the answers,
+// the rules that read them, the branches taken, and what it still waits for.
+func (n Narrator) Why(commits []*ev.Commit) []string {
+	var why []string
+	for _, commit := range commits {
+		for _, event := range commit.Events {
+			if event.GetResponseSubmitted() != nil {
+				why = append(why, n.tell(event))
+			} else if text := n.consequence(event); text != "" {
+				why = append(why, text)
+			}
+		}
+	}
+	progress := n.Process.Progress
+	var open []string
+	for _, node := range progress.Nodes {
+		if node.Status == aggregate.NodeOpen {
+			open = append(open, fmt.Sprintf("%s is open, with %d of %d answers", node.Id, len(answersTo(n.Process, node.Id)), node.Seats))
+		}
+	}
+	if progress.Status == aggregate.Running {
+		why = append(why, strings.Join(append([]string{"There is no outcome yet"}, open...), "; "))
+	}
+	return why
+}
+
+// consequence tells an event that decides something, and gives "" for any other.
+func (n Narrator) consequence(event *ev.Event) string {
+	switch kind := event.Kind.(type) {
+	case *ev.Event_NodeOpened:
+		if when := n.Process.Plan.Node(kind.NodeOpened.NodeId).When; when != nil {
+			return fmt.Sprintf("%s opened, because %s is %s", kind.NodeOpened.NodeId, when.Node, when.Outcome)
+		}
+	case *ev.Event_NodeClosed:
+		node := n.Process.Plan.Node(kind.NodeClosed.NodeId)
+		return fmt.Sprintf("%s, with %d of %d answers", n.tell(event), len(answersTo(n.Process, node.ID)), node.Review.Count)
+	case *ev.Event_NodeSkipped, *ev.Event_ReducerEvaluated, *ev.Event_DeadlineReached:
+		return n.tell(event)
+	case *ev.Event_ProcessEnded:
+		if output := n.Process.Progress.Nodes[n.Process.Plan.Node(n.Process.Plan.Output).Index]; output.Status == aggregate.NodeSkipped && kind.ProcessEnded.Status == aggregate.Completed {
+			return fmt.Sprintf("%s, because its output, %s, was %s", n.tell(event), output.Id, events.Word(output.Status))
+		}
+		return n.tell(event)
+	}
+	return ""
+}

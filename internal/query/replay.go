@@ -1,0 +1,73 @@
+package query
+
+import (
+	"cmp"
+	"context"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/audit"
+)
+
+// ReplayProcess decides all of a process's commits again, and tells its story as far as asked.
+func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRequest) (*v1.ReplayProcessResponse, error) {
+	roles := directory.Auditor
+	if request.ForSubmitter {
+		roles = processReaders
+	}
+	h, err := s.historyFor(ctx, roles, request.ProcessId)
+	if err != nil {
+		return nil, err
+	}
+	checked := aggregate.New(h.process.Plan)
+	for _, commit := range h.commits {
+		switch err := audit.Redecide(checked, commit); {
+		case err != nil && request.ForSubmitter: // a difference quotes events, which name reviewers
+			return nil, refusal.LogDamaged.New("commit %d does not follow from the rules; an auditor's replay says why", commit.Version)
+		case err != nil:
+			return nil, refusal.LogDamaged.New("the record does not follow from the rules: %v", err)
+		}
+	}
+	told, err := commitsUntil(h.commits, request)
+	if err != nil {
+		return nil, err
+	}
+	narrator := audit.Narrator{Process: aggregate.New(h.process.Plan)}
+	for _, commit := range told {
+		if err := narrator.Process.Apply(commit); err != nil {
+			return nil, err
+		}
+	}
+	shown := h.reader.ShowPast(narrator.Process, h.process.Progress)
+	if request.ForSubmitter {
+		aggregate.Anonymize(shown)
+	} else if narrator.Name, err = s.reviewerNames(ctx, shown); err != nil {
+		return nil, err
+	}
+	return &v1.ReplayProcessResponse{Process: shown, Steps: narrator.Story(told), Why: narrator.Why(told), Commits: uint64(len(h.commits))}, nil
+}
+
+func commitsUntil(commits []*ev.Commit, request *v1.ReplayProcessRequest) ([]*ev.Commit, error) {
+	switch {
+	case request.UntilEvent > 0 && request.UntilTime != nil:
+		return nil, refusal.InvalidRequest.New("give until_event or until_time, not both")
+	case request.UntilEvent > 0:
+		return audit.UntilEvent(commits, int(request.UntilEvent))
+	case request.UntilTime != nil:
+		return audit.UntilTime(commits, request.UntilTime.AsTime())
+	}
+	return commits, nil
+}
+
+func (s *Service) reviewerNames(ctx context.Context, process *v1.Process) (_ func(userID string) string, err error) {
+	names := map[string]string{}
+	for _, assignment := range process.Assignments {
+		if names[assignment.UserId], err = s.Identity.Name(ctx, assignment.UserId); err != nil {
+			return nil, err
+		}
+	}
+	return func(userID string) string { return cmp.Or(names[userID], userID) }, nil
+}
