@@ -22,8 +22,9 @@ import (
 )
 
 var functions = template.FuncMap{
-	"markdown": markdown, "sentence": sentence, "humanize": form.Humanize, "bytes": humanize.IBytes, "readable": readable,
+	"markdown": markdown, "sentence": sentence, "humanize": form.Humanize, "bytes": humanize.IBytes, "readable": form.Readable,
 	"webURL": webURL, "reviewURL": reviewURL, "materialURL": materialURL, "word": word, "left": left,
+	"verdict": verdict, "percent": percent, "rate": rate, "took": took, "count": count, "decimal": decimal,
 	"minutes": func(n uint32) string { return length(time.Duration(n) * time.Minute) },
 	"seconds": func(now time.Time, until *timestamppb.Timestamp) int { return int(until.AsTime().Sub(now).Seconds()) },
 	"outline": func(value proto.Message) *outline { return outlineOf(nil, value) },
@@ -81,6 +82,8 @@ func materialURL(uri string) string { return "/reviews/material?uri=" + url.Quer
 type outline struct {
 	Label, Text    string
 	Items, Members []*outline
+	// Empty marks a list without items.
+	Empty bool
 }
 
 // outlineOf lays out a Struct or a Value, with the labels and in the order of
@@ -110,6 +113,7 @@ func layOut(shape *form.Shape, value *jsondoc.Value) *outline {
 	}
 	if o.Text == "" && o.Items == nil && o.Members == nil {
 		o.Text = string(value.JSON())
+		o.Empty = o.Text == "[]"
 	}
 	return o
 }

@@ -10,6 +10,12 @@ import (
 
 const queueLength = 50
 
+// purposes are the positions of the queue's switch.
+var purposes = []string{"acceptance", "triage", "ranking", "audit"}
+
+// scopeOf returns the queue's filter, which goes with a reviewer from one review to the next.
+func scopeOf(r *http.Request) filter { return filterOf(r, "purpose", "protocol", "campaign") }
+
 func (s *site) queue(w http.ResponseWriter, r *http.Request) error { return s.showQueue(w, r, nil) }
 
 // showQueue shows the caller's claims and open seats, under a failure if there is one.
@@ -20,6 +26,9 @@ func (s *site) showQueue(w http.ResponseWriter, r *http.Request, failure error) 
 		return err
 	}
 	if !caller.Roles.Grants(directory.Reviewer) {
+		if caller.Roles.Grants(directory.Auditor) {
+			return redirect(w, r, "/audit")
+		}
 		return s.render(w, r, page{Template: "no-role", Title: "Reviews", Body: caller})
 	}
 	claims, err := s.read.ListMyAssignments(ctx, &v1.ListMyAssignmentsRequest{
@@ -28,16 +37,20 @@ func (s *site) showQueue(w http.ResponseWriter, r *http.Request, failure error) 
 	if err != nil {
 		return err
 	}
-	picked, err := s.read.PickReview(ctx, &v1.PickReviewRequest{PageSize: queueLength + 1})
+	scope := scopeOf(r)
+	picked, err := s.read.PickReview(ctx, &v1.PickReviewRequest{
+		PageSize: queueLength + 1, Purpose: scope["purpose"], ProtocolId: scope["protocol"], CampaignId: scope["campaign"],
+	})
 	if err != nil {
 		return err
 	}
 	p := page{Template: "queue", Title: "Queue", Tab: "queue", Body: struct {
-		Claims []*v1.MyAssignment
-		Seats  []*v1.Seat
-		More   bool
-		NoSeat *v1.NoSeat
-	}{claims.Assignments, picked.Seats[:min(queueLength, len(picked.Seats))], len(picked.Seats) > queueLength, picked.NoSeat}}
+		Claims   []*v1.MyAssignment
+		Seats    []*v1.Seat
+		More     bool
+		NoSeat   *v1.NoSeat
+		Purposes []string
+	}{claims.Assignments, picked.Seats[:min(queueLength, len(picked.Seats))], len(picked.Seats) > queueLength, picked.NoSeat, purposes}}
 	if failure != nil {
 		p.Status, p.Alert = s.explain(r, failure)
 	}
@@ -49,18 +62,23 @@ func (s *site) claim(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return s.showQueue(w, r, err)
 	}
-	return redirect(w, r, reviewURL(claimed.Assignment))
+	return redirect(w, r, scopeOf(r).URL(reviewURL(claimed.Assignment)))
+}
+
+func (s *site) claimInScope(r *http.Request) (*v1.ClaimNextReviewResponse, error) {
+	scope := scopeOf(r)
+	return s.write.ClaimNextReview(r.Context(), &v1.ClaimNextReviewRequest{Purpose: scope["purpose"], ProtocolId: scope["protocol"], CampaignId: scope["campaign"]})
 }
 
 func (s *site) claimNext(w http.ResponseWriter, r *http.Request) error {
-	claimed, err := s.write.ClaimNextReview(r.Context(), new(v1.ClaimNextReviewRequest))
+	claimed, err := s.claimInScope(r)
 	switch {
 	case err != nil:
 		return s.showQueue(w, r, err)
 	case claimed.Assignment == nil:
-		return redirect(w, r, "/reviews?done=none")
+		return redirect(w, r, scopeOf(r).URL("/reviews", "done", "none"))
 	}
-	return redirect(w, r, reviewURL(claimed.Assignment))
+	return redirect(w, r, scopeOf(r).URL(reviewURL(claimed.Assignment)))
 }
 
 func (s *site) history(w http.ResponseWriter, r *http.Request) error {

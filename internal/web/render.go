@@ -7,11 +7,9 @@ import (
 	"errors"
 	"html/template"
 	"io/fs"
-	"maps"
 	"net/http"
 	"net/url"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -66,17 +64,20 @@ type page struct {
 	Notice   string
 	User     string
 	Reviewer bool
+	Auditor  bool
+	Scope    filter
 	Now      time.Time
 }
 
 func (s *site) render(w http.ResponseWriter, r *http.Request, p page) error {
-	p.Now = s.read.Now()
+	p.Now, p.Scope = s.read.Now(), scopeOf(r)
 	if r.Method == http.MethodGet {
 		p.Notice = notices[r.URL.Query().Get("done")]
 	}
 	if caller, err := identity.CallerOf(r.Context()); err == nil {
 		name, _ := s.read.Identity.Name(r.Context(), caller.UserID) // a page that reports an outage must still render
 		p.User, p.Reviewer = cmp.Or(name, caller.UserID), caller.Roles.Grants(directory.Reviewer)
+		p.Auditor = caller.Roles.Grants(directory.Auditor)
 	}
 	var html bytes.Buffer
 	if err := pages[p.Template].Execute(&html, p); err != nil {
@@ -121,27 +122,6 @@ func (s *site) explain(r *http.Request, err error) (status int, message string) 
 		return http.StatusRequestEntityTooLarge, message
 	}
 	return statuses[refused.Reason.Class], message
-}
-
-// typedValue is one control's content, on a page that has no form to show it in.
-type typedValue struct {
-	Name, Value string
-}
-
-// readable returns what a person typed or chose, without the slots of lists.
-func readable(values url.Values) (shown []typedValue) {
-	lists := map[string]bool{}
-	for name := range values {
-		for at := strings.LastIndex(name, "/"); at > 0 && !lists[name[:at]]; at = strings.LastIndex(name[:at], "/") {
-			lists[name[:at]] = true
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if value := values.Get(name); value != "" && !lists[name] {
-			shown = append(shown, typedValue{strings.TrimPrefix(name, "/"), value})
-		}
-	}
-	return shown
 }
 
 // fail shows a failure. If an answer came with the request, the page carries it

@@ -23,6 +23,7 @@ type reviewView struct {
 	Form *form.Form
 	// AgentDraft identifies the stored draft, if another client saved it.
 	AgentDraft string
+	Scope      filter
 }
 
 // report is an answer laid out for reading.
@@ -34,15 +35,22 @@ type report struct {
 	Assistance         *v1.Assistance
 }
 
+func reportOf(answer *v1.Answer, shape *form.Shape, materials []*v1.Material) *report {
+	return &report{
+		Response: outlineOf(shape, answer.Response), RationaleMd: answer.RationaleMd,
+		Citations: citationsOf(materials, answer.Citations), Confidence: answer.Confidence, Assistance: answer.Assistance,
+	}
+}
+
 type citation struct {
 	*ev.Citation
 	// Key is that of the cited material, if it is in the reader's bundle.
 	Key string
 }
 
-func citationsOf(bundle *v1.Bundle, cited []*ev.Citation) []citation {
+func citationsOf(materials []*v1.Material, cited []*ev.Citation) []citation {
 	keys := map[string]string{}
-	for _, m := range bundle.Materials {
+	for _, m := range materials {
 		keys[m.Uri] = m.Key
 	}
 	shown := make([]citation, len(cited))
@@ -90,23 +98,24 @@ func (s *site) showEnded(w http.ResponseWriter, r *http.Request, got *v1.GetAssi
 
 func (s *site) showReview(w http.ResponseWriter, r *http.Request, got *v1.GetAssignmentResponse, filled *form.Form, p page) error {
 	bundle := got.Bundle
-	view := reviewView{GetAssignmentResponse: got, Materials: s.previews(r, bundle.Materials), Form: filled, AgentDraft: agentDraft(got.Draft)}
+	view := reviewView{GetAssignmentResponse: got, Materials: s.previews(r, bundle.Materials), Form: filled, AgentDraft: agentDraft(got.Draft), Scope: scopeOf(r)}
 	shape := form.ShapeOf(bundle.Rubric.ResponseSchemaJson)
 	for _, other := range bundle.Reports {
 		var labels *form.Shape
-		if other.NodeId == bundle.NodeId {
+		if other.NodeId == bundle.NodeId && !other.Audited {
 			labels = shape
 		}
+		title := fmt.Sprintf("%s, seat %d", form.Humanize(other.NodeId), other.Seat)
+		if other.Audited {
+			title += " (under audit)"
+		}
 		view.Reports = append(view.Reports, report{
-			Title: fmt.Sprintf("%s, seat %d", form.Humanize(other.NodeId), other.Seat), Response: outlineOf(labels, other.Response),
-			RationaleMd: other.RationaleMd, Citations: citationsOf(bundle, other.Citations), Confidence: other.Confidence,
+			Title: title, Response: outlineOf(labels, other.Response),
+			RationaleMd: other.RationaleMd, Citations: citationsOf(bundle.Materials, other.Citations), Confidence: other.Confidence,
 		})
 	}
 	if own := got.Assignment.Answer; own != nil {
-		view.Form, view.Own = nil, &report{
-			Response: outlineOf(shape, own.Response), RationaleMd: own.RationaleMd,
-			Citations: citationsOf(bundle, own.Citations), Confidence: own.Confidence, Assistance: own.Assistance,
-		}
+		view.Form, view.Own = nil, reportOf(own, shape, bundle.Materials)
 	}
 	p.Template, p.Title, p.Body = "review", got.SubjectTitle, view
 	return s.render(w, r, p)
@@ -149,7 +158,7 @@ func (s *site) answer(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	action, here := r.PostFormValue("action"), reviewURL(got.Assignment)
+	action, here := r.PostFormValue("action"), scopeOf(r).URL(reviewURL(got.Assignment))
 	filled := form.New(got.Bundle, form.Typed(r.PostForm))
 	editing := r.PostForm.Has("add") || r.PostForm.Has("remove")
 	if editing && got.Bundle != nil {
@@ -177,7 +186,7 @@ func (s *site) answer(w http.ResponseWriter, r *http.Request) error {
 	case action == "decline" && err == nil:
 		request := &v1.DeclineReviewRequest{ProcessId: got.Assignment.ProcessId, AssignmentId: got.Assignment.Id, Reason: r.PostFormValue("reason")}
 		if _, err = s.write.DeclineReview(r.Context(), request); err == nil {
-			return redirect(w, r, "/reviews?done=declined")
+			return redirect(w, r, scopeOf(r).URL("/reviews", "done", "declined"))
 		}
 	case !editing && err == nil:
 		return redirect(w, r, here)
@@ -204,9 +213,9 @@ func (s *site) submit(r *http.Request, assignment *v1.Assignment, draft *v1.Draf
 // afterSubmit returns where to go. The answer is recorded whether or not there is a next seat.
 func (s *site) afterSubmit(r *http.Request, next bool) string {
 	if next {
-		if claimed, err := s.write.ClaimNextReview(r.Context(), new(v1.ClaimNextReviewRequest)); err == nil && claimed.Assignment != nil {
-			return reviewURL(claimed.Assignment) + "?done=next"
+		if claimed, err := s.claimInScope(r); err == nil && claimed.Assignment != nil {
+			return scopeOf(r).URL(reviewURL(claimed.Assignment), "done", "next")
 		}
 	}
-	return "/reviews?done=submitted"
+	return scopeOf(r).URL("/reviews", "done", "submitted")
 }

@@ -35,25 +35,33 @@ func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logg
 		_ = origins.AddTrustedOrigin(public.Scheme + "://" + public.Host)
 	}
 	for pattern, handle := range map[string]handler{
-		"GET /reviews/sign-in/{secret}":              s.offerSignIn,
-		"POST /reviews/sign-in/{secret}":             s.signIn,
-		"POST /reviews/sign-out":                     s.signedIn(s.signOut),
-		"GET /reviews":                               s.signedIn(s.queue),
-		"POST /reviews/claim":                        s.signedIn(s.claim),
-		"POST /reviews/next":                         s.signedIn(s.claimNext),
-		"GET /reviews/history":                       s.signedIn(s.history),
-		"GET /reviews/tokens":                        s.signedIn(s.tokens),
-		"POST /reviews/tokens":                       s.signedIn(s.createToken),
-		"POST /reviews/tokens/revoke":                s.signedIn(s.revokeToken),
-		"GET /reviews/material":                      s.signedIn(s.material),
-		"GET /reviews/{process}/{assignment}":        s.signedIn(s.review),
-		"POST /reviews/{process}/{assignment}":       s.signedIn(s.answer),
-		"POST /reviews/{process}/{assignment}/draft": s.signedIn(s.autosave),
+		"GET /reviews/sign-in/{secret}":               s.offerSignIn,
+		"POST /reviews/sign-in/{secret}":              s.signIn,
+		"POST /reviews/sign-out":                      s.signedIn(s.signOut),
+		"GET /reviews":                                s.signedIn(s.queue),
+		"POST /reviews/claim":                         s.signedIn(s.claim),
+		"POST /reviews/next":                          s.signedIn(s.claimNext),
+		"GET /reviews/history":                        s.signedIn(s.history),
+		"GET /reviews/tokens":                         s.signedIn(s.tokens),
+		"POST /reviews/tokens":                        s.signedIn(s.createToken),
+		"POST /reviews/tokens/revoke":                 s.signedIn(s.revokeToken),
+		"GET /reviews/material":                       s.signedIn(s.material),
+		"GET /reviews/{process}/{assignment}":         s.signedIn(s.review),
+		"POST /reviews/{process}/{assignment}":        s.signedIn(s.answer),
+		"POST /reviews/{process}/{assignment}/draft":  s.signedIn(s.autosave),
+		"GET /reviews/{process}/{assignment}/receipt": s.signedIn(s.receipt),
+		"GET /audit":                                  s.auditing(s.processes),
+		"GET /audit/export":                           s.auditing(s.exportTable),
+		"GET /audit/statistics":                       s.auditing(s.statistics),
+		"GET /audit/ranking":                          s.auditing(s.ranking),
+		"GET /audit/processes/{process}":              s.auditing(s.process),
+		"GET /audit/processes/{process}/record":       s.auditing(s.record),
 	} {
 		mux.Handle(pattern, origins.Handler(s.serve(handle)))
 	}
 	mux.HandleFunc("GET /assets/{file}", serveAsset)
 	mux.Handle("GET /{$}", http.RedirectHandler("/reviews", http.StatusFound))
+	mux.Handle("GET /audit/{$}", http.RedirectHandler("/audit", http.StatusFound))
 	mux.Handle("GET /reviews/{$}", http.RedirectHandler("/reviews", http.StatusFound))
 }
 

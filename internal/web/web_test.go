@@ -129,7 +129,7 @@ func TestALinkSignsInOnce(t *testing.T) {
 	v.post("/reviews/sign-out", nil).has(401)
 	copied.get("/reviews").has(401)
 
-	visit(t, e).signIn(e.User("Ben", "auditor")).get("/reviews").has(200, "not as a reviewer")
+	visit(t, e).signIn(e.User("Ben", "submitter")).get("/reviews").has(200, "not as a reviewer")
 }
 
 func TestTheCookieIsGuarded(t *testing.T) {
@@ -154,13 +154,13 @@ func TestNothingTypedIsLost(t *testing.T) {
 	v.post(page.path, bad).has(200, typed, `name="/response/findings/0/problem"`).lacks("has a comma")
 
 	v.post("/reviews/sign-out", nil)
-	v.post(page.path, answer("submit")).has(401, `<input type="hidden" name="/rationale_md" value="`+typed)
+	v.post(page.path, answer("submit")).has(401, `<input type="hidden" name="/rationale_md" value="`+typed, "<dt>Rationale</dt>")
 	v.signIn(ana).get(page.path).has(200, typed, `value="0,8"`)
 
 	v.e.Clock.Advance(3 * time.Hour)
 	late := answer("submit")
 	late.Set("/response/effort/hours", "12.50")
-	v.post(page.path, late).has(200, "Claim again", typed)
+	v.post(page.path, late).has(200, "Claim again", typed, "<dt>Effort › Hours</dt>", "<dt>Rationale</dt>").lacks("rationale_md")
 	process := strings.Split(page.path, "/")[2]
 	page = v.post("/reviews/claim", url.Values{"process": {process}, "node": {"panel"}}).has(200, typed, `value="12.50"`, " checked")
 

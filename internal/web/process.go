@@ -1,0 +1,132 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/web/form"
+)
+
+type processView struct {
+	*v1.Process
+	Protocol *protocol.Protocol
+	// Replay is nil if the commits do not follow from the rules.
+	Replay    *v1.ReplayProcessResponse
+	Graph     graph
+	Check     check
+	Submitter string
+	Claims    []claim
+	Materials []preview
+}
+
+// claim is an assignment with its reviewer's name and, if it was completed, the report.
+type claim struct {
+	*v1.Assignment
+	Name, Seat string
+	Report     *report
+}
+
+// check is what the server found when it verified its own record.
+type check struct {
+	Key  string
+	Head *v1.RecordHead
+	// Unchecked is why there was no record to verify, and Failure why it did not verify.
+	Unchecked, Failure string
+}
+
+func (s *site) process(w http.ResponseWriter, r *http.Request) error {
+	ctx, id := r.Context(), r.PathValue("process")
+	replay, err := s.read.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id})
+	view := processView{Process: replay.GetProcess(), Replay: replay}
+	closed := errors.Is(err, refusal.Blinded)
+	if closed || errors.Is(err, refusal.LogDamaged) { // a damaged process is the one that an auditor most needs to see
+		var got *v1.GetProcessResponse
+		got, err = s.read.GetProcess(ctx, &v1.GetProcessRequest{ProcessId: id})
+		view.Process = got.GetProcess()
+	}
+	if err != nil {
+		return err
+	}
+	p := page{Template: "process", Title: cmp.Or(view.Subject.Title, view.Subject.Id), Tab: "audit", Body: &view}
+	if closed {
+		p.Template, p.Status = "closed", http.StatusForbidden
+	} else if err := s.describe(r, &view); err != nil {
+		return err
+	}
+	return s.render(w, r, p)
+}
+
+func (s *site) describe(r *http.Request, view *processView) error {
+	ctx := r.Context()
+	listed, err := s.read.ListMaterials(ctx, &v1.ListMaterialsRequest{ProcessId: view.Id})
+	if err != nil {
+		return err
+	}
+	if view.Protocol, err = s.protocol(ctx, view.ProtocolId); err != nil {
+		return err
+	}
+	if id := view.Subject.SubmitterUserId; id != "" {
+		if view.Submitter, err = s.read.Identity.Name(ctx, id); err != nil {
+			return err
+		}
+	}
+	shapes := map[string]*form.Shape{}
+	for _, assignment := range view.Assignments {
+		node := view.Protocol.Node(assignment.NodeId)
+		shown := claim{Assignment: assignment, Seat: fmt.Sprintf("%s, seat %d", nodeTitle(node), assignment.Seat)}
+		if assignment.UserId != "" {
+			if shown.Name, err = s.read.Identity.Name(ctx, assignment.UserId); err != nil {
+				return err
+			}
+		}
+		if assignment.Answer != nil {
+			if shapes[node.ID] == nil {
+				shapes[node.ID] = form.ShapeOf(string(node.Review.Rubric.ResponseSchema))
+			}
+			shown.Report = reportOf(assignment.Answer, shapes[node.ID], listed.Materials)
+		}
+		view.Claims = append(view.Claims, shown)
+	}
+	view.Graph, view.Materials = graphOf(view.Protocol, view.Process), s.previews(r, listed.Materials)
+	if view.Check, err = s.verify(r, view.Id); err != nil {
+		_, view.Check.Unchecked = s.explain(r, err)
+	}
+	return nil
+}
+
+// verify checks the very bytes that a download gives, as `engine verify` would.
+func (s *site) verify(r *http.Request, processID string) (check, error) {
+	export, err := s.read.Export(r.Context(), &v1.ExportRecordRequest{ProcessId: processID})
+	if err != nil {
+		return check{}, err
+	}
+	keys, err := s.read.ListKeys(r.Context(), new(v1.ListKeysRequest))
+	if err != nil {
+		return check{}, err
+	}
+	return checkRecord(export, keys.PublicKey)
+}
+
+func checkRecord(export *query.Export, key string) (check, error) {
+	var file bytes.Buffer
+	if err := export.Write(&file); err != nil {
+		return check{}, err
+	}
+	found := check{Key: key, Head: export.Record.Head}
+	parsed, err := audit.ReadRecord(&file)
+	if err == nil {
+		_, err = audit.Verify(parsed, key)
+	}
+	if err != nil {
+		found.Failure = sentence(err.Error())
+	}
+	return found, nil
+}
