@@ -34,10 +34,17 @@ type commands struct {
 	Status   statusCmd   `cmd:"" group:"work" help:"List the nodes that wait for reviewers, most urgent first."`
 
 	Replay replayCmd `cmd:"" group:"audit" help:"Tell the story of a process and recompute its decision."`
+	WhatIf whatIfCmd `cmd:"" group:"audit" help:"Run recorded answers under another protocol."`
+	Sample sampleCmd `cmd:"" group:"audit" help:"Have a seeded sample of finished processes reviewed again."`
 	Export exportCmd `cmd:"" group:"audit" help:"Write a process's signed record."`
 	Verify verifyCmd `cmd:"" group:"audit" help:"Check a record, with no server."`
 	Key    keyCmd    `cmd:"" group:"audit" help:"Print the public key, or rotate it."`
 	Audit  auditCmd  `cmd:"" group:"audit" help:"Check the whole log."`
+
+	Results resultsCmd `cmd:"" group:"report" help:"Write the results sheet: a row for each subject, with each vote and rationale."`
+	Rank    rankCmd    `cmd:"" group:"report" help:"Rank a protocol's subjects by their scores."`
+	Stats   statsCmd   `cmd:"" group:"report" help:"Compare protocols, reviewers and assistance."`
+	Table   tableCmd   `cmd:"" group:"report" help:"Write a table of processes or assignments."`
 
 	Whoami   whoamiCmd               `cmd:"" group:"directory" help:"Show whose token is in use."`
 	User     userCmd                 `cmd:"" group:"directory" help:"Keep users and their roles."`
@@ -61,6 +68,7 @@ func Engine() int {
 			{Key: "offline", Title: "Write protocols, with no server:"},
 			{Key: "work", Title: "Review and decide:"},
 			{Key: "audit", Title: "Audit:"},
+			{Key: "report", Title: "Report:"},
 			{Key: "directory", Title: "People:"},
 			{Key: "global", Title: "Global flags:"},
 		}))

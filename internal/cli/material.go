@@ -55,16 +55,24 @@ func (c *materialGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 		return receive(stream, described, rawOutput{a.out})
 	}
 	path := cmp.Or(string(c.Output), material.FileName(described.GetKey()))
+	err = saveNew(path, func(file io.Writer) error {
+		bar := a.notes.Progress(path, described.GetSize())
+		defer bar.Clear()
+		return receive(stream, described, io.MultiWriter(file, bar))
+	})
+	return a.show(described, err, func() { a.created(path, "Saved %s.", count(described.GetSize(), "byte")) })
+}
+
+// saveNew writes a file that does not exist yet, and leaves none if that fails.
+func saveNew(path string, write func(io.Writer) error) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return fmt.Errorf("%w; name another file with --output", err)
 	}
-	bar := a.notes.Progress(path, described.GetSize())
-	err = errors.Join(receive(stream, described, io.MultiWriter(file, bar)), file.Close())
-	if bar.Clear(); err != nil {
+	if err := errors.Join(write(file), file.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
-	return a.show(described, nil, func() { a.created(path, "Saved %s.", count(described.GetSize(), "byte")) })
+	return nil
 }
 
 func receive(stream rpc.MaterialServiceReadMaterialClientStream, described *assizev1.Material, to io.Writer) error {
