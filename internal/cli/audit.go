@@ -79,7 +79,7 @@ func (*auditCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 			bar = a.notes.Progress("Commits", progress.GetCommits())
 		}
 		bar.Set(progress.GetCommitsChecked())
-		progress.Findings = append(total.Findings, progress.Findings...) //nolint:gocritic // the last message gathers them all
+		progress.Findings = append(total.Findings, progress.Findings...)
 		total = progress
 		return nil
 	})

@@ -49,7 +49,7 @@ func (v *View) Check(ctx context.Context, seq, processes uint64) (faults []strin
 		if err := rows.Scan(&got.seq, &got.id, &got.protocolID, &got.campaignID, &got.subjectID, &got.submitter, &got.status, &got.outcome, &got.nextDue, &encoded); err != nil {
 			return "", err
 		}
-		if proto.Unmarshal(encoded, progress) != nil || got != columnsOf(got.seq, progress) {
+		if readable := proto.Unmarshal(encoded, progress) == nil; !readable || got != columnsOf(got.seq, progress) {
 			return "the view's columns are wrong for " + got.id, nil
 		}
 		for place := range progress.Assignments {

@@ -17,12 +17,13 @@ import (
 	"github.com/assize/assize/internal/projection"
 )
 
-var purposes = []string{"acceptance", "triage", "ranking", "audit"}
+// Purposes are those that a protocol can have.
+var Purposes = []string{"acceptance", "triage", "ranking", "audit"}
 
 // CheckScope refuses a scope that names something unknown.
 func (s *Service) CheckScope(ctx context.Context, scope projection.Scope) error {
-	if scope.Purpose != "" && !slices.Contains(purposes, scope.Purpose) {
-		return refusal.InvalidRequest.New("there is no purpose %.40q; the purposes are %s", scope.Purpose, strings.Join(purposes, ", "))
+	if scope.Purpose != "" && !slices.Contains(Purposes, scope.Purpose) {
+		return refusal.InvalidRequest.New("there is no purpose %.40q; the purposes are %s", scope.Purpose, strings.Join(Purposes, ", "))
 	}
 	return s.checkNamed(ctx, scope.ProtocolID, scope.CampaignID)
 }

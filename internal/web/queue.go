@@ -6,12 +6,12 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/query"
 )
 
 const queueLength = 50
 
-// purposes are the positions of the queue's switch.
-var purposes = []string{"acceptance", "triage", "ranking", "audit"}
+// query.Purposes are the positions of the queue's switch.
 
 // scopeOf returns the queue's filter, which goes with a reviewer from one review to the next.
 func scopeOf(r *http.Request) filter { return filterOf(r, "purpose", "protocol", "campaign") }
@@ -50,7 +50,7 @@ func (s *site) showQueue(w http.ResponseWriter, r *http.Request, failure error) 
 		More     bool
 		NoSeat   *v1.NoSeat
 		Purposes []string
-	}{claims.Assignments, picked.Seats[:min(queueLength, len(picked.Seats))], len(picked.Seats) > queueLength, picked.NoSeat, purposes}}
+	}{claims.Assignments, picked.Seats[:min(queueLength, len(picked.Seats))], len(picked.Seats) > queueLength, picked.NoSeat, query.Purposes}}
 	if failure != nil {
 		p.Status, p.Alert = s.explain(r, failure)
 	}
