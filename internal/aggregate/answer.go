@@ -24,9 +24,9 @@ const (
 	maxModelLength    = 120
 )
 
-// canonicalize rewrites a caller's JSON text, if there is any, in RFC 8785 form
+// Canonicalize rewrites a caller's JSON text, if there is any, in RFC 8785 form
 // and returns its value. It notes why if it cannot.
-func canonicalize(problems *refusal.Problems, path string, text *string) *jsondoc.Value {
+func Canonicalize(problems *refusal.Problems, path string, text *string) *jsondoc.Value {
 	if *text == "" {
 		return nil
 	}
@@ -51,9 +51,9 @@ func (p *Process) checkAnswer(node *protocol.Node, given *ev.Answer) (*ev.Answer
 	if given != nil {
 		answer.Confidence = given.Confidence
 	}
-	response := canonicalize(&problems, "/response", &answer.ResponseJson)
+	response := Canonicalize(&problems, "/response", &answer.ResponseJson)
 	if answer.Assistance != nil {
-		canonicalize(&problems, "/assistance/config", &answer.Assistance.ConfigJson)
+		Canonicalize(&problems, "/assistance/config", &answer.Assistance.ConfigJson)
 	}
 	if size := proto.Size(answer); size > MaxAnswerBytes {
 		problems.Add("too_large", "", "the answer is %d bytes, and the limit is %d (128 KiB)", size, MaxAnswerBytes)

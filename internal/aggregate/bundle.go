@@ -113,7 +113,7 @@ func (plan *Plan) AddAudited(bundle *v1.Bundle, audited *Process) {
 func (p *Process) report(assignmentID string, readers *protocol.Review, reducerFields []string) *v1.Report {
 	kept := p.records[assignmentID]
 	report := &v1.Report{
-		NodeId: kept.claimed.NodeId, Seat: kept.claimed.Seat, Response: valueOf(kept.answer.ResponseJson).GetStructValue(),
+		NodeId: kept.claimed.NodeId, Seat: kept.claimed.Seat, Response: ValueOf(kept.answer.ResponseJson).GetStructValue(),
 		RationaleMd: kept.answer.RationaleMd, Citations: kept.answer.Citations, Confidence: kept.answer.Confidence,
 	}
 	if readers.Hides(protocol.HidePriorScores) {
@@ -139,10 +139,10 @@ func (p *Process) blindSubject(review *protocol.Review) *v1.BundleSubject {
 		shown.AttemptNotes = subject.AttemptNotes
 	}
 	if !review.Hides(protocol.HidePriorScores) {
-		shown.PriorScores = valueOf(subject.PriorScoresJson)
+		shown.PriorScores = ValueOf(subject.PriorScoresJson)
 	}
 	if review.StageEvidence {
-		shown.StageEvidence = valueOf(subject.StageEvidenceJson)
+		shown.StageEvidence = ValueOf(subject.StageEvidenceJson)
 	}
 	return shown
 }
@@ -201,7 +201,7 @@ func materialURI(processID, kind, key string) string {
 func rubricOf(review *protocol.Review) *v1.Rubric {
 	schema := string(review.Rubric.ResponseSchema)
 	rubric := &v1.Rubric{
-		InstructionsMd: review.Rubric.InstructionsMD, ResponseSchema: valueOf(schema).GetStructValue(), ResponseSchemaJson: schema,
+		InstructionsMd: review.Rubric.InstructionsMD, ResponseSchema: ValueOf(schema).GetStructValue(), ResponseSchemaJson: schema,
 		RationaleRequired: review.Rubric.RationaleRequired, ConfidenceRequired: review.Rubric.ConfidenceRequired,
 		MinCitations: uint32(review.Rubric.MinCitations), AssistanceRequired: review.Assistance.Required,
 	}

@@ -43,7 +43,7 @@ func CommandOf(commit *ev.Commit) Command {
 	switch kind := commit.Events[0].Kind.(type) {
 	case *ev.Event_ProcessStarted:
 		started := kind.ProcessStarted
-		return Start{started.IdempotencyKey, started.Subject, started.Skills, started.DirectoryVersion}
+		return Start{started.IdempotencyKey, started.Subject, started.Skills, started.DirectoryVersion, started.RunId, started.StageKey}
 	case *ev.Event_SeatClaimed:
 		return Claim{kind.SeatClaimed.NodeId, actor, kind.SeatClaimed.AssignmentId, kind.SeatClaimed.Facts}
 	case *ev.Event_ResponseSubmitted:

@@ -50,7 +50,7 @@ func (r *Rehearsal) Complete(nodeID, responseJSON string) error {
 		return refusal.NodeNotOpen.New("%.80q is not an open review node", nodeID)
 	}
 	var problems refusal.Problems
-	response := canonicalize(&problems, "/response", &responseJSON)
+	response := Canonicalize(&problems, "/response", &responseJSON)
 	checkResponse(&problems, &node.Review.Rubric, responseJSON, response)
 	if err := problems.Refuse(refusal.InvalidResponse, "the response does not meet the node's response_schema"); err != nil {
 		return err

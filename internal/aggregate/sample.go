@@ -27,7 +27,7 @@ func (plan *Plan) AuditOf(audited *Process, campaignID string) (Start, error) {
 		}
 		subject.ConflictedUserIds = distinct(conflicted)
 	}
-	subject, problems := checkSubject(subject)
+	subject, problems := CheckStart("", subject)
 	plan.checkFit(subject, &problems)
 	start := Start{IdempotencyKey: "audit/" + plan.ID + "/" + audited.Progress.Id, Subject: subject}
 	return start, problems.Refuse(refusal.InvalidSubject, "the subject of "+audited.Progress.Id+" does not suit the audit protocol")

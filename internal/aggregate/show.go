@@ -91,7 +91,7 @@ func (r Reader) ShowPast(p *Process, present *v1.Process) *v1.Process {
 	if sight >= Status {
 		subject := p.Started.Subject
 		shown.Subject.BodyMd, shown.Subject.AttemptNotes, shown.Subject.Artifacts = subject.BodyMd, subject.AttemptNotes, subject.Artifacts
-		shown.Subject.PriorScores, shown.Subject.StageEvidence = valueOf(subject.PriorScoresJson), valueOf(subject.StageEvidenceJson)
+		shown.Subject.PriorScores, shown.Subject.StageEvidence = ValueOf(subject.PriorScoresJson), ValueOf(subject.StageEvidenceJson)
 	}
 	if sight == Everything {
 		for _, assignment := range shown.Assignments {
@@ -128,17 +128,17 @@ func (p *Process) AddAnswer(shown *v1.Assignment) {
 		return
 	}
 	shown.Answer = &v1.Answer{
-		Response: valueOf(kept.answer.ResponseJson).GetStructValue(), RationaleMd: kept.answer.RationaleMd,
+		Response: ValueOf(kept.answer.ResponseJson).GetStructValue(), RationaleMd: kept.answer.RationaleMd,
 		Citations: kept.answer.Citations, Confidence: kept.answer.Confidence,
 	}
 	if declared := kept.answer.Assistance; declared != nil {
-		shown.Answer.Assistance = &v1.Assistance{Provider: declared.Provider, Model: declared.Model, Config: valueOf(declared.ConfigJson)}
+		shown.Answer.Assistance = &v1.Assistance{Provider: declared.Provider, Model: declared.Model, Config: ValueOf(declared.ConfigJson)}
 	}
 }
 
-// valueOf converts recorded JSON, or returns nil for none. Nothing is rounded,
+// ValueOf converts recorded JSON, or returns nil for none. Nothing is rounded,
 // because only numbers that survive a double are ever recorded.
-func valueOf(recorded string) *structpb.Value {
+func ValueOf(recorded string) *structpb.Value {
 	value := new(structpb.Value)
 	if recorded == "" || protojson.Unmarshal([]byte(recorded), value) != nil {
 		return nil

@@ -32,15 +32,6 @@ const (
 
 var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-// ProcessID derives a process's id, so that a repeated start meets the process
-// that the first one made.
-func ProcessID(protocolID, idempotencyKey, subjectID string) string {
-	if idempotencyKey != "" {
-		return events.ProcessID.Derive("key", idempotencyKey)
-	}
-	return events.ProcessID.Derive("subject", protocolID, subjectID)
-}
-
 // Start begins a process. Skills are those of the protocol's that exist, and
 // DirectoryVersion is the directory that CheckParties accepted.
 type Start struct {
@@ -48,12 +39,26 @@ type Start struct {
 	Subject          *ev.Subject
 	Skills           []*ev.Skill
 	DirectoryVersion uint64
+	// RunID and StageKey are set for the process of a review stage.
+	RunID, StageKey string
+}
+
+// ProcessID derives the process's id, so that a repeated start meets the
+// process that the first one made.
+func (c Start) ProcessID(protocolID string) string {
+	switch {
+	case c.RunID != "":
+		return events.ProcessID.Derive("stage", c.RunID, c.StageKey)
+	case c.IdempotencyKey != "":
+		return events.ProcessID.Derive("key", c.IdempotencyKey)
+	default:
+		return events.ProcessID.Derive("subject", protocolID, c.Subject.GetId())
+	}
 }
 
 func (c Start) decide(t *turn) error {
 	p := t.process
-	subject, problems := checkSubject(c.Subject)
-	problems.Text("/idempotency_key", c.IdempotencyKey, maxKeyLength)
+	subject, problems := CheckStart(c.IdempotencyKey, c.Subject)
 	if p.Started != nil && len(problems) == 0 {
 		if proto.Equal(subject, p.Started.Subject) {
 			return nil
@@ -73,7 +78,7 @@ func (c Start) decide(t *turn) error {
 	}
 	t.emit(&ev.ProcessStarted{
 		ProtocolId: p.Plan.ID, ProtocolHash: p.Plan.Hash, IdempotencyKey: c.IdempotencyKey,
-		Subject: subject, Skills: c.Skills, DirectoryVersion: c.DirectoryVersion,
+		Subject: subject, Skills: c.Skills, DirectoryVersion: c.DirectoryVersion, RunId: c.RunID, StageKey: c.StageKey,
 	})
 	t.settle()
 	return nil
@@ -110,9 +115,10 @@ func CheckParties(dir *directory.State, subject *ev.Subject) error {
 	return problems.Refuse(refusal.InvalidSubject, "the process was not started")
 }
 
-// checkSubject returns the subject as it is recorded, and what is wrong with it under any protocol.
-func checkSubject(given *ev.Subject) (*ev.Subject, refusal.Problems) {
+// CheckStart returns the subject as it is recorded, and what is wrong with it under any protocol.
+func CheckStart(idempotencyKey string, given *ev.Subject) (*ev.Subject, refusal.Problems) {
 	var problems refusal.Problems
+	problems.Text("/idempotency_key", idempotencyKey, maxKeyLength)
 	if given == nil {
 		given = new(ev.Subject)
 	}
@@ -126,8 +132,8 @@ func checkSubject(given *ev.Subject) (*ev.Subject, refusal.Problems) {
 	case subject.SubmitterUserId != "" && subject.NoSubmitter:
 		problems.Add("conflict", "/subject/no_submitter", "cannot be set together with submitter_user_id")
 	}
-	canonicalize(&problems, "/subject/prior_scores", &subject.PriorScoresJson)
-	canonicalize(&problems, "/subject/stage_evidence", &subject.StageEvidenceJson)
+	Canonicalize(&problems, "/subject/prior_scores", &subject.PriorScoresJson)
+	Canonicalize(&problems, "/subject/stage_evidence", &subject.StageEvidenceJson)
 	if size := len(subject.BodyMd) + len(subject.AttemptNotes) + len(subject.PriorScoresJson) + len(subject.StageEvidenceJson); size > MaxSubjectBytes {
 		problems.Add("too_large", "/subject", "its body, notes, scores and evidence are %d bytes, and the limit is %d (128 KiB); attach long material as an artifact", size, MaxSubjectBytes)
 	}

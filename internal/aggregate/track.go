@@ -24,15 +24,9 @@ func Track(progress *v1.Process, plan *Plan, commit *ev.Commit) (*v1.Process, er
 
 func begin(plan *Plan, commit *ev.Commit, started *ev.ProcessStarted) *v1.Process {
 	id, _ := events.Processes.ID(commit.Aggregate)
-	subject := started.GetSubject()
 	progress := &v1.Process{
 		Id: id, Status: Running, ProtocolId: started.ProtocolId, ProtocolHash: started.ProtocolHash, StartedAt: commit.Time,
-		Subject: &v1.Subject{
-			Id: subject.GetId(), Kind: subject.GetKind(), Title: subject.GetTitle(),
-			SubmitterUserId: subject.GetSubmitterUserId(), NoSubmitter: subject.GetNoSubmitter(),
-			OrganizationId: subject.GetOrganizationId(), CampaignId: subject.GetCampaignId(),
-			ConflictedUserIds: subject.GetConflictedUserIds(), AuditedProcessId: subject.GetAuditedProcessId(),
-		},
+		Subject: Summary(started.Subject), RunId: started.RunId,
 		Nodes: make([]*v1.Node, len(plan.Nodes)),
 	}
 	for i, node := range plan.Nodes {
@@ -42,6 +36,16 @@ func begin(plan *Plan, commit *ev.Commit, started *ev.ProcessStarted) *v1.Proces
 		}
 	}
 	return progress
+}
+
+// Summary returns a subject without its texts and artifacts.
+func Summary(subject *ev.Subject) *v1.Subject {
+	return &v1.Subject{
+		Id: subject.GetId(), Kind: subject.GetKind(), Title: subject.GetTitle(),
+		SubmitterUserId: subject.GetSubmitterUserId(), NoSubmitter: subject.GetNoSubmitter(),
+		OrganizationId: subject.GetOrganizationId(), CampaignId: subject.GetCampaignId(),
+		ConflictedUserIds: subject.GetConflictedUserIds(), AuditedProcessId: subject.GetAuditedProcessId(),
+	}
 }
 
 type tracker struct {

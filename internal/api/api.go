@@ -41,6 +41,8 @@ type services interface {
 	rpc.ProcessServiceHandler
 	rpc.ReviewServiceHandler
 	rpc.AuditServiceHandler
+	rpc.ContractServiceHandler
+	rpc.FeedServiceHandler
 	rpc.ReportServiceHandler
 }
 
@@ -70,6 +72,8 @@ type unimplemented struct {
 	rpc.UnimplementedProcessServiceHandler
 	rpc.UnimplementedReviewServiceHandler
 	rpc.UnimplementedAuditServiceHandler
+	rpc.UnimplementedContractServiceHandler
+	rpc.UnimplementedFeedServiceHandler
 	rpc.UnimplementedReportServiceHandler
 }
 
@@ -86,6 +90,8 @@ func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logg
 	rpc.RegisterReviewServiceHandler(server, handlers)
 	rpc.RegisterAuditServiceHandler(server, handlers)
 	rpc.RegisterReportServiceHandler(server, handlers)
+	rpc.RegisterContractServiceHandler(server, handlers)
+	rpc.RegisterFeedServiceHandler(server, handlers)
 	files := materials{read, write, guard{read.Identity, logger}}
 	rpc.RegisterMaterialServiceHandler(server, files)
 	files.mount(mux)

@@ -108,6 +108,8 @@ func holdsValues(request proto.Message) bool {
 	switch request := request.(type) {
 	case interface{ GetSubject() *v1.Subject }:
 		return request.GetSubject().GetPriorScores() != nil || request.GetSubject().GetStageEvidence() != nil
+	case *v1.ReportStageRequest:
+		return request.Evidence != nil
 	case *v1.SaveDraftRequest:
 		return holdsValues(request.Draft)
 	case interface{ GetAssistance() *v1.Assistance }:

@@ -12,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
@@ -22,10 +23,11 @@ type Log struct {
 	// Processes counts those started.
 	Processes uint64
 
-	past    *past
-	catalog *catalog.State
-	plans   map[string]*aggregate.Plan
-	chains  map[string]*Chain
+	past      *past
+	catalog   *catalog.State
+	plans     map[string]*aggregate.Plan
+	contracts map[string]*run.Contract
+	chains    map[string]*Chain
 }
 
 // Chain is one aggregate as far as it has been checked.
@@ -33,13 +35,16 @@ type Chain struct {
 	Head events.Head
 	// Process is nil for any other aggregate.
 	Process *aggregate.Process
+	run     *run.Run
+	// reviewed is how the process of a run's stage ended, until the run records that.
+	reviewed *ev.StageReviewed
 	// broken is set once nothing more can be said of the aggregate.
 	broken bool
 }
 
 // NewLog returns a checker that has seen nothing.
 func NewLog() *Log {
-	return &Log{past: newPast(), catalog: catalog.New(), plans: map[string]*aggregate.Plan{}, chains: map[string]*Chain{}}
+	return &Log{past: newPast(), catalog: catalog.New(), plans: map[string]*aggregate.Plan{}, contracts: map[string]*run.Contract{}, chains: map[string]*Chain{}}
 }
 
 // Take checks the next commit of the log. It returns the chain of a process
@@ -61,6 +66,13 @@ func (l *Log) Take(name string, data []byte) (ended *Chain, wrong *Difference) {
 	}
 	if chain.Process != nil && !chain.broken && chain.Process.Progress.Status != aggregate.Running {
 		ended = chain
+		delete(l.chains, name)
+		if parent := l.parent(chain.Process); parent != nil {
+			parent.reviewed = run.Reviewed(chain.Process, chain.Head)
+		}
+	}
+	// A cancelled run is kept: its process may yet be started, and then cancelled.
+	if chain.run != nil && !chain.broken && chain.run.Status != run.Running && chain.run.Status != run.Cancelled {
 		delete(l.chains, name)
 	}
 	if err == nil {
@@ -87,6 +99,9 @@ func (l *Log) check(chain *Chain, commit *ev.Commit) error {
 	if _, ok := events.Processes.ID(commit.Aggregate); ok {
 		return l.process(chain, commit)
 	}
+	if id, ok := events.Runs.ID(commit.Aggregate); ok {
+		return l.run(chain, id, commit)
+	}
 	if id, ok := events.Documents.ID(commit.Aggregate); ok {
 		return cmp.Or(l.document(id, commit), l.past.checkActor(commit, directory.Author))
 	}
@@ -103,6 +118,13 @@ func (l *Log) document(id string, commit *ev.Commit) error {
 	stored := commit.Events[0].GetDocumentStored()
 	if stored == nil || commit.Version != 1 || len(commit.Events) != 1 {
 		return errors.New("a document is stored once, by one event")
+	}
+	if events.ContractID.Fits(id) {
+		contract, err := run.LoadContract([]byte(stored.DocumentJson))
+		if l.contracts[id] = contract; err == nil && contract.Hash != stored.ContentHash {
+			err = errors.New("the contract does not have its hash")
+		}
+		return err
 	}
 	document, err := protocol.Load([]byte(stored.DocumentJson))
 	if err != nil {
@@ -145,6 +167,9 @@ func (l *Log) process(chain *Chain, commit *ev.Commit) error {
 	}
 	switch command := aggregate.CommandOf(commit).(type) {
 	case aggregate.Start:
+		if command.RunID != "" {
+			return l.stage(chain.Process)
+		}
 		return cmp.Or(l.parties(command, commit), l.past.checkActor(commit, directory.Platform))
 	case aggregate.Claim:
 		return l.facts(chain.Process, commit, command.NodeID, command.Facts)
@@ -153,6 +178,9 @@ func (l *Log) process(chain *Chain, commit *ev.Commit) error {
 	case aggregate.Decline:
 		return l.past.checkActor(commit, 0)
 	case aggregate.Cancel:
+		if parent := l.parent(chain.Process); commit.Actor == nil && parent != nil && parent.run.Status == run.Cancelled {
+			return nil
+		}
 		return l.past.checkActor(commit, directory.Platform)
 	}
 	return nil

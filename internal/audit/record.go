@@ -3,8 +3,8 @@ package audit
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -31,8 +31,13 @@ func NewRecord(process *aggregate.Process, commits []*v1.RecordCommit) (*v1.Reco
 	protocol, err := recordDocument(process.Plan.ID, process.Plan.Hash, process.Plan.JSON)
 	return &v1.Record{
 		Format: RecordFormat, ProcessId: process.Progress.Id, Status: process.Progress.Status, Outcome: process.Progress.Outcome,
-		Protocol: protocol, Commits: commits,
+		Protocol: protocol, Commits: commits, Head: headOf(commits),
 	}, err
+}
+
+func headOf(commits []*v1.RecordCommit) *v1.RecordHead {
+	head := events.Head{Version: uint64(len(commits)), Hash: sha256.Sum256(commits[len(commits)-1].Stored)}
+	return &v1.RecordHead{Version: head.Version, Hash: head.Hex()}
 }
 
 func recordDocument(id, hash string, text []byte) (*v1.RecordDocument, error) {
@@ -40,7 +45,12 @@ func recordDocument(id, hash string, text []byte) (*v1.RecordDocument, error) {
 	return document, protojson.Unmarshal(text, document.Document)
 }
 
-func aggregateOf(record *v1.Record) string { return events.Processes.Aggregate(record.ProcessId) }
+func aggregateOf(record *v1.Record) string {
+	if record.RunId != "" {
+		return events.Runs.Aggregate(record.RunId)
+	}
+	return events.Processes.Aggregate(record.ProcessId)
+}
 
 // headStatement covers the chain's end, and so every commit, and the keys.
 func headStatement(record *v1.Record) directory.Statement {
@@ -51,11 +61,13 @@ func headStatement(record *v1.Record) directory.Statement {
 	return statement
 }
 
-// Sign gives a record the engine's keys, and the signed head of its commits.
-func Sign(record *v1.Record, head events.Head, keys directory.Keys, key *directory.Key) {
-	record.Keys = keys
-	record.Head = &v1.RecordHead{Version: head.Version, Hash: hex.EncodeToString(head.Hash[:]), PublicKey: key.Public}
+// Sign gives a record, and each within it, the engine's keys and its signature.
+func Sign(record *v1.Record, keys directory.Keys, key *directory.Key) {
+	record.Keys, record.Head.PublicKey = keys, key.Public
 	record.Head.Signature = key.Sign(headStatement(record))
+	for _, nested := range record.Processes {
+		Sign(nested, keys, key)
+	}
 }
 
 // File is a material to put in a record.

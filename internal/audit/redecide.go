@@ -56,7 +56,7 @@ func decideAgain(process *aggregate.Process, commit *ev.Commit) ([]*ev.Event, er
 		return nil, fmt.Errorf("a %s event had fallen due, and was not recorded before it", events.Kind(due[0]))
 	}
 	if start, ok := command.(aggregate.Start); ok {
-		id := aggregate.ProcessID(process.Plan.ID, start.IdempotencyKey, start.Subject.GetId())
+		id := start.ProcessID(process.Plan.ID)
 		if commit.Aggregate != events.Processes.Aggregate(id) {
 			return nil, fmt.Errorf("its key and subject belong to process %s", id)
 		}

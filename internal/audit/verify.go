@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 
@@ -12,6 +11,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
@@ -22,7 +22,9 @@ type Verified struct {
 	Keys   directory.Keys
 	// Processes are as their commits, each decided again, leave them.
 	Processes []*aggregate.Process
-	Commits   int
+	// Run is set if the record is of one.
+	Run     *run.Run
+	Commits int
 	// Materials counts the distinct files that the record names, and Files those that it holds.
 	Materials, Files int
 }
@@ -30,14 +32,21 @@ type Verified struct {
 // Verify checks a record against a public key that the auditor trusts, and
 // decides every commit again. A commit that fails is named by a *Difference.
 func Verify(parsed *Parsed, trustedKey string) (*Verified, error) {
-	v := &Verified{Record: parsed.Record, Keys: parsed.Record.Keys, Files: len(parsed.Files)}
-	if err := checkSignature(parsed.Record, trustedKey); err != nil {
-		return nil, err
+	for _, record := range append([]*v1.Record{parsed.Record}, parsed.Record.Processes...) {
+		if err := checkSignature(record, trustedKey); err != nil {
+			return nil, err
+		}
 	}
-	if err := v.process(parsed.Record); err != nil {
+	v, err := Check(parsed.Record)
+	if err != nil {
 		return nil, err
 	}
 	named := map[string]bool{}
+	if v.Run != nil {
+		for _, artifact := range v.Run.Artifacts() {
+			named[artifact.Sha256] = true
+		}
+	}
 	for _, process := range v.Processes {
 		for _, material := range process.AllMaterials() {
 			named[material.Sha256] = true
@@ -48,8 +57,18 @@ func Verify(parsed *Parsed, trustedKey string) (*Verified, error) {
 			return nil, fmt.Errorf("the record holds a file, %s, that no commit names", hash)
 		}
 	}
-	v.Materials = len(named)
+	v.Materials, v.Files = len(named), len(parsed.Files)
 	return v, nil
+}
+
+// Check is Verify without the signatures and the files.
+func Check(record *v1.Record) (v *Verified, err error) {
+	v = &Verified{Record: record, Keys: record.Keys}
+	if record.RunId != "" {
+		return v, v.run(record)
+	}
+	_, _, err = v.process(record)
+	return v, err
 }
 
 func checkSignature(record *v1.Record, trustedKey string) error {
@@ -70,32 +89,41 @@ func checkSignature(record *v1.Record, trustedKey string) error {
 	return nil
 }
 
-func (v *Verified) process(record *v1.Record) error {
+func planOf(record *v1.Record) (*aggregate.Plan, error) {
+	if record.Format != RecordFormat || record.RunId != "" || record.RunStatus != 0 || record.Contract != nil || len(record.Processes) > 0 {
+		return nil, errors.New("the record of a process holds what belongs to another kind of record")
+	}
 	text, err := protojson.Marshal(record.Protocol.GetDocument())
 	if err != nil {
-		return err
+		return nil, err
 	}
 	document, err := protocol.Load(text)
 	if err != nil {
-		return fmt.Errorf("the record's protocol cannot be run: %w", err)
+		return nil, fmt.Errorf("the record's protocol cannot be run: %w", err)
 	}
 	if document.Hash != record.Protocol.ContentHash {
-		return fmt.Errorf("the protocol was changed: its hash is %s, and the record says %.80q", document.Hash, record.Protocol.ContentHash)
+		return nil, fmt.Errorf("the protocol was changed: its hash is %s, and the record says %.80q", document.Hash, record.Protocol.ContentHash)
 	}
-	process := aggregate.New(aggregate.NewPlan(record.Protocol.Id, document))
-	if err := v.chain(record, func(commit *ev.Commit) error { return Redecide(process, commit) }); err != nil {
-		return err
+	return aggregate.NewPlan(record.Protocol.Id, document), nil
+}
+
+func (v *Verified) process(record *v1.Record) (*aggregate.Process, events.Head, error) {
+	plan, err := planOf(record)
+	if err != nil {
+		return nil, events.Head{}, err
 	}
-	if got := process.Progress; got.Status != record.Status || got.Outcome != record.Outcome {
-		return fmt.Errorf("the record says %s and %s, and its commits give %s and %s", record.Status, record.Outcome, got.Status, got.Outcome)
+	process := aggregate.New(plan)
+	head, err := v.chain(record, func(commit *ev.Commit) error { return Redecide(process, commit) })
+	if got := process.Progress; err == nil && (got.Status != record.Status || got.Outcome != record.Outcome) {
+		err = fmt.Errorf("the record says %s and %s, and its commits give %s and %s", record.Status, record.Outcome, got.Status, got.Outcome)
 	}
 	v.Processes = append(v.Processes, process)
-	return nil
+	return process, head, err
 }
 
 // chain hands each commit to decide, having checked its link and its readable
 // form, and then checks that the chain ends at the signed head.
-func (v *Verified) chain(record *v1.Record, decide func(*ev.Commit) error) error {
+func (v *Verified) chain(record *v1.Record, decide func(*ev.Commit) error) (events.Head, error) {
 	name := aggregateOf(record)
 	var head events.Head
 	for _, listed := range record.Commits {
@@ -108,19 +136,19 @@ func (v *Verified) chain(record *v1.Record, decide func(*ev.Commit) error) error
 			err = errors.New("its readable form differs from its stored bytes")
 		}
 		if err != nil {
-			return &Difference{name, head.Version + 1, err}
+			return head, &Difference{name, head.Version + 1, err}
 		}
 		if err := decide(commit); err != nil {
-			return err
+			return head, err
 		}
 		head = next
 	}
 	switch {
 	case head.Version == 0 || head.Version < record.Head.Version:
-		return &Difference{name, head.Version + 1, fmt.Errorf("it is missing: the signed head is commit %d", record.Head.Version)}
-	case hex.EncodeToString(head.Hash[:]) != record.Head.Hash:
-		return &Difference{name, head.Version, errors.New("its hash is not the one that was signed")}
+		return head, &Difference{name, head.Version + 1, fmt.Errorf("it is missing: the signed head is commit %d", record.Head.Version)}
+	case head.Hex() != record.Head.Hash:
+		return head, &Difference{name, head.Version, errors.New("its hash is not the one that was signed")}
 	}
 	v.Commits += len(record.Commits)
-	return nil
+	return head, nil
 }

@@ -80,7 +80,7 @@ func signed(t *testing.T, run *aggregatetest.Run, commits []*ev.Commit) (*v1.Rec
 	if err != nil {
 		t.Fatal(err)
 	}
-	audit.Sign(record, head, directory.Keys{{PublicKey: engineKey.Public}}, engineKey)
+	audit.Sign(record, directory.Keys{{PublicKey: engineKey.Public}}, engineKey)
 	return record, head
 }
 
@@ -246,7 +246,7 @@ func TestNothingElseInARecordCanChangeButItsLayout(t *testing.T) {
 
 func TestARecordVerifiesOnlyUnderAKeyThatLeadsToItsSigner(t *testing.T) {
 	run := decided(t)
-	record, head := signed(t, run, run.Commits())
+	record, _ := signed(t, run, run.Commits())
 	second, stranger := keyOf(2), keyOf(3)
 	first := &ev.KeyAdded{PublicKey: engineKey.Public}
 	for name, c := range map[string]struct {
@@ -263,7 +263,7 @@ func TestARecordVerifiesOnlyUnderAKeyThatLeadsToItsSigner(t *testing.T) {
 		"a signer who endorses the engine":     {directory.Keys{{PublicKey: stranger.Public}, stranger.Endorse(engineKey)}, stranger, engineKey, false},
 		"a signer who is not among those keys": {directory.Keys{first}, stranger, engineKey, false},
 	} {
-		audit.Sign(record, head, c.keys, c.signer)
+		audit.Sign(record, c.keys, c.signer)
 		if _, err := verifyText(written(t, record), c.trusted.Public); (err == nil) != c.valid {
 			t.Errorf("%s: got %v", name, err)
 		}

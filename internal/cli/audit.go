@@ -13,7 +13,7 @@ import (
 )
 
 type exportCmd struct {
-	Process       nonEmpty `arg:"" help:"A process's id."`
+	Process       nonEmpty `arg:"" name:"id" help:"A process's id, or a run's."`
 	WithMaterials bool     `help:"Include the files that the engine holds."`
 }
 

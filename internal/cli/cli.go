@@ -31,6 +31,8 @@ type commands struct {
 	Process  processCmd  `cmd:"" group:"work" help:"Start, follow and cancel processes."`
 	Review   reviewCmd   `cmd:"" group:"work" help:"Find a seat, read its bundle and answer."`
 	Material materialCmd `cmd:"" group:"work" help:"Upload and download files."`
+	Contract contractCmd `cmd:"" group:"work" help:"Publish, read and yank contracts."`
+	Runs     runCmd      `cmd:"" name:"run" group:"work" help:"Take a subject through a contract's stages."`
 	Status   statusCmd   `cmd:"" group:"work" help:"List the nodes that wait for reviewers, most urgent first."`
 
 	Replay replayCmd `cmd:"" group:"audit" help:"Tell the story of a process and recompute its decision."`

@@ -127,3 +127,9 @@ func describeProblem(p *assizev1.Problem) string {
 	}
 	return p.GetPath() + ": " + p.GetMessage()
 }
+
+func (a *app) warn(warnings []*assizev1.Problem) {
+	for _, warning := range warnings {
+		a.notes.Linef("warning: %s", describeProblem(warning))
+	}
+}

@@ -10,8 +10,12 @@ import (
 )
 
 type processStartCmd struct {
-	Protocol nonEmpty `arg:"" help:"A protocol's id or slug."`
+	Protocol nonEmpty   `arg:"" help:"A protocol's id or slug."`
+	Start    startFlags `embed:""`
+}
 
+// startFlags describe the subject of a process or a run.
+type startFlags struct {
 	Subject       string `placeholder:"FILE" help:"The whole subject in YAML or JSON, with the API's field names. The flags below override it."`
 	SubjectID     string `placeholder:"ID" help:"Your own id for the subject."`
 	Title         string `placeholder:"TEXT" help:"The subject's title."`
@@ -42,7 +46,7 @@ Example:
 }
 
 func (c *processStartCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	subject, err := c.subject(a)
+	subject, err := c.Start.subject(a)
 	if err != nil {
 		return err
 	}
@@ -50,14 +54,12 @@ func (c *processStartCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 	if err != nil {
 		return err
 	}
-	if err := c.Files.addTo(ctx, a, api, subject); err != nil {
+	if err := c.Start.Files.addTo(ctx, a, api, subject); err != nil {
 		return err
 	}
-	res, err := api.Processes.StartProcess(ctx, &assizev1.StartProcessRequest{ProtocolId: protocolID, IdempotencyKey: c.Key, Subject: subject})
+	res, err := api.Processes.StartProcess(ctx, &assizev1.StartProcessRequest{ProtocolId: protocolID, IdempotencyKey: c.Start.Key, Subject: subject})
 	return a.show(res, err, func() {
-		for _, warning := range res.GetWarnings() {
-			a.notes.Linef("warning: %s", describeProblem(warning))
-		}
+		a.warn(res.GetWarnings())
 		process := res.GetProcess()
 		if res.GetCreated() {
 			a.created(process.GetId(), "Started the process.")
@@ -68,7 +70,7 @@ func (c *processStartCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 	})
 }
 
-func (c *processStartCmd) subject(a *app) (*assizev1.Subject, error) {
+func (c *startFlags) subject(a *app) (*assizev1.Subject, error) {
 	if c.Subject == "" && c.SubjectID == "" {
 		return nil, usageErrorf("name the subject: pass --subject-id and the other flags, or --subject FILE")
 	}

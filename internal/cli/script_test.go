@@ -53,6 +53,10 @@ func TestScripts(t *testing.T) {
 				ts.Defer(func() { ts.Check(engine.Close()) })
 				ts.Setenv("URL", engine.URL())
 			},
+			"expand": func(ts *testscript.TestScript, _ bool, args []string) {
+				// expand FILE replaces the variables in a file.
+				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(os.Expand(ts.ReadFile(args[0]), ts.Getenv)), 0o600))
+			},
 			"stranger": stranger,
 			"nats": func(ts *testscript.TestScript, _ bool, _ []string) {
 				// nats starts a NATS server of its own at $NATS.

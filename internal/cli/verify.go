@@ -49,7 +49,7 @@ func (c *verifyCmd) Run(a *app) error {
 		return fmt.Errorf("not verified: %w", err)
 	}
 	record := verified.Record
-	result := verdict{Valid: true, ID: record.GetProcessId(), Status: word(record.GetStatus()), Outcome: word(record.GetOutcome()), Commits: verified.Commits}
+	result := verdict{Valid: true, ID: record.GetProcessId() + record.GetRunId(), Status: word(record.GetStatus()) + word(record.GetRunStatus()), Outcome: word(record.GetOutcome()), Commits: verified.Commits}
 	if a.flags.JSON {
 		a.out.JSON(result)
 		return nil

@@ -56,7 +56,7 @@ func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID 
 	}
 	response := new(v1.StartProcessResponse)
 	err = s.execute(ctx, execution{
-		processID: aggregate.ProcessID(protocolID, start.IdempotencyKey, start.Subject.Id), actor: caller.Actor(), plan: plan,
+		processID: start.ProcessID(protocolID), actor: caller.Actor(), plan: plan,
 		decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
 			if process.Plan.ID != protocolID {
 				return nil, process.ErrStartedDifferently()
@@ -76,12 +76,8 @@ func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID 
 		return nil, err
 	}
 	if response.Created {
-		parties := &v1.Subject{
-			SubmitterUserId: start.Subject.SubmitterUserId, ConflictedUserIds: start.Subject.ConflictedUserIds,
-			OrganizationId: start.Subject.OrganizationId, CampaignId: start.Subject.CampaignId,
-		}
 		err = s.reader.Directory.Read(ctx, func(dir *directory.State) error {
-			warnings = append(warnings, plan.PoolWarnings(dir, parties)...)
+			warnings = append(warnings, plan.PoolWarnings(dir, aggregate.Summary(start.Subject))...)
 			return nil
 		})
 	}

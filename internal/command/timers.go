@@ -18,8 +18,9 @@ const (
 	timerWorkers = 32
 )
 
-// RunTimers records lapses and deadlines as they fall due, until ctx ends. Two
-// engines may both run it: the second to append finds nothing left to record.
+// RunTimers records lapses and deadlines as they fall due, and moves stalled
+// runs on, until ctx ends. Two engines may both run it: the second to append
+// finds nothing left to record.
 func (s *Service) RunTimers(ctx context.Context) {
 	ticker := time.NewTicker(timerInterval)
 	defer ticker.Stop()
@@ -33,7 +34,7 @@ func (s *Service) RunTimers(ctx context.Context) {
 			lastFailure = ""
 		case err.Error() != lastFailure:
 			lastFailure = err.Error()
-			s.logger.Error("a lapse or a deadline could not be recorded, and will be tried again", "cause", err)
+			s.logger.Error("a lapse, a deadline or a run's next step could not be recorded, and will be tried again", "cause", err)
 		}
 		if more && err == nil {
 			continue
@@ -45,10 +46,14 @@ func (s *Service) RunTimers(ctx context.Context) {
 	}
 }
 
-// fireDue advances one batch of overdue processes, and reports whether more may wait.
+// fireDue advances one batch of overdue processes and stalled runs, and reports whether more may wait.
 func (s *Service) fireDue(ctx context.Context) (more bool, err error) {
 	due, err := s.view.Due(ctx, s.now(), timerBatch)
-	if err != nil || len(due) == 0 {
+	if err != nil {
+		return false, err
+	}
+	stalled, err := s.view.StalledRuns(ctx, timerBatch)
+	if err != nil || len(due)+len(stalled) == 0 {
 		return false, err
 	}
 	var group errgroup.Group
@@ -56,10 +61,13 @@ func (s *Service) fireDue(ctx context.Context) (more bool, err error) {
 	for _, id := range due {
 		group.Go(func() error { return s.execute(ctx, execution{processID: id, decide: nothing}) })
 	}
+	for _, id := range stalled {
+		group.Go(func() error { return s.moveRun(ctx, id) })
+	}
 	if err := group.Wait(); err != nil {
 		return false, err
 	}
-	return len(due) == timerBatch, s.view.Sync(ctx)
+	return max(len(due), len(stalled)) == timerBatch, s.view.Sync(ctx)
 }
 
 func nothing(*aggregate.Process, *directory.State, time.Time) ([]*ev.Event, error) { return nil, nil }

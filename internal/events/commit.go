@@ -6,6 +6,7 @@ package events
 import (
 	"bytes"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 
@@ -32,6 +33,9 @@ type Head struct {
 	Version uint64
 	Hash    [sha256.Size]byte
 }
+
+// Hex returns the hash as records and messages write it.
+func (h Head) Hex() string { return hex.EncodeToString(h.Hash[:]) }
 
 func (h Head) link() []byte {
 	if h.Version == 0 {

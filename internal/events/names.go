@@ -21,6 +21,7 @@ type Family string
 // The families of aggregates.
 const (
 	Processes Family = "process."
+	Runs      Family = "run."
 	Documents Family = "document."
 )
 
@@ -43,6 +44,9 @@ const (
 	ProcessID      Prefix = "rpr_"
 	AssignmentID   Prefix = "ras_"
 	SkillVersionID Prefix = "skv_"
+	ContractID     Prefix = "vct_"
+	RunID          Prefix = "vrn_"
+	EventID        Prefix = "evt_"
 	MaterialID     Prefix = "mat_"
 )
 

@@ -95,12 +95,25 @@ func (v *View) foldAll(ctx context.Context, entries []store.Entry) (int, error) 
 				return 0, err
 			}
 			changed[process] = struct{}{}
-		} else if _, err := events.Decode(entry.Data); err != nil {
-			return 0, fmt.Errorf("%w of %s: %w", events.ErrUnreadable, entry.Aggregate, err)
+		} else if err := v.foldOther(entry); err != nil {
+			return 0, err
 		}
 		seq = entry.Seq
 	}
-	return len(v.unsaved), nil
+	return len(v.unsaved) + len(v.queued.runs), nil
+}
+
+// foldOther takes a commit that is not a process's. Only a run's has rows.
+func (v *View) foldOther(entry store.Entry) error {
+	commit, err := events.Decode(entry.Data)
+	if err != nil {
+		return fmt.Errorf("%w of %s: %w", events.ErrUnreadable, entry.Aggregate, err)
+	}
+	if id, ok := events.Runs.ID(entry.Aggregate); ok {
+		v.queued.runs = append(v.queued.runs, runChangeOf(entry.Seq, id, commit))
+		v.queued.feed = append(v.queued.feed, announcements(entry.Seq, commit, feedRow{runID: id})...)
+	}
+	return nil
 }
 
 func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*tracked, error) {
@@ -126,6 +139,7 @@ func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*
 		return nil, err
 	}
 	process.head, process.progress, v.unsaved[id] = head, progress, process
+	v.queued.feed = append(v.queued.feed, announcements(entry.Seq, commit, feedRow{process: process.seq})...)
 	return process, nil
 }
 

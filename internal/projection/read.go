@@ -168,8 +168,11 @@ func (v *View) Assignments(ctx context.Context, userID string, statuses []v1.Ass
 // Due returns up to limit processes in which a hold or a deadline has ended by
 // now, the longest overdue first.
 func (v *View) Due(ctx context.Context, now time.Time, limit int) ([]string, error) {
-	const query = `SELECT id FROM processes WHERE next_due <= ? ORDER BY next_due, seq LIMIT ?`
-	return collect(scanAll(ctx, v.db, query, []any{now.UnixNano(), limit}, func(rows *sql.Rows) (id string, err error) {
+	return v.ids(ctx, `SELECT id FROM processes WHERE next_due <= ? ORDER BY next_due, seq LIMIT ?`, now.UnixNano(), limit)
+}
+
+func (v *View) ids(ctx context.Context, query string, args ...any) ([]string, error) {
+	return collect(scanAll(ctx, v.db, query, args, func(rows *sql.Rows) (id string, err error) {
 		err = rows.Scan(&id)
 		return id, err
 	}))

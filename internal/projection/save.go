@@ -17,6 +17,10 @@ type batch struct {
 	seq         uint64
 	processes   []processRow
 	assignments []assignmentRow
+	runs        []runChange
+	feed        []feedRow
+	// parents are the runs of the processes.
+	parents []string
 }
 
 type processRow struct {
@@ -92,7 +96,8 @@ func (v *View) snapshot() (batch, error) {
 	if v.poisoned {
 		return batch{}, nil
 	}
-	rows := batch{seq: v.folded.load()}
+	rows := v.queued
+	rows.seq, v.queued = v.folded.load(), batch{}
 	for _, process := range v.unsaved {
 		progress := process.progress
 		encoded, err := proto.Marshal(progress)
@@ -100,6 +105,9 @@ func (v *View) snapshot() (batch, error) {
 			return batch{}, err
 		}
 		rows.processes = append(rows.processes, processRow{columnsOf(process.seq, progress), process.head, encoded})
+		if progress.RunId != "" {
+			rows.parents = append(rows.parents, progress.RunId)
+		}
 		process.savedVersion = process.head.Version
 		process.savedStatuses = append(process.savedStatuses, make([]v1.AssignmentStatus, len(progress.Assignments)-len(process.savedStatuses))...)
 		for place, assignment := range progress.Assignments {
@@ -128,6 +136,9 @@ func (b batch) write(ctx context.Context, tx *sql.Tx) error {
 		func(stmt *sql.Stmt, row *assignmentRow) (sql.Result, error) {
 			return stmt.ExecContext(ctx, row.userID, row.claimedAt, row.process, row.place, row.status)
 		})
+	if err == nil {
+		err = errors.Join(b.writeRuns(ctx, tx), b.writeFeed(ctx, tx))
+	}
 	if err != nil {
 		return err
 	}
@@ -136,6 +147,9 @@ func (b batch) write(ctx context.Context, tx *sql.Tx) error {
 }
 
 func execEach[Row any](ctx context.Context, tx *sql.Tx, rows []Row, statement string, exec func(*sql.Stmt, *Row) (sql.Result, error)) error {
+	if len(rows) == 0 {
+		return nil
+	}
 	stmt, err := tx.PrepareContext(ctx, statement)
 	if err != nil {
 		return err

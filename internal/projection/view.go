@@ -25,7 +25,7 @@ const File = "view.db"
 
 // schemaVersion changes whenever the tables or their meaning do. A view of
 // another version is rebuilt.
-const schemaVersion = 1
+const schemaVersion = 2
 
 const schema = `
 CREATE TABLE position (schema_version INTEGER NOT NULL, log_id TEXT NOT NULL, seq INTEGER NOT NULL);
@@ -56,6 +56,20 @@ CREATE TABLE assignments (
   PRIMARY KEY (user_id, claimed_at, process, place)
 ) WITHOUT ROWID;
 CREATE INDEX assignments_held ON assignments (user_id, claimed_at) WHERE status = 1;
+
+CREATE TABLE runs (
+  seq         INTEGER PRIMARY KEY,
+  id          TEXT NOT NULL UNIQUE,
+  contract_id TEXT NOT NULL,
+  subject_id  TEXT NOT NULL,
+  status      INTEGER NOT NULL,
+  stage_key   TEXT NOT NULL,
+  process_id  TEXT NOT NULL,       -- of that stage, if it is a review
+  stalled     INTEGER NOT NULL     -- it waits for the engine
+);
+CREATE INDEX runs_stalled ON runs (seq) WHERE stalled;
+
+CREATE TABLE feed (place INTEGER PRIMARY KEY, process INTEGER NOT NULL, node_id TEXT NOT NULL, run_id TEXT NOT NULL);
 `
 
 // View is one projector's picture of the log.
@@ -67,8 +81,10 @@ type View struct {
 	db     *sql.DB
 	find   *sql.Stmt
 
-	mu      sync.Mutex          // guards unsaved and its entries, and orders folded with them
+	mu      sync.Mutex          // guards the fields below, and orders folded with them
 	unsaved map[string]*tracked // by process id
+	// queued holds the rows of the next batch that are not those of a process.
+	queued batch
 	// poisoned is set when a commit was applied in part, so that nothing more is saved.
 	poisoned bool
 

@@ -7,7 +7,6 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
-	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 )
 
@@ -17,7 +16,6 @@ type history struct {
 	process *aggregate.Process
 	commits []*ev.Commit
 	stored  [][]byte
-	head    events.Head
 }
 
 func (s *Service) history(ctx context.Context, processID string) (*history, error) {
@@ -37,7 +35,7 @@ func (s *Service) historyFor(ctx context.Context, roles directory.Roles, process
 	if err != nil {
 		return nil, err
 	}
-	h.process, h.head = process.Process, process.At.Head
+	h.process = process.Process
 	return h, h.reader.CheckOpen(process.Progress)
 }
 

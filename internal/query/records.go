@@ -10,6 +10,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 )
 
@@ -53,10 +54,14 @@ type Export struct {
 // Write writes the record as JSON, reading its files as it goes.
 func (e *Export) Write(w io.Writer) error { return audit.WriteRecord(w, e.Record, e.files) }
 
-// Export returns the signed record of a process. With materials, it holds the
-// files that the engine has.
+// Export returns the signed record of a process or a run. With materials, it
+// holds the files that the engine has.
 func (s *Service) Export(ctx context.Context, request *v1.ExportRecordRequest) (*Export, error) {
-	h, err := s.history(ctx, request.ProcessId)
+	read := s.processRecord
+	if events.RunID.Fits(request.ProcessId) {
+		read = s.runRecord
+	}
+	record, files, err := read(ctx, request.ProcessId)
 	if err != nil {
 		return nil, err
 	}
@@ -64,23 +69,33 @@ func (s *Service) Export(ctx context.Context, request *v1.ExportRecordRequest) (
 	if err != nil {
 		return nil, err
 	}
-	commits := make([]*v1.RecordCommit, len(h.commits))
-	for i, commit := range h.commits {
-		commits[i] = &v1.RecordCommit{Stored: h.stored[i], Readable: commit}
-	}
-	export := new(Export)
-	if export.Record, err = audit.NewRecord(h.process, commits); err != nil {
-		return nil, err
-	}
-	audit.Sign(export.Record, h.head, keys, key)
+	audit.Sign(record, keys, key)
+	export := &Export{Record: record}
 	if request.WithMaterials {
-		err = s.addFiles(ctx, export, h.process.AllMaterials())
+		err = s.addFiles(ctx, export, files)
 	}
 	return export, err
 }
 
+// processRecord returns the unsigned record of a process, and the files that it names.
+func (s *Service) processRecord(ctx context.Context, id string) (record *v1.Record, files []*ev.Artifact, err error) {
+	h, err := s.history(ctx, id)
+	if err != nil {
+		return nil, nil, err
+	}
+	commits := make([]*v1.RecordCommit, len(h.commits))
+	for i, commit := range h.commits {
+		commits[i] = &v1.RecordCommit{Stored: h.stored[i], Readable: commit}
+	}
+	for _, material := range h.process.AllMaterials() {
+		files = append(files, &ev.Artifact{Sha256: material.Sha256, Url: material.Url})
+	}
+	record, err = audit.NewRecord(h.process, commits)
+	return record, files, err
+}
+
 // addFiles opens each file once now, so that a missing one fails before anything is written.
-func (s *Service) addFiles(ctx context.Context, export *Export, materials []*v1.Material) error {
+func (s *Service) addFiles(ctx context.Context, export *Export, materials []*ev.Artifact) error {
 	for _, material := range materials {
 		if material.Url != "" || slices.ContainsFunc(export.files, func(file audit.File) bool { return file.SHA256 == material.Sha256 }) {
 			continue

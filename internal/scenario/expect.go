@@ -24,7 +24,7 @@ func (r *run) expect(expected *jsondoc.Value) {
 			for i, node := range progress.Nodes {
 				known[i] = node.Id
 			}
-			r.add(member.Value, "the protocol has no node %s%s", jsondoc.Quote(member.Key), hint(member.Key, known))
+			r.add(member.Value, "the protocol has no node %s%s", jsondoc.Quote(member.Key), jsondoc.Hint(member.Key, known))
 			continue
 		}
 		node := progress.Nodes[planned.Index]

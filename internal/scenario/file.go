@@ -5,7 +5,6 @@ package scenario
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
@@ -34,18 +33,10 @@ func (f *failures) object(value *jsondoc.Value, what string, known ...string) bo
 	before := len(*f)
 	for _, member := range value.Members {
 		if !slices.Contains(known, member.Key) {
-			*f = append(*f, fmt.Sprintf("line %d: %s has no key %s%s", member.Line, what, jsondoc.Quote(member.Key), hint(member.Key, known)))
+			*f = append(*f, fmt.Sprintf("line %d: %s has no key %s%s", member.Line, what, jsondoc.Quote(member.Key), jsondoc.Hint(member.Key, known)))
 		}
 	}
 	return len(*f) == before
-}
-
-// hint suggests what an unknown word may have meant.
-func hint(word string, known []string) string {
-	if nearest := jsondoc.Nearest(word, known); nearest != "" {
-		return fmt.Sprintf("; did you mean %q?", nearest)
-	}
-	return "; it takes " + strings.Join(known, ", ")
 }
 
 // is reports whether a value is there and of the kind. Being absent is no failure.

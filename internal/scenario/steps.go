@@ -38,7 +38,7 @@ func (r *run) step(step *jsondoc.Value) {
 			names[i] = known.name
 		}
 		if r.is(step, jsondoc.Object, "a step") && len(step.Members) > 0 {
-			r.add(step, "a step has no action %s%s", jsondoc.Quote(step.Members[0].Key), hint(step.Members[0].Key, names))
+			r.add(step, "a step has no action %s%s", jsondoc.Quote(step.Members[0].Key), jsondoc.Hint(step.Members[0].Key, names))
 		} else if len(r.failures) == 0 {
 			r.add(step, "a step needs one of %s", strings.Join(names, ", "))
 		}
@@ -74,7 +74,7 @@ func (r *run) seat(step *jsondoc.Value, key string) (nodeID, person string) {
 				known = append(known, node.ID)
 			}
 		}
-		r.add(step, "the protocol has no review node %s%s", jsondoc.Quote(nodeID), hint(nodeID, known))
+		r.add(step, "the protocol has no review node %s%s", jsondoc.Quote(nodeID), jsondoc.Hint(nodeID, known))
 	}
 	return nodeID, r.text(step, "as")
 }

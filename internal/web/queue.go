@@ -11,8 +11,6 @@ import (
 
 const queueLength = 50
 
-// query.Purposes are the positions of the queue's switch.
-
 // scopeOf returns the queue's filter, which goes with a reviewer from one review to the next.
 func scopeOf(r *http.Request) filter { return filterOf(r, "purpose", "protocol", "campaign") }
 

@@ -194,8 +194,9 @@ func (x *RotateKeyResponse) GetKey() *v1.KeyAdded {
 }
 
 type ExportRecordRequest struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	ProcessId string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A process's id, or a run's.
+	ProcessId string `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
 	// Adds the files that the engine holds.
 	WithMaterials bool `protobuf:"varint,2,opt,name=with_materials,json=withMaterials,proto3" json:"with_materials,omitempty"`
 	unknownFields protoimpl.UnknownFields

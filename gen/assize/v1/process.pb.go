@@ -315,10 +315,12 @@ type Process struct {
 	// In the protocol's order.
 	Nodes []*Node `protobuf:"bytes,9,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// In the order claimed.
-	Assignments   []*Assignment          `protobuf:"bytes,10,rep,name=assignments,proto3" json:"assignments,omitempty"`
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	UpdatedAt     *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
-	EndedAt       *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Assignments []*Assignment          `protobuf:"bytes,10,rep,name=assignments,proto3" json:"assignments,omitempty"`
+	StartedAt   *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	UpdatedAt   *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	EndedAt     *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	// Set if it is a review stage of a verification run.
+	RunId         string `protobuf:"bytes,14,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -442,6 +444,13 @@ func (x *Process) GetEndedAt() *timestamppb.Timestamp {
 		return x.EndedAt
 	}
 	return nil
+}
+
+func (x *Process) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
 }
 
 type Node struct {
@@ -1906,7 +1915,7 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x0estage_evidence\x18\v \x01(\v2\x16.google.protobuf.ValueR\rstageEvidence\x128\n" +
 	"\tartifacts\x18\f \x03(\v2\x1a.assize.events.v1.ArtifactR\tartifacts\x12.\n" +
 	"\x13conflicted_user_ids\x18\r \x03(\tR\x11conflictedUserIds\x12,\n" +
-	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\"\xca\x04\n" +
+	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\"\xe1\x04\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
@@ -1924,7 +1933,8 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"started_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x129\n" +
 	"\n" +
 	"updated_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x125\n" +
-	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\"\xb1\x02\n" +
+	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x15\n" +
+	"\x06run_id\x18\x0e \x01(\tR\x05runId\"\xb1\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x15.assize.v1.NodeStatusR\x06status\x12\x14\n" +

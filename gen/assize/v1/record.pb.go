@@ -35,8 +35,15 @@ type Record struct {
 	Protocol  *RecordDocument  `protobuf:"bytes,5,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	Commits   []*RecordCommit  `protobuf:"bytes,6,rep,name=commits,proto3" json:"commits,omitempty"`
 	// The engine's public keys, oldest first.
-	Keys          []*v1.KeyAdded `protobuf:"bytes,7,rep,name=keys,proto3" json:"keys,omitempty"`
-	Head          *RecordHead    `protobuf:"bytes,8,opt,name=head,proto3" json:"head,omitempty"`
+	Keys []*v1.KeyAdded `protobuf:"bytes,7,rep,name=keys,proto3" json:"keys,omitempty"`
+	Head *RecordHead    `protobuf:"bytes,8,opt,name=head,proto3" json:"head,omitempty"`
+	// The record of a verification run has these in place of process_id, status,
+	// outcome and protocol.
+	RunId     string          `protobuf:"bytes,9,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	RunStatus v1.RunStatus    `protobuf:"varint,10,opt,name=run_status,json=runStatus,proto3,enum=assize.events.v1.RunStatus" json:"run_status,omitempty"`
+	Contract  *RecordDocument `protobuf:"bytes,11,opt,name=contract,proto3" json:"contract,omitempty"`
+	// The signed record of each of its processes.
+	Processes     []*Record `protobuf:"bytes,12,rep,name=processes,proto3" json:"processes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,6 +130,34 @@ func (x *Record) GetKeys() []*v1.KeyAdded {
 func (x *Record) GetHead() *RecordHead {
 	if x != nil {
 		return x.Head
+	}
+	return nil
+}
+
+func (x *Record) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *Record) GetRunStatus() v1.RunStatus {
+	if x != nil {
+		return x.RunStatus
+	}
+	return v1.RunStatus(0)
+}
+
+func (x *Record) GetContract() *RecordDocument {
+	if x != nil {
+		return x.Contract
+	}
+	return nil
+}
+
+func (x *Record) GetProcesses() []*Record {
+	if x != nil {
+		return x.Processes
 	}
 	return nil
 }
@@ -401,7 +436,7 @@ var File_assize_v1_record_proto protoreflect.FileDescriptor
 
 const file_assize_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x16assize/v1/record.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a assize/events/v1/directory.proto\x1a\x1eassize/events/v1/process.proto\x1a\x1cgoogle/protobuf/struct.proto\"\xf2\x02\n" +
+	"\x16assize/v1/record.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a assize/events/v1/directory.proto\x1a\x1eassize/events/v1/process.proto\x1a\x1aassize/events/v1/run.proto\x1a\x1cgoogle/protobuf/struct.proto\"\xad\x04\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\tR\x06format\x12\x1d\n" +
 	"\n" +
@@ -411,7 +446,13 @@ const file_assize_v1_record_proto_rawDesc = "" +
 	"\bprotocol\x18\x05 \x01(\v2\x19.assize.v1.RecordDocumentR\bprotocol\x121\n" +
 	"\acommits\x18\x06 \x03(\v2\x17.assize.v1.RecordCommitR\acommits\x12.\n" +
 	"\x04keys\x18\a \x03(\v2\x1a.assize.events.v1.KeyAddedR\x04keys\x12)\n" +
-	"\x04head\x18\b \x01(\v2\x15.assize.v1.RecordHeadR\x04head\"x\n" +
+	"\x04head\x18\b \x01(\v2\x15.assize.v1.RecordHeadR\x04head\x12\x15\n" +
+	"\x06run_id\x18\t \x01(\tR\x05runId\x12:\n" +
+	"\n" +
+	"run_status\x18\n" +
+	" \x01(\x0e2\x1b.assize.events.v1.RunStatusR\trunStatus\x125\n" +
+	"\bcontract\x18\v \x01(\v2\x19.assize.v1.RecordDocumentR\bcontract\x12/\n" +
+	"\tprocesses\x18\f \x03(\v2\x11.assize.v1.RecordR\tprocesses\"x\n" +
 	"\x0eRecordDocument\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fcontent_hash\x18\x02 \x01(\tR\vcontentHash\x123\n" +
@@ -461,23 +502,27 @@ var file_assize_v1_record_proto_goTypes = []any{
 	(v1.ProcessStatus)(0),   // 5: assize.events.v1.ProcessStatus
 	(v1.Outcome)(0),         // 6: assize.events.v1.Outcome
 	(*v1.KeyAdded)(nil),     // 7: assize.events.v1.KeyAdded
-	(*structpb.Struct)(nil), // 8: google.protobuf.Struct
-	(*v1.Commit)(nil),       // 9: assize.events.v1.Commit
+	(v1.RunStatus)(0),       // 8: assize.events.v1.RunStatus
+	(*structpb.Struct)(nil), // 9: google.protobuf.Struct
+	(*v1.Commit)(nil),       // 10: assize.events.v1.Commit
 }
 var file_assize_v1_record_proto_depIdxs = []int32{
-	5, // 0: assize.v1.Record.status:type_name -> assize.events.v1.ProcessStatus
-	6, // 1: assize.v1.Record.outcome:type_name -> assize.events.v1.Outcome
-	1, // 2: assize.v1.Record.protocol:type_name -> assize.v1.RecordDocument
-	2, // 3: assize.v1.Record.commits:type_name -> assize.v1.RecordCommit
-	7, // 4: assize.v1.Record.keys:type_name -> assize.events.v1.KeyAdded
-	3, // 5: assize.v1.Record.head:type_name -> assize.v1.RecordHead
-	8, // 6: assize.v1.RecordDocument.document:type_name -> google.protobuf.Struct
-	9, // 7: assize.v1.RecordCommit.readable:type_name -> assize.events.v1.Commit
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	5,  // 0: assize.v1.Record.status:type_name -> assize.events.v1.ProcessStatus
+	6,  // 1: assize.v1.Record.outcome:type_name -> assize.events.v1.Outcome
+	1,  // 2: assize.v1.Record.protocol:type_name -> assize.v1.RecordDocument
+	2,  // 3: assize.v1.Record.commits:type_name -> assize.v1.RecordCommit
+	7,  // 4: assize.v1.Record.keys:type_name -> assize.events.v1.KeyAdded
+	3,  // 5: assize.v1.Record.head:type_name -> assize.v1.RecordHead
+	8,  // 6: assize.v1.Record.run_status:type_name -> assize.events.v1.RunStatus
+	1,  // 7: assize.v1.Record.contract:type_name -> assize.v1.RecordDocument
+	0,  // 8: assize.v1.Record.processes:type_name -> assize.v1.Record
+	9,  // 9: assize.v1.RecordDocument.document:type_name -> google.protobuf.Struct
+	10, // 10: assize.v1.RecordCommit.readable:type_name -> assize.events.v1.Commit
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_record_proto_init() }

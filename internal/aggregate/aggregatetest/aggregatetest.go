@@ -43,7 +43,7 @@ func Start(tb testing.TB, plan *aggregate.Plan, subject *ev.Subject) *Run {
 	tb.Helper()
 	r := &Run{
 		Process: aggregate.New(plan), Now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), tb: tb,
-		name: events.Processes.Aggregate(aggregate.ProcessID(plan.ID, "", subject.Id)),
+		name: events.Processes.Aggregate(aggregate.Start{Subject: subject}.ProcessID(plan.ID)),
 	}
 	skills := plan.ResolveSkills(func(id string) *ev.Skill { return &ev.Skill{SkillVersionId: id, Name: "method"} })
 	if err := r.Do("platform", aggregate.Start{Subject: subject, Skills: skills}); err != nil {

@@ -14,9 +14,11 @@ import (
 type State struct {
 	// Protocols and Skills are in the order published.
 	Protocols []*Protocol
+	Contracts []*Contract
 	Skills    []*SkillVersion
 
 	protocols map[string]*Protocol
+	contracts map[string]*Contract
 	slugs     map[slugKey]*Protocol
 	skills    map[string]*SkillVersion
 }
@@ -31,7 +33,7 @@ type Protocol struct {
 
 // New returns an empty catalog.
 func New() *State {
-	return &State{protocols: map[string]*Protocol{}, slugs: map[slugKey]*Protocol{}, skills: map[string]*SkillVersion{}}
+	return &State{contracts: map[string]*Contract{}, protocols: map[string]*Protocol{}, slugs: map[slugKey]*Protocol{}, skills: map[string]*SkillVersion{}}
 }
 
 // Protocol returns an entry, yanked or not, or refuses the id.
@@ -63,6 +65,16 @@ func (c *State) apply(event *ev.Event, at time.Time) (fits bool) {
 		c.Protocols = append(c.Protocols, entry)
 		c.protocols[entry.ID], c.slugs[slugKey{entry.Publisher, entry.Slug}] = entry, entry
 		return true
+	case *ev.Event_ContractPublished:
+		published := kind.ContractPublished
+		entry := &Contract{ID: published.ContractId, Publisher: published.PublisherUserId, Hash: published.ContentHash, Title: published.Title, CreatedAt: at}
+		c.Contracts, c.contracts[entry.ID] = append(c.Contracts, entry), entry
+		return true
+	case *ev.Event_ContractYanked:
+		if entry := c.contracts[kind.ContractYanked.ContractId]; entry != nil {
+			entry.YankedAt = at
+			return true
+		}
 	case *ev.Event_SlugChanged:
 		if entry := c.protocols[kind.SlugChanged.ProtocolId]; entry != nil {
 			delete(c.slugs, slugKey{entry.Publisher, entry.Slug})

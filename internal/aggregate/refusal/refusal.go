@@ -36,6 +36,7 @@ type Reason struct {
 var (
 	InvalidRequest      = Reason{"invalid_request", BadInput}
 	InvalidProtocol     = Reason{"invalid_protocol", BadInput}
+	InvalidContract     = Reason{"invalid_contract", BadInput}
 	InvalidSubject      = Reason{"invalid_subject", BadInput}
 	InvalidResponse     = Reason{"invalid_response", BadInput}
 	Unauthenticated     = Reason{"unauthenticated", Anonymous}
@@ -47,6 +48,9 @@ var (
 	SlugTaken           = Reason{"slug_taken", Duplicate}
 	IdempotencyConflict = Reason{"idempotency_conflict", Duplicate}
 	ProcessFinished     = Reason{"process_finished", WrongState}
+	RunFinished         = Reason{"run_finished", WrongState}
+	StageNotOpen        = Reason{"stage_not_open", WrongState}
+	StaleCursor         = Reason{"stale_cursor", WrongState}
 	NodeNotOpen         = Reason{"node_not_open", WrongState}
 	AlreadyCompleted    = Reason{"already_completed", WrongState}
 	NoOpenSeat          = Reason{"no_open_seat", WrongState}

@@ -26,6 +26,8 @@ type Client struct {
 	Protocols assizev1connect.ProtocolServiceClient
 	Processes assizev1connect.ProcessServiceClient
 	Reviews   assizev1connect.ReviewServiceClient
+	Contracts assizev1connect.ContractServiceClient
+	Feed      assizev1connect.FeedServiceClient
 	Audit     assizev1connect.AuditServiceClient
 	Reports   assizev1connect.ReportServiceClient
 	Materials assizev1connect.MaterialServiceClient
@@ -35,6 +37,8 @@ type Client struct {
 func NewClient(target Target) *Client {
 	client := connect.NewClient(connecthttp.NewTransport(caller{target}, target.URL))
 	return &Client{
+		Contracts: assizev1connect.NewContractServiceClient(client),
+		Feed:      assizev1connect.NewFeedServiceClient(client),
 		Audit:     assizev1connect.NewAuditServiceClient(client),
 		Reports:   assizev1connect.NewReportServiceClient(client),
 		Directory: assizev1connect.NewDirectoryServiceClient(client),

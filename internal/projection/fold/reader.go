@@ -13,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/store"
@@ -37,14 +38,16 @@ type Reader struct {
 	Directory *Live[*directory.State]
 	Catalog   *Live[*catalog.State]
 
-	plans *lru.Cache[string, *aggregate.Plan]
+	plans     *lru.Cache[string, *aggregate.Plan]
+	contracts *lru.Cache[string, *run.Contract]
 }
 
 // NewReader returns a reader that has read nothing yet.
 func NewReader(log *store.Log) *Reader {
 	plans, _ := lru.New[string, *aggregate.Plan](cachedPlans) // fails only for a size below 1
+	contracts, _ := lru.New[string, *run.Contract](cachedPlans)
 	return &Reader{
-		Log: log, plans: plans,
+		Log: log, plans: plans, contracts: contracts,
 		Directory: newLive(log, events.Directory, directory.New()),
 		Catalog:   newLive(log, events.Catalog, catalog.New()),
 	}

@@ -100,3 +100,11 @@ func distance(a, b []rune) int {
 	}
 	return row[len(b)]
 }
+
+// Hint ends a message about an unknown word with what it may have meant.
+func Hint(word string, known []string) string {
+	if nearest := Nearest(word, known); nearest != "" {
+		return fmt.Sprintf("; did you mean %q?", nearest)
+	}
+	return "; it takes " + strings.Join(known, ", ")
+}

@@ -79,6 +79,8 @@ type Client struct {
 	rpc.ProcessServiceClient
 	rpc.ReviewServiceClient
 	rpc.AuditServiceClient
+	rpc.ContractServiceClient
+	rpc.FeedServiceClient
 	rpc.ReportServiceClient
 	rpc.MaterialServiceClient
 	// ID is set for a client made by User.
@@ -102,6 +104,7 @@ func (t transport) Do(request *http.Request) (*http.Response, error) {
 func NewClient(url func() string, token string, options ...connecthttp.Option) *Client {
 	c := connect.NewClient(connecthttp.NewTransport(transport{url, token}, url(), options...))
 	return &Client{
+		ContractServiceClient: rpc.NewContractServiceClient(c), FeedServiceClient: rpc.NewFeedServiceClient(c),
 		AuditServiceClient: rpc.NewAuditServiceClient(c), ReportServiceClient: rpc.NewReportServiceClient(c),
 		DirectoryServiceClient: rpc.NewDirectoryServiceClient(c), ProtocolServiceClient: rpc.NewProtocolServiceClient(c),
 		ProcessServiceClient: rpc.NewProcessServiceClient(c), ReviewServiceClient: rpc.NewReviewServiceClient(c),

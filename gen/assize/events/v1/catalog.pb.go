@@ -360,6 +360,118 @@ func (x *SkillYanked) GetSkillVersionId() string {
 	return ""
 }
 
+type ContractPublished struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	ContractId      string                 `protobuf:"bytes,1,opt,name=contract_id,json=contractId,proto3" json:"contract_id,omitempty"`
+	PublisherUserId string                 `protobuf:"bytes,2,opt,name=publisher_user_id,json=publisherUserId,proto3" json:"publisher_user_id,omitempty"`
+	ContentHash     string                 `protobuf:"bytes,3,opt,name=content_hash,json=contentHash,proto3" json:"content_hash,omitempty"`
+	Title           string                 `protobuf:"bytes,4,opt,name=title,proto3" json:"title,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *ContractPublished) Reset() {
+	*x = ContractPublished{}
+	mi := &file_assize_events_v1_catalog_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContractPublished) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContractPublished) ProtoMessage() {}
+
+func (x *ContractPublished) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_catalog_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContractPublished.ProtoReflect.Descriptor instead.
+func (*ContractPublished) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_catalog_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ContractPublished) GetContractId() string {
+	if x != nil {
+		return x.ContractId
+	}
+	return ""
+}
+
+func (x *ContractPublished) GetPublisherUserId() string {
+	if x != nil {
+		return x.PublisherUserId
+	}
+	return ""
+}
+
+func (x *ContractPublished) GetContentHash() string {
+	if x != nil {
+		return x.ContentHash
+	}
+	return ""
+}
+
+func (x *ContractPublished) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+type ContractYanked struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ContractId    string                 `protobuf:"bytes,1,opt,name=contract_id,json=contractId,proto3" json:"contract_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContractYanked) Reset() {
+	*x = ContractYanked{}
+	mi := &file_assize_events_v1_catalog_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContractYanked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContractYanked) ProtoMessage() {}
+
+func (x *ContractYanked) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_catalog_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContractYanked.ProtoReflect.Descriptor instead.
+func (*ContractYanked) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_catalog_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ContractYanked) GetContractId() string {
+	if x != nil {
+		return x.ContractId
+	}
+	return ""
+}
+
 var File_assize_events_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_catalog_proto_rawDesc = "" +
@@ -388,7 +500,16 @@ const file_assize_events_v1_catalog_proto_rawDesc = "" +
 	"\x05skill\x18\x01 \x01(\v2\x17.assize.events.v1.SkillR\x05skill\x12*\n" +
 	"\x11publisher_user_id\x18\x02 \x01(\tR\x0fpublisherUserId\"7\n" +
 	"\vSkillYanked\x12(\n" +
-	"\x10skill_version_id\x18\x01 \x01(\tR\x0eskillVersionIdB\xc5\x01\n" +
+	"\x10skill_version_id\x18\x01 \x01(\tR\x0eskillVersionId\"\x99\x01\n" +
+	"\x11ContractPublished\x12\x1f\n" +
+	"\vcontract_id\x18\x01 \x01(\tR\n" +
+	"contractId\x12*\n" +
+	"\x11publisher_user_id\x18\x02 \x01(\tR\x0fpublisherUserId\x12!\n" +
+	"\fcontent_hash\x18\x03 \x01(\tR\vcontentHash\x12\x14\n" +
+	"\x05title\x18\x04 \x01(\tR\x05title\"1\n" +
+	"\x0eContractYanked\x12\x1f\n" +
+	"\vcontract_id\x18\x01 \x01(\tR\n" +
+	"contractIdB\xc5\x01\n" +
 	"\x14com.assize.events.v1B\fCatalogProtoP\x01Z=github.com/assize/assize/gen/assize/events/v1;eventsv1\xa2\x02\x03AEX\xaa\x02\x10Assize.Events.V1\xca\x02\x10Assize\\Events\\V1\xe2\x02\x1cAssize\\Events\\V1\\GPBMetadata\xea\x02\x12Assize::Events::V1b\x06proto3"
 
 var (
@@ -403,7 +524,7 @@ func file_assize_events_v1_catalog_proto_rawDescGZIP() []byte {
 	return file_assize_events_v1_catalog_proto_rawDescData
 }
 
-var file_assize_events_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_assize_events_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_assize_events_v1_catalog_proto_goTypes = []any{
 	(*DocumentStored)(nil),    // 0: assize.events.v1.DocumentStored
 	(*ProtocolPublished)(nil), // 1: assize.events.v1.ProtocolPublished
@@ -411,10 +532,12 @@ var file_assize_events_v1_catalog_proto_goTypes = []any{
 	(*ProtocolYanked)(nil),    // 3: assize.events.v1.ProtocolYanked
 	(*SkillPublished)(nil),    // 4: assize.events.v1.SkillPublished
 	(*SkillYanked)(nil),       // 5: assize.events.v1.SkillYanked
-	(*Skill)(nil),             // 6: assize.events.v1.Skill
+	(*ContractPublished)(nil), // 6: assize.events.v1.ContractPublished
+	(*ContractYanked)(nil),    // 7: assize.events.v1.ContractYanked
+	(*Skill)(nil),             // 8: assize.events.v1.Skill
 }
 var file_assize_events_v1_catalog_proto_depIdxs = []int32{
-	6, // 0: assize.events.v1.SkillPublished.skill:type_name -> assize.events.v1.Skill
+	8, // 0: assize.events.v1.SkillPublished.skill:type_name -> assize.events.v1.Skill
 	1, // [1:1] is the sub-list for method output_type
 	1, // [1:1] is the sub-list for method input_type
 	1, // [1:1] is the sub-list for extension type_name
@@ -434,7 +557,7 @@ func file_assize_events_v1_catalog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_catalog_proto_rawDesc), len(file_assize_events_v1_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -224,6 +224,13 @@ type Event struct {
 	//	*Event_ProtocolYanked
 	//	*Event_SkillPublished
 	//	*Event_SkillYanked
+	//	*Event_ContractPublished
+	//	*Event_ContractYanked
+	//	*Event_RunStarted
+	//	*Event_StageStarted
+	//	*Event_StageReported
+	//	*Event_StageReviewed
+	//	*Event_RunEnded
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -509,6 +516,69 @@ func (x *Event) GetSkillYanked() *SkillYanked {
 	return nil
 }
 
+func (x *Event) GetContractPublished() *ContractPublished {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ContractPublished); ok {
+			return x.ContractPublished
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetContractYanked() *ContractYanked {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ContractYanked); ok {
+			return x.ContractYanked
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRunStarted() *RunStarted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RunStarted); ok {
+			return x.RunStarted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetStageStarted() *StageStarted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_StageStarted); ok {
+			return x.StageStarted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetStageReported() *StageReported {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_StageReported); ok {
+			return x.StageReported
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetStageReviewed() *StageReviewed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_StageReviewed); ok {
+			return x.StageReviewed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRunEnded() *RunEnded {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RunEnded); ok {
+			return x.RunEnded
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -621,6 +691,34 @@ type Event_SkillYanked struct {
 	SkillYanked *SkillYanked `protobuf:"bytes,55,opt,name=skill_yanked,json=skillYanked,proto3,oneof"`
 }
 
+type Event_ContractPublished struct {
+	ContractPublished *ContractPublished `protobuf:"bytes,56,opt,name=contract_published,json=contractPublished,proto3,oneof"`
+}
+
+type Event_ContractYanked struct {
+	ContractYanked *ContractYanked `protobuf:"bytes,57,opt,name=contract_yanked,json=contractYanked,proto3,oneof"`
+}
+
+type Event_RunStarted struct {
+	RunStarted *RunStarted `protobuf:"bytes,70,opt,name=run_started,json=runStarted,proto3,oneof"`
+}
+
+type Event_StageStarted struct {
+	StageStarted *StageStarted `protobuf:"bytes,71,opt,name=stage_started,json=stageStarted,proto3,oneof"`
+}
+
+type Event_StageReported struct {
+	StageReported *StageReported `protobuf:"bytes,72,opt,name=stage_reported,json=stageReported,proto3,oneof"`
+}
+
+type Event_StageReviewed struct {
+	StageReviewed *StageReviewed `protobuf:"bytes,73,opt,name=stage_reviewed,json=stageReviewed,proto3,oneof"`
+}
+
+type Event_RunEnded struct {
+	RunEnded *RunEnded `protobuf:"bytes,74,opt,name=run_ended,json=runEnded,proto3,oneof"`
+}
+
 func (*Event_ProcessStarted) isEvent_Kind() {}
 
 func (*Event_NodeOpened) isEvent_Kind() {}
@@ -675,11 +773,25 @@ func (*Event_SkillPublished) isEvent_Kind() {}
 
 func (*Event_SkillYanked) isEvent_Kind() {}
 
+func (*Event_ContractPublished) isEvent_Kind() {}
+
+func (*Event_ContractYanked) isEvent_Kind() {}
+
+func (*Event_RunStarted) isEvent_Kind() {}
+
+func (*Event_StageStarted) isEvent_Kind() {}
+
+func (*Event_StageReported) isEvent_Kind() {}
+
+func (*Event_StageReviewed) isEvent_Kind() {}
+
+func (*Event_RunEnded) isEvent_Kind() {}
+
 var File_assize_events_v1_commit_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\n" +
-	"\x1dassize/events/v1/commit.proto\x12\x10assize.events.v1\x1a\x1eassize/events/v1/catalog.proto\x1a assize/events/v1/directory.proto\x1a\x1eassize/events/v1/process.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd5\x02\n" +
+	"\x1dassize/events/v1/commit.proto\x12\x10assize.events.v1\x1a\x1eassize/events/v1/catalog.proto\x1a assize/events/v1/directory.proto\x1a\x1eassize/events/v1/process.proto\x1a\x1aassize/events/v1/run.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd5\x02\n" +
 	"\x06Commit\x12%\n" +
 	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\x12#\n" +
 	"\rrules_version\x18\x02 \x01(\rR\frulesVersion\x12\x1c\n" +
@@ -692,7 +804,7 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x06events\x18\t \x03(\v2\x17.assize.events.v1.EventR\x06events\";\n" +
 	"\x05Actor\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
-	"\btoken_id\x18\x02 \x01(\tR\atokenId\"\xad\x0f\n" +
+	"\btoken_id\x18\x02 \x01(\tR\atokenId\"\xa7\x13\n" +
 	"\x05Event\x12K\n" +
 	"\x0fprocess_started\x18\x01 \x01(\v2 .assize.events.v1.ProcessStartedH\x00R\x0eprocessStarted\x12?\n" +
 	"\vnode_opened\x18\x02 \x01(\v2\x1c.assize.events.v1.NodeOpenedH\x00R\n" +
@@ -724,7 +836,15 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\fslug_changed\x184 \x01(\v2\x1d.assize.events.v1.SlugChangedH\x00R\vslugChanged\x12K\n" +
 	"\x0fprotocol_yanked\x185 \x01(\v2 .assize.events.v1.ProtocolYankedH\x00R\x0eprotocolYanked\x12K\n" +
 	"\x0fskill_published\x186 \x01(\v2 .assize.events.v1.SkillPublishedH\x00R\x0eskillPublished\x12B\n" +
-	"\fskill_yanked\x187 \x01(\v2\x1d.assize.events.v1.SkillYankedH\x00R\vskillYankedB\x06\n" +
+	"\fskill_yanked\x187 \x01(\v2\x1d.assize.events.v1.SkillYankedH\x00R\vskillYanked\x12T\n" +
+	"\x12contract_published\x188 \x01(\v2#.assize.events.v1.ContractPublishedH\x00R\x11contractPublished\x12K\n" +
+	"\x0fcontract_yanked\x189 \x01(\v2 .assize.events.v1.ContractYankedH\x00R\x0econtractYanked\x12?\n" +
+	"\vrun_started\x18F \x01(\v2\x1c.assize.events.v1.RunStartedH\x00R\n" +
+	"runStarted\x12E\n" +
+	"\rstage_started\x18G \x01(\v2\x1e.assize.events.v1.StageStartedH\x00R\fstageStarted\x12H\n" +
+	"\x0estage_reported\x18H \x01(\v2\x1f.assize.events.v1.StageReportedH\x00R\rstageReported\x12H\n" +
+	"\x0estage_reviewed\x18I \x01(\v2\x1f.assize.events.v1.StageReviewedH\x00R\rstageReviewed\x129\n" +
+	"\trun_ended\x18J \x01(\v2\x1a.assize.events.v1.RunEndedH\x00R\brunEndedB\x06\n" +
 	"\x04kindB\xc4\x01\n" +
 	"\x14com.assize.events.v1B\vCommitProtoP\x01Z=github.com/assize/assize/gen/assize/events/v1;eventsv1\xa2\x02\x03AEX\xaa\x02\x10Assize.Events.V1\xca\x02\x10Assize\\Events\\V1\xe2\x02\x1cAssize\\Events\\V1\\GPBMetadata\xea\x02\x12Assize::Events::V1b\x06proto3"
 
@@ -773,6 +893,13 @@ var file_assize_events_v1_commit_proto_goTypes = []any{
 	(*ProtocolYanked)(nil),        // 28: assize.events.v1.ProtocolYanked
 	(*SkillPublished)(nil),        // 29: assize.events.v1.SkillPublished
 	(*SkillYanked)(nil),           // 30: assize.events.v1.SkillYanked
+	(*ContractPublished)(nil),     // 31: assize.events.v1.ContractPublished
+	(*ContractYanked)(nil),        // 32: assize.events.v1.ContractYanked
+	(*RunStarted)(nil),            // 33: assize.events.v1.RunStarted
+	(*StageStarted)(nil),          // 34: assize.events.v1.StageStarted
+	(*StageReported)(nil),         // 35: assize.events.v1.StageReported
+	(*StageReviewed)(nil),         // 36: assize.events.v1.StageReviewed
+	(*RunEnded)(nil),              // 37: assize.events.v1.RunEnded
 }
 var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	3,  // 0: assize.events.v1.Commit.time:type_name -> google.protobuf.Timestamp
@@ -805,11 +932,18 @@ var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	28, // 27: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
 	29, // 28: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
 	30, // 29: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	31, // 30: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
+	32, // 31: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
+	33, // 32: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
+	34, // 33: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
+	35, // 34: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
+	36, // 35: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
+	37, // 36: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_commit_proto_init() }
@@ -820,6 +954,7 @@ func file_assize_events_v1_commit_proto_init() {
 	file_assize_events_v1_catalog_proto_init()
 	file_assize_events_v1_directory_proto_init()
 	file_assize_events_v1_process_proto_init()
+	file_assize_events_v1_run_proto_init()
 	file_assize_events_v1_commit_proto_msgTypes[2].OneofWrappers = []any{
 		(*Event_ProcessStarted)(nil),
 		(*Event_NodeOpened)(nil),
@@ -848,6 +983,13 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_ProtocolYanked)(nil),
 		(*Event_SkillPublished)(nil),
 		(*Event_SkillYanked)(nil),
+		(*Event_ContractPublished)(nil),
+		(*Event_ContractYanked)(nil),
+		(*Event_RunStarted)(nil),
+		(*Event_StageStarted)(nil),
+		(*Event_StageReported)(nil),
+		(*Event_StageReviewed)(nil),
+		(*Event_RunEnded)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

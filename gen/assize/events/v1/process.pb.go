@@ -728,8 +728,11 @@ type ProcessStarted struct {
 	Skills []*Skill `protobuf:"bytes,5,rep,name=skills,proto3" json:"skills,omitempty"`
 	// The directory in which the submitter, organization and campaign were found.
 	DirectoryVersion uint64 `protobuf:"varint,6,opt,name=directory_version,json=directoryVersion,proto3" json:"directory_version,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Set if the engine started it, for a review stage of a run.
+	RunId         string `protobuf:"bytes,7,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	StageKey      string `protobuf:"bytes,8,opt,name=stage_key,json=stageKey,proto3" json:"stage_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ProcessStarted) Reset() {
@@ -802,6 +805,20 @@ func (x *ProcessStarted) GetDirectoryVersion() uint64 {
 		return x.DirectoryVersion
 	}
 	return 0
+}
+
+func (x *ProcessStarted) GetRunId() string {
+	if x != nil {
+		return x.RunId
+	}
+	return ""
+}
+
+func (x *ProcessStarted) GetStageKey() string {
+	if x != nil {
+		return x.StageKey
+	}
+	return ""
 }
 
 type NodeOpened struct {
@@ -1790,7 +1807,7 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\vin_campaign\x18\x03 \x01(\bR\n" +
 	"inCampaign\x120\n" +
 	"\x14in_node_organization\x18\x04 \x01(\bR\x12inNodeOrganization\x126\n" +
-	"\x17in_subject_organization\x18\x05 \x01(\bR\x15inSubjectOrganization\"\x92\x02\n" +
+	"\x17in_subject_organization\x18\x05 \x01(\bR\x15inSubjectOrganization\"\xc6\x02\n" +
 	"\x0eProcessStarted\x12\x1f\n" +
 	"\vprotocol_id\x18\x01 \x01(\tR\n" +
 	"protocolId\x12#\n" +
@@ -1798,7 +1815,9 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\x0fidempotency_key\x18\x03 \x01(\tR\x0eidempotencyKey\x123\n" +
 	"\asubject\x18\x04 \x01(\v2\x19.assize.events.v1.SubjectR\asubject\x12/\n" +
 	"\x06skills\x18\x05 \x03(\v2\x17.assize.events.v1.SkillR\x06skills\x12+\n" +
-	"\x11directory_version\x18\x06 \x01(\x04R\x10directoryVersion\"]\n" +
+	"\x11directory_version\x18\x06 \x01(\x04R\x10directoryVersion\x12\x15\n" +
+	"\x06run_id\x18\a \x01(\tR\x05runId\x12\x1b\n" +
+	"\tstage_key\x18\b \x01(\tR\bstageKey\"]\n" +
 	"\n" +
 	"NodeOpened\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x126\n" +

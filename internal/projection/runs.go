@@ -1,0 +1,78 @@
+package projection
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"math"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/run"
+)
+
+// A runChange is one commit's effect on a run's row. Empty fields stay as they are.
+type runChange struct {
+	seq                       uint64
+	id, contractID, subjectID string
+	status                    ev.RunStatus
+	stage                     *ev.StageStarted
+}
+
+func runChangeOf(seq uint64, id string, commit *ev.Commit) runChange {
+	change := runChange{seq: seq, id: id, status: run.Running}
+	for _, event := range commit.Events {
+		if started := event.GetRunStarted(); started != nil {
+			change.contractID, change.subjectID = started.ContractId, started.Subject.GetId()
+		}
+		change.stage, change.status = cmp.Or(event.GetStageStarted(), change.stage), cmp.Or(event.GetRunEnded().GetStatus(), change.status)
+	}
+	return change
+}
+
+// writeRuns follows the processes of a batch, because whether a run is stalled
+// depends on its process: one to start, one that has ended, or one that goes on
+// after its run was cancelled. 1 is the status of a running run or process.
+func (b batch) writeRuns(ctx context.Context, tx *sql.Tx) error {
+	touched := b.parents
+	err := execEach(ctx, tx, b.runs, `
+		INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, 0)
+		ON CONFLICT (id) DO UPDATE SET status = excluded.status,
+		  stage_key = iif(excluded.stage_key = '', stage_key, excluded.stage_key),
+		  process_id = iif(excluded.stage_key = '', process_id, excluded.process_id)`,
+		func(stmt *sql.Stmt, row *runChange) (sql.Result, error) {
+			touched = append(touched, row.id)
+			return stmt.ExecContext(ctx, row.seq, row.id, row.contractID, row.subjectID, int32(row.status), row.stage.GetStageKey(), row.stage.GetProcessId())
+		})
+	if err != nil {
+		return err
+	}
+	return execEach(ctx, tx, touched, `
+		UPDATE runs SET stalled = process_id != '' AND
+		  (status = 1) != EXISTS (SELECT 1 FROM processes p WHERE p.id = runs.process_id AND p.status = 1)
+		WHERE id = ?`,
+		func(stmt *sql.Stmt, id *string) (sql.Result, error) { return stmt.ExecContext(ctx, *id) })
+}
+
+// StalledRuns returns up to limit runs that wait for the engine, oldest first.
+func (v *View) StalledRuns(ctx context.Context, limit int) ([]string, error) {
+	return v.ids(ctx, `SELECT id FROM runs WHERE stalled ORDER BY seq LIMIT ?`, limit)
+}
+
+// RunRow is a run in the view. Seq orders runs by their start.
+type RunRow struct {
+	Seq uint64
+	ID  string
+}
+
+// Runs returns up to limit of the runs that match, newest first, below the
+// sequence before unless that is 0.
+func (v *View) Runs(ctx context.Context, filter *v1.ListRunsRequest, before uint64, limit int) ([]RunRow, error) {
+	const query = `SELECT seq, id FROM runs WHERE seq < ? AND ? IN (0, status) AND ? IN ('', contract_id)
+		AND ? IN ('', subject_id) AND ? IN ('', stage_key) ORDER BY seq DESC LIMIT ?`
+	args := []any{cmp.Or(before, math.MaxInt64), int32(filter.Status), filter.ContractId, filter.SubjectId, filter.StageKey, limit}
+	return collect(scanAll(ctx, v.db, query, args, func(rows *sql.Rows) (row RunRow, err error) {
+		err = rows.Scan(&row.Seq, &row.ID)
+		return row, err
+	}))
+}
