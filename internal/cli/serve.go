@@ -17,6 +17,8 @@ import (
 type serveCmd struct {
 	Listen         nonEmpty  `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
 	NATS           nonEmpty  `name:"nats" placeholder:"URL" help:"Keep the log on this NATS server. Default: an embedded one."`
+	NATSListen     nonEmpty  `name:"nats-listen" placeholder:"ADDR" help:"Publish the feed on the embedded NATS server, and admit subscribers at this address."`
+	FeedNATS       nonEmpty  `name:"feed-nats" placeholder:"URL" help:"Publish the feed to this NATS server, in an account apart from the log's."`
 	Public         publicURL `embed:""`
 	KeyFile        string    `placeholder:"FILE" help:"The signing key, which every engine of one log shares. Default: signing.key in the data directory."`
 	ReplaceLostKey bool      `help:"If the signing key is lost for good, start a new one that nothing endorses."`
@@ -45,6 +47,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	engine, err := server.Start(ctx, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
 		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: string(c.NATS), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
+		NATSListen: string(c.NATSListen), FeedNATSURL: string(c.FeedNATS),
 		Logger: logger(slog.LevelInfo),
 	})
 	if err != nil {
@@ -55,6 +58,9 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	} else {
 		a.out.Linef("Serving on %s", engine.URL())
 		a.out.Fields("Data", data, "Admin token", filepath.Join(data, server.AdminTokenFile))
+		if c.NATSListen != "" {
+			a.out.Fields("Subscribers' URL", filepath.Join(data, server.FeedURLFile))
+		}
 		a.hint("Add a reviewer", "user", "create", "NAME")
 	}
 	return serveUntilStopped(ctx, engine)

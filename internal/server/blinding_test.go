@@ -123,7 +123,11 @@ func (s *snoop) fetch(method, url, contentType, body string) string {
 		s.t.Fatal(err)
 	}
 	defer response.Body.Close()
-	text := string(Must(io.ReadAll(response.Body))(s.t))
+	var reply io.Reader = response.Body
+	if strings.HasSuffix(url, "FeedService/Watch") { // it never ends, so take its first message
+		reply = io.LimitReader(reply, int64(binary.BigEndian.Uint32(Must(io.ReadAll(io.LimitReader(reply, 5)))(s.t)[1:])))
+	}
+	text := string(Must(io.ReadAll(reply))(s.t))
 	response.Header.Del("Date")
 	response.Header.Del("Content-Length")
 	fmt.Fprintf(&s.seen, "%s %s %s\n%d %v\n%s\n", method, url, body, response.StatusCode, response.Header, text)

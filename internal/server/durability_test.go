@@ -29,12 +29,15 @@ import (
 // childDataDir makes the test binary serve that directory until its input closes.
 const childDataDir = "ASSIZE_TEST_SERVE"
 
+// childNATSListen is where that engine admits subscribers, if anywhere.
+const childNATSListen = "ASSIZE_TEST_NATS_LISTEN"
+
 func TestMain(m *testing.M) {
 	dir := os.Getenv(childDataDir)
 	if dir == "" {
 		os.Exit(m.Run())
 	}
-	engine, err := server.Start(context.Background(), server.Options{DataDir: dir, Listen: "127.0.0.1:0", Now: new(Clock).Now})
+	engine, err := server.Start(context.Background(), server.Options{DataDir: dir, Listen: "127.0.0.1:0", Now: new(Clock).Now, NATSListen: os.Getenv(childNATSListen)})
 	if err != nil {
 		panic(err)
 	}

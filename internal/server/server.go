@@ -45,6 +45,9 @@ type Options struct {
 	DataDir, Listen string
 	// NATSURL names an external server. Without it, one is embedded.
 	NATSURL string
+	// NATSListen opens the embedded server to the feed's subscribers. FeedNATSURL names
+	// an external account for them instead. With neither, the feed is not published to NATS.
+	NATSListen, FeedNATSURL string
 	// PublicURL is the address in the links that the engine hands out; by default, where it listens.
 	PublicURL string
 	// KeyFile holds the signing key; by default it is in the data directory.
@@ -107,7 +110,10 @@ func start(ctx context.Context, options Options, readOnly bool) (*Server, error)
 func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, closer) }
 
 func (s *Server) open(ctx context.Context, readOnly bool) error {
-	st, err := store.Open(ctx, store.Options{Dir: s.options.DataDir, URL: s.options.NATSURL, ReadOnly: readOnly, Logger: s.options.Logger})
+	st, err := store.Open(ctx, store.Options{
+		Dir: s.options.DataDir, URL: s.options.NATSURL, FeedListen: s.options.NATSListen, FeedURL: s.options.FeedNATSURL,
+		ReadOnly: readOnly, Logger: s.options.Logger,
+	})
 	if err != nil {
 		return err
 	}
@@ -127,6 +133,9 @@ func (s *Server) open(ctx context.Context, readOnly bool) error {
 		}
 	}
 	if err := s.catchUp(ctx); err != nil {
+		return err
+	}
+	if err := s.publishFeed(ctx, st); err != nil {
 		return err
 	}
 	return s.serve(listener)
@@ -242,6 +251,7 @@ func (s *Server) serve(listener net.Listener) error {
 		Handler: mux, Protocols: protocols, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelWarn),
 	}
+	endWatchesOnShutdown(server)
 	s.workers.Go(func() error {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err

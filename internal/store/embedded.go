@@ -17,7 +17,7 @@ import (
 // other users of an account from reading the log or appending to it. The name
 // is part of the path on disk. This is configuration text because only accounts
 // declared so have their stored bytes counted when the server sizes its limit.
-const accountsConfig = `accounts { ENGINE { jetstream: enabled, users: [{user: engine, password: %q}] } }`
+const accountsConfig = `accounts { ENGINE { jetstream: enabled, users: [{user: engine, password: %q, allowed_connection_types: [IN_PROCESS]}] }, %s }`
 
 // embed starts a server within this process, and returns how to connect to it.
 func (s *Store) embed(opts Options) ([]nats.Option, error) {
@@ -35,7 +35,19 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 		JetStreamMaxStore: opts.MaxBytes,
 	}
 	password := rand.Text()
-	if err := config.ProcessConfigString(fmt.Sprintf(accountsConfig, password)); err != nil {
+	urlFile := filepath.Join(opts.Dir, FeedURLFile)
+	var subscribers, theirPassword string
+	if opts.FeedListen != "" {
+		var err error
+		if theirPassword, err = subscriberPassword(urlFile); err != nil {
+			return nil, err
+		}
+		if err := listenOn(config, opts.FeedListen); err != nil {
+			return nil, err
+		}
+		subscribers = fmt.Sprintf(subscribersAccount, password, theirPassword)
+	}
+	if err := config.ProcessConfigString(fmt.Sprintf(accountsConfig, password, subscribers)); err != nil {
 		return nil, fmt.Errorf("configure the embedded NATS server: %w", err)
 	}
 	srv, err := server.NewServer(config)
@@ -56,6 +68,12 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 	if !srv.ReadyForConnections(requestTimeout) {
 		return nil, errors.New("the embedded NATS server did not become ready")
 	}
+	if opts.FeedListen != "" {
+		if err := writeFeedURL(urlFile, srv.Addr(), theirPassword); err != nil {
+			return nil, err
+		}
+		s.feedLogin = []nats.Option{nats.InProcessServer(srv), nats.UserInfo("feed", password)}
+	}
 	return []nats.Option{nats.InProcessServer(srv), nats.UserInfo("engine", password)}, nil
 }
 
@@ -72,7 +90,7 @@ func (*serverLogger) Noticef(string, ...any) {}
 
 func (l *serverLogger) Warnf(format string, args ...any) {
 	if format == "Plaintext passwords detected, use nkeys or bcrypt" {
-		return // the password is random, and never leaves this process
+		return // the passwords are random, and in no configuration file
 	}
 	l.to.Warn(fmt.Sprintf(format, args...))
 }

@@ -34,8 +34,13 @@ type Options struct {
 	// a second process even when the data is on an external server.
 	Dir string
 	// URL names an external NATS server, or several with commas between. If it
-	// is empty, a server runs within this process and opens no port.
+	// is empty, a server runs within this process.
 	URL string
+	// FeedListen is the address at which that server admits subscribers to the
+	// feed. If it is empty, the server opens no port.
+	FeedListen string
+	// FeedURL puts the feed on an external server, in an account apart from the log's.
+	FeedURL string
 	// ReadOnly creates no log, bucket or high-water mark, and refuses writes.
 	ReadOnly bool
 	// MaxBytes is the size at which the embedded server refuses writes with
@@ -52,6 +57,9 @@ type Store struct {
 	conn     *nats.Conn
 	js       jetstream.JetStream
 	log      *Log
+	feed     *Feed
+	// feedLogin reaches the subscribers' account of the embedded server, if it has one.
+	feedLogin []nats.Option
 
 	closers   []func() error // run last to first
 	closeOnce sync.Once
@@ -61,6 +69,9 @@ type Store struct {
 // Open locks the data directory, reaches NATS, and creates the log or checks
 // the one that is there. The context bounds only the opening.
 func Open(ctx context.Context, opts Options) (*Store, error) {
+	if opts.FeedListen != "" && (opts.URL != "" || opts.FeedURL != "") {
+		return nil, errors.New("--nats-listen opens the embedded NATS server, and goes with neither --nats nor --feed-nats; on an external server, name the feed's account with --feed-nats")
+	}
 	s := &Store{logger: cmp.Or(opts.Logger, slog.Default()), readOnly: opts.ReadOnly}
 	if err := s.lock(opts.Dir); err != nil {
 		return nil, err
@@ -70,6 +81,11 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	}
 	if err := s.openLog(ctx, filepath.Join(opts.Dir, markFile)); err != nil {
 		return nil, errors.Join(err, s.Close())
+	}
+	if opts.FeedListen != "" || opts.FeedURL != "" {
+		if err := s.openFeed(ctx, opts.FeedURL, s.feedLogin...); err != nil {
+			return nil, errors.Join(fmt.Errorf("open the feed on NATS: %w", err), s.Close())
+		}
 	}
 	return s, nil
 }
@@ -109,7 +125,19 @@ func (s *Store) lock(dir string) error {
 	return nil
 }
 
-func (s *Store) connect(opts Options) error {
+func (s *Store) connect(opts Options) (err error) {
+	var login []nats.Option
+	if opts.URL == "" {
+		if login, err = s.embed(opts); err != nil {
+			return err
+		}
+	}
+	s.conn, s.js, err = s.dial(opts.URL, login)
+	return err
+}
+
+// dial makes a connection that lasts until the store is closed.
+func (s *Store) dial(address string, login []nats.Option) (*nats.Conn, jetstream.JetStream, error) {
 	options := []nats.Option{
 		nats.Name("assize"),
 		nats.MaxReconnects(-1),
@@ -122,26 +150,18 @@ func (s *Store) connect(opts Options) error {
 			s.logger.Warn("NATS reported an error", "error", err)
 		}),
 	}
-	if opts.URL == "" {
-		inProcess, err := s.embed(opts)
-		if err != nil {
-			return err
-		}
-		options = append(options, inProcess...)
-	}
-	conn, err := nats.Connect(opts.URL, options...)
+	conn, err := nats.Connect(address, append(options, login...)...)
 	if malformed, ok := errors.AsType[*url.Error](err); ok {
 		// The whole error would quote the URL, which may hold a password.
-		return fmt.Errorf("the NATS URL is not like nats://HOST:PORT: %w", malformed.Err)
+		return nil, nil, fmt.Errorf("the NATS URL is not like nats://HOST:PORT: %w", malformed.Err)
 	}
 	if err != nil {
-		return fmt.Errorf("connect to NATS: %w", err)
+		return nil, nil, fmt.Errorf("connect to NATS: %w", err)
 	}
-	s.conn = conn
 	s.closers = append(s.closers, func() error { conn.Close(); return nil })
 	if conn.MaxPayload() < maxMessageBytes {
-		return fmt.Errorf("the NATS server's max_payload is %d bytes; raise it to at least %d", conn.MaxPayload(), maxMessageBytes)
+		return nil, nil, fmt.Errorf("the NATS server's max_payload is %d bytes; raise it to at least %d", conn.MaxPayload(), maxMessageBytes)
 	}
-	s.js, err = jetstream.New(conn)
-	return err
+	js, err := jetstream.New(conn)
+	return conn, js, err
 }

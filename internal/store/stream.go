@@ -178,17 +178,21 @@ func (s *Store) createStream(ctx context.Context, config jetstream.StreamConfig)
 	if s.readOnly {
 		return nil, ErrNotCreated
 	}
+	return createReplicated(ctx, s.js, config)
+}
+
+func createReplicated(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
 	config.Replicas = 3
-	created, err := s.js.CreateStream(ctx, config)
+	created, err := js.CreateStream(ctx, config)
 	if hasCode(err, codeNotClustered) {
 		config.Replicas = 1
-		created, err = s.js.CreateStream(ctx, config)
+		created, err = js.CreateStream(ctx, config)
 	}
 	if hasCode(err, codeNoPeers) {
 		return nil, fmt.Errorf("a NATS cluster needs three servers running, each with room, to create %s: %w", config.Name, err)
 	}
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-		return s.js.Stream(ctx, config.Name)
+		return js.Stream(ctx, config.Name)
 	}
 	return created, err
 }

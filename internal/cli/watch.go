@@ -1,0 +1,114 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/types/known/structpb"
+
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/query"
+)
+
+const (
+	reconnectPause = 500 * time.Millisecond
+	// silenceLimit is when a connection that brings no heartbeat counts as dead.
+	silenceLimit = 3 * query.FeedHeartbeat
+)
+
+type watchCmd struct {
+	FromStart bool     `xor:"from" help:"Begin with the first event. Default: from now."`
+	Cursor    nonEmpty `xor:"from" placeholder:"CURSOR" help:"Resume after this cursor."`
+	Type      []string `placeholder:"TYPE" help:"Only these of assize.node.opened, assize.process.ended and assize.run.ended."`
+	Protocol  nonEmpty `placeholder:"PROTOCOL" help:"Only the events of this protocol (an id or a slug), or of this contract (an id)."`
+}
+
+func (*watchCmd) Help() string {
+	return "It runs until interrupted, and reconnects where it left off. --json prints one CloudEvent a line, with its cursor as the extension attribute \"cursor\"."
+}
+
+func (c *watchCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	sourceID, err := resolveProtocol(ctx, api, c.Protocol)
+	if err != nil {
+		return err
+	}
+	// A stopped engine's directory names no server, and no other may stand in for it.
+	a.flags.Data = cmp.Or(nonEmpty(a.target.Data), a.flags.Data)
+	w := watcher{app: a, request: &assizev1.WatchRequest{
+		Cursor: string(c.Cursor), FromStart: c.FromStart, Filter: &assizev1.FeedFilter{Types: c.Type, SourceId: sourceID},
+	}}
+	for {
+		err := w.follow(ctx, api)
+		if refused := refusalOf(err); ctx.Err() == nil && (!w.begun || a.out.Err() != nil || refused != nil && refused.GetReason() != "unavailable") {
+			return err
+		}
+		if w.connected && ctx.Err() == nil {
+			a.notes.Linef("Lost the engine; reconnecting.")
+		}
+		w.connected = false
+		select {
+		case <-ctx.Done():
+			if w.begun {
+				a.notes.Linef("To go on from here, pass --cursor %s", w.request.Cursor)
+			}
+			return nil
+		case <-time.After(reconnectPause):
+		}
+		// The engine may come back on another port.
+		if moved, err := a.connect(); err == nil {
+			api = moved
+		}
+	}
+}
+
+// watcher keeps its request at the last cursor that it printed.
+type watcher struct {
+	*app
+	request          *assizev1.WatchRequest
+	begun, connected bool
+}
+
+// follow prints events until one connection fails.
+func (w *watcher) follow(ctx context.Context, api *remote.Client) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	silence := time.AfterFunc(silenceLimit, cancel)
+	defer silence.Stop()
+	stream, err := api.Feed.Watch(ctx, w.request)
+	if err != nil {
+		return err
+	}
+	for {
+		res, err := stream.Receive()
+		if err != nil {
+			return errors.Join(err, stream.Close())
+		}
+		if !w.connected {
+			w.notes.Linef("Watching %s", w.target.URL)
+		}
+		if res.Event != nil {
+			w.print(res)
+		}
+		if err := w.out.Err(); err != nil {
+			return err
+		}
+		w.begun, w.connected = true, true
+		w.request.Cursor, w.request.FromStart = res.Cursor, false
+		silence.Reset(silenceLimit)
+	}
+}
+
+func (w *watcher) print(res *assizev1.WatchResponse) {
+	event := res.Event.GetFields()
+	if w.flags.JSON {
+		event["cursor"] = structpb.NewStringValue(res.Cursor)
+		w.out.JSON(res.Event.AsMap())
+		return
+	}
+	data := func(name string) string { return event["data"].GetStructValue().GetFields()[name].GetStringValue() }
+	w.out.Linef("%s  %-20s  %s  %-12s  %s", event["time"].GetStringValue(), event["type"].GetStringValue(),
+		cmp.Or(data("process_id"), data("run_id")), cmp.Or(data("node_id"), data("outcome"), data("status")), title(data("subject_title")))
+}

@@ -1,0 +1,143 @@
+package server_test
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/query"
+	. "github.com/assize/assize/internal/server/servertest"
+)
+
+// A witness keeps the endings that reach one subscriber, by process.
+type witness struct {
+	t       *testing.T
+	mu      sync.Mutex
+	endings map[string]query.Event
+	repeats int
+}
+
+func newWitness(t *testing.T) *witness { return &witness{t: t, endings: map[string]query.Event{}} }
+
+func (w *witness) see(text []byte) {
+	event := cloudEvent(w.t, text)
+	if event.Type != query.ProcessEnded {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if first, repeated := w.endings[event.Data.ProcessID]; repeated {
+		if w.repeats++; first != event {
+			w.t.Errorf("%+v was repeated as %+v", first, event)
+		}
+	}
+	w.endings[event.Data.ProcessID] = event
+}
+
+func (w *witness) saw(ids []string) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, id := range ids {
+		if _, seen := w.endings[id]; !seen {
+			return false
+		}
+	}
+	return true
+}
+
+// followStream resumes a watch, and keeps its place, until it fails.
+func (w *witness) followStream(ctx context.Context, by *Client, request *v1.WatchRequest) {
+	stream, err := by.Watch(ctx, request)
+	for err == nil {
+		var response *v1.WatchResponse
+		if response, err = stream.Receive(); err != nil {
+			return
+		}
+		if request.Cursor, request.FromStart = response.Cursor, false; response.Event != nil {
+			var text []byte
+			text, err = response.Event.MarshalJSON()
+			w.see(text)
+		}
+	}
+}
+
+func TestEverySubscriberSeesEveryEndingThoughTheEngineIsKilled(t *testing.T) {
+	const kills, workers = 8, 8
+	e, random := Start(t), rand.New(rand.NewPCG(5, 1))
+	dir, reviewer, protocolID := e.Options.DataDir, e.User("Ana"), e.Publish(panelOf(1))
+	e.Stop()
+	t.Setenv(childNATSListen, "127.0.0.1:0")
+	overNATS, overConnect, request := newWitness(t), newWitness(t), &v1.WatchRequest{FromStart: true}
+	witnesses := map[string]*witness{"NATS": overNATS, "Connect": overConnect}
+	var acknowledgedEndings []string
+
+	for life := range kills + 1 {
+		child, url := startChild(t, dir)
+		remote := func(client *Client) *Client { return NewClient(func() string { return url }, client.Token) }
+		var stream, load sync.WaitGroup
+		stream.Go(func() { overConnect.followStream(t.Context(), remote(e.Admin), request) })
+		consumer := Must(subscribe(t, subscriberURL(t, dir)).CreateOrUpdateConsumer(t.Context(), feedStream, jetstream.ConsumerConfig{Durable: "witness", AckWait: time.Second}))(t)
+		consuming := Must(consumer.Consume(func(msg jetstream.Msg) {
+			overNATS.see(msg.Data())
+			_ = msg.Ack() // one that is lost brings a repeat
+		}))(t)
+
+		if life < kills {
+			acks := make(chan acknowledged)
+			for worker := range workers {
+				load.Go(func() {
+					work(t.Context(), remote(e.Admin), []*Client{remote(reviewer)}, protocolID, fmt.Sprint(life, "-", worker), acks)
+				})
+			}
+			go func() { load.Wait(); close(acks) }()
+			left := 30 + random.IntN(200)
+			for ack := range acks {
+				if ack.answered {
+					acknowledgedEndings = append(acknowledgedEndings, ack.processID)
+				}
+				if left--; left == 0 {
+					Must(0, child.Process.Kill())(t)
+				}
+			}
+			if left > 0 {
+				t.Fatal("the load stopped by itself")
+			}
+		} else {
+			// The log may hold endings whose acknowledgement a kill cut off.
+			var ended []string
+			for _, process := range Must(remote(e.Admin).ListProcesses(t.Context(), &v1.ListProcessesRequest{PageSize: 1000}))(t).Processes {
+				if process.Status != aggregate.Running {
+					ended = append(ended, process.Id)
+				}
+			}
+			for name, w := range witnesses {
+				Await(t, name+" has brought every ending", func() bool { return w.saw(ended) && w.saw(acknowledgedEndings) })
+			}
+			Must(0, child.Process.Kill())(t)
+			t.Logf("%d endings, %d of them acknowledged", len(ended), len(acknowledgedEndings))
+		}
+		_ = child.Wait() // it was killed
+		consuming.Stop()
+		stream.Wait()
+	}
+
+	for name, w := range witnesses {
+		w.mu.Lock()
+		if !reflect.DeepEqual(w.endings, overConnect.endings) || len(w.endings) < kills {
+			t.Errorf("%s brought %d endings, which are not the stream's %d", name, len(w.endings), len(overConnect.endings))
+		}
+		t.Logf("%s repeated %d", name, w.repeats)
+		w.mu.Unlock()
+	}
+	if overConnect.repeats > 0 {
+		t.Errorf("a stream resumed from its cursor repeated %d endings", overConnect.repeats)
+	}
+}
