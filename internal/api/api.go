@@ -128,7 +128,7 @@ func (g guard) intercept(next connect.ServerFunc) connect.ServerFunc {
 			defer cancel()
 		}
 		call, _ := connect.CallInfoForServerContext(ctx)
-		caller, err := g.identity.Bearer(ctx, call.RequestHeader().Get("Authorization"))
+		caller, err := g.identity.Bearer(ctx, call.RequestHeader())
 		if err != nil {
 			return err
 		}

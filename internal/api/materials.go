@@ -102,7 +102,7 @@ func (m materials) mount(mux *http.ServeMux) {
 
 func (m materials) withBearer(next route) route {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		caller, err := m.Identity.Bearer(r.Context(), r.Header.Get("Authorization"))
+		caller, err := m.Identity.Bearer(r.Context(), r.Header)
 		if err != nil {
 			return err
 		}

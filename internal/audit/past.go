@@ -80,6 +80,9 @@ func (p *past) at(version uint64, commit *ev.Commit) (then, error) {
 // the actor had, or had only just lost, one of the roles. With no roles, any will do.
 func (p *past) checkActor(commit *ev.Commit, roles directory.Roles) error {
 	actor, recently := commit.Actor, commit.Time.AsTime().Add(-staleness)
+	if actor.GetDelegateUserId() != "" {
+		return p.checkDelegate(commit, roles)
+	}
 	token, err := p.now.Token(actor.GetTokenId())
 	switch {
 	case err != nil || token.UserID != actor.UserId:
@@ -89,15 +92,39 @@ func (p *past) checkActor(commit *ev.Commit, roles directory.Roles) error {
 	case roles == 0:
 		return nil
 	}
-	for _, held := range slices.Backward(p.roles[token.UserID]) {
-		if token.Carries(held.value).Grants(roles) {
-			return nil
+	if p.held(token.UserID, recently, func(held directory.Roles) bool { return token.Carries(held).Grants(roles) }) {
+		return nil
+	}
+	return fmt.Errorf("its actor did not have the %s role", roles.Names()[0])
+}
+
+// held reports whether a user's roles fitted at any moment since a time.
+func (p *past) held(userID string, since time.Time, fit func(directory.Roles) bool) bool {
+	for _, held := range slices.Backward(p.roles[userID]) {
+		if fit(held.value) {
+			return true
 		}
-		if p.times[held.version-1].Before(recently) {
+		if p.times[held.version-1].Before(since) {
 			break
 		}
 	}
-	return fmt.Errorf("its actor did not have the %s role", roles.Names()[0])
+	return false
+}
+
+// checkDelegate is checkActor for a commit that a delegate made for its actor.
+func (p *past) checkDelegate(commit *ev.Commit, roles directory.Roles) error {
+	actor := commit.Actor
+	if _, ofProcess := events.Processes.ID(commit.Aggregate); !ofProcess || roles != 0 {
+		return errors.New("a delegate made it for its actor, and it is not a reviewer's command")
+	}
+	if !p.now.IsSynced(actor.UserId) || !p.held(actor.UserId, commit.Time.AsTime().Add(-staleness), directory.Roles.Delegable) {
+		return errors.New("its actor is not someone for whom a delegate could act")
+	}
+	own := &ev.Commit{Time: commit.Time, Actor: &ev.Actor{UserId: actor.DelegateUserId, TokenId: actor.TokenId}}
+	if err := p.checkActor(own, directory.Delegate); err != nil {
+		return fmt.Errorf("with its delegate as the actor: %w", err)
+	}
+	return nil
 }
 
 // take decides each event of a directory commit again, and applies it whatever it finds.
@@ -125,12 +152,19 @@ func (p *past) rolesNeeded(commit *ev.Commit) directory.Roles {
 	if token, err := p.now.Token(first.GetTokenRevoked().GetTokenId()); len(commit.Events) == 1 && err == nil && token.UserID == self {
 		return 0
 	}
+	if p.now.IsSync(commit.Events) {
+		return directory.Syncers
+	}
 	return directory.Admin
 }
 
 func (p *past) decide(event *ev.Event) ([]*ev.Event, error) {
 	switch kind := event.Kind.(type) {
 	case *ev.Event_UserCreated:
+		if kind.UserCreated.Synced {
+			roles, _ := directory.ParseRoles(kind.UserCreated.Roles) // Apply reports an unknown one
+			return p.now.SyncUser(kind.UserCreated.UserId, roles)
+		}
 		return p.now.CreateUser(kind.UserCreated.UserId, kind.UserCreated.Roles)
 	case *ev.Event_RolesChanged:
 		roles, _ := directory.ParseRoles(kind.RolesChanged.Roles) // Apply reports an unknown one
@@ -141,6 +175,8 @@ func (p *past) decide(event *ev.Event) ([]*ev.Event, error) {
 		return p.now.RevokeToken(kind.TokenRevoked.TokenId)
 	case *ev.Event_GroupCreated:
 		return p.now.CreateGroup(kind.GroupCreated, nil)
+	case *ev.Event_GroupRenamed:
+		return p.now.RenameGroup(kind.GroupRenamed)
 	case *ev.Event_MembersChanged:
 		changed, group := kind.MembersChanged, ev.GroupKind_GROUP_KIND_ORGANIZATION
 		if events.CampaignID.Fits(changed.GroupId) {

@@ -40,12 +40,23 @@ func (n nonEmpty) orEnv(name string) string {
 	return cmp.Or(string(n), strings.TrimSpace(os.Getenv(name)))
 }
 
+// acting is the flag of the commands that a delegate may run for a reviewer.
+type acting struct {
+	ActAs nonEmpty `placeholder:"USER" help:"As a delegate, act for this reviewer: a user id or an external id."`
+}
+
+func (f *acting) AfterApply(a *app) error {
+	a.actAs = string(f.ActAs)
+	return nil
+}
+
 // app is what commands share. Results go to out; notes, hints and errors go to notes.
 type app struct {
 	flags      *globals
 	out, notes *console.Console
 	// target is set once a command has asked for a client.
 	target    remote.Target
+	actAs     string
 	stdinRead bool
 }
 
@@ -68,6 +79,7 @@ func (a *app) connect() (*remote.Client, error) {
 	if a.target, err = remote.Find(given); err != nil {
 		return nil, err
 	}
+	a.target.ActAs = a.actAs
 	return remote.NewClient(a.target), nil
 }
 
@@ -110,6 +122,9 @@ func (a *app) hint(purpose string, words ...string) {
 	}
 	if a.flags.Token != "" {
 		words = append(words, "--token", "TOKEN")
+	}
+	if a.actAs != "" && (words[0] == "review" || words[0] == "material") {
+		words = append(words, "--act-as="+a.actAs)
 	}
 	a.notes.Linef("%s: %s", purpose, commandLine(words...))
 }

@@ -18,6 +18,8 @@ import (
 )
 
 type materialCmd struct {
+	Acting acting `embed:""`
+
 	Upload materialUploadCmd `cmd:"" help:"Store a file for a subject to name, and print its SHA-256."`
 	Get    materialGetCmd    `cmd:"" help:"Save a material."`
 	Link   materialLinkCmd   `cmd:"" help:"Print a URL of a material that needs no token for five minutes."`

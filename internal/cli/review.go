@@ -11,6 +11,8 @@ import (
 )
 
 type reviewCmd struct {
+	Acting acting `embed:""`
+
 	Pick    reviewPickCmd    `cmd:"" help:"List the seats that you can claim, most urgent first."`
 	Claim   reviewClaimCmd   `cmd:"" help:"Claim a seat, and show what to review."`
 	Next    reviewNextCmd    `cmd:"" help:"Claim one of the most urgent seats, and show what to review."`

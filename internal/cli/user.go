@@ -24,7 +24,7 @@ type userCreateCmd struct {
 	Name  string   `arg:"" help:"The name to display."`
 	ID    string   `placeholder:"ID" help:"Your own id for the user: usr_ and 10 to 32 of a-z and 0-9."`
 	Email string   `placeholder:"ADDRESS" help:"An email address."`
-	Roles []string `name:"role" placeholder:"ROLE" help:"Of submitter, reviewer, author, platform, auditor and admin. Default: reviewer."`
+	Roles []string `name:"role" placeholder:"ROLE" help:"Of submitter, reviewer, author, platform, delegate, auditor and admin. Default: reviewer."`
 }
 
 func (c *userCreateCmd) Run(ctx context.Context, a *app, api *remote.Client) error {

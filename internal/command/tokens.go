@@ -28,7 +28,7 @@ const (
 // review-only tokens and sign-in links, though not with a review-only token,
 // which could then outlive its revocation.
 func (s *Service) issue(ctx context.Context, issued *ev.TokenIssued, problems refusal.Problems) error {
-	caller, err := identity.CallerOf(ctx)
+	caller, err := identity.InPerson(ctx)
 	if err != nil {
 		return err
 	}
@@ -92,7 +92,7 @@ func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignIn
 
 // RevokeToken ends a token, for its user or an admin.
 func (s *Service) RevokeToken(ctx context.Context, request *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
-	caller, err := identity.CallerOf(ctx)
+	caller, err := identity.InPerson(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -24,10 +24,14 @@ type Caller struct {
 	Roles directory.Roles
 	// ReviewOnly marks a credential that may review and do nothing else.
 	ReviewOnly bool
+	// DelegateID is set when a delegate acts for the user. The token is then the delegate's.
+	DelegateID string
 }
 
 // Actor returns the caller as a commit names them.
-func (c Caller) Actor() *ev.Actor { return &ev.Actor{UserId: c.UserID, TokenId: c.TokenID} }
+func (c Caller) Actor() *ev.Actor {
+	return &ev.Actor{UserId: c.UserID, TokenId: c.TokenID, DelegateUserId: c.DelegateID}
+}
 
 // Reader returns the caller as the blinding rules see them.
 func (c Caller) Reader() aggregate.Reader { return aggregate.Reader{UserID: c.UserID, Roles: c.Roles} }
@@ -45,7 +49,11 @@ func (c Caller) Require(roles directory.Roles) error {
 	if last := len(needs) - 1; last > 0 {
 		needs = []string{strings.Join(needs[:last], ", "), needs[last]}
 	}
-	return refusal.WrongRole.New("this needs the %s role, and your token has %s", strings.Join(needs, " or "), has)
+	holder := "your token"
+	if c.DelegateID != "" {
+		holder = "a call for " + c.UserID
+	}
+	return refusal.WrongRole.New("this needs the %s role, and %s has %s", strings.Join(needs, " or "), holder, has)
 }
 
 // Manages reports whether the caller may see and revoke a token: an admin any,
@@ -69,6 +77,16 @@ func CallerOf(ctx context.Context) (Caller, error) {
 		return Caller{}, errNoToken()
 	}
 	return caller, nil
+}
+
+// InPerson returns the context's caller, unless a delegate acts for them. It
+// guards a user's credentials, which would outlast the delegate's own.
+func InPerson(ctx context.Context) (Caller, error) {
+	caller, err := CallerOf(ctx)
+	if caller.DelegateID != "" {
+		return Caller{}, refusal.WrongRole.New("a call with %s may review, and cannot make, list or revoke tokens and sign-in links", ActAsHeader)
+	}
+	return caller, err
 }
 
 // Require returns the context's caller if they have one of the roles.

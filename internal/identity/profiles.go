@@ -21,6 +21,8 @@ const (
 type Profile struct {
 	DisplayName string `json:"display_name"`
 	Email       string `json:"email,omitempty"`
+	// ExternalID is a synced user's, and leads to their entry in the index.
+	ExternalID string `json:"external_id,omitempty"`
 }
 
 type cachedName struct {

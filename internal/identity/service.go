@@ -20,6 +20,7 @@ type Service struct {
 
 	tokens   table[tokenRecord]
 	profiles table[Profile]
+	external table[shard]
 	drafts   *store.Bucket
 
 	tokenHashes *lru.Cache[string, []byte] // a bearer token's hash never changes
@@ -33,6 +34,9 @@ func Open(ctx context.Context, st *store.Store, reader *fold.Reader, now func() 
 		return nil, err
 	}
 	if s.profiles.Bucket, err = st.Bucket(ctx, "profiles", 0); err != nil {
+		return nil, err
+	}
+	if s.external.Bucket, err = st.Bucket(ctx, "external_ids", 0); err != nil {
 		return nil, err
 	}
 	if s.drafts, err = st.Bucket(ctx, "drafts", 0); err != nil {

@@ -20,6 +20,8 @@ type ticket struct {
 	TokenID string `json:"t"`
 	Payload string `json:"p"`
 	Until   int64  `json:"u"`
+	// ActAs is the user for whom a delegate asked.
+	ActAs string `json:"a,omitempty"`
 }
 
 func sign(key []byte, purpose, body string) string {
@@ -35,7 +37,11 @@ func (s *Service) Seal(ctx context.Context, caller Caller, purpose, payload stri
 	if err != nil {
 		return "", err
 	}
-	encoded, err := json.Marshal(ticket{TokenID: caller.TokenID, Payload: payload, Until: until.Unix()})
+	sealed := ticket{TokenID: caller.TokenID, Payload: payload, Until: until.Unix()}
+	if caller.DelegateID != "" {
+		sealed.ActAs = caller.UserID
+	}
+	encoded, err := json.Marshal(sealed)
 	body := base64.RawURLEncoding.EncodeToString(encoded)
 	return body + "." + sign(record.TicketKey, purpose, body), err
 }
@@ -57,5 +63,8 @@ func (s *Service) Unseal(ctx context.Context, purpose, text string) (Caller, str
 		return Caller{}, "", invalid
 	}
 	caller, err := s.holder(ctx, sealed.TokenID)
+	if err == nil && sealed.ActAs != "" {
+		caller, err = s.actAs(ctx, caller, []string{sealed.ActAs})
+	}
 	return caller, sealed.Payload, err
 }

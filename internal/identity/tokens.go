@@ -82,13 +82,23 @@ func (s *Service) Describe(ctx context.Context, token *v1.TokenInfo) error {
 	return err
 }
 
-// Bearer authenticates the value of an Authorization header.
-func (s *Service) Bearer(ctx context.Context, header string) (Caller, error) {
-	scheme, secret, _ := strings.Cut(header, " ")
+// Header is a request's headers, as net/http or Connect holds them.
+type Header interface {
+	Get(name string) string
+	Values(name string) []string
+}
+
+// Bearer returns a request's caller: the holder of its token, or the user for whom they act.
+func (s *Service) Bearer(ctx context.Context, header Header) (Caller, error) {
+	scheme, secret, _ := strings.Cut(header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return Caller{}, errNoToken()
 	}
-	return s.Authenticate(ctx, strings.TrimSpace(secret))
+	caller, err := s.Authenticate(ctx, strings.TrimSpace(secret))
+	if named := header.Values(ActAsHeader); err == nil && len(named) > 0 {
+		return s.actAs(ctx, caller, named)
+	}
+	return caller, err
 }
 
 // Authenticate returns the caller whose bearer token has this secret.

@@ -84,15 +84,20 @@ func (d door) authenticate(next http.Handler) http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
 		defer cancel()
-		caller, err := d.read.Identity.Bearer(ctx, r.Header.Get("Authorization"))
+		caller, err := d.read.Identity.Bearer(ctx, r.Header)
 		if err == nil {
 			next.ServeHTTP(w, r.WithContext(identity.WithCaller(r.Context(), caller)))
 			return
 		}
 		status := http.StatusServiceUnavailable
-		if errors.Is(err, refusal.Unauthenticated) {
+		switch {
+		case errors.Is(err, refusal.Unauthenticated):
 			status = http.StatusUnauthorized
 			w.Header().Set("WWW-Authenticate", `Bearer realm="assize"`)
+		case errors.Is(err, refusal.WrongRole):
+			status = http.StatusForbidden
+		case errors.Is(err, refusal.InvalidRequest), errors.Is(err, refusal.NotFound): // to MCP, a 404 means a lost session
+			status = http.StatusBadRequest
 		}
 		message, _ := d.explain("authenticate", err)
 		http.Error(w, message, status)

@@ -80,14 +80,14 @@ func (s *Service) addProfiles(ctx context.Context, users ...*v1.User) error {
 		if err != nil {
 			return err
 		}
-		user.DisplayName, user.Email = profile.DisplayName, profile.Email
+		user.DisplayName, user.Email, user.ExternalId = profile.DisplayName, profile.Email, profile.ExternalID
 	}
 	return nil
 }
 
 // ListTokens lists a user's tokens, to that user or an admin.
 func (s *Service) ListTokens(ctx context.Context, request *v1.ListTokensRequest) (*v1.ListTokensResponse, error) {
-	caller, err := identity.CallerOf(ctx)
+	caller, err := identity.InPerson(ctx)
 	if err != nil {
 		return nil, err
 	}

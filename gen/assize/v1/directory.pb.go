@@ -28,9 +28,11 @@ type User struct {
 	Id          string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	DisplayName string                 `protobuf:"bytes,2,opt,name=display_name,json=displayName,proto3" json:"display_name,omitempty"`
 	Email       string                 `protobuf:"bytes,3,opt,name=email,proto3" json:"email,omitempty"`
-	// Of submitter, reviewer, author, platform, auditor and admin.
-	Roles         []string               `protobuf:"bytes,4,rep,name=roles,proto3" json:"roles,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// Of submitter, reviewer, author, platform, delegate, auditor and admin.
+	Roles     []string               `protobuf:"bytes,4,rep,name=roles,proto3" json:"roles,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// Set for a user whom SyncUser made.
+	ExternalId    string `protobuf:"bytes,6,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -98,6 +100,13 @@ func (x *User) GetCreatedAt() *timestamppb.Timestamp {
 		return x.CreatedAt
 	}
 	return nil
+}
+
+func (x *User) GetExternalId() string {
+	if x != nil {
+		return x.ExternalId
+	}
+	return ""
 }
 
 // TokenInfo describes a token without its secret.
@@ -359,9 +368,10 @@ func (*GetCallerRequest) Descriptor() ([]byte, []int) {
 }
 
 type GetCallerResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	User          *User                  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
-	TokenInfo     *TokenInfo             `protobuf:"bytes,2,opt,name=token_info,json=tokenInfo,proto3" json:"token_info,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	User  *User                  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// Under Assize-Act-As, this is the delegate's token.
+	TokenInfo     *TokenInfo `protobuf:"bytes,2,opt,name=token_info,json=tokenInfo,proto3" json:"token_info,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2056,18 +2066,371 @@ func (x *UpdateCampaignReviewersResponse) GetCampaign() *Campaign {
 	return nil
 }
 
+type SyncUserRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The platform's own id for the person: up to 255 characters, compared exactly.
+	ExternalId  string `protobuf:"bytes,1,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
+	DisplayName string `protobuf:"bytes,2,opt,name=display_name,json=displayName,proto3" json:"display_name,omitempty"`
+	Email       string `protobuf:"bytes,3,opt,name=email,proto3" json:"email,omitempty"`
+	// Of reviewer and submitter. Default: reviewer. Other roles stay as they are.
+	Roles []string `protobuf:"bytes,4,rep,name=roles,proto3" json:"roles,omitempty"`
+	// Takes both roles away. A later call without it gives them back.
+	Deactivated   bool `protobuf:"varint,5,opt,name=deactivated,proto3" json:"deactivated,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncUserRequest) Reset() {
+	*x = SyncUserRequest{}
+	mi := &file_assize_v1_directory_proto_msgTypes[38]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncUserRequest) ProtoMessage() {}
+
+func (x *SyncUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[38]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncUserRequest.ProtoReflect.Descriptor instead.
+func (*SyncUserRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{38}
+}
+
+func (x *SyncUserRequest) GetExternalId() string {
+	if x != nil {
+		return x.ExternalId
+	}
+	return ""
+}
+
+func (x *SyncUserRequest) GetDisplayName() string {
+	if x != nil {
+		return x.DisplayName
+	}
+	return ""
+}
+
+func (x *SyncUserRequest) GetEmail() string {
+	if x != nil {
+		return x.Email
+	}
+	return ""
+}
+
+func (x *SyncUserRequest) GetRoles() []string {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *SyncUserRequest) GetDeactivated() bool {
+	if x != nil {
+		return x.Deactivated
+	}
+	return false
+}
+
+type SyncUserResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          *User                  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncUserResponse) Reset() {
+	*x = SyncUserResponse{}
+	mi := &file_assize_v1_directory_proto_msgTypes[39]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncUserResponse) ProtoMessage() {}
+
+func (x *SyncUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[39]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncUserResponse.ProtoReflect.Descriptor instead.
+func (*SyncUserResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{39}
+}
+
+func (x *SyncUserResponse) GetUser() *User {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+type SyncOrganizationRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	ExternalId string                 `protobuf:"bytes,1,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
+	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Every synced member: one who is left out is removed.
+	MemberExternalIds []string `protobuf:"bytes,3,rep,name=member_external_ids,json=memberExternalIds,proto3" json:"member_external_ids,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *SyncOrganizationRequest) Reset() {
+	*x = SyncOrganizationRequest{}
+	mi := &file_assize_v1_directory_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncOrganizationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncOrganizationRequest) ProtoMessage() {}
+
+func (x *SyncOrganizationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncOrganizationRequest.ProtoReflect.Descriptor instead.
+func (*SyncOrganizationRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *SyncOrganizationRequest) GetExternalId() string {
+	if x != nil {
+		return x.ExternalId
+	}
+	return ""
+}
+
+func (x *SyncOrganizationRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SyncOrganizationRequest) GetMemberExternalIds() []string {
+	if x != nil {
+		return x.MemberExternalIds
+	}
+	return nil
+}
+
+type SyncOrganizationResponse struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	OrganizationId string                 `protobuf:"bytes,1,opt,name=organization_id,json=organizationId,proto3" json:"organization_id,omitempty"`
+	// In the order of member_external_ids.
+	MemberUserIds []string `protobuf:"bytes,2,rep,name=member_user_ids,json=memberUserIds,proto3" json:"member_user_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncOrganizationResponse) Reset() {
+	*x = SyncOrganizationResponse{}
+	mi := &file_assize_v1_directory_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncOrganizationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncOrganizationResponse) ProtoMessage() {}
+
+func (x *SyncOrganizationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncOrganizationResponse.ProtoReflect.Descriptor instead.
+func (*SyncOrganizationResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *SyncOrganizationResponse) GetOrganizationId() string {
+	if x != nil {
+		return x.OrganizationId
+	}
+	return ""
+}
+
+func (x *SyncOrganizationResponse) GetMemberUserIds() []string {
+	if x != nil {
+		return x.MemberUserIds
+	}
+	return nil
+}
+
+type SyncCampaignRequest struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	ExternalId string                 `protobuf:"bytes,1,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
+	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Every synced reviewer: one who is left out is removed.
+	ReviewerExternalIds []string `protobuf:"bytes,3,rep,name=reviewer_external_ids,json=reviewerExternalIds,proto3" json:"reviewer_external_ids,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *SyncCampaignRequest) Reset() {
+	*x = SyncCampaignRequest{}
+	mi := &file_assize_v1_directory_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncCampaignRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncCampaignRequest) ProtoMessage() {}
+
+func (x *SyncCampaignRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncCampaignRequest.ProtoReflect.Descriptor instead.
+func (*SyncCampaignRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *SyncCampaignRequest) GetExternalId() string {
+	if x != nil {
+		return x.ExternalId
+	}
+	return ""
+}
+
+func (x *SyncCampaignRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SyncCampaignRequest) GetReviewerExternalIds() []string {
+	if x != nil {
+		return x.ReviewerExternalIds
+	}
+	return nil
+}
+
+type SyncCampaignResponse struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	CampaignId string                 `protobuf:"bytes,1,opt,name=campaign_id,json=campaignId,proto3" json:"campaign_id,omitempty"`
+	// In the order of reviewer_external_ids.
+	ReviewerUserIds []string `protobuf:"bytes,2,rep,name=reviewer_user_ids,json=reviewerUserIds,proto3" json:"reviewer_user_ids,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *SyncCampaignResponse) Reset() {
+	*x = SyncCampaignResponse{}
+	mi := &file_assize_v1_directory_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncCampaignResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncCampaignResponse) ProtoMessage() {}
+
+func (x *SyncCampaignResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncCampaignResponse.ProtoReflect.Descriptor instead.
+func (*SyncCampaignResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *SyncCampaignResponse) GetCampaignId() string {
+	if x != nil {
+		return x.CampaignId
+	}
+	return ""
+}
+
+func (x *SyncCampaignResponse) GetReviewerUserIds() []string {
+	if x != nil {
+		return x.ReviewerUserIds
+	}
+	return nil
+}
+
 var File_assize_v1_directory_proto protoreflect.FileDescriptor
 
 const file_assize_v1_directory_proto_rawDesc = "" +
 	"\n" +
-	"\x19assize/v1/directory.proto\x12\tassize.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa0\x01\n" +
+	"\x19assize/v1/directory.proto\x12\tassize.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
 	"\x04User\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fdisplay_name\x18\x02 \x01(\tR\vdisplayName\x12\x14\n" +
 	"\x05email\x18\x03 \x01(\tR\x05email\x12\x14\n" +
 	"\x05roles\x18\x04 \x03(\tR\x05roles\x129\n" +
 	"\n" +
-	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"\xb6\x02\n" +
+	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x1f\n" +
+	"\vexternal_id\x18\x06 \x01(\tR\n" +
+	"externalId\"\xb6\x02\n" +
 	"\tTokenInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\auser_id\x18\x02 \x01(\tR\x06userId\x12\x14\n" +
@@ -2200,7 +2563,33 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"addUserIds\x12&\n" +
 	"\x0fremove_user_ids\x18\x03 \x03(\tR\rremoveUserIds\"R\n" +
 	"\x1fUpdateCampaignReviewersResponse\x12/\n" +
-	"\bcampaign\x18\x01 \x01(\v2\x13.assize.v1.CampaignR\bcampaign2\xbe\v\n" +
+	"\bcampaign\x18\x01 \x01(\v2\x13.assize.v1.CampaignR\bcampaign\"\xa3\x01\n" +
+	"\x0fSyncUserRequest\x12\x1f\n" +
+	"\vexternal_id\x18\x01 \x01(\tR\n" +
+	"externalId\x12!\n" +
+	"\fdisplay_name\x18\x02 \x01(\tR\vdisplayName\x12\x14\n" +
+	"\x05email\x18\x03 \x01(\tR\x05email\x12\x14\n" +
+	"\x05roles\x18\x04 \x03(\tR\x05roles\x12 \n" +
+	"\vdeactivated\x18\x05 \x01(\bR\vdeactivated\"7\n" +
+	"\x10SyncUserResponse\x12#\n" +
+	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\"~\n" +
+	"\x17SyncOrganizationRequest\x12\x1f\n" +
+	"\vexternal_id\x18\x01 \x01(\tR\n" +
+	"externalId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12.\n" +
+	"\x13member_external_ids\x18\x03 \x03(\tR\x11memberExternalIds\"k\n" +
+	"\x18SyncOrganizationResponse\x12'\n" +
+	"\x0forganization_id\x18\x01 \x01(\tR\x0eorganizationId\x12&\n" +
+	"\x0fmember_user_ids\x18\x02 \x03(\tR\rmemberUserIds\"~\n" +
+	"\x13SyncCampaignRequest\x12\x1f\n" +
+	"\vexternal_id\x18\x01 \x01(\tR\n" +
+	"externalId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x122\n" +
+	"\x15reviewer_external_ids\x18\x03 \x03(\tR\x13reviewerExternalIds\"c\n" +
+	"\x14SyncCampaignResponse\x12\x1f\n" +
+	"\vcampaign_id\x18\x01 \x01(\tR\n" +
+	"campaignId\x12*\n" +
+	"\x11reviewer_user_ids\x18\x02 \x03(\tR\x0freviewerUserIds2\xb1\r\n" +
 	"\x10DirectoryService\x12F\n" +
 	"\tGetCaller\x12\x1b.assize.v1.GetCallerRequest\x1a\x1c.assize.v1.GetCallerResponse\x12I\n" +
 	"\n" +
@@ -2221,7 +2610,10 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\x0eCreateCampaign\x12 .assize.v1.CreateCampaignRequest\x1a!.assize.v1.CreateCampaignResponse\x12L\n" +
 	"\vGetCampaign\x12\x1d.assize.v1.GetCampaignRequest\x1a\x1e.assize.v1.GetCampaignResponse\x12R\n" +
 	"\rListCampaigns\x12\x1f.assize.v1.ListCampaignsRequest\x1a .assize.v1.ListCampaignsResponse\x12p\n" +
-	"\x17UpdateCampaignReviewers\x12).assize.v1.UpdateCampaignReviewersRequest\x1a*.assize.v1.UpdateCampaignReviewersResponseB\x9c\x01\n" +
+	"\x17UpdateCampaignReviewers\x12).assize.v1.UpdateCampaignReviewersRequest\x1a*.assize.v1.UpdateCampaignReviewersResponse\x12C\n" +
+	"\bSyncUser\x12\x1a.assize.v1.SyncUserRequest\x1a\x1b.assize.v1.SyncUserResponse\x12[\n" +
+	"\x10SyncOrganization\x12\".assize.v1.SyncOrganizationRequest\x1a#.assize.v1.SyncOrganizationResponse\x12O\n" +
+	"\fSyncCampaign\x12\x1e.assize.v1.SyncCampaignRequest\x1a\x1f.assize.v1.SyncCampaignResponseB\x9c\x01\n" +
 	"\rcom.assize.v1B\x0eDirectoryProtoP\x01Z6github.com/assize/assize/gen/assize/v1;assizev1\xa2\x02\x03AXX\xaa\x02\tAssize.V1\xca\x02\tAssize\\V1\xe2\x02\x15Assize\\V1\\GPBMetadata\xea\x02\n" +
 	"Assize::V1b\x06proto3"
 
@@ -2237,7 +2629,7 @@ func file_assize_v1_directory_proto_rawDescGZIP() []byte {
 	return file_assize_v1_directory_proto_rawDescData
 }
 
-var file_assize_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_assize_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
 var file_assize_v1_directory_proto_goTypes = []any{
 	(*User)(nil),                              // 0: assize.v1.User
 	(*TokenInfo)(nil),                         // 1: assize.v1.TokenInfo
@@ -2277,24 +2669,30 @@ var file_assize_v1_directory_proto_goTypes = []any{
 	(*ListCampaignsResponse)(nil),             // 35: assize.v1.ListCampaignsResponse
 	(*UpdateCampaignReviewersRequest)(nil),    // 36: assize.v1.UpdateCampaignReviewersRequest
 	(*UpdateCampaignReviewersResponse)(nil),   // 37: assize.v1.UpdateCampaignReviewersResponse
-	(*timestamppb.Timestamp)(nil),             // 38: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),               // 39: google.protobuf.Duration
+	(*SyncUserRequest)(nil),                   // 38: assize.v1.SyncUserRequest
+	(*SyncUserResponse)(nil),                  // 39: assize.v1.SyncUserResponse
+	(*SyncOrganizationRequest)(nil),           // 40: assize.v1.SyncOrganizationRequest
+	(*SyncOrganizationResponse)(nil),          // 41: assize.v1.SyncOrganizationResponse
+	(*SyncCampaignRequest)(nil),               // 42: assize.v1.SyncCampaignRequest
+	(*SyncCampaignResponse)(nil),              // 43: assize.v1.SyncCampaignResponse
+	(*timestamppb.Timestamp)(nil),             // 44: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),               // 45: google.protobuf.Duration
 }
 var file_assize_v1_directory_proto_depIdxs = []int32{
-	38, // 0: assize.v1.User.created_at:type_name -> google.protobuf.Timestamp
-	38, // 1: assize.v1.TokenInfo.created_at:type_name -> google.protobuf.Timestamp
-	38, // 2: assize.v1.TokenInfo.expires_at:type_name -> google.protobuf.Timestamp
-	38, // 3: assize.v1.TokenInfo.revoked_at:type_name -> google.protobuf.Timestamp
+	44, // 0: assize.v1.User.created_at:type_name -> google.protobuf.Timestamp
+	44, // 1: assize.v1.TokenInfo.created_at:type_name -> google.protobuf.Timestamp
+	44, // 2: assize.v1.TokenInfo.expires_at:type_name -> google.protobuf.Timestamp
+	44, // 3: assize.v1.TokenInfo.revoked_at:type_name -> google.protobuf.Timestamp
 	0,  // 4: assize.v1.GetCallerResponse.user:type_name -> assize.v1.User
 	1,  // 5: assize.v1.GetCallerResponse.token_info:type_name -> assize.v1.TokenInfo
 	0,  // 6: assize.v1.CreateUserResponse.user:type_name -> assize.v1.User
 	0,  // 7: assize.v1.GetUserResponse.user:type_name -> assize.v1.User
 	0,  // 8: assize.v1.ListUsersResponse.users:type_name -> assize.v1.User
 	0,  // 9: assize.v1.UpdateUserResponse.user:type_name -> assize.v1.User
-	39, // 10: assize.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
+	45, // 10: assize.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
 	1,  // 11: assize.v1.CreateTokenResponse.token_info:type_name -> assize.v1.TokenInfo
-	39, // 12: assize.v1.CreateSignInLinkRequest.expires_in:type_name -> google.protobuf.Duration
-	38, // 13: assize.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
+	45, // 12: assize.v1.CreateSignInLinkRequest.expires_in:type_name -> google.protobuf.Duration
+	44, // 13: assize.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
 	1,  // 14: assize.v1.ListTokensResponse.tokens:type_name -> assize.v1.TokenInfo
 	1,  // 15: assize.v1.RevokeTokenResponse.token_info:type_name -> assize.v1.TokenInfo
 	2,  // 16: assize.v1.CreateOrganizationResponse.organization:type_name -> assize.v1.Organization
@@ -2305,45 +2703,52 @@ var file_assize_v1_directory_proto_depIdxs = []int32{
 	3,  // 21: assize.v1.GetCampaignResponse.campaign:type_name -> assize.v1.Campaign
 	3,  // 22: assize.v1.ListCampaignsResponse.campaigns:type_name -> assize.v1.Campaign
 	3,  // 23: assize.v1.UpdateCampaignReviewersResponse.campaign:type_name -> assize.v1.Campaign
-	4,  // 24: assize.v1.DirectoryService.GetCaller:input_type -> assize.v1.GetCallerRequest
-	6,  // 25: assize.v1.DirectoryService.CreateUser:input_type -> assize.v1.CreateUserRequest
-	8,  // 26: assize.v1.DirectoryService.GetUser:input_type -> assize.v1.GetUserRequest
-	10, // 27: assize.v1.DirectoryService.ListUsers:input_type -> assize.v1.ListUsersRequest
-	12, // 28: assize.v1.DirectoryService.UpdateUser:input_type -> assize.v1.UpdateUserRequest
-	14, // 29: assize.v1.DirectoryService.CreateToken:input_type -> assize.v1.CreateTokenRequest
-	16, // 30: assize.v1.DirectoryService.CreateSignInLink:input_type -> assize.v1.CreateSignInLinkRequest
-	18, // 31: assize.v1.DirectoryService.ListTokens:input_type -> assize.v1.ListTokensRequest
-	20, // 32: assize.v1.DirectoryService.RevokeToken:input_type -> assize.v1.RevokeTokenRequest
-	22, // 33: assize.v1.DirectoryService.CreateOrganization:input_type -> assize.v1.CreateOrganizationRequest
-	24, // 34: assize.v1.DirectoryService.GetOrganization:input_type -> assize.v1.GetOrganizationRequest
-	26, // 35: assize.v1.DirectoryService.ListOrganizations:input_type -> assize.v1.ListOrganizationsRequest
-	28, // 36: assize.v1.DirectoryService.UpdateOrganizationMembers:input_type -> assize.v1.UpdateOrganizationMembersRequest
-	30, // 37: assize.v1.DirectoryService.CreateCampaign:input_type -> assize.v1.CreateCampaignRequest
-	32, // 38: assize.v1.DirectoryService.GetCampaign:input_type -> assize.v1.GetCampaignRequest
-	34, // 39: assize.v1.DirectoryService.ListCampaigns:input_type -> assize.v1.ListCampaignsRequest
-	36, // 40: assize.v1.DirectoryService.UpdateCampaignReviewers:input_type -> assize.v1.UpdateCampaignReviewersRequest
-	5,  // 41: assize.v1.DirectoryService.GetCaller:output_type -> assize.v1.GetCallerResponse
-	7,  // 42: assize.v1.DirectoryService.CreateUser:output_type -> assize.v1.CreateUserResponse
-	9,  // 43: assize.v1.DirectoryService.GetUser:output_type -> assize.v1.GetUserResponse
-	11, // 44: assize.v1.DirectoryService.ListUsers:output_type -> assize.v1.ListUsersResponse
-	13, // 45: assize.v1.DirectoryService.UpdateUser:output_type -> assize.v1.UpdateUserResponse
-	15, // 46: assize.v1.DirectoryService.CreateToken:output_type -> assize.v1.CreateTokenResponse
-	17, // 47: assize.v1.DirectoryService.CreateSignInLink:output_type -> assize.v1.CreateSignInLinkResponse
-	19, // 48: assize.v1.DirectoryService.ListTokens:output_type -> assize.v1.ListTokensResponse
-	21, // 49: assize.v1.DirectoryService.RevokeToken:output_type -> assize.v1.RevokeTokenResponse
-	23, // 50: assize.v1.DirectoryService.CreateOrganization:output_type -> assize.v1.CreateOrganizationResponse
-	25, // 51: assize.v1.DirectoryService.GetOrganization:output_type -> assize.v1.GetOrganizationResponse
-	27, // 52: assize.v1.DirectoryService.ListOrganizations:output_type -> assize.v1.ListOrganizationsResponse
-	29, // 53: assize.v1.DirectoryService.UpdateOrganizationMembers:output_type -> assize.v1.UpdateOrganizationMembersResponse
-	31, // 54: assize.v1.DirectoryService.CreateCampaign:output_type -> assize.v1.CreateCampaignResponse
-	33, // 55: assize.v1.DirectoryService.GetCampaign:output_type -> assize.v1.GetCampaignResponse
-	35, // 56: assize.v1.DirectoryService.ListCampaigns:output_type -> assize.v1.ListCampaignsResponse
-	37, // 57: assize.v1.DirectoryService.UpdateCampaignReviewers:output_type -> assize.v1.UpdateCampaignReviewersResponse
-	41, // [41:58] is the sub-list for method output_type
-	24, // [24:41] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	0,  // 24: assize.v1.SyncUserResponse.user:type_name -> assize.v1.User
+	4,  // 25: assize.v1.DirectoryService.GetCaller:input_type -> assize.v1.GetCallerRequest
+	6,  // 26: assize.v1.DirectoryService.CreateUser:input_type -> assize.v1.CreateUserRequest
+	8,  // 27: assize.v1.DirectoryService.GetUser:input_type -> assize.v1.GetUserRequest
+	10, // 28: assize.v1.DirectoryService.ListUsers:input_type -> assize.v1.ListUsersRequest
+	12, // 29: assize.v1.DirectoryService.UpdateUser:input_type -> assize.v1.UpdateUserRequest
+	14, // 30: assize.v1.DirectoryService.CreateToken:input_type -> assize.v1.CreateTokenRequest
+	16, // 31: assize.v1.DirectoryService.CreateSignInLink:input_type -> assize.v1.CreateSignInLinkRequest
+	18, // 32: assize.v1.DirectoryService.ListTokens:input_type -> assize.v1.ListTokensRequest
+	20, // 33: assize.v1.DirectoryService.RevokeToken:input_type -> assize.v1.RevokeTokenRequest
+	22, // 34: assize.v1.DirectoryService.CreateOrganization:input_type -> assize.v1.CreateOrganizationRequest
+	24, // 35: assize.v1.DirectoryService.GetOrganization:input_type -> assize.v1.GetOrganizationRequest
+	26, // 36: assize.v1.DirectoryService.ListOrganizations:input_type -> assize.v1.ListOrganizationsRequest
+	28, // 37: assize.v1.DirectoryService.UpdateOrganizationMembers:input_type -> assize.v1.UpdateOrganizationMembersRequest
+	30, // 38: assize.v1.DirectoryService.CreateCampaign:input_type -> assize.v1.CreateCampaignRequest
+	32, // 39: assize.v1.DirectoryService.GetCampaign:input_type -> assize.v1.GetCampaignRequest
+	34, // 40: assize.v1.DirectoryService.ListCampaigns:input_type -> assize.v1.ListCampaignsRequest
+	36, // 41: assize.v1.DirectoryService.UpdateCampaignReviewers:input_type -> assize.v1.UpdateCampaignReviewersRequest
+	38, // 42: assize.v1.DirectoryService.SyncUser:input_type -> assize.v1.SyncUserRequest
+	40, // 43: assize.v1.DirectoryService.SyncOrganization:input_type -> assize.v1.SyncOrganizationRequest
+	42, // 44: assize.v1.DirectoryService.SyncCampaign:input_type -> assize.v1.SyncCampaignRequest
+	5,  // 45: assize.v1.DirectoryService.GetCaller:output_type -> assize.v1.GetCallerResponse
+	7,  // 46: assize.v1.DirectoryService.CreateUser:output_type -> assize.v1.CreateUserResponse
+	9,  // 47: assize.v1.DirectoryService.GetUser:output_type -> assize.v1.GetUserResponse
+	11, // 48: assize.v1.DirectoryService.ListUsers:output_type -> assize.v1.ListUsersResponse
+	13, // 49: assize.v1.DirectoryService.UpdateUser:output_type -> assize.v1.UpdateUserResponse
+	15, // 50: assize.v1.DirectoryService.CreateToken:output_type -> assize.v1.CreateTokenResponse
+	17, // 51: assize.v1.DirectoryService.CreateSignInLink:output_type -> assize.v1.CreateSignInLinkResponse
+	19, // 52: assize.v1.DirectoryService.ListTokens:output_type -> assize.v1.ListTokensResponse
+	21, // 53: assize.v1.DirectoryService.RevokeToken:output_type -> assize.v1.RevokeTokenResponse
+	23, // 54: assize.v1.DirectoryService.CreateOrganization:output_type -> assize.v1.CreateOrganizationResponse
+	25, // 55: assize.v1.DirectoryService.GetOrganization:output_type -> assize.v1.GetOrganizationResponse
+	27, // 56: assize.v1.DirectoryService.ListOrganizations:output_type -> assize.v1.ListOrganizationsResponse
+	29, // 57: assize.v1.DirectoryService.UpdateOrganizationMembers:output_type -> assize.v1.UpdateOrganizationMembersResponse
+	31, // 58: assize.v1.DirectoryService.CreateCampaign:output_type -> assize.v1.CreateCampaignResponse
+	33, // 59: assize.v1.DirectoryService.GetCampaign:output_type -> assize.v1.GetCampaignResponse
+	35, // 60: assize.v1.DirectoryService.ListCampaigns:output_type -> assize.v1.ListCampaignsResponse
+	37, // 61: assize.v1.DirectoryService.UpdateCampaignReviewers:output_type -> assize.v1.UpdateCampaignReviewersResponse
+	39, // 62: assize.v1.DirectoryService.SyncUser:output_type -> assize.v1.SyncUserResponse
+	41, // 63: assize.v1.DirectoryService.SyncOrganization:output_type -> assize.v1.SyncOrganizationResponse
+	43, // 64: assize.v1.DirectoryService.SyncCampaign:output_type -> assize.v1.SyncCampaignResponse
+	45, // [45:65] is the sub-list for method output_type
+	25, // [25:45] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_directory_proto_init() }
@@ -2358,7 +2763,7 @@ func file_assize_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_directory_proto_rawDesc), len(file_assize_v1_directory_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   38,
+			NumMessages:   44,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -33,6 +33,8 @@ type User struct {
 	Roles     Roles
 	CreatedAt time.Time
 	Tokens    []*Token
+	// Synced marks a user whom a platform keeps in step.
+	Synced bool
 }
 
 // Token is a credential without its secret. A zero time means never.
@@ -59,6 +61,7 @@ func (t *Token) Carries(roles Roles) Roles {
 type Group struct {
 	Kind     ev.GroupKind
 	ID, Name string
+	Synced   bool
 	members  map[string]struct{}
 }
 
@@ -153,7 +156,7 @@ func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
 	switch kind := event.Kind.(type) {
 	case *ev.Event_UserCreated:
 		roles, err := ParseRoles(kind.UserCreated.Roles)
-		user := &User{ID: kind.UserCreated.UserId, Roles: roles, CreatedAt: at}
+		user := &User{ID: kind.UserCreated.UserId, Roles: roles, CreatedAt: at, Synced: kind.UserCreated.Synced}
 		d.users[user.ID], d.Users = user, append(d.Users, user)
 		return err == nil
 	case *ev.Event_RolesChanged:
@@ -182,9 +185,14 @@ func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
 		return true
 	case *ev.Event_GroupCreated:
 		created := kind.GroupCreated
-		group := &Group{Kind: created.Kind, ID: created.GroupId, Name: created.Name, members: map[string]struct{}{}}
+		group := &Group{Kind: created.Kind, ID: created.GroupId, Name: created.Name, Synced: created.Synced, members: map[string]struct{}{}}
 		d.groups[group.ID], d.Groups = group, append(d.Groups, group)
 		return true
+	case *ev.Event_GroupRenamed:
+		if group := d.groups[kind.GroupRenamed.GroupId]; group != nil {
+			group.Name = kind.GroupRenamed.Name
+			return true
+		}
 	case *ev.Event_MembersChanged:
 		if group := d.groups[kind.MembersChanged.GroupId]; group != nil {
 			for _, id := range kind.MembersChanged.AddedUserIds {

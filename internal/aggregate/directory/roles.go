@@ -16,11 +16,12 @@ const (
 	Reviewer
 	Author
 	Platform
+	Delegate
 	Auditor
 	Admin
 )
 
-var roleNames = []string{"submitter", "reviewer", "author", "platform", "auditor", "admin"}
+var roleNames = []string{"submitter", "reviewer", "author", "platform", "delegate", "auditor", "admin"}
 
 // ParseRoles returns the set that the names make, or refuses an unknown one.
 func ParseRoles(names []string) (Roles, error) {
@@ -47,7 +48,7 @@ func (r Roles) Names() []string {
 }
 
 // Grants reports whether these roles may do what any one of the wanted may. An
-// admin may do all but review.
+// admin may do all but review and act for others.
 func (r Roles) Grants(wanted Roles) bool {
 	if r&Admin != 0 {
 		r |= Author | Platform | Auditor

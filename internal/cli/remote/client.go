@@ -12,6 +12,7 @@ import (
 	"connectrpc.com/connect/v2/connecthttp"
 
 	"github.com/assize/assize/gen/assize/v1/assizev1connect"
+	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/server"
 )
 
@@ -64,6 +65,9 @@ type caller struct{ target Target }
 
 func (c caller) Do(request *http.Request) (*http.Response, error) {
 	request.Header.Set("Authorization", "Bearer "+c.target.Token)
+	if c.target.ActAs != "" {
+		request.Header.Set(identity.ActAsHeader, c.target.ActAs)
+	}
 	response, err := httpClient.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok && request.Context().Err() == nil {
 		return nil, &NoAnswerError{target: c.target, cause: failed.Err}

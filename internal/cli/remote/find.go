@@ -27,6 +27,8 @@ type Target struct {
 	Token string
 	// Data is the data directory that names URL, if one does.
 	Data string
+	// ActAs names the reviewer for whom a delegate calls, if any.
+	ActAs string
 }
 
 // CheckURL says what keeps text from being a server's URL.

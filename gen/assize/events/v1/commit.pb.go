@@ -142,11 +142,13 @@ func (x *Commit) GetEvents() []*Event {
 
 // Actor is who gave a command.
 type Actor struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
-	TokenId       string                 `protobuf:"bytes,2,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	UserId  string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	TokenId string                 `protobuf:"bytes,2,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	// Set when a delegate acted for the user. The token is then the delegate's.
+	DelegateUserId string `protobuf:"bytes,3,opt,name=delegate_user_id,json=delegateUserId,proto3" json:"delegate_user_id,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Actor) Reset() {
@@ -193,6 +195,13 @@ func (x *Actor) GetTokenId() string {
 	return ""
 }
 
+func (x *Actor) GetDelegateUserId() string {
+	if x != nil {
+		return x.DelegateUserId
+	}
+	return ""
+}
+
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -218,6 +227,7 @@ type Event struct {
 	//	*Event_GroupCreated
 	//	*Event_MembersChanged
 	//	*Event_KeyAdded
+	//	*Event_GroupRenamed
 	//	*Event_DocumentStored
 	//	*Event_ProtocolPublished
 	//	*Event_SlugChanged
@@ -462,6 +472,15 @@ func (x *Event) GetKeyAdded() *KeyAdded {
 	return nil
 }
 
+func (x *Event) GetGroupRenamed() *GroupRenamed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_GroupRenamed); ok {
+			return x.GroupRenamed
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDocumentStored() *DocumentStored {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_DocumentStored); ok {
@@ -667,6 +686,10 @@ type Event_KeyAdded struct {
 	KeyAdded *KeyAdded `protobuf:"bytes,36,opt,name=key_added,json=keyAdded,proto3,oneof"`
 }
 
+type Event_GroupRenamed struct {
+	GroupRenamed *GroupRenamed `protobuf:"bytes,39,opt,name=group_renamed,json=groupRenamed,proto3,oneof"`
+}
+
 type Event_DocumentStored struct {
 	DocumentStored *DocumentStored `protobuf:"bytes,50,opt,name=document_stored,json=documentStored,proto3,oneof"`
 }
@@ -761,6 +784,8 @@ func (*Event_MembersChanged) isEvent_Kind() {}
 
 func (*Event_KeyAdded) isEvent_Kind() {}
 
+func (*Event_GroupRenamed) isEvent_Kind() {}
+
 func (*Event_DocumentStored) isEvent_Kind() {}
 
 func (*Event_ProtocolPublished) isEvent_Kind() {}
@@ -801,10 +826,11 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x04salt\x18\x06 \x01(\fR\x04salt\x12.\n" +
 	"\x04time\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12-\n" +
 	"\x05actor\x18\b \x01(\v2\x17.assize.events.v1.ActorR\x05actor\x12/\n" +
-	"\x06events\x18\t \x03(\v2\x17.assize.events.v1.EventR\x06events\";\n" +
+	"\x06events\x18\t \x03(\v2\x17.assize.events.v1.EventR\x06events\"e\n" +
 	"\x05Actor\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
-	"\btoken_id\x18\x02 \x01(\tR\atokenId\"\xa7\x13\n" +
+	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12(\n" +
+	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xee\x13\n" +
 	"\x05Event\x12K\n" +
 	"\x0fprocess_started\x18\x01 \x01(\v2 .assize.events.v1.ProcessStartedH\x00R\x0eprocessStarted\x12?\n" +
 	"\vnode_opened\x18\x02 \x01(\v2\x1c.assize.events.v1.NodeOpenedH\x00R\n" +
@@ -830,7 +856,8 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\rtoken_revoked\x18! \x01(\v2\x1e.assize.events.v1.TokenRevokedH\x00R\ftokenRevoked\x12E\n" +
 	"\rgroup_created\x18\" \x01(\v2\x1e.assize.events.v1.GroupCreatedH\x00R\fgroupCreated\x12K\n" +
 	"\x0fmembers_changed\x18# \x01(\v2 .assize.events.v1.MembersChangedH\x00R\x0emembersChanged\x129\n" +
-	"\tkey_added\x18$ \x01(\v2\x1a.assize.events.v1.KeyAddedH\x00R\bkeyAdded\x12K\n" +
+	"\tkey_added\x18$ \x01(\v2\x1a.assize.events.v1.KeyAddedH\x00R\bkeyAdded\x12E\n" +
+	"\rgroup_renamed\x18' \x01(\v2\x1e.assize.events.v1.GroupRenamedH\x00R\fgroupRenamed\x12K\n" +
 	"\x0fdocument_stored\x182 \x01(\v2 .assize.events.v1.DocumentStoredH\x00R\x0edocumentStored\x12T\n" +
 	"\x12protocol_published\x183 \x01(\v2#.assize.events.v1.ProtocolPublishedH\x00R\x11protocolPublished\x12B\n" +
 	"\fslug_changed\x184 \x01(\v2\x1d.assize.events.v1.SlugChangedH\x00R\vslugChanged\x12K\n" +
@@ -887,19 +914,20 @@ var file_assize_events_v1_commit_proto_goTypes = []any{
 	(*GroupCreated)(nil),          // 22: assize.events.v1.GroupCreated
 	(*MembersChanged)(nil),        // 23: assize.events.v1.MembersChanged
 	(*KeyAdded)(nil),              // 24: assize.events.v1.KeyAdded
-	(*DocumentStored)(nil),        // 25: assize.events.v1.DocumentStored
-	(*ProtocolPublished)(nil),     // 26: assize.events.v1.ProtocolPublished
-	(*SlugChanged)(nil),           // 27: assize.events.v1.SlugChanged
-	(*ProtocolYanked)(nil),        // 28: assize.events.v1.ProtocolYanked
-	(*SkillPublished)(nil),        // 29: assize.events.v1.SkillPublished
-	(*SkillYanked)(nil),           // 30: assize.events.v1.SkillYanked
-	(*ContractPublished)(nil),     // 31: assize.events.v1.ContractPublished
-	(*ContractYanked)(nil),        // 32: assize.events.v1.ContractYanked
-	(*RunStarted)(nil),            // 33: assize.events.v1.RunStarted
-	(*StageStarted)(nil),          // 34: assize.events.v1.StageStarted
-	(*StageReported)(nil),         // 35: assize.events.v1.StageReported
-	(*StageReviewed)(nil),         // 36: assize.events.v1.StageReviewed
-	(*RunEnded)(nil),              // 37: assize.events.v1.RunEnded
+	(*GroupRenamed)(nil),          // 25: assize.events.v1.GroupRenamed
+	(*DocumentStored)(nil),        // 26: assize.events.v1.DocumentStored
+	(*ProtocolPublished)(nil),     // 27: assize.events.v1.ProtocolPublished
+	(*SlugChanged)(nil),           // 28: assize.events.v1.SlugChanged
+	(*ProtocolYanked)(nil),        // 29: assize.events.v1.ProtocolYanked
+	(*SkillPublished)(nil),        // 30: assize.events.v1.SkillPublished
+	(*SkillYanked)(nil),           // 31: assize.events.v1.SkillYanked
+	(*ContractPublished)(nil),     // 32: assize.events.v1.ContractPublished
+	(*ContractYanked)(nil),        // 33: assize.events.v1.ContractYanked
+	(*RunStarted)(nil),            // 34: assize.events.v1.RunStarted
+	(*StageStarted)(nil),          // 35: assize.events.v1.StageStarted
+	(*StageReported)(nil),         // 36: assize.events.v1.StageReported
+	(*StageReviewed)(nil),         // 37: assize.events.v1.StageReviewed
+	(*RunEnded)(nil),              // 38: assize.events.v1.RunEnded
 }
 var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	3,  // 0: assize.events.v1.Commit.time:type_name -> google.protobuf.Timestamp
@@ -926,24 +954,25 @@ var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	22, // 21: assize.events.v1.Event.group_created:type_name -> assize.events.v1.GroupCreated
 	23, // 22: assize.events.v1.Event.members_changed:type_name -> assize.events.v1.MembersChanged
 	24, // 23: assize.events.v1.Event.key_added:type_name -> assize.events.v1.KeyAdded
-	25, // 24: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
-	26, // 25: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
-	27, // 26: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
-	28, // 27: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
-	29, // 28: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
-	30, // 29: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
-	31, // 30: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
-	32, // 31: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
-	33, // 32: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
-	34, // 33: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
-	35, // 34: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
-	36, // 35: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
-	37, // 36: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	25, // 24: assize.events.v1.Event.group_renamed:type_name -> assize.events.v1.GroupRenamed
+	26, // 25: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
+	27, // 26: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
+	28, // 27: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
+	29, // 28: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
+	30, // 29: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
+	31, // 30: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
+	32, // 31: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
+	33, // 32: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
+	34, // 33: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
+	35, // 34: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
+	36, // 35: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
+	37, // 36: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
+	38, // 37: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_commit_proto_init() }
@@ -977,6 +1006,7 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_GroupCreated)(nil),
 		(*Event_MembersChanged)(nil),
 		(*Event_KeyAdded)(nil),
+		(*Event_GroupRenamed)(nil),
 		(*Event_DocumentStored)(nil),
 		(*Event_ProtocolPublished)(nil),
 		(*Event_SlugChanged)(nil),

@@ -73,9 +73,11 @@ func (GroupKind) EnumDescriptor() ([]byte, []int) {
 
 // UserCreated holds no name or address: those are kept where they can be erased.
 type UserCreated struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
-	Roles         []string               `protobuf:"bytes,2,rep,name=roles,proto3" json:"roles,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Roles  []string               `protobuf:"bytes,2,rep,name=roles,proto3" json:"roles,omitempty"`
+	// A platform keeps the user in step, by an external id that the log never holds.
+	Synced        bool `protobuf:"varint,3,opt,name=synced,proto3" json:"synced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -122,6 +124,13 @@ func (x *UserCreated) GetRoles() []string {
 		return x.Roles
 	}
 	return nil
+}
+
+func (x *UserCreated) GetSynced() bool {
+	if x != nil {
+		return x.Synced
+	}
+	return false
 }
 
 type RolesChanged struct {
@@ -302,10 +311,12 @@ func (x *TokenRevoked) GetTokenId() string {
 
 // GroupCreated records a new organization or campaign.
 type GroupCreated struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Kind          GroupKind              `protobuf:"varint,1,opt,name=kind,proto3,enum=assize.events.v1.GroupKind" json:"kind,omitempty"`
-	GroupId       string                 `protobuf:"bytes,2,opt,name=group_id,json=groupId,proto3" json:"group_id,omitempty"`
-	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Kind    GroupKind              `protobuf:"varint,1,opt,name=kind,proto3,enum=assize.events.v1.GroupKind" json:"kind,omitempty"`
+	GroupId string                 `protobuf:"bytes,2,opt,name=group_id,json=groupId,proto3" json:"group_id,omitempty"`
+	Name    string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	// A platform keeps the group in step.
+	Synced        bool `protobuf:"varint,4,opt,name=synced,proto3" json:"synced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -361,6 +372,65 @@ func (x *GroupCreated) GetName() string {
 	return ""
 }
 
+func (x *GroupCreated) GetSynced() bool {
+	if x != nil {
+		return x.Synced
+	}
+	return false
+}
+
+type GroupRenamed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	GroupId       string                 `protobuf:"bytes,1,opt,name=group_id,json=groupId,proto3" json:"group_id,omitempty"`
+	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupRenamed) Reset() {
+	*x = GroupRenamed{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupRenamed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupRenamed) ProtoMessage() {}
+
+func (x *GroupRenamed) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupRenamed.ProtoReflect.Descriptor instead.
+func (*GroupRenamed) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GroupRenamed) GetGroupId() string {
+	if x != nil {
+		return x.GroupId
+	}
+	return ""
+}
+
+func (x *GroupRenamed) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type MembersChanged struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	GroupId        string                 `protobuf:"bytes,1,opt,name=group_id,json=groupId,proto3" json:"group_id,omitempty"`
@@ -372,7 +442,7 @@ type MembersChanged struct {
 
 func (x *MembersChanged) Reset() {
 	*x = MembersChanged{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[5]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -384,7 +454,7 @@ func (x *MembersChanged) String() string {
 func (*MembersChanged) ProtoMessage() {}
 
 func (x *MembersChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[5]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -397,7 +467,7 @@ func (x *MembersChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MembersChanged.ProtoReflect.Descriptor instead.
 func (*MembersChanged) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{5}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MembersChanged) GetGroupId() string {
@@ -434,7 +504,7 @@ type KeyAdded struct {
 
 func (x *KeyAdded) Reset() {
 	*x = KeyAdded{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[6]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -446,7 +516,7 @@ func (x *KeyAdded) String() string {
 func (*KeyAdded) ProtoMessage() {}
 
 func (x *KeyAdded) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[6]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -459,7 +529,7 @@ func (x *KeyAdded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyAdded.ProtoReflect.Descriptor instead.
 func (*KeyAdded) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{6}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *KeyAdded) GetPublicKey() string {
@@ -480,10 +550,11 @@ var File_assize_events_v1_directory_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"\n" +
-	" assize/events/v1/directory.proto\x12\x10assize.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"<\n" +
+	" assize/events/v1/directory.proto\x12\x10assize.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n" +
 	"\vUserCreated\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x14\n" +
-	"\x05roles\x18\x02 \x03(\tR\x05roles\"=\n" +
+	"\x05roles\x18\x02 \x03(\tR\x05roles\x12\x16\n" +
+	"\x06synced\x18\x03 \x01(\bR\x06synced\"=\n" +
 	"\fRolesChanged\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x14\n" +
 	"\x05roles\x18\x02 \x03(\tR\x05roles\"\xb7\x01\n" +
@@ -496,11 +567,15 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"reviewOnly\x12\x18\n" +
 	"\abrowser\x18\x05 \x01(\bR\abrowser\")\n" +
 	"\fTokenRevoked\x12\x19\n" +
-	"\btoken_id\x18\x01 \x01(\tR\atokenId\"n\n" +
+	"\btoken_id\x18\x01 \x01(\tR\atokenId\"\x86\x01\n" +
 	"\fGroupCreated\x12/\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1b.assize.events.v1.GroupKindR\x04kind\x12\x19\n" +
 	"\bgroup_id\x18\x02 \x01(\tR\agroupId\x12\x12\n" +
-	"\x04name\x18\x03 \x01(\tR\x04name\"{\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x16\n" +
+	"\x06synced\x18\x04 \x01(\bR\x06synced\"=\n" +
+	"\fGroupRenamed\x12\x19\n" +
+	"\bgroup_id\x18\x01 \x01(\tR\agroupId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"{\n" +
 	"\x0eMembersChanged\x12\x19\n" +
 	"\bgroup_id\x18\x01 \x01(\tR\agroupId\x12$\n" +
 	"\x0eadded_user_ids\x18\x02 \x03(\tR\faddedUserIds\x12(\n" +
@@ -528,7 +603,7 @@ func file_assize_events_v1_directory_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_events_v1_directory_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_assize_events_v1_directory_proto_goTypes = []any{
 	(GroupKind)(0),                // 0: assize.events.v1.GroupKind
 	(*UserCreated)(nil),           // 1: assize.events.v1.UserCreated
@@ -536,12 +611,13 @@ var file_assize_events_v1_directory_proto_goTypes = []any{
 	(*TokenIssued)(nil),           // 3: assize.events.v1.TokenIssued
 	(*TokenRevoked)(nil),          // 4: assize.events.v1.TokenRevoked
 	(*GroupCreated)(nil),          // 5: assize.events.v1.GroupCreated
-	(*MembersChanged)(nil),        // 6: assize.events.v1.MembersChanged
-	(*KeyAdded)(nil),              // 7: assize.events.v1.KeyAdded
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*GroupRenamed)(nil),          // 6: assize.events.v1.GroupRenamed
+	(*MembersChanged)(nil),        // 7: assize.events.v1.MembersChanged
+	(*KeyAdded)(nil),              // 8: assize.events.v1.KeyAdded
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
 }
 var file_assize_events_v1_directory_proto_depIdxs = []int32{
-	8, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
+	9, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
 	0, // 1: assize.events.v1.GroupCreated.kind:type_name -> assize.events.v1.GroupKind
 	2, // [2:2] is the sub-list for method output_type
 	2, // [2:2] is the sub-list for method input_type
@@ -561,7 +637,7 @@ func file_assize_events_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_directory_proto_rawDesc), len(file_assize_events_v1_directory_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

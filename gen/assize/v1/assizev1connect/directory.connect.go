@@ -72,6 +72,14 @@ const (
 	// DirectoryServiceUpdateCampaignReviewersProcedure is the procedure name of the DirectoryService's
 	// UpdateCampaignReviewers RPC.
 	DirectoryServiceUpdateCampaignReviewersProcedure = "/assize.v1.DirectoryService/UpdateCampaignReviewers"
+	// DirectoryServiceSyncUserProcedure is the procedure name of the DirectoryService's SyncUser RPC.
+	DirectoryServiceSyncUserProcedure = "/assize.v1.DirectoryService/SyncUser"
+	// DirectoryServiceSyncOrganizationProcedure is the procedure name of the DirectoryService's
+	// SyncOrganization RPC.
+	DirectoryServiceSyncOrganizationProcedure = "/assize.v1.DirectoryService/SyncOrganization"
+	// DirectoryServiceSyncCampaignProcedure is the procedure name of the DirectoryService's
+	// SyncCampaign RPC.
+	DirectoryServiceSyncCampaignProcedure = "/assize.v1.DirectoryService/SyncCampaign"
 )
 
 var (
@@ -194,6 +202,27 @@ var (
 			Procedure:  DirectoryServiceUpdateCampaignReviewersProcedure,
 		}
 	})
+	directoryServiceSyncUserSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("SyncUser"),
+			Procedure:  DirectoryServiceSyncUserProcedure,
+		}
+	})
+	directoryServiceSyncOrganizationSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("SyncOrganization"),
+			Procedure:  DirectoryServiceSyncOrganizationProcedure,
+		}
+	})
+	directoryServiceSyncCampaignSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("SyncCampaign"),
+			Procedure:  DirectoryServiceSyncCampaignProcedure,
+		}
+	})
 )
 
 // DirectoryServiceClient is a client for the assize.v1.DirectoryService service.
@@ -218,6 +247,11 @@ type DirectoryServiceClient interface {
 	GetCampaign(context.Context, *v1.GetCampaignRequest) (*v1.GetCampaignResponse, error)
 	ListCampaigns(context.Context, *v1.ListCampaignsRequest) (*v1.ListCampaignsResponse, error)
 	UpdateCampaignReviewers(context.Context, *v1.UpdateCampaignReviewersRequest) (*v1.UpdateCampaignReviewersResponse, error)
+	// SyncUser makes the user with an external id what the request says, creating
+	// them if need be. Like the two below, it records only what changes.
+	SyncUser(context.Context, *v1.SyncUserRequest) (*v1.SyncUserResponse, error)
+	SyncOrganization(context.Context, *v1.SyncOrganizationRequest) (*v1.SyncOrganizationResponse, error)
+	SyncCampaign(context.Context, *v1.SyncCampaignRequest) (*v1.SyncCampaignResponse, error)
 }
 
 // NewDirectoryServiceClient constructs a client for the assize.v1.DirectoryService service.
@@ -248,6 +282,11 @@ type DirectoryServiceHandler interface {
 	GetCampaign(context.Context, *v1.GetCampaignRequest) (*v1.GetCampaignResponse, error)
 	ListCampaigns(context.Context, *v1.ListCampaignsRequest) (*v1.ListCampaignsResponse, error)
 	UpdateCampaignReviewers(context.Context, *v1.UpdateCampaignReviewersRequest) (*v1.UpdateCampaignReviewersResponse, error)
+	// SyncUser makes the user with an external id what the request says, creating
+	// them if need be. Like the two below, it records only what changes.
+	SyncUser(context.Context, *v1.SyncUserRequest) (*v1.SyncUserResponse, error)
+	SyncOrganization(context.Context, *v1.SyncOrganizationRequest) (*v1.SyncOrganizationResponse, error)
+	SyncCampaign(context.Context, *v1.SyncCampaignRequest) (*v1.SyncCampaignResponse, error)
 }
 
 // RegisterDirectoryServiceHandler registers svc as the assize.v1.DirectoryService implementation on
@@ -272,6 +311,9 @@ func RegisterDirectoryServiceHandler(server *connect.Server, svc DirectoryServic
 		connect.Method{Spec: directoryServiceGetCampaignSpec(), Handler: adapter.getCampaign},
 		connect.Method{Spec: directoryServiceListCampaignsSpec(), Handler: adapter.listCampaigns},
 		connect.Method{Spec: directoryServiceUpdateCampaignReviewersSpec(), Handler: adapter.updateCampaignReviewers},
+		connect.Method{Spec: directoryServiceSyncUserSpec(), Handler: adapter.syncUser},
+		connect.Method{Spec: directoryServiceSyncOrganizationSpec(), Handler: adapter.syncOrganization},
+		connect.Method{Spec: directoryServiceSyncCampaignSpec(), Handler: adapter.syncCampaign},
 	)
 }
 
@@ -344,6 +386,18 @@ func (UnimplementedDirectoryServiceHandler) ListCampaigns(context.Context, *v1.L
 
 func (UnimplementedDirectoryServiceHandler) UpdateCampaignReviewers(context.Context, *v1.UpdateCampaignReviewersRequest) (*v1.UpdateCampaignReviewersResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.UpdateCampaignReviewers is not implemented")
+}
+
+func (UnimplementedDirectoryServiceHandler) SyncUser(context.Context, *v1.SyncUserRequest) (*v1.SyncUserResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.SyncUser is not implemented")
+}
+
+func (UnimplementedDirectoryServiceHandler) SyncOrganization(context.Context, *v1.SyncOrganizationRequest) (*v1.SyncOrganizationResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.SyncOrganization is not implemented")
+}
+
+func (UnimplementedDirectoryServiceHandler) SyncCampaign(context.Context, *v1.SyncCampaignRequest) (*v1.SyncCampaignResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.SyncCampaign is not implemented")
 }
 
 type directoryServiceClient struct {
@@ -481,6 +535,30 @@ func (c *directoryServiceClient) ListCampaigns(ctx context.Context, req *v1.List
 func (c *directoryServiceClient) UpdateCampaignReviewers(ctx context.Context, req *v1.UpdateCampaignReviewersRequest) (*v1.UpdateCampaignReviewersResponse, error) {
 	var res v1.UpdateCampaignReviewersResponse
 	if err := c.client.CallUnary(ctx, directoryServiceUpdateCampaignReviewersSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *directoryServiceClient) SyncUser(ctx context.Context, req *v1.SyncUserRequest) (*v1.SyncUserResponse, error) {
+	var res v1.SyncUserResponse
+	if err := c.client.CallUnary(ctx, directoryServiceSyncUserSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *directoryServiceClient) SyncOrganization(ctx context.Context, req *v1.SyncOrganizationRequest) (*v1.SyncOrganizationResponse, error) {
+	var res v1.SyncOrganizationResponse
+	if err := c.client.CallUnary(ctx, directoryServiceSyncOrganizationSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *directoryServiceClient) SyncCampaign(ctx context.Context, req *v1.SyncCampaignRequest) (*v1.SyncCampaignResponse, error) {
+	var res v1.SyncCampaignResponse
+	if err := c.client.CallUnary(ctx, directoryServiceSyncCampaignSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -686,6 +764,42 @@ func (h directoryServiceHandler) updateCampaignReviewers(ctx context.Context, _ 
 		return err
 	}
 	res, err := h.svc.UpdateCampaignReviewers(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h directoryServiceHandler) syncUser(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SyncUserRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.SyncUser(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h directoryServiceHandler) syncOrganization(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SyncOrganizationRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.SyncOrganization(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h directoryServiceHandler) syncCampaign(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SyncCampaignRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.SyncCampaign(ctx, &req)
 	if err != nil {
 		return err
 	}
