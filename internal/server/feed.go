@@ -11,7 +11,7 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-// FeedURLFile, in the data directory, is how subscribers reach the embedded NATS server.
+// FeedURLFile in the data directory is how subscribers reach the embedded NATS server.
 const FeedURLFile = store.FeedURLFile
 
 // farewellTimeout is how long a watcher has to take its last message.

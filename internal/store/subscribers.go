@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// FeedURLFile, in the data directory, holds the URL with which subscribers
+// FeedURLFile in the data directory holds the URL with which subscribers
 // connect to the embedded server. Their password lasts as long as the file.
 const FeedURLFile = "feed.url"
 
