@@ -39,6 +39,9 @@ func (p *Process) Decide(command Command, now time.Time) ([]*ev.Event, error) {
 // CommandOf returns the command that a commit records, or nil if it records
 // only what fell due.
 func CommandOf(commit *ev.Commit) Command {
+	if command := HostedCommandOf(commit); command != nil {
+		return command
+	}
 	actor := commit.Actor.GetUserId()
 	switch kind := commit.Events[0].Kind.(type) {
 	case *ev.Event_ProcessStarted:

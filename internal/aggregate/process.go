@@ -31,6 +31,7 @@ const (
 	Declined = v1.AssignmentStatus_ASSIGNMENT_STATUS_DECLINED
 	Lapsed   = v1.AssignmentStatus_ASSIGNMENT_STATUS_LAPSED
 	Closed   = v1.AssignmentStatus_ASSIGNMENT_STATUS_CLOSED
+	Invalid  = v1.AssignmentStatus_ASSIGNMENT_STATUS_INVALID
 )
 
 // Plan is a published protocol, ready to run. It is immutable, and shared by
@@ -80,6 +81,8 @@ type record struct {
 	answer        *ev.Answer
 	answerSalt    []byte
 	declineReason string
+	failure       *ev.Failure
+	usage         *ev.Usage
 }
 
 // New returns a process that has not started.
@@ -104,6 +107,10 @@ func (p *Process) Apply(commit *ev.Commit) error {
 		case *ev.Event_ResponseSubmitted:
 			kept := p.records[kind.ResponseSubmitted.AssignmentId]
 			kept.answer, kept.answerSalt = kind.ResponseSubmitted.Answer, commit.Salt
+			kept.usage = kind.ResponseSubmitted.Usage
+		case *ev.Event_LeaseFailed:
+			kept := p.records[kind.LeaseFailed.AssignmentId]
+			kept.failure, kept.usage = kind.LeaseFailed.Failure, kind.LeaseFailed.Usage
 		case *ev.Event_ClaimDeclined:
 			p.records[kind.ClaimDeclined.AssignmentId].declineReason = kind.ClaimDeclined.Reason
 		}

@@ -47,7 +47,9 @@ func (r Reader) SightOf(progress *v1.Process) Sight {
 	}
 }
 
-func (r Reader) owns(assignment *v1.Assignment) bool { return assignment.UserId == r.UserID }
+func (r Reader) owns(assignment *v1.Assignment) bool {
+	return assignment.Hosted == nil && assignment.UserId == r.UserID
+}
 
 // CheckOpen refuses a reader to whom the process's answers and events are closed.
 func (r Reader) CheckOpen(progress *v1.Process) error {
@@ -123,7 +125,7 @@ func Detach(processID string, assignment *v1.Assignment) *v1.Assignment {
 // AddAnswer fills a copy of an assignment with what its reviewer said.
 func (p *Process) AddAnswer(shown *v1.Assignment) {
 	kept := p.records[shown.Id]
-	shown.DeclineReason = kept.declineReason
+	shown.DeclineReason, shown.Failure, shown.Usage = kept.declineReason, kept.failure, kept.usage
 	if kept.answer == nil {
 		return
 	}

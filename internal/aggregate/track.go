@@ -83,6 +83,10 @@ func (t tracker) apply(event *ev.Event) (fits bool) {
 		return t.end(kind.ClaimDeclined.AssignmentId, Declined, t.at)
 	case *ev.Event_ClaimLapsed:
 		return t.end(kind.ClaimLapsed.AssignmentId, Lapsed, kind.ClaimLapsed.DueAt)
+	case *ev.Event_LeaseRenewed:
+		return t.renew(kind.LeaseRenewed)
+	case *ev.Event_LeaseFailed:
+		return t.fail(kind.LeaseFailed)
 	case *ev.Event_ClaimClosed:
 		return t.end(kind.ClaimClosed.AssignmentId, Closed, t.at)
 	case *ev.Event_ProcessEnded:
@@ -114,8 +118,26 @@ func (t tracker) claim(claimed *ev.SeatClaimed) (fits bool) {
 	}
 	t.progress.Assignments = append(t.progress.Assignments, &v1.Assignment{
 		Id: claimed.AssignmentId, NodeId: claimed.NodeId, UserId: claimed.UserId, Status: Held,
-		Seat: claimed.Seat, ClaimedAt: t.at, HoldUntil: claimed.HoldUntil,
+		Seat: claimed.Seat, ClaimedAt: t.at, HoldUntil: claimed.HoldUntil, Hosted: claimed.Hosted,
 	})
+	return true
+}
+
+func (t tracker) renew(renewed *ev.LeaseRenewed) (fits bool) {
+	assignment := findAssignment(t.progress, renewed.AssignmentId)
+	if assignment.GetStatus() != Held {
+		return false
+	}
+	assignment.HoldUntil = renewed.HoldUntil
+	return true
+}
+
+func (t tracker) fail(failed *ev.LeaseFailed) (fits bool) {
+	kind := failed.Failure.GetKind()
+	if status, known := statusAfter[kind]; !known || !t.end(failed.AssignmentId, status, t.at) {
+		return false
+	}
+	findAssignment(t.progress, failed.AssignmentId).Failure = &ev.Failure{Kind: kind}
 	return true
 }
 

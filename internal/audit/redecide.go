@@ -50,6 +50,8 @@ func decideAgain(process *aggregate.Process, commit *ev.Commit) ([]*ev.Event, er
 	switch {
 	case command == nil && commit.Actor != nil:
 		return nil, errors.New("it names an actor and records no command")
+	case commit.Actor != nil && aggregate.HostedCommandOf(commit) != nil:
+		return nil, errors.New("it names an actor for a hosted seat, which only the engine fills")
 	case command == nil:
 		return due, nil
 	case len(due) > 0:

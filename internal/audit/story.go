@@ -56,6 +56,10 @@ func (n Narrator) tell(event *ev.Event) string {
 		return text
 	case *ev.Event_ClaimLapsed:
 		return n.about(kind.ClaimLapsed.AssignmentId, "The hold of %s on %s lapsed at ") + instant(kind.ClaimLapsed.DueAt.AsTime())
+	case *ev.Event_LeaseRenewed:
+		return n.about(kind.LeaseRenewed.AssignmentId, "The hold of %s on %s was renewed until ") + instant(kind.LeaseRenewed.HoldUntil.AsTime())
+	case *ev.Event_LeaseFailed:
+		return n.about(kind.LeaseFailed.AssignmentId, "%s gave no answer for %s: ") + aggregate.DescribeFailure(kind.LeaseFailed.Failure)
 	case *ev.Event_ClaimClosed:
 		return n.about(kind.ClaimClosed.AssignmentId, "The claim of %s on %s was closed")
 	case *ev.Event_NodeCompleted:
@@ -82,9 +86,12 @@ func (n Narrator) tell(event *ev.Event) string {
 func (n Narrator) about(assignmentID, format string) string {
 	assignment := n.Process.Assignment(assignmentID)
 	who := "a reviewer"
-	if n.Name != nil {
+	switch {
+	case assignment.Hosted != nil:
+		who = fmt.Sprintf("%q", aggregate.DescribeModel(assignment.Hosted))
+	case n.Name != nil:
 		who = n.Name(assignment.UserId)
-	} else if strings.HasPrefix(format, "%s") {
+	case strings.HasPrefix(format, "%s"):
 		who = "A reviewer"
 	}
 	return fmt.Sprintf(format, who, fmt.Sprintf("%s seat %d", assignment.NodeId, assignment.Seat))

@@ -9,6 +9,7 @@ import (
 
 	eventsv1 "github.com/assize/assize/gen/assize/events/v1"
 	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 )
@@ -71,8 +72,8 @@ func nodeTable(process *assizev1.Process) *console.Table {
 func assignmentTable(process *assizev1.Process) *console.Table {
 	table := console.NewTable("ASSIGNMENT", "NODE", "SEAT", "REVIEWER", "STATUS", "DETAIL")
 	for _, held := range process.GetAssignments() {
-		table.Add(held.GetId(), held.GetNodeId(), number(held.GetSeat()), held.GetUserId(), word(held.GetStatus()),
-			title(joined(", ", holdLeft(held), inline(held.GetAnswer().GetResponse()), held.GetDeclineReason())))
+		table.Add(held.GetId(), held.GetNodeId(), number(held.GetSeat()), held.GetUserId()+title(aggregate.DescribeModel(held.GetHosted())), word(held.GetStatus()),
+			title(joined(", ", holdLeft(held), inline(held.GetAnswer().GetResponse()), held.GetDeclineReason(), aggregate.DescribeFailure(held.GetFailure()))))
 	}
 	return table
 }

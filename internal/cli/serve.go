@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/hosted"
 	"github.com/assize/assize/internal/server"
 )
 
@@ -23,6 +24,7 @@ type serveCmd struct {
 	KeyFile        string    `placeholder:"FILE" help:"The signing key, which every engine of one log shares. Default: signing.key in the data directory."`
 	ReplaceLostKey bool      `help:"If the signing key is lost for good, start a new one that nothing endorses."`
 	MaxClaims      uint16    `placeholder:"N" help:"How many seats one reviewer may hold at once. Default: 25."`
+	HostedCalls    uint16    `placeholder:"N" help:"How many calls to hosted models may be in flight. Default: 4."`
 
 	MaxArtifactSize byteSize `placeholder:"SIZE" help:"The largest file that may be uploaded, up to 8GiB. Default: 256MiB."`
 }
@@ -39,15 +41,20 @@ func (p *publicURL) Validate() error {
 }
 
 func (*serveCmd) Help() string {
-	return "It keeps its data in --data (default: ./assize-data), where a first start writes admin.token."
+	return "It keeps its data in --data (default: ./assize-data), where a first start writes admin.token. Hosted nodes wait unless ANTHROPIC_API_KEY is set."
 }
 
 func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	data := cmp.Or(a.flags.Data.orEnv("ASSIZE_DATA"), remote.DefaultData)
+	provider := hosted.Options{APIKey: os.Getenv("ANTHROPIC_API_KEY"), BaseURL: os.Getenv("ANTHROPIC_BASE_URL"), MaxCalls: int(c.HostedCalls)}
+	if provider.BaseURL != "" && remote.CheckURL(provider.BaseURL) != nil {
+		return usageErrorf("ANTHROPIC_BASE_URL must be an http or https URL, or unset")
+	}
 	engine, err := server.Start(ctx, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
 		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: string(c.NATS), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
 		NATSListen: string(c.NATSListen), FeedNATSURL: string(c.FeedNATS),
+		Hosted: provider,
 		Logger: logger(slog.LevelInfo),
 	})
 	if err != nil {

@@ -38,7 +38,9 @@ type Opening struct {
 	// Excluded are conflicted or have completed a seat.
 	Excluded, Holders, Decliners []string
 
-	process  uint64
+	process uint64
+	// leaseAt is when a hosted node next has a seat to lease, or zero.
+	leaseAt  time.Time
 	reserved int // free seats that callers of Reserve are about to claim
 }
 
@@ -101,6 +103,7 @@ func (o *Opening) count(progress *v1.Process, node *v1.Node) {
 		}
 	}
 	o.Held = len(o.Holders)
+	o.leaseAt = aggregate.NextLease(progress, o.Plan, o.Node)
 }
 
 // earlier returns the earlier of two times, where a zero a means none yet.

@@ -116,6 +116,24 @@ func (b *Board) search(search Search, limit int, available func(*Opening) bool) 
 	return fresh.openings, Offers{fresh.copies(), declined.copies(), heldUntil}
 }
 
+// Leasable returns up to limit, at least 1, of the most urgent hosted nodes that have a seat to lease.
+func (b *Board) Leasable(now time.Time, limit int) []Opening {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	urgent := shortlist{limit: limit}
+	for pool, q := range b.queues {
+		for _, opening := range q.openings {
+			if !pool.Review.Hosted || !urgent.wants(opening) {
+				break
+			}
+			if !opening.leaseAt.IsZero() && !opening.leaseAt.After(now) {
+				urgent.add(opening)
+			}
+		}
+	}
+	return urgent.copies()
+}
+
 // List returns up to limit, at least 1, of the most urgent openings in scope,
 // and how many there are in all.
 func (b *Board) List(scope Scope, limit int) (openings []Opening, total int) {

@@ -65,6 +65,9 @@ func commitsUntil(commits []*ev.Commit, request *v1.ReplayProcessRequest) ([]*ev
 func (s *Service) reviewerNames(ctx context.Context, process *v1.Process) (_ func(userID string) string, err error) {
 	names := map[string]string{}
 	for _, assignment := range process.Assignments {
+		if assignment.Hosted != nil {
+			continue
+		}
 		if names[assignment.UserId], err = s.Identity.Name(ctx, assignment.UserId); err != nil {
 			return nil, err
 		}

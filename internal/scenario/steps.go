@@ -22,6 +22,7 @@ type action struct {
 var actions = []action{
 	{"claim", []string{"as", "refused"}, (*run).claim},
 	{"respond", []string{"as", "response", "rationale_md", "citations", "confidence", "assistance", "refused"}, (*run).respond},
+	{"reply", []string{"response", "rationale_md", "citations", "confidence", "invalid", "refused"}, (*run).reply},
 	{"decline", []string{"as", "reason", "refused"}, (*run).decline},
 	{"cancel", []string{"refused"}, func(r *run, step *jsondoc.Value) error { return r.do(aggregate.Cancel{Reason: r.text(step, "cancel")}) }},
 	{"wait", nil, (*run).pause},

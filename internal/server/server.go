@@ -21,6 +21,7 @@ import (
 
 	"github.com/assize/assize/internal/api"
 	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/hosted"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/material"
 	"github.com/assize/assize/internal/mcp"
@@ -58,7 +59,9 @@ type Options struct {
 	MaxClaims int
 	// MaxArtifactBytes is the longest file that may be uploaded; 0 means the default.
 	MaxArtifactBytes int64
-	Logger           *slog.Logger
+	// Hosted is how hosted nodes reach their provider. Without a key they wait.
+	Hosted hosted.Options
+	Logger *slog.Logger
 	// Now is the engine's clock; nil means the real one.
 	Now func() time.Time
 }
@@ -200,6 +203,10 @@ func (s *Server) openWriteSide(ctx context.Context) error {
 	}
 	s.workers.Go(func() error {
 		s.commands.RunTimers(s.working)
+		return nil
+	})
+	s.workers.Go(func() error {
+		hosted.New(s.queries, s.commands, s.options.Hosted, s.options.Logger).Run(s.working)
 		return nil
 	})
 	s.every(time.Hour, "erase spent drafts", s.commands.SweepDrafts)

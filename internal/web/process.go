@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/protocol"
@@ -32,6 +33,8 @@ type claim struct {
 	*v1.Assignment
 	Name, Seat string
 	Report     *report
+	// Model and Failed describe a hosted assignment.
+	Model, Failed string
 }
 
 // check is what the server found when it verified its own record.
@@ -82,6 +85,7 @@ func (s *site) describe(r *http.Request, view *processView) error {
 	for _, assignment := range view.Assignments {
 		node := view.Protocol.Node(assignment.NodeId)
 		shown := claim{Assignment: assignment, Seat: fmt.Sprintf("%s, seat %d", nodeTitle(node), assignment.Seat)}
+		shown.Model, shown.Failed = aggregate.DescribeModel(assignment.Hosted), aggregate.DescribeFailure(assignment.Failure)
 		if assignment.UserId != "" {
 			if shown.Name, err = s.read.Identity.Name(ctx, assignment.UserId); err != nil {
 				return err

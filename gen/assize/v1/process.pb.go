@@ -95,6 +95,8 @@ const (
 	AssignmentStatus_ASSIGNMENT_STATUS_DECLINED    AssignmentStatus = 3
 	AssignmentStatus_ASSIGNMENT_STATUS_LAPSED      AssignmentStatus = 4
 	AssignmentStatus_ASSIGNMENT_STATUS_CLOSED      AssignmentStatus = 5
+	// Only on a hosted node.
+	AssignmentStatus_ASSIGNMENT_STATUS_INVALID AssignmentStatus = 6
 )
 
 // Enum value maps for AssignmentStatus.
@@ -106,6 +108,7 @@ var (
 		3: "ASSIGNMENT_STATUS_DECLINED",
 		4: "ASSIGNMENT_STATUS_LAPSED",
 		5: "ASSIGNMENT_STATUS_CLOSED",
+		6: "ASSIGNMENT_STATUS_INVALID",
 	}
 	AssignmentStatus_value = map[string]int32{
 		"ASSIGNMENT_STATUS_UNSPECIFIED": 0,
@@ -114,6 +117,7 @@ var (
 		"ASSIGNMENT_STATUS_DECLINED":    3,
 		"ASSIGNMENT_STATUS_LAPSED":      4,
 		"ASSIGNMENT_STATUS_CLOSED":      5,
+		"ASSIGNMENT_STATUS_INVALID":     6,
 	}
 )
 
@@ -573,7 +577,12 @@ type Assignment struct {
 	Answer        *Answer `protobuf:"bytes,9,opt,name=answer,proto3" json:"answer,omitempty"`
 	DeclineReason string  `protobuf:"bytes,10,opt,name=decline_reason,json=declineReason,proto3" json:"decline_reason,omitempty"`
 	// Set where the assignment stands outside its process.
-	ProcessId     string `protobuf:"bytes,11,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	ProcessId string `protobuf:"bytes,11,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	// What ran, on a hosted node. There is then no user.
+	Hosted *v1.HostedModel `protobuf:"bytes,20,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	// Its kind is shown with the status; the rest, and usage, with the answers.
+	Failure       *v1.Failure `protobuf:"bytes,21,opt,name=failure,proto3" json:"failure,omitempty"`
+	Usage         *v1.Usage   `protobuf:"bytes,22,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -683,6 +692,27 @@ func (x *Assignment) GetProcessId() string {
 		return x.ProcessId
 	}
 	return ""
+}
+
+func (x *Assignment) GetHosted() *v1.HostedModel {
+	if x != nil {
+		return x.Hosted
+	}
+	return nil
+}
+
+func (x *Assignment) GetFailure() *v1.Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *Assignment) GetUsage() *v1.Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
 }
 
 type Answer struct {
@@ -1944,7 +1974,7 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\taggregate\x18\x06 \x01(\tR\taggregate\x12\x19\n" +
 	"\x05value\x18\a \x01(\x01H\x00R\x05value\x88\x01\x01\x12$\n" +
 	"\x0echosen_node_id\x18\b \x01(\tR\fchosenNodeIdB\b\n" +
-	"\x06_value\"\xb5\x03\n" +
+	"\x06_value\"\xd0\x04\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
@@ -1961,7 +1991,10 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x0edecline_reason\x18\n" +
 	" \x01(\tR\rdeclineReason\x12\x1d\n" +
 	"\n" +
-	"process_id\x18\v \x01(\tR\tprocessId\"\x85\x02\n" +
+	"process_id\x18\v \x01(\tR\tprocessId\x125\n" +
+	"\x06hosted\x18\x14 \x01(\v2\x1d.assize.events.v1.HostedModelR\x06hosted\x123\n" +
+	"\afailure\x18\x15 \x01(\v2\x19.assize.events.v1.FailureR\afailure\x12-\n" +
+	"\x05usage\x18\x16 \x01(\v2\x17.assize.events.v1.UsageR\x05usage\"\x85\x02\n" +
 	"\x06Answer\x123\n" +
 	"\bresponse\x18\x01 \x01(\v2\x17.google.protobuf.StructR\bresponse\x12!\n" +
 	"\frationale_md\x18\x02 \x01(\tR\vrationaleMd\x128\n" +
@@ -2077,14 +2110,15 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x15NODE_STATUS_COMPLETED\x10\x03\x12\x17\n" +
 	"\x13NODE_STATUS_SKIPPED\x10\x04\x12\x16\n" +
 	"\x12NODE_STATUS_CLOSED\x10\x05\x12\x19\n" +
-	"\x15NODE_STATUS_EVALUATED\x10\x06*\xd1\x01\n" +
+	"\x15NODE_STATUS_EVALUATED\x10\x06*\xf0\x01\n" +
 	"\x10AssignmentStatus\x12!\n" +
 	"\x1dASSIGNMENT_STATUS_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19ASSIGNMENT_STATUS_CLAIMED\x10\x01\x12\x1f\n" +
 	"\x1bASSIGNMENT_STATUS_COMPLETED\x10\x02\x12\x1e\n" +
 	"\x1aASSIGNMENT_STATUS_DECLINED\x10\x03\x12\x1c\n" +
 	"\x18ASSIGNMENT_STATUS_LAPSED\x10\x04\x12\x1c\n" +
-	"\x18ASSIGNMENT_STATUS_CLOSED\x10\x052\xdc\x04\n" +
+	"\x18ASSIGNMENT_STATUS_CLOSED\x10\x05\x12\x1d\n" +
+	"\x19ASSIGNMENT_STATUS_INVALID\x10\x062\xdc\x04\n" +
 	"\x0eProcessService\x12O\n" +
 	"\fStartProcess\x12\x1e.assize.v1.StartProcessRequest\x1a\x1f.assize.v1.StartProcessResponse\x12I\n" +
 	"\n" +
@@ -2142,10 +2176,13 @@ var file_assize_v1_process_proto_goTypes = []any{
 	(v1.ProcessStatus)(0),             // 27: assize.events.v1.ProcessStatus
 	(v1.Outcome)(0),                   // 28: assize.events.v1.Outcome
 	(*timestamppb.Timestamp)(nil),     // 29: google.protobuf.Timestamp
-	(*structpb.Struct)(nil),           // 30: google.protobuf.Struct
-	(*v1.Citation)(nil),               // 31: assize.events.v1.Citation
-	(*Problem)(nil),                   // 32: assize.v1.Problem
-	(*v1.Commit)(nil),                 // 33: assize.events.v1.Commit
+	(*v1.HostedModel)(nil),            // 30: assize.events.v1.HostedModel
+	(*v1.Failure)(nil),                // 31: assize.events.v1.Failure
+	(*v1.Usage)(nil),                  // 32: assize.events.v1.Usage
+	(*structpb.Struct)(nil),           // 33: google.protobuf.Struct
+	(*v1.Citation)(nil),               // 34: assize.events.v1.Citation
+	(*Problem)(nil),                   // 35: assize.v1.Problem
+	(*v1.Commit)(nil),                 // 36: assize.events.v1.Commit
 }
 var file_assize_v1_process_proto_depIdxs = []int32{
 	25, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
@@ -2167,45 +2204,48 @@ var file_assize_v1_process_proto_depIdxs = []int32{
 	29, // 16: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
 	29, // 17: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
 	6,  // 18: assize.v1.Assignment.answer:type_name -> assize.v1.Answer
-	30, // 19: assize.v1.Answer.response:type_name -> google.protobuf.Struct
-	31, // 20: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
-	7,  // 21: assize.v1.Answer.assistance:type_name -> assize.v1.Assistance
-	25, // 22: assize.v1.Assistance.config:type_name -> google.protobuf.Value
-	2,  // 23: assize.v1.StartProcessRequest.subject:type_name -> assize.v1.Subject
-	3,  // 24: assize.v1.StartProcessResponse.process:type_name -> assize.v1.Process
-	32, // 25: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
-	3,  // 26: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
-	27, // 27: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
-	28, // 28: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
-	12, // 29: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
-	3,  // 30: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
-	3,  // 31: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
-	33, // 32: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
-	29, // 33: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
-	3,  // 34: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
-	21, // 35: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
-	29, // 36: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
-	24, // 37: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
-	29, // 38: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
-	8,  // 39: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
-	10, // 40: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
-	13, // 41: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
-	15, // 42: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
-	17, // 43: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
-	19, // 44: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
-	22, // 45: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
-	9,  // 46: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
-	11, // 47: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
-	14, // 48: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
-	16, // 49: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
-	18, // 50: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
-	20, // 51: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
-	23, // 52: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
-	46, // [46:53] is the sub-list for method output_type
-	39, // [39:46] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	30, // 19: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
+	31, // 20: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
+	32, // 21: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
+	33, // 22: assize.v1.Answer.response:type_name -> google.protobuf.Struct
+	34, // 23: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
+	7,  // 24: assize.v1.Answer.assistance:type_name -> assize.v1.Assistance
+	25, // 25: assize.v1.Assistance.config:type_name -> google.protobuf.Value
+	2,  // 26: assize.v1.StartProcessRequest.subject:type_name -> assize.v1.Subject
+	3,  // 27: assize.v1.StartProcessResponse.process:type_name -> assize.v1.Process
+	35, // 28: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
+	3,  // 29: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
+	27, // 30: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
+	28, // 31: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
+	12, // 32: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
+	3,  // 33: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
+	3,  // 34: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
+	36, // 35: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
+	29, // 36: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
+	3,  // 37: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
+	21, // 38: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
+	29, // 39: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
+	24, // 40: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
+	29, // 41: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
+	8,  // 42: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
+	10, // 43: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
+	13, // 44: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
+	15, // 45: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
+	17, // 46: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
+	19, // 47: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
+	22, // 48: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
+	9,  // 49: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
+	11, // 50: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
+	14, // 51: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
+	16, // 52: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
+	18, // 53: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
+	20, // 54: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
+	23, // 55: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
+	49, // [49:56] is the sub-list for method output_type
+	42, // [42:49] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_process_proto_init() }

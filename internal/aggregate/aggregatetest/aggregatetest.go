@@ -56,7 +56,11 @@ func Start(tb testing.TB, plan *aggregate.Plan, subject *ev.Subject) *Run {
 func (r *Run) Do(userID string, command aggregate.Command) error {
 	r.Wait(0)
 	decided, err := r.Decide(command, r.Clock(r.Now))
-	if err == nil {
+	switch {
+	case err != nil:
+	case userID == "": // the engine itself
+		r.commit(nil, decided)
+	default:
 		r.commit(&ev.Actor{UserId: userID}, decided)
 	}
 	return err

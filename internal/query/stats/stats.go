@@ -61,10 +61,8 @@ func (t *Tally) Add(p *aggregate.Process) {
 			t.addReviewer(p, assignment)
 		}
 		if assignment.Status == aggregate.Answered {
-			declared := p.Answer(assignment.Id).GetAssistance()
-			model := protocol.Model{Provider: declared.GetProvider(), Model: declared.GetModel()}
-			// A hosted answer that names no model is not a person's unassisted work.
-			if assignment.UserId != "" || declared != nil {
+			// An answer with neither a person nor a model is nobody's unassisted work.
+			if model := p.ModelBehind(assignment); assignment.UserId != "" || model.Model != "" {
 				assisted[model] = append(assisted[model], assignment)
 			}
 		}

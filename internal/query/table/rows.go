@@ -58,7 +58,7 @@ func (r Rows) Assignments(p *aggregate.Process) (rows [][]Cell) {
 		return nil
 	}
 	for _, claim := range r.Reader.Show(p).Assignments {
-		answer := p.Answer(claim.Id)
+		answer, model := p.Answer(claim.Id), p.ModelBehind(claim)
 		var confidence *float64
 		if answer != nil {
 			confidence = answer.Confidence
@@ -66,7 +66,7 @@ func (r Rows) Assignments(p *aggregate.Process) (rows [][]Cell) {
 		rows = append(rows, []Cell{
 			text(p.Progress.Subject.Id), text(claim.NodeId), number(&claim.Seat), text(r.Names[claim.UserId]), text(claim.UserId),
 			text(events.Word(claim.Status)), vote(p, claim), text(answer.GetRationaleMd()), number(confidence), recorded(answer.GetResponseJson()),
-			text(answer.GetAssistance().GetProvider()), text(answer.GetAssistance().GetModel()), text(claim.DeclineReason),
+			text(model.Provider), text(model.Model), text(claim.DeclineReason),
 			text(p.Plan.ID), text(p.Progress.Id), text(claim.Id), instant(claim.ClaimedAt), instant(claim.EndedAt),
 		})
 	}

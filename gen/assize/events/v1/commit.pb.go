@@ -220,6 +220,8 @@ type Event struct {
 	//	*Event_ReducerEvaluated
 	//	*Event_DeadlineReached
 	//	*Event_ProcessEnded
+	//	*Event_LeaseRenewed
+	//	*Event_LeaseFailed
 	//	*Event_UserCreated
 	//	*Event_RolesChanged
 	//	*Event_TokenIssued
@@ -404,6 +406,24 @@ func (x *Event) GetProcessEnded() *ProcessEnded {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_ProcessEnded); ok {
 			return x.ProcessEnded
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetLeaseRenewed() *LeaseRenewed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_LeaseRenewed); ok {
+			return x.LeaseRenewed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetLeaseFailed() *LeaseFailed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_LeaseFailed); ok {
+			return x.LeaseFailed
 		}
 	}
 	return nil
@@ -658,6 +678,14 @@ type Event_ProcessEnded struct {
 	ProcessEnded *ProcessEnded `protobuf:"bytes,14,opt,name=process_ended,json=processEnded,proto3,oneof"`
 }
 
+type Event_LeaseRenewed struct {
+	LeaseRenewed *LeaseRenewed `protobuf:"bytes,15,opt,name=lease_renewed,json=leaseRenewed,proto3,oneof"`
+}
+
+type Event_LeaseFailed struct {
+	LeaseFailed *LeaseFailed `protobuf:"bytes,16,opt,name=lease_failed,json=leaseFailed,proto3,oneof"`
+}
+
 type Event_UserCreated struct {
 	UserCreated *UserCreated `protobuf:"bytes,30,opt,name=user_created,json=userCreated,proto3,oneof"`
 }
@@ -770,6 +798,10 @@ func (*Event_DeadlineReached) isEvent_Kind() {}
 
 func (*Event_ProcessEnded) isEvent_Kind() {}
 
+func (*Event_LeaseRenewed) isEvent_Kind() {}
+
+func (*Event_LeaseFailed) isEvent_Kind() {}
+
 func (*Event_UserCreated) isEvent_Kind() {}
 
 func (*Event_RolesChanged) isEvent_Kind() {}
@@ -830,7 +862,7 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x05Actor\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12(\n" +
-	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xee\x13\n" +
+	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xf9\x14\n" +
 	"\x05Event\x12K\n" +
 	"\x0fprocess_started\x18\x01 \x01(\v2 .assize.events.v1.ProcessStartedH\x00R\x0eprocessStarted\x12?\n" +
 	"\vnode_opened\x18\x02 \x01(\v2\x1c.assize.events.v1.NodeOpenedH\x00R\n" +
@@ -849,7 +881,9 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"nodeClosed\x12Q\n" +
 	"\x11reducer_evaluated\x18\f \x01(\v2\".assize.events.v1.ReducerEvaluatedH\x00R\x10reducerEvaluated\x12N\n" +
 	"\x10deadline_reached\x18\r \x01(\v2!.assize.events.v1.DeadlineReachedH\x00R\x0fdeadlineReached\x12E\n" +
-	"\rprocess_ended\x18\x0e \x01(\v2\x1e.assize.events.v1.ProcessEndedH\x00R\fprocessEnded\x12B\n" +
+	"\rprocess_ended\x18\x0e \x01(\v2\x1e.assize.events.v1.ProcessEndedH\x00R\fprocessEnded\x12E\n" +
+	"\rlease_renewed\x18\x0f \x01(\v2\x1e.assize.events.v1.LeaseRenewedH\x00R\fleaseRenewed\x12B\n" +
+	"\flease_failed\x18\x10 \x01(\v2\x1d.assize.events.v1.LeaseFailedH\x00R\vleaseFailed\x12B\n" +
 	"\fuser_created\x18\x1e \x01(\v2\x1d.assize.events.v1.UserCreatedH\x00R\vuserCreated\x12E\n" +
 	"\rroles_changed\x18\x1f \x01(\v2\x1e.assize.events.v1.RolesChangedH\x00R\frolesChanged\x12B\n" +
 	"\ftoken_issued\x18  \x01(\v2\x1d.assize.events.v1.TokenIssuedH\x00R\vtokenIssued\x12E\n" +
@@ -907,27 +941,29 @@ var file_assize_events_v1_commit_proto_goTypes = []any{
 	(*ReducerEvaluated)(nil),      // 15: assize.events.v1.ReducerEvaluated
 	(*DeadlineReached)(nil),       // 16: assize.events.v1.DeadlineReached
 	(*ProcessEnded)(nil),          // 17: assize.events.v1.ProcessEnded
-	(*UserCreated)(nil),           // 18: assize.events.v1.UserCreated
-	(*RolesChanged)(nil),          // 19: assize.events.v1.RolesChanged
-	(*TokenIssued)(nil),           // 20: assize.events.v1.TokenIssued
-	(*TokenRevoked)(nil),          // 21: assize.events.v1.TokenRevoked
-	(*GroupCreated)(nil),          // 22: assize.events.v1.GroupCreated
-	(*MembersChanged)(nil),        // 23: assize.events.v1.MembersChanged
-	(*KeyAdded)(nil),              // 24: assize.events.v1.KeyAdded
-	(*GroupRenamed)(nil),          // 25: assize.events.v1.GroupRenamed
-	(*DocumentStored)(nil),        // 26: assize.events.v1.DocumentStored
-	(*ProtocolPublished)(nil),     // 27: assize.events.v1.ProtocolPublished
-	(*SlugChanged)(nil),           // 28: assize.events.v1.SlugChanged
-	(*ProtocolYanked)(nil),        // 29: assize.events.v1.ProtocolYanked
-	(*SkillPublished)(nil),        // 30: assize.events.v1.SkillPublished
-	(*SkillYanked)(nil),           // 31: assize.events.v1.SkillYanked
-	(*ContractPublished)(nil),     // 32: assize.events.v1.ContractPublished
-	(*ContractYanked)(nil),        // 33: assize.events.v1.ContractYanked
-	(*RunStarted)(nil),            // 34: assize.events.v1.RunStarted
-	(*StageStarted)(nil),          // 35: assize.events.v1.StageStarted
-	(*StageReported)(nil),         // 36: assize.events.v1.StageReported
-	(*StageReviewed)(nil),         // 37: assize.events.v1.StageReviewed
-	(*RunEnded)(nil),              // 38: assize.events.v1.RunEnded
+	(*LeaseRenewed)(nil),          // 18: assize.events.v1.LeaseRenewed
+	(*LeaseFailed)(nil),           // 19: assize.events.v1.LeaseFailed
+	(*UserCreated)(nil),           // 20: assize.events.v1.UserCreated
+	(*RolesChanged)(nil),          // 21: assize.events.v1.RolesChanged
+	(*TokenIssued)(nil),           // 22: assize.events.v1.TokenIssued
+	(*TokenRevoked)(nil),          // 23: assize.events.v1.TokenRevoked
+	(*GroupCreated)(nil),          // 24: assize.events.v1.GroupCreated
+	(*MembersChanged)(nil),        // 25: assize.events.v1.MembersChanged
+	(*KeyAdded)(nil),              // 26: assize.events.v1.KeyAdded
+	(*GroupRenamed)(nil),          // 27: assize.events.v1.GroupRenamed
+	(*DocumentStored)(nil),        // 28: assize.events.v1.DocumentStored
+	(*ProtocolPublished)(nil),     // 29: assize.events.v1.ProtocolPublished
+	(*SlugChanged)(nil),           // 30: assize.events.v1.SlugChanged
+	(*ProtocolYanked)(nil),        // 31: assize.events.v1.ProtocolYanked
+	(*SkillPublished)(nil),        // 32: assize.events.v1.SkillPublished
+	(*SkillYanked)(nil),           // 33: assize.events.v1.SkillYanked
+	(*ContractPublished)(nil),     // 34: assize.events.v1.ContractPublished
+	(*ContractYanked)(nil),        // 35: assize.events.v1.ContractYanked
+	(*RunStarted)(nil),            // 36: assize.events.v1.RunStarted
+	(*StageStarted)(nil),          // 37: assize.events.v1.StageStarted
+	(*StageReported)(nil),         // 38: assize.events.v1.StageReported
+	(*StageReviewed)(nil),         // 39: assize.events.v1.StageReviewed
+	(*RunEnded)(nil),              // 40: assize.events.v1.RunEnded
 }
 var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	3,  // 0: assize.events.v1.Commit.time:type_name -> google.protobuf.Timestamp
@@ -947,32 +983,34 @@ var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	15, // 14: assize.events.v1.Event.reducer_evaluated:type_name -> assize.events.v1.ReducerEvaluated
 	16, // 15: assize.events.v1.Event.deadline_reached:type_name -> assize.events.v1.DeadlineReached
 	17, // 16: assize.events.v1.Event.process_ended:type_name -> assize.events.v1.ProcessEnded
-	18, // 17: assize.events.v1.Event.user_created:type_name -> assize.events.v1.UserCreated
-	19, // 18: assize.events.v1.Event.roles_changed:type_name -> assize.events.v1.RolesChanged
-	20, // 19: assize.events.v1.Event.token_issued:type_name -> assize.events.v1.TokenIssued
-	21, // 20: assize.events.v1.Event.token_revoked:type_name -> assize.events.v1.TokenRevoked
-	22, // 21: assize.events.v1.Event.group_created:type_name -> assize.events.v1.GroupCreated
-	23, // 22: assize.events.v1.Event.members_changed:type_name -> assize.events.v1.MembersChanged
-	24, // 23: assize.events.v1.Event.key_added:type_name -> assize.events.v1.KeyAdded
-	25, // 24: assize.events.v1.Event.group_renamed:type_name -> assize.events.v1.GroupRenamed
-	26, // 25: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
-	27, // 26: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
-	28, // 27: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
-	29, // 28: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
-	30, // 29: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
-	31, // 30: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
-	32, // 31: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
-	33, // 32: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
-	34, // 33: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
-	35, // 34: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
-	36, // 35: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
-	37, // 36: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
-	38, // 37: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	18, // 17: assize.events.v1.Event.lease_renewed:type_name -> assize.events.v1.LeaseRenewed
+	19, // 18: assize.events.v1.Event.lease_failed:type_name -> assize.events.v1.LeaseFailed
+	20, // 19: assize.events.v1.Event.user_created:type_name -> assize.events.v1.UserCreated
+	21, // 20: assize.events.v1.Event.roles_changed:type_name -> assize.events.v1.RolesChanged
+	22, // 21: assize.events.v1.Event.token_issued:type_name -> assize.events.v1.TokenIssued
+	23, // 22: assize.events.v1.Event.token_revoked:type_name -> assize.events.v1.TokenRevoked
+	24, // 23: assize.events.v1.Event.group_created:type_name -> assize.events.v1.GroupCreated
+	25, // 24: assize.events.v1.Event.members_changed:type_name -> assize.events.v1.MembersChanged
+	26, // 25: assize.events.v1.Event.key_added:type_name -> assize.events.v1.KeyAdded
+	27, // 26: assize.events.v1.Event.group_renamed:type_name -> assize.events.v1.GroupRenamed
+	28, // 27: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
+	29, // 28: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
+	30, // 29: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
+	31, // 30: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
+	32, // 31: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
+	33, // 32: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
+	34, // 33: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
+	35, // 34: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
+	36, // 35: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
+	37, // 36: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
+	38, // 37: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
+	39, // 38: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
+	40, // 39: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_commit_proto_init() }
@@ -999,6 +1037,8 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_ReducerEvaluated)(nil),
 		(*Event_DeadlineReached)(nil),
 		(*Event_ProcessEnded)(nil),
+		(*Event_LeaseRenewed)(nil),
+		(*Event_LeaseFailed)(nil),
 		(*Event_UserCreated)(nil),
 		(*Event_RolesChanged)(nil),
 		(*Event_TokenIssued)(nil),

@@ -129,6 +129,61 @@ func (ProcessStatus) EnumDescriptor() ([]byte, []int) {
 	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{1}
 }
 
+type FailureKind int32
+
+const (
+	FailureKind_FAILURE_KIND_UNSPECIFIED FailureKind = 0
+	// The reply, or a material, failed a requirement. The assignment is invalid.
+	FailureKind_FAILURE_KIND_INVALID FailureKind = 1
+	// The provider gave no whole reply. The assignment has lapsed.
+	FailureKind_FAILURE_KIND_OUTAGE FailureKind = 2
+	// The provider does not support the configuration. The assignment is declined.
+	FailureKind_FAILURE_KIND_UNSUPPORTED FailureKind = 3
+)
+
+// Enum value maps for FailureKind.
+var (
+	FailureKind_name = map[int32]string{
+		0: "FAILURE_KIND_UNSPECIFIED",
+		1: "FAILURE_KIND_INVALID",
+		2: "FAILURE_KIND_OUTAGE",
+		3: "FAILURE_KIND_UNSUPPORTED",
+	}
+	FailureKind_value = map[string]int32{
+		"FAILURE_KIND_UNSPECIFIED": 0,
+		"FAILURE_KIND_INVALID":     1,
+		"FAILURE_KIND_OUTAGE":      2,
+		"FAILURE_KIND_UNSUPPORTED": 3,
+	}
+)
+
+func (x FailureKind) Enum() *FailureKind {
+	p := new(FailureKind)
+	*p = x
+	return p
+}
+
+func (x FailureKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (FailureKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_assize_events_v1_process_proto_enumTypes[2].Descriptor()
+}
+
+func (FailureKind) Type() protoreflect.EnumType {
+	return &file_assize_events_v1_process_proto_enumTypes[2]
+}
+
+func (x FailureKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use FailureKind.Descriptor instead.
+func (FailureKind) EnumDescriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{2}
+}
+
 // Subject is what a process reviews. Fields that end in _json hold the
 // caller's own JSON in RFC 8785 form.
 type Subject struct {
@@ -945,8 +1000,10 @@ type SeatClaimed struct {
 	SuppliedResultNodeIds []string `protobuf:"bytes,10,rep,name=supplied_result_node_ids,json=suppliedResultNodeIds,proto3" json:"supplied_result_node_ids,omitempty"`
 	SuppliedStageEvidence bool     `protobuf:"varint,11,opt,name=supplied_stage_evidence,json=suppliedStageEvidence,proto3" json:"supplied_stage_evidence,omitempty"`
 	Hidden                []string `protobuf:"bytes,12,rep,name=hidden,proto3" json:"hidden,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// Set on a hosted node, where there is no user and there are no facts.
+	Hosted        *HostedModel `protobuf:"bytes,13,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SeatClaimed) Reset() {
@@ -1063,6 +1120,328 @@ func (x *SeatClaimed) GetHidden() []string {
 	return nil
 }
 
+func (x *SeatClaimed) GetHosted() *HostedModel {
+	if x != nil {
+		return x.Hosted
+	}
+	return nil
+}
+
+// HostedModel is the configuration that the engine runs, with its defaults resolved.
+type HostedModel struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Provider      string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
+	Model         string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	Effort        string                 `protobuf:"bytes,3,opt,name=effort,proto3" json:"effort,omitempty"`
+	MaxTokens     uint32                 `protobuf:"varint,4,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostedModel) Reset() {
+	*x = HostedModel{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostedModel) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostedModel) ProtoMessage() {}
+
+func (x *HostedModel) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostedModel.ProtoReflect.Descriptor instead.
+func (*HostedModel) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *HostedModel) GetProvider() string {
+	if x != nil {
+		return x.Provider
+	}
+	return ""
+}
+
+func (x *HostedModel) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *HostedModel) GetEffort() string {
+	if x != nil {
+		return x.Effort
+	}
+	return ""
+}
+
+func (x *HostedModel) GetMaxTokens() uint32 {
+	if x != nil {
+		return x.MaxTokens
+	}
+	return 0
+}
+
+// Usage is the tokens that the provider counted for one call.
+type Usage struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	InputTokens uint64                 `protobuf:"varint,1,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
+	// Thinking included.
+	OutputTokens  uint64 `protobuf:"varint,2,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Usage) GetInputTokens() uint64 {
+	if x != nil {
+		return x.InputTokens
+	}
+	return 0
+}
+
+func (x *Usage) GetOutputTokens() uint64 {
+	if x != nil {
+		return x.OutputTokens
+	}
+	return 0
+}
+
+// LeaseRenewed extends the hold of a hosted assignment whose call is still going.
+type LeaseRenewed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	AssignmentId  string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	HoldUntil     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=hold_until,json=holdUntil,proto3" json:"hold_until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaseRenewed) Reset() {
+	*x = LeaseRenewed{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaseRenewed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaseRenewed) ProtoMessage() {}
+
+func (x *LeaseRenewed) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaseRenewed.ProtoReflect.Descriptor instead.
+func (*LeaseRenewed) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *LeaseRenewed) GetAssignmentId() string {
+	if x != nil {
+		return x.AssignmentId
+	}
+	return ""
+}
+
+func (x *LeaseRenewed) GetHoldUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.HoldUntil
+	}
+	return nil
+}
+
+// Failure is why a hosted assignment gave no answer.
+type Failure struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  FailureKind            `protobuf:"varint,1,opt,name=kind,proto3,enum=assize.events.v1.FailureKind" json:"kind,omitempty"`
+	// What an invalid one failed: "rubric", "complete_reply", "no_refusal" or "sendable_materials".
+	Requirement string `protobuf:"bytes,2,opt,name=requirement,proto3" json:"requirement,omitempty"`
+	Detail      string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// The start of the reply's text, without thinking.
+	Reply          string `protobuf:"bytes,4,opt,name=reply,proto3" json:"reply,omitempty"`
+	ReplyTruncated bool   `protobuf:"varint,5,opt,name=reply_truncated,json=replyTruncated,proto3" json:"reply_truncated,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Failure) Reset() {
+	*x = Failure{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Failure) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Failure) ProtoMessage() {}
+
+func (x *Failure) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Failure.ProtoReflect.Descriptor instead.
+func (*Failure) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Failure) GetKind() FailureKind {
+	if x != nil {
+		return x.Kind
+	}
+	return FailureKind_FAILURE_KIND_UNSPECIFIED
+}
+
+func (x *Failure) GetRequirement() string {
+	if x != nil {
+		return x.Requirement
+	}
+	return ""
+}
+
+func (x *Failure) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Failure) GetReply() string {
+	if x != nil {
+		return x.Reply
+	}
+	return ""
+}
+
+func (x *Failure) GetReplyTruncated() bool {
+	if x != nil {
+		return x.ReplyTruncated
+	}
+	return false
+}
+
+type LeaseFailed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	AssignmentId  string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	Failure       *Failure               `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	Usage         *Usage                 `protobuf:"bytes,3,opt,name=usage,proto3" json:"usage,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaseFailed) Reset() {
+	*x = LeaseFailed{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaseFailed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaseFailed) ProtoMessage() {}
+
+func (x *LeaseFailed) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaseFailed.ProtoReflect.Descriptor instead.
+func (*LeaseFailed) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *LeaseFailed) GetAssignmentId() string {
+	if x != nil {
+		return x.AssignmentId
+	}
+	return ""
+}
+
+func (x *LeaseFailed) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+func (x *LeaseFailed) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 type ClaimDeclined struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	AssignmentId  string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
@@ -1073,7 +1452,7 @@ type ClaimDeclined struct {
 
 func (x *ClaimDeclined) Reset() {
 	*x = ClaimDeclined{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	mi := &file_assize_events_v1_process_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1464,7 @@ func (x *ClaimDeclined) String() string {
 func (*ClaimDeclined) ProtoMessage() {}
 
 func (x *ClaimDeclined) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	mi := &file_assize_events_v1_process_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1477,7 @@ func (x *ClaimDeclined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimDeclined.ProtoReflect.Descriptor instead.
 func (*ClaimDeclined) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{11}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ClaimDeclined) GetAssignmentId() string {
@@ -1126,7 +1505,7 @@ type ClaimLapsed struct {
 
 func (x *ClaimLapsed) Reset() {
 	*x = ClaimLapsed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	mi := &file_assize_events_v1_process_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1517,7 @@ func (x *ClaimLapsed) String() string {
 func (*ClaimLapsed) ProtoMessage() {}
 
 func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	mi := &file_assize_events_v1_process_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1530,7 @@ func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimLapsed.ProtoReflect.Descriptor instead.
 func (*ClaimLapsed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{12}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ClaimLapsed) GetAssignmentId() string {
@@ -1178,7 +1557,7 @@ type ClaimClosed struct {
 
 func (x *ClaimClosed) Reset() {
 	*x = ClaimClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	mi := &file_assize_events_v1_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1190,7 +1569,7 @@ func (x *ClaimClosed) String() string {
 func (*ClaimClosed) ProtoMessage() {}
 
 func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	mi := &file_assize_events_v1_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1203,7 +1582,7 @@ func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimClosed.ProtoReflect.Descriptor instead.
 func (*ClaimClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{13}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ClaimClosed) GetAssignmentId() string {
@@ -1214,17 +1593,19 @@ func (x *ClaimClosed) GetAssignmentId() string {
 }
 
 type ResponseSubmitted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	AssignmentId  string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
-	Answer        *Answer                `protobuf:"bytes,2,opt,name=answer,proto3" json:"answer,omitempty"`
-	Facts         *Facts                 `protobuf:"bytes,3,opt,name=facts,proto3" json:"facts,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	AssignmentId string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	Answer       *Answer                `protobuf:"bytes,2,opt,name=answer,proto3" json:"answer,omitempty"`
+	Facts        *Facts                 `protobuf:"bytes,3,opt,name=facts,proto3" json:"facts,omitempty"`
+	// Set on a hosted node, in place of facts.
+	Usage         *Usage `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ResponseSubmitted) Reset() {
 	*x = ResponseSubmitted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	mi := &file_assize_events_v1_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1617,7 @@ func (x *ResponseSubmitted) String() string {
 func (*ResponseSubmitted) ProtoMessage() {}
 
 func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	mi := &file_assize_events_v1_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1630,7 @@ func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResponseSubmitted.ProtoReflect.Descriptor instead.
 func (*ResponseSubmitted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{14}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResponseSubmitted) GetAssignmentId() string {
@@ -1273,6 +1654,13 @@ func (x *ResponseSubmitted) GetFacts() *Facts {
 	return nil
 }
 
+func (x *ResponseSubmitted) GetUsage() *Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
 type NodeCompleted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
@@ -1282,7 +1670,7 @@ type NodeCompleted struct {
 
 func (x *NodeCompleted) Reset() {
 	*x = NodeCompleted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[15]
+	mi := &file_assize_events_v1_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1294,7 +1682,7 @@ func (x *NodeCompleted) String() string {
 func (*NodeCompleted) ProtoMessage() {}
 
 func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[15]
+	mi := &file_assize_events_v1_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1307,7 +1695,7 @@ func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCompleted.ProtoReflect.Descriptor instead.
 func (*NodeCompleted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{15}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *NodeCompleted) GetNodeId() string {
@@ -1331,7 +1719,7 @@ type NodeSkipped struct {
 
 func (x *NodeSkipped) Reset() {
 	*x = NodeSkipped{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[16]
+	mi := &file_assize_events_v1_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +1731,7 @@ func (x *NodeSkipped) String() string {
 func (*NodeSkipped) ProtoMessage() {}
 
 func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[16]
+	mi := &file_assize_events_v1_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1356,7 +1744,7 @@ func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSkipped.ProtoReflect.Descriptor instead.
 func (*NodeSkipped) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{16}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *NodeSkipped) GetNodeId() string {
@@ -1397,7 +1785,7 @@ type NodeClosed struct {
 
 func (x *NodeClosed) Reset() {
 	*x = NodeClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1797,7 @@ func (x *NodeClosed) String() string {
 func (*NodeClosed) ProtoMessage() {}
 
 func (x *NodeClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1810,7 @@ func (x *NodeClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeClosed.ProtoReflect.Descriptor instead.
 func (*NodeClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{17}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *NodeClosed) GetNodeId() string {
@@ -1453,7 +1841,7 @@ type ReducerEvaluated struct {
 
 func (x *ReducerEvaluated) Reset() {
 	*x = ReducerEvaluated{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[18]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1465,7 +1853,7 @@ func (x *ReducerEvaluated) String() string {
 func (*ReducerEvaluated) ProtoMessage() {}
 
 func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[18]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1478,7 +1866,7 @@ func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerEvaluated.ProtoReflect.Descriptor instead.
 func (*ReducerEvaluated) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{18}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReducerEvaluated) GetNodeId() string {
@@ -1560,7 +1948,7 @@ type ReducerInput struct {
 
 func (x *ReducerInput) Reset() {
 	*x = ReducerInput{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[19]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1572,7 +1960,7 @@ func (x *ReducerInput) String() string {
 func (*ReducerInput) ProtoMessage() {}
 
 func (x *ReducerInput) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[19]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1585,7 +1973,7 @@ func (x *ReducerInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerInput.ProtoReflect.Descriptor instead.
 func (*ReducerInput) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{19}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReducerInput) GetAssignmentId() string {
@@ -1633,7 +2021,7 @@ type DeadlineReached struct {
 
 func (x *DeadlineReached) Reset() {
 	*x = DeadlineReached{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[20]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +2033,7 @@ func (x *DeadlineReached) String() string {
 func (*DeadlineReached) ProtoMessage() {}
 
 func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[20]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +2046,7 @@ func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadlineReached.ProtoReflect.Descriptor instead.
 func (*DeadlineReached) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *DeadlineReached) GetNodeId() string {
@@ -1689,7 +2077,7 @@ type ProcessEnded struct {
 
 func (x *ProcessEnded) Reset() {
 	*x = ProcessEnded{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[21]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1701,7 +2089,7 @@ func (x *ProcessEnded) String() string {
 func (*ProcessEnded) ProtoMessage() {}
 
 func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[21]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1714,7 +2102,7 @@ func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEnded.ProtoReflect.Descriptor instead.
 func (*ProcessEnded) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ProcessEnded) GetStatus() ProcessStatus {
@@ -1825,7 +2213,7 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"SeatOpened\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x12\n" +
-	"\x04seat\x18\x02 \x01(\rR\x04seat\"\x87\x04\n" +
+	"\x04seat\x18\x02 \x01(\rR\x04seat\"\xbe\x04\n" +
 	"\vSeatClaimed\x12#\n" +
 	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x12\x17\n" +
 	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12\x12\n" +
@@ -1840,7 +2228,31 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\x18supplied_result_node_ids\x18\n" +
 	" \x03(\tR\x15suppliedResultNodeIds\x126\n" +
 	"\x17supplied_stage_evidence\x18\v \x01(\bR\x15suppliedStageEvidence\x12\x16\n" +
-	"\x06hidden\x18\f \x03(\tR\x06hidden\"L\n" +
+	"\x06hidden\x18\f \x03(\tR\x06hidden\x125\n" +
+	"\x06hosted\x18\r \x01(\v2\x1d.assize.events.v1.HostedModelR\x06hosted\"v\n" +
+	"\vHostedModel\x12\x1a\n" +
+	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x14\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\x12\x16\n" +
+	"\x06effort\x18\x03 \x01(\tR\x06effort\x12\x1d\n" +
+	"\n" +
+	"max_tokens\x18\x04 \x01(\rR\tmaxTokens\"O\n" +
+	"\x05Usage\x12!\n" +
+	"\finput_tokens\x18\x01 \x01(\x04R\vinputTokens\x12#\n" +
+	"\routput_tokens\x18\x02 \x01(\x04R\foutputTokens\"n\n" +
+	"\fLeaseRenewed\x12#\n" +
+	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x129\n" +
+	"\n" +
+	"hold_until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tholdUntil\"\xb5\x01\n" +
+	"\aFailure\x121\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1d.assize.events.v1.FailureKindR\x04kind\x12 \n" +
+	"\vrequirement\x18\x02 \x01(\tR\vrequirement\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x14\n" +
+	"\x05reply\x18\x04 \x01(\tR\x05reply\x12'\n" +
+	"\x0freply_truncated\x18\x05 \x01(\bR\x0ereplyTruncated\"\x96\x01\n" +
+	"\vLeaseFailed\x12#\n" +
+	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x123\n" +
+	"\afailure\x18\x02 \x01(\v2\x19.assize.events.v1.FailureR\afailure\x12-\n" +
+	"\x05usage\x18\x03 \x01(\v2\x17.assize.events.v1.UsageR\x05usage\"L\n" +
 	"\rClaimDeclined\x12#\n" +
 	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"e\n" +
@@ -1848,11 +2260,12 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x121\n" +
 	"\x06due_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dueAt\"2\n" +
 	"\vClaimClosed\x12#\n" +
-	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\"\x99\x01\n" +
+	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\"\xc8\x01\n" +
 	"\x11ResponseSubmitted\x12#\n" +
 	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x120\n" +
 	"\x06answer\x18\x02 \x01(\v2\x18.assize.events.v1.AnswerR\x06answer\x12-\n" +
-	"\x05facts\x18\x03 \x01(\v2\x17.assize.events.v1.FactsR\x05facts\"(\n" +
+	"\x05facts\x18\x03 \x01(\v2\x17.assize.events.v1.FactsR\x05facts\x12-\n" +
+	"\x05usage\x18\x04 \x01(\v2\x17.assize.events.v1.UsageR\x05usage\"(\n" +
 	"\rNodeCompleted\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\"\xb0\x01\n" +
 	"\vNodeSkipped\x12\x17\n" +
@@ -1900,7 +2313,12 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\x16PROCESS_STATUS_RUNNING\x10\x01\x12\x1c\n" +
 	"\x18PROCESS_STATUS_COMPLETED\x10\x02\x12\x1f\n" +
 	"\x1bPROCESS_STATUS_INCONCLUSIVE\x10\x03\x12\x1c\n" +
-	"\x18PROCESS_STATUS_CANCELLED\x10\x04B\xc5\x01\n" +
+	"\x18PROCESS_STATUS_CANCELLED\x10\x04*|\n" +
+	"\vFailureKind\x12\x1c\n" +
+	"\x18FAILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14FAILURE_KIND_INVALID\x10\x01\x12\x17\n" +
+	"\x13FAILURE_KIND_OUTAGE\x10\x02\x12\x1c\n" +
+	"\x18FAILURE_KIND_UNSUPPORTED\x10\x03B\xc5\x01\n" +
 	"\x14com.assize.events.v1B\fProcessProtoP\x01Z=github.com/assize/assize/gen/assize/events/v1;eventsv1\xa2\x02\x03AEX\xaa\x02\x10Assize.Events.V1\xca\x02\x10Assize\\Events\\V1\xe2\x02\x1cAssize\\Events\\V1\\GPBMetadata\xea\x02\x12Assize::Events::V1b\x06proto3"
 
 var (
@@ -1915,60 +2333,72 @@ func file_assize_events_v1_process_proto_rawDescGZIP() []byte {
 	return file_assize_events_v1_process_proto_rawDescData
 }
 
-var file_assize_events_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_assize_events_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_assize_events_v1_process_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: assize.events.v1.Outcome
 	(ProcessStatus)(0),            // 1: assize.events.v1.ProcessStatus
-	(*Subject)(nil),               // 2: assize.events.v1.Subject
-	(*Artifact)(nil),              // 3: assize.events.v1.Artifact
-	(*Skill)(nil),                 // 4: assize.events.v1.Skill
-	(*Citation)(nil),              // 5: assize.events.v1.Citation
-	(*Assistance)(nil),            // 6: assize.events.v1.Assistance
-	(*Answer)(nil),                // 7: assize.events.v1.Answer
-	(*Facts)(nil),                 // 8: assize.events.v1.Facts
-	(*ProcessStarted)(nil),        // 9: assize.events.v1.ProcessStarted
-	(*NodeOpened)(nil),            // 10: assize.events.v1.NodeOpened
-	(*SeatOpened)(nil),            // 11: assize.events.v1.SeatOpened
-	(*SeatClaimed)(nil),           // 12: assize.events.v1.SeatClaimed
-	(*ClaimDeclined)(nil),         // 13: assize.events.v1.ClaimDeclined
-	(*ClaimLapsed)(nil),           // 14: assize.events.v1.ClaimLapsed
-	(*ClaimClosed)(nil),           // 15: assize.events.v1.ClaimClosed
-	(*ResponseSubmitted)(nil),     // 16: assize.events.v1.ResponseSubmitted
-	(*NodeCompleted)(nil),         // 17: assize.events.v1.NodeCompleted
-	(*NodeSkipped)(nil),           // 18: assize.events.v1.NodeSkipped
-	(*NodeClosed)(nil),            // 19: assize.events.v1.NodeClosed
-	(*ReducerEvaluated)(nil),      // 20: assize.events.v1.ReducerEvaluated
-	(*ReducerInput)(nil),          // 21: assize.events.v1.ReducerInput
-	(*DeadlineReached)(nil),       // 22: assize.events.v1.DeadlineReached
-	(*ProcessEnded)(nil),          // 23: assize.events.v1.ProcessEnded
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(FailureKind)(0),              // 2: assize.events.v1.FailureKind
+	(*Subject)(nil),               // 3: assize.events.v1.Subject
+	(*Artifact)(nil),              // 4: assize.events.v1.Artifact
+	(*Skill)(nil),                 // 5: assize.events.v1.Skill
+	(*Citation)(nil),              // 6: assize.events.v1.Citation
+	(*Assistance)(nil),            // 7: assize.events.v1.Assistance
+	(*Answer)(nil),                // 8: assize.events.v1.Answer
+	(*Facts)(nil),                 // 9: assize.events.v1.Facts
+	(*ProcessStarted)(nil),        // 10: assize.events.v1.ProcessStarted
+	(*NodeOpened)(nil),            // 11: assize.events.v1.NodeOpened
+	(*SeatOpened)(nil),            // 12: assize.events.v1.SeatOpened
+	(*SeatClaimed)(nil),           // 13: assize.events.v1.SeatClaimed
+	(*HostedModel)(nil),           // 14: assize.events.v1.HostedModel
+	(*Usage)(nil),                 // 15: assize.events.v1.Usage
+	(*LeaseRenewed)(nil),          // 16: assize.events.v1.LeaseRenewed
+	(*Failure)(nil),               // 17: assize.events.v1.Failure
+	(*LeaseFailed)(nil),           // 18: assize.events.v1.LeaseFailed
+	(*ClaimDeclined)(nil),         // 19: assize.events.v1.ClaimDeclined
+	(*ClaimLapsed)(nil),           // 20: assize.events.v1.ClaimLapsed
+	(*ClaimClosed)(nil),           // 21: assize.events.v1.ClaimClosed
+	(*ResponseSubmitted)(nil),     // 22: assize.events.v1.ResponseSubmitted
+	(*NodeCompleted)(nil),         // 23: assize.events.v1.NodeCompleted
+	(*NodeSkipped)(nil),           // 24: assize.events.v1.NodeSkipped
+	(*NodeClosed)(nil),            // 25: assize.events.v1.NodeClosed
+	(*ReducerEvaluated)(nil),      // 26: assize.events.v1.ReducerEvaluated
+	(*ReducerInput)(nil),          // 27: assize.events.v1.ReducerInput
+	(*DeadlineReached)(nil),       // 28: assize.events.v1.DeadlineReached
+	(*ProcessEnded)(nil),          // 29: assize.events.v1.ProcessEnded
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
 }
 var file_assize_events_v1_process_proto_depIdxs = []int32{
-	3,  // 0: assize.events.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
-	5,  // 1: assize.events.v1.Answer.citations:type_name -> assize.events.v1.Citation
-	6,  // 2: assize.events.v1.Answer.assistance:type_name -> assize.events.v1.Assistance
-	2,  // 3: assize.events.v1.ProcessStarted.subject:type_name -> assize.events.v1.Subject
-	4,  // 4: assize.events.v1.ProcessStarted.skills:type_name -> assize.events.v1.Skill
-	24, // 5: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
-	24, // 6: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
-	8,  // 7: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
-	24, // 8: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
-	7,  // 9: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
-	8,  // 10: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
-	0,  // 11: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
-	0,  // 12: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
-	21, // 13: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
-	0,  // 14: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
-	0,  // 15: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
-	24, // 16: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
-	1,  // 17: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
-	0,  // 18: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	4,  // 0: assize.events.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
+	6,  // 1: assize.events.v1.Answer.citations:type_name -> assize.events.v1.Citation
+	7,  // 2: assize.events.v1.Answer.assistance:type_name -> assize.events.v1.Assistance
+	3,  // 3: assize.events.v1.ProcessStarted.subject:type_name -> assize.events.v1.Subject
+	5,  // 4: assize.events.v1.ProcessStarted.skills:type_name -> assize.events.v1.Skill
+	30, // 5: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
+	30, // 6: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
+	9,  // 7: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
+	14, // 8: assize.events.v1.SeatClaimed.hosted:type_name -> assize.events.v1.HostedModel
+	30, // 9: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
+	2,  // 10: assize.events.v1.Failure.kind:type_name -> assize.events.v1.FailureKind
+	17, // 11: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
+	15, // 12: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
+	30, // 13: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
+	8,  // 14: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
+	9,  // 15: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
+	15, // 16: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
+	0,  // 17: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
+	0,  // 18: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
+	27, // 19: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
+	0,  // 20: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
+	0,  // 21: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
+	30, // 22: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
+	1,  // 23: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
+	0,  // 24: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_process_proto_init() }
@@ -1982,8 +2412,8 @@ func file_assize_events_v1_process_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_process_proto_rawDesc), len(file_assize_events_v1_process_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   22,
+			NumEnums:      3,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

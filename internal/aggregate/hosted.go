@@ -1,0 +1,247 @@
+package aggregate
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/protocol"
+)
+
+const (
+	// ProviderUnavailable is why a process is inconclusive when no allowed configuration can run.
+	ProviderUnavailable = "provider_unavailable"
+	// LeaseTerm is how long a hosted seat is held unless its engine renews the hold.
+	LeaseTerm = 5 * time.Minute
+
+	// A seat's back-off doubles from firstBackOff until it is one part in
+	// backOffParts of the node's time, which keeps any deadline to a few dozen calls.
+	firstBackOff = 2 * time.Second
+	backOffParts = 16
+)
+
+// Short names for the kinds of failure.
+const (
+	FailedRequirement = ev.FailureKind_FAILURE_KIND_INVALID
+	Outage            = ev.FailureKind_FAILURE_KIND_OUTAGE
+	Unsupported       = ev.FailureKind_FAILURE_KIND_UNSUPPORTED
+)
+
+var statusAfter = map[ev.FailureKind]v1.AssignmentStatus{FailedRequirement: Invalid, Outage: Lapsed, Unsupported: Declined}
+
+// HostedCommandOf returns the command that a commit records if it is one on a
+// hosted seat, or else nil. Those have no actor.
+func HostedCommandOf(commit *ev.Commit) Command {
+	first := commit.Events[0]
+	if claimed := first.GetSeatClaimed(); claimed.GetHosted() != nil {
+		return Lease{claimed.NodeId, claimed.AssignmentId}
+	}
+	if renewed := first.GetLeaseRenewed(); renewed != nil {
+		return Renew{renewed.AssignmentId}
+	}
+	if submitted := first.GetResponseSubmitted(); submitted.GetUsage() != nil {
+		return Reply{submitted.AssignmentId, submitted.Answer, submitted.Usage}
+	}
+	if failed := first.GetLeaseFailed(); failed != nil {
+		return Fail{failed.AssignmentId, failed.Failure, failed.Usage}
+	}
+	return nil
+}
+
+// A vacancy is a hosted seat that nobody holds.
+type vacancy struct {
+	seat uint32
+	// tries are its assignments so far.
+	tries []*v1.Assignment
+	from  time.Time
+}
+
+// nextVacancy returns the seat that may be leased soonest, or nil.
+func nextVacancy(progress *v1.Process, plan *Plan, node *protocol.Node) (next *vacancy) {
+	state := progress.Nodes[node.Index]
+	if !node.Review.Hosted || state.Status != NodeOpen {
+		return nil
+	}
+	for i, holder := range Seats(progress, state) {
+		if holder == nil {
+			free := &vacancy{seat: uint32(i + 1), from: progress.StartedAt.AsTime()}
+			for _, assignment := range progress.Assignments {
+				if assignment.NodeId == node.ID && assignment.Seat == free.seat {
+					free.tries = append(free.tries, assignment)
+					free.from = assignment.EndedAt.AsTime()
+				}
+			}
+			if free.from = free.from.Add(backOff(free.tries, plan.Deadline)); next == nil || free.from.Before(next.from) {
+				next = free
+			}
+		}
+		if !node.Review.Independent && holder.GetStatus() != Answered {
+			break // each seat waits for the one before
+		}
+	}
+	return next
+}
+
+// backOff is the wait after a seat's last try. Tries that an engine abandoned are
+// counted apart from failures, so a crash is made good soon whatever came before it.
+func backOff(tries []*v1.Assignment, deadline time.Duration) (wait time.Duration) {
+	if len(tries) == 0 || tries[len(tries)-1].Failure.GetKind() == Unsupported {
+		return 0
+	}
+	abandoned := tries[len(tries)-1].Failure == nil
+	for _, try := range tries {
+		if (try.Failure == nil) == abandoned && try.Failure.GetKind() != Unsupported {
+			wait = min(max(2*wait, firstBackOff), deadline/backOffParts)
+		}
+	}
+	return wait
+}
+
+// NextLease returns from when a review node has a seat to lease, or zero if it has none.
+func NextLease(progress *v1.Process, plan *Plan, node *protocol.Node) time.Time {
+	if next := nextVacancy(progress, plan, node); next != nil {
+		return next.from
+	}
+	return time.Time{}
+}
+
+// supported returns a node's configurations in turn from the one at start, less
+// those that the provider has declined on that node.
+func (p *Process) supported(node *protocol.Node, start int) (models []*ev.HostedModel) {
+	for i := range node.Review.Allowed {
+		allowed := node.Review.Allowed[(start+i)%len(node.Review.Allowed)]
+		model := &ev.HostedModel{Provider: allowed.Provider, Model: allowed.Model, Effort: allowed.Effort, MaxTokens: uint32(allowed.MaxTokens)}
+		if !slices.ContainsFunc(p.Progress.Assignments, func(tried *v1.Assignment) bool {
+			return tried.NodeId == node.ID && tried.Failure.GetKind() == Unsupported && proto.Equal(tried.Hosted, model)
+		}) {
+			models = append(models, model)
+		}
+	}
+	return models
+}
+
+// Lease gives the engine the next seat of a hosted node, for one call.
+type Lease struct {
+	NodeID, AssignmentID string
+}
+
+func (c Lease) decide(t *turn) error {
+	p := t.process
+	node := p.Plan.Node(c.NodeID)
+	switch {
+	case node == nil || node.Review == nil || !node.Review.Hosted:
+		return refusal.NotEligible.New("%.80q is not a hosted node", c.NodeID)
+	case p.Progress.Status != Running:
+		return errFinished()
+	case p.Progress.Nodes[node.Index].Status != NodeOpen:
+		return refusal.NodeNotOpen.New("node %s is not open", node.ID)
+	case c.AssignmentID == "" || p.records[c.AssignmentID] != nil:
+		return refusal.InvalidRequest.New("a lease needs an assignment id of its own")
+	}
+	next := nextVacancy(p.Progress, p.Plan, node)
+	if next == nil || next.from.After(t.now) {
+		return refusal.NoOpenSeat.New("every seat of node %s is held, completed or waiting its turn", node.ID)
+	}
+	claimed := &ev.SeatClaimed{
+		AssignmentId: c.AssignmentID, NodeId: node.ID, Seat: next.seat, HoldUntil: t.leaseEnd(node),
+		Hosted: p.supported(node, int(next.seat)-1+len(next.tries))[0], // a process ends when none is left
+	}
+	p.supply(claimed, node)
+	t.emit(claimed)
+	return nil
+}
+
+func (t *turn) leaseEnd(node *protocol.Node) *timestamppb.Timestamp {
+	deadline := t.process.Progress.Nodes[node.Index].Deadline
+	if until := t.now.Add(LeaseTerm); until.Before(deadline.AsTime()) {
+		return timestamppb.New(until)
+	}
+	return deadline
+}
+
+// leased returns a hosted assignment that is still held, and its node.
+func (p *Process) leased(assignmentID string) (*v1.Assignment, *protocol.Node, error) {
+	assignment := p.Assignment(assignmentID)
+	switch {
+	case assignment.GetHosted() == nil:
+		return nil, nil, refusal.NoClaim.New("%.80q is not a hosted assignment", assignmentID)
+	case assignment.Failure != nil:
+		return nil, nil, refusal.AlreadyCompleted.New("this assignment has failed, and takes no other reply")
+	}
+	return assignment, p.Plan.Node(assignment.NodeId), checkHeld(assignment)
+}
+
+// Renew keeps a lease for another term.
+type Renew struct {
+	AssignmentID string
+}
+
+func (c Renew) decide(t *turn) error {
+	assignment, node, err := t.process.leased(c.AssignmentID)
+	if err != nil {
+		return err
+	}
+	if until := t.leaseEnd(node); until.AsTime().After(assignment.HoldUntil.AsTime()) {
+		t.emit(&ev.LeaseRenewed{AssignmentId: assignment.Id, HoldUntil: until})
+	}
+	return nil
+}
+
+// Reply completes a hosted assignment, under the checks that a person's answer meets.
+type Reply struct {
+	AssignmentID string
+	Answer       *ev.Answer
+	Usage        *ev.Usage
+}
+
+func (c Reply) decide(t *turn) error {
+	assignment, node, err := t.process.leased(c.AssignmentID)
+	if err != nil {
+		return err
+	}
+	if c.Usage == nil || c.Answer.GetAssistance() != nil {
+		return refusal.InvalidRequest.New("a hosted reply has its usage, and declares no assistance")
+	}
+	answer, err := t.process.checkAnswer(node, c.Answer)
+	if err == nil {
+		t.complete(node, &ev.ResponseSubmitted{AssignmentId: assignment.Id, Answer: answer, Usage: c.Usage})
+	}
+	return err
+}
+
+// Fail ends a hosted assignment without an answer. The seat reopens, unless the
+// provider has now declined every configuration of the node.
+type Fail struct {
+	AssignmentID string
+	Failure      *ev.Failure
+	Usage        *ev.Usage
+}
+
+func (c Fail) decide(t *turn) error {
+	p := t.process
+	assignment, node, err := p.leased(c.AssignmentID)
+	if err != nil {
+		return err
+	}
+	if _, known := statusAfter[c.Failure.GetKind()]; !known {
+		return refusal.InvalidRequest.New("a failure needs its kind")
+	}
+	if c.Failure.Requirement == MeetsRubric {
+		if _, problems := p.readReply(node, c.Failure.Reply); len(problems) == 0 && !c.Failure.ReplyTruncated {
+			return refusal.InvalidRequest.New("the reply meets the rubric, so it cannot be set aside as invalid")
+		}
+	}
+	t.emit(&ev.LeaseFailed{AssignmentId: assignment.Id, Failure: bounded(c.Failure), Usage: c.Usage})
+	another := func(model *ev.HostedModel) bool { return !proto.Equal(model, assignment.Hosted) }
+	if c.Failure.Kind == Unsupported && !slices.ContainsFunc(p.supported(node, 0), another) {
+		t.abort([]*v1.Assignment{assignment}, &ev.ProcessEnded{Status: Inconclusive, Outcome: ev.Outcome_OUTCOME_UNRESOLVED, Reason: ProviderUnavailable})
+	} else {
+		t.emit(&ev.SeatOpened{NodeId: node.ID, Seat: assignment.Seat})
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+package command
+
+import (
+	"context"
+	"time"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/identity"
+)
+
+// A Lease is this engine's hold on a hosted seat. Its commands have no caller,
+// and no door offers them.
+type Lease struct {
+	// Assignment is as it stood when the seat was leased.
+	Assignment *v1.Assignment
+
+	service *Service
+	process *aggregate.Process
+	bundle  *v1.Bundle
+}
+
+// LeaseSeat takes the next seat of a hosted node.
+func (s *Service) LeaseSeat(ctx context.Context, processID, nodeID string) (*Lease, error) {
+	id, lease := identity.NewID(events.AssignmentID, s.now()), &Lease{service: s}
+	err := s.execute(ctx, execution{
+		processID: processID, decide: just(aggregate.Lease{NodeID: nodeID, AssignmentID: id}),
+		done: func(process *aggregate.Process, _ *ev.Commit) {
+			lease.Assignment, lease.process, lease.bundle = aggregate.Detach(processID, process.Assignment(id)), process, process.Bundle(id)
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	return lease, nil
+}
+
+// Bundle returns what a person would get for the seat. Call it once.
+func (l *Lease) Bundle(ctx context.Context) (*v1.Bundle, error) {
+	return l.bundle, l.service.queries.CompleteBundle(ctx, l.process, l.bundle)
+}
+
+// Renew holds the seat for another term.
+func (l *Lease) Renew(ctx context.Context) error {
+	return l.service.execute(ctx, execution{processID: l.Assignment.ProcessId, decide: just(aggregate.Renew{AssignmentID: l.Assignment.Id})})
+}
+
+// Reply records a model's whole reply, as an answer or as invalid.
+func (l *Lease) Reply(ctx context.Context, text string, usage *ev.Usage) error {
+	return l.service.execute(ctx, execution{
+		processID: l.Assignment.ProcessId,
+		decide: func(process *aggregate.Process, _ *directory.State, now time.Time) ([]*ev.Event, error) {
+			return process.Decide(process.Judge(l.Assignment.Id, text, usage), now)
+		},
+	})
+}
+
+// Fail records why there is no whole reply.
+func (l *Lease) Fail(ctx context.Context, failure *ev.Failure, usage *ev.Usage) error {
+	return l.service.execute(ctx, execution{
+		processID: l.Assignment.ProcessId, decide: just(aggregate.Fail{AssignmentID: l.Assignment.Id, Failure: failure, Usage: usage}),
+	})
+}
