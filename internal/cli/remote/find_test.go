@@ -25,11 +25,11 @@ func TestFind(t *testing.T) {
 		given, want Target
 		failure     string
 	}{
-		"data before demo":       {files: both, want: Target{one, "first", DefaultData}},
-		"only one that serves":   {files: demoOnly, want: Target{two, "second", DemoData}},
-		"a named directory":      {files: both, given: Target{Data: "assize-demo"}, want: Target{two, "second", "assize-demo"}},
-		"a token of one's own":   {files: both, given: Target{Token: "mine"}, want: Target{one, "mine", DefaultData}},
-		"the token of that URL":  {files: both, given: Target{URL: two + "/"}, want: Target{two, "second", DemoData}},
+		"data before demo":       {files: both, want: Target{URL: one, Token: "first", Data: DefaultData}},
+		"only one that serves":   {files: demoOnly, want: Target{URL: two, Token: "second", Data: DemoData}},
+		"a named directory":      {files: both, given: Target{Data: "assize-demo"}, want: Target{URL: two, Token: "second", Data: "assize-demo"}},
+		"a token of one's own":   {files: both, given: Target{Token: "mine"}, want: Target{URL: one, Token: "mine", Data: DefaultData}},
+		"the token of that URL":  {files: both, given: Target{URL: two + "/"}, want: Target{URL: two, Token: "second", Data: DemoData}},
 		"both given":             {files: both, given: Target{URL: other, Token: "mine"}, want: Target{URL: other, Token: "mine"}},
 		"the last default":       {files: stopped, given: Target{Token: "mine"}, want: Target{URL: "http://" + DefaultListen, Token: "mine"}},
 		"no token for strangers": {files: both, given: Target{URL: other}, failure: "no token for " + other},
