@@ -21,6 +21,7 @@ import (
 	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/feed/webhook"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/query"
 )
@@ -78,10 +79,12 @@ type unimplemented struct {
 }
 
 // Mount serves the API, with reflection, on mux. With no write side, commands are refused.
-func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logger *slog.Logger) {
+func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, hooks *webhook.Service, logger *slog.Logger) {
 	var handlers services = engine{queries: read, commands: write, streams: streams{read}}
+	var webhooks rpc.WebhookServiceHandler = hooks
 	if write == nil {
 		handlers = replica{queries: read, streams: streams{read}}
+		webhooks = rpc.UnimplementedWebhookServiceHandler{}
 	}
 	server := connect.NewServer(guard{read.Identity, logger}.intercept)
 	rpc.RegisterDirectoryServiceHandler(server, handlers)
@@ -92,6 +95,7 @@ func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logg
 	rpc.RegisterReportServiceHandler(server, handlers)
 	rpc.RegisterContractServiceHandler(server, handlers)
 	rpc.RegisterFeedServiceHandler(server, handlers)
+	rpc.RegisterWebhookServiceHandler(server, webhooks)
 	files := materials{read, write, guard{read.Identity, logger}}
 	rpc.RegisterMaterialServiceHandler(server, files)
 	files.mount(mux)

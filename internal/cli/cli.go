@@ -35,6 +35,7 @@ type commands struct {
 	Runs     runCmd      `cmd:"" name:"run" group:"work" help:"Take a subject through a contract's stages."`
 	Status   statusCmd   `cmd:"" group:"work" help:"List the nodes that wait for reviewers, most urgent first."`
 	Watch    watchCmd    `cmd:"" group:"work" help:"Follow the feed of endings and of nodes that open."`
+	Webhook  webhookCmd  `cmd:"" group:"work" help:"Have the feed posted to your endpoints."`
 
 	Replay replayCmd `cmd:"" group:"audit" help:"Tell the story of a process and recompute its decision."`
 	WhatIf whatIfCmd `cmd:"" group:"audit" help:"Run recorded answers under another protocol."`

@@ -26,7 +26,8 @@ type serveCmd struct {
 	MaxClaims      uint16    `placeholder:"N" help:"How many seats one reviewer may hold at once. Default: 25."`
 	HostedCalls    uint16    `placeholder:"N" help:"How many calls to hosted models may be in flight. Default: 4."`
 
-	MaxArtifactSize byteSize `placeholder:"SIZE" help:"The largest file that may be uploaded, up to 8GiB. Default: 256MiB."`
+	WebhookAllow    []addressRange `placeholder:"CIDR" help:"Let webhooks reach this private range, such as 127.0.0.1/32. Repeatable. Default: public addresses only."`
+	MaxArtifactSize byteSize       `placeholder:"SIZE" help:"The largest file that may be uploaded, up to 8GiB. Default: 256MiB."`
 }
 
 type publicURL struct {
@@ -53,7 +54,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	engine, err := server.Start(ctx, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
 		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: string(c.NATS), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
-		NATSListen: string(c.NATSListen), FeedNATSURL: string(c.FeedNATS),
+		NATSListen: string(c.NATSListen), FeedNATSURL: string(c.FeedNATS), WebhookAllow: prefixes(c.WebhookAllow),
 		Hosted: provider,
 		Logger: logger(slog.LevelInfo),
 	})

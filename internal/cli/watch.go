@@ -20,10 +20,20 @@ const (
 )
 
 type watchCmd struct {
-	FromStart bool     `xor:"from" help:"Begin with the first event. Default: from now."`
-	Cursor    nonEmpty `xor:"from" placeholder:"CURSOR" help:"Resume after this cursor."`
-	Type      []string `placeholder:"TYPE" help:"Only these of assize.node.opened, assize.process.ended and assize.run.ended."`
-	Protocol  nonEmpty `placeholder:"PROTOCOL" help:"Only the events of this protocol (an id or a slug), or of this contract (an id)."`
+	FromStart bool       `xor:"from" help:"Begin with the first event. Default: from now."`
+	Cursor    nonEmpty   `xor:"from" placeholder:"CURSOR" help:"Resume after this cursor."`
+	Filter    feedFilter `embed:""`
+}
+
+// feedFilter are the flags that select events.
+type feedFilter struct {
+	Type     []string `placeholder:"TYPE" help:"Only these of assize.node.opened, assize.process.ended and assize.run.ended."`
+	Protocol nonEmpty `placeholder:"PROTOCOL" help:"Only the events of this protocol (an id or a slug), or of this contract (an id)."`
+}
+
+func (f feedFilter) resolve(ctx context.Context, api *remote.Client) (*assizev1.FeedFilter, error) {
+	sourceID, err := resolveProtocol(ctx, api, f.Protocol)
+	return &assizev1.FeedFilter{Types: f.Type, SourceId: sourceID}, err
 }
 
 func (*watchCmd) Help() string {
@@ -31,14 +41,14 @@ func (*watchCmd) Help() string {
 }
 
 func (c *watchCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	sourceID, err := resolveProtocol(ctx, api, c.Protocol)
+	filter, err := c.Filter.resolve(ctx, api)
 	if err != nil {
 		return err
 	}
 	// A stopped engine's directory names no server, and no other may stand in for it.
 	a.flags.Data = cmp.Or(nonEmpty(a.target.Data), a.flags.Data)
 	w := watcher{app: a, request: &assizev1.WatchRequest{
-		Cursor: string(c.Cursor), FromStart: c.FromStart, Filter: &assizev1.FeedFilter{Types: c.Type, SourceId: sourceID},
+		Cursor: string(c.Cursor), FromStart: c.FromStart, Filter: filter,
 	}}
 	for {
 		err := w.follow(ctx, api)

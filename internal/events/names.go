@@ -47,6 +47,7 @@ const (
 	ContractID     Prefix = "vct_"
 	RunID          Prefix = "vrn_"
 	EventID        Prefix = "evt_"
+	WebhookID      Prefix = "whk_"
 	MaterialID     Prefix = "mat_"
 )
 

@@ -33,7 +33,7 @@ func (s *Service) GetContract(ctx context.Context, request *v1.GetContractReques
 func (s *Service) ListContracts(ctx context.Context, request *v1.ListContractsRequest) (*v1.ListContractsResponse, error) {
 	response := new(v1.ListContractsResponse)
 	err := s.readCatalog(ctx, func(listed *catalog.State) (err error) {
-		response.Contracts, response.NextPageToken, err = pageOf(listed.Contracts, request, func(entry *catalog.Contract) *v1.Contract {
+		response.Contracts, response.NextPageToken, err = PageOf(listed.Contracts, request, func(entry *catalog.Contract) *v1.Contract {
 			if !request.IncludeYanked && !entry.YankedAt.IsZero() {
 				return nil
 			}

@@ -52,7 +52,7 @@ func (k groupKind[Shown]) get(ctx context.Context, s *Service, id string) (shown
 
 func (k groupKind[Shown]) list(ctx context.Context, s *Service, request pageRequest) (page []*Shown, next string, err error) {
 	err = s.readGroups(ctx, func(dir *directory.State) (err error) {
-		page, next, err = pageOf(dir.Groups, request, func(group *directory.Group) *Shown { return k.of(dir, group) })
+		page, next, err = PageOf(dir.Groups, request, func(group *directory.Group) *Shown { return k.of(dir, group) })
 		return err
 	})
 	return page, next, err

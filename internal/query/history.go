@@ -45,6 +45,6 @@ func (s *Service) ListProcessEvents(ctx context.Context, request *v1.ListProcess
 	if err != nil {
 		return nil, err
 	}
-	commits, next, err := pageOf(h.commits, request, func(commit *ev.Commit) *ev.Commit { return commit })
+	commits, next, err := PageOf(h.commits, request, func(commit *ev.Commit) *ev.Commit { return commit })
 	return &v1.ListProcessEventsResponse{Commits: commits, NextPageToken: next}, err
 }

@@ -45,7 +45,7 @@ func (s *Service) GetProtocol(ctx context.Context, request *v1.GetProtocolReques
 func (s *Service) ListProtocols(ctx context.Context, request *v1.ListProtocolsRequest) (*v1.ListProtocolsResponse, error) {
 	response := new(v1.ListProtocolsResponse)
 	err := s.readCatalog(ctx, func(listed *catalog.State) (err error) {
-		response.Protocols, response.NextPageToken, err = pageOf(listed.Protocols, request, func(entry *catalog.Protocol) *v1.Protocol {
+		response.Protocols, response.NextPageToken, err = PageOf(listed.Protocols, request, func(entry *catalog.Protocol) *v1.Protocol {
 			if (request.Slug != "" && request.Slug != entry.Slug) || (request.PublisherUserId != "" && request.PublisherUserId != entry.Publisher) ||
 				(!request.IncludeYanked && !entry.YankedAt.IsZero()) {
 				return nil

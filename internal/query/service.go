@@ -93,9 +93,9 @@ type pageRequest interface {
 	GetPageToken() string
 }
 
-// pageOf returns the requested page of those items of an append-only list for
+// PageOf returns the requested page of those items of an append-only list for
 // which show gives anything, and the token of the next page.
-func pageOf[Item, Shown any](items []Item, request pageRequest, show func(Item) *Shown) (page []*Shown, next string, err error) {
+func PageOf[Item, Shown any](items []Item, request pageRequest, show func(Item) *Shown) (page []*Shown, next string, err error) {
 	from, err := cursor(request.GetPageToken())
 	for at := from; err == nil && at < uint64(len(items)); at++ {
 		shown := show(items[at])

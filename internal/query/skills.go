@@ -38,7 +38,7 @@ func (s *Service) GetSkill(ctx context.Context, request *v1.GetSkillRequest) (*v
 func (s *Service) ListSkills(ctx context.Context, request *v1.ListSkillsRequest) (*v1.ListSkillsResponse, error) {
 	response := new(v1.ListSkillsResponse)
 	err := s.readCatalog(ctx, func(listed *catalog.State) (err error) {
-		response.Skills, response.NextPageToken, err = pageOf(listed.Skills, request, func(entry *catalog.SkillVersion) *v1.SkillVersion {
+		response.Skills, response.NextPageToken, err = PageOf(listed.Skills, request, func(entry *catalog.SkillVersion) *v1.SkillVersion {
 			if !request.IncludeYanked && !entry.YankedAt.IsZero() {
 				return nil
 			}

@@ -58,7 +58,7 @@ func (s *Service) RankSubjects(ctx context.Context, request *v1.RankSubjectsRequ
 		}
 	}
 	response := &v1.RankSubjectsResponse{NodeId: ranking.Node.ID, Unranked: ranking.Unranked}
-	response.Subjects, response.NextPageToken, err = pageOf(ranking.Subjects(), request, func(subject *v1.RankedSubject) *v1.RankedSubject { return subject })
+	response.Subjects, response.NextPageToken, err = PageOf(ranking.Subjects(), request, func(subject *v1.RankedSubject) *v1.RankedSubject { return subject })
 	return response, err
 }
 

@@ -61,7 +61,7 @@ func (s *Service) ListUsers(ctx context.Context, request *v1.ListUsersRequest) (
 	}
 	response := new(v1.ListUsersResponse)
 	err := s.currentDirectory(ctx, func(dir *directory.State) (err error) {
-		response.Users, response.NextPageToken, err = pageOf(dir.Users, request, showUser)
+		response.Users, response.NextPageToken, err = PageOf(dir.Users, request, showUser)
 		return err
 	})
 	if err != nil {

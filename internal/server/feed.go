@@ -8,6 +8,7 @@ import (
 	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/feed"
+	"github.com/assize/assize/internal/feed/webhook"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -28,6 +29,17 @@ func (s *Server) publishFeed(ctx context.Context, st *store.Store) error {
 	}
 	s.workers.Go(func() error {
 		publisher.Run(s.working)
+		return nil
+	})
+	return nil
+}
+
+func (s *Server) deliverWebhooks(ctx context.Context, st *store.Store) (err error) {
+	if s.webhooks, err = webhook.Open(ctx, st, s.queries, s.options.WebhookAllow, s.options.Logger); err != nil {
+		return err
+	}
+	s.workers.Go(func() error {
+		s.webhooks.Run(s.working)
 		return nil
 	})
 	return nil

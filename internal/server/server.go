@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/assize/assize/internal/api"
 	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/feed/webhook"
 	"github.com/assize/assize/internal/hosted"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/material"
@@ -49,6 +51,8 @@ type Options struct {
 	// NATSListen opens the embedded server to the feed's subscribers. FeedNATSURL names
 	// an external account for them instead. With neither, the feed is not published to NATS.
 	NATSListen, FeedNATSURL string
+	// WebhookAllow is the ranges that webhooks may reach besides public addresses.
+	WebhookAllow []netip.Prefix
 	// PublicURL is the address in the links that the engine hands out; by default, where it listens.
 	PublicURL string
 	// KeyFile holds the signing key; by default it is in the data directory.
@@ -71,8 +75,9 @@ type Server struct {
 	options Options
 	url     string
 	queries *query.Service
-	// commands is nil in a projector.
+	// commands and webhooks are nil in a projector.
 	commands *command.Service
+	webhooks *webhook.Service
 
 	workers *errgroup.Group
 	// working ends when a worker fails, or on Close.
@@ -140,6 +145,11 @@ func (s *Server) open(ctx context.Context, readOnly bool) error {
 	}
 	if err := s.publishFeed(ctx, st); err != nil {
 		return err
+	}
+	if !readOnly {
+		if err := s.deliverWebhooks(ctx, st); err != nil {
+			return err
+		}
 	}
 	return s.serve(listener)
 }
@@ -244,7 +254,7 @@ func (s *Server) catchUp(ctx context.Context) error {
 
 func (s *Server) serve(listener net.Listener) error {
 	mux := http.NewServeMux()
-	api.Mount(mux, s.queries, s.commands, s.options.Logger)
+	api.Mount(mux, s.queries, s.commands, s.webhooks, s.options.Logger)
 	if s.commands != nil {
 		mcp.Mount(mux, s.queries, s.commands, s.options.Logger)
 		web.Mount(mux, s.queries, s.commands, s.options.Logger)

@@ -29,6 +29,7 @@ type Client struct {
 	Reviews   assizev1connect.ReviewServiceClient
 	Contracts assizev1connect.ContractServiceClient
 	Feed      assizev1connect.FeedServiceClient
+	Webhooks  assizev1connect.WebhookServiceClient
 	Audit     assizev1connect.AuditServiceClient
 	Reports   assizev1connect.ReportServiceClient
 	Materials assizev1connect.MaterialServiceClient
@@ -40,6 +41,7 @@ func NewClient(target Target) *Client {
 	return &Client{
 		Contracts: assizev1connect.NewContractServiceClient(client),
 		Feed:      assizev1connect.NewFeedServiceClient(client),
+		Webhooks:  assizev1connect.NewWebhookServiceClient(client),
 		Audit:     assizev1connect.NewAuditServiceClient(client),
 		Reports:   assizev1connect.NewReportServiceClient(client),
 		Directory: assizev1connect.NewDirectoryServiceClient(client),

@@ -81,6 +81,7 @@ type Client struct {
 	rpc.AuditServiceClient
 	rpc.ContractServiceClient
 	rpc.FeedServiceClient
+	rpc.WebhookServiceClient
 	rpc.ReportServiceClient
 	rpc.MaterialServiceClient
 	// ID is set for a client made by User.
@@ -108,7 +109,7 @@ func NewClient(url func() string, token string, options ...connecthttp.Option) *
 		AuditServiceClient: rpc.NewAuditServiceClient(c), ReportServiceClient: rpc.NewReportServiceClient(c),
 		DirectoryServiceClient: rpc.NewDirectoryServiceClient(c), ProtocolServiceClient: rpc.NewProtocolServiceClient(c),
 		ProcessServiceClient: rpc.NewProcessServiceClient(c), ReviewServiceClient: rpc.NewReviewServiceClient(c),
-		MaterialServiceClient: rpc.NewMaterialServiceClient(c), Token: token,
+		MaterialServiceClient: rpc.NewMaterialServiceClient(c), WebhookServiceClient: rpc.NewWebhookServiceClient(c), Token: token,
 	}
 }
 

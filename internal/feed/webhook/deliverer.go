@@ -1,0 +1,138 @@
+package webhook
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/store"
+)
+
+// These are in real time. Only back-off is on the engine's clock.
+const (
+	// pollInterval is how soon a new webhook, a due retry or a free lease is noticed.
+	pollInterval = 500 * time.Millisecond
+	// restInterval lets events gather, so that a busy feed does not cost two writes for each.
+	restInterval = 100 * time.Millisecond
+	// saveInterval is how often a holder saves its progress, which renews its lease.
+	saveInterval = time.Second
+	// leaseTimeout is how long a held record must be seen unchanged before it
+	// is taken over. No two machines' clocks are compared.
+	leaseTimeout = 5 * time.Second
+)
+
+// Run delivers to every webhook, each on its own, until ctx ends.
+func (s *Service) Run(ctx context.Context) {
+	defer s.transport.CloseIdleConnections()
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	var running sync.Map
+	for ctx.Err() == nil {
+		err := s.records.Each(ctx, "", func(id string, _ []byte) error {
+			if _, known := running.LoadOrStore(id, true); !known {
+				workers.Go(func() {
+					defer running.Delete(id)
+					(&deliverer{Service: s, id: id, name: rand.Text()}).run(ctx)
+				})
+			}
+			return nil
+		})
+		if err != nil && ctx.Err() == nil {
+			s.logger.Warn("could not list the webhooks; it will be tried again", "cause", err)
+			sleep(ctx, leaseTimeout)
+		}
+		sleep(ctx, pollInterval)
+	}
+}
+
+func sleep(ctx context.Context, duration time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(duration):
+	}
+}
+
+// deliverer serves one webhook. It holds the lease only while it has work, so
+// an idle webhook costs no writes.
+type deliverer struct {
+	*Service
+	id, name string
+	// revision is the record's as last seen, and since is when it was first seen.
+	revision uint64
+	since    time.Time
+}
+
+func (d *deliverer) run(ctx context.Context) {
+	for ctx.Err() == nil {
+		err := d.look(ctx)
+		if errors.Is(err, store.ErrNotFound) {
+			// One may have been added while the webhook was being deleted.
+			if err = d.eraseFailures(ctx, d.id); err == nil {
+				return
+			}
+		}
+		if err != nil && !errors.Is(err, errLeaseLost) && ctx.Err() == nil {
+			d.logger.Warn("could not serve a webhook; it will be tried again", "webhook", d.id, "cause", err)
+			sleep(ctx, leaseTimeout)
+		}
+		sleep(ctx, restInterval)
+	}
+}
+
+// look takes a turn if there is work and the lease can be had, and otherwise waits a little.
+func (d *deliverer) look(ctx context.Context) error {
+	stored, revision, err := d.load(ctx, d.id)
+	if err != nil {
+		return err
+	}
+	if revision != d.revision {
+		d.revision, d.since = revision, time.Now()
+	}
+	now := d.read.Now()
+	_, due := stored.Progress.due(now)
+	switch {
+	case stored.Holder != "" && stored.Holder != d.name && time.Since(d.since) < leaseTimeout:
+	case stored.Holder != "", due, stored.takesRedelivery():
+		return d.takeTurn(ctx, stored)
+	case stored.Progress.takesNew(now):
+		return d.lookAtFeed(ctx, stored)
+	}
+	sleep(ctx, pollInterval)
+	return nil
+}
+
+func (d *deliverer) lookAtFeed(ctx context.Context, stored record) error {
+	page, next, err := d.read.Feed(ctx, stored.Progress.Cursor)
+	if len(page) > 0 || errors.Is(err, refusal.StaleCursor) {
+		return d.takeTurn(ctx, stored)
+	}
+	if err != nil {
+		return err
+	}
+	waiting, cancel := context.WithTimeout(ctx, pollInterval)
+	defer cancel()
+	if err := d.read.AwaitFeed(waiting, next); !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	return nil
+}
+
+// event reads a delivery's event again, or returns nil if a restored log no longer has it there.
+func (d *deliverer) event(ctx context.Context, of delivery) (*query.Event, error) {
+	// Another engine, whose view was ahead of this one, may have made the first attempt.
+	if err := d.read.View.Sync(ctx); err != nil {
+		return nil, err
+	}
+	page, _, err := d.read.Feed(ctx, of.After)
+	if err != nil && !errors.Is(err, refusal.StaleCursor) {
+		return nil, err
+	}
+	if len(page) == 0 || page[0].ID != of.EventID {
+		return nil, nil
+	}
+	return page[0], nil
+}

@@ -1,0 +1,116 @@
+package webhook
+
+import (
+	"slices"
+	"time"
+)
+
+const (
+	// retryFor is how long a delivery is tried before it joins the failed list.
+	retryFor   = 24 * time.Hour
+	firstPause = 5 * time.Second
+	// maxRetryPause is the longest that one delivery backs off.
+	maxRetryPause = time.Hour
+	// downAfter failures in a row close a gate, each time for longer, up to maxGatePause.
+	downAfter    = 5
+	maxGatePause = 10 * time.Minute
+	// maxRetrying keeps a webhook's record within one message. Beyond it, events wait in the feed.
+	maxRetrying = 1000
+)
+
+// progress is how far an endpoint has got, and decides what is tried when.
+// Every event up to Cursor was delivered, is in Retrying, or is on the failed
+// list. Those after it cost nothing, however many they are.
+type progress struct {
+	Cursor   string     `json:"cursor"`
+	Retrying []delivery `json:"retrying,omitempty"`
+	// First attempts and retries have a gate each, so that an event which is
+	// always rejected does not make the endpoint look down.
+	Firsts      gate      `json:"firsts,omitzero"`
+	Retries     gate      `json:"retries,omitzero"`
+	DeliveredAt time.Time `json:"delivered_at,omitzero"`
+	LastError   string    `json:"last_error,omitempty"`
+}
+
+// delivery is an event that an endpoint has yet to accept.
+type delivery struct {
+	EventID   string `json:"event_id"`
+	EventType string `json:"event_type"`
+	// After is the cursor that the event follows.
+	After    string    `json:"after"`
+	Attempts int       `json:"attempts,omitempty"`
+	FirstAt  time.Time `json:"first_at,omitzero"`
+	Due      time.Time `json:"due,omitzero"`
+}
+
+// gate spaces out the requests to an endpoint that accepts nothing.
+type gate struct {
+	Failures int       `json:"failures"`
+	Opens    time.Time `json:"opens,omitzero"`
+}
+
+func (g *gate) fail(now time.Time) {
+	if g.Failures++; g.Failures >= downAfter {
+		g.Opens = now.Add(pause(g.Failures-downAfter, maxGatePause))
+	}
+}
+
+func pause(doublings int, limit time.Duration) time.Duration {
+	return min(firstPause<<min(doublings, 16), limit)
+}
+
+// takesNew reports whether the event after Cursor may be tried.
+func (p *progress) takesNew(now time.Time) bool {
+	return len(p.Retrying) < maxRetrying && !now.Before(p.Firsts.Opens)
+}
+
+// due returns the retry that has been due longest, if one may be made.
+func (p *progress) due(now time.Time) (delivery, bool) {
+	if len(p.Retrying) == 0 || now.Before(p.Retries.Opens) {
+		return delivery{}, false
+	}
+	next := slices.MinFunc(p.Retrying, func(a, b delivery) int { return a.Due.Compare(b.Due) })
+	return next, !now.Before(next.Due)
+}
+
+// spent reports whether an attempt that fails now is the delivery's last.
+func (d delivery) spent(now time.Time) bool {
+	return d.Attempts > 0 && now.Sub(d.FirstAt) >= retryFor
+}
+
+// note records an attempt made through a gate; no problem means that it succeeded.
+func (p *progress) note(through *gate, d delivery, problem string, now time.Time) {
+	p.forget(d.EventID)
+	if p.LastError = problem; problem == "" {
+		p.Firsts, p.Retries, p.DeliveredAt = gate{}, gate{}, now
+		return
+	}
+	through.fail(now)
+	if d.spent(now) {
+		return
+	}
+	if d.Attempts == 0 {
+		d.FirstAt = now
+	}
+	d.Due = now.Add(pause(d.Attempts, maxRetryPause))
+	d.Attempts++
+	p.Retrying = append(p.Retrying, d)
+}
+
+func (p *progress) forget(eventID string) {
+	p.Retrying = slices.DeleteFunc(p.Retrying, func(d delivery) bool { return d.EventID == eventID })
+}
+
+// revive gives a failed delivery another day, starting at once.
+func (p *progress) revive(d delivery) {
+	p.forget(d.EventID)
+	p.Retrying, p.Retries = append(p.Retrying, delivery{EventID: d.EventID, EventType: d.EventType, After: d.After}), gate{}
+}
+
+// hurry ends every back-off.
+func (p *progress) hurry() {
+	p.Firsts, p.Retries = gate{}, gate{}
+	for i := range p.Retrying {
+		p.Retrying[i].Due = time.Time{}
+	}
+}

@@ -1,0 +1,94 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/store"
+)
+
+// record is a webhook's one value in its bucket, so that the lease guards the progress.
+type record struct {
+	Endpoint endpoint `json:"endpoint"`
+	Progress progress `json:"progress"`
+	// Holder names the deliverer that has the lease, if one has.
+	Holder string `json:"holder,omitempty"`
+	// Redeliver holds the keys of the failures to try again. The webhook's id stands for all.
+	Redeliver []string `json:"redeliver,omitempty"`
+}
+
+// endpoint never changes.
+type endpoint struct {
+	ID        string    `json:"id"`
+	URL       string    `json:"url"`
+	Secret    string    `json:"secret"`
+	Types     []string  `json:"types,omitempty"`
+	SourceID  string    `json:"source_id,omitempty"`
+	CreatedAt time.Time `json:"created_at"`
+	CreatedBy string    `json:"created_by"`
+}
+
+func (e endpoint) filter() *v1.FeedFilter {
+	return &v1.FeedFilter{Types: e.Types, SourceId: e.SourceID}
+}
+
+// failure is an entry of the failed list.
+type failure struct {
+	delivery
+	FailedAt time.Time `json:"failed_at"`
+	Error    string    `json:"error"`
+}
+
+func failureKey(webhookID, eventID string) string { return webhookID + "." + eventID }
+
+func (s *Service) load(ctx context.Context, id string) (found record, revision uint64, err error) {
+	data, revision, err := s.records.Get(ctx, id)
+	if err == nil {
+		err = json.Unmarshal(data, &found)
+	}
+	return found, revision, err
+}
+
+// change edits a record, again if another writer came between.
+func (s *Service) change(ctx context.Context, id string, edit func(stored *record, revision uint64) error) error {
+	for {
+		stored, revision, err := s.load(ctx, id)
+		if err != nil {
+			return err
+		}
+		if err := edit(&stored, revision); err != nil {
+			return err
+		}
+		data, err := json.Marshal(stored)
+		if err != nil {
+			return err
+		}
+		if err := s.records.Update(ctx, id, data, revision); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+}
+
+func put[T any](ctx context.Context, bucket *store.Bucket, key string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return bucket.Put(ctx, key, data)
+}
+
+// list returns the values at and under a key.
+func list[T any](ctx context.Context, bucket *store.Bucket, key string) (values []T, err error) {
+	err = bucket.Each(ctx, key, func(_ string, data []byte) error {
+		values = append(values, *new(T))
+		return json.Unmarshal(data, &values[len(values)-1])
+	})
+	return values, err
+}
+
+func (s *Service) eraseFailures(ctx context.Context, id string) error {
+	return s.failures.Each(ctx, id, func(key string, _ []byte) error { return s.failures.Erase(ctx, key) })
+}

@@ -1,0 +1,119 @@
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"syscall"
+	"time"
+
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+
+	"github.com/assize/assize/internal/query"
+)
+
+const (
+	attemptTimeout = 15 * time.Second
+	// maxResponseBytes bounds a response's headers, and how much of its body is read.
+	maxResponseBytes = 64 << 10
+)
+
+var errNotPublic = errors.New("the host's address is not public; the operator can allow it with --webhook-allow")
+
+// newTransport judges each address as it is dialled, so a name cannot resolve
+// one way for a check and another for the request. Used without a client, it
+// follows no redirect; and it has no proxy.
+func newTransport(allow []netip.Prefix) *http.Transport {
+	dialer := &net.Dialer{Timeout: attemptTimeout, Control: func(_, address string, _ syscall.RawConn) error {
+		if dialled, err := netip.ParseAddrPort(address); err != nil || !permitted(dialled.Addr(), allow) {
+			return errNotPublic
+		}
+		return nil
+	}}
+	return &http.Transport{
+		DialContext: dialer.DialContext, TLSHandshakeTimeout: attemptTimeout, IdleConnTimeout: time.Minute,
+		MaxResponseHeaderBytes: maxResponseBytes, DisableCompression: true,
+	}
+}
+
+// send makes one attempt, and returns why it failed, or "".
+func (s *Service) send(ctx context.Context, to endpoint, event *query.Event) (problem string) {
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	request, err := signedRequest(ctx, to, event)
+	if err != nil {
+		return "the request could not be made"
+	}
+	response, err := s.transport.RoundTrip(request)
+	if err != nil {
+		return explain(err)
+	}
+	defer response.Body.Close()
+	_, _ = io.CopyN(io.Discard, response.Body, maxResponseBytes) // only so that the connection can be used again
+	switch response.StatusCode / 100 {
+	case 2:
+		return ""
+	case 3:
+		return fmt.Sprintf("HTTP %d; redirects are not followed", response.StatusCode)
+	}
+	return fmt.Sprintf("HTTP %d", response.StatusCode)
+}
+
+func signedRequest(ctx context.Context, to endpoint, event *query.Event) (*http.Request, error) {
+	body, err := json.Marshal(event)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := standardwebhooks.NewWebhook(to.Secret)
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now() // not the engine's clock, because the receiver compares it with its own
+	signature, err := signer.Sign(event.ID, now, body)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.URL, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	if user := request.URL.User; user != nil {
+		password, _ := user.Password()
+		request.SetBasicAuth(user.Username(), password)
+	}
+	request.Header.Set("Content-Type", "application/cloudevents+json")
+	request.Header.Set("User-Agent", "Assize")
+	request.Header.Set(standardwebhooks.HeaderWebhookID, event.ID)
+	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
+	request.Header["Idempotency-Key"] = nil // unsent; lets the transport retry on a connection that closed while idle
+	return request, nil
+}
+
+// explain never passes on an error's own text, which may quote the URL or what the endpoint sent.
+func explain(err error) string {
+	if errors.Is(err, errNotPublic) {
+		return errNotPublic.Error()
+	}
+	if _, ok := errors.AsType[*net.DNSError](err); ok {
+		return "the host's name did not resolve"
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "the TLS certificate is not valid for this host, or not trusted"
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return errno.Error()
+	}
+	if failed, ok := errors.AsType[net.Error](err); ok && failed.Timeout() {
+		return fmt.Sprint("no answer within ", attemptTimeout)
+	}
+	return "the answer was cut off, too large, or not HTTP over the URL's scheme"
+}

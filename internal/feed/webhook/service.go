@@ -1,0 +1,217 @@
+// Package webhook owns the delivery of the feed over HTTP: the endpoints and
+// their secrets, which addresses may be reached, signing, back-off and the
+// failed list. Any number of deliverers may share one store.
+package webhook
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/store"
+)
+
+const (
+	maxWebhooks = 100
+	// maxRedeliveries bounds the requests that wait in a webhook's record.
+	maxRedeliveries = 1000
+	secretBytes     = 32
+)
+
+// Service serves WebhookService, and delivers while Run runs.
+type Service struct {
+	read              *query.Service
+	records, failures *store.Bucket
+	allow             []netip.Prefix
+	transport         *http.Transport
+	logger            *slog.Logger
+	creating          sync.Mutex
+}
+
+// Open opens the buckets. Besides public addresses, webhooks may reach those in allow.
+func Open(ctx context.Context, st *store.Store, read *query.Service, allow []netip.Prefix, logger *slog.Logger) (s *Service, err error) {
+	s = &Service{read: read, allow: allow, transport: newTransport(allow), logger: logger}
+	if s.records, err = st.Bucket(ctx, "webhooks", 0); err != nil {
+		return nil, err
+	}
+	s.failures, err = st.Bucket(ctx, "webhook_failures", 0)
+	return s, err
+}
+
+// CreateWebhook adds an endpoint, and gives its secret this once.
+func (s *Service) CreateWebhook(ctx context.Context, request *v1.CreateWebhookRequest) (*v1.CreateWebhookResponse, error) {
+	caller, err := identity.Require(ctx, directory.Platform)
+	if err != nil {
+		return nil, err
+	}
+	address := strings.TrimSpace(request.Url)
+	if err := checkURL(address, s.allow); err != nil {
+		return nil, err
+	}
+	if err := s.read.CheckFeedFilter(ctx, request.Filter); err != nil {
+		return nil, err
+	}
+	cursor := s.read.FeedStart()
+	if !request.FromStart {
+		if cursor, err = s.read.FeedEnd(ctx); err != nil {
+			return nil, err
+		}
+	}
+	secret, now := make([]byte, secretBytes), s.read.Now()
+	rand.Read(secret)
+	created := record{Progress: progress{Cursor: cursor}, Endpoint: endpoint{
+		ID: identity.NewID(events.WebhookID, now), URL: address, Secret: "whsec_" + base64.StdEncoding.EncodeToString(secret),
+		Types: slices.Compact(slices.Sorted(slices.Values(request.Filter.GetTypes()))), SourceID: request.Filter.GetSourceId(),
+		CreatedAt: now, CreatedBy: caller.UserID,
+	}}
+
+	s.creating.Lock()
+	defer s.creating.Unlock()
+	existing, err := list[record](ctx, s.records, "")
+	if err != nil {
+		return nil, err
+	}
+	if len(existing) >= maxWebhooks {
+		return nil, refusal.TooLarge.New("there may be at most %d webhooks; delete one first", maxWebhooks)
+	}
+	if err := put(ctx, s.records, created.Endpoint.ID, created); errors.Is(err, store.ErrUnknownOutcome) {
+		return nil, refusal.Unavailable.New("the store did not confirm the webhook in time; delete %s if it is listed, and create it again", created.Endpoint.ID)
+	} else if err != nil {
+		return nil, err
+	}
+	return &v1.CreateWebhookResponse{Webhook: created.shown(), Secret: created.Endpoint.Secret}, nil
+}
+
+func (r record) shown() *v1.Webhook {
+	e, p := r.Endpoint, r.Progress
+	shown := &v1.Webhook{
+		Id: e.ID, Url: shownURL(e.URL), Filter: e.filter(), CreatedAt: timestamppb.New(e.CreatedAt), CreatedByUserId: e.CreatedBy,
+		State: v1.WebhookState_WEBHOOK_STATE_ACTIVE, Cursor: p.Cursor, Retrying: uint32(len(p.Retrying)), LastError: p.LastError,
+	}
+	if p.Firsts.Failures >= downAfter || len(p.Retrying) >= maxRetrying {
+		shown.State = v1.WebhookState_WEBHOOK_STATE_DOWN
+	} else if len(p.Retrying) > 0 {
+		shown.State = v1.WebhookState_WEBHOOK_STATE_RETRYING
+	}
+	if !p.DeliveredAt.IsZero() {
+		shown.LastDeliveredAt = timestamppb.New(p.DeliveredAt)
+	}
+	return shown
+}
+
+// ListWebhooks lists every webhook, oldest first.
+func (s *Service) ListWebhooks(ctx context.Context, _ *v1.ListWebhooksRequest) (*v1.ListWebhooksResponse, error) {
+	if _, err := identity.Require(ctx, directory.Platform); err != nil {
+		return nil, err
+	}
+	records, err := list[record](ctx, s.records, "")
+	if err != nil {
+		return nil, err
+	}
+	response := new(v1.ListWebhooksResponse)
+	for _, found := range records {
+		response.Webhooks = append(response.Webhooks, found.shown())
+	}
+	return response, nil
+}
+
+// admit refuses a caller who is no platform, and an id that names no webhook.
+func (s *Service) admit(ctx context.Context, id string) error {
+	if _, err := identity.Require(ctx, directory.Platform); err != nil {
+		return err
+	}
+	if !events.WebhookID.Fits(id) {
+		return refusal.Unknown("webhook", id)
+	}
+	_, _, err := s.records.Get(ctx, id)
+	return orUnknown(err, id)
+}
+
+func orUnknown(err error, id string) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return refusal.Unknown("webhook", id)
+	}
+	return err
+}
+
+// DeleteWebhook erases a webhook. Its deliverer notices at its next save.
+func (s *Service) DeleteWebhook(ctx context.Context, request *v1.DeleteWebhookRequest) (*v1.DeleteWebhookResponse, error) {
+	if err := s.admit(ctx, request.WebhookId); err != nil {
+		return nil, err
+	}
+	if err := s.records.Erase(ctx, request.WebhookId); err != nil {
+		return nil, err
+	}
+	return new(v1.DeleteWebhookResponse), s.eraseFailures(ctx, request.WebhookId)
+}
+
+// ListFailedDeliveries gives a page of a webhook's failed list.
+func (s *Service) ListFailedDeliveries(ctx context.Context, request *v1.ListFailedDeliveriesRequest) (*v1.ListFailedDeliveriesResponse, error) {
+	if err := s.admit(ctx, request.WebhookId); err != nil {
+		return nil, err
+	}
+	failed, err := list[failure](ctx, s.failures, request.WebhookId)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(failed, func(a, b failure) int { return cmp.Or(a.FailedAt.Compare(b.FailedAt), a.FirstAt.Compare(b.FirstAt)) })
+	response := new(v1.ListFailedDeliveriesResponse)
+	response.Deliveries, response.NextPageToken, err = query.PageOf(failed, request, func(f failure) *v1.FailedDelivery {
+		return &v1.FailedDelivery{
+			EventId: f.EventID, EventType: f.EventType, Attempts: uint32(f.Attempts),
+			FirstAttemptAt: timestamppb.New(f.FirstAt), FailedAt: timestamppb.New(f.FailedAt), LastError: f.Error,
+		}
+	})
+	return response, err
+}
+
+// Redeliver leaves word for the webhook's deliverer to take up one failure, or all.
+func (s *Service) Redeliver(ctx context.Context, request *v1.RedeliverRequest) (*v1.RedeliverResponse, error) {
+	id := request.WebhookId
+	if err := s.admit(ctx, id); err != nil {
+		return nil, err
+	}
+	if request.All == (request.EventId != "") {
+		return nil, refusal.InvalidRequest.New("give either event_id or all")
+	}
+	key := id
+	if !request.All {
+		if !events.EventID.Fits(request.EventId) {
+			return nil, refusal.Unknown("failed delivery", request.EventId)
+		}
+		key = failureKey(id, request.EventId)
+	}
+	failed, err := list[failure](ctx, s.failures, key)
+	if err != nil {
+		return nil, err
+	}
+	if !request.All && len(failed) == 0 {
+		return nil, refusal.Unknown("failed delivery", request.EventId)
+	}
+	err = s.change(ctx, id, func(stored *record, _ uint64) error {
+		if !request.All && len(stored.Redeliver) >= maxRedeliveries {
+			return refusal.TooLarge.New("%d redeliveries are waiting already; ask for all instead", maxRedeliveries)
+		}
+		if !slices.Contains(stored.Redeliver, key) {
+			stored.Redeliver = append(stored.Redeliver, key)
+		}
+		return nil
+	})
+	return &v1.RedeliverResponse{Count: uint32(len(failed))}, orUnknown(err, id)
+}

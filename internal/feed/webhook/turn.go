@@ -1,0 +1,211 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/query"
+)
+
+const (
+	// redeliveryBatch is how many failures are taken up at once, and so how far they may exceed maxRetrying.
+	redeliveryBatch = 250
+	releaseTimeout  = 2 * time.Second
+)
+
+var errLeaseLost = errors.New("another deliverer has the lease")
+
+// turn is one holding of a webhook's lease. Its record is ahead of the stored
+// one and true at every moment, so it may be saved at any.
+type turn struct {
+	*deliverer
+	record
+	saves <-chan time.Time
+	// page is the events after the cursor that have been read.
+	page []*query.Event
+}
+
+func (r *record) takesRedelivery() bool {
+	return len(r.Redeliver) > 0 && len(r.Progress.Retrying) <= maxRetrying
+}
+
+// takeTurn takes the lease, unless the record has changed since it was read,
+// and delivers until nothing more may be tried.
+func (d *deliverer) takeTurn(ctx context.Context, seen record) error {
+	err := d.change(ctx, d.id, func(stored *record, revision uint64) error {
+		if revision != d.revision {
+			return errLeaseLost
+		}
+		stored.Holder = d.name
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	t := &turn{deliverer: d, record: seen, saves: time.Tick(saveInterval)}
+	for busy := true; busy && err == nil; {
+		busy, err = t.step(ctx)
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	return errors.Join(err, t.save(ctx, func(stored *record) { stored.Holder = "" }))
+}
+
+// save stores the progress and any edits, and learns of new requests to redeliver.
+func (t *turn) save(ctx context.Context, edits ...func(*record)) error {
+	return t.change(ctx, t.id, func(stored *record, _ uint64) error {
+		if stored.Holder != t.name {
+			return errLeaseLost
+		}
+		for _, edit := range edits {
+			edit(stored)
+		}
+		stored.Progress, t.Redeliver = t.Progress, stored.Redeliver
+		return nil
+	})
+}
+
+// holding runs work, which must not change the record, and keeps the lease meanwhile.
+func (t *turn) holding(ctx context.Context, work func(context.Context) error) error {
+	working, stop := context.WithCancel(ctx)
+	defer stop()
+	done := make(chan error)
+	go func() { done <- work(working) }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-t.saves:
+			if err := t.save(ctx); err != nil {
+				stop()
+				<-done
+				return err
+			}
+		}
+	}
+}
+
+// step does a little of each kind of work, so that none starves another.
+func (t *turn) step(ctx context.Context) (busy bool, err error) {
+	if t.takesRedelivery() {
+		if err := t.redeliver(ctx, t.Redeliver[0]); err != nil {
+			return false, err
+		}
+	}
+	next, due := t.Progress.due(t.read.Now())
+	if due {
+		if err := t.retry(ctx, next); err != nil {
+			return false, err
+		}
+	}
+	if t.Progress.takesNew(t.read.Now()) {
+		busy, err = t.advance(ctx)
+	}
+	return busy || due || t.takesRedelivery(), err
+}
+
+// advance moves the cursor past one event, and reports whether there may be more.
+func (t *turn) advance(ctx context.Context) (more bool, err error) {
+	if len(t.page) == 0 {
+		err := t.holding(ctx, func(ctx context.Context) (err error) {
+			t.page, _, err = t.read.Feed(ctx, t.Progress.Cursor)
+			return err
+		})
+		if errors.Is(err, refusal.StaleCursor) {
+			t.logger.Warn("a webhook's position is of another log, so it starts again from the first event", "webhook", t.id)
+			t.Progress = progress{Cursor: t.read.FeedStart()}
+			return true, nil
+		}
+		if err != nil || len(t.page) == 0 {
+			return false, err
+		}
+	}
+	event := t.page[0]
+	if event.Matches(t.Endpoint.filter()) {
+		if err := t.attempt(ctx, &t.Progress.Firsts, delivery{EventID: event.ID, EventType: event.Type, After: t.Progress.Cursor}, event); err != nil {
+			return false, err
+		}
+	}
+	t.Progress.Cursor, t.page = event.Cursor, t.page[1:]
+	return true, nil
+}
+
+func (t *turn) retry(ctx context.Context, d delivery) error {
+	var event *query.Event
+	err := t.holding(ctx, func(ctx context.Context) (err error) {
+		event, err = t.event(ctx, d)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if event == nil {
+		t.logger.Warn("an event that waited for a webhook is not in this log", "webhook", t.id, "event", d.EventID)
+		t.Progress.forget(d.EventID)
+		return nil
+	}
+	return t.attempt(ctx, &t.Progress.Retries, d, event)
+}
+
+// attempt sends an event once. An attempt that the engine cut short does not count.
+func (t *turn) attempt(ctx context.Context, through *gate, d delivery, event *query.Event) error {
+	var problem string
+	err := t.holding(ctx, func(ctx context.Context) error {
+		if problem = t.send(ctx, t.Endpoint, event); problem == "" {
+			return nil
+		}
+		return ctx.Err()
+	})
+	if err != nil {
+		return err
+	}
+	now := t.read.Now()
+	if problem != "" && d.spent(now) {
+		d.Attempts++
+		if err := put(ctx, t.failures, failureKey(t.id, d.EventID), failure{d, now, problem}); err != nil {
+			return err
+		}
+		t.logger.Warn("a delivery joined a webhook's failed list", "webhook", t.id, "event", d.EventID, "cause", problem)
+	} else if problem != "" && problem != t.Progress.LastError {
+		t.logger.Warn("a webhook's delivery failed; it will be tried again", "webhook", t.id, "event", d.EventID, "cause", problem)
+	}
+	t.Progress.note(through, d, problem, now)
+	return nil
+}
+
+// redeliver moves a batch of the failures under a key back among the retries.
+// They are saved there before they are erased here, so a crash loses none.
+func (t *turn) redeliver(ctx context.Context, key string) error {
+	var failed []failure
+	err := t.holding(ctx, func(ctx context.Context) (err error) {
+		failed, err = list[failure](ctx, t.failures, key)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if key == t.id {
+		t.Progress.hurry()
+	}
+	batch := failed[:min(len(failed), redeliveryBatch)]
+	for _, f := range batch {
+		t.Progress.revive(f.delivery)
+	}
+	if err := t.save(ctx); err != nil {
+		return err
+	}
+	for _, f := range batch {
+		if err := t.holding(ctx, func(ctx context.Context) error { return t.failures.Erase(ctx, failureKey(t.id, f.EventID)) }); err != nil {
+			return err
+		}
+	}
+	if len(batch) < len(failed) {
+		return nil
+	}
+	return t.save(ctx, func(stored *record) {
+		stored.Redeliver = slices.DeleteFunc(stored.Redeliver, func(asked string) bool { return asked == key })
+	})
+}
