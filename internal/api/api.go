@@ -57,7 +57,6 @@ type engine struct {
 	*queries
 	*commands
 	streams
-	unimplemented
 }
 
 // replica serves the queries. Its other methods are those embedded deeper.

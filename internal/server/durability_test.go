@@ -37,7 +37,7 @@ func TestMain(m *testing.M) {
 	if dir == "" {
 		os.Exit(m.Run())
 	}
-	engine, err := server.Start(context.Background(), server.Options{DataDir: dir, Listen: "127.0.0.1:0", Now: new(Clock).Now, NATSListen: os.Getenv(childNATSListen)})
+	engine, err := server.Start(context.Background(), server.Options{DataDir: dir, Listen: "127.0.0.1:0", Now: new(Clock).Now, NATSListen: os.Getenv(childNATSListen), WebhookAllow: ownLoopback})
 	if err != nil {
 		panic(err)
 	}

@@ -3,7 +3,11 @@ package server_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
 	"reflect"
 	"sync"
 	"testing"
@@ -14,8 +18,11 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
 )
+
+var ownLoopback = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
 
 // A witness keeps the endings that reach one subscriber, by process.
 type witness struct {
@@ -71,12 +78,20 @@ func (w *witness) followStream(ctx context.Context, by *Client, request *v1.Watc
 
 func TestEverySubscriberSeesEveryEndingThoughTheEngineIsKilled(t *testing.T) {
 	const kills, workers = 8, 8
-	e, random := Start(t), rand.New(rand.NewPCG(5, 1))
+	e, random := Start(t, func(o *server.Options) { o.WebhookAllow = ownLoopback }), rand.New(rand.NewPCG(5, 1))
 	dir, reviewer, protocolID := e.Options.DataDir, e.User("Ana"), e.Publish(panelOf(1))
+	overHTTP := newWitness(t)
+	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if body, err := io.ReadAll(r.Body); err == nil { // a kill can cut one short
+			overHTTP.see(body)
+		}
+	}))
+	defer endpoint.Close()
+	Must(e.Admin.CreateWebhook(t.Context(), &v1.CreateWebhookRequest{Url: endpoint.URL}))(t)
 	e.Stop()
 	t.Setenv(childNATSListen, "127.0.0.1:0")
 	overNATS, overConnect, request := newWitness(t), newWitness(t), &v1.WatchRequest{FromStart: true}
-	witnesses := map[string]*witness{"NATS": overNATS, "Connect": overConnect}
+	witnesses := map[string]*witness{"NATS": overNATS, "Connect": overConnect, "The webhook": overHTTP}
 	var acknowledgedEndings []string
 
 	for life := range kills + 1 {

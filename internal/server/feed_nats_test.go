@@ -202,9 +202,13 @@ func TestEnginesShareAnExternalFeedAndRefillOneThatWasDeleted(t *testing.T) {
 	config := Must(js.Stream(ctx, feedStream))(t).CachedInfo().Config
 	Must(0, js.DeleteStream(ctx, feedStream))(t)
 	Must(js.CreateOrUpdateStream(ctx, config))(t)
-	sameSubjects(t, pull(t, js, "all", "", len(want)), protocolID, want...)
+	// What a slower publisher was sending at that moment comes first.
+	refilled := func() {
+		sameSubjects(t, slices.Sorted(slices.Values(pull(t, js, "all", "", len(want)))), protocolID, slices.Sorted(slices.Values(want))...)
+	}
+	refilled()
 
 	Must(0, js.DeleteStream(ctx, feedStream))(t)
 	Await(t, "the stream is made again", func() bool { _, err := js.Stream(ctx, feedStream); return err == nil })
-	sameSubjects(t, pull(t, js, "all", "", len(want)), protocolID, want...)
+	refilled()
 }
