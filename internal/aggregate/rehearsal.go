@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"slices"
 	"strconv"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
 // A Rehearsal runs a plan on given responses, through the same turns as a real
@@ -44,6 +46,18 @@ func (r *Rehearsal) Open() []*protocol.Node {
 // fails the node's response_schema is refused and changes nothing; the rest of
 // the rubric, which no reducer reads, is not asked for.
 func (r *Rehearsal) Complete(nodeID, responseJSON string) error {
+	return r.fill(nodeID, responseJSON, func(jsondoc.Problem) bool { return false })
+}
+
+// Vote is Complete with a response that need hold only the fields that reducers read.
+func (r *Rehearsal) Vote(nodeID, responseJSON string) error {
+	fields := r.Process.Plan.FieldsRead(nodeID)
+	return r.fill(nodeID, responseJSON, func(problem jsondoc.Problem) bool {
+		return problem.Code == "missing_key" && !slices.ContainsFunc(fields, func(field string) bool { return problem.Path == jsondoc.Child("/response", field) })
+	})
+}
+
+func (r *Rehearsal) fill(nodeID, responseJSON string, excused func(jsondoc.Problem) bool) error {
 	p := r.Process
 	node := p.Plan.Node(nodeID)
 	if node == nil || p.Progress.Nodes[node.Index].Status != NodeOpen {
@@ -52,6 +66,7 @@ func (r *Rehearsal) Complete(nodeID, responseJSON string) error {
 	var problems refusal.Problems
 	response := Canonicalize(&problems, "/response", &responseJSON)
 	checkResponse(&problems, &node.Review.Rubric, responseJSON, response)
+	problems = slices.DeleteFunc(problems, excused)
 	if err := problems.Refuse(refusal.InvalidResponse, "the response does not meet the node's response_schema"); err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
@@ -22,18 +23,11 @@ type protocolCmd struct {
 
 type protocolPublishCmd struct {
 	File     string `arg:"" help:"A protocol in YAML or JSON, or - for standard input."`
-	Slug     string `placeholder:"SLUG" help:"Its short name. Default: from the file's name."`
+	Slug     string `placeholder:"SLUG" help:"Its short name. Default: a record's own, or from the file's name."`
 	MoveSlug bool   `help:"If the slug names an earlier protocol of yours, take it over. The earlier one keeps its id."`
 }
 
 func (c *protocolPublishCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	slug := c.Slug
-	if slug == "" {
-		slug = slugOf(c.File)
-	}
-	if slug == "" {
-		return usageErrorf("cannot make a slug from the name %q: pass --slug", c.File)
-	}
 	in, err := a.readWhole(c.File, protocol.MaxDocumentBytes)
 	if err != nil {
 		return err
@@ -41,6 +35,10 @@ func (c *protocolPublishCmd) Run(ctx context.Context, a *app, api *remote.Client
 	source, err := in.text()
 	if err != nil {
 		return err
+	}
+	slug := cmp.Or(c.Slug, protocol.RecordSlug(in.content), slugOf(c.File))
+	if slug == "" {
+		return usageErrorf("cannot make a slug from the name %q: pass --slug", c.File)
 	}
 	res, err := api.Protocols.PublishProtocol(ctx, &assizev1.PublishProtocolRequest{Slug: slug, Source: source, MoveSlug: c.MoveSlug})
 	if problems := refusalOf(err).GetProblems(); len(problems) > 0 && problems[0].GetLine() > 0 {
@@ -64,7 +62,8 @@ func slugOf(path string) string {
 
 type protocolGetCmd struct {
 	Protocol nonEmpty `arg:"" help:"A protocol's id or slug."`
-	Source   bool     `help:"Print only the document, as it was published."`
+	Source   bool     `xor:"form" help:"Print only the document, as it was published."`
+	Record   bool     `xor:"form" help:"Print it as a ReviewProtocol record, which is accepted wherever a document is."`
 }
 
 func (c *protocolGetCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
@@ -73,6 +72,10 @@ func (c *protocolGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 		return err
 	}
 	res, err := api.Protocols.GetProtocol(ctx, &assizev1.GetProtocolRequest{ProtocolId: id})
+	if err == nil && c.Record {
+		a.out.JSON(recordOf(res))
+		return nil
+	}
 	return a.show(res, err, func() {
 		if c.Source {
 			a.out.Raw(res.GetSource())
@@ -84,6 +87,18 @@ func (c *protocolGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 			"Published", moment(p.GetCreatedAt()), "Yanked", moment(p.GetYankedAt()))
 		a.hint("Read the document", "protocol", "get", p.GetId(), "--source")
 	})
+}
+
+func recordOf(res *assizev1.GetProtocolResponse) protocol.Record {
+	p := res.GetProtocol()
+	record := protocol.Record{
+		ID: p.GetId(), Slug: p.GetSlug(), Publisher: p.GetPublisherUserId(), ContentHash: p.GetContentHash(),
+		Document: []byte(res.GetDocumentJson()), CreatedAt: p.GetCreatedAt().AsTime(),
+	}
+	if p.GetYankedAt() != nil {
+		record.YankedAt = new(p.GetYankedAt().AsTime())
+	}
+	return record
 }
 
 type protocolListCmd struct {

@@ -31,10 +31,14 @@ func (s *Service) PublishProtocol(ctx context.Context, request *v1.PublishProtoc
 		failures := refusal.Problems(slices.DeleteFunc(problems, func(problem jsondoc.Problem) bool { return problem.Severity != jsondoc.SeverityError }))
 		return nil, failures.Refuse(refusal.InvalidProtocol, "the protocol was not published")
 	}
+	slug := request.Slug
+	if slug == "" {
+		slug = protocol.RecordSlug([]byte(request.Source))
+	}
 	var id string
 	var unknown refusal.Problems
 	err = change(ctx, s, s.reader.Catalog, caller.Actor(), func(listed *catalog.State) (decided []*ev.Event, err error) {
-		if id, decided, err = listed.Publish(caller.UserID, request.Slug, document, request.MoveSlug); err != nil {
+		if id, decided, err = listed.Publish(caller.UserID, slug, document, request.MoveSlug); err != nil {
 			return nil, err
 		}
 		if len(decided) > 0 {

@@ -30,7 +30,7 @@ var loadDocumentSchema = sync.OnceValue(func() *schema {
 	return s
 })
 
-// Validate reads a YAML or JSON document and returns its problems in source
+// Validate reads a YAML or JSON document, or a Record, and returns its problems in source
 // order, at most jsondoc.MaxProblems of them. The protocol is nil exactly when
 // one of them is an error.
 func Validate(source []byte) (*Protocol, []Problem) {
@@ -38,13 +38,21 @@ func Validate(source []byte) (*Protocol, []Problem) {
 	if doc == nil {
 		return nil, problems
 	}
+	if isRecord(doc) {
+		return validateRecord(doc)
+	}
+	return validateDocument(doc)
+}
+
+func validateDocument(doc *jsondoc.Value) (*Protocol, []Problem) {
 	v := validator{doc: doc, budget: newBudget()}
 	v.checkShape()
 	if len(v.problems) < jsondoc.MaxProblems && len(items(doc.Get("nodes"))) <= maxNodes {
 		v.link()
 		v.checkRules()
 	}
-	if problems = v.finish(doc, byPosition); v.failed {
+	problems := v.finish(doc, byPosition)
+	if v.failed {
 		return nil, problems
 	}
 	return v.protocol, problems

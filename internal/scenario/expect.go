@@ -3,7 +3,6 @@ package scenario
 import (
 	"cmp"
 
-	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
@@ -27,12 +26,7 @@ func (r *run) expect(expected *jsondoc.Value) {
 			r.add(member.Value, "the protocol has no node %s%s", jsondoc.Quote(member.Key), jsondoc.Hint(member.Key, known))
 			continue
 		}
-		node := progress.Nodes[planned.Index]
-		actual := events.Word(node.Status)
-		if node.Status == aggregate.NodeEvaluated {
-			actual = events.Word(node.Outcome)
-		}
-		r.compare(member.Value, "node "+node.Id, actual)
+		r.compare(member.Value, "node "+planned.ID, stateOf(progress.Nodes[planned.Index]))
 	}
 }
 

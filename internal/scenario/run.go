@@ -27,14 +27,21 @@ func Run(source []byte, readProtocol func(path string) ([]byte, error)) []string
 	for _, problem := range problems {
 		r.failures = append(r.failures, problem.String())
 	}
-	if root == nil || !r.object(root, "a scenario", "name", "protocol", "campaign_reviewers", "organizations", "subject", "steps", "expect") {
+	if root == nil || !r.object(root, "a scenario", "name", "protocol", "campaign_reviewers", "organizations", "subject", "steps", "votes", "cases", "expect") {
 		return r.failures
 	}
 	r.text(root, "name")
-	if document := r.protocol(root, readProtocol); document != nil {
-		r.world = newWorld(aggregate.NewPlan("scenario", document))
-		r.start(root)
+	document := r.protocol(root, readProtocol)
+	if document == nil {
+		return r.failures
 	}
+	plan := aggregate.NewPlan("scenario", document)
+	if root.Get("votes") != nil || root.Get("cases") != nil {
+		r.cases(root, plan)
+		return r.failures
+	}
+	r.world = newWorld(plan)
+	r.start(root)
 	for _, step := range r.items(root.Get("steps"), "steps") {
 		if len(r.failures) > 0 {
 			return r.failures // what follows a failed step says nothing

@@ -70,3 +70,32 @@ func TestAWrongScenarioFailsAndSaysWhy(t *testing.T) {
 		}
 	}
 }
+
+func TestWrongVotesFailAndSayWhy(t *testing.T) {
+	for body, want := range map[string]string{
+		"votes: {first: fail}\nexpect: {outcome: accept}":           "expected accept, got reject\nline 3: the nodes stand so: first completed, d1 reject, second skipped",
+		"votes: {first: pass, second: pass}\nexpect: {}":            "second has votes, and is not open",
+		"votes: {first: [pass, pass]}\nexpect: {}":                  "only 1 seats",
+		"votes: {first: Pass}\nexpect: {}":                          "/response/verdict",
+		"votes: {first: {}}\nexpect: {}":                            "/response/verdict",
+		"votes: {frist: pass}\nexpect: {}":                          `did you mean "first"`,
+		"votes: {first: pass}":                                      "check nothing",
+		"votes: {first: pass}\nsteps: []":                           "does not go with votes",
+		"cases: []":                                                 "must be a list",
+		"cases: [{name: odd, votes: {}, expect: {status: closed}}]": `got running (case "odd")`,
+	} {
+		if got := strings.Join(scenario.Run([]byte("protocol: ../protocols/tiers.yaml\n"+body), readProtocol), "\n"); !strings.Contains(got, want) {
+			t.Errorf("%s: got %q, want %q", body, got, want)
+		}
+	}
+}
+
+func TestAVoteNeedsOnlyTheFieldsThatReducersRead(t *testing.T) {
+	withReport := func(path string) ([]byte, error) {
+		source, err := readProtocol(path)
+		return []byte(strings.Replace(string(source), "required: [verdict]", "required: [verdict, summary]", 1)), err
+	}
+	for _, failure := range scenario.Run([]byte("{protocol: ../protocols/strict.yaml, votes: {reviewer: pass}, expect: {outcome: accept}}"), withReport) {
+		t.Error(failure)
+	}
+}

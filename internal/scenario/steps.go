@@ -68,6 +68,11 @@ func (r *run) step(step *jsondoc.Value) {
 // seat returns the review node and the person that a step names.
 func (r *run) seat(step *jsondoc.Value, key string) (nodeID, person string) {
 	nodeID = r.text(step, key)
+	r.checkReviewNode(step, nodeID)
+	return nodeID, r.text(step, "as")
+}
+
+func (r *run) checkReviewNode(at *jsondoc.Value, nodeID string) {
 	if node := r.process.Plan.Node(nodeID); len(r.failures) == 0 && (node == nil || node.Review == nil) {
 		var known []string
 		for _, node := range r.process.Plan.Nodes {
@@ -75,9 +80,8 @@ func (r *run) seat(step *jsondoc.Value, key string) (nodeID, person string) {
 				known = append(known, node.ID)
 			}
 		}
-		r.add(step, "the protocol has no review node %s%s", jsondoc.Quote(nodeID), jsondoc.Hint(nodeID, known))
+		r.add(at, "the protocol has no review node %s%s", jsondoc.Quote(nodeID), jsondoc.Hint(nodeID, known))
 	}
-	return nodeID, r.text(step, "as")
 }
 
 func (r *run) claim(step *jsondoc.Value) error { return r.claimSeat(r.seat(step, "claim")) }

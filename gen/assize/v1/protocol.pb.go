@@ -124,8 +124,9 @@ func (x *Protocol) GetYankedAt() *timestamppb.Timestamp {
 
 type PublishProtocolRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Slug  string                 `protobuf:"bytes,1,opt,name=slug,proto3" json:"slug,omitempty"`
-	// The document, as YAML or JSON text.
+	// Default, if source is a ReviewProtocol record: the record's.
+	Slug string `protobuf:"bytes,1,opt,name=slug,proto3" json:"slug,omitempty"`
+	// The document, or a record that holds it, as YAML or JSON text.
 	Source string `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
 	// If the slug names another document of this publisher, take it over. The
 	// old protocol keeps its id and gets a suffixed slug.
