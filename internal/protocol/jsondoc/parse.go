@@ -32,7 +32,13 @@ func Parse(src []byte) (*Value, []Problem) {
 	if json.Valid(text) {
 		return readJSON(text)
 	}
-	return readYAML(text)
+	value, problems := readYAML(text)
+	if len(problems) > 0 && problems[0].Code == "syntax" {
+		if slip := findSlip(text, problems[0]); slip != nil {
+			return nil, slip
+		}
+	}
+	return value, problems
 }
 
 // ParseJSON reads strict JSON in UTF-8, with the checks and the contract of Parse.
