@@ -23,6 +23,8 @@ type commands struct {
 	Demo  demoCmd  `cmd:"" group:"run" help:"Serve an engine with one decision to audit and one seat to review."`
 	Serve serveCmd `cmd:"" group:"run" help:"Serve the API."`
 
+	New      newCmd      `cmd:"" group:"offline" help:"Write a protocol from a template."`
+	Schema   schemaCmd   `cmd:"" group:"offline" help:"Print the JSON Schema of a protocol, for editors."`
 	Validate validateCmd `cmd:"" group:"offline" help:"Check protocol files."`
 	Test     testCmd     `cmd:"" group:"offline" help:"Run scenario files."`
 

@@ -80,3 +80,11 @@ func Word(value protoreflect.Enum) string {
 	name := string(known.Name())
 	return strings.ToLower(name[strings.LastIndexByte(name, '_')+1:])
 }
+
+// OrNamed returns an id as it is, and for any other text the id of the group of that name.
+func (p Prefix) OrNamed(idOrName string) string {
+	if p.Fits(idOrName) {
+		return idOrName
+	}
+	return p.Derive("name", idOrName)
+}

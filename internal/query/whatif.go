@@ -14,7 +14,6 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
@@ -81,10 +80,9 @@ func (s *Service) otherPlan(ctx context.Context, request *v1.WhatIfRequest) (*ag
 		plan, err := s.Reader.Plan(ctx, request.UnderProtocolId)
 		return plan, nil, err
 	}
-	document, problems := protocol.Validate([]byte(request.UnderSource))
-	if document == nil {
-		failures := refusal.Problems(slices.DeleteFunc(problems, func(problem jsondoc.Problem) bool { return problem.Severity != jsondoc.SeverityError }))
-		return nil, nil, failures.Refuse(refusal.InvalidProtocol, "the other protocol cannot be run")
+	document, problems, err := validated(request.UnderSource, "the other protocol cannot be run")
+	if err != nil {
+		return nil, nil, err
 	}
 	return aggregate.NewPlan("", document), problems, nil
 }

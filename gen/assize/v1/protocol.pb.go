@@ -1056,6 +1056,489 @@ func (x *YankSkillResponse) GetSkill() *SkillVersion {
 	return nil
 }
 
+type Template struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Description string                 `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	// For each review node.
+	DefaultSeats  []uint32 `protobuf:"varint,3,rep,packed,name=default_seats,json=defaultSeats,proto3" json:"default_seats,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Template) Reset() {
+	*x = Template{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Template) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Template) ProtoMessage() {}
+
+func (x *Template) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Template.ProtoReflect.Descriptor instead.
+func (*Template) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Template) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Template) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
+func (x *Template) GetDefaultSeats() []uint32 {
+	if x != nil {
+		return x.DefaultSeats
+	}
+	return nil
+}
+
+type ListTemplatesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTemplatesRequest) Reset() {
+	*x = ListTemplatesRequest{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTemplatesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTemplatesRequest) ProtoMessage() {}
+
+func (x *ListTemplatesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTemplatesRequest.ProtoReflect.Descriptor instead.
+func (*ListTemplatesRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{19}
+}
+
+type ListTemplatesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Templates     []*Template            `protobuf:"bytes,1,rep,name=templates,proto3" json:"templates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListTemplatesResponse) Reset() {
+	*x = ListTemplatesResponse{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListTemplatesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListTemplatesResponse) ProtoMessage() {}
+
+func (x *ListTemplatesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListTemplatesResponse.ProtoReflect.Descriptor instead.
+func (*ListTemplatesResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ListTemplatesResponse) GetTemplates() []*Template {
+	if x != nil {
+		return x.Templates
+	}
+	return nil
+}
+
+// Everything but the name has a default.
+type ExpandTemplateRequest struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Name         string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Title        string                 `protobuf:"bytes,2,opt,name=title,proto3" json:"title,omitempty"`
+	Instructions string                 `protobuf:"bytes,3,opt,name=instructions,proto3" json:"instructions,omitempty"`
+	// For each review node.
+	Seats []uint32 `protobuf:"varint,4,rep,packed,name=seats,proto3" json:"seats,omitempty"`
+	// The k of each panel that votes, from the first.
+	Accept []uint32 `protobuf:"varint,5,rep,packed,name=accept,proto3" json:"accept,omitempty"`
+	Reject []uint32 `protobuf:"varint,6,rep,packed,name=reject,proto3" json:"reject,omitempty"`
+	// One for all review nodes, or one for each: any, campaign, org:ID-OR-NAME
+	// or users:ID,ID.
+	Eligibility   []string `protobuf:"bytes,7,rep,name=eligibility,proto3" json:"eligibility,omitempty"`
+	DeadlineHours *uint32  `protobuf:"varint,8,opt,name=deadline_hours,json=deadlineHours,proto3,oneof" json:"deadline_hours,omitempty"`
+	HoldMinutes   *uint32  `protobuf:"varint,9,opt,name=hold_minutes,json=holdMinutes,proto3,oneof" json:"hold_minutes,omitempty"`
+	// Hide the submitter, their organization and their attempt notes.
+	Blind         bool `protobuf:"varint,10,opt,name=blind,proto3" json:"blind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExpandTemplateRequest) Reset() {
+	*x = ExpandTemplateRequest{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExpandTemplateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExpandTemplateRequest) ProtoMessage() {}
+
+func (x *ExpandTemplateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExpandTemplateRequest.ProtoReflect.Descriptor instead.
+func (*ExpandTemplateRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ExpandTemplateRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ExpandTemplateRequest) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *ExpandTemplateRequest) GetInstructions() string {
+	if x != nil {
+		return x.Instructions
+	}
+	return ""
+}
+
+func (x *ExpandTemplateRequest) GetSeats() []uint32 {
+	if x != nil {
+		return x.Seats
+	}
+	return nil
+}
+
+func (x *ExpandTemplateRequest) GetAccept() []uint32 {
+	if x != nil {
+		return x.Accept
+	}
+	return nil
+}
+
+func (x *ExpandTemplateRequest) GetReject() []uint32 {
+	if x != nil {
+		return x.Reject
+	}
+	return nil
+}
+
+func (x *ExpandTemplateRequest) GetEligibility() []string {
+	if x != nil {
+		return x.Eligibility
+	}
+	return nil
+}
+
+func (x *ExpandTemplateRequest) GetDeadlineHours() uint32 {
+	if x != nil && x.DeadlineHours != nil {
+		return *x.DeadlineHours
+	}
+	return 0
+}
+
+func (x *ExpandTemplateRequest) GetHoldMinutes() uint32 {
+	if x != nil && x.HoldMinutes != nil {
+		return *x.HoldMinutes
+	}
+	return 0
+}
+
+func (x *ExpandTemplateRequest) GetBlind() bool {
+	if x != nil {
+		return x.Blind
+	}
+	return false
+}
+
+type ExpandTemplateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Commented YAML.
+	Source        string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExpandTemplateResponse) Reset() {
+	*x = ExpandTemplateResponse{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExpandTemplateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExpandTemplateResponse) ProtoMessage() {}
+
+func (x *ExpandTemplateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExpandTemplateResponse.ProtoReflect.Descriptor instead.
+func (*ExpandTemplateResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ExpandTemplateResponse) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+type CountPoolsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The document, or a record that holds it, as YAML or JSON text.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// Those of an imagined subject. Each is optional.
+	CampaignId      string `protobuf:"bytes,2,opt,name=campaign_id,json=campaignId,proto3" json:"campaign_id,omitempty"`
+	SubmitterUserId string `protobuf:"bytes,3,opt,name=submitter_user_id,json=submitterUserId,proto3" json:"submitter_user_id,omitempty"`
+	OrganizationId  string `protobuf:"bytes,4,opt,name=organization_id,json=organizationId,proto3" json:"organization_id,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *CountPoolsRequest) Reset() {
+	*x = CountPoolsRequest{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountPoolsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountPoolsRequest) ProtoMessage() {}
+
+func (x *CountPoolsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountPoolsRequest.ProtoReflect.Descriptor instead.
+func (*CountPoolsRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *CountPoolsRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *CountPoolsRequest) GetCampaignId() string {
+	if x != nil {
+		return x.CampaignId
+	}
+	return ""
+}
+
+func (x *CountPoolsRequest) GetSubmitterUserId() string {
+	if x != nil {
+		return x.SubmitterUserId
+	}
+	return ""
+}
+
+func (x *CountPoolsRequest) GetOrganizationId() string {
+	if x != nil {
+		return x.OrganizationId
+	}
+	return ""
+}
+
+type PoolCount struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	Seats         uint32                 `protobuf:"varint,2,opt,name=seats,proto3" json:"seats,omitempty"`
+	Eligible      uint32                 `protobuf:"varint,3,opt,name=eligible,proto3" json:"eligible,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PoolCount) Reset() {
+	*x = PoolCount{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PoolCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PoolCount) ProtoMessage() {}
+
+func (x *PoolCount) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PoolCount.ProtoReflect.Descriptor instead.
+func (*PoolCount) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *PoolCount) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *PoolCount) GetSeats() uint32 {
+	if x != nil {
+		return x.Seats
+	}
+	return 0
+}
+
+func (x *PoolCount) GetEligible() uint32 {
+	if x != nil {
+		return x.Eligible
+	}
+	return 0
+}
+
+type CountPoolsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the document's order.
+	Pools         []*PoolCount `protobuf:"bytes,1,rep,name=pools,proto3" json:"pools,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CountPoolsResponse) Reset() {
+	*x = CountPoolsResponse{}
+	mi := &file_assize_v1_protocol_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CountPoolsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CountPoolsResponse) ProtoMessage() {}
+
+func (x *CountPoolsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_protocol_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CountPoolsResponse.ProtoReflect.Descriptor instead.
+func (*CountPoolsResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_protocol_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *CountPoolsResponse) GetPools() []*PoolCount {
+	if x != nil {
+		return x.Pools
+	}
+	return nil
+}
+
 var File_assize_v1_protocol_proto protoreflect.FileDescriptor
 
 const file_assize_v1_protocol_proto_rawDesc = "" +
@@ -1131,7 +1614,42 @@ const file_assize_v1_protocol_proto_rawDesc = "" +
 	"\x10YankSkillRequest\x12(\n" +
 	"\x10skill_version_id\x18\x01 \x01(\tR\x0eskillVersionId\"B\n" +
 	"\x11YankSkillResponse\x12-\n" +
-	"\x05skill\x18\x01 \x01(\v2\x17.assize.v1.SkillVersionR\x05skill2\x87\x05\n" +
+	"\x05skill\x18\x01 \x01(\v2\x17.assize.v1.SkillVersionR\x05skill\"e\n" +
+	"\bTemplate\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\x12#\n" +
+	"\rdefault_seats\x18\x03 \x03(\rR\fdefaultSeats\"\x16\n" +
+	"\x14ListTemplatesRequest\"J\n" +
+	"\x15ListTemplatesResponse\x121\n" +
+	"\ttemplates\x18\x01 \x03(\v2\x13.assize.v1.TemplateR\ttemplates\"\xdb\x02\n" +
+	"\x15ExpandTemplateRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05title\x18\x02 \x01(\tR\x05title\x12\"\n" +
+	"\finstructions\x18\x03 \x01(\tR\finstructions\x12\x14\n" +
+	"\x05seats\x18\x04 \x03(\rR\x05seats\x12\x16\n" +
+	"\x06accept\x18\x05 \x03(\rR\x06accept\x12\x16\n" +
+	"\x06reject\x18\x06 \x03(\rR\x06reject\x12 \n" +
+	"\veligibility\x18\a \x03(\tR\veligibility\x12*\n" +
+	"\x0edeadline_hours\x18\b \x01(\rH\x00R\rdeadlineHours\x88\x01\x01\x12&\n" +
+	"\fhold_minutes\x18\t \x01(\rH\x01R\vholdMinutes\x88\x01\x01\x12\x14\n" +
+	"\x05blind\x18\n" +
+	" \x01(\bR\x05blindB\x11\n" +
+	"\x0f_deadline_hoursB\x0f\n" +
+	"\r_hold_minutes\"0\n" +
+	"\x16ExpandTemplateResponse\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\"\xa1\x01\n" +
+	"\x11CountPoolsRequest\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x12\x1f\n" +
+	"\vcampaign_id\x18\x02 \x01(\tR\n" +
+	"campaignId\x12*\n" +
+	"\x11submitter_user_id\x18\x03 \x01(\tR\x0fsubmitterUserId\x12'\n" +
+	"\x0forganization_id\x18\x04 \x01(\tR\x0eorganizationId\"V\n" +
+	"\tPoolCount\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x14\n" +
+	"\x05seats\x18\x02 \x01(\rR\x05seats\x12\x1a\n" +
+	"\beligible\x18\x03 \x01(\rR\beligible\"@\n" +
+	"\x12CountPoolsResponse\x12*\n" +
+	"\x05pools\x18\x01 \x03(\v2\x14.assize.v1.PoolCountR\x05pools2\xfd\x06\n" +
 	"\x0fProtocolService\x12X\n" +
 	"\x0fPublishProtocol\x12!.assize.v1.PublishProtocolRequest\x1a\".assize.v1.PublishProtocolResponse\x12L\n" +
 	"\vGetProtocol\x12\x1d.assize.v1.GetProtocolRequest\x1a\x1e.assize.v1.GetProtocolResponse\x12R\n" +
@@ -1141,7 +1659,11 @@ const file_assize_v1_protocol_proto_rawDesc = "" +
 	"\bGetSkill\x12\x1a.assize.v1.GetSkillRequest\x1a\x1b.assize.v1.GetSkillResponse\x12I\n" +
 	"\n" +
 	"ListSkills\x12\x1c.assize.v1.ListSkillsRequest\x1a\x1d.assize.v1.ListSkillsResponse\x12F\n" +
-	"\tYankSkill\x12\x1b.assize.v1.YankSkillRequest\x1a\x1c.assize.v1.YankSkillResponseB\x9b\x01\n" +
+	"\tYankSkill\x12\x1b.assize.v1.YankSkillRequest\x1a\x1c.assize.v1.YankSkillResponse\x12R\n" +
+	"\rListTemplates\x12\x1f.assize.v1.ListTemplatesRequest\x1a .assize.v1.ListTemplatesResponse\x12U\n" +
+	"\x0eExpandTemplate\x12 .assize.v1.ExpandTemplateRequest\x1a!.assize.v1.ExpandTemplateResponse\x12I\n" +
+	"\n" +
+	"CountPools\x12\x1c.assize.v1.CountPoolsRequest\x1a\x1d.assize.v1.CountPoolsResponseB\x9b\x01\n" +
 	"\rcom.assize.v1B\rProtocolProtoP\x01Z6github.com/assize/assize/gen/assize/v1;assizev1\xa2\x02\x03AXX\xaa\x02\tAssize.V1\xca\x02\tAssize\\V1\xe2\x02\x15Assize\\V1\\GPBMetadata\xea\x02\n" +
 	"Assize::V1b\x06proto3"
 
@@ -1157,7 +1679,7 @@ func file_assize_v1_protocol_proto_rawDescGZIP() []byte {
 	return file_assize_v1_protocol_proto_rawDescData
 }
 
-var file_assize_v1_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_assize_v1_protocol_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_assize_v1_protocol_proto_goTypes = []any{
 	(*Protocol)(nil),                // 0: assize.v1.Protocol
 	(*PublishProtocolRequest)(nil),  // 1: assize.v1.PublishProtocolRequest
@@ -1177,44 +1699,60 @@ var file_assize_v1_protocol_proto_goTypes = []any{
 	(*ListSkillsResponse)(nil),      // 15: assize.v1.ListSkillsResponse
 	(*YankSkillRequest)(nil),        // 16: assize.v1.YankSkillRequest
 	(*YankSkillResponse)(nil),       // 17: assize.v1.YankSkillResponse
-	(*timestamppb.Timestamp)(nil),   // 18: google.protobuf.Timestamp
-	(*Problem)(nil),                 // 19: assize.v1.Problem
+	(*Template)(nil),                // 18: assize.v1.Template
+	(*ListTemplatesRequest)(nil),    // 19: assize.v1.ListTemplatesRequest
+	(*ListTemplatesResponse)(nil),   // 20: assize.v1.ListTemplatesResponse
+	(*ExpandTemplateRequest)(nil),   // 21: assize.v1.ExpandTemplateRequest
+	(*ExpandTemplateResponse)(nil),  // 22: assize.v1.ExpandTemplateResponse
+	(*CountPoolsRequest)(nil),       // 23: assize.v1.CountPoolsRequest
+	(*PoolCount)(nil),               // 24: assize.v1.PoolCount
+	(*CountPoolsResponse)(nil),      // 25: assize.v1.CountPoolsResponse
+	(*timestamppb.Timestamp)(nil),   // 26: google.protobuf.Timestamp
+	(*Problem)(nil),                 // 27: assize.v1.Problem
 }
 var file_assize_v1_protocol_proto_depIdxs = []int32{
-	18, // 0: assize.v1.Protocol.created_at:type_name -> google.protobuf.Timestamp
-	18, // 1: assize.v1.Protocol.yanked_at:type_name -> google.protobuf.Timestamp
+	26, // 0: assize.v1.Protocol.created_at:type_name -> google.protobuf.Timestamp
+	26, // 1: assize.v1.Protocol.yanked_at:type_name -> google.protobuf.Timestamp
 	0,  // 2: assize.v1.PublishProtocolResponse.protocol:type_name -> assize.v1.Protocol
-	19, // 3: assize.v1.PublishProtocolResponse.warnings:type_name -> assize.v1.Problem
+	27, // 3: assize.v1.PublishProtocolResponse.warnings:type_name -> assize.v1.Problem
 	0,  // 4: assize.v1.GetProtocolResponse.protocol:type_name -> assize.v1.Protocol
 	0,  // 5: assize.v1.ListProtocolsResponse.protocols:type_name -> assize.v1.Protocol
 	0,  // 6: assize.v1.YankProtocolResponse.protocol:type_name -> assize.v1.Protocol
-	18, // 7: assize.v1.SkillVersion.created_at:type_name -> google.protobuf.Timestamp
-	18, // 8: assize.v1.SkillVersion.yanked_at:type_name -> google.protobuf.Timestamp
+	26, // 7: assize.v1.SkillVersion.created_at:type_name -> google.protobuf.Timestamp
+	26, // 8: assize.v1.SkillVersion.yanked_at:type_name -> google.protobuf.Timestamp
 	9,  // 9: assize.v1.PublishSkillResponse.skill:type_name -> assize.v1.SkillVersion
 	9,  // 10: assize.v1.GetSkillResponse.skill:type_name -> assize.v1.SkillVersion
 	9,  // 11: assize.v1.ListSkillsResponse.skills:type_name -> assize.v1.SkillVersion
 	9,  // 12: assize.v1.YankSkillResponse.skill:type_name -> assize.v1.SkillVersion
-	1,  // 13: assize.v1.ProtocolService.PublishProtocol:input_type -> assize.v1.PublishProtocolRequest
-	3,  // 14: assize.v1.ProtocolService.GetProtocol:input_type -> assize.v1.GetProtocolRequest
-	5,  // 15: assize.v1.ProtocolService.ListProtocols:input_type -> assize.v1.ListProtocolsRequest
-	7,  // 16: assize.v1.ProtocolService.YankProtocol:input_type -> assize.v1.YankProtocolRequest
-	10, // 17: assize.v1.ProtocolService.PublishSkill:input_type -> assize.v1.PublishSkillRequest
-	12, // 18: assize.v1.ProtocolService.GetSkill:input_type -> assize.v1.GetSkillRequest
-	14, // 19: assize.v1.ProtocolService.ListSkills:input_type -> assize.v1.ListSkillsRequest
-	16, // 20: assize.v1.ProtocolService.YankSkill:input_type -> assize.v1.YankSkillRequest
-	2,  // 21: assize.v1.ProtocolService.PublishProtocol:output_type -> assize.v1.PublishProtocolResponse
-	4,  // 22: assize.v1.ProtocolService.GetProtocol:output_type -> assize.v1.GetProtocolResponse
-	6,  // 23: assize.v1.ProtocolService.ListProtocols:output_type -> assize.v1.ListProtocolsResponse
-	8,  // 24: assize.v1.ProtocolService.YankProtocol:output_type -> assize.v1.YankProtocolResponse
-	11, // 25: assize.v1.ProtocolService.PublishSkill:output_type -> assize.v1.PublishSkillResponse
-	13, // 26: assize.v1.ProtocolService.GetSkill:output_type -> assize.v1.GetSkillResponse
-	15, // 27: assize.v1.ProtocolService.ListSkills:output_type -> assize.v1.ListSkillsResponse
-	17, // 28: assize.v1.ProtocolService.YankSkill:output_type -> assize.v1.YankSkillResponse
-	21, // [21:29] is the sub-list for method output_type
-	13, // [13:21] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	18, // 13: assize.v1.ListTemplatesResponse.templates:type_name -> assize.v1.Template
+	24, // 14: assize.v1.CountPoolsResponse.pools:type_name -> assize.v1.PoolCount
+	1,  // 15: assize.v1.ProtocolService.PublishProtocol:input_type -> assize.v1.PublishProtocolRequest
+	3,  // 16: assize.v1.ProtocolService.GetProtocol:input_type -> assize.v1.GetProtocolRequest
+	5,  // 17: assize.v1.ProtocolService.ListProtocols:input_type -> assize.v1.ListProtocolsRequest
+	7,  // 18: assize.v1.ProtocolService.YankProtocol:input_type -> assize.v1.YankProtocolRequest
+	10, // 19: assize.v1.ProtocolService.PublishSkill:input_type -> assize.v1.PublishSkillRequest
+	12, // 20: assize.v1.ProtocolService.GetSkill:input_type -> assize.v1.GetSkillRequest
+	14, // 21: assize.v1.ProtocolService.ListSkills:input_type -> assize.v1.ListSkillsRequest
+	16, // 22: assize.v1.ProtocolService.YankSkill:input_type -> assize.v1.YankSkillRequest
+	19, // 23: assize.v1.ProtocolService.ListTemplates:input_type -> assize.v1.ListTemplatesRequest
+	21, // 24: assize.v1.ProtocolService.ExpandTemplate:input_type -> assize.v1.ExpandTemplateRequest
+	23, // 25: assize.v1.ProtocolService.CountPools:input_type -> assize.v1.CountPoolsRequest
+	2,  // 26: assize.v1.ProtocolService.PublishProtocol:output_type -> assize.v1.PublishProtocolResponse
+	4,  // 27: assize.v1.ProtocolService.GetProtocol:output_type -> assize.v1.GetProtocolResponse
+	6,  // 28: assize.v1.ProtocolService.ListProtocols:output_type -> assize.v1.ListProtocolsResponse
+	8,  // 29: assize.v1.ProtocolService.YankProtocol:output_type -> assize.v1.YankProtocolResponse
+	11, // 30: assize.v1.ProtocolService.PublishSkill:output_type -> assize.v1.PublishSkillResponse
+	13, // 31: assize.v1.ProtocolService.GetSkill:output_type -> assize.v1.GetSkillResponse
+	15, // 32: assize.v1.ProtocolService.ListSkills:output_type -> assize.v1.ListSkillsResponse
+	17, // 33: assize.v1.ProtocolService.YankSkill:output_type -> assize.v1.YankSkillResponse
+	20, // 34: assize.v1.ProtocolService.ListTemplates:output_type -> assize.v1.ListTemplatesResponse
+	22, // 35: assize.v1.ProtocolService.ExpandTemplate:output_type -> assize.v1.ExpandTemplateResponse
+	25, // 36: assize.v1.ProtocolService.CountPools:output_type -> assize.v1.CountPoolsResponse
+	26, // [26:37] is the sub-list for method output_type
+	15, // [15:26] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_protocol_proto_init() }
@@ -1223,13 +1761,14 @@ func file_assize_v1_protocol_proto_init() {
 		return
 	}
 	file_assize_v1_refusal_proto_init()
+	file_assize_v1_protocol_proto_msgTypes[21].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_protocol_proto_rawDesc), len(file_assize_v1_protocol_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

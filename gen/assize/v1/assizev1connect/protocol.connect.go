@@ -45,6 +45,14 @@ const (
 	ProtocolServiceListSkillsProcedure = "/assize.v1.ProtocolService/ListSkills"
 	// ProtocolServiceYankSkillProcedure is the procedure name of the ProtocolService's YankSkill RPC.
 	ProtocolServiceYankSkillProcedure = "/assize.v1.ProtocolService/YankSkill"
+	// ProtocolServiceListTemplatesProcedure is the procedure name of the ProtocolService's
+	// ListTemplates RPC.
+	ProtocolServiceListTemplatesProcedure = "/assize.v1.ProtocolService/ListTemplates"
+	// ProtocolServiceExpandTemplateProcedure is the procedure name of the ProtocolService's
+	// ExpandTemplate RPC.
+	ProtocolServiceExpandTemplateProcedure = "/assize.v1.ProtocolService/ExpandTemplate"
+	// ProtocolServiceCountPoolsProcedure is the procedure name of the ProtocolService's CountPools RPC.
+	ProtocolServiceCountPoolsProcedure = "/assize.v1.ProtocolService/CountPools"
 )
 
 var (
@@ -104,6 +112,27 @@ var (
 			Procedure:  ProtocolServiceYankSkillProcedure,
 		}
 	})
+	protocolServiceListTemplatesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_protocol_proto.Services().ByName("ProtocolService").Methods().ByName("ListTemplates"),
+			Procedure:  ProtocolServiceListTemplatesProcedure,
+		}
+	})
+	protocolServiceExpandTemplateSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_protocol_proto.Services().ByName("ProtocolService").Methods().ByName("ExpandTemplate"),
+			Procedure:  ProtocolServiceExpandTemplateProcedure,
+		}
+	})
+	protocolServiceCountPoolsSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_protocol_proto.Services().ByName("ProtocolService").Methods().ByName("CountPools"),
+			Procedure:  ProtocolServiceCountPoolsProcedure,
+		}
+	})
 )
 
 // ProtocolServiceClient is a client for the assize.v1.ProtocolService service.
@@ -120,6 +149,12 @@ type ProtocolServiceClient interface {
 	ListSkills(context.Context, *v1.ListSkillsRequest) (*v1.ListSkillsResponse, error)
 	// YankSkill takes a skill version out of the listings. It still resolves.
 	YankSkill(context.Context, *v1.YankSkillRequest) (*v1.YankSkillResponse, error)
+	ListTemplates(context.Context, *v1.ListTemplatesRequest) (*v1.ListTemplatesResponse, error)
+	// ExpandTemplate writes a document. It publishes nothing.
+	ExpandTemplate(context.Context, *v1.ExpandTemplateRequest) (*v1.ExpandTemplateResponse, error)
+	// CountPools tells authors and platforms how many people could sit on each
+	// human node of a document today. It names nobody.
+	CountPools(context.Context, *v1.CountPoolsRequest) (*v1.CountPoolsResponse, error)
 }
 
 // NewProtocolServiceClient constructs a client for the assize.v1.ProtocolService service. Multiple
@@ -142,6 +177,12 @@ type ProtocolServiceHandler interface {
 	ListSkills(context.Context, *v1.ListSkillsRequest) (*v1.ListSkillsResponse, error)
 	// YankSkill takes a skill version out of the listings. It still resolves.
 	YankSkill(context.Context, *v1.YankSkillRequest) (*v1.YankSkillResponse, error)
+	ListTemplates(context.Context, *v1.ListTemplatesRequest) (*v1.ListTemplatesResponse, error)
+	// ExpandTemplate writes a document. It publishes nothing.
+	ExpandTemplate(context.Context, *v1.ExpandTemplateRequest) (*v1.ExpandTemplateResponse, error)
+	// CountPools tells authors and platforms how many people could sit on each
+	// human node of a document today. It names nobody.
+	CountPools(context.Context, *v1.CountPoolsRequest) (*v1.CountPoolsResponse, error)
 }
 
 // RegisterProtocolServiceHandler registers svc as the assize.v1.ProtocolService implementation on
@@ -157,6 +198,9 @@ func RegisterProtocolServiceHandler(server *connect.Server, svc ProtocolServiceH
 		connect.Method{Spec: protocolServiceGetSkillSpec(), Handler: adapter.getSkill},
 		connect.Method{Spec: protocolServiceListSkillsSpec(), Handler: adapter.listSkills},
 		connect.Method{Spec: protocolServiceYankSkillSpec(), Handler: adapter.yankSkill},
+		connect.Method{Spec: protocolServiceListTemplatesSpec(), Handler: adapter.listTemplates},
+		connect.Method{Spec: protocolServiceExpandTemplateSpec(), Handler: adapter.expandTemplate},
+		connect.Method{Spec: protocolServiceCountPoolsSpec(), Handler: adapter.countPools},
 	)
 }
 
@@ -193,6 +237,18 @@ func (UnimplementedProtocolServiceHandler) ListSkills(context.Context, *v1.ListS
 
 func (UnimplementedProtocolServiceHandler) YankSkill(context.Context, *v1.YankSkillRequest) (*v1.YankSkillResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProtocolService.YankSkill is not implemented")
+}
+
+func (UnimplementedProtocolServiceHandler) ListTemplates(context.Context, *v1.ListTemplatesRequest) (*v1.ListTemplatesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProtocolService.ListTemplates is not implemented")
+}
+
+func (UnimplementedProtocolServiceHandler) ExpandTemplate(context.Context, *v1.ExpandTemplateRequest) (*v1.ExpandTemplateResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProtocolService.ExpandTemplate is not implemented")
+}
+
+func (UnimplementedProtocolServiceHandler) CountPools(context.Context, *v1.CountPoolsRequest) (*v1.CountPoolsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProtocolService.CountPools is not implemented")
 }
 
 type protocolServiceClient struct {
@@ -258,6 +314,30 @@ func (c *protocolServiceClient) ListSkills(ctx context.Context, req *v1.ListSkil
 func (c *protocolServiceClient) YankSkill(ctx context.Context, req *v1.YankSkillRequest) (*v1.YankSkillResponse, error) {
 	var res v1.YankSkillResponse
 	if err := c.client.CallUnary(ctx, protocolServiceYankSkillSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *protocolServiceClient) ListTemplates(ctx context.Context, req *v1.ListTemplatesRequest) (*v1.ListTemplatesResponse, error) {
+	var res v1.ListTemplatesResponse
+	if err := c.client.CallUnary(ctx, protocolServiceListTemplatesSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *protocolServiceClient) ExpandTemplate(ctx context.Context, req *v1.ExpandTemplateRequest) (*v1.ExpandTemplateResponse, error) {
+	var res v1.ExpandTemplateResponse
+	if err := c.client.CallUnary(ctx, protocolServiceExpandTemplateSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *protocolServiceClient) CountPools(ctx context.Context, req *v1.CountPoolsRequest) (*v1.CountPoolsResponse, error) {
+	var res v1.CountPoolsResponse
+	if err := c.client.CallUnary(ctx, protocolServiceCountPoolsSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -355,6 +435,42 @@ func (h protocolServiceHandler) yankSkill(ctx context.Context, _ connect.Spec, s
 		return err
 	}
 	res, err := h.svc.YankSkill(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h protocolServiceHandler) listTemplates(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListTemplatesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListTemplates(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h protocolServiceHandler) expandTemplate(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ExpandTemplateRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ExpandTemplate(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h protocolServiceHandler) countPools(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.CountPoolsRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.CountPools(ctx, &req)
 	if err != nil {
 		return err
 	}

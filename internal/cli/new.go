@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/assize/assize/internal/cli/console"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/protocol/template"
+	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/schemas"
+)
+
+type newCmd struct {
+	Template *nonEmpty `arg:"" optional:"" help:"The template to expand. Without it, they are listed."`
+
+	Title         nonEmpty `placeholder:"TEXT" help:"The protocol's title."`
+	Instructions  nonEmpty `placeholder:"TEXT" help:"What reviewers are asked, in Markdown."`
+	Seats         []int    `placeholder:"N" help:"The seats of each tier or node, such as 3,1."`
+	Accept        []int    `placeholder:"K" help:"The passes that accept, for each panel from the first. Default: a majority."`
+	Reject        []int    `placeholder:"K" help:"The fails that reject. Default: enough to rule out accept, and on a tier no fewer than --accept."`
+	Eligibility   []string `sep:"none" placeholder:"WHO" help:"any (the default), campaign, org:ID-OR-NAME or users:ID,ID. Once for all nodes, or repeated for each."`
+	DeadlineHours *int     `placeholder:"N" help:"How long each node may take. Default 72."`
+	HoldMinutes   *int     `placeholder:"N" help:"How long a claim keeps its seat. Default 120, or half of a shorter deadline."`
+	Blind         bool     `help:"Hide the submitter, their organization and their attempt notes."`
+}
+
+func (*newCmd) Help() string {
+	return `Example:
+
+	engine new sequential_escalation --seats 3,1 --eligibility campaign --eligibility org:Experts > screening.yaml`
+}
+
+func (c *newCmd) Run(a *app) error {
+	if c.Template == nil {
+		listed := query.Templates()
+		return a.show(listed, nil, func() {
+			table := console.NewTable("TEMPLATE", "DESCRIPTION")
+			for _, t := range listed.GetTemplates() {
+				table.Add(t.GetName(), t.GetDescription())
+			}
+			a.out.Table(table)
+			a.hint("Start from one", "new", "TEMPLATE")
+		})
+	}
+	source, err := template.Expand(string(*c.Template), template.Options{
+		Title: string(c.Title), Instructions: string(c.Instructions), Seats: c.Seats, Accept: c.Accept, Reject: c.Reject,
+		Eligibility: c.Eligibility, DeadlineHours: c.DeadlineHours, HoldMinutes: c.HoldMinutes, Blind: c.Blind,
+	}, events.OrganizationID.OrNamed)
+	misfit, _ := errors.AsType[*template.OptionError](err)
+	switch {
+	case err == nil && a.flags.JSON:
+		a.out.JSON(map[string]string{"source": source})
+	case err == nil:
+		a.out.Raw(source)
+	case misfit.Option == "name":
+		return usageErrorf("%s", misfit.Message)
+	default:
+		return usageErrorf("--%s: %s", strings.ReplaceAll(misfit.Option, "_", "-"), misfit.Message)
+	}
+	return nil
+}
+
+type schemaCmd struct{}
+
+func (schemaCmd) Run(a *app) error {
+	a.out.Raw(schemas.ReviewProtocol)
+	return nil
+}
