@@ -11,7 +11,7 @@ import (
 // same audit. An empty campaignID keeps the subject's own.
 func (plan *Plan) AuditOf(audited *Process, campaignID string) (Start, error) {
 	subject := proto.CloneOf(audited.Started.Subject)
-	subject.AuditedProcessId = audited.Progress.Id
+	subject.AuditedProcessId, subject.RetriedProcessId = audited.Progress.Id, ""
 	if campaignID != "" {
 		subject.CampaignId = campaignID
 	}

@@ -49,6 +49,8 @@ func (c Start) ProcessID(protocolID string) string {
 	switch {
 	case c.RunID != "":
 		return events.ProcessID.Derive("stage", c.RunID, c.StageKey)
+	case c.Subject.GetRetriedProcessId() != "":
+		return events.ProcessID.Derive("retry", c.Subject.RetriedProcessId)
 	case c.IdempotencyKey != "":
 		return events.ProcessID.Derive("key", c.IdempotencyKey)
 	default:
@@ -86,6 +88,9 @@ func (c Start) decide(t *turn) error {
 
 // ErrStartedDifferently refuses a start that derives this process's id from other content.
 func (p *Process) ErrStartedDifferently() error {
+	if p.Started.Subject.RetriedProcessId != "" {
+		return refusal.IdempotencyConflict.New("the process was already retried, as %s, under another protocol", p.Progress.Id)
+	}
 	what := "idempotency key"
 	if p.Started.IdempotencyKey == "" {
 		what = "protocol and subject id"

@@ -45,6 +45,7 @@ func Summary(subject *ev.Subject) *v1.Subject {
 		SubmitterUserId: subject.GetSubmitterUserId(), NoSubmitter: subject.GetNoSubmitter(),
 		OrganizationId: subject.GetOrganizationId(), CampaignId: subject.GetCampaignId(),
 		ConflictedUserIds: subject.GetConflictedUserIds(), AuditedProcessId: subject.GetAuditedProcessId(),
+		RetriedProcessId: subject.GetRetriedProcessId(),
 	}
 }
 

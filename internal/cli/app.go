@@ -58,10 +58,12 @@ type app struct {
 	target    remote.Target
 	actAs     string
 	stdinRead bool
+	// groupNames are the names that flags gave to campaigns and organizations, by id.
+	groupNames map[string]string
 }
 
 func newApp(flags *globals) *app {
-	return &app{flags: flags, out: console.New(os.Stdout), notes: console.New(os.Stderr)}
+	return &app{flags: flags, out: console.New(os.Stdout), notes: console.New(os.Stderr), groupNames: map[string]string{}}
 }
 
 func (a *app) connect() (*remote.Client, error) {

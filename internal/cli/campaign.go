@@ -7,6 +7,7 @@ import (
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 )
 
 type campaigns struct{}
@@ -16,6 +17,8 @@ func fromCampaign(m *assizev1.Campaign) group {
 }
 
 func (campaigns) nouns() (string, string) { return "campaign", "reviewer" }
+
+func (campaigns) prefix() events.Prefix { return events.CampaignID }
 
 func (campaigns) create(ctx context.Context, api *remote.Client, g group) (proto.Message, group, error) {
 	res, err := api.Directory.CreateCampaign(ctx, &assizev1.CreateCampaignRequest{Id: g.id, Name: g.name, ReviewerUserIds: g.userIDs})

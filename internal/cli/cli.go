@@ -26,6 +26,7 @@ type commands struct {
 	New      newCmd      `cmd:"" group:"offline" help:"Write a protocol from a template."`
 	Schema   schemaCmd   `cmd:"" group:"offline" help:"Print the JSON Schema of a protocol, for editors."`
 	Validate validateCmd `cmd:"" group:"offline" help:"Check protocol files."`
+	Explain  explainCmd  `cmd:"" group:"offline" help:"Say what a protocol can do: its rules, paths, costs and pools."`
 	Test     testCmd     `cmd:"" group:"offline" help:"Run scenario files."`
 
 	Protocol protocolCmd `cmd:"" group:"work" help:"Publish, read and yank protocols."`
@@ -35,6 +36,8 @@ type commands struct {
 	Material materialCmd `cmd:"" group:"work" help:"Upload and download files."`
 	Contract contractCmd `cmd:"" group:"work" help:"Publish, read and yank contracts."`
 	Runs     runCmd      `cmd:"" name:"run" group:"work" help:"Take a subject through a contract's stages."`
+	Import   importCmd   `cmd:"" group:"work" help:"Add people from CSV, or subjects from a folder or JSON Lines."`
+	Retry    retryCmd    `cmd:"" group:"work" help:"Start a new process for each inconclusive one."`
 	Status   statusCmd   `cmd:"" group:"work" help:"List the nodes that wait for reviewers, most urgent first."`
 	Watch    watchCmd    `cmd:"" group:"work" help:"Follow the feed of endings and of nodes that open."`
 	Webhook  webhookCmd  `cmd:"" group:"work" help:"Have the feed posted to your endpoints."`

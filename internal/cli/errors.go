@@ -93,9 +93,9 @@ func (a *app) reportAnswer(answer *connect.Error) {
 	}
 	// Below its first line the message lists only some of the problems; the detail has them all.
 	headline, _, _ := strings.Cut(answer.Message(), "\n")
-	a.notes.Linef("error: %s", headline)
+	a.notes.Linef("error: %s", a.withNames(headline))
 	for _, p := range refusal.GetProblems() {
-		a.notes.Linef("  %s", describeProblem(p))
+		a.notes.Linef("  %s", a.withNames(describeProblem(p)))
 	}
 	if flag, ok := remedies[refusal.GetReason()]; ok {
 		a.notes.Linef("%s", flag)

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 )
 
 // group is an organization or a campaign: the commands for the two are the same.
@@ -18,6 +20,7 @@ type group struct {
 // groupKind is the calls for one kind of group. Each returns the response too, for --json.
 type groupKind interface {
 	nouns() (group, member string)
+	prefix() events.Prefix
 	create(ctx context.Context, api *remote.Client, g group) (proto.Message, group, error)
 	get(ctx context.Context, api *remote.Client, id string) (proto.Message, group, error)
 	list(ctx context.Context, api *remote.Client, flags paging) (page, []group, error)
@@ -35,12 +38,12 @@ type groupCmd[K groupKind] struct {
 type groupCreateCmd[K groupKind] struct {
 	Name  string   `arg:"" help:"The ${group}'s name."`
 	Users []string `arg:"" optional:"" name:"user-id" help:"Its first ${members}."`
-	ID    string   `placeholder:"ID" help:"Your own id for it: ${prefix}_ and 10 to 32 of a-z and 0-9."`
+	ID    string   `placeholder:"ID" help:"Your own id for it: ${prefix}_ and 10 to 32 of a-z and 0-9. Default: the one that its name stands for."`
 }
 
 func (c *groupCreateCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) error {
 	var kind K
-	res, g, err := kind.create(ctx, api, group{c.ID, c.Name, c.Users})
+	res, g, err := kind.create(ctx, api, group{cmp.Or(c.ID, a.groupID(kind.prefix(), c.Name)), c.Name, c.Users})
 	return a.show(res, err, func() {
 		noun, member := kind.nouns()
 		a.created(g.id, "Created the %s %s, with %s.", noun, g.name, count(len(g.userIDs), member))
@@ -48,12 +51,12 @@ func (c *groupCreateCmd[K]) Run(ctx context.Context, a *app, api *remote.Client)
 }
 
 type groupGetCmd[K groupKind] struct {
-	ID string `arg:"" help:"The ${group}."`
+	ID string `arg:"" help:"The ${group}'s id or name."`
 }
 
 func (c *groupGetCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) error {
 	var kind K
-	res, g, err := kind.get(ctx, api, c.ID)
+	res, g, err := kind.get(ctx, api, a.groupID(kind.prefix(), c.ID))
 	return a.show(res, err, func() {
 		_, member := kind.nouns()
 		a.out.Fields("ID", g.id, "Name", g.name)
@@ -80,7 +83,7 @@ func (c *groupListCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) e
 }
 
 type groupAddCmd[K groupKind] struct {
-	ID    string   `arg:"" help:"The ${group}."`
+	ID    string   `arg:"" help:"The ${group}'s id or name."`
 	Users []string `arg:"" name:"user-id" help:"The users to add."`
 }
 
@@ -89,7 +92,7 @@ func (c *groupAddCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) er
 }
 
 type groupRemoveCmd[K groupKind] struct {
-	ID    string   `arg:"" help:"The ${group}."`
+	ID    string   `arg:"" help:"The ${group}'s id or name."`
 	Users []string `arg:"" name:"user-id" help:"The users to remove."`
 }
 
@@ -99,7 +102,7 @@ func (c *groupRemoveCmd[K]) Run(ctx context.Context, a *app, api *remote.Client)
 
 func changeGroup[K groupKind](ctx context.Context, a *app, api *remote.Client, id string, add, remove []string) error {
 	var kind K
-	res, g, err := kind.change(ctx, api, id, add, remove)
+	res, g, err := kind.change(ctx, api, a.groupID(kind.prefix(), id), add, remove)
 	return a.show(res, err, func() {
 		noun, member := kind.nouns()
 		a.out.Linef("The %s %s now has %s.", noun, g.name, count(len(g.userIDs), member))

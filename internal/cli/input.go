@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -77,7 +78,8 @@ func (a *app) readWhole(path string, limit int) (input, error) {
 func (in input) text() (string, error) {
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), in.content)
 	if err != nil || !utf8.Valid(decoded) {
-		return "", fmt.Errorf("%s is not valid UTF-8: save it as UTF-8", in.name)
+		line := 1 + bytes.Count(decoded[:max(bytes.IndexRune(decoded, utf8.RuneError), 0)], []byte("\n"))
+		return "", fmt.Errorf("%s is not valid UTF-8: save it as UTF-8 (the first fault is on line %d)", in.name, line)
 	}
 	return string(decoded), nil
 }

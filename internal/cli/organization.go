@@ -7,6 +7,7 @@ import (
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 )
 
 type organizations struct{}
@@ -16,6 +17,8 @@ func fromOrganization(m *assizev1.Organization) group {
 }
 
 func (organizations) nouns() (string, string) { return "organization", "member" }
+
+func (organizations) prefix() events.Prefix { return events.OrganizationID }
 
 func (organizations) create(ctx context.Context, api *remote.Client, g group) (proto.Message, group, error) {
 	res, err := api.Directory.CreateOrganization(ctx, &assizev1.CreateOrganizationRequest{Id: g.id, Name: g.name, MemberUserIds: g.userIDs})

@@ -33,7 +33,7 @@ func (c *processGetCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		a.out.Fields("Process", process.GetId(), "Status", standing(process),
 			"Subject", subject.GetTitle(), "Subject id", subject.GetId(), "Submitter", subject.GetSubmitterUserId(),
 			"Organization", subject.GetOrganizationId(), "Campaign", subject.GetCampaignId(), "Protocol", process.GetProtocolId(),
-			"Conflicted", strings.Join(subject.GetConflictedUserIds(), ", "), "Audits", subject.GetAuditedProcessId(),
+			"Conflicted", strings.Join(subject.GetConflictedUserIds(), ", "), "Audits", subject.GetAuditedProcessId(), "Retries", subject.GetRetriedProcessId(),
 			"Started", moment(process.GetStartedAt()), "Ended", moment(process.GetEndedAt()))
 		a.out.Blank()
 		a.out.Table(nodeTable(process))

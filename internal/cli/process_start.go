@@ -23,8 +23,8 @@ type startFlags struct {
 	BodyFile      string `xor:"body" placeholder:"FILE" help:"The same from a file, or - for standard input."`
 	Submitter     string `xor:"submitter" placeholder:"USER-ID" help:"Who submitted it."`
 	NoSubmitter   bool   `xor:"submitter" help:"Nobody submitted it."`
-	Org           string `placeholder:"ID" help:"The submitter's organization."`
-	Campaign      string `placeholder:"ID" help:"The campaign whose reviewers may sit."`
+	Org           string `placeholder:"ORG" help:"The submitter's organization: an id or a name."`
+	Campaign      string `placeholder:"CAMPAIGN" help:"The campaign whose reviewers may sit: an id or a name."`
 	Kind          string `placeholder:"KIND" help:"submission (the default), problem_proposal or campaign_proposal."`
 	AttemptNotes  string `placeholder:"TEXT" help:"Notes on earlier attempts."`
 	PriorScores   string `placeholder:"JSON" help:"Earlier scores, in YAML or JSON."`

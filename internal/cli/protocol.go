@@ -142,7 +142,7 @@ func (c *protocolYankCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 
 // scope are the flags that narrow a list to part of the work.
 type scope struct {
-	Campaign string   `placeholder:"ID" help:"Only in this campaign."`
+	Campaign string   `placeholder:"CAMPAIGN" help:"Only in this campaign: an id or a name."`
 	Protocol nonEmpty `placeholder:"PROTOCOL" help:"Only under this protocol: an id or a slug."`
 }
 

@@ -12,7 +12,7 @@ type sampleCmd struct {
 	Under         nonEmpty      `required:"" placeholder:"PROTOCOL" help:"A protocol whose purpose is audit: an id or a slug."`
 	Size          uint32        `required:"" placeholder:"N" help:"How many processes to draw, at most 1000."`
 	Seed          nonEmpty      `required:"" placeholder:"TEXT" help:"The same seed draws the same sample from the same processes."`
-	AuditCampaign string        `placeholder:"ID" help:"The campaign of the audits. Default: each subject's own."`
+	AuditCampaign string        `placeholder:"CAMPAIGN" help:"The campaign of the audits: an id or a name. Default: each subject's own."`
 	Filter        processFilter `embed:""`
 }
 

@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -28,10 +29,13 @@ func (s *Service) StartProcess(ctx context.Context, request *v1.StartProcessRequ
 	if err != nil {
 		return nil, err
 	}
-	return s.start(ctx, caller, request.ProtocolId, aggregate.Start{IdempotencyKey: request.IdempotencyKey, Subject: subject})
+	return s.start(ctx, caller, request.ProtocolId, aggregate.Start{IdempotencyKey: request.IdempotencyKey, Subject: subject}, request.CheckOnly)
 }
 
-func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID string, start aggregate.Start) (*v1.StartProcessResponse, error) {
+// errWouldStart ends a check that found nothing wrong before it records anything.
+var errWouldStart = errors.New("the process would start")
+
+func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID string, start aggregate.Start, checkOnly bool) (*v1.StartProcessResponse, error) {
 	var warnings refusal.Problems
 	var plan *aggregate.Plan
 	err := s.reader.Catalog.Read(ctx, func(listed *catalog.State) error {
@@ -63,6 +67,9 @@ func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID 
 			}
 			start.DirectoryVersion = dir.Position()
 			decided, err := process.Decide(start, now)
+			if len(decided) > 0 && checkOnly {
+				return nil, cmp.Or(aggregate.CheckParties(dir, start.Subject), errWouldStart)
+			}
 			if len(decided) > 0 {
 				err = cmp.Or(aggregate.CheckParties(dir, start.Subject), unmatched.Refuse(refusal.InvalidSubject, "the process was not started"))
 			}
@@ -72,6 +79,9 @@ func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID 
 			response.Process, response.Created = caller.Reader().Summarize(process.Progress), commit != nil
 		},
 	})
+	if errors.Is(err, errWouldStart) {
+		return &v1.StartProcessResponse{Created: true, Warnings: query.Problems(unmatched)}, nil
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -112,6 +122,9 @@ func subjectOf(given *v1.Subject) (*ev.Subject, error) {
 	}
 	if given.GetAuditedProcessId() != "" {
 		problems.Add("read_only", "/subject/audited_process_id", "is set by the engine; to audit a process, call StartAuditSample")
+	}
+	if given.GetRetriedProcessId() != "" {
+		problems.Add("read_only", "/subject/retried_process_id", "is set by the engine; to retry a process, call RetryProcess")
 	}
 	return subject, problems.Refuse(refusal.InvalidSubject, "the process was not started")
 }

@@ -51,7 +51,7 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 		if err != nil {
 			return nil, err
 		}
-		started, err := s.start(ctx, caller, plan.ID, start)
+		started, err := s.start(ctx, caller, plan.ID, start, false)
 		if err != nil {
 			return nil, err
 		}

@@ -172,6 +172,8 @@ type Subject struct {
 	ConflictedUserIds []string `protobuf:"bytes,13,rep,name=conflicted_user_ids,json=conflictedUserIds,proto3" json:"conflicted_user_ids,omitempty"`
 	// Set by StartAuditSample: the finished process that this one audits.
 	AuditedProcessId string `protobuf:"bytes,14,opt,name=audited_process_id,json=auditedProcessId,proto3" json:"audited_process_id,omitempty"`
+	// Set by RetryProcess: the inconclusive process that this one follows.
+	RetriedProcessId string `protobuf:"bytes,15,opt,name=retried_process_id,json=retriedProcessId,proto3" json:"retried_process_id,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -300,6 +302,13 @@ func (x *Subject) GetConflictedUserIds() []string {
 func (x *Subject) GetAuditedProcessId() string {
 	if x != nil {
 		return x.AuditedProcessId
+	}
+	return ""
+}
+
+func (x *Subject) GetRetriedProcessId() string {
+	if x != nil {
+		return x.RetriedProcessId
 	}
 	return ""
 }
@@ -859,8 +868,11 @@ type StartProcessRequest struct {
 	// Without it, one protocol has one process for each subject id.
 	IdempotencyKey string   `protobuf:"bytes,2,opt,name=idempotency_key,json=idempotencyKey,proto3" json:"idempotency_key,omitempty"`
 	Subject        *Subject `protobuf:"bytes,3,opt,name=subject,proto3" json:"subject,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Starts nothing. It is refused as the start would be, except that files not
+	// yet uploaded are warnings, and `created` says whether it would be new.
+	CheckOnly     bool `protobuf:"varint,4,opt,name=check_only,json=checkOnly,proto3" json:"check_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartProcessRequest) Reset() {
@@ -912,6 +924,13 @@ func (x *StartProcessRequest) GetSubject() *Subject {
 		return x.Subject
 	}
 	return nil
+}
+
+func (x *StartProcessRequest) GetCheckOnly() bool {
+	if x != nil {
+		return x.CheckOnly
+	}
+	return false
 }
 
 type StartProcessResponse struct {
@@ -976,6 +995,103 @@ func (x *StartProcessResponse) GetCreated() bool {
 	return false
 }
 
+type RetryProcessRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ProcessId string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	// A protocol of the same purpose. Default: the process's own.
+	ProtocolId    string `protobuf:"bytes,2,opt,name=protocol_id,json=protocolId,proto3" json:"protocol_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetryProcessRequest) Reset() {
+	*x = RetryProcessRequest{}
+	mi := &file_assize_v1_process_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetryProcessRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetryProcessRequest) ProtoMessage() {}
+
+func (x *RetryProcessRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_process_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetryProcessRequest.ProtoReflect.Descriptor instead.
+func (*RetryProcessRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RetryProcessRequest) GetProcessId() string {
+	if x != nil {
+		return x.ProcessId
+	}
+	return ""
+}
+
+func (x *RetryProcessRequest) GetProtocolId() string {
+	if x != nil {
+		return x.ProtocolId
+	}
+	return ""
+}
+
+type RetryProcessResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Started       *StartProcessResponse  `protobuf:"bytes,1,opt,name=started,proto3" json:"started,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetryProcessResponse) Reset() {
+	*x = RetryProcessResponse{}
+	mi := &file_assize_v1_process_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetryProcessResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetryProcessResponse) ProtoMessage() {}
+
+func (x *RetryProcessResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_process_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetryProcessResponse.ProtoReflect.Descriptor instead.
+func (*RetryProcessResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RetryProcessResponse) GetStarted() *StartProcessResponse {
+	if x != nil {
+		return x.Started
+	}
+	return nil
+}
+
 type GetProcessRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ProcessId     string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
@@ -985,7 +1101,7 @@ type GetProcessRequest struct {
 
 func (x *GetProcessRequest) Reset() {
 	*x = GetProcessRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[8]
+	mi := &file_assize_v1_process_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1113,7 @@ func (x *GetProcessRequest) String() string {
 func (*GetProcessRequest) ProtoMessage() {}
 
 func (x *GetProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[8]
+	mi := &file_assize_v1_process_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1126,7 @@ func (x *GetProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProcessRequest.ProtoReflect.Descriptor instead.
 func (*GetProcessRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{8}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetProcessRequest) GetProcessId() string {
@@ -1029,7 +1145,7 @@ type GetProcessResponse struct {
 
 func (x *GetProcessResponse) Reset() {
 	*x = GetProcessResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[9]
+	mi := &file_assize_v1_process_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1041,7 +1157,7 @@ func (x *GetProcessResponse) String() string {
 func (*GetProcessResponse) ProtoMessage() {}
 
 func (x *GetProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[9]
+	mi := &file_assize_v1_process_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1054,7 +1170,7 @@ func (x *GetProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProcessResponse.ProtoReflect.Descriptor instead.
 func (*GetProcessResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{9}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetProcessResponse) GetProcess() *Process {
@@ -1081,7 +1197,7 @@ type ProcessFilter struct {
 
 func (x *ProcessFilter) Reset() {
 	*x = ProcessFilter{}
-	mi := &file_assize_v1_process_proto_msgTypes[10]
+	mi := &file_assize_v1_process_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1093,7 +1209,7 @@ func (x *ProcessFilter) String() string {
 func (*ProcessFilter) ProtoMessage() {}
 
 func (x *ProcessFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[10]
+	mi := &file_assize_v1_process_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1106,7 +1222,7 @@ func (x *ProcessFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessFilter.ProtoReflect.Descriptor instead.
 func (*ProcessFilter) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{10}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ProcessFilter) GetStatus() v1.ProcessStatus {
@@ -1169,7 +1285,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[11]
+	mi := &file_assize_v1_process_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1181,7 +1297,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[11]
+	mi := &file_assize_v1_process_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1194,7 +1310,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{11}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListProcessesRequest) GetFilter() *ProcessFilter {
@@ -1228,7 +1344,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[12]
+	mi := &file_assize_v1_process_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1356,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[12]
+	mi := &file_assize_v1_process_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1369,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{12}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*Process {
@@ -1280,7 +1396,7 @@ type CancelProcessRequest struct {
 
 func (x *CancelProcessRequest) Reset() {
 	*x = CancelProcessRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[13]
+	mi := &file_assize_v1_process_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1292,7 +1408,7 @@ func (x *CancelProcessRequest) String() string {
 func (*CancelProcessRequest) ProtoMessage() {}
 
 func (x *CancelProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[13]
+	mi := &file_assize_v1_process_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1305,7 +1421,7 @@ func (x *CancelProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelProcessRequest.ProtoReflect.Descriptor instead.
 func (*CancelProcessRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{13}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *CancelProcessRequest) GetProcessId() string {
@@ -1331,7 +1447,7 @@ type CancelProcessResponse struct {
 
 func (x *CancelProcessResponse) Reset() {
 	*x = CancelProcessResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[14]
+	mi := &file_assize_v1_process_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +1459,7 @@ func (x *CancelProcessResponse) String() string {
 func (*CancelProcessResponse) ProtoMessage() {}
 
 func (x *CancelProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[14]
+	mi := &file_assize_v1_process_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1356,7 +1472,7 @@ func (x *CancelProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelProcessResponse.ProtoReflect.Descriptor instead.
 func (*CancelProcessResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{14}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CancelProcessResponse) GetProcess() *Process {
@@ -1377,7 +1493,7 @@ type ListProcessEventsRequest struct {
 
 func (x *ListProcessEventsRequest) Reset() {
 	*x = ListProcessEventsRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[15]
+	mi := &file_assize_v1_process_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1389,7 +1505,7 @@ func (x *ListProcessEventsRequest) String() string {
 func (*ListProcessEventsRequest) ProtoMessage() {}
 
 func (x *ListProcessEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[15]
+	mi := &file_assize_v1_process_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1402,7 +1518,7 @@ func (x *ListProcessEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessEventsRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{15}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListProcessEventsRequest) GetProcessId() string {
@@ -1436,7 +1552,7 @@ type ListProcessEventsResponse struct {
 
 func (x *ListProcessEventsResponse) Reset() {
 	*x = ListProcessEventsResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[16]
+	mi := &file_assize_v1_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1448,7 +1564,7 @@ func (x *ListProcessEventsResponse) String() string {
 func (*ListProcessEventsResponse) ProtoMessage() {}
 
 func (x *ListProcessEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[16]
+	mi := &file_assize_v1_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1461,7 +1577,7 @@ func (x *ListProcessEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessEventsResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{16}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListProcessEventsResponse) GetCommits() []*v1.Commit {
@@ -1493,7 +1609,7 @@ type ReplayProcessRequest struct {
 
 func (x *ReplayProcessRequest) Reset() {
 	*x = ReplayProcessRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[17]
+	mi := &file_assize_v1_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1505,7 +1621,7 @@ func (x *ReplayProcessRequest) String() string {
 func (*ReplayProcessRequest) ProtoMessage() {}
 
 func (x *ReplayProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[17]
+	mi := &file_assize_v1_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1518,7 +1634,7 @@ func (x *ReplayProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayProcessRequest.ProtoReflect.Descriptor instead.
 func (*ReplayProcessRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{17}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReplayProcessRequest) GetProcessId() string {
@@ -1564,7 +1680,7 @@ type ReplayProcessResponse struct {
 
 func (x *ReplayProcessResponse) Reset() {
 	*x = ReplayProcessResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[18]
+	mi := &file_assize_v1_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1576,7 +1692,7 @@ func (x *ReplayProcessResponse) String() string {
 func (*ReplayProcessResponse) ProtoMessage() {}
 
 func (x *ReplayProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[18]
+	mi := &file_assize_v1_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1589,7 +1705,7 @@ func (x *ReplayProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayProcessResponse.ProtoReflect.Descriptor instead.
 func (*ReplayProcessResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{18}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReplayProcessResponse) GetProcess() *Process {
@@ -1637,7 +1753,7 @@ type ReplayStep struct {
 
 func (x *ReplayStep) Reset() {
 	*x = ReplayStep{}
-	mi := &file_assize_v1_process_proto_msgTypes[19]
+	mi := &file_assize_v1_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +1765,7 @@ func (x *ReplayStep) String() string {
 func (*ReplayStep) ProtoMessage() {}
 
 func (x *ReplayStep) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[19]
+	mi := &file_assize_v1_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1662,7 +1778,7 @@ func (x *ReplayStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayStep.ProtoReflect.Descriptor instead.
 func (*ReplayStep) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{19}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReplayStep) GetEvent() uint32 {
@@ -1711,7 +1827,7 @@ type ListOpenNodesRequest struct {
 
 func (x *ListOpenNodesRequest) Reset() {
 	*x = ListOpenNodesRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[20]
+	mi := &file_assize_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1723,7 +1839,7 @@ func (x *ListOpenNodesRequest) String() string {
 func (*ListOpenNodesRequest) ProtoMessage() {}
 
 func (x *ListOpenNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[20]
+	mi := &file_assize_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1736,7 +1852,7 @@ func (x *ListOpenNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOpenNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListOpenNodesRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListOpenNodesRequest) GetCampaignId() string {
@@ -1771,7 +1887,7 @@ type ListOpenNodesResponse struct {
 
 func (x *ListOpenNodesResponse) Reset() {
 	*x = ListOpenNodesResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[21]
+	mi := &file_assize_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1783,7 +1899,7 @@ func (x *ListOpenNodesResponse) String() string {
 func (*ListOpenNodesResponse) ProtoMessage() {}
 
 func (x *ListOpenNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[21]
+	mi := &file_assize_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1796,7 +1912,7 @@ func (x *ListOpenNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOpenNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListOpenNodesResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListOpenNodesResponse) GetNodes() []*OpenNode {
@@ -1833,7 +1949,7 @@ type OpenNode struct {
 
 func (x *OpenNode) Reset() {
 	*x = OpenNode{}
-	mi := &file_assize_v1_process_proto_msgTypes[22]
+	mi := &file_assize_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1845,7 +1961,7 @@ func (x *OpenNode) String() string {
 func (*OpenNode) ProtoMessage() {}
 
 func (x *OpenNode) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[22]
+	mi := &file_assize_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1858,7 +1974,7 @@ func (x *OpenNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenNode.ProtoReflect.Descriptor instead.
 func (*OpenNode) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *OpenNode) GetProcessId() string {
@@ -1928,7 +2044,7 @@ var File_assize_v1_process_proto protoreflect.FileDescriptor
 
 const file_assize_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x17assize/v1/process.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xac\x04\n" +
+	"\x17assize/v1/process.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xda\x04\n" +
 	"\aSubject\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\x17\n" +
@@ -1945,7 +2061,8 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x0estage_evidence\x18\v \x01(\v2\x16.google.protobuf.ValueR\rstageEvidence\x128\n" +
 	"\tartifacts\x18\f \x03(\v2\x1a.assize.events.v1.ArtifactR\tartifacts\x12.\n" +
 	"\x13conflicted_user_ids\x18\r \x03(\tR\x11conflictedUserIds\x12,\n" +
-	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\"\xe1\x04\n" +
+	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\x12,\n" +
+	"\x12retried_process_id\x18\x0f \x01(\tR\x10retriedProcessId\"\xe1\x04\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
@@ -2010,16 +2127,25 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"Assistance\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12.\n" +
-	"\x06config\x18\x03 \x01(\v2\x16.google.protobuf.ValueR\x06config\"\x8d\x01\n" +
+	"\x06config\x18\x03 \x01(\v2\x16.google.protobuf.ValueR\x06config\"\xac\x01\n" +
 	"\x13StartProcessRequest\x12\x1f\n" +
 	"\vprotocol_id\x18\x01 \x01(\tR\n" +
 	"protocolId\x12'\n" +
 	"\x0fidempotency_key\x18\x02 \x01(\tR\x0eidempotencyKey\x12,\n" +
-	"\asubject\x18\x03 \x01(\v2\x12.assize.v1.SubjectR\asubject\"\x8e\x01\n" +
+	"\asubject\x18\x03 \x01(\v2\x12.assize.v1.SubjectR\asubject\x12\x1d\n" +
+	"\n" +
+	"check_only\x18\x04 \x01(\bR\tcheckOnly\"\x8e\x01\n" +
 	"\x14StartProcessResponse\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.assize.v1.ProcessR\aprocess\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.assize.v1.ProblemR\bwarnings\x12\x18\n" +
-	"\acreated\x18\x03 \x01(\bR\acreated\"2\n" +
+	"\acreated\x18\x03 \x01(\bR\acreated\"U\n" +
+	"\x13RetryProcessRequest\x12\x1d\n" +
+	"\n" +
+	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x1f\n" +
+	"\vprotocol_id\x18\x02 \x01(\tR\n" +
+	"protocolId\"Q\n" +
+	"\x14RetryProcessResponse\x129\n" +
+	"\astarted\x18\x01 \x01(\v2\x1f.assize.v1.StartProcessResponseR\astarted\"2\n" +
 	"\x11GetProcessRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\"B\n" +
@@ -2118,9 +2244,10 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x1aASSIGNMENT_STATUS_DECLINED\x10\x03\x12\x1c\n" +
 	"\x18ASSIGNMENT_STATUS_LAPSED\x10\x04\x12\x1c\n" +
 	"\x18ASSIGNMENT_STATUS_CLOSED\x10\x05\x12\x1d\n" +
-	"\x19ASSIGNMENT_STATUS_INVALID\x10\x062\xdc\x04\n" +
+	"\x19ASSIGNMENT_STATUS_INVALID\x10\x062\xad\x05\n" +
 	"\x0eProcessService\x12O\n" +
-	"\fStartProcess\x12\x1e.assize.v1.StartProcessRequest\x1a\x1f.assize.v1.StartProcessResponse\x12I\n" +
+	"\fStartProcess\x12\x1e.assize.v1.StartProcessRequest\x1a\x1f.assize.v1.StartProcessResponse\x12O\n" +
+	"\fRetryProcess\x12\x1e.assize.v1.RetryProcessRequest\x1a\x1f.assize.v1.RetryProcessResponse\x12I\n" +
 	"\n" +
 	"GetProcess\x12\x1c.assize.v1.GetProcessRequest\x1a\x1d.assize.v1.GetProcessResponse\x12R\n" +
 	"\rListProcesses\x12\x1f.assize.v1.ListProcessesRequest\x1a .assize.v1.ListProcessesResponse\x12R\n" +
@@ -2144,7 +2271,7 @@ func file_assize_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_assize_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_assize_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_assize_v1_process_proto_goTypes = []any{
 	(NodeStatus)(0),                   // 0: assize.v1.NodeStatus
 	(AssignmentStatus)(0),             // 1: assize.v1.AssignmentStatus
@@ -2156,96 +2283,101 @@ var file_assize_v1_process_proto_goTypes = []any{
 	(*Assistance)(nil),                // 7: assize.v1.Assistance
 	(*StartProcessRequest)(nil),       // 8: assize.v1.StartProcessRequest
 	(*StartProcessResponse)(nil),      // 9: assize.v1.StartProcessResponse
-	(*GetProcessRequest)(nil),         // 10: assize.v1.GetProcessRequest
-	(*GetProcessResponse)(nil),        // 11: assize.v1.GetProcessResponse
-	(*ProcessFilter)(nil),             // 12: assize.v1.ProcessFilter
-	(*ListProcessesRequest)(nil),      // 13: assize.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),     // 14: assize.v1.ListProcessesResponse
-	(*CancelProcessRequest)(nil),      // 15: assize.v1.CancelProcessRequest
-	(*CancelProcessResponse)(nil),     // 16: assize.v1.CancelProcessResponse
-	(*ListProcessEventsRequest)(nil),  // 17: assize.v1.ListProcessEventsRequest
-	(*ListProcessEventsResponse)(nil), // 18: assize.v1.ListProcessEventsResponse
-	(*ReplayProcessRequest)(nil),      // 19: assize.v1.ReplayProcessRequest
-	(*ReplayProcessResponse)(nil),     // 20: assize.v1.ReplayProcessResponse
-	(*ReplayStep)(nil),                // 21: assize.v1.ReplayStep
-	(*ListOpenNodesRequest)(nil),      // 22: assize.v1.ListOpenNodesRequest
-	(*ListOpenNodesResponse)(nil),     // 23: assize.v1.ListOpenNodesResponse
-	(*OpenNode)(nil),                  // 24: assize.v1.OpenNode
-	(*structpb.Value)(nil),            // 25: google.protobuf.Value
-	(*v1.Artifact)(nil),               // 26: assize.events.v1.Artifact
-	(v1.ProcessStatus)(0),             // 27: assize.events.v1.ProcessStatus
-	(v1.Outcome)(0),                   // 28: assize.events.v1.Outcome
-	(*timestamppb.Timestamp)(nil),     // 29: google.protobuf.Timestamp
-	(*v1.HostedModel)(nil),            // 30: assize.events.v1.HostedModel
-	(*v1.Failure)(nil),                // 31: assize.events.v1.Failure
-	(*v1.Usage)(nil),                  // 32: assize.events.v1.Usage
-	(*structpb.Struct)(nil),           // 33: google.protobuf.Struct
-	(*v1.Citation)(nil),               // 34: assize.events.v1.Citation
-	(*Problem)(nil),                   // 35: assize.v1.Problem
-	(*v1.Commit)(nil),                 // 36: assize.events.v1.Commit
+	(*RetryProcessRequest)(nil),       // 10: assize.v1.RetryProcessRequest
+	(*RetryProcessResponse)(nil),      // 11: assize.v1.RetryProcessResponse
+	(*GetProcessRequest)(nil),         // 12: assize.v1.GetProcessRequest
+	(*GetProcessResponse)(nil),        // 13: assize.v1.GetProcessResponse
+	(*ProcessFilter)(nil),             // 14: assize.v1.ProcessFilter
+	(*ListProcessesRequest)(nil),      // 15: assize.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),     // 16: assize.v1.ListProcessesResponse
+	(*CancelProcessRequest)(nil),      // 17: assize.v1.CancelProcessRequest
+	(*CancelProcessResponse)(nil),     // 18: assize.v1.CancelProcessResponse
+	(*ListProcessEventsRequest)(nil),  // 19: assize.v1.ListProcessEventsRequest
+	(*ListProcessEventsResponse)(nil), // 20: assize.v1.ListProcessEventsResponse
+	(*ReplayProcessRequest)(nil),      // 21: assize.v1.ReplayProcessRequest
+	(*ReplayProcessResponse)(nil),     // 22: assize.v1.ReplayProcessResponse
+	(*ReplayStep)(nil),                // 23: assize.v1.ReplayStep
+	(*ListOpenNodesRequest)(nil),      // 24: assize.v1.ListOpenNodesRequest
+	(*ListOpenNodesResponse)(nil),     // 25: assize.v1.ListOpenNodesResponse
+	(*OpenNode)(nil),                  // 26: assize.v1.OpenNode
+	(*structpb.Value)(nil),            // 27: google.protobuf.Value
+	(*v1.Artifact)(nil),               // 28: assize.events.v1.Artifact
+	(v1.ProcessStatus)(0),             // 29: assize.events.v1.ProcessStatus
+	(v1.Outcome)(0),                   // 30: assize.events.v1.Outcome
+	(*timestamppb.Timestamp)(nil),     // 31: google.protobuf.Timestamp
+	(*v1.HostedModel)(nil),            // 32: assize.events.v1.HostedModel
+	(*v1.Failure)(nil),                // 33: assize.events.v1.Failure
+	(*v1.Usage)(nil),                  // 34: assize.events.v1.Usage
+	(*structpb.Struct)(nil),           // 35: google.protobuf.Struct
+	(*v1.Citation)(nil),               // 36: assize.events.v1.Citation
+	(*Problem)(nil),                   // 37: assize.v1.Problem
+	(*v1.Commit)(nil),                 // 38: assize.events.v1.Commit
 }
 var file_assize_v1_process_proto_depIdxs = []int32{
-	25, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
-	25, // 1: assize.v1.Subject.stage_evidence:type_name -> google.protobuf.Value
-	26, // 2: assize.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
-	27, // 3: assize.v1.Process.status:type_name -> assize.events.v1.ProcessStatus
-	28, // 4: assize.v1.Process.outcome:type_name -> assize.events.v1.Outcome
+	27, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
+	27, // 1: assize.v1.Subject.stage_evidence:type_name -> google.protobuf.Value
+	28, // 2: assize.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
+	29, // 3: assize.v1.Process.status:type_name -> assize.events.v1.ProcessStatus
+	30, // 4: assize.v1.Process.outcome:type_name -> assize.events.v1.Outcome
 	2,  // 5: assize.v1.Process.subject:type_name -> assize.v1.Subject
 	4,  // 6: assize.v1.Process.nodes:type_name -> assize.v1.Node
 	5,  // 7: assize.v1.Process.assignments:type_name -> assize.v1.Assignment
-	29, // 8: assize.v1.Process.started_at:type_name -> google.protobuf.Timestamp
-	29, // 9: assize.v1.Process.updated_at:type_name -> google.protobuf.Timestamp
-	29, // 10: assize.v1.Process.ended_at:type_name -> google.protobuf.Timestamp
+	31, // 8: assize.v1.Process.started_at:type_name -> google.protobuf.Timestamp
+	31, // 9: assize.v1.Process.updated_at:type_name -> google.protobuf.Timestamp
+	31, // 10: assize.v1.Process.ended_at:type_name -> google.protobuf.Timestamp
 	0,  // 11: assize.v1.Node.status:type_name -> assize.v1.NodeStatus
-	29, // 12: assize.v1.Node.deadline:type_name -> google.protobuf.Timestamp
-	28, // 13: assize.v1.Node.outcome:type_name -> assize.events.v1.Outcome
+	31, // 12: assize.v1.Node.deadline:type_name -> google.protobuf.Timestamp
+	30, // 13: assize.v1.Node.outcome:type_name -> assize.events.v1.Outcome
 	1,  // 14: assize.v1.Assignment.status:type_name -> assize.v1.AssignmentStatus
-	29, // 15: assize.v1.Assignment.claimed_at:type_name -> google.protobuf.Timestamp
-	29, // 16: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
-	29, // 17: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
+	31, // 15: assize.v1.Assignment.claimed_at:type_name -> google.protobuf.Timestamp
+	31, // 16: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
+	31, // 17: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
 	6,  // 18: assize.v1.Assignment.answer:type_name -> assize.v1.Answer
-	30, // 19: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
-	31, // 20: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
-	32, // 21: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
-	33, // 22: assize.v1.Answer.response:type_name -> google.protobuf.Struct
-	34, // 23: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
+	32, // 19: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
+	33, // 20: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
+	34, // 21: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
+	35, // 22: assize.v1.Answer.response:type_name -> google.protobuf.Struct
+	36, // 23: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
 	7,  // 24: assize.v1.Answer.assistance:type_name -> assize.v1.Assistance
-	25, // 25: assize.v1.Assistance.config:type_name -> google.protobuf.Value
+	27, // 25: assize.v1.Assistance.config:type_name -> google.protobuf.Value
 	2,  // 26: assize.v1.StartProcessRequest.subject:type_name -> assize.v1.Subject
 	3,  // 27: assize.v1.StartProcessResponse.process:type_name -> assize.v1.Process
-	35, // 28: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
-	3,  // 29: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
-	27, // 30: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
-	28, // 31: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
-	12, // 32: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
-	3,  // 33: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
-	3,  // 34: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
-	36, // 35: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
-	29, // 36: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
-	3,  // 37: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
-	21, // 38: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
-	29, // 39: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
-	24, // 40: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
-	29, // 41: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
-	8,  // 42: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
-	10, // 43: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
-	13, // 44: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
-	15, // 45: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
-	17, // 46: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
-	19, // 47: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
-	22, // 48: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
-	9,  // 49: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
-	11, // 50: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
-	14, // 51: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
-	16, // 52: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
-	18, // 53: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
-	20, // 54: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
-	23, // 55: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
-	49, // [49:56] is the sub-list for method output_type
-	42, // [42:49] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	37, // 28: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
+	9,  // 29: assize.v1.RetryProcessResponse.started:type_name -> assize.v1.StartProcessResponse
+	3,  // 30: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
+	29, // 31: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
+	30, // 32: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
+	14, // 33: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
+	3,  // 34: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
+	3,  // 35: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
+	38, // 36: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
+	31, // 37: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
+	3,  // 38: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
+	23, // 39: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
+	31, // 40: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
+	26, // 41: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
+	31, // 42: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
+	8,  // 43: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
+	10, // 44: assize.v1.ProcessService.RetryProcess:input_type -> assize.v1.RetryProcessRequest
+	12, // 45: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
+	15, // 46: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
+	17, // 47: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
+	19, // 48: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
+	21, // 49: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
+	24, // 50: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
+	9,  // 51: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
+	11, // 52: assize.v1.ProcessService.RetryProcess:output_type -> assize.v1.RetryProcessResponse
+	13, // 53: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
+	16, // 54: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
+	18, // 55: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
+	20, // 56: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
+	22, // 57: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
+	25, // 58: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
+	51, // [51:59] is the sub-list for method output_type
+	43, // [43:51] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_process_proto_init() }
@@ -2262,7 +2394,7 @@ func file_assize_v1_process_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_process_proto_rawDesc), len(file_assize_v1_process_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -28,6 +28,9 @@ func New(w io.Writer) *Console {
 	return &Console{w: w, terminal: ok && term.IsTerminal(int(file.Fd()))}
 }
 
+// IsTerminal reports whether a person is reading, rather than a file or a pipe.
+func (c *Console) IsTerminal() bool { return c.terminal }
+
 // Err returns the first error met in encoding or writing.
 func (c *Console) Err() error { return c.err }
 

@@ -38,6 +38,15 @@ type Cell struct {
 // text is empty for "".
 func text(value string) Cell { return Cell{value, value != ""} }
 
+// Texts returns a row of text cells.
+func Texts(values ...string) []Cell {
+	cells := make([]Cell, len(values))
+	for i, value := range values {
+		cells[i] = text(value)
+	}
+	return cells
+}
+
 // recorded is a cell for valid JSON on one line, and is empty for "".
 func recorded(jsonText string) Cell {
 	var value string
@@ -117,11 +126,7 @@ func (w *Writer) Begin(columns []string) error {
 	if _, err := w.out.WriteString(byteOrderMark); err != nil {
 		return err
 	}
-	header := make([]Cell, len(columns))
-	for i, name := range columns {
-		header[i] = text(name)
-	}
-	return w.Row(header)
+	return w.Row(Texts(columns...))
 }
 
 // Row writes a cell for each column.

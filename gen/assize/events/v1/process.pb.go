@@ -204,6 +204,8 @@ type Subject struct {
 	ConflictedUserIds []string `protobuf:"bytes,13,rep,name=conflicted_user_ids,json=conflictedUserIds,proto3" json:"conflicted_user_ids,omitempty"`
 	// The finished process that this one audits. Its reports are in the bundle.
 	AuditedProcessId string `protobuf:"bytes,14,opt,name=audited_process_id,json=auditedProcessId,proto3" json:"audited_process_id,omitempty"`
+	// The inconclusive process that this one follows.
+	RetriedProcessId string `protobuf:"bytes,15,opt,name=retried_process_id,json=retriedProcessId,proto3" json:"retried_process_id,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -332,6 +334,13 @@ func (x *Subject) GetConflictedUserIds() []string {
 func (x *Subject) GetAuditedProcessId() string {
 	if x != nil {
 		return x.AuditedProcessId
+	}
+	return ""
+}
+
+func (x *Subject) GetRetriedProcessId() string {
+	if x != nil {
+		return x.RetriedProcessId
 	}
 	return ""
 }
@@ -2137,7 +2146,7 @@ var File_assize_events_v1_process_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x1eassize/events/v1/process.proto\x12\x10assize.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8e\x04\n" +
+	"\x1eassize/events/v1/process.proto\x12\x10assize.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbc\x04\n" +
 	"\aSubject\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -2154,7 +2163,8 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\x13stage_evidence_json\x18\v \x01(\tR\x11stageEvidenceJson\x128\n" +
 	"\tartifacts\x18\f \x03(\v2\x1a.assize.events.v1.ArtifactR\tartifacts\x12.\n" +
 	"\x13conflicted_user_ids\x18\r \x03(\tR\x11conflictedUserIds\x12,\n" +
-	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\"\xa0\x01\n" +
+	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\x12,\n" +
+	"\x12retried_process_id\x18\x0f \x01(\tR\x10retriedProcessId\"\xa0\x01\n" +
 	"\bArtifact\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1d\n" +
 	"\n" +

@@ -27,6 +27,9 @@ const (
 	// ProcessServiceStartProcessProcedure is the procedure name of the ProcessService's StartProcess
 	// RPC.
 	ProcessServiceStartProcessProcedure = "/assize.v1.ProcessService/StartProcess"
+	// ProcessServiceRetryProcessProcedure is the procedure name of the ProcessService's RetryProcess
+	// RPC.
+	ProcessServiceRetryProcessProcedure = "/assize.v1.ProcessService/RetryProcess"
 	// ProcessServiceGetProcessProcedure is the procedure name of the ProcessService's GetProcess RPC.
 	ProcessServiceGetProcessProcedure = "/assize.v1.ProcessService/GetProcess"
 	// ProcessServiceListProcessesProcedure is the procedure name of the ProcessService's ListProcesses
@@ -52,6 +55,13 @@ var (
 			StreamType: connect.StreamTypeUnary,
 			Schema:     v1.File_assize_v1_process_proto.Services().ByName("ProcessService").Methods().ByName("StartProcess"),
 			Procedure:  ProcessServiceStartProcessProcedure,
+		}
+	})
+	processServiceRetryProcessSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_process_proto.Services().ByName("ProcessService").Methods().ByName("RetryProcess"),
+			Procedure:  ProcessServiceRetryProcessProcedure,
 		}
 	})
 	processServiceGetProcessSpec = sync.OnceValue(func() connect.Spec {
@@ -102,6 +112,8 @@ var (
 type ProcessServiceClient interface {
 	// StartProcess returns the existing process when it is repeated.
 	StartProcess(context.Context, *v1.StartProcessRequest) (*v1.StartProcessResponse, error)
+	// RetryProcess starts the one successor of an inconclusive process, or returns it.
+	RetryProcess(context.Context, *v1.RetryProcessRequest) (*v1.RetryProcessResponse, error)
 	GetProcess(context.Context, *v1.GetProcessRequest) (*v1.GetProcessResponse, error)
 	// ListProcesses lists newest first, without answers or the subjects' texts.
 	ListProcesses(context.Context, *v1.ListProcessesRequest) (*v1.ListProcessesResponse, error)
@@ -124,6 +136,8 @@ func NewProcessServiceClient(client *connect.Client) ProcessServiceClient {
 type ProcessServiceHandler interface {
 	// StartProcess returns the existing process when it is repeated.
 	StartProcess(context.Context, *v1.StartProcessRequest) (*v1.StartProcessResponse, error)
+	// RetryProcess starts the one successor of an inconclusive process, or returns it.
+	RetryProcess(context.Context, *v1.RetryProcessRequest) (*v1.RetryProcessResponse, error)
 	GetProcess(context.Context, *v1.GetProcessRequest) (*v1.GetProcessResponse, error)
 	// ListProcesses lists newest first, without answers or the subjects' texts.
 	ListProcesses(context.Context, *v1.ListProcessesRequest) (*v1.ListProcessesResponse, error)
@@ -142,6 +156,7 @@ func RegisterProcessServiceHandler(server *connect.Server, svc ProcessServiceHan
 	adapter := processServiceHandler{svc: svc}
 	server.Register(
 		connect.Method{Spec: processServiceStartProcessSpec(), Handler: adapter.startProcess},
+		connect.Method{Spec: processServiceRetryProcessSpec(), Handler: adapter.retryProcess},
 		connect.Method{Spec: processServiceGetProcessSpec(), Handler: adapter.getProcess},
 		connect.Method{Spec: processServiceListProcessesSpec(), Handler: adapter.listProcesses},
 		connect.Method{Spec: processServiceCancelProcessSpec(), Handler: adapter.cancelProcess},
@@ -156,6 +171,10 @@ type UnimplementedProcessServiceHandler struct{}
 
 func (UnimplementedProcessServiceHandler) StartProcess(context.Context, *v1.StartProcessRequest) (*v1.StartProcessResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProcessService.StartProcess is not implemented")
+}
+
+func (UnimplementedProcessServiceHandler) RetryProcess(context.Context, *v1.RetryProcessRequest) (*v1.RetryProcessResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProcessService.RetryProcess is not implemented")
 }
 
 func (UnimplementedProcessServiceHandler) GetProcess(context.Context, *v1.GetProcessRequest) (*v1.GetProcessResponse, error) {
@@ -189,6 +208,14 @@ type processServiceClient struct {
 func (c *processServiceClient) StartProcess(ctx context.Context, req *v1.StartProcessRequest) (*v1.StartProcessResponse, error) {
 	var res v1.StartProcessResponse
 	if err := c.client.CallUnary(ctx, processServiceStartProcessSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *processServiceClient) RetryProcess(ctx context.Context, req *v1.RetryProcessRequest) (*v1.RetryProcessResponse, error) {
+	var res v1.RetryProcessResponse
+	if err := c.client.CallUnary(ctx, processServiceRetryProcessSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -250,6 +277,18 @@ func (h processServiceHandler) startProcess(ctx context.Context, _ connect.Spec,
 		return err
 	}
 	res, err := h.svc.StartProcess(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h processServiceHandler) retryProcess(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.RetryProcessRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.RetryProcess(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/bulk"
+)
+
+const (
+	maxImportBytes = 64 << 20
+	// callsAtOnce is how many rows are worked on in parallel.
+	callsAtOnce = 4
+)
+
+type importCmd struct {
+	People   importPeopleCmd   `cmd:"" help:"Add people and their memberships from CSV, and print their sign-in links."`
+	Subjects importSubjectsCmd `cmd:"" help:"Start a process for each file of a folder, or each line of JSON Lines."`
+}
+
+func (a *app) readImport(path string) (string, error) {
+	in, err := a.readWhole(path, maxImportBytes)
+	if err != nil {
+		return "", err
+	}
+	return in.text()
+}
+
+// printFindings prints them in the file's order, and fails with a last word if there are problems.
+func (a *app) printFindings(path string, found bulk.Findings, consequence string) error {
+	list := func(severity string, notes []bulk.Note) {
+		slices.SortStableFunc(notes, func(a, b bulk.Note) int { return cmp.Compare(a.Line, b.Line) })
+		for _, note := range notes {
+			a.notes.Linef("%s%s: %s: %s", path, only(note.Line > 0, ":"+number(note.Line)), severity, a.withNames(note.Message))
+		}
+	}
+	list("warning", found.Warnings)
+	list("error", found.Problems)
+	if len(found.Problems) == 0 {
+		return nil
+	}
+	a.notes.Linef("%s. %s", count(len(found.Problems), "error"), consequence)
+	return errReported
+}
+
+// inParallel calls work for 0 to n-1, a few at a time under a progress bar, until one fails.
+func (a *app) inParallel(ctx context.Context, label string, n int, work func(ctx context.Context, i int) error) error {
+	bar := a.notes.Progress(label, uint64(n))
+	defer bar.Clear()
+	var mu sync.Mutex
+	var done uint64
+	workers, working := errgroup.WithContext(ctx)
+	workers.SetLimit(callsAtOnce)
+	for i := 0; i < n && working.Err() == nil; i++ {
+		workers.Go(func() error {
+			err := work(working, i)
+			mu.Lock()
+			defer mu.Unlock()
+			done++
+			bar.Set(done)
+			return err
+		})
+	}
+	return cmp.Or(workers.Wait(), ctx.Err())
+}
+
+// reasonsOf lists what a refusal holds against one row. It is nil for any
+// error that would meet the other rows too.
+func reasonsOf(err error) (reasons []string) {
+	refusal := refusalOf(err)
+	if !slices.Contains([]string{"invalid_subject", "invalid_request", "too_large"}, refusal.GetReason()) {
+		return nil
+	}
+	for _, problem := range refusal.GetProblems() {
+		reasons = append(reasons, strings.TrimPrefix(describeProblem(problem), "/subject/"))
+	}
+	if reasons == nil {
+		_, message, _ := strings.Cut(err.Error(), refusal.GetReason()+": ")
+		return []string{message}
+	}
+	return reasons
+}
+
+// showStarted prints the ids of the processes that are new and each distinct
+// warning, and returns how many are new. An entry may be nil.
+func (a *app) showStarted(started []*assizev1.StartProcessResponse) (created int) {
+	warned := map[string]bool{}
+	for _, res := range started {
+		if !res.GetCreated() {
+			continue
+		}
+		if created++; a.flags.JSON {
+			a.out.Message(res)
+			continue
+		}
+		a.out.Linef("%s", res.GetProcess().GetId())
+	}
+	for _, res := range started {
+		for _, warning := range res.GetWarnings() {
+			if text := describeProblem(warning); !warned[text] {
+				warned[text] = true
+				a.notes.Linef("warning: %s", text)
+			}
+		}
+	}
+	return created
+}

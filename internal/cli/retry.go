@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/remote"
+)
+
+type retryCmd struct {
+	Under  nonEmpty      `placeholder:"PROTOCOL" help:"Another protocol of the same purpose: an id or a slug. Default: each process's own."`
+	Filter processFilter `embed:""`
+}
+
+func (*retryCmd) Help() string {
+	return "The new process has the same subject and files, and no answers. A process is retried at most once.\n\n" +
+		"Example:\n\n    engine retry --campaign Spring"
+}
+
+func (c *retryCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	if c.Filter.Status != nil && *c.Filter.Status != "inconclusive" {
+		return usageErrorf("only inconclusive processes are retried: leave out --status")
+	}
+	under, err := resolveProtocol(ctx, api, c.Under)
+	if err != nil {
+		return err
+	}
+	due, err := c.due(ctx, api)
+	if err != nil {
+		return err
+	}
+	started, refused := make([]*assizev1.StartProcessResponse, len(due)), make([][]string, len(due))
+	err = a.inParallel(ctx, "Retrying", len(due), func(ctx context.Context, i int) error {
+		res, err := api.Processes.RetryProcess(ctx, &assizev1.RetryProcessRequest{ProcessId: due[i].Id, ProtocolId: under})
+		started[i], refused[i] = res.GetStarted(), reasonsOf(err)
+		// A conflict is a successor under another protocol.
+		if refused[i] != nil || refusalOf(err).GetReason() == "idempotency_conflict" {
+			return nil
+		}
+		return err
+	})
+	a.notes.Linef("Retried %s.", count(a.showStarted(started), "inconclusive subject"))
+	for i, reasons := range refused {
+		for _, reason := range reasons {
+			a.notes.Linef("%s: error: %s", due[i].Id, reason)
+			err = cmp.Or(err, errReported)
+		}
+	}
+	return err
+}
+
+// due lists the inconclusive processes that the filter selects, less runs' stages
+// and those whose subject has been started again under the same protocol.
+func (c *retryCmd) due(ctx context.Context, api *remote.Client) ([]*assizev1.Process, error) {
+	filter, err := c.Filter.resolve(ctx, api)
+	if err != nil {
+		return nil, err
+	}
+	all, err := allProcesses(ctx, api, &assizev1.ProcessFilter{ProtocolId: filter.ProtocolId, CampaignId: filter.CampaignId, SubjectId: filter.SubjectId})
+	if err != nil {
+		return nil, err
+	}
+	taken, current := map[[3]string]bool{}, map[string]bool{}
+	for _, p := range all { // newest first
+		if key := [3]string{p.ProtocolId, p.Subject.GetId(), p.Subject.GetAuditedProcessId()}; !taken[key] && p.Status != ev.ProcessStatus_PROCESS_STATUS_CANCELLED {
+			taken[key], current[p.Id] = true, true
+		}
+	}
+	filter.Status = ev.ProcessStatus_PROCESS_STATUS_INCONCLUSIVE
+	selected, err := allProcesses(ctx, api, filter)
+	return slices.DeleteFunc(selected, func(p *assizev1.Process) bool { return !current[p.Id] || p.RunId != "" }), err
+}
+
+func allProcesses(ctx context.Context, api *remote.Client, filter *assizev1.ProcessFilter) ([]*assizev1.Process, error) {
+	res, err := collect(paging{All: true}, (*assizev1.ListProcessesResponse).GetProcesses, func(size uint32, token string) (*assizev1.ListProcessesResponse, error) {
+		return api.Processes.ListProcesses(ctx, &assizev1.ListProcessesRequest{Filter: filter, PageSize: size, PageToken: token})
+	})
+	return res.GetProcesses(), err
+}

@@ -1,0 +1,187 @@
+package cli_test
+
+import (
+	"bufio"
+	"encoding/csv"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/server"
+	. "github.com/assize/assize/internal/server/servertest"
+)
+
+// tutorialPapers are the kinds of paper in the folder: the votes in the order given, and the outcome.
+var tutorialPapers = []struct {
+	votes   []string
+	outcome string
+}{
+	{[]string{"pass", "pass", "pass"}, "accept"},
+	{[]string{"pass", "fail", "pass"}, "accept"},
+	{[]string{"fail", "uncertain", "fail"}, "reject"},
+	{[]string{"pass", "fail", "uncertain", "pass"}, "accept"},
+	{[]string{"pass", "uncertain", "uncertain", "fail"}, "reject"},
+}
+
+func readCSV(t *testing.T, path string) (rows []map[string]string) {
+	t.Helper()
+	records := Must(csv.NewReader(strings.NewReader(strings.TrimPrefix(string(Must(os.ReadFile(path))(t)), "\uFEFF"))).ReadAll())(t)
+	for _, record := range records[1:] {
+		row := map[string]string{}
+		for i, heading := range records[0] {
+			row[heading] = record[i]
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+func TestTutorial(t *testing.T) {
+	page, dir := string(Must(os.ReadFile("../../docs/tutorial.md"))(t)), t.TempDir()
+	fenced := func(language, text string) (content string) {
+		for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1) {
+			content += match[1]
+		}
+		return strings.TrimSpace(content)
+	}
+	files, kinds := map[string]string{"people.csv": fenced("csv", page)}, map[string]int{}
+	for i := range 200 {
+		name := fmt.Sprintf("paper %03d.pdf", i)
+		files["papers/"+name], kinds[name] = fmt.Sprintf("%%PDF-1.4\n%% paper %d\n%%%%EOF\n", i), i%len(tutorialPapers)
+	}
+	writeFiles(t, dir, files)
+	before, after, _ := strings.Cut(page, "## Follow it")
+	setup := strings.Split(fenced("sh", before), "\n")
+	if len(setup) > 6 {
+		t.Fatalf("the setup takes %d commands", len(setup))
+	}
+
+	serve := shell(dir, "exec "+setup[0]+" --listen 127.0.0.1:0")
+	output := Must(serve.StdoutPipe())(t)
+	if err := serve.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = serve.Process.Kill()
+		_ = serve.Wait()
+	})
+	url := strings.TrimSpace(strings.TrimPrefix(Must(bufio.NewReader(output).ReadString('\n'))(t), "Serving on "))
+	mustRun(t, dir, strings.Join(setup[1:], "\n"))
+
+	client := func(token string) *Client { return NewClient(func() string { return url }, strings.TrimSpace(token)) }
+	admin := client(string(Must(os.ReadFile(filepath.Join(dir, "assize-data", server.AdminTokenFile)))(t)))
+	var colleagues []*Client
+	for _, person := range readCSV(t, filepath.Join(dir, "links.csv")) {
+		browser := &http.Client{Jar: Must(cookiejar.New(nil))(t)}
+		response, err := browser.PostForm(person["link"], nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body := string(Must(io.ReadAll(response.Body))(t))
+		if _ = response.Body.Close(); response.StatusCode != http.StatusOK || response.Request.URL.Path != "/reviews" || !strings.Contains(body, person["name"]) {
+			t.Fatalf("%s was not signed in: %s\n%s", person["name"], response.Status, body)
+		}
+		colleagues = append(colleagues, client(Must(admin.CreateToken(t.Context(), &v1.CreateTokenRequest{UserId: person["id"]}))(t).Token))
+	}
+	if len(colleagues) != 12 {
+		t.Fatalf("%d links were printed", len(colleagues))
+	}
+	screenAll(t, colleagues, kinds)
+
+	mustRun(t, dir, fenced("sh", after))
+	for _, row := range readCSV(t, filepath.Join(dir, "results.csv")) {
+		kind, expected := kinds[row["subject_id"]]
+		delete(kinds, row["subject_id"])
+		var votes []string
+		experts := 0
+		for heading, cell := range row {
+			if strings.HasSuffix(heading, "_vote") && cell != "" {
+				votes = append(votes, cell)
+			}
+			if cell == "Kim" || cell == "Lou" {
+				experts++
+			}
+		}
+		slices.Sort(votes)
+		if want := tutorialPapers[kind]; !expected || row["outcome"] != want.outcome || experts != len(want.votes)-3 || !slices.Equal(votes, slices.Sorted(slices.Values(want.votes))) {
+			t.Fatalf("got %v, want %v", row, want)
+		}
+	}
+	if len(kinds) > 0 {
+		t.Errorf("%d papers have no row", len(kinds))
+	}
+}
+
+// screenAll has everyone review until nothing is left, twice: the experts' work comes of the others'.
+func screenAll(t *testing.T, colleagues []*Client, kinds map[string]int) {
+	var mu sync.Mutex
+	given := map[string]int{}
+	work := func(colleague *Client) error {
+		for {
+			claim, err := colleague.ClaimNextReview(t.Context(), &v1.ClaimNextReviewRequest{})
+			if err != nil || claim.NoSeat != nil {
+				return err
+			}
+			paper := claim.Bundle.Subject.Title
+			mu.Lock()
+			vote := tutorialPapers[kinds[paper]].votes[given[paper]]
+			given[paper]++
+			mu.Unlock()
+			if _, err := colleague.SubmitReview(t.Context(), &v1.SubmitReviewRequest{
+				ProcessId: claim.Assignment.ProcessId, AssignmentId: claim.Assignment.Id, ResponseJson: fmt.Sprintf(`{"verdict":%q}`, vote), RationaleMd: "I read it.",
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	for range 2 {
+		var everyone errgroup.Group
+		for _, colleague := range colleagues {
+			everyone.Go(func() error { return work(colleague) })
+		}
+		if err := everyone.Wait(); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func writeFiles(t *testing.T, dir string, files map[string]string) {
+	t.Helper()
+	for name, content := range files {
+		path := filepath.Join(dir, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+// shell returns a script that finds this build as engine, and no engine but the one serving dir.
+func shell(dir, script string) *exec.Cmd {
+	command := exec.Command("sh", "-ec", script)
+	command.Dir, command.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "GOCOVERDIR=" + os.Getenv("GOCOVERDIR"), "GORACE=atexit_sleep_ms=0"}
+	return command
+}
+
+func mustRun(t *testing.T, dir, script string) string {
+	t.Helper()
+	output, err := shell(dir, script).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, output)
+	}
+	return string(output)
+}
