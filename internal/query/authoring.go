@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -80,7 +81,14 @@ func (s *Service) CountPools(ctx context.Context, request *v1.CountPoolsRequest)
 	response := new(v1.CountPoolsResponse)
 	err = s.Reader.Directory.Current(ctx, func(dir *directory.State, _ fold.Position) error {
 		response.Pools = aggregate.CountPools(document, dir, aggregate.Summary(subject))
-		return aggregate.CheckParties(dir, subject)
+		if unknown := refusal.As(aggregate.CheckParties(dir, subject)); unknown != nil {
+			problems := refusal.Problems(unknown.Problems)
+			for i := range problems {
+				problems[i].Path = strings.TrimPrefix(problems[i].Path, "/subject")
+			}
+			return problems.Refuse(refusal.InvalidRequest, "the pools were not counted")
+		}
+		return nil
 	})
 	if err != nil {
 		return nil, err

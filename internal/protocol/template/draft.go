@@ -44,11 +44,11 @@ nodes:`, t.Description, cmp.Or(o.Title, t.title))
 	}
 	output := t.finish(d)
 	deadline := *cmp.Or(o.DeadlineHours, new(defaultDeadlineHours))
-	hold := *cmp.Or(o.HoldMinutes, new(min(defaultHoldMinutes, max(deadline, 1)*60/2)))
+	hold := *cmp.Or(o.HoldMinutes, new(min(defaultHoldMinutes, deadline*60/2)))
 	d.linef(`output: %s
 policy:
   assignment_timeout_hours: %d # for each review node; missing it ends the process inconclusive
-  claim_hold_minutes: %d # how long a claim keeps its seat`, output, deadline, max(hold, 0))
+  claim_hold_minutes: %d # how long a claim keeps its seat`, output, deadline, hold)
 	return d.text.String()
 }
 

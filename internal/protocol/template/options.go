@@ -67,8 +67,11 @@ func (t Template) expand(o Options, organizationID func(string) string) (string,
 }
 
 func checkText(option, text string) error {
-	if !utf8.ValidString(text) {
+	switch {
+	case !utf8.ValidString(text):
 		return misfit(option, "the text is not UTF-8")
+	case len(strconv.Quote(text)) > protocol.MaxDocumentBytes/2:
+		return misfit(option, "%d bytes of text are too many for a document; shorten it", len(text))
 	}
 	return nil
 }
