@@ -19,7 +19,7 @@ func (s *Service) RetryProcess(ctx context.Context, request *v1.RetryProcessRequ
 	if err != nil {
 		return nil, err
 	}
-	plan := earlier.Process.Plan
+	plan := earlier.Plan
 	if request.ProtocolId != "" {
 		if _, err := s.queries.Protocol(ctx, request.ProtocolId); err != nil {
 			return nil, err
