@@ -53,6 +53,8 @@ func CommandOf(commit *ev.Commit) Command {
 		return Respond{kind.ResponseSubmitted.AssignmentId, actor, kind.ResponseSubmitted.Answer, kind.ResponseSubmitted.Facts}
 	case *ev.Event_ClaimDeclined:
 		return Decline{kind.ClaimDeclined.AssignmentId, actor, kind.ClaimDeclined.Reason}
+	case *ev.Event_ClaimReleased:
+		return Release{kind.ClaimReleased.AssignmentId}
 	}
 	if ended := commit.Events[len(commit.Events)-1].GetProcessEnded(); ended.GetStatus() == Cancelled {
 		return Cancel{ended.Reason}

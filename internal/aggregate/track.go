@@ -88,6 +88,8 @@ func (t tracker) apply(event *ev.Event) (fits bool) {
 		return t.renew(kind.LeaseRenewed)
 	case *ev.Event_LeaseFailed:
 		return t.fail(kind.LeaseFailed)
+	case *ev.Event_ClaimReleased:
+		return t.end(kind.ClaimReleased.AssignmentId, Closed, t.at)
 	case *ev.Event_ClaimClosed:
 		return t.end(kind.ClaimClosed.AssignmentId, Closed, t.at)
 	case *ev.Event_ProcessEnded:

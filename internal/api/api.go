@@ -22,6 +22,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/feed/webhook"
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/query"
 )
@@ -114,33 +115,34 @@ type guard struct {
 // it describes the API and no data.
 func (g guard) intercept(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) (err error) {
-		if strings.HasPrefix(spec.Procedure, "/grpc.reflection.") {
-			return next(ctx, spec, stream)
-		}
+		gate.Name(ctx, spec.Procedure[strings.LastIndexByte(spec.Procedure, '/')+1:])
+		request := ctx // without the timeout, which has ended by the time a failure is explained
 		defer func() {
 			if cause := recover(); cause != nil {
 				err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 			}
 			if err != nil {
-				err = g.explain(spec, err)
+				err = g.explain(request, spec, err)
 			}
 		}()
+		if strings.HasPrefix(spec.Procedure, "/grpc.reflection.") {
+			if err := gate.Admit(ctx, gate.Anonymous, ""); err != nil {
+				return err
+			}
+			return next(ctx, spec, stream)
+		}
 		if spec.StreamType == connect.StreamTypeUnary {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeout(ctx, timeoutOf(spec))
 			defer cancel()
 		}
-		call, _ := connect.CallInfoForServerContext(ctx)
-		caller, err := g.identity.Bearer(ctx, call.RequestHeader())
-		if err != nil {
-			return err
-		}
-		return next(identity.WithCaller(ctx, caller), spec, stream)
+		return g.serveAdmitted(ctx, spec, stream, next)
 	}
 }
 
 func timeoutOf(spec connect.Spec) time.Duration {
-	if strings.HasPrefix(spec.Procedure, "/"+rpc.AuditServiceName) || strings.HasPrefix(spec.Procedure, "/"+rpc.ReportServiceName) {
+	if strings.HasPrefix(spec.Procedure, "/"+rpc.AuditServiceName) || strings.HasPrefix(spec.Procedure, "/"+rpc.ReportServiceName) ||
+		spec.Procedure == rpc.MaterialServiceEraseFileProcedure {
 		return bulkTimeout
 	}
 	return unaryTimeout
@@ -158,7 +160,7 @@ var codes = map[refusal.Class]connect.Code{
 	refusal.Broken:     connect.CodeDataLoss,
 }
 
-func (g guard) explain(spec connect.Spec, err error) error {
+func (g guard) explain(ctx context.Context, spec connect.Spec, err error) error {
 	refused := query.Refusal(err)
 	if transport, ok := errors.AsType[*connect.Error](err); ok && refused == nil {
 		switch transport.Code() {
@@ -167,10 +169,12 @@ func (g guard) explain(spec connect.Spec, err error) error {
 		case connect.CodeResourceExhausted:
 			refused = refusal.TooLarge.New("a request may be at most %d bytes (2 MiB)", MaxRequestBytes)
 		default:
+			gate.Refused(ctx, transport.Code().String())
 			return transport
 		}
 	}
-	if refused == nil || refused.Reason.Class == refusal.Broken {
+	gate.Failed(ctx, refused)
+	if (refused == nil || refused.Reason.Class == refusal.Broken) && !errors.Is(err, context.Canceled) {
 		g.logger.Error("a request failed", "procedure", spec.Procedure, "cause", err)
 	}
 	if refused == nil {

@@ -15,7 +15,6 @@ import (
 	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/material"
 	"github.com/assize/assize/internal/query"
 )
@@ -63,6 +62,13 @@ func (c *chunks) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+func (m materials) EraseFile(ctx context.Context, request *v1.EraseFileRequest) (*v1.EraseFileResponse, error) {
+	if m.write == nil {
+		return nil, connect.NewError(connect.CodeUnimplemented, "")
+	}
+	return m.write.EraseFile(ctx, request)
+}
+
 func (m materials) ReadMaterial(ctx context.Context, request *v1.ReadMaterialRequest, stream rpc.MaterialServiceReadMaterialServerStream) error {
 	described, content, err := m.OpenMaterial(ctx, request.Uri)
 	if err != nil {
@@ -94,19 +100,9 @@ func (m materials) mount(mux *http.ServeMux) {
 				// The writer picks a protocol by the request's headers, which here describe a file.
 				plain := r.Clone(r.Context())
 				plain.Header = http.Header{"Content-Type": {"application/json"}}
-				_ = failures.Write(w, plain, m.guard.explain(connect.Spec{Procedure: pattern}, err)) // fails only if the client has gone
+				_ = failures.Write(w, plain, m.guard.explain(r.Context(), connect.Spec{Procedure: pattern}, err)) // fails only if the client has gone
 			}
 		})
-	}
-}
-
-func (m materials) withBearer(next route) route {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		caller, err := m.Identity.Bearer(r.Context(), r.Header)
-		if err != nil {
-			return err
-		}
-		return next(w, r.WithContext(identity.WithCaller(r.Context(), caller)))
 	}
 }
 
@@ -130,15 +126,11 @@ func (m materials) postArtifact(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (m materials) getMaterial(w http.ResponseWriter, r *http.Request) error {
-	return serveOpened(w, r, m.OpenMaterial, aggregate.MaterialURI(r.PathValue("process"), r.PathValue("id")))
+	return m.serveMaterial(w, r, aggregate.MaterialURI(r.PathValue("process"), r.PathValue("id")))
 }
 
-func (m materials) getDownload(w http.ResponseWriter, r *http.Request) error {
-	return serveOpened(w, r, m.OpenDownload, r.PathValue("ticket"))
-}
-
-func serveOpened(w http.ResponseWriter, r *http.Request, open func(context.Context, string) (*v1.Material, io.ReadSeekCloser, error), name string) error {
-	described, content, err := open(r.Context(), name)
+func (m materials) serveMaterial(w http.ResponseWriter, r *http.Request, uri string) error {
+	described, content, err := m.OpenMaterial(r.Context(), uri)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/directory"
@@ -22,6 +23,8 @@ import (
 type Log struct {
 	// Processes counts those started.
 	Processes uint64
+	// Notices are sound commits that an auditor should know of. The caller may empty it.
+	Notices []*v1.Finding
 
 	past      *past
 	catalog   *catalog.State
@@ -107,6 +110,7 @@ func (l *Log) check(chain *Chain, commit *ev.Commit) error {
 	}
 	switch commit.Aggregate {
 	case events.Directory:
+		l.noteRecovery(commit)
 		return l.past.take(commit)
 	case events.Catalog:
 		return cmp.Or(l.listing(commit), l.catalog.Apply(commit), l.past.checkActor(commit, directory.Author))
@@ -177,6 +181,10 @@ func (l *Log) process(chain *Chain, commit *ev.Commit) error {
 		return l.facts(chain.Process, commit, chain.Process.Assignment(command.AssignmentID).NodeId, command.Facts)
 	case aggregate.Decline:
 		return l.past.checkActor(commit, 0)
+	case aggregate.Release:
+		if commit.Actor != nil || !l.past.now.IsErased(chain.Process.Assignment(command.AssignmentID).UserId) {
+			return errors.New("only the engine releases a claim, and only that of a user who has been erased")
+		}
 	case aggregate.Cancel:
 		if parent := l.parent(chain.Process); commit.Actor == nil && parent != nil && parent.run.Status == run.Cancelled {
 			return nil

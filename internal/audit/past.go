@@ -129,9 +129,7 @@ func (p *past) checkDelegate(commit *ev.Commit, roles directory.Roles) error {
 
 // take decides each event of a directory commit again, and applies it whatever it finds.
 func (p *past) take(commit *ev.Commit) (err error) {
-	if commit.Actor != nil {
-		err = p.checkActor(commit, p.rolesNeeded(commit))
-	}
+	err = p.checkAuthority(commit)
 	p.times = append(p.times, commit.Time.AsTime())
 	for _, event := range commit.Events {
 		expected, refused := p.decide(event)
@@ -183,6 +181,12 @@ func (p *past) decide(event *ev.Event) ([]*ev.Event, error) {
 			group = ev.GroupKind_GROUP_KIND_CAMPAIGN
 		}
 		return p.now.ChangeMembers(group, changed.GroupId, changed.AddedUserIds, changed.RemovedUserIds)
+	case *ev.Event_UserErased:
+		return p.now.EraseUser(kind.UserErased.UserId)
+	case *ev.Event_FileErased:
+		return p.now.EraseFile(kind.FileErased.Sha256), nil
+	case *ev.Event_AdminRecovered:
+		return p.now.RecoverAdmin(kind.AdminRecovered)
 	case *ev.Event_KeyAdded:
 		return p.now.AddKey(kind.KeyAdded)
 	}
@@ -193,8 +197,15 @@ func (p *past) remember(event *ev.Event, version uint64) {
 	if id := cmp.Or(event.GetUserCreated().GetUserId(), event.GetGroupCreated().GetGroupId()); id != "" {
 		p.created[id] = version
 	}
-	if id := cmp.Or(event.GetUserCreated().GetUserId(), event.GetRolesChanged().GetUserId()); id != "" {
+	if id := cmp.Or(event.GetUserCreated().GetUserId(), event.GetRolesChanged().GetUserId(), event.GetUserErased().GetUserId()); id != "" {
 		p.roles[id] = append(p.roles[id], moment[directory.Roles]{version, p.now.RolesOf(id)})
+	}
+	if erased := event.GetUserErased(); erased != nil {
+		for _, group := range p.now.Groups {
+			if key := [2]string{group.ID, erased.UserId}; p.members[key] != nil {
+				p.members[key] = append(p.members[key], moment[bool]{version, false})
+			}
+		}
 	}
 	changed := event.GetMembersChanged()
 	for _, id := range slices.Concat(changed.GetAddedUserIds(), changed.GetRemovedUserIds()) {

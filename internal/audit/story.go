@@ -60,6 +60,8 @@ func (n Narrator) tell(event *ev.Event) string {
 		return n.about(kind.LeaseRenewed.AssignmentId, "The hold of %s on %s was renewed until ") + instant(kind.LeaseRenewed.HoldUntil.AsTime())
 	case *ev.Event_LeaseFailed:
 		return n.about(kind.LeaseFailed.AssignmentId, "%s gave no answer for %s: ") + aggregate.DescribeFailure(kind.LeaseFailed.Failure)
+	case *ev.Event_ClaimReleased:
+		return n.about(kind.ClaimReleased.AssignmentId, "The claim of %s on %s was released, because its holder was erased")
 	case *ev.Event_ClaimClosed:
 		return n.about(kind.ClaimClosed.AssignmentId, "The claim of %s on %s was closed")
 	case *ev.Event_NodeCompleted:

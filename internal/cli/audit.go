@@ -80,6 +80,7 @@ func (*auditCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		}
 		bar.Set(progress.GetCommitsChecked())
 		progress.Findings = append(total.Findings, progress.Findings...)
+		progress.Notices = append(total.Notices, progress.Notices...)
 		total = progress
 		return nil
 	})
@@ -87,6 +88,9 @@ func (*auditCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		bar.Clear()
 	}
 	err = a.show(total, err, func() {
+		for _, notice := range total.GetNotices() {
+			a.out.Linef("note: commit %d of %s: %s", notice.GetCommit(), notice.GetAggregate(), notice.GetMessage())
+		}
 		for _, found := range total.GetFindings() {
 			a.out.Linef("%s", joined(": ", only(found.GetAggregate() != "", fmt.Sprintf("commit %d of %s", found.GetCommit(), found.GetAggregate())), found.GetMessage()))
 		}

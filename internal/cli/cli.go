@@ -23,6 +23,11 @@ type commands struct {
 	Demo  demoCmd  `cmd:"" group:"run" help:"Serve an engine with one decision to audit and one seat to review."`
 	Serve serveCmd `cmd:"" group:"run" help:"Serve the API."`
 
+	RecoverAdmin recoverAdminCmd `cmd:"" group:"run" help:"Issue a new token to an admin who has lost theirs."`
+
+	Backup  backupCmd  `cmd:"" group:"run" help:"Save all of a serving engine's data in one file."`
+	Restore restoreCmd `cmd:"" group:"run" help:"Restore a backup into an empty data directory or NATS cluster."`
+
 	New      newCmd      `cmd:"" group:"offline" help:"Write a protocol from a template."`
 	Schema   schemaCmd   `cmd:"" group:"offline" help:"Print the JSON Schema of a protocol, for editors."`
 	Validate validateCmd `cmd:"" group:"offline" help:"Check protocol files."`

@@ -24,6 +24,7 @@ type materialCmd struct {
 	Get    materialGetCmd    `cmd:"" help:"Save a material."`
 	Link   materialLinkCmd   `cmd:"" help:"Print a URL of a material that needs no token for five minutes."`
 	List   materialListCmd   `cmd:"" help:"List a process's materials, as an auditor."`
+	Erase  materialEraseCmd  `cmd:"" help:"Erase a file's bytes, for good, as an admin."`
 }
 
 type materialUploadCmd struct {

@@ -11,9 +11,19 @@ import (
 )
 
 type projectorCmd struct {
-	NATS    nonEmpty         `name:"nats" required:"" placeholder:"URL" help:"The NATS server that holds the engine's log."`
-	Data    nonEmpty         `default:"./assize-projector" placeholder:"DIR" help:"Where to keep the view (default: ${default})."`
-	Listen  nonEmpty         `default:"127.0.0.1:8081" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
+	NATS    nonEmpty  `name:"nats" required:"" placeholder:"URL" help:"The NATS server that holds the engine's log."`
+	Data    nonEmpty  `default:"./assize-projector" placeholder:"DIR" help:"Where to keep the view (default: ${default})."`
+	Listen  nonEmpty  `default:"127.0.0.1:8081" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
+	Public  publicURL `embed:""`
+	KeyFile nonEmpty  `placeholder:"FILE" help:"The engines' signing key, without which it cannot export records."`
+	Rebuild bool      `help:"Discard the view, and build it again from the log."`
+
+	FeedNATS     nonEmpty       `name:"feed-nats" placeholder:"URL" help:"Publish the feed to this NATS server, in an account apart from the log's."`
+	Webhooks     bool           `help:"Deliver webhooks, in turn with the engines."`
+	WebhookAllow []addressRange `placeholder:"CIDR" help:"Deliver webhooks, and let them reach this private range. Repeatable. Give the engines' ranges."`
+
+	Operating operating `embed:""`
+
 	JSON    bool             `help:"Print JSON."`
 	Version kong.VersionFlag `help:"Print the version."`
 }
@@ -22,13 +32,15 @@ type projectorCmd struct {
 func Projector() int {
 	return execute(new(projectorCmd), newApp(new(globals)), os.Args[1:],
 		kong.Name("projector"),
-		kong.Description("Follow an Assize engine's log into a view of its own, and answer queries from it."))
+		kong.Description("Follow an Assize engine's log into a view of its own, answer queries from it, and feed subscribers."))
 }
 
 func (c *projectorCmd) Run(ctx context.Context, a *app) error {
-	projector, err := server.StartProjector(ctx, server.Options{
-		DataDir: string(c.Data), Listen: string(c.Listen), NATSURL: string(c.NATS), Logger: logger(slog.LevelInfo),
-	})
+	projector, err := server.StartProjector(ctx, c.Operating.apply(slog.LevelInfo, server.Options{
+		PublicURL: c.Public.URL, KeyFile: string(c.KeyFile), Rebuild: c.Rebuild, Progress: a.viewProgress(),
+		FeedNATSURL: string(c.FeedNATS), Webhooks: c.Webhooks || len(c.WebhookAllow) > 0, WebhookAllow: prefixes(c.WebhookAllow),
+		DataDir: string(c.Data), Listen: string(c.Listen), NATSURL: string(c.NATS),
+	}))
 	if err != nil {
 		return err
 	}
@@ -36,6 +48,7 @@ func (c *projectorCmd) Run(ctx context.Context, a *app) error {
 		a.out.JSON(serving{URL: projector.URL(), Data: string(c.Data)})
 	} else {
 		a.out.Linef("Serving queries on %s", projector.URL())
+		c.Operating.showCertificate(a, projector, string(c.Data))
 	}
 	return serveUntilStopped(ctx, projector)
 }

@@ -23,11 +23,14 @@ type serveCmd struct {
 	Public         publicURL `embed:""`
 	KeyFile        string    `placeholder:"FILE" help:"The signing key, which every engine of one log shares. Default: signing.key in the data directory."`
 	ReplaceLostKey bool      `help:"If the signing key is lost for good, start a new one that nothing endorses."`
+	Rebuild        bool      `help:"Discard the view, and build it again from the log."`
 	MaxClaims      uint16    `placeholder:"N" help:"How many seats one reviewer may hold at once. Default: 25."`
 	HostedCalls    uint16    `placeholder:"N" help:"How many calls to hosted models may be in flight. Default: 4."`
 
 	WebhookAllow    []addressRange `placeholder:"CIDR" help:"Let webhooks reach this private range, such as 127.0.0.1/32. Repeatable. Default: public addresses only."`
 	MaxArtifactSize byteSize       `placeholder:"SIZE" help:"The largest file that may be uploaded, up to 8GiB. Default: 256MiB."`
+
+	Operating operating `embed:""`
 }
 
 type publicURL struct {
@@ -51,13 +54,13 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if provider.BaseURL != "" && remote.CheckURL(provider.BaseURL) != nil {
 		return usageErrorf("ANTHROPIC_BASE_URL must be an http or https URL, or unset")
 	}
-	engine, err := server.Start(ctx, server.Options{
+	engine, err := server.Start(ctx, c.Operating.apply(slog.LevelInfo, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
 		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: string(c.NATS), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
 		NATSListen: string(c.NATSListen), FeedNATSURL: string(c.FeedNATS), WebhookAllow: prefixes(c.WebhookAllow),
+		Rebuild: c.Rebuild, Progress: a.viewProgress(),
 		Hosted: provider,
-		Logger: logger(slog.LevelInfo),
-	})
+	}))
 	if err != nil {
 		return err
 	}
@@ -66,9 +69,13 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	} else {
 		a.out.Linef("Serving on %s", engine.URL())
 		a.out.Fields("Data", data, "Admin token", filepath.Join(data, server.AdminTokenFile))
+		if c.Public.URL != "" {
+			a.out.Fields("Public URL", c.Public.URL)
+		}
 		if c.NATSListen != "" {
 			a.out.Fields("Subscribers' URL", filepath.Join(data, server.FeedURLFile))
 		}
+		c.Operating.showCertificate(a, engine, data)
 		a.hint("Add a reviewer", "user", "create", "NAME")
 	}
 	return serveUntilStopped(ctx, engine)

@@ -12,6 +12,7 @@ import (
 type statusCmd struct {
 	Scope scope      `embed:""`
 	Page  mostUrgent `embed:""`
+	Lag   bool       `help:"Show instead how far this server's view is behind the log."`
 }
 
 func (*statusCmd) Help() string {
@@ -19,6 +20,12 @@ func (*statusCmd) Help() string {
 }
 
 func (c *statusCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	if c.Lag {
+		lag, err := api.Feed.GetLag(ctx, new(assizev1.GetLagRequest))
+		return a.show(lag, err, func() {
+			a.out.Linef("The view is at %d of %d: %s behind the log.", lag.GetViewSequence(), lag.GetLogSequence(), count(lag.GetCommitsBehind(), "commit"))
+		})
+	}
 	protocolID, err := resolveProtocol(ctx, api, c.Scope.Protocol)
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ type userCmd struct {
 	Get    userGetCmd    `cmd:"" help:"Show a user."`
 	List   userListCmd   `cmd:"" help:"List users."`
 	Update userUpdateCmd `cmd:"" help:"Change a user's name, email or roles."`
+	Erase  userEraseCmd  `cmd:"" help:"Erase a user's personal details, for good."`
 	Link   userLinkCmd   `cmd:"" help:"Print a link that signs a user's browser in, once."`
 }
 
@@ -99,7 +100,7 @@ func (c *userLinkCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 
 func printUser(out *console.Console, user *assizev1.User) {
 	out.Fields("User", user.GetId(), "Name", user.GetDisplayName(), "Email", user.GetEmail(),
-		"Roles", roles(user), "Created", moment(user.GetCreatedAt()))
+		"Roles", roles(user), "Created", moment(user.GetCreatedAt()), "Erased", moment(user.GetErasedAt()))
 }
 
 func roles(user *assizev1.User) string { return strings.Join(user.GetRoles(), ", ") }

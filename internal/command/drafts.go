@@ -54,6 +54,9 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 	if err := s.identity.SaveDraft(ctx, identity.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}, draft); err != nil {
 		return nil, err
 	}
+	if err := s.undoIfErased(ctx, caller.UserID); err != nil {
+		return nil, err
+	}
 	return &v1.SaveDraftResponse{
 		SavedAt: draft.SavedAt, ReviewUrl: s.queries.PublicURL + "/reviews/" + request.ProcessId + "/" + assignment.Id,
 		Problems: query.Problems(process.Shortcomings(assignment.NodeId, answer)),

@@ -3,6 +3,7 @@ package command
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 
@@ -29,17 +30,21 @@ func (s *Service) UploadArtifact(ctx context.Context, content io.Reader, declare
 // matchUploads is aggregate.MatchUploads against the store.
 func (s *Service) matchUploads(ctx context.Context, path string, artifacts []*ev.Artifact) (refusal.Problems, error) {
 	uploaded := map[string]uint64{}
-	for _, artifact := range artifacts[:min(len(artifacts), aggregate.MaxArtifacts)] { // the aggregate refuses more
+	var problems refusal.Problems
+	for i, artifact := range artifacts[:min(len(artifacts), aggregate.MaxArtifacts)] { // the aggregate refuses more
 		if artifact.Url != "" {
 			continue
 		}
 		if size, err := s.queries.Files.Size(ctx, artifact.Sha256); err == nil {
 			uploaded[artifact.Sha256] = size
+		} else if errors.Is(err, store.ErrBlobErased) {
+			uploaded[artifact.Sha256] = artifact.Size // so that nobody is told to upload it
+			problems.Add("erased", fmt.Sprintf("%s/%d/sha256", path, i), "names a file that an admin erased; leave it out")
 		} else if !errors.Is(err, store.ErrNotFound) {
 			return nil, err
 		}
 	}
-	return aggregate.MatchUploads(path, artifacts, uploaded), nil
+	return append(problems, aggregate.MatchUploads(path, artifacts, uploaded)...), nil
 }
 
 // PublishSkill stores a SKILL.md, and then lists it.

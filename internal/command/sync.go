@@ -26,7 +26,7 @@ func (s *Service) SyncUser(ctx context.Context, request *v1.SyncUserRequest) (*v
 		err = change(ctx, s, s.reader.Directory, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) { return dir.SyncUser(id, roles) })
 	}
 	if err == nil {
-		err = s.identity.ChangeProfile(ctx, id, func(stored *identity.Profile) error {
+		err = s.changeProfile(ctx, id, func(stored *identity.Profile) error {
 			*stored = profile
 			return nil
 		})

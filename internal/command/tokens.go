@@ -65,7 +65,7 @@ func (s *Service) CreateToken(ctx context.Context, request *v1.CreateTokenReques
 		return nil, err
 	}
 	secret, err := s.identity.NewSecret(ctx, issued.TokenId, request.Label)
-	if err != nil {
+	if err := cmp.Or(err, s.undoIfErased(ctx, issued.UserId)); err != nil {
 		return nil, err
 	}
 	info, err := s.queries.Token(ctx, issued.TokenId)

@@ -37,7 +37,7 @@ func (s *Service) Bootstrap(ctx context.Context, keep func(secret string) error)
 		if err == nil {
 			err = keep(secret)
 		}
-		return events.Wrap(&ev.UserCreated{UserId: userID, Roles: directory.Admin.Names()}, &ev.TokenIssued{TokenId: tokenID, UserId: userID}), err
+		return directory.FirstAdmin(userID, tokenID), err
 	})
 	return created, err
 }
@@ -62,7 +62,7 @@ func (s *Service) CreateUser(ctx context.Context, request *v1.CreateUserRequest)
 		return decided, cmp.Or(err, profile.Check())
 	})
 	if err == nil {
-		err = s.identity.ChangeProfile(ctx, id, setProfile(profile))
+		err = s.changeProfile(ctx, id, setProfile(profile))
 	}
 	if err != nil {
 		return nil, err
@@ -88,7 +88,7 @@ func (s *Service) UpdateUser(ctx context.Context, request *v1.UpdateUserRequest)
 	}
 	err = s.changeDirectory(ctx, func(dir *directory.State) ([]*ev.Event, error) { return dir.ChangeRoles(request.UserId, add, remove) })
 	if err == nil {
-		err = s.identity.ChangeProfile(ctx, request.UserId, edit)
+		err = s.changeProfile(ctx, request.UserId, edit)
 	}
 	if err != nil {
 		return nil, err

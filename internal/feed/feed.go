@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/metrics"
 	"github.com/assize/assize/internal/query"
 	"github.com/assize/assize/internal/store"
 )
@@ -45,7 +46,7 @@ type position struct {
 
 // Open returns a publisher to the feed of a store that has one.
 func Open(ctx context.Context, st *store.Store, read *query.Service, logger *slog.Logger) (*Publisher, error) {
-	positions, err := st.Bucket(ctx, "feed", 0)
+	positions, err := st.DeliveryBucket(ctx, "feed")
 	return &Publisher{read, st.Feed(), positions, logger}, err
 }
 
@@ -89,7 +90,9 @@ func (p *Publisher) publish(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if err := p.stream.Publish(ctx, subjectOf(event), event.ID, contentType, data); err != nil {
+			err = p.stream.Publish(ctx, subjectOf(event), event.ID, contentType, data)
+			metrics.JetStreamDelivery(err == nil)
+			if err != nil {
 				return err
 			}
 			unsaved = true
@@ -120,8 +123,8 @@ func (p *Publisher) save(ctx context.Context, state store.FeedState, cursor stri
 	return p.positions.Put(ctx, state.ID, value)
 }
 
-// resume returns the saved cursor, or the start if the stream or the log is not
-// the one that it was saved for.
+// resume returns the saved cursor, or an earlier one if the stream or the log is
+// not the one that it was saved for.
 func (p *Publisher) resume(ctx context.Context, state store.FeedState) (string, error) {
 	start := p.read.FeedStart()
 	value, _, err := p.positions.Get(ctx, state.ID)
@@ -137,6 +140,9 @@ func (p *Publisher) resume(ctx context.Context, state store.FeedState) (string, 
 	}
 	_, _, err = p.read.Feed(ctx, saved.Cursor)
 	if refused := refusal.As(err); saved.LastSeq > state.LastSeq || refused != nil && refused.Reason == refusal.StaleCursor {
+		if saved.LastSeq <= state.LastSeq {
+			start = p.read.FeedRejoin(saved.Cursor)
+		}
 		// Saved at once, since the old position would look right again when the stream had grown.
 		return start, p.save(ctx, state, start)
 	}

@@ -189,3 +189,16 @@ func TestANodeWaitsForCredentialsAndOutlivesItsEngine(t *testing.T) {
 	}
 	b.AuditClean()
 }
+
+func TestAnErasedMaterialFailsByName(t *testing.T) {
+	b := newBench(t, "")
+	file := b.Upload("paper.txt", "text/plain", []byte("Text"))
+	id := b.begin(&v1.Subject{Id: "paper", Artifacts: []*ev.Artifact{file}})
+	Must(b.Admin.EraseFile(t.Context(), &v1.EraseFileRequest{Sha256: file.Sha256}))(t)
+	b.Stop()
+	b.Options.Hosted.APIKey = key
+	b.Restart()
+	if detail := b.ended(id, 1).Assignments[0].Failure.GetDetail(); !strings.HasPrefix(detail, "paper.txt cannot be sent") || !strings.Contains(detail, "erased") {
+		t.Errorf("the seat failed with %q", detail)
+	}
+}

@@ -105,6 +105,9 @@ func read(ctx context.Context, files *material.Files, file *v1.Material, room ui
 	if err == nil {
 		content, err = io.ReadAll(stored)
 	}
+	if errors.Is(err, store.ErrBlobErased) {
+		err = unsendable("an admin erased it")
+	}
 	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrBlobDamaged) {
 		err = unsendable("its stored copy is missing or damaged")
 	}

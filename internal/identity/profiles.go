@@ -72,8 +72,19 @@ func (s *Service) ChangeProfile(ctx context.Context, userID string, edit func(*P
 	}
 }
 
-// Name returns a user's display name, or "" if they have none.
+// Name returns a user's display name, ErasedName, or "" if they have none.
 func (s *Service) Name(ctx context.Context, userID string) (string, error) {
+	var erased bool
+	err := s.reader.Directory.Read(ctx, func(dir *directory.State) error {
+		erased = dir.IsErased(userID)
+		return nil
+	})
+	if err != nil {
+		return "", err
+	}
+	if erased {
+		return ErasedName, nil
+	}
 	if cached, ok := s.names.Get(userID); ok && time.Since(cached.read) < nameMaxAge {
 		return cached.name, nil
 	}

@@ -110,6 +110,7 @@ func (a *logAudit) find(found *v1.Finding) error {
 }
 
 func (a *logAudit) send() error {
+	a.progress.Notices, a.checker.Notices = a.checker.Notices, nil
 	err := a.report(proto.CloneOf(a.progress))
 	a.progress.Findings, a.reported = nil, time.Now()
 	return err

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// DownloadPath is where a door serves OpenDownload: the ticket follows it.
+	// DownloadPath is where a door serves download links: the ticket follows it.
 	DownloadPath    = "/downloads/"
 	downloadPurpose = "download"
 	downloadLife    = 5 * time.Minute
@@ -80,7 +80,11 @@ func (s *Service) CreateDownloadLink(ctx context.Context, request *v1.CreateDown
 	if err != nil {
 		return nil, err
 	}
-	if _, err := s.storedMaterial(ctx, request.Uri); err != nil {
+	material, err := s.storedMaterial(ctx, request.Uri)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := s.Files.Size(ctx, material.Sha256); errors.Is(err, store.ErrBlobErased) {
 		return nil, err
 	}
 	until := s.Now().Add(downloadLife).Truncate(time.Second)
@@ -88,13 +92,9 @@ func (s *Service) CreateDownloadLink(ctx context.Context, request *v1.CreateDown
 	return &v1.CreateDownloadLinkResponse{Url: s.PublicURL + DownloadPath + ticket, ExpiresAt: stamp(until)}, err
 }
 
-// OpenDownload is OpenMaterial for a link's ticket, if its maker may still read the material.
-func (s *Service) OpenDownload(ctx context.Context, ticket string) (*v1.Material, io.ReadSeekCloser, error) {
-	caller, uri, err := s.Identity.Unseal(ctx, downloadPurpose, ticket)
-	if err != nil {
-		return nil, nil, err
-	}
-	return s.OpenMaterial(identity.WithCaller(ctx, caller), uri)
+// RedeemDownload returns who made a link's ticket and for which material. OpenMaterial judges whether they may still read it.
+func (s *Service) RedeemDownload(ctx context.Context, ticket string) (maker identity.Caller, uri string, err error) {
+	return s.Identity.Unseal(ctx, downloadPurpose, ticket)
 }
 
 // ListMaterials lists all of a process's materials to an auditor.

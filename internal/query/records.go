@@ -2,6 +2,7 @@ package query
 
 import (
 	"context"
+	"errors"
 	"io"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/store"
 )
 
 // Keys returns the engine's public keys, oldest first.
@@ -35,12 +37,12 @@ func (s *Service) ListKeys(ctx context.Context, _ *v1.ListKeysRequest) (*v1.List
 	return &v1.ListKeysResponse{PublicKey: keys[keys.Root(len(keys)-1)].PublicKey, Keys: []*ev.KeyAdded(keys)}, nil
 }
 
-// signingKey returns this server's key, and the chain that it is in.
-func (s *Service) signingKey(ctx context.Context) (*directory.Key, directory.Keys, error) {
+// SigningKey returns this server's key, and the chain that it is in.
+func (s *Service) SigningKey(ctx context.Context) (*directory.Key, directory.Keys, error) {
 	key := s.Signer.Key()
 	keys, err := s.Keys(ctx)
 	if err == nil && (key == nil || keys.Index(key.Public) < 0) {
-		err = refusal.ReadOnly.New("this projector has no signing key; ask an engine")
+		err = refusal.ReadOnly.New("this projector does not have the signing key; ask an engine, or start the projector with --key-file")
 	}
 	return key, keys, err
 }
@@ -65,7 +67,7 @@ func (s *Service) Export(ctx context.Context, request *v1.ExportRecordRequest) (
 	if err != nil {
 		return nil, err
 	}
-	key, keys, err := s.signingKey(ctx)
+	key, keys, err := s.SigningKey(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -95,12 +97,15 @@ func (s *Service) processRecord(ctx context.Context, id string) (record *v1.Reco
 }
 
 // addFiles opens each file once now, so that a missing one fails before anything is written.
+// It leaves out those that were erased.
 func (s *Service) addFiles(ctx context.Context, export *Export, materials []*ev.Artifact) error {
 	for _, material := range materials {
 		if material.Url != "" || slices.ContainsFunc(export.files, func(file audit.File) bool { return file.SHA256 == material.Sha256 }) {
 			continue
 		}
-		if _, err := s.openRecorded(ctx, material.Sha256); err != nil {
+		if _, err := s.openRecorded(ctx, material.Sha256); errors.Is(err, store.ErrBlobErased) {
+			continue
+		} else if err != nil {
 			return err
 		}
 		export.files = append(export.files, audit.File{SHA256: material.Sha256, Open: func() (io.ReadCloser, error) {

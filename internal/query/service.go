@@ -36,6 +36,9 @@ type Service struct {
 	Now      func() time.Time
 	// Signer has no key in a projector that was given none.
 	Signer *identity.Signer
+	// Store and DataDir are what a backup is taken of.
+	Store   *store.Store
+	DataDir string
 	// PublicURL is where people reach the engine, without a trailing slash.
 	PublicURL string
 }
@@ -49,6 +52,8 @@ func Refusal(err error) *refusal.Error {
 	switch {
 	case errors.Is(err, store.ErrDamaged), errors.Is(err, events.ErrUnreadable):
 		return refusal.LogDamaged.New("nothing is decided on a record that cannot be read; tell the operator: %v", err)
+	case errors.Is(err, store.ErrBlobErased):
+		return refusal.Erased.New("an admin erased this file, so it cannot be read or uploaded again")
 	case errors.Is(err, store.ErrBlobDamaged):
 		return refusal.FileDamaged.New("the engine's copy of this file is lost or no longer matches its hash; tell the operator, since uploading it again repairs it")
 	case errors.Is(err, store.ErrFull):

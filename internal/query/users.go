@@ -71,11 +71,15 @@ func (s *Service) ListUsers(ctx context.Context, request *v1.ListUsersRequest) (
 }
 
 func showUser(user *directory.User) *v1.User {
-	return &v1.User{Id: user.ID, Roles: user.Roles.Names(), CreatedAt: stamp(user.CreatedAt)}
+	return &v1.User{Id: user.ID, Roles: user.Roles.Names(), CreatedAt: stamp(user.CreatedAt), ErasedAt: stamp(user.ErasedAt)}
 }
 
 func (s *Service) addProfiles(ctx context.Context, users ...*v1.User) error {
 	for _, user := range users {
+		if user.ErasedAt != nil {
+			user.DisplayName = identity.ErasedName
+			continue
+		}
 		profile, err := s.Identity.Profile(ctx, user.Id)
 		if err != nil {
 			return err

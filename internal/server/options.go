@@ -5,7 +5,9 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/hosted"
+	"github.com/assize/assize/internal/store"
 )
 
 // Options are a server's settings.
@@ -13,11 +15,20 @@ type Options struct {
 	DataDir, Listen string
 	// NATSURL names an external server. Without it, one is embedded.
 	NATSURL string
+	// NATSAccess is the credentials and certificates for external servers.
+	NATSAccess store.Access
 	// NATSListen opens the embedded server to the feed's subscribers. FeedNATSURL names
 	// an external account for them instead. With neither, the feed is not published to NATS.
 	NATSListen, FeedNATSURL string
 	// WebhookAllow is the ranges that webhooks may reach besides public addresses.
 	WebhookAllow []netip.Prefix
+	// Webhooks has a projector deliver webhooks. An engine always does.
+	Webhooks bool
+	// Rebuild discards the view at start.
+	Rebuild bool
+	// Progress is told how far the view has got while the server starts, and last
+	// with done at total. If it is nil, that is logged.
+	Progress func(done, total uint64)
 	// PublicURL is the address in the links that the engine hands out; by default, where it listens.
 	PublicURL string
 	// KeyFile holds the signing key; by default it is in the data directory.
@@ -30,7 +41,22 @@ type Options struct {
 	MaxArtifactBytes int64
 	// Hosted is how hosted nodes reach their provider. Without a key they wait.
 	Hosted hosted.Options
+	// Exposure protects both Listen and NATSListen.
+	Exposure Exposure
+	// Limits are gate.Defaults unless set.
+	Limits gate.Limits
+	// Drain is how long Close fails /healthz before it stops taking requests.
+	Drain  time.Duration
 	Logger *slog.Logger
+	// FreeBytes reads the room on the data directory's disk; nil means to ask the system.
+	FreeBytes func() (uint64, error)
 	// Now is the engine's clock; nil means the real one.
 	Now func() time.Time
+}
+
+func (o Options) store(readOnly bool) store.Options {
+	return store.Options{
+		Dir: o.DataDir, URL: o.NATSURL, Access: o.NATSAccess, FeedListen: o.NATSListen, FeedURL: o.FeedNATSURL,
+		ReadOnly: readOnly, FreeBytes: o.FreeBytes, Logger: o.Logger,
+	}
 }

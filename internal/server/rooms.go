@@ -35,12 +35,17 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store) error {
 	if err != nil {
 		return err
 	}
+	if s.options.Rebuild {
+		if err := os.RemoveAll(filepath.Join(s.options.DataDir, projection.File)); err != nil {
+			return err
+		}
+	}
 	view, err := projection.Open(ctx, s.options.DataDir, reader, s.options.Logger)
 	if err != nil {
 		return err
 	}
 	s.onClose(view.Close)
-	s.queries = &query.Service{PublicURL: cmp.Or(strings.TrimRight(s.options.PublicURL, "/"), s.url), Reader: reader, View: view, Identity: people, Files: files, Now: s.options.Now}
+	s.queries = &query.Service{PublicURL: cmp.Or(strings.TrimRight(s.options.PublicURL, "/"), s.url), Reader: reader, View: view, Identity: people, Files: files, Store: st, DataDir: s.options.DataDir, Now: s.options.Now}
 
 	keys, err := s.queries.Keys(ctx)
 	if err != nil {
@@ -87,6 +92,7 @@ func (s *Server) openWriteSide(ctx context.Context) error {
 		hosted.New(s.queries, s.commands, s.options.Hosted, s.options.Logger).Run(s.working)
 		return nil
 	})
+	s.every(time.Hour, "finish erasures", s.commands.FinishErasures)
 	s.every(time.Hour, "erase spent drafts", s.commands.SweepDrafts)
 	s.every(time.Hour, "free interrupted uploads", s.queries.Files.SweepUploads)
 	return nil
@@ -113,7 +119,7 @@ func (s *Server) catchUp(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.working, cancel)()
-	err := s.queries.View.Sync(ctx)
+	err := s.syncShowingProgress(ctx)
 	if s.working.Err() != nil {
 		return context.Cause(s.working)
 	}

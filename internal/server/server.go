@@ -11,19 +11,23 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/backup"
 	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/feed/webhook"
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/query"
 	"github.com/assize/assize/internal/store"
 )
 
 // Files in the data directory by which a local client finds the server.
 const (
-	AdminTokenFile = "admin.token"
+	AdminTokenFile = backup.AdminTokenFile
 	// URLFile exists while the server serves.
 	URLFile = "server.url"
 )
@@ -33,9 +37,13 @@ type Server struct {
 	options Options
 	url     string
 	queries *query.Service
-	// commands and webhooks are nil in a projector.
+	// commands is nil in a projector, and so is webhooks unless it delivers them.
 	commands *command.Service
 	webhooks *webhook.Service
+
+	gate        *gate.Gate
+	certificate certificate
+	stopping    atomic.Bool
 
 	workers *errgroup.Group
 	// working ends when a worker fails, or on Close.
@@ -55,7 +63,10 @@ func StartProjector(ctx context.Context, options Options) (*Server, error) {
 	return start(ctx, options, true)
 }
 
-func start(ctx context.Context, options Options, readOnly bool) (*Server, error) {
+func startOnce(ctx context.Context, options Options, readOnly bool) (*Server, error) {
+	if err := options.checkExposure(); err != nil {
+		return nil, err
+	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	if options.Now == nil {
 		options.Now = time.Now
@@ -76,22 +87,29 @@ func start(ctx context.Context, options Options, readOnly bool) (*Server, error)
 func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, closer) }
 
 func (s *Server) open(ctx context.Context, readOnly bool) error {
-	st, err := store.Open(ctx, store.Options{
-		Dir: s.options.DataDir, URL: s.options.NATSURL, FeedListen: s.options.NATSListen, FeedURL: s.options.FeedNATSURL,
-		ReadOnly: readOnly, Logger: s.options.Logger,
-	})
+	settings := s.options.store(readOnly)
+	settings.FeedTLS = s.tlsConfig()
+	st, err := store.Open(ctx, settings)
 	if err != nil {
 		return err
 	}
 	s.onClose(st.Close)
+	if err := s.openCertificate(); err != nil {
+		return err
+	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", s.options.Listen)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	s.onClose(func() error { _ = listener.Close(); return nil }) // already closed, once it has served
-	s.url = urlOf(listener)
+	s.url = s.urlOf(listener)
 	if err := s.openReadSide(ctx, st); err != nil {
 		return err
+	}
+	if readOnly && s.options.KeyFile != "" {
+		if _, _, err := s.queries.SigningKey(ctx); errors.Is(err, refusal.ReadOnly) {
+			return fmt.Errorf("%s does not hold a signing key of this log; copy signing.key from an engine", s.options.KeyFile)
+		}
 	}
 	if !readOnly {
 		if err := s.openWriteSide(ctx); err != nil {
@@ -104,7 +122,8 @@ func (s *Server) open(ctx context.Context, readOnly bool) error {
 	if err := s.publishFeed(ctx, st); err != nil {
 		return err
 	}
-	if !readOnly {
+	s.logLag()
+	if !readOnly || s.options.Webhooks {
 		if err := s.deliverWebhooks(ctx, st); err != nil {
 			return err
 		}

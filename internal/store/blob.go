@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"strings"
 	"time"
 
@@ -48,7 +49,7 @@ type Blobs struct {
 
 // Blobs opens the object store, creating it unless the store is read-only.
 func (s *Store) Blobs(ctx context.Context) (*Blobs, error) {
-	const name = "OBJ_" + blobBucket
+	const name = blobStream
 	found, err := s.js.Stream(ctx, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		found, err = s.createStream(ctx, jetstream.StreamConfig{
@@ -59,7 +60,10 @@ func (s *Store) Blobs(ctx context.Context) (*Blobs, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the store of files: %w", err)
 	}
-	return &Blobs{stream: stream{conn: s.conn, name: name, readOnly: s.readOnly}, admin: found, logger: s.logger}, nil
+	if err := checkBlobConfig(found.CachedInfo().Config); err != nil {
+		return nil, err
+	}
+	return &Blobs{stream: stream{conn: s.conn, name: name, lease: s.leaseOn(found.CachedInfo()), readOnly: s.readOnly, space: s.space}, admin: found, logger: s.logger}, nil
 }
 
 // object is a blob's description, which is written after all of its chunks.
@@ -84,7 +88,10 @@ func (b *Blobs) describe(ctx context.Context, hash string) (object, error) {
 	if msg.Seq > 0 && (json.Unmarshal(msg.Data, &found.ObjectInfo) != nil || found.Name != hash) {
 		return found, b.damaged(hash)
 	}
-	if msg.Seq == 0 || found.Deleted {
+	if found.Deleted {
+		return found, ErrBlobErased
+	}
+	if msg.Seq == 0 {
 		return found, ErrNotFound
 	}
 	return found, nil
@@ -151,6 +158,9 @@ func (b *Blobs) putChunks(ctx context.Context, info *jetstream.ObjectInfo, conte
 		if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return err
 		}
+		if err := b.space.take(n); err != nil {
+			return err
+		}
 		seq, err := b.publish(ctx, &nats.Msg{Subject: chunkPrefix + info.NUID, Data: buffer[:n]})
 		if err != nil {
 			return err
@@ -185,10 +195,11 @@ func (b *Blobs) putDescription(ctx context.Context, info jetstream.ObjectInfo, r
 }
 
 // discard frees the chunks of one attempt, even after its caller has given up.
+// It overwrites them, because a purge would leave bytes that Erase cannot reach.
 func (b *Blobs) discard(ctx context.Context, attempt string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
-	if err := b.admin.Purge(ctx, jetstream.WithPurgeSubject(chunkPrefix+attempt)); err != nil {
+	if err := b.eraseThrough(ctx, chunkPrefix+attempt, math.MaxUint64); err != nil {
 		b.logger.Warn("part of an upload stays stored until the next sweep", "error", err)
 	}
 }
@@ -207,7 +218,7 @@ func (b *Blobs) Sweep(ctx context.Context, before time.Time) error {
 		if found.NUID == attempt || errors.Is(err, ErrBlobDamaged) {
 			continue
 		}
-		if err != nil && !errors.Is(err, ErrNotFound) {
+		if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrBlobErased) {
 			return err
 		}
 		last, err := b.last(ctx, subject)
@@ -215,7 +226,9 @@ func (b *Blobs) Sweep(ctx context.Context, before time.Time) error {
 			return err
 		}
 		if last.Seq > 0 && last.Time.Before(before) {
-			b.discard(ctx, attempt)
+			if err := b.eraseThrough(ctx, subject, math.MaxUint64); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
+	"errors"
 	"io"
 )
 
@@ -67,6 +68,9 @@ func (r *chunkReader) load(number int64) error {
 	}
 	sum := sha256.Sum256(msg.Data)
 	if int64(len(msg.Data)) != min(chunkBytes, r.size-number*chunkBytes) || !bytes.Equal(sum[:], entry[8:]) {
+		if _, err := r.blobs.describe(r.ctx, r.hash); errors.Is(err, ErrBlobErased) {
+			return err
+		}
 		return r.blobs.damaged(r.hash)
 	}
 	r.number, r.chunk = number, msg.Data

@@ -43,17 +43,29 @@ type Bucket struct {
 // value expires ttl after it was written, or never if ttl is 0. Expiry hides a
 // value without overwriting it: its bytes go when the server drops their file.
 func (s *Store) Bucket(ctx context.Context, name string, ttl time.Duration) (*Bucket, error) {
+	return s.bucket(ctx, name, ttl, s.readOnly)
+}
+
+// DeliveryBucket opens a bucket of subscribers' positions. A read-only store
+// may create and write it too, so that a projector can feed them.
+func (s *Store) DeliveryBucket(ctx context.Context, name string) (*Bucket, error) {
+	return s.bucket(ctx, name, 0, false)
+}
+
+func (s *Store) bucket(ctx context.Context, name string, ttl time.Duration, readOnly bool) (*Bucket, error) {
 	if !bucketName.MatchString(name) {
 		return nil, fmt.Errorf("%w %.80q: a bucket is 1 to 64 of a-z, 0-9, _ and -", ErrInvalidName, name)
 	}
 	b := &Bucket{
-		stream: stream{conn: s.conn, name: "ASSIZE_BUCKET_" + name, readOnly: s.readOnly},
+		stream: stream{conn: s.conn, name: bucketStreamPrefix + name, readOnly: readOnly, space: s.space},
 		prefix: "assize.bucket." + name + ".",
 		logger: s.logger,
 	}
 	found, err := s.js.Stream(ctx, b.name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		found, err = s.createStream(ctx, jetstream.StreamConfig{
+	if errors.Is(err, jetstream.ErrStreamNotFound) && readOnly {
+		err = ErrNotCreated
+	} else if errors.Is(err, jetstream.ErrStreamNotFound) {
+		found, err = createReplicated(ctx, s.js, jetstream.StreamConfig{
 			Name:     b.name,
 			Subjects: []string{b.prefix + ">"},
 			Storage:  jetstream.FileStorage,
@@ -63,7 +75,11 @@ func (s *Store) Bucket(ctx context.Context, name string, ttl time.Duration) (*Bu
 	if err != nil {
 		return nil, fmt.Errorf("open the bucket %s: %w", name, err)
 	}
-	if config := found.CachedInfo().Config; config.MaxAge != ttl && !s.readOnly {
+	if err := checkBucketConfig(found.CachedInfo().Config, b.prefix); err != nil {
+		return nil, err
+	}
+	b.lease = s.leaseOn(found.CachedInfo())
+	if config := found.CachedInfo().Config; config.MaxAge != ttl && !readOnly {
 		config.MaxAge, config.Duplicates = ttl, 0 // the server fits the window to the age
 		if _, err := s.js.UpdateStream(ctx, config); err != nil {
 			return nil, fmt.Errorf("change the lifetime of the bucket %s: %w", name, err)
@@ -223,22 +239,22 @@ func (b *Bucket) write(ctx context.Context, key string, msg *nats.Msg) (err erro
 
 // eraseThrough overwrites a subject's messages up to and including a sequence.
 // It goes oldest first, so an interruption never brings back an old value.
-func (b *Bucket) eraseThrough(ctx context.Context, subject string, through uint64) error {
+func (s stream) eraseThrough(ctx context.Context, subject string, through uint64) error {
 	var tried uint64
 	var failure error
 	for {
-		msg, found, err := b.next(ctx, subject, 0)
+		msg, found, err := s.next(ctx, subject, 0)
 		if err != nil || !found || msg.Seq > through {
 			return err
 		}
 		// A delete also fails when another caller got there first, so a failure
 		// counts only if the message is still there.
 		if failure != nil && msg.Seq == tried {
-			return fmt.Errorf("erase from %s: %w", b.name, failure)
+			return fmt.Errorf("erase from %s: %w", s.name, failure)
 		}
 		tried = msg.Seq
-		_, failure = b.request(ctx, &nats.Msg{
-			Subject: "$JS.API.STREAM.MSG.DELETE." + b.name,
+		_, failure = s.request(ctx, &nats.Msg{
+			Subject: "$JS.API.STREAM.MSG.DELETE." + s.name,
 			Data:    fmt.Appendf(nil, `{"seq":%d,"no_erase":false}`, msg.Seq),
 		})
 	}

@@ -291,6 +291,103 @@ func (x *ExportRecordResponse) GetChunk() []byte {
 	return nil
 }
 
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_assize_v1_audit_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_audit_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{6}
+}
+
+type BackupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Chunk []byte                 `protobuf:"bytes,1,opt,name=chunk,proto3" json:"chunk,omitempty"`
+	// How much of the store has been read, and about how much there is.
+	BytesRead     uint64 `protobuf:"varint,2,opt,name=bytes_read,json=bytesRead,proto3" json:"bytes_read,omitempty"`
+	BytesTotal    uint64 `protobuf:"varint,3,opt,name=bytes_total,json=bytesTotal,proto3" json:"bytes_total,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupResponse) Reset() {
+	*x = BackupResponse{}
+	mi := &file_assize_v1_audit_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupResponse) ProtoMessage() {}
+
+func (x *BackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_audit_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
+func (*BackupResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *BackupResponse) GetChunk() []byte {
+	if x != nil {
+		return x.Chunk
+	}
+	return nil
+}
+
+func (x *BackupResponse) GetBytesRead() uint64 {
+	if x != nil {
+		return x.BytesRead
+	}
+	return 0
+}
+
+func (x *BackupResponse) GetBytesTotal() uint64 {
+	if x != nil {
+		return x.BytesTotal
+	}
+	return 0
+}
+
 type AuditLogRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -299,7 +396,7 @@ type AuditLogRequest struct {
 
 func (x *AuditLogRequest) Reset() {
 	*x = AuditLogRequest{}
-	mi := &file_assize_v1_audit_proto_msgTypes[6]
+	mi := &file_assize_v1_audit_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -311,7 +408,7 @@ func (x *AuditLogRequest) String() string {
 func (*AuditLogRequest) ProtoMessage() {}
 
 func (x *AuditLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[6]
+	mi := &file_assize_v1_audit_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -324,7 +421,7 @@ func (x *AuditLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditLogRequest.ProtoReflect.Descriptor instead.
 func (*AuditLogRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{6}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{8}
 }
 
 // AuditLogResponse is the progress so far. The last one has done set.
@@ -334,15 +431,18 @@ type AuditLogResponse struct {
 	Commits        uint64                 `protobuf:"varint,2,opt,name=commits,proto3" json:"commits,omitempty"`
 	Processes      uint64                 `protobuf:"varint,3,opt,name=processes,proto3" json:"processes,omitempty"`
 	// Found since the message before.
-	Findings      []*Finding `protobuf:"bytes,4,rep,name=findings,proto3" json:"findings,omitempty"`
-	Done          bool       `protobuf:"varint,5,opt,name=done,proto3" json:"done,omitempty"`
+	Findings []*Finding `protobuf:"bytes,4,rep,name=findings,proto3" json:"findings,omitempty"`
+	Done     bool       `protobuf:"varint,5,opt,name=done,proto3" json:"done,omitempty"`
+	// Sound commits that an auditor should know of, since the message before:
+	// each recovery of an admin's token.
+	Notices       []*Finding `protobuf:"bytes,6,rep,name=notices,proto3" json:"notices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AuditLogResponse) Reset() {
 	*x = AuditLogResponse{}
-	mi := &file_assize_v1_audit_proto_msgTypes[7]
+	mi := &file_assize_v1_audit_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -354,7 +454,7 @@ func (x *AuditLogResponse) String() string {
 func (*AuditLogResponse) ProtoMessage() {}
 
 func (x *AuditLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[7]
+	mi := &file_assize_v1_audit_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -367,7 +467,7 @@ func (x *AuditLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditLogResponse.ProtoReflect.Descriptor instead.
 func (*AuditLogResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{7}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *AuditLogResponse) GetCommitsChecked() uint64 {
@@ -405,6 +505,13 @@ func (x *AuditLogResponse) GetDone() bool {
 	return false
 }
 
+func (x *AuditLogResponse) GetNotices() []*Finding {
+	if x != nil {
+		return x.Notices
+	}
+	return nil
+}
+
 // Finding is something in the log, or the view, that does not follow.
 type Finding struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -417,7 +524,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_assize_v1_audit_proto_msgTypes[8]
+	mi := &file_assize_v1_audit_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -429,7 +536,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[8]
+	mi := &file_assize_v1_audit_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -442,7 +549,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{8}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Finding) GetAggregate() string {
@@ -488,7 +595,7 @@ type WhatIfRequest struct {
 
 func (x *WhatIfRequest) Reset() {
 	*x = WhatIfRequest{}
-	mi := &file_assize_v1_audit_proto_msgTypes[9]
+	mi := &file_assize_v1_audit_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +607,7 @@ func (x *WhatIfRequest) String() string {
 func (*WhatIfRequest) ProtoMessage() {}
 
 func (x *WhatIfRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[9]
+	mi := &file_assize_v1_audit_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +620,7 @@ func (x *WhatIfRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIfRequest.ProtoReflect.Descriptor instead.
 func (*WhatIfRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{9}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WhatIfRequest) GetProcessId() string {
@@ -585,7 +692,7 @@ type WhatIfResponse struct {
 
 func (x *WhatIfResponse) Reset() {
 	*x = WhatIfResponse{}
-	mi := &file_assize_v1_audit_proto_msgTypes[10]
+	mi := &file_assize_v1_audit_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -597,7 +704,7 @@ func (x *WhatIfResponse) String() string {
 func (*WhatIfResponse) ProtoMessage() {}
 
 func (x *WhatIfResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[10]
+	mi := &file_assize_v1_audit_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -610,7 +717,7 @@ func (x *WhatIfResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIfResponse.ProtoReflect.Descriptor instead.
 func (*WhatIfResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{10}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *WhatIfResponse) GetProcesses() uint64 {
@@ -680,7 +787,7 @@ type Transition struct {
 
 func (x *Transition) Reset() {
 	*x = Transition{}
-	mi := &file_assize_v1_audit_proto_msgTypes[11]
+	mi := &file_assize_v1_audit_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +799,7 @@ func (x *Transition) String() string {
 func (*Transition) ProtoMessage() {}
 
 func (x *Transition) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[11]
+	mi := &file_assize_v1_audit_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +812,7 @@ func (x *Transition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transition.ProtoReflect.Descriptor instead.
 func (*Transition) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{11}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Transition) GetFrom() v1.Outcome {
@@ -748,7 +855,7 @@ type WhatIfResult struct {
 
 func (x *WhatIfResult) Reset() {
 	*x = WhatIfResult{}
-	mi := &file_assize_v1_audit_proto_msgTypes[12]
+	mi := &file_assize_v1_audit_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +867,7 @@ func (x *WhatIfResult) String() string {
 func (*WhatIfResult) ProtoMessage() {}
 
 func (x *WhatIfResult) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[12]
+	mi := &file_assize_v1_audit_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +880,7 @@ func (x *WhatIfResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIfResult.ProtoReflect.Descriptor instead.
 func (*WhatIfResult) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{12}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WhatIfResult) GetProcessId() string {
@@ -849,7 +956,7 @@ type StartAuditSampleRequest struct {
 
 func (x *StartAuditSampleRequest) Reset() {
 	*x = StartAuditSampleRequest{}
-	mi := &file_assize_v1_audit_proto_msgTypes[13]
+	mi := &file_assize_v1_audit_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +968,7 @@ func (x *StartAuditSampleRequest) String() string {
 func (*StartAuditSampleRequest) ProtoMessage() {}
 
 func (x *StartAuditSampleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[13]
+	mi := &file_assize_v1_audit_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +981,7 @@ func (x *StartAuditSampleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartAuditSampleRequest.ProtoReflect.Descriptor instead.
 func (*StartAuditSampleRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{13}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *StartAuditSampleRequest) GetFilter() *ProcessFilter {
@@ -923,7 +1030,7 @@ type StartAuditSampleResponse struct {
 
 func (x *StartAuditSampleResponse) Reset() {
 	*x = StartAuditSampleResponse{}
-	mi := &file_assize_v1_audit_proto_msgTypes[14]
+	mi := &file_assize_v1_audit_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -935,7 +1042,7 @@ func (x *StartAuditSampleResponse) String() string {
 func (*StartAuditSampleResponse) ProtoMessage() {}
 
 func (x *StartAuditSampleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[14]
+	mi := &file_assize_v1_audit_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -948,7 +1055,7 @@ func (x *StartAuditSampleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartAuditSampleResponse.ProtoReflect.Descriptor instead.
 func (*StartAuditSampleResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{14}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StartAuditSampleResponse) GetPopulation() uint64 {
@@ -983,14 +1090,22 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12%\n" +
 	"\x0ewith_materials\x18\x02 \x01(\bR\rwithMaterials\",\n" +
 	"\x14ExportRecordResponse\x12\x14\n" +
-	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x11\n" +
-	"\x0fAuditLogRequest\"\xb7\x01\n" +
+	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x0f\n" +
+	"\rBackupRequest\"f\n" +
+	"\x0eBackupResponse\x12\x14\n" +
+	"\x05chunk\x18\x01 \x01(\fR\x05chunk\x12\x1d\n" +
+	"\n" +
+	"bytes_read\x18\x02 \x01(\x04R\tbytesRead\x12\x1f\n" +
+	"\vbytes_total\x18\x03 \x01(\x04R\n" +
+	"bytesTotal\"\x11\n" +
+	"\x0fAuditLogRequest\"\xe5\x01\n" +
 	"\x10AuditLogResponse\x12'\n" +
 	"\x0fcommits_checked\x18\x01 \x01(\x04R\x0ecommitsChecked\x12\x18\n" +
 	"\acommits\x18\x02 \x01(\x04R\acommits\x12\x1c\n" +
 	"\tprocesses\x18\x03 \x01(\x04R\tprocesses\x12.\n" +
 	"\bfindings\x18\x04 \x03(\v2\x12.assize.v1.FindingR\bfindings\x12\x12\n" +
-	"\x04done\x18\x05 \x01(\bR\x04done\"Y\n" +
+	"\x04done\x18\x05 \x01(\bR\x04done\x12,\n" +
+	"\anotices\x18\x06 \x03(\v2\x12.assize.v1.FindingR\anotices\"Y\n" +
 	"\aFinding\x12\x1c\n" +
 	"\taggregate\x18\x01 \x01(\tR\taggregate\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\x04R\x06commit\x12\x18\n" +
@@ -1045,12 +1160,13 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"\n" +
 	"population\x18\x01 \x01(\x04R\n" +
 	"population\x129\n" +
-	"\astarted\x18\x02 \x03(\v2\x1f.assize.v1.StartProcessResponseR\astarted2\xd1\x03\n" +
+	"\astarted\x18\x02 \x03(\v2\x1f.assize.v1.StartProcessResponseR\astarted2\x92\x04\n" +
 	"\fAuditService\x12C\n" +
 	"\bListKeys\x12\x1a.assize.v1.ListKeysRequest\x1a\x1b.assize.v1.ListKeysResponse\x12F\n" +
 	"\tRotateKey\x12\x1b.assize.v1.RotateKeyRequest\x1a\x1c.assize.v1.RotateKeyResponse\x12Q\n" +
 	"\fExportRecord\x12\x1e.assize.v1.ExportRecordRequest\x1a\x1f.assize.v1.ExportRecordResponse0\x01\x12E\n" +
-	"\bAuditLog\x12\x1a.assize.v1.AuditLogRequest\x1a\x1b.assize.v1.AuditLogResponse0\x01\x12=\n" +
+	"\bAuditLog\x12\x1a.assize.v1.AuditLogRequest\x1a\x1b.assize.v1.AuditLogResponse0\x01\x12?\n" +
+	"\x06Backup\x12\x18.assize.v1.BackupRequest\x1a\x19.assize.v1.BackupResponse0\x01\x12=\n" +
 	"\x06WhatIf\x12\x18.assize.v1.WhatIfRequest\x1a\x19.assize.v1.WhatIfResponse\x12[\n" +
 	"\x10StartAuditSample\x12\".assize.v1.StartAuditSampleRequest\x1a#.assize.v1.StartAuditSampleResponseB\x98\x01\n" +
 	"\rcom.assize.v1B\n" +
@@ -1069,7 +1185,7 @@ func file_assize_v1_audit_proto_rawDescGZIP() []byte {
 	return file_assize_v1_audit_proto_rawDescData
 }
 
-var file_assize_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_assize_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_assize_v1_audit_proto_goTypes = []any{
 	(*ListKeysRequest)(nil),          // 0: assize.v1.ListKeysRequest
 	(*ListKeysResponse)(nil),         // 1: assize.v1.ListKeysResponse
@@ -1077,56 +1193,61 @@ var file_assize_v1_audit_proto_goTypes = []any{
 	(*RotateKeyResponse)(nil),        // 3: assize.v1.RotateKeyResponse
 	(*ExportRecordRequest)(nil),      // 4: assize.v1.ExportRecordRequest
 	(*ExportRecordResponse)(nil),     // 5: assize.v1.ExportRecordResponse
-	(*AuditLogRequest)(nil),          // 6: assize.v1.AuditLogRequest
-	(*AuditLogResponse)(nil),         // 7: assize.v1.AuditLogResponse
-	(*Finding)(nil),                  // 8: assize.v1.Finding
-	(*WhatIfRequest)(nil),            // 9: assize.v1.WhatIfRequest
-	(*WhatIfResponse)(nil),           // 10: assize.v1.WhatIfResponse
-	(*Transition)(nil),               // 11: assize.v1.Transition
-	(*WhatIfResult)(nil),             // 12: assize.v1.WhatIfResult
-	(*StartAuditSampleRequest)(nil),  // 13: assize.v1.StartAuditSampleRequest
-	(*StartAuditSampleResponse)(nil), // 14: assize.v1.StartAuditSampleResponse
-	nil,                              // 15: assize.v1.WhatIfRequest.NodeMapEntry
-	(*v1.KeyAdded)(nil),              // 16: assize.events.v1.KeyAdded
-	(*ProcessFilter)(nil),            // 17: assize.v1.ProcessFilter
-	(*Problem)(nil),                  // 18: assize.v1.Problem
-	(v1.Outcome)(0),                  // 19: assize.events.v1.Outcome
-	(v1.ProcessStatus)(0),            // 20: assize.events.v1.ProcessStatus
-	(*StartProcessResponse)(nil),     // 21: assize.v1.StartProcessResponse
+	(*BackupRequest)(nil),            // 6: assize.v1.BackupRequest
+	(*BackupResponse)(nil),           // 7: assize.v1.BackupResponse
+	(*AuditLogRequest)(nil),          // 8: assize.v1.AuditLogRequest
+	(*AuditLogResponse)(nil),         // 9: assize.v1.AuditLogResponse
+	(*Finding)(nil),                  // 10: assize.v1.Finding
+	(*WhatIfRequest)(nil),            // 11: assize.v1.WhatIfRequest
+	(*WhatIfResponse)(nil),           // 12: assize.v1.WhatIfResponse
+	(*Transition)(nil),               // 13: assize.v1.Transition
+	(*WhatIfResult)(nil),             // 14: assize.v1.WhatIfResult
+	(*StartAuditSampleRequest)(nil),  // 15: assize.v1.StartAuditSampleRequest
+	(*StartAuditSampleResponse)(nil), // 16: assize.v1.StartAuditSampleResponse
+	nil,                              // 17: assize.v1.WhatIfRequest.NodeMapEntry
+	(*v1.KeyAdded)(nil),              // 18: assize.events.v1.KeyAdded
+	(*ProcessFilter)(nil),            // 19: assize.v1.ProcessFilter
+	(*Problem)(nil),                  // 20: assize.v1.Problem
+	(v1.Outcome)(0),                  // 21: assize.events.v1.Outcome
+	(v1.ProcessStatus)(0),            // 22: assize.events.v1.ProcessStatus
+	(*StartProcessResponse)(nil),     // 23: assize.v1.StartProcessResponse
 }
 var file_assize_v1_audit_proto_depIdxs = []int32{
-	16, // 0: assize.v1.ListKeysResponse.keys:type_name -> assize.events.v1.KeyAdded
-	16, // 1: assize.v1.RotateKeyResponse.key:type_name -> assize.events.v1.KeyAdded
-	8,  // 2: assize.v1.AuditLogResponse.findings:type_name -> assize.v1.Finding
-	17, // 3: assize.v1.WhatIfRequest.filter:type_name -> assize.v1.ProcessFilter
-	15, // 4: assize.v1.WhatIfRequest.node_map:type_name -> assize.v1.WhatIfRequest.NodeMapEntry
-	11, // 5: assize.v1.WhatIfResponse.transitions:type_name -> assize.v1.Transition
-	12, // 6: assize.v1.WhatIfResponse.results:type_name -> assize.v1.WhatIfResult
-	18, // 7: assize.v1.WhatIfResponse.warnings:type_name -> assize.v1.Problem
-	19, // 8: assize.v1.Transition.from:type_name -> assize.events.v1.Outcome
-	19, // 9: assize.v1.Transition.to:type_name -> assize.events.v1.Outcome
-	20, // 10: assize.v1.WhatIfResult.status:type_name -> assize.events.v1.ProcessStatus
-	19, // 11: assize.v1.WhatIfResult.recorded:type_name -> assize.events.v1.Outcome
-	19, // 12: assize.v1.WhatIfResult.would_be:type_name -> assize.events.v1.Outcome
-	17, // 13: assize.v1.StartAuditSampleRequest.filter:type_name -> assize.v1.ProcessFilter
-	21, // 14: assize.v1.StartAuditSampleResponse.started:type_name -> assize.v1.StartProcessResponse
-	0,  // 15: assize.v1.AuditService.ListKeys:input_type -> assize.v1.ListKeysRequest
-	2,  // 16: assize.v1.AuditService.RotateKey:input_type -> assize.v1.RotateKeyRequest
-	4,  // 17: assize.v1.AuditService.ExportRecord:input_type -> assize.v1.ExportRecordRequest
-	6,  // 18: assize.v1.AuditService.AuditLog:input_type -> assize.v1.AuditLogRequest
-	9,  // 19: assize.v1.AuditService.WhatIf:input_type -> assize.v1.WhatIfRequest
-	13, // 20: assize.v1.AuditService.StartAuditSample:input_type -> assize.v1.StartAuditSampleRequest
-	1,  // 21: assize.v1.AuditService.ListKeys:output_type -> assize.v1.ListKeysResponse
-	3,  // 22: assize.v1.AuditService.RotateKey:output_type -> assize.v1.RotateKeyResponse
-	5,  // 23: assize.v1.AuditService.ExportRecord:output_type -> assize.v1.ExportRecordResponse
-	7,  // 24: assize.v1.AuditService.AuditLog:output_type -> assize.v1.AuditLogResponse
-	10, // 25: assize.v1.AuditService.WhatIf:output_type -> assize.v1.WhatIfResponse
-	14, // 26: assize.v1.AuditService.StartAuditSample:output_type -> assize.v1.StartAuditSampleResponse
-	21, // [21:27] is the sub-list for method output_type
-	15, // [15:21] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	18, // 0: assize.v1.ListKeysResponse.keys:type_name -> assize.events.v1.KeyAdded
+	18, // 1: assize.v1.RotateKeyResponse.key:type_name -> assize.events.v1.KeyAdded
+	10, // 2: assize.v1.AuditLogResponse.findings:type_name -> assize.v1.Finding
+	10, // 3: assize.v1.AuditLogResponse.notices:type_name -> assize.v1.Finding
+	19, // 4: assize.v1.WhatIfRequest.filter:type_name -> assize.v1.ProcessFilter
+	17, // 5: assize.v1.WhatIfRequest.node_map:type_name -> assize.v1.WhatIfRequest.NodeMapEntry
+	13, // 6: assize.v1.WhatIfResponse.transitions:type_name -> assize.v1.Transition
+	14, // 7: assize.v1.WhatIfResponse.results:type_name -> assize.v1.WhatIfResult
+	20, // 8: assize.v1.WhatIfResponse.warnings:type_name -> assize.v1.Problem
+	21, // 9: assize.v1.Transition.from:type_name -> assize.events.v1.Outcome
+	21, // 10: assize.v1.Transition.to:type_name -> assize.events.v1.Outcome
+	22, // 11: assize.v1.WhatIfResult.status:type_name -> assize.events.v1.ProcessStatus
+	21, // 12: assize.v1.WhatIfResult.recorded:type_name -> assize.events.v1.Outcome
+	21, // 13: assize.v1.WhatIfResult.would_be:type_name -> assize.events.v1.Outcome
+	19, // 14: assize.v1.StartAuditSampleRequest.filter:type_name -> assize.v1.ProcessFilter
+	23, // 15: assize.v1.StartAuditSampleResponse.started:type_name -> assize.v1.StartProcessResponse
+	0,  // 16: assize.v1.AuditService.ListKeys:input_type -> assize.v1.ListKeysRequest
+	2,  // 17: assize.v1.AuditService.RotateKey:input_type -> assize.v1.RotateKeyRequest
+	4,  // 18: assize.v1.AuditService.ExportRecord:input_type -> assize.v1.ExportRecordRequest
+	8,  // 19: assize.v1.AuditService.AuditLog:input_type -> assize.v1.AuditLogRequest
+	6,  // 20: assize.v1.AuditService.Backup:input_type -> assize.v1.BackupRequest
+	11, // 21: assize.v1.AuditService.WhatIf:input_type -> assize.v1.WhatIfRequest
+	15, // 22: assize.v1.AuditService.StartAuditSample:input_type -> assize.v1.StartAuditSampleRequest
+	1,  // 23: assize.v1.AuditService.ListKeys:output_type -> assize.v1.ListKeysResponse
+	3,  // 24: assize.v1.AuditService.RotateKey:output_type -> assize.v1.RotateKeyResponse
+	5,  // 25: assize.v1.AuditService.ExportRecord:output_type -> assize.v1.ExportRecordResponse
+	9,  // 26: assize.v1.AuditService.AuditLog:output_type -> assize.v1.AuditLogResponse
+	7,  // 27: assize.v1.AuditService.Backup:output_type -> assize.v1.BackupResponse
+	12, // 28: assize.v1.AuditService.WhatIf:output_type -> assize.v1.WhatIfResponse
+	16, // 29: assize.v1.AuditService.StartAuditSample:output_type -> assize.v1.StartAuditSampleResponse
+	23, // [23:30] is the sub-list for method output_type
+	16, // [16:23] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_audit_proto_init() }
@@ -1142,7 +1263,7 @@ func file_assize_v1_audit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_audit_proto_rawDesc), len(file_assize_v1_audit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

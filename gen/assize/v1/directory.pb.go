@@ -32,7 +32,9 @@ type User struct {
 	Roles     []string               `protobuf:"bytes,4,rep,name=roles,proto3" json:"roles,omitempty"`
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// Set for a user whom SyncUser made.
-	ExternalId    string `protobuf:"bytes,6,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
+	ExternalId string `protobuf:"bytes,6,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
+	// Set for an erased user, whose display_name is then "Erased user".
+	ErasedAt      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=erased_at,json=erasedAt,proto3" json:"erased_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -107,6 +109,13 @@ func (x *User) GetExternalId() string {
 		return x.ExternalId
 	}
 	return ""
+}
+
+func (x *User) GetErasedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ErasedAt
+	}
+	return nil
 }
 
 // TokenInfo describes a token without its secret.
@@ -849,6 +858,103 @@ func (x *UpdateUserResponse) GetUser() *User {
 	return nil
 }
 
+type EraseUserRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseUserRequest) Reset() {
+	*x = EraseUserRequest{}
+	mi := &file_assize_v1_directory_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseUserRequest) ProtoMessage() {}
+
+func (x *EraseUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseUserRequest.ProtoReflect.Descriptor instead.
+func (*EraseUserRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *EraseUserRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+type EraseUserResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	User  *User                  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// How many held seats this call gave back.
+	ClaimsReleased uint32 `protobuf:"varint,2,opt,name=claims_released,json=claimsReleased,proto3" json:"claims_released,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *EraseUserResponse) Reset() {
+	*x = EraseUserResponse{}
+	mi := &file_assize_v1_directory_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseUserResponse) ProtoMessage() {}
+
+func (x *EraseUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseUserResponse.ProtoReflect.Descriptor instead.
+func (*EraseUserResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *EraseUserResponse) GetUser() *User {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *EraseUserResponse) GetClaimsReleased() uint32 {
+	if x != nil {
+		return x.ClaimsReleased
+	}
+	return 0
+}
+
 type CreateTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Default, for a review-only token: the caller.
@@ -864,7 +970,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[14]
+	mi := &file_assize_v1_directory_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -876,7 +982,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[14]
+	mi := &file_assize_v1_directory_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -889,7 +995,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{14}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *CreateTokenRequest) GetUserId() string {
@@ -931,7 +1037,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[15]
+	mi := &file_assize_v1_directory_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -943,7 +1049,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[15]
+	mi := &file_assize_v1_directory_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -956,7 +1062,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{15}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -984,7 +1090,7 @@ type CreateSignInLinkRequest struct {
 
 func (x *CreateSignInLinkRequest) Reset() {
 	*x = CreateSignInLinkRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[16]
+	mi := &file_assize_v1_directory_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -996,7 +1102,7 @@ func (x *CreateSignInLinkRequest) String() string {
 func (*CreateSignInLinkRequest) ProtoMessage() {}
 
 func (x *CreateSignInLinkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[16]
+	mi := &file_assize_v1_directory_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1009,7 +1115,7 @@ func (x *CreateSignInLinkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSignInLinkRequest.ProtoReflect.Descriptor instead.
 func (*CreateSignInLinkRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{16}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CreateSignInLinkRequest) GetUserId() string {
@@ -1038,7 +1144,7 @@ type CreateSignInLinkResponse struct {
 
 func (x *CreateSignInLinkResponse) Reset() {
 	*x = CreateSignInLinkResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[17]
+	mi := &file_assize_v1_directory_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1050,7 +1156,7 @@ func (x *CreateSignInLinkResponse) String() string {
 func (*CreateSignInLinkResponse) ProtoMessage() {}
 
 func (x *CreateSignInLinkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[17]
+	mi := &file_assize_v1_directory_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1063,7 +1169,7 @@ func (x *CreateSignInLinkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSignInLinkResponse.ProtoReflect.Descriptor instead.
 func (*CreateSignInLinkResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{17}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CreateSignInLinkResponse) GetUrl() string {
@@ -1097,7 +1203,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[18]
+	mi := &file_assize_v1_directory_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1109,7 +1215,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[18]
+	mi := &file_assize_v1_directory_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1122,7 +1228,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{18}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListTokensRequest) GetUserId() string {
@@ -1141,7 +1247,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[19]
+	mi := &file_assize_v1_directory_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1153,7 +1259,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[19]
+	mi := &file_assize_v1_directory_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1166,7 +1272,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{19}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListTokensResponse) GetTokens() []*TokenInfo {
@@ -1185,7 +1291,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[20]
+	mi := &file_assize_v1_directory_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1197,7 +1303,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[20]
+	mi := &file_assize_v1_directory_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1210,7 +1316,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{20}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *RevokeTokenRequest) GetTokenId() string {
@@ -1229,7 +1335,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[21]
+	mi := &file_assize_v1_directory_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1241,7 +1347,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[21]
+	mi := &file_assize_v1_directory_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1254,7 +1360,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{21}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RevokeTokenResponse) GetTokenInfo() *TokenInfo {
@@ -1276,7 +1382,7 @@ type CreateOrganizationRequest struct {
 
 func (x *CreateOrganizationRequest) Reset() {
 	*x = CreateOrganizationRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[22]
+	mi := &file_assize_v1_directory_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1288,7 +1394,7 @@ func (x *CreateOrganizationRequest) String() string {
 func (*CreateOrganizationRequest) ProtoMessage() {}
 
 func (x *CreateOrganizationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[22]
+	mi := &file_assize_v1_directory_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1301,7 +1407,7 @@ func (x *CreateOrganizationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateOrganizationRequest.ProtoReflect.Descriptor instead.
 func (*CreateOrganizationRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{22}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CreateOrganizationRequest) GetId() string {
@@ -1334,7 +1440,7 @@ type CreateOrganizationResponse struct {
 
 func (x *CreateOrganizationResponse) Reset() {
 	*x = CreateOrganizationResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[23]
+	mi := &file_assize_v1_directory_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1452,7 @@ func (x *CreateOrganizationResponse) String() string {
 func (*CreateOrganizationResponse) ProtoMessage() {}
 
 func (x *CreateOrganizationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[23]
+	mi := &file_assize_v1_directory_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1465,7 @@ func (x *CreateOrganizationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateOrganizationResponse.ProtoReflect.Descriptor instead.
 func (*CreateOrganizationResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{23}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CreateOrganizationResponse) GetOrganization() *Organization {
@@ -1378,7 +1484,7 @@ type GetOrganizationRequest struct {
 
 func (x *GetOrganizationRequest) Reset() {
 	*x = GetOrganizationRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[24]
+	mi := &file_assize_v1_directory_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1496,7 @@ func (x *GetOrganizationRequest) String() string {
 func (*GetOrganizationRequest) ProtoMessage() {}
 
 func (x *GetOrganizationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[24]
+	mi := &file_assize_v1_directory_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1509,7 @@ func (x *GetOrganizationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOrganizationRequest.ProtoReflect.Descriptor instead.
 func (*GetOrganizationRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{24}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetOrganizationRequest) GetOrganizationId() string {
@@ -1422,7 +1528,7 @@ type GetOrganizationResponse struct {
 
 func (x *GetOrganizationResponse) Reset() {
 	*x = GetOrganizationResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[25]
+	mi := &file_assize_v1_directory_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1540,7 @@ func (x *GetOrganizationResponse) String() string {
 func (*GetOrganizationResponse) ProtoMessage() {}
 
 func (x *GetOrganizationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[25]
+	mi := &file_assize_v1_directory_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1553,7 @@ func (x *GetOrganizationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOrganizationResponse.ProtoReflect.Descriptor instead.
 func (*GetOrganizationResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{25}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetOrganizationResponse) GetOrganization() *Organization {
@@ -1467,7 +1573,7 @@ type ListOrganizationsRequest struct {
 
 func (x *ListOrganizationsRequest) Reset() {
 	*x = ListOrganizationsRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[26]
+	mi := &file_assize_v1_directory_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1585,7 @@ func (x *ListOrganizationsRequest) String() string {
 func (*ListOrganizationsRequest) ProtoMessage() {}
 
 func (x *ListOrganizationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[26]
+	mi := &file_assize_v1_directory_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1598,7 @@ func (x *ListOrganizationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrganizationsRequest.ProtoReflect.Descriptor instead.
 func (*ListOrganizationsRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{26}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListOrganizationsRequest) GetPageSize() uint32 {
@@ -1519,7 +1625,7 @@ type ListOrganizationsResponse struct {
 
 func (x *ListOrganizationsResponse) Reset() {
 	*x = ListOrganizationsResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[27]
+	mi := &file_assize_v1_directory_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1637,7 @@ func (x *ListOrganizationsResponse) String() string {
 func (*ListOrganizationsResponse) ProtoMessage() {}
 
 func (x *ListOrganizationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[27]
+	mi := &file_assize_v1_directory_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1650,7 @@ func (x *ListOrganizationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrganizationsResponse.ProtoReflect.Descriptor instead.
 func (*ListOrganizationsResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{27}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListOrganizationsResponse) GetOrganizations() []*Organization {
@@ -1572,7 +1678,7 @@ type UpdateOrganizationMembersRequest struct {
 
 func (x *UpdateOrganizationMembersRequest) Reset() {
 	*x = UpdateOrganizationMembersRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[28]
+	mi := &file_assize_v1_directory_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1690,7 @@ func (x *UpdateOrganizationMembersRequest) String() string {
 func (*UpdateOrganizationMembersRequest) ProtoMessage() {}
 
 func (x *UpdateOrganizationMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[28]
+	mi := &file_assize_v1_directory_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1703,7 @@ func (x *UpdateOrganizationMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateOrganizationMembersRequest.ProtoReflect.Descriptor instead.
 func (*UpdateOrganizationMembersRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{28}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *UpdateOrganizationMembersRequest) GetOrganizationId() string {
@@ -1630,7 +1736,7 @@ type UpdateOrganizationMembersResponse struct {
 
 func (x *UpdateOrganizationMembersResponse) Reset() {
 	*x = UpdateOrganizationMembersResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[29]
+	mi := &file_assize_v1_directory_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1642,7 +1748,7 @@ func (x *UpdateOrganizationMembersResponse) String() string {
 func (*UpdateOrganizationMembersResponse) ProtoMessage() {}
 
 func (x *UpdateOrganizationMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[29]
+	mi := &file_assize_v1_directory_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1655,7 +1761,7 @@ func (x *UpdateOrganizationMembersResponse) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use UpdateOrganizationMembersResponse.ProtoReflect.Descriptor instead.
 func (*UpdateOrganizationMembersResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{29}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *UpdateOrganizationMembersResponse) GetOrganization() *Organization {
@@ -1677,7 +1783,7 @@ type CreateCampaignRequest struct {
 
 func (x *CreateCampaignRequest) Reset() {
 	*x = CreateCampaignRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[30]
+	mi := &file_assize_v1_directory_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1689,7 +1795,7 @@ func (x *CreateCampaignRequest) String() string {
 func (*CreateCampaignRequest) ProtoMessage() {}
 
 func (x *CreateCampaignRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[30]
+	mi := &file_assize_v1_directory_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1702,7 +1808,7 @@ func (x *CreateCampaignRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCampaignRequest.ProtoReflect.Descriptor instead.
 func (*CreateCampaignRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{30}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *CreateCampaignRequest) GetId() string {
@@ -1735,7 +1841,7 @@ type CreateCampaignResponse struct {
 
 func (x *CreateCampaignResponse) Reset() {
 	*x = CreateCampaignResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[31]
+	mi := &file_assize_v1_directory_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1747,7 +1853,7 @@ func (x *CreateCampaignResponse) String() string {
 func (*CreateCampaignResponse) ProtoMessage() {}
 
 func (x *CreateCampaignResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[31]
+	mi := &file_assize_v1_directory_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1760,7 +1866,7 @@ func (x *CreateCampaignResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCampaignResponse.ProtoReflect.Descriptor instead.
 func (*CreateCampaignResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{31}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *CreateCampaignResponse) GetCampaign() *Campaign {
@@ -1779,7 +1885,7 @@ type GetCampaignRequest struct {
 
 func (x *GetCampaignRequest) Reset() {
 	*x = GetCampaignRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[32]
+	mi := &file_assize_v1_directory_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1791,7 +1897,7 @@ func (x *GetCampaignRequest) String() string {
 func (*GetCampaignRequest) ProtoMessage() {}
 
 func (x *GetCampaignRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[32]
+	mi := &file_assize_v1_directory_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +1910,7 @@ func (x *GetCampaignRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCampaignRequest.ProtoReflect.Descriptor instead.
 func (*GetCampaignRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{32}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetCampaignRequest) GetCampaignId() string {
@@ -1823,7 +1929,7 @@ type GetCampaignResponse struct {
 
 func (x *GetCampaignResponse) Reset() {
 	*x = GetCampaignResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[33]
+	mi := &file_assize_v1_directory_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1835,7 +1941,7 @@ func (x *GetCampaignResponse) String() string {
 func (*GetCampaignResponse) ProtoMessage() {}
 
 func (x *GetCampaignResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[33]
+	mi := &file_assize_v1_directory_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1848,7 +1954,7 @@ func (x *GetCampaignResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCampaignResponse.ProtoReflect.Descriptor instead.
 func (*GetCampaignResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{33}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetCampaignResponse) GetCampaign() *Campaign {
@@ -1868,7 +1974,7 @@ type ListCampaignsRequest struct {
 
 func (x *ListCampaignsRequest) Reset() {
 	*x = ListCampaignsRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[34]
+	mi := &file_assize_v1_directory_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1880,7 +1986,7 @@ func (x *ListCampaignsRequest) String() string {
 func (*ListCampaignsRequest) ProtoMessage() {}
 
 func (x *ListCampaignsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[34]
+	mi := &file_assize_v1_directory_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +1999,7 @@ func (x *ListCampaignsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCampaignsRequest.ProtoReflect.Descriptor instead.
 func (*ListCampaignsRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{34}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ListCampaignsRequest) GetPageSize() uint32 {
@@ -1920,7 +2026,7 @@ type ListCampaignsResponse struct {
 
 func (x *ListCampaignsResponse) Reset() {
 	*x = ListCampaignsResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[35]
+	mi := &file_assize_v1_directory_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1932,7 +2038,7 @@ func (x *ListCampaignsResponse) String() string {
 func (*ListCampaignsResponse) ProtoMessage() {}
 
 func (x *ListCampaignsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[35]
+	mi := &file_assize_v1_directory_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1945,7 +2051,7 @@ func (x *ListCampaignsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCampaignsResponse.ProtoReflect.Descriptor instead.
 func (*ListCampaignsResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{35}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ListCampaignsResponse) GetCampaigns() []*Campaign {
@@ -1973,7 +2079,7 @@ type UpdateCampaignReviewersRequest struct {
 
 func (x *UpdateCampaignReviewersRequest) Reset() {
 	*x = UpdateCampaignReviewersRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[36]
+	mi := &file_assize_v1_directory_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1985,7 +2091,7 @@ func (x *UpdateCampaignReviewersRequest) String() string {
 func (*UpdateCampaignReviewersRequest) ProtoMessage() {}
 
 func (x *UpdateCampaignReviewersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[36]
+	mi := &file_assize_v1_directory_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1998,7 +2104,7 @@ func (x *UpdateCampaignReviewersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateCampaignReviewersRequest.ProtoReflect.Descriptor instead.
 func (*UpdateCampaignReviewersRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{36}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *UpdateCampaignReviewersRequest) GetCampaignId() string {
@@ -2031,7 +2137,7 @@ type UpdateCampaignReviewersResponse struct {
 
 func (x *UpdateCampaignReviewersResponse) Reset() {
 	*x = UpdateCampaignReviewersResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[37]
+	mi := &file_assize_v1_directory_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2043,7 +2149,7 @@ func (x *UpdateCampaignReviewersResponse) String() string {
 func (*UpdateCampaignReviewersResponse) ProtoMessage() {}
 
 func (x *UpdateCampaignReviewersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[37]
+	mi := &file_assize_v1_directory_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2056,7 +2162,7 @@ func (x *UpdateCampaignReviewersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateCampaignReviewersResponse.ProtoReflect.Descriptor instead.
 func (*UpdateCampaignReviewersResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{37}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *UpdateCampaignReviewersResponse) GetCampaign() *Campaign {
@@ -2082,7 +2188,7 @@ type SyncUserRequest struct {
 
 func (x *SyncUserRequest) Reset() {
 	*x = SyncUserRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[38]
+	mi := &file_assize_v1_directory_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2094,7 +2200,7 @@ func (x *SyncUserRequest) String() string {
 func (*SyncUserRequest) ProtoMessage() {}
 
 func (x *SyncUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[38]
+	mi := &file_assize_v1_directory_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2107,7 +2213,7 @@ func (x *SyncUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncUserRequest.ProtoReflect.Descriptor instead.
 func (*SyncUserRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{38}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *SyncUserRequest) GetExternalId() string {
@@ -2154,7 +2260,7 @@ type SyncUserResponse struct {
 
 func (x *SyncUserResponse) Reset() {
 	*x = SyncUserResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[39]
+	mi := &file_assize_v1_directory_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2166,7 +2272,7 @@ func (x *SyncUserResponse) String() string {
 func (*SyncUserResponse) ProtoMessage() {}
 
 func (x *SyncUserResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[39]
+	mi := &file_assize_v1_directory_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2179,7 +2285,7 @@ func (x *SyncUserResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncUserResponse.ProtoReflect.Descriptor instead.
 func (*SyncUserResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{39}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SyncUserResponse) GetUser() *User {
@@ -2201,7 +2307,7 @@ type SyncOrganizationRequest struct {
 
 func (x *SyncOrganizationRequest) Reset() {
 	*x = SyncOrganizationRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[40]
+	mi := &file_assize_v1_directory_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2213,7 +2319,7 @@ func (x *SyncOrganizationRequest) String() string {
 func (*SyncOrganizationRequest) ProtoMessage() {}
 
 func (x *SyncOrganizationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[40]
+	mi := &file_assize_v1_directory_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2226,7 +2332,7 @@ func (x *SyncOrganizationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncOrganizationRequest.ProtoReflect.Descriptor instead.
 func (*SyncOrganizationRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{40}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *SyncOrganizationRequest) GetExternalId() string {
@@ -2261,7 +2367,7 @@ type SyncOrganizationResponse struct {
 
 func (x *SyncOrganizationResponse) Reset() {
 	*x = SyncOrganizationResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[41]
+	mi := &file_assize_v1_directory_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2273,7 +2379,7 @@ func (x *SyncOrganizationResponse) String() string {
 func (*SyncOrganizationResponse) ProtoMessage() {}
 
 func (x *SyncOrganizationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[41]
+	mi := &file_assize_v1_directory_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2286,7 +2392,7 @@ func (x *SyncOrganizationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncOrganizationResponse.ProtoReflect.Descriptor instead.
 func (*SyncOrganizationResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{41}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *SyncOrganizationResponse) GetOrganizationId() string {
@@ -2315,7 +2421,7 @@ type SyncCampaignRequest struct {
 
 func (x *SyncCampaignRequest) Reset() {
 	*x = SyncCampaignRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[42]
+	mi := &file_assize_v1_directory_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2327,7 +2433,7 @@ func (x *SyncCampaignRequest) String() string {
 func (*SyncCampaignRequest) ProtoMessage() {}
 
 func (x *SyncCampaignRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[42]
+	mi := &file_assize_v1_directory_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2340,7 +2446,7 @@ func (x *SyncCampaignRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncCampaignRequest.ProtoReflect.Descriptor instead.
 func (*SyncCampaignRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{42}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *SyncCampaignRequest) GetExternalId() string {
@@ -2375,7 +2481,7 @@ type SyncCampaignResponse struct {
 
 func (x *SyncCampaignResponse) Reset() {
 	*x = SyncCampaignResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[43]
+	mi := &file_assize_v1_directory_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2387,7 +2493,7 @@ func (x *SyncCampaignResponse) String() string {
 func (*SyncCampaignResponse) ProtoMessage() {}
 
 func (x *SyncCampaignResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[43]
+	mi := &file_assize_v1_directory_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2400,7 +2506,7 @@ func (x *SyncCampaignResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncCampaignResponse.ProtoReflect.Descriptor instead.
 func (*SyncCampaignResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{43}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *SyncCampaignResponse) GetCampaignId() string {
@@ -2421,7 +2527,7 @@ var File_assize_v1_directory_proto protoreflect.FileDescriptor
 
 const file_assize_v1_directory_proto_rawDesc = "" +
 	"\n" +
-	"\x19assize/v1/directory.proto\x12\tassize.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc1\x01\n" +
+	"\x19assize/v1/directory.proto\x12\tassize.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfa\x01\n" +
 	"\x04User\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fdisplay_name\x18\x02 \x01(\tR\vdisplayName\x12\x14\n" +
@@ -2430,7 +2536,8 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x1f\n" +
 	"\vexternal_id\x18\x06 \x01(\tR\n" +
-	"externalId\"\xb6\x02\n" +
+	"externalId\x127\n" +
+	"\terased_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\berasedAt\"\xb6\x02\n" +
 	"\tTokenInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\auser_id\x18\x02 \x01(\tR\x06userId\x12\x14\n" +
@@ -2484,7 +2591,12 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\r_display_nameB\b\n" +
 	"\x06_email\"9\n" +
 	"\x12UpdateUserResponse\x12#\n" +
-	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\"\x9e\x01\n" +
+	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\"+\n" +
+	"\x10EraseUserRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\"a\n" +
+	"\x11EraseUserResponse\x12#\n" +
+	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\x12'\n" +
+	"\x0fclaims_released\x18\x02 \x01(\rR\x0eclaimsReleased\"\x9e\x01\n" +
 	"\x12CreateTokenRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x14\n" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x128\n" +
@@ -2589,7 +2701,7 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\x14SyncCampaignResponse\x12\x1f\n" +
 	"\vcampaign_id\x18\x01 \x01(\tR\n" +
 	"campaignId\x12*\n" +
-	"\x11reviewer_user_ids\x18\x02 \x03(\tR\x0freviewerUserIds2\xb1\r\n" +
+	"\x11reviewer_user_ids\x18\x02 \x03(\tR\x0freviewerUserIds2\xf9\r\n" +
 	"\x10DirectoryService\x12F\n" +
 	"\tGetCaller\x12\x1b.assize.v1.GetCallerRequest\x1a\x1c.assize.v1.GetCallerResponse\x12I\n" +
 	"\n" +
@@ -2597,7 +2709,8 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\aGetUser\x12\x19.assize.v1.GetUserRequest\x1a\x1a.assize.v1.GetUserResponse\x12F\n" +
 	"\tListUsers\x12\x1b.assize.v1.ListUsersRequest\x1a\x1c.assize.v1.ListUsersResponse\x12I\n" +
 	"\n" +
-	"UpdateUser\x12\x1c.assize.v1.UpdateUserRequest\x1a\x1d.assize.v1.UpdateUserResponse\x12L\n" +
+	"UpdateUser\x12\x1c.assize.v1.UpdateUserRequest\x1a\x1d.assize.v1.UpdateUserResponse\x12F\n" +
+	"\tEraseUser\x12\x1b.assize.v1.EraseUserRequest\x1a\x1c.assize.v1.EraseUserResponse\x12L\n" +
 	"\vCreateToken\x12\x1d.assize.v1.CreateTokenRequest\x1a\x1e.assize.v1.CreateTokenResponse\x12[\n" +
 	"\x10CreateSignInLink\x12\".assize.v1.CreateSignInLinkRequest\x1a#.assize.v1.CreateSignInLinkResponse\x12I\n" +
 	"\n" +
@@ -2629,7 +2742,7 @@ func file_assize_v1_directory_proto_rawDescGZIP() []byte {
 	return file_assize_v1_directory_proto_rawDescData
 }
 
-var file_assize_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 44)
+var file_assize_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
 var file_assize_v1_directory_proto_goTypes = []any{
 	(*User)(nil),                              // 0: assize.v1.User
 	(*TokenInfo)(nil),                         // 1: assize.v1.TokenInfo
@@ -2645,110 +2758,116 @@ var file_assize_v1_directory_proto_goTypes = []any{
 	(*ListUsersResponse)(nil),                 // 11: assize.v1.ListUsersResponse
 	(*UpdateUserRequest)(nil),                 // 12: assize.v1.UpdateUserRequest
 	(*UpdateUserResponse)(nil),                // 13: assize.v1.UpdateUserResponse
-	(*CreateTokenRequest)(nil),                // 14: assize.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),               // 15: assize.v1.CreateTokenResponse
-	(*CreateSignInLinkRequest)(nil),           // 16: assize.v1.CreateSignInLinkRequest
-	(*CreateSignInLinkResponse)(nil),          // 17: assize.v1.CreateSignInLinkResponse
-	(*ListTokensRequest)(nil),                 // 18: assize.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),                // 19: assize.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),                // 20: assize.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),               // 21: assize.v1.RevokeTokenResponse
-	(*CreateOrganizationRequest)(nil),         // 22: assize.v1.CreateOrganizationRequest
-	(*CreateOrganizationResponse)(nil),        // 23: assize.v1.CreateOrganizationResponse
-	(*GetOrganizationRequest)(nil),            // 24: assize.v1.GetOrganizationRequest
-	(*GetOrganizationResponse)(nil),           // 25: assize.v1.GetOrganizationResponse
-	(*ListOrganizationsRequest)(nil),          // 26: assize.v1.ListOrganizationsRequest
-	(*ListOrganizationsResponse)(nil),         // 27: assize.v1.ListOrganizationsResponse
-	(*UpdateOrganizationMembersRequest)(nil),  // 28: assize.v1.UpdateOrganizationMembersRequest
-	(*UpdateOrganizationMembersResponse)(nil), // 29: assize.v1.UpdateOrganizationMembersResponse
-	(*CreateCampaignRequest)(nil),             // 30: assize.v1.CreateCampaignRequest
-	(*CreateCampaignResponse)(nil),            // 31: assize.v1.CreateCampaignResponse
-	(*GetCampaignRequest)(nil),                // 32: assize.v1.GetCampaignRequest
-	(*GetCampaignResponse)(nil),               // 33: assize.v1.GetCampaignResponse
-	(*ListCampaignsRequest)(nil),              // 34: assize.v1.ListCampaignsRequest
-	(*ListCampaignsResponse)(nil),             // 35: assize.v1.ListCampaignsResponse
-	(*UpdateCampaignReviewersRequest)(nil),    // 36: assize.v1.UpdateCampaignReviewersRequest
-	(*UpdateCampaignReviewersResponse)(nil),   // 37: assize.v1.UpdateCampaignReviewersResponse
-	(*SyncUserRequest)(nil),                   // 38: assize.v1.SyncUserRequest
-	(*SyncUserResponse)(nil),                  // 39: assize.v1.SyncUserResponse
-	(*SyncOrganizationRequest)(nil),           // 40: assize.v1.SyncOrganizationRequest
-	(*SyncOrganizationResponse)(nil),          // 41: assize.v1.SyncOrganizationResponse
-	(*SyncCampaignRequest)(nil),               // 42: assize.v1.SyncCampaignRequest
-	(*SyncCampaignResponse)(nil),              // 43: assize.v1.SyncCampaignResponse
-	(*timestamppb.Timestamp)(nil),             // 44: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),               // 45: google.protobuf.Duration
+	(*EraseUserRequest)(nil),                  // 14: assize.v1.EraseUserRequest
+	(*EraseUserResponse)(nil),                 // 15: assize.v1.EraseUserResponse
+	(*CreateTokenRequest)(nil),                // 16: assize.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),               // 17: assize.v1.CreateTokenResponse
+	(*CreateSignInLinkRequest)(nil),           // 18: assize.v1.CreateSignInLinkRequest
+	(*CreateSignInLinkResponse)(nil),          // 19: assize.v1.CreateSignInLinkResponse
+	(*ListTokensRequest)(nil),                 // 20: assize.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),                // 21: assize.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),                // 22: assize.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),               // 23: assize.v1.RevokeTokenResponse
+	(*CreateOrganizationRequest)(nil),         // 24: assize.v1.CreateOrganizationRequest
+	(*CreateOrganizationResponse)(nil),        // 25: assize.v1.CreateOrganizationResponse
+	(*GetOrganizationRequest)(nil),            // 26: assize.v1.GetOrganizationRequest
+	(*GetOrganizationResponse)(nil),           // 27: assize.v1.GetOrganizationResponse
+	(*ListOrganizationsRequest)(nil),          // 28: assize.v1.ListOrganizationsRequest
+	(*ListOrganizationsResponse)(nil),         // 29: assize.v1.ListOrganizationsResponse
+	(*UpdateOrganizationMembersRequest)(nil),  // 30: assize.v1.UpdateOrganizationMembersRequest
+	(*UpdateOrganizationMembersResponse)(nil), // 31: assize.v1.UpdateOrganizationMembersResponse
+	(*CreateCampaignRequest)(nil),             // 32: assize.v1.CreateCampaignRequest
+	(*CreateCampaignResponse)(nil),            // 33: assize.v1.CreateCampaignResponse
+	(*GetCampaignRequest)(nil),                // 34: assize.v1.GetCampaignRequest
+	(*GetCampaignResponse)(nil),               // 35: assize.v1.GetCampaignResponse
+	(*ListCampaignsRequest)(nil),              // 36: assize.v1.ListCampaignsRequest
+	(*ListCampaignsResponse)(nil),             // 37: assize.v1.ListCampaignsResponse
+	(*UpdateCampaignReviewersRequest)(nil),    // 38: assize.v1.UpdateCampaignReviewersRequest
+	(*UpdateCampaignReviewersResponse)(nil),   // 39: assize.v1.UpdateCampaignReviewersResponse
+	(*SyncUserRequest)(nil),                   // 40: assize.v1.SyncUserRequest
+	(*SyncUserResponse)(nil),                  // 41: assize.v1.SyncUserResponse
+	(*SyncOrganizationRequest)(nil),           // 42: assize.v1.SyncOrganizationRequest
+	(*SyncOrganizationResponse)(nil),          // 43: assize.v1.SyncOrganizationResponse
+	(*SyncCampaignRequest)(nil),               // 44: assize.v1.SyncCampaignRequest
+	(*SyncCampaignResponse)(nil),              // 45: assize.v1.SyncCampaignResponse
+	(*timestamppb.Timestamp)(nil),             // 46: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),               // 47: google.protobuf.Duration
 }
 var file_assize_v1_directory_proto_depIdxs = []int32{
-	44, // 0: assize.v1.User.created_at:type_name -> google.protobuf.Timestamp
-	44, // 1: assize.v1.TokenInfo.created_at:type_name -> google.protobuf.Timestamp
-	44, // 2: assize.v1.TokenInfo.expires_at:type_name -> google.protobuf.Timestamp
-	44, // 3: assize.v1.TokenInfo.revoked_at:type_name -> google.protobuf.Timestamp
-	0,  // 4: assize.v1.GetCallerResponse.user:type_name -> assize.v1.User
-	1,  // 5: assize.v1.GetCallerResponse.token_info:type_name -> assize.v1.TokenInfo
-	0,  // 6: assize.v1.CreateUserResponse.user:type_name -> assize.v1.User
-	0,  // 7: assize.v1.GetUserResponse.user:type_name -> assize.v1.User
-	0,  // 8: assize.v1.ListUsersResponse.users:type_name -> assize.v1.User
-	0,  // 9: assize.v1.UpdateUserResponse.user:type_name -> assize.v1.User
-	45, // 10: assize.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
-	1,  // 11: assize.v1.CreateTokenResponse.token_info:type_name -> assize.v1.TokenInfo
-	45, // 12: assize.v1.CreateSignInLinkRequest.expires_in:type_name -> google.protobuf.Duration
-	44, // 13: assize.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
-	1,  // 14: assize.v1.ListTokensResponse.tokens:type_name -> assize.v1.TokenInfo
-	1,  // 15: assize.v1.RevokeTokenResponse.token_info:type_name -> assize.v1.TokenInfo
-	2,  // 16: assize.v1.CreateOrganizationResponse.organization:type_name -> assize.v1.Organization
-	2,  // 17: assize.v1.GetOrganizationResponse.organization:type_name -> assize.v1.Organization
-	2,  // 18: assize.v1.ListOrganizationsResponse.organizations:type_name -> assize.v1.Organization
-	2,  // 19: assize.v1.UpdateOrganizationMembersResponse.organization:type_name -> assize.v1.Organization
-	3,  // 20: assize.v1.CreateCampaignResponse.campaign:type_name -> assize.v1.Campaign
-	3,  // 21: assize.v1.GetCampaignResponse.campaign:type_name -> assize.v1.Campaign
-	3,  // 22: assize.v1.ListCampaignsResponse.campaigns:type_name -> assize.v1.Campaign
-	3,  // 23: assize.v1.UpdateCampaignReviewersResponse.campaign:type_name -> assize.v1.Campaign
-	0,  // 24: assize.v1.SyncUserResponse.user:type_name -> assize.v1.User
-	4,  // 25: assize.v1.DirectoryService.GetCaller:input_type -> assize.v1.GetCallerRequest
-	6,  // 26: assize.v1.DirectoryService.CreateUser:input_type -> assize.v1.CreateUserRequest
-	8,  // 27: assize.v1.DirectoryService.GetUser:input_type -> assize.v1.GetUserRequest
-	10, // 28: assize.v1.DirectoryService.ListUsers:input_type -> assize.v1.ListUsersRequest
-	12, // 29: assize.v1.DirectoryService.UpdateUser:input_type -> assize.v1.UpdateUserRequest
-	14, // 30: assize.v1.DirectoryService.CreateToken:input_type -> assize.v1.CreateTokenRequest
-	16, // 31: assize.v1.DirectoryService.CreateSignInLink:input_type -> assize.v1.CreateSignInLinkRequest
-	18, // 32: assize.v1.DirectoryService.ListTokens:input_type -> assize.v1.ListTokensRequest
-	20, // 33: assize.v1.DirectoryService.RevokeToken:input_type -> assize.v1.RevokeTokenRequest
-	22, // 34: assize.v1.DirectoryService.CreateOrganization:input_type -> assize.v1.CreateOrganizationRequest
-	24, // 35: assize.v1.DirectoryService.GetOrganization:input_type -> assize.v1.GetOrganizationRequest
-	26, // 36: assize.v1.DirectoryService.ListOrganizations:input_type -> assize.v1.ListOrganizationsRequest
-	28, // 37: assize.v1.DirectoryService.UpdateOrganizationMembers:input_type -> assize.v1.UpdateOrganizationMembersRequest
-	30, // 38: assize.v1.DirectoryService.CreateCampaign:input_type -> assize.v1.CreateCampaignRequest
-	32, // 39: assize.v1.DirectoryService.GetCampaign:input_type -> assize.v1.GetCampaignRequest
-	34, // 40: assize.v1.DirectoryService.ListCampaigns:input_type -> assize.v1.ListCampaignsRequest
-	36, // 41: assize.v1.DirectoryService.UpdateCampaignReviewers:input_type -> assize.v1.UpdateCampaignReviewersRequest
-	38, // 42: assize.v1.DirectoryService.SyncUser:input_type -> assize.v1.SyncUserRequest
-	40, // 43: assize.v1.DirectoryService.SyncOrganization:input_type -> assize.v1.SyncOrganizationRequest
-	42, // 44: assize.v1.DirectoryService.SyncCampaign:input_type -> assize.v1.SyncCampaignRequest
-	5,  // 45: assize.v1.DirectoryService.GetCaller:output_type -> assize.v1.GetCallerResponse
-	7,  // 46: assize.v1.DirectoryService.CreateUser:output_type -> assize.v1.CreateUserResponse
-	9,  // 47: assize.v1.DirectoryService.GetUser:output_type -> assize.v1.GetUserResponse
-	11, // 48: assize.v1.DirectoryService.ListUsers:output_type -> assize.v1.ListUsersResponse
-	13, // 49: assize.v1.DirectoryService.UpdateUser:output_type -> assize.v1.UpdateUserResponse
-	15, // 50: assize.v1.DirectoryService.CreateToken:output_type -> assize.v1.CreateTokenResponse
-	17, // 51: assize.v1.DirectoryService.CreateSignInLink:output_type -> assize.v1.CreateSignInLinkResponse
-	19, // 52: assize.v1.DirectoryService.ListTokens:output_type -> assize.v1.ListTokensResponse
-	21, // 53: assize.v1.DirectoryService.RevokeToken:output_type -> assize.v1.RevokeTokenResponse
-	23, // 54: assize.v1.DirectoryService.CreateOrganization:output_type -> assize.v1.CreateOrganizationResponse
-	25, // 55: assize.v1.DirectoryService.GetOrganization:output_type -> assize.v1.GetOrganizationResponse
-	27, // 56: assize.v1.DirectoryService.ListOrganizations:output_type -> assize.v1.ListOrganizationsResponse
-	29, // 57: assize.v1.DirectoryService.UpdateOrganizationMembers:output_type -> assize.v1.UpdateOrganizationMembersResponse
-	31, // 58: assize.v1.DirectoryService.CreateCampaign:output_type -> assize.v1.CreateCampaignResponse
-	33, // 59: assize.v1.DirectoryService.GetCampaign:output_type -> assize.v1.GetCampaignResponse
-	35, // 60: assize.v1.DirectoryService.ListCampaigns:output_type -> assize.v1.ListCampaignsResponse
-	37, // 61: assize.v1.DirectoryService.UpdateCampaignReviewers:output_type -> assize.v1.UpdateCampaignReviewersResponse
-	39, // 62: assize.v1.DirectoryService.SyncUser:output_type -> assize.v1.SyncUserResponse
-	41, // 63: assize.v1.DirectoryService.SyncOrganization:output_type -> assize.v1.SyncOrganizationResponse
-	43, // 64: assize.v1.DirectoryService.SyncCampaign:output_type -> assize.v1.SyncCampaignResponse
-	45, // [45:65] is the sub-list for method output_type
-	25, // [25:45] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	46, // 0: assize.v1.User.created_at:type_name -> google.protobuf.Timestamp
+	46, // 1: assize.v1.User.erased_at:type_name -> google.protobuf.Timestamp
+	46, // 2: assize.v1.TokenInfo.created_at:type_name -> google.protobuf.Timestamp
+	46, // 3: assize.v1.TokenInfo.expires_at:type_name -> google.protobuf.Timestamp
+	46, // 4: assize.v1.TokenInfo.revoked_at:type_name -> google.protobuf.Timestamp
+	0,  // 5: assize.v1.GetCallerResponse.user:type_name -> assize.v1.User
+	1,  // 6: assize.v1.GetCallerResponse.token_info:type_name -> assize.v1.TokenInfo
+	0,  // 7: assize.v1.CreateUserResponse.user:type_name -> assize.v1.User
+	0,  // 8: assize.v1.GetUserResponse.user:type_name -> assize.v1.User
+	0,  // 9: assize.v1.ListUsersResponse.users:type_name -> assize.v1.User
+	0,  // 10: assize.v1.UpdateUserResponse.user:type_name -> assize.v1.User
+	0,  // 11: assize.v1.EraseUserResponse.user:type_name -> assize.v1.User
+	47, // 12: assize.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
+	1,  // 13: assize.v1.CreateTokenResponse.token_info:type_name -> assize.v1.TokenInfo
+	47, // 14: assize.v1.CreateSignInLinkRequest.expires_in:type_name -> google.protobuf.Duration
+	46, // 15: assize.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
+	1,  // 16: assize.v1.ListTokensResponse.tokens:type_name -> assize.v1.TokenInfo
+	1,  // 17: assize.v1.RevokeTokenResponse.token_info:type_name -> assize.v1.TokenInfo
+	2,  // 18: assize.v1.CreateOrganizationResponse.organization:type_name -> assize.v1.Organization
+	2,  // 19: assize.v1.GetOrganizationResponse.organization:type_name -> assize.v1.Organization
+	2,  // 20: assize.v1.ListOrganizationsResponse.organizations:type_name -> assize.v1.Organization
+	2,  // 21: assize.v1.UpdateOrganizationMembersResponse.organization:type_name -> assize.v1.Organization
+	3,  // 22: assize.v1.CreateCampaignResponse.campaign:type_name -> assize.v1.Campaign
+	3,  // 23: assize.v1.GetCampaignResponse.campaign:type_name -> assize.v1.Campaign
+	3,  // 24: assize.v1.ListCampaignsResponse.campaigns:type_name -> assize.v1.Campaign
+	3,  // 25: assize.v1.UpdateCampaignReviewersResponse.campaign:type_name -> assize.v1.Campaign
+	0,  // 26: assize.v1.SyncUserResponse.user:type_name -> assize.v1.User
+	4,  // 27: assize.v1.DirectoryService.GetCaller:input_type -> assize.v1.GetCallerRequest
+	6,  // 28: assize.v1.DirectoryService.CreateUser:input_type -> assize.v1.CreateUserRequest
+	8,  // 29: assize.v1.DirectoryService.GetUser:input_type -> assize.v1.GetUserRequest
+	10, // 30: assize.v1.DirectoryService.ListUsers:input_type -> assize.v1.ListUsersRequest
+	12, // 31: assize.v1.DirectoryService.UpdateUser:input_type -> assize.v1.UpdateUserRequest
+	14, // 32: assize.v1.DirectoryService.EraseUser:input_type -> assize.v1.EraseUserRequest
+	16, // 33: assize.v1.DirectoryService.CreateToken:input_type -> assize.v1.CreateTokenRequest
+	18, // 34: assize.v1.DirectoryService.CreateSignInLink:input_type -> assize.v1.CreateSignInLinkRequest
+	20, // 35: assize.v1.DirectoryService.ListTokens:input_type -> assize.v1.ListTokensRequest
+	22, // 36: assize.v1.DirectoryService.RevokeToken:input_type -> assize.v1.RevokeTokenRequest
+	24, // 37: assize.v1.DirectoryService.CreateOrganization:input_type -> assize.v1.CreateOrganizationRequest
+	26, // 38: assize.v1.DirectoryService.GetOrganization:input_type -> assize.v1.GetOrganizationRequest
+	28, // 39: assize.v1.DirectoryService.ListOrganizations:input_type -> assize.v1.ListOrganizationsRequest
+	30, // 40: assize.v1.DirectoryService.UpdateOrganizationMembers:input_type -> assize.v1.UpdateOrganizationMembersRequest
+	32, // 41: assize.v1.DirectoryService.CreateCampaign:input_type -> assize.v1.CreateCampaignRequest
+	34, // 42: assize.v1.DirectoryService.GetCampaign:input_type -> assize.v1.GetCampaignRequest
+	36, // 43: assize.v1.DirectoryService.ListCampaigns:input_type -> assize.v1.ListCampaignsRequest
+	38, // 44: assize.v1.DirectoryService.UpdateCampaignReviewers:input_type -> assize.v1.UpdateCampaignReviewersRequest
+	40, // 45: assize.v1.DirectoryService.SyncUser:input_type -> assize.v1.SyncUserRequest
+	42, // 46: assize.v1.DirectoryService.SyncOrganization:input_type -> assize.v1.SyncOrganizationRequest
+	44, // 47: assize.v1.DirectoryService.SyncCampaign:input_type -> assize.v1.SyncCampaignRequest
+	5,  // 48: assize.v1.DirectoryService.GetCaller:output_type -> assize.v1.GetCallerResponse
+	7,  // 49: assize.v1.DirectoryService.CreateUser:output_type -> assize.v1.CreateUserResponse
+	9,  // 50: assize.v1.DirectoryService.GetUser:output_type -> assize.v1.GetUserResponse
+	11, // 51: assize.v1.DirectoryService.ListUsers:output_type -> assize.v1.ListUsersResponse
+	13, // 52: assize.v1.DirectoryService.UpdateUser:output_type -> assize.v1.UpdateUserResponse
+	15, // 53: assize.v1.DirectoryService.EraseUser:output_type -> assize.v1.EraseUserResponse
+	17, // 54: assize.v1.DirectoryService.CreateToken:output_type -> assize.v1.CreateTokenResponse
+	19, // 55: assize.v1.DirectoryService.CreateSignInLink:output_type -> assize.v1.CreateSignInLinkResponse
+	21, // 56: assize.v1.DirectoryService.ListTokens:output_type -> assize.v1.ListTokensResponse
+	23, // 57: assize.v1.DirectoryService.RevokeToken:output_type -> assize.v1.RevokeTokenResponse
+	25, // 58: assize.v1.DirectoryService.CreateOrganization:output_type -> assize.v1.CreateOrganizationResponse
+	27, // 59: assize.v1.DirectoryService.GetOrganization:output_type -> assize.v1.GetOrganizationResponse
+	29, // 60: assize.v1.DirectoryService.ListOrganizations:output_type -> assize.v1.ListOrganizationsResponse
+	31, // 61: assize.v1.DirectoryService.UpdateOrganizationMembers:output_type -> assize.v1.UpdateOrganizationMembersResponse
+	33, // 62: assize.v1.DirectoryService.CreateCampaign:output_type -> assize.v1.CreateCampaignResponse
+	35, // 63: assize.v1.DirectoryService.GetCampaign:output_type -> assize.v1.GetCampaignResponse
+	37, // 64: assize.v1.DirectoryService.ListCampaigns:output_type -> assize.v1.ListCampaignsResponse
+	39, // 65: assize.v1.DirectoryService.UpdateCampaignReviewers:output_type -> assize.v1.UpdateCampaignReviewersResponse
+	41, // 66: assize.v1.DirectoryService.SyncUser:output_type -> assize.v1.SyncUserResponse
+	43, // 67: assize.v1.DirectoryService.SyncOrganization:output_type -> assize.v1.SyncOrganizationResponse
+	45, // 68: assize.v1.DirectoryService.SyncCampaign:output_type -> assize.v1.SyncCampaignResponse
+	48, // [48:69] is the sub-list for method output_type
+	27, // [27:48] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_directory_proto_init() }
@@ -2763,7 +2882,7 @@ func file_assize_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_directory_proto_rawDesc), len(file_assize_v1_directory_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   44,
+			NumMessages:   46,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -191,6 +191,102 @@ func (x *WatchResponse) GetEvent() *structpb.Struct {
 	return nil
 }
 
+type GetLagRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLagRequest) Reset() {
+	*x = GetLagRequest{}
+	mi := &file_assize_v1_feed_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLagRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLagRequest) ProtoMessage() {}
+
+func (x *GetLagRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_feed_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLagRequest.ProtoReflect.Descriptor instead.
+func (*GetLagRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_feed_proto_rawDescGZIP(), []int{3}
+}
+
+type GetLagResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	LogSequence   uint64                 `protobuf:"varint,1,opt,name=log_sequence,json=logSequence,proto3" json:"log_sequence,omitempty"`
+	ViewSequence  uint64                 `protobuf:"varint,2,opt,name=view_sequence,json=viewSequence,proto3" json:"view_sequence,omitempty"`
+	CommitsBehind uint64                 `protobuf:"varint,3,opt,name=commits_behind,json=commitsBehind,proto3" json:"commits_behind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetLagResponse) Reset() {
+	*x = GetLagResponse{}
+	mi := &file_assize_v1_feed_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetLagResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetLagResponse) ProtoMessage() {}
+
+func (x *GetLagResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_feed_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetLagResponse.ProtoReflect.Descriptor instead.
+func (*GetLagResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_feed_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GetLagResponse) GetLogSequence() uint64 {
+	if x != nil {
+		return x.LogSequence
+	}
+	return 0
+}
+
+func (x *GetLagResponse) GetViewSequence() uint64 {
+	if x != nil {
+		return x.ViewSequence
+	}
+	return 0
+}
+
+func (x *GetLagResponse) GetCommitsBehind() uint64 {
+	if x != nil {
+		return x.CommitsBehind
+	}
+	return 0
+}
+
 var File_assize_v1_feed_proto protoreflect.FileDescriptor
 
 const file_assize_v1_feed_proto_rawDesc = "" +
@@ -207,9 +303,15 @@ const file_assize_v1_feed_proto_rawDesc = "" +
 	"\x06filter\x18\x03 \x01(\v2\x15.assize.v1.FeedFilterR\x06filter\"V\n" +
 	"\rWatchResponse\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\x12-\n" +
-	"\x05event\x18\x02 \x01(\v2\x17.google.protobuf.StructR\x05event2K\n" +
+	"\x05event\x18\x02 \x01(\v2\x17.google.protobuf.StructR\x05event\"\x0f\n" +
+	"\rGetLagRequest\"\x7f\n" +
+	"\x0eGetLagResponse\x12!\n" +
+	"\flog_sequence\x18\x01 \x01(\x04R\vlogSequence\x12#\n" +
+	"\rview_sequence\x18\x02 \x01(\x04R\fviewSequence\x12%\n" +
+	"\x0ecommits_behind\x18\x03 \x01(\x04R\rcommitsBehind2\x8a\x01\n" +
 	"\vFeedService\x12<\n" +
-	"\x05Watch\x12\x17.assize.v1.WatchRequest\x1a\x18.assize.v1.WatchResponse0\x01B\x97\x01\n" +
+	"\x05Watch\x12\x17.assize.v1.WatchRequest\x1a\x18.assize.v1.WatchResponse0\x01\x12=\n" +
+	"\x06GetLag\x12\x18.assize.v1.GetLagRequest\x1a\x19.assize.v1.GetLagResponseB\x97\x01\n" +
 	"\rcom.assize.v1B\tFeedProtoP\x01Z6github.com/assize/assize/gen/assize/v1;assizev1\xa2\x02\x03AXX\xaa\x02\tAssize.V1\xca\x02\tAssize\\V1\xe2\x02\x15Assize\\V1\\GPBMetadata\xea\x02\n" +
 	"Assize::V1b\x06proto3"
 
@@ -225,20 +327,24 @@ func file_assize_v1_feed_proto_rawDescGZIP() []byte {
 	return file_assize_v1_feed_proto_rawDescData
 }
 
-var file_assize_v1_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_assize_v1_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_assize_v1_feed_proto_goTypes = []any{
 	(*FeedFilter)(nil),      // 0: assize.v1.FeedFilter
 	(*WatchRequest)(nil),    // 1: assize.v1.WatchRequest
 	(*WatchResponse)(nil),   // 2: assize.v1.WatchResponse
-	(*structpb.Struct)(nil), // 3: google.protobuf.Struct
+	(*GetLagRequest)(nil),   // 3: assize.v1.GetLagRequest
+	(*GetLagResponse)(nil),  // 4: assize.v1.GetLagResponse
+	(*structpb.Struct)(nil), // 5: google.protobuf.Struct
 }
 var file_assize_v1_feed_proto_depIdxs = []int32{
 	0, // 0: assize.v1.WatchRequest.filter:type_name -> assize.v1.FeedFilter
-	3, // 1: assize.v1.WatchResponse.event:type_name -> google.protobuf.Struct
+	5, // 1: assize.v1.WatchResponse.event:type_name -> google.protobuf.Struct
 	1, // 2: assize.v1.FeedService.Watch:input_type -> assize.v1.WatchRequest
-	2, // 3: assize.v1.FeedService.Watch:output_type -> assize.v1.WatchResponse
-	3, // [3:4] is the sub-list for method output_type
-	2, // [2:3] is the sub-list for method input_type
+	3, // 3: assize.v1.FeedService.GetLag:input_type -> assize.v1.GetLagRequest
+	2, // 4: assize.v1.FeedService.Watch:output_type -> assize.v1.WatchResponse
+	4, // 5: assize.v1.FeedService.GetLag:output_type -> assize.v1.GetLagResponse
+	4, // [4:6] is the sub-list for method output_type
+	2, // [2:4] is the sub-list for method input_type
 	2, // [2:2] is the sub-list for extension type_name
 	2, // [2:2] is the sub-list for extension extendee
 	0, // [0:2] is the sub-list for field type_name
@@ -255,7 +361,7 @@ func file_assize_v1_feed_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_feed_proto_rawDesc), len(file_assize_v1_feed_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

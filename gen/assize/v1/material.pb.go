@@ -400,6 +400,86 @@ func (x *ListMaterialsResponse) GetMaterials() []*Material {
 	return nil
 }
 
+type EraseFileRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sha256        string                 `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseFileRequest) Reset() {
+	*x = EraseFileRequest{}
+	mi := &file_assize_v1_material_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseFileRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseFileRequest) ProtoMessage() {}
+
+func (x *EraseFileRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_material_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseFileRequest.ProtoReflect.Descriptor instead.
+func (*EraseFileRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_material_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *EraseFileRequest) GetSha256() string {
+	if x != nil {
+		return x.Sha256
+	}
+	return ""
+}
+
+type EraseFileResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EraseFileResponse) Reset() {
+	*x = EraseFileResponse{}
+	mi := &file_assize_v1_material_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EraseFileResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EraseFileResponse) ProtoMessage() {}
+
+func (x *EraseFileResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_material_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EraseFileResponse.ProtoReflect.Descriptor instead.
+func (*EraseFileResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_material_proto_rawDescGZIP(), []int{9}
+}
+
 var File_assize_v1_material_proto protoreflect.FileDescriptor
 
 const file_assize_v1_material_proto_rawDesc = "" +
@@ -425,12 +505,16 @@ const file_assize_v1_material_proto_rawDesc = "" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\"J\n" +
 	"\x15ListMaterialsResponse\x121\n" +
-	"\tmaterials\x18\x01 \x03(\v2\x13.assize.v1.MaterialR\tmaterials2\xf4\x02\n" +
+	"\tmaterials\x18\x01 \x03(\v2\x13.assize.v1.MaterialR\tmaterials\"*\n" +
+	"\x10EraseFileRequest\x12\x16\n" +
+	"\x06sha256\x18\x01 \x01(\tR\x06sha256\"\x13\n" +
+	"\x11EraseFileResponse2\xbc\x03\n" +
 	"\x0fMaterialService\x12W\n" +
 	"\x0eUploadArtifact\x12 .assize.v1.UploadArtifactRequest\x1a!.assize.v1.UploadArtifactResponse(\x01\x12Q\n" +
 	"\fReadMaterial\x12\x1e.assize.v1.ReadMaterialRequest\x1a\x1f.assize.v1.ReadMaterialResponse0\x01\x12a\n" +
 	"\x12CreateDownloadLink\x12$.assize.v1.CreateDownloadLinkRequest\x1a%.assize.v1.CreateDownloadLinkResponse\x12R\n" +
-	"\rListMaterials\x12\x1f.assize.v1.ListMaterialsRequest\x1a .assize.v1.ListMaterialsResponseB\x9b\x01\n" +
+	"\rListMaterials\x12\x1f.assize.v1.ListMaterialsRequest\x1a .assize.v1.ListMaterialsResponse\x12F\n" +
+	"\tEraseFile\x12\x1b.assize.v1.EraseFileRequest\x1a\x1c.assize.v1.EraseFileResponseB\x9b\x01\n" +
 	"\rcom.assize.v1B\rMaterialProtoP\x01Z6github.com/assize/assize/gen/assize/v1;assizev1\xa2\x02\x03AXX\xaa\x02\tAssize.V1\xca\x02\tAssize\\V1\xe2\x02\x15Assize\\V1\\GPBMetadata\xea\x02\n" +
 	"Assize::V1b\x06proto3"
 
@@ -446,7 +530,7 @@ func file_assize_v1_material_proto_rawDescGZIP() []byte {
 	return file_assize_v1_material_proto_rawDescData
 }
 
-var file_assize_v1_material_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_assize_v1_material_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_assize_v1_material_proto_goTypes = []any{
 	(*UploadArtifactRequest)(nil),      // 0: assize.v1.UploadArtifactRequest
 	(*UploadArtifactResponse)(nil),     // 1: assize.v1.UploadArtifactResponse
@@ -456,26 +540,30 @@ var file_assize_v1_material_proto_goTypes = []any{
 	(*CreateDownloadLinkResponse)(nil), // 5: assize.v1.CreateDownloadLinkResponse
 	(*ListMaterialsRequest)(nil),       // 6: assize.v1.ListMaterialsRequest
 	(*ListMaterialsResponse)(nil),      // 7: assize.v1.ListMaterialsResponse
-	(*Material)(nil),                   // 8: assize.v1.Material
-	(*timestamppb.Timestamp)(nil),      // 9: google.protobuf.Timestamp
+	(*EraseFileRequest)(nil),           // 8: assize.v1.EraseFileRequest
+	(*EraseFileResponse)(nil),          // 9: assize.v1.EraseFileResponse
+	(*Material)(nil),                   // 10: assize.v1.Material
+	(*timestamppb.Timestamp)(nil),      // 11: google.protobuf.Timestamp
 }
 var file_assize_v1_material_proto_depIdxs = []int32{
-	8, // 0: assize.v1.ReadMaterialResponse.material:type_name -> assize.v1.Material
-	9, // 1: assize.v1.CreateDownloadLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
-	8, // 2: assize.v1.ListMaterialsResponse.materials:type_name -> assize.v1.Material
-	0, // 3: assize.v1.MaterialService.UploadArtifact:input_type -> assize.v1.UploadArtifactRequest
-	2, // 4: assize.v1.MaterialService.ReadMaterial:input_type -> assize.v1.ReadMaterialRequest
-	4, // 5: assize.v1.MaterialService.CreateDownloadLink:input_type -> assize.v1.CreateDownloadLinkRequest
-	6, // 6: assize.v1.MaterialService.ListMaterials:input_type -> assize.v1.ListMaterialsRequest
-	1, // 7: assize.v1.MaterialService.UploadArtifact:output_type -> assize.v1.UploadArtifactResponse
-	3, // 8: assize.v1.MaterialService.ReadMaterial:output_type -> assize.v1.ReadMaterialResponse
-	5, // 9: assize.v1.MaterialService.CreateDownloadLink:output_type -> assize.v1.CreateDownloadLinkResponse
-	7, // 10: assize.v1.MaterialService.ListMaterials:output_type -> assize.v1.ListMaterialsResponse
-	7, // [7:11] is the sub-list for method output_type
-	3, // [3:7] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	10, // 0: assize.v1.ReadMaterialResponse.material:type_name -> assize.v1.Material
+	11, // 1: assize.v1.CreateDownloadLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
+	10, // 2: assize.v1.ListMaterialsResponse.materials:type_name -> assize.v1.Material
+	0,  // 3: assize.v1.MaterialService.UploadArtifact:input_type -> assize.v1.UploadArtifactRequest
+	2,  // 4: assize.v1.MaterialService.ReadMaterial:input_type -> assize.v1.ReadMaterialRequest
+	4,  // 5: assize.v1.MaterialService.CreateDownloadLink:input_type -> assize.v1.CreateDownloadLinkRequest
+	6,  // 6: assize.v1.MaterialService.ListMaterials:input_type -> assize.v1.ListMaterialsRequest
+	8,  // 7: assize.v1.MaterialService.EraseFile:input_type -> assize.v1.EraseFileRequest
+	1,  // 8: assize.v1.MaterialService.UploadArtifact:output_type -> assize.v1.UploadArtifactResponse
+	3,  // 9: assize.v1.MaterialService.ReadMaterial:output_type -> assize.v1.ReadMaterialResponse
+	5,  // 10: assize.v1.MaterialService.CreateDownloadLink:output_type -> assize.v1.CreateDownloadLinkResponse
+	7,  // 11: assize.v1.MaterialService.ListMaterials:output_type -> assize.v1.ListMaterialsResponse
+	9,  // 12: assize.v1.MaterialService.EraseFile:output_type -> assize.v1.EraseFileResponse
+	8,  // [8:13] is the sub-list for method output_type
+	3,  // [3:8] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_material_proto_init() }
@@ -490,7 +578,7 @@ func file_assize_v1_material_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_material_proto_rawDesc), len(file_assize_v1_material_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

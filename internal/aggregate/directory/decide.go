@@ -44,6 +44,9 @@ func (d *State) CreateUser(id string, roleNames []string) ([]*ev.Event, error) {
 		roles = Reviewer
 	}
 	if user := d.users[id]; user != nil {
+		if _, err := d.Living(id); err != nil {
+			return nil, err
+		}
 		if user.Roles != roles {
 			return nil, refusal.AlreadyExists.New("user %s exists with other roles; update the user instead", id)
 		}
@@ -54,7 +57,7 @@ func (d *State) CreateUser(id string, roleNames []string) ([]*ev.Event, error) {
 
 // ChangeRoles gives and takes away roles.
 func (d *State) ChangeRoles(userID string, add, remove Roles) ([]*ev.Event, error) {
-	user, err := d.User(userID)
+	user, err := d.Living(userID)
 	if err != nil {
 		return nil, err
 	}
@@ -77,7 +80,7 @@ func SelfService(issued *ev.TokenIssued) bool { return issued.ReviewOnly || issu
 
 // IssueToken records a new token.
 func (d *State) IssueToken(issued *ev.TokenIssued) ([]*ev.Event, error) {
-	user, err := d.User(issued.UserId)
+	user, err := d.Living(issued.UserId)
 	if err != nil {
 		return nil, err
 	}
@@ -137,10 +140,10 @@ func (d *State) changeMembers(groupID string, add, remove []string) ([]*ev.Event
 	changed := &ev.MembersChanged{GroupId: groupID}
 	wanted := make(map[string]bool, len(add)+len(remove))
 	for i, id := range slices.Concat(add, remove) {
-		if _, err := d.User(id); err != nil {
+		joins := i < len(add)
+		if user, err := d.Living(id); user == nil && (joins || !d.IsErased(id)) {
 			return nil, err
 		}
-		joins := i < len(add)
 		earlier, named := wanted[id]
 		wanted[id] = joins
 		switch {

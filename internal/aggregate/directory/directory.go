@@ -20,6 +20,8 @@ type State struct {
 	Users  []*User
 	Groups []*Group
 	Keys   Keys
+	// ErasedFiles are SHA-256 hashes, in the order erased.
+	ErasedFiles []string
 
 	version uint64
 	users   map[string]*User
@@ -35,6 +37,8 @@ type User struct {
 	Tokens    []*Token
 	// Synced marks a user whom a platform keeps in step.
 	Synced bool
+	// ErasedAt is zero unless the user has been erased.
+	ErasedAt time.Time
 }
 
 // Token is a credential without its secret. A zero time means never.
@@ -180,6 +184,13 @@ func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
 			token.RevokedAt = at
 			return true
 		}
+	case *ev.Event_UserErased:
+		return d.applyErasure(kind.UserErased.UserId, at)
+	case *ev.Event_FileErased:
+		d.ErasedFiles = append(d.ErasedFiles, kind.FileErased.Sha256)
+		return true
+	case *ev.Event_AdminRecovered:
+		return d.applyRecovery(kind.AdminRecovered, at)
 	case *ev.Event_KeyAdded:
 		d.Keys = append(d.Keys, kind.KeyAdded)
 		return true

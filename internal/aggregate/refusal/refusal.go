@@ -58,12 +58,14 @@ var (
 	ClaimLapsed         = Reason{"claim_lapsed", WrongState}
 	MissingSkill        = Reason{"missing_skill", WrongState}
 	StoredElsewhere     = Reason{"stored_elsewhere", WrongState}
+	Erased              = Reason{"erased", WrongState}
 	LastAdmin           = Reason{"last_admin", WrongState}
 	StaleKey            = Reason{"stale_key", WrongState}
 	ReadOnly            = Reason{"read_only", WrongState}
 	TooManyClaims       = Reason{"too_many_claims", Exhausted}
 	TooManyTokens       = Reason{"too_many_tokens", Exhausted}
 	StoreFull           = Reason{"store_full", Exhausted}
+	Overloaded          = Reason{"overloaded", Exhausted}
 	TooLarge            = Reason{"too_large", Exhausted}
 	Unavailable         = Reason{"unavailable", TryAgain}
 	FileDamaged         = Reason{"file_damaged", Broken}

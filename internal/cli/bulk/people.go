@@ -97,8 +97,11 @@ func fold(text string) string {
 func Recognize(people []*Person, users []*v1.User, found *Findings) {
 	byID, byEmail, byName := map[string]*v1.User{}, map[string][]*v1.User{}, map[string][]*v1.User{}
 	for _, user := range users {
+		if byID[user.Id] = user; user.ErasedAt != nil {
+			continue
+		}
 		email, name := fold(user.Email), fold(user.DisplayName)
-		byID[user.Id], byName[name] = user, append(byName[name], user)
+		byName[name] = append(byName[name], user)
 		if email != "" {
 			byEmail[email] = append(byEmail[email], user)
 		}
@@ -113,6 +116,9 @@ func Recognize(people []*Person, users []*v1.User, found *Findings) {
 		case p.ID != "":
 			if p.User = byID[p.ID]; len(matches) > 0 && !slices.Contains(matches, p.User) {
 				found.Problemf(p.Line, "%s is the email of another user, %s", p.Email, matches[0].Id)
+			}
+			if p.User.GetErasedAt() != nil {
+				found.Problemf(p.Line, "%s was erased, and that id can never be used again; remove the row", p.ID)
 			}
 			matches = nil
 		case p.Email == "" && p.Name != "" && namesakes[fold(p.Name)] > 1:

@@ -47,10 +47,10 @@ type Service struct {
 // Open opens the buckets. Besides public addresses, webhooks may reach those in allow.
 func Open(ctx context.Context, st *store.Store, read *query.Service, allow []netip.Prefix, logger *slog.Logger) (s *Service, err error) {
 	s = &Service{read: read, allow: allow, transport: newTransport(allow), logger: logger}
-	if s.records, err = st.Bucket(ctx, "webhooks", 0); err != nil {
+	if s.records, err = st.DeliveryBucket(ctx, "webhooks"); err != nil {
 		return nil, err
 	}
-	s.failures, err = st.Bucket(ctx, "webhook_failures", 0)
+	s.failures, err = st.DeliveryBucket(ctx, "webhook_failures")
 	return s, err
 }
 

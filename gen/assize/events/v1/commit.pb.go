@@ -222,6 +222,7 @@ type Event struct {
 	//	*Event_ProcessEnded
 	//	*Event_LeaseRenewed
 	//	*Event_LeaseFailed
+	//	*Event_ClaimReleased
 	//	*Event_UserCreated
 	//	*Event_RolesChanged
 	//	*Event_TokenIssued
@@ -230,6 +231,9 @@ type Event struct {
 	//	*Event_MembersChanged
 	//	*Event_KeyAdded
 	//	*Event_GroupRenamed
+	//	*Event_UserErased
+	//	*Event_FileErased
+	//	*Event_AdminRecovered
 	//	*Event_DocumentStored
 	//	*Event_ProtocolPublished
 	//	*Event_SlugChanged
@@ -429,6 +433,15 @@ func (x *Event) GetLeaseFailed() *LeaseFailed {
 	return nil
 }
 
+func (x *Event) GetClaimReleased() *ClaimReleased {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ClaimReleased); ok {
+			return x.ClaimReleased
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetUserCreated() *UserCreated {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_UserCreated); ok {
@@ -496,6 +509,33 @@ func (x *Event) GetGroupRenamed() *GroupRenamed {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_GroupRenamed); ok {
 			return x.GroupRenamed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetUserErased() *UserErased {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_UserErased); ok {
+			return x.UserErased
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetFileErased() *FileErased {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_FileErased); ok {
+			return x.FileErased
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetAdminRecovered() *AdminRecovered {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_AdminRecovered); ok {
+			return x.AdminRecovered
 		}
 	}
 	return nil
@@ -686,6 +726,10 @@ type Event_LeaseFailed struct {
 	LeaseFailed *LeaseFailed `protobuf:"bytes,16,opt,name=lease_failed,json=leaseFailed,proto3,oneof"`
 }
 
+type Event_ClaimReleased struct {
+	ClaimReleased *ClaimReleased `protobuf:"bytes,17,opt,name=claim_released,json=claimReleased,proto3,oneof"`
+}
+
 type Event_UserCreated struct {
 	UserCreated *UserCreated `protobuf:"bytes,30,opt,name=user_created,json=userCreated,proto3,oneof"`
 }
@@ -716,6 +760,18 @@ type Event_KeyAdded struct {
 
 type Event_GroupRenamed struct {
 	GroupRenamed *GroupRenamed `protobuf:"bytes,39,opt,name=group_renamed,json=groupRenamed,proto3,oneof"`
+}
+
+type Event_UserErased struct {
+	UserErased *UserErased `protobuf:"bytes,40,opt,name=user_erased,json=userErased,proto3,oneof"`
+}
+
+type Event_FileErased struct {
+	FileErased *FileErased `protobuf:"bytes,41,opt,name=file_erased,json=fileErased,proto3,oneof"`
+}
+
+type Event_AdminRecovered struct {
+	AdminRecovered *AdminRecovered `protobuf:"bytes,42,opt,name=admin_recovered,json=adminRecovered,proto3,oneof"`
 }
 
 type Event_DocumentStored struct {
@@ -802,6 +858,8 @@ func (*Event_LeaseRenewed) isEvent_Kind() {}
 
 func (*Event_LeaseFailed) isEvent_Kind() {}
 
+func (*Event_ClaimReleased) isEvent_Kind() {}
+
 func (*Event_UserCreated) isEvent_Kind() {}
 
 func (*Event_RolesChanged) isEvent_Kind() {}
@@ -817,6 +875,12 @@ func (*Event_MembersChanged) isEvent_Kind() {}
 func (*Event_KeyAdded) isEvent_Kind() {}
 
 func (*Event_GroupRenamed) isEvent_Kind() {}
+
+func (*Event_UserErased) isEvent_Kind() {}
+
+func (*Event_FileErased) isEvent_Kind() {}
+
+func (*Event_AdminRecovered) isEvent_Kind() {}
 
 func (*Event_DocumentStored) isEvent_Kind() {}
 
@@ -862,7 +926,7 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x05Actor\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12(\n" +
-	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xf9\x14\n" +
+	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\x92\x17\n" +
 	"\x05Event\x12K\n" +
 	"\x0fprocess_started\x18\x01 \x01(\v2 .assize.events.v1.ProcessStartedH\x00R\x0eprocessStarted\x12?\n" +
 	"\vnode_opened\x18\x02 \x01(\v2\x1c.assize.events.v1.NodeOpenedH\x00R\n" +
@@ -883,7 +947,8 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x10deadline_reached\x18\r \x01(\v2!.assize.events.v1.DeadlineReachedH\x00R\x0fdeadlineReached\x12E\n" +
 	"\rprocess_ended\x18\x0e \x01(\v2\x1e.assize.events.v1.ProcessEndedH\x00R\fprocessEnded\x12E\n" +
 	"\rlease_renewed\x18\x0f \x01(\v2\x1e.assize.events.v1.LeaseRenewedH\x00R\fleaseRenewed\x12B\n" +
-	"\flease_failed\x18\x10 \x01(\v2\x1d.assize.events.v1.LeaseFailedH\x00R\vleaseFailed\x12B\n" +
+	"\flease_failed\x18\x10 \x01(\v2\x1d.assize.events.v1.LeaseFailedH\x00R\vleaseFailed\x12H\n" +
+	"\x0eclaim_released\x18\x11 \x01(\v2\x1f.assize.events.v1.ClaimReleasedH\x00R\rclaimReleased\x12B\n" +
 	"\fuser_created\x18\x1e \x01(\v2\x1d.assize.events.v1.UserCreatedH\x00R\vuserCreated\x12E\n" +
 	"\rroles_changed\x18\x1f \x01(\v2\x1e.assize.events.v1.RolesChangedH\x00R\frolesChanged\x12B\n" +
 	"\ftoken_issued\x18  \x01(\v2\x1d.assize.events.v1.TokenIssuedH\x00R\vtokenIssued\x12E\n" +
@@ -891,7 +956,12 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\rgroup_created\x18\" \x01(\v2\x1e.assize.events.v1.GroupCreatedH\x00R\fgroupCreated\x12K\n" +
 	"\x0fmembers_changed\x18# \x01(\v2 .assize.events.v1.MembersChangedH\x00R\x0emembersChanged\x129\n" +
 	"\tkey_added\x18$ \x01(\v2\x1a.assize.events.v1.KeyAddedH\x00R\bkeyAdded\x12E\n" +
-	"\rgroup_renamed\x18' \x01(\v2\x1e.assize.events.v1.GroupRenamedH\x00R\fgroupRenamed\x12K\n" +
+	"\rgroup_renamed\x18' \x01(\v2\x1e.assize.events.v1.GroupRenamedH\x00R\fgroupRenamed\x12?\n" +
+	"\vuser_erased\x18( \x01(\v2\x1c.assize.events.v1.UserErasedH\x00R\n" +
+	"userErased\x12?\n" +
+	"\vfile_erased\x18) \x01(\v2\x1c.assize.events.v1.FileErasedH\x00R\n" +
+	"fileErased\x12K\n" +
+	"\x0fadmin_recovered\x18* \x01(\v2 .assize.events.v1.AdminRecoveredH\x00R\x0eadminRecovered\x12K\n" +
 	"\x0fdocument_stored\x182 \x01(\v2 .assize.events.v1.DocumentStoredH\x00R\x0edocumentStored\x12T\n" +
 	"\x12protocol_published\x183 \x01(\v2#.assize.events.v1.ProtocolPublishedH\x00R\x11protocolPublished\x12B\n" +
 	"\fslug_changed\x184 \x01(\v2\x1d.assize.events.v1.SlugChangedH\x00R\vslugChanged\x12K\n" +
@@ -943,27 +1013,31 @@ var file_assize_events_v1_commit_proto_goTypes = []any{
 	(*ProcessEnded)(nil),          // 17: assize.events.v1.ProcessEnded
 	(*LeaseRenewed)(nil),          // 18: assize.events.v1.LeaseRenewed
 	(*LeaseFailed)(nil),           // 19: assize.events.v1.LeaseFailed
-	(*UserCreated)(nil),           // 20: assize.events.v1.UserCreated
-	(*RolesChanged)(nil),          // 21: assize.events.v1.RolesChanged
-	(*TokenIssued)(nil),           // 22: assize.events.v1.TokenIssued
-	(*TokenRevoked)(nil),          // 23: assize.events.v1.TokenRevoked
-	(*GroupCreated)(nil),          // 24: assize.events.v1.GroupCreated
-	(*MembersChanged)(nil),        // 25: assize.events.v1.MembersChanged
-	(*KeyAdded)(nil),              // 26: assize.events.v1.KeyAdded
-	(*GroupRenamed)(nil),          // 27: assize.events.v1.GroupRenamed
-	(*DocumentStored)(nil),        // 28: assize.events.v1.DocumentStored
-	(*ProtocolPublished)(nil),     // 29: assize.events.v1.ProtocolPublished
-	(*SlugChanged)(nil),           // 30: assize.events.v1.SlugChanged
-	(*ProtocolYanked)(nil),        // 31: assize.events.v1.ProtocolYanked
-	(*SkillPublished)(nil),        // 32: assize.events.v1.SkillPublished
-	(*SkillYanked)(nil),           // 33: assize.events.v1.SkillYanked
-	(*ContractPublished)(nil),     // 34: assize.events.v1.ContractPublished
-	(*ContractYanked)(nil),        // 35: assize.events.v1.ContractYanked
-	(*RunStarted)(nil),            // 36: assize.events.v1.RunStarted
-	(*StageStarted)(nil),          // 37: assize.events.v1.StageStarted
-	(*StageReported)(nil),         // 38: assize.events.v1.StageReported
-	(*StageReviewed)(nil),         // 39: assize.events.v1.StageReviewed
-	(*RunEnded)(nil),              // 40: assize.events.v1.RunEnded
+	(*ClaimReleased)(nil),         // 20: assize.events.v1.ClaimReleased
+	(*UserCreated)(nil),           // 21: assize.events.v1.UserCreated
+	(*RolesChanged)(nil),          // 22: assize.events.v1.RolesChanged
+	(*TokenIssued)(nil),           // 23: assize.events.v1.TokenIssued
+	(*TokenRevoked)(nil),          // 24: assize.events.v1.TokenRevoked
+	(*GroupCreated)(nil),          // 25: assize.events.v1.GroupCreated
+	(*MembersChanged)(nil),        // 26: assize.events.v1.MembersChanged
+	(*KeyAdded)(nil),              // 27: assize.events.v1.KeyAdded
+	(*GroupRenamed)(nil),          // 28: assize.events.v1.GroupRenamed
+	(*UserErased)(nil),            // 29: assize.events.v1.UserErased
+	(*FileErased)(nil),            // 30: assize.events.v1.FileErased
+	(*AdminRecovered)(nil),        // 31: assize.events.v1.AdminRecovered
+	(*DocumentStored)(nil),        // 32: assize.events.v1.DocumentStored
+	(*ProtocolPublished)(nil),     // 33: assize.events.v1.ProtocolPublished
+	(*SlugChanged)(nil),           // 34: assize.events.v1.SlugChanged
+	(*ProtocolYanked)(nil),        // 35: assize.events.v1.ProtocolYanked
+	(*SkillPublished)(nil),        // 36: assize.events.v1.SkillPublished
+	(*SkillYanked)(nil),           // 37: assize.events.v1.SkillYanked
+	(*ContractPublished)(nil),     // 38: assize.events.v1.ContractPublished
+	(*ContractYanked)(nil),        // 39: assize.events.v1.ContractYanked
+	(*RunStarted)(nil),            // 40: assize.events.v1.RunStarted
+	(*StageStarted)(nil),          // 41: assize.events.v1.StageStarted
+	(*StageReported)(nil),         // 42: assize.events.v1.StageReported
+	(*StageReviewed)(nil),         // 43: assize.events.v1.StageReviewed
+	(*RunEnded)(nil),              // 44: assize.events.v1.RunEnded
 }
 var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	3,  // 0: assize.events.v1.Commit.time:type_name -> google.protobuf.Timestamp
@@ -985,32 +1059,36 @@ var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	17, // 16: assize.events.v1.Event.process_ended:type_name -> assize.events.v1.ProcessEnded
 	18, // 17: assize.events.v1.Event.lease_renewed:type_name -> assize.events.v1.LeaseRenewed
 	19, // 18: assize.events.v1.Event.lease_failed:type_name -> assize.events.v1.LeaseFailed
-	20, // 19: assize.events.v1.Event.user_created:type_name -> assize.events.v1.UserCreated
-	21, // 20: assize.events.v1.Event.roles_changed:type_name -> assize.events.v1.RolesChanged
-	22, // 21: assize.events.v1.Event.token_issued:type_name -> assize.events.v1.TokenIssued
-	23, // 22: assize.events.v1.Event.token_revoked:type_name -> assize.events.v1.TokenRevoked
-	24, // 23: assize.events.v1.Event.group_created:type_name -> assize.events.v1.GroupCreated
-	25, // 24: assize.events.v1.Event.members_changed:type_name -> assize.events.v1.MembersChanged
-	26, // 25: assize.events.v1.Event.key_added:type_name -> assize.events.v1.KeyAdded
-	27, // 26: assize.events.v1.Event.group_renamed:type_name -> assize.events.v1.GroupRenamed
-	28, // 27: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
-	29, // 28: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
-	30, // 29: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
-	31, // 30: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
-	32, // 31: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
-	33, // 32: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
-	34, // 33: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
-	35, // 34: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
-	36, // 35: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
-	37, // 36: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
-	38, // 37: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
-	39, // 38: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
-	40, // 39: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	20, // 19: assize.events.v1.Event.claim_released:type_name -> assize.events.v1.ClaimReleased
+	21, // 20: assize.events.v1.Event.user_created:type_name -> assize.events.v1.UserCreated
+	22, // 21: assize.events.v1.Event.roles_changed:type_name -> assize.events.v1.RolesChanged
+	23, // 22: assize.events.v1.Event.token_issued:type_name -> assize.events.v1.TokenIssued
+	24, // 23: assize.events.v1.Event.token_revoked:type_name -> assize.events.v1.TokenRevoked
+	25, // 24: assize.events.v1.Event.group_created:type_name -> assize.events.v1.GroupCreated
+	26, // 25: assize.events.v1.Event.members_changed:type_name -> assize.events.v1.MembersChanged
+	27, // 26: assize.events.v1.Event.key_added:type_name -> assize.events.v1.KeyAdded
+	28, // 27: assize.events.v1.Event.group_renamed:type_name -> assize.events.v1.GroupRenamed
+	29, // 28: assize.events.v1.Event.user_erased:type_name -> assize.events.v1.UserErased
+	30, // 29: assize.events.v1.Event.file_erased:type_name -> assize.events.v1.FileErased
+	31, // 30: assize.events.v1.Event.admin_recovered:type_name -> assize.events.v1.AdminRecovered
+	32, // 31: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
+	33, // 32: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
+	34, // 33: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
+	35, // 34: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
+	36, // 35: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
+	37, // 36: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
+	38, // 37: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
+	39, // 38: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
+	40, // 39: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
+	41, // 40: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
+	42, // 41: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
+	43, // 42: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
+	44, // 43: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_commit_proto_init() }
@@ -1039,6 +1117,7 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_ProcessEnded)(nil),
 		(*Event_LeaseRenewed)(nil),
 		(*Event_LeaseFailed)(nil),
+		(*Event_ClaimReleased)(nil),
 		(*Event_UserCreated)(nil),
 		(*Event_RolesChanged)(nil),
 		(*Event_TokenIssued)(nil),
@@ -1047,6 +1126,9 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_MembersChanged)(nil),
 		(*Event_KeyAdded)(nil),
 		(*Event_GroupRenamed)(nil),
+		(*Event_UserErased)(nil),
+		(*Event_FileErased)(nil),
+		(*Event_AdminRecovered)(nil),
 		(*Event_DocumentStored)(nil),
 		(*Event_ProtocolPublished)(nil),
 		(*Event_SlugChanged)(nil),

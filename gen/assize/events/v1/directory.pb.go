@@ -546,6 +546,159 @@ func (x *KeyAdded) GetEndorsement() string {
 	return ""
 }
 
+// UserErased takes away a user's roles, tokens and memberships for good.
+type UserErased struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UserErased) Reset() {
+	*x = UserErased{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UserErased) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UserErased) ProtoMessage() {}
+
+func (x *UserErased) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UserErased.ProtoReflect.Descriptor instead.
+func (*UserErased) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *UserErased) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+// FileErased says that the engine no longer holds a file, and never will again.
+type FileErased struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Sha256        string                 `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FileErased) Reset() {
+	*x = FileErased{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FileErased) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FileErased) ProtoMessage() {}
+
+func (x *FileErased) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FileErased.ProtoReflect.Descriptor instead.
+func (*FileErased) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *FileErased) GetSha256() string {
+	if x != nil {
+		return x.Sha256
+	}
+	return ""
+}
+
+// AdminRecovered issues a token to an admin, for someone who had no token and
+// could reach the log itself.
+type AdminRecovered struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	UserId  string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	TokenId string                 `protobuf:"bytes,2,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
+	// Every earlier token of that admin ends.
+	RevokeOthers  bool `protobuf:"varint,3,opt,name=revoke_others,json=revokeOthers,proto3" json:"revoke_others,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AdminRecovered) Reset() {
+	*x = AdminRecovered{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AdminRecovered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AdminRecovered) ProtoMessage() {}
+
+func (x *AdminRecovered) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AdminRecovered.ProtoReflect.Descriptor instead.
+func (*AdminRecovered) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *AdminRecovered) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *AdminRecovered) GetTokenId() string {
+	if x != nil {
+		return x.TokenId
+	}
+	return ""
+}
+
+func (x *AdminRecovered) GetRevokeOthers() bool {
+	if x != nil {
+		return x.RevokeOthers
+	}
+	return false
+}
+
 var File_assize_events_v1_directory_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_directory_proto_rawDesc = "" +
@@ -583,7 +736,17 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"\bKeyAdded\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x01 \x01(\tR\tpublicKey\x12 \n" +
-	"\vendorsement\x18\x02 \x01(\tR\vendorsement*]\n" +
+	"\vendorsement\x18\x02 \x01(\tR\vendorsement\"%\n" +
+	"\n" +
+	"UserErased\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\"$\n" +
+	"\n" +
+	"FileErased\x12\x16\n" +
+	"\x06sha256\x18\x01 \x01(\tR\x06sha256\"i\n" +
+	"\x0eAdminRecovered\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
+	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12#\n" +
+	"\rrevoke_others\x18\x03 \x01(\bR\frevokeOthers*]\n" +
 	"\tGroupKind\x12\x1a\n" +
 	"\x16GROUP_KIND_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17GROUP_KIND_ORGANIZATION\x10\x01\x12\x17\n" +
@@ -603,7 +766,7 @@ func file_assize_events_v1_directory_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_events_v1_directory_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_assize_events_v1_directory_proto_goTypes = []any{
 	(GroupKind)(0),                // 0: assize.events.v1.GroupKind
 	(*UserCreated)(nil),           // 1: assize.events.v1.UserCreated
@@ -614,16 +777,19 @@ var file_assize_events_v1_directory_proto_goTypes = []any{
 	(*GroupRenamed)(nil),          // 6: assize.events.v1.GroupRenamed
 	(*MembersChanged)(nil),        // 7: assize.events.v1.MembersChanged
 	(*KeyAdded)(nil),              // 8: assize.events.v1.KeyAdded
-	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*UserErased)(nil),            // 9: assize.events.v1.UserErased
+	(*FileErased)(nil),            // 10: assize.events.v1.FileErased
+	(*AdminRecovered)(nil),        // 11: assize.events.v1.AdminRecovered
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_assize_events_v1_directory_proto_depIdxs = []int32{
-	9, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
-	0, // 1: assize.events.v1.GroupCreated.kind:type_name -> assize.events.v1.GroupKind
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	12, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
+	0,  // 1: assize.events.v1.GroupCreated.kind:type_name -> assize.events.v1.GroupKind
+	2,  // [2:2] is the sub-list for method output_type
+	2,  // [2:2] is the sub-list for method input_type
+	2,  // [2:2] is the sub-list for extension type_name
+	2,  // [2:2] is the sub-list for extension extendee
+	0,  // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_directory_proto_init() }
@@ -637,7 +803,7 @@ func file_assize_events_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_directory_proto_rawDesc), len(file_assize_events_v1_directory_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

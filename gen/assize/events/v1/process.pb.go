@@ -184,6 +184,52 @@ func (FailureKind) EnumDescriptor() ([]byte, []int) {
 	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{2}
 }
 
+type ReleaseCause int32
+
+const (
+	ReleaseCause_RELEASE_CAUSE_UNSPECIFIED ReleaseCause = 0
+	ReleaseCause_RELEASE_CAUSE_USER_ERASED ReleaseCause = 1
+)
+
+// Enum value maps for ReleaseCause.
+var (
+	ReleaseCause_name = map[int32]string{
+		0: "RELEASE_CAUSE_UNSPECIFIED",
+		1: "RELEASE_CAUSE_USER_ERASED",
+	}
+	ReleaseCause_value = map[string]int32{
+		"RELEASE_CAUSE_UNSPECIFIED": 0,
+		"RELEASE_CAUSE_USER_ERASED": 1,
+	}
+)
+
+func (x ReleaseCause) Enum() *ReleaseCause {
+	p := new(ReleaseCause)
+	*p = x
+	return p
+}
+
+func (x ReleaseCause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ReleaseCause) Descriptor() protoreflect.EnumDescriptor {
+	return file_assize_events_v1_process_proto_enumTypes[3].Descriptor()
+}
+
+func (ReleaseCause) Type() protoreflect.EnumType {
+	return &file_assize_events_v1_process_proto_enumTypes[3]
+}
+
+func (x ReleaseCause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ReleaseCause.Descriptor instead.
+func (ReleaseCause) EnumDescriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{3}
+}
+
 // Subject is what a process reviews. Fields that end in _json hold the
 // caller's own JSON in RFC 8785 form.
 type Subject struct {
@@ -1503,6 +1549,59 @@ func (x *ClaimDeclined) GetReason() string {
 	return ""
 }
 
+// ClaimReleased is the engine taking a seat back from its holder. The assignment is closed.
+type ClaimReleased struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	AssignmentId  string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	Cause         ReleaseCause           `protobuf:"varint,2,opt,name=cause,proto3,enum=assize.events.v1.ReleaseCause" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClaimReleased) Reset() {
+	*x = ClaimReleased{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClaimReleased) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClaimReleased) ProtoMessage() {}
+
+func (x *ClaimReleased) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClaimReleased.ProtoReflect.Descriptor instead.
+func (*ClaimReleased) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ClaimReleased) GetAssignmentId() string {
+	if x != nil {
+		return x.AssignmentId
+	}
+	return ""
+}
+
+func (x *ClaimReleased) GetCause() ReleaseCause {
+	if x != nil {
+		return x.Cause
+	}
+	return ReleaseCause_RELEASE_CAUSE_UNSPECIFIED
+}
+
 type ClaimLapsed struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	AssignmentId string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
@@ -1514,7 +1613,7 @@ type ClaimLapsed struct {
 
 func (x *ClaimLapsed) Reset() {
 	*x = ClaimLapsed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	mi := &file_assize_events_v1_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1526,7 +1625,7 @@ func (x *ClaimLapsed) String() string {
 func (*ClaimLapsed) ProtoMessage() {}
 
 func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	mi := &file_assize_events_v1_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1539,7 +1638,7 @@ func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimLapsed.ProtoReflect.Descriptor instead.
 func (*ClaimLapsed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{17}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ClaimLapsed) GetAssignmentId() string {
@@ -1566,7 +1665,7 @@ type ClaimClosed struct {
 
 func (x *ClaimClosed) Reset() {
 	*x = ClaimClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[18]
+	mi := &file_assize_events_v1_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1578,7 +1677,7 @@ func (x *ClaimClosed) String() string {
 func (*ClaimClosed) ProtoMessage() {}
 
 func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[18]
+	mi := &file_assize_events_v1_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1591,7 +1690,7 @@ func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimClosed.ProtoReflect.Descriptor instead.
 func (*ClaimClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{18}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ClaimClosed) GetAssignmentId() string {
@@ -1614,7 +1713,7 @@ type ResponseSubmitted struct {
 
 func (x *ResponseSubmitted) Reset() {
 	*x = ResponseSubmitted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[19]
+	mi := &file_assize_events_v1_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1626,7 +1725,7 @@ func (x *ResponseSubmitted) String() string {
 func (*ResponseSubmitted) ProtoMessage() {}
 
 func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[19]
+	mi := &file_assize_events_v1_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1639,7 +1738,7 @@ func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResponseSubmitted.ProtoReflect.Descriptor instead.
 func (*ResponseSubmitted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{19}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ResponseSubmitted) GetAssignmentId() string {
@@ -1679,7 +1778,7 @@ type NodeCompleted struct {
 
 func (x *NodeCompleted) Reset() {
 	*x = NodeCompleted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[20]
+	mi := &file_assize_events_v1_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1691,7 +1790,7 @@ func (x *NodeCompleted) String() string {
 func (*NodeCompleted) ProtoMessage() {}
 
 func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[20]
+	mi := &file_assize_events_v1_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1704,7 +1803,7 @@ func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCompleted.ProtoReflect.Descriptor instead.
 func (*NodeCompleted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *NodeCompleted) GetNodeId() string {
@@ -1728,7 +1827,7 @@ type NodeSkipped struct {
 
 func (x *NodeSkipped) Reset() {
 	*x = NodeSkipped{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[21]
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1740,7 +1839,7 @@ func (x *NodeSkipped) String() string {
 func (*NodeSkipped) ProtoMessage() {}
 
 func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[21]
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1753,7 +1852,7 @@ func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSkipped.ProtoReflect.Descriptor instead.
 func (*NodeSkipped) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *NodeSkipped) GetNodeId() string {
@@ -1794,7 +1893,7 @@ type NodeClosed struct {
 
 func (x *NodeClosed) Reset() {
 	*x = NodeClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1806,7 +1905,7 @@ func (x *NodeClosed) String() string {
 func (*NodeClosed) ProtoMessage() {}
 
 func (x *NodeClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1819,7 +1918,7 @@ func (x *NodeClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeClosed.ProtoReflect.Descriptor instead.
 func (*NodeClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *NodeClosed) GetNodeId() string {
@@ -1850,7 +1949,7 @@ type ReducerEvaluated struct {
 
 func (x *ReducerEvaluated) Reset() {
 	*x = ReducerEvaluated{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[23]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1862,7 +1961,7 @@ func (x *ReducerEvaluated) String() string {
 func (*ReducerEvaluated) ProtoMessage() {}
 
 func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[23]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1875,7 +1974,7 @@ func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerEvaluated.ProtoReflect.Descriptor instead.
 func (*ReducerEvaluated) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReducerEvaluated) GetNodeId() string {
@@ -1957,7 +2056,7 @@ type ReducerInput struct {
 
 func (x *ReducerInput) Reset() {
 	*x = ReducerInput{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[24]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1969,7 +2068,7 @@ func (x *ReducerInput) String() string {
 func (*ReducerInput) ProtoMessage() {}
 
 func (x *ReducerInput) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[24]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1982,7 +2081,7 @@ func (x *ReducerInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerInput.ProtoReflect.Descriptor instead.
 func (*ReducerInput) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ReducerInput) GetAssignmentId() string {
@@ -2030,7 +2129,7 @@ type DeadlineReached struct {
 
 func (x *DeadlineReached) Reset() {
 	*x = DeadlineReached{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[25]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2042,7 +2141,7 @@ func (x *DeadlineReached) String() string {
 func (*DeadlineReached) ProtoMessage() {}
 
 func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[25]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2055,7 +2154,7 @@ func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadlineReached.ProtoReflect.Descriptor instead.
 func (*DeadlineReached) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *DeadlineReached) GetNodeId() string {
@@ -2086,7 +2185,7 @@ type ProcessEnded struct {
 
 func (x *ProcessEnded) Reset() {
 	*x = ProcessEnded{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[26]
+	mi := &file_assize_events_v1_process_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2098,7 +2197,7 @@ func (x *ProcessEnded) String() string {
 func (*ProcessEnded) ProtoMessage() {}
 
 func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[26]
+	mi := &file_assize_events_v1_process_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2111,7 +2210,7 @@ func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEnded.ProtoReflect.Descriptor instead.
 func (*ProcessEnded) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ProcessEnded) GetStatus() ProcessStatus {
@@ -2265,7 +2364,10 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\x05usage\x18\x03 \x01(\v2\x17.assize.events.v1.UsageR\x05usage\"L\n" +
 	"\rClaimDeclined\x12#\n" +
 	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"e\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"j\n" +
+	"\rClaimReleased\x12#\n" +
+	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x124\n" +
+	"\x05cause\x18\x02 \x01(\x0e2\x1e.assize.events.v1.ReleaseCauseR\x05cause\"e\n" +
 	"\vClaimLapsed\x12#\n" +
 	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x121\n" +
 	"\x06due_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dueAt\"2\n" +
@@ -2328,7 +2430,10 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\x18FAILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14FAILURE_KIND_INVALID\x10\x01\x12\x17\n" +
 	"\x13FAILURE_KIND_OUTAGE\x10\x02\x12\x1c\n" +
-	"\x18FAILURE_KIND_UNSUPPORTED\x10\x03B\xc5\x01\n" +
+	"\x18FAILURE_KIND_UNSUPPORTED\x10\x03*L\n" +
+	"\fReleaseCause\x12\x1d\n" +
+	"\x19RELEASE_CAUSE_UNSPECIFIED\x10\x00\x12\x1d\n" +
+	"\x19RELEASE_CAUSE_USER_ERASED\x10\x01B\xc5\x01\n" +
 	"\x14com.assize.events.v1B\fProcessProtoP\x01Z=github.com/assize/assize/gen/assize/events/v1;eventsv1\xa2\x02\x03AEX\xaa\x02\x10Assize.Events.V1\xca\x02\x10Assize\\Events\\V1\xe2\x02\x1cAssize\\Events\\V1\\GPBMetadata\xea\x02\x12Assize::Events::V1b\x06proto3"
 
 var (
@@ -2343,72 +2448,75 @@ func file_assize_events_v1_process_proto_rawDescGZIP() []byte {
 	return file_assize_events_v1_process_proto_rawDescData
 }
 
-var file_assize_events_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_assize_events_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_assize_events_v1_process_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: assize.events.v1.Outcome
 	(ProcessStatus)(0),            // 1: assize.events.v1.ProcessStatus
 	(FailureKind)(0),              // 2: assize.events.v1.FailureKind
-	(*Subject)(nil),               // 3: assize.events.v1.Subject
-	(*Artifact)(nil),              // 4: assize.events.v1.Artifact
-	(*Skill)(nil),                 // 5: assize.events.v1.Skill
-	(*Citation)(nil),              // 6: assize.events.v1.Citation
-	(*Assistance)(nil),            // 7: assize.events.v1.Assistance
-	(*Answer)(nil),                // 8: assize.events.v1.Answer
-	(*Facts)(nil),                 // 9: assize.events.v1.Facts
-	(*ProcessStarted)(nil),        // 10: assize.events.v1.ProcessStarted
-	(*NodeOpened)(nil),            // 11: assize.events.v1.NodeOpened
-	(*SeatOpened)(nil),            // 12: assize.events.v1.SeatOpened
-	(*SeatClaimed)(nil),           // 13: assize.events.v1.SeatClaimed
-	(*HostedModel)(nil),           // 14: assize.events.v1.HostedModel
-	(*Usage)(nil),                 // 15: assize.events.v1.Usage
-	(*LeaseRenewed)(nil),          // 16: assize.events.v1.LeaseRenewed
-	(*Failure)(nil),               // 17: assize.events.v1.Failure
-	(*LeaseFailed)(nil),           // 18: assize.events.v1.LeaseFailed
-	(*ClaimDeclined)(nil),         // 19: assize.events.v1.ClaimDeclined
-	(*ClaimLapsed)(nil),           // 20: assize.events.v1.ClaimLapsed
-	(*ClaimClosed)(nil),           // 21: assize.events.v1.ClaimClosed
-	(*ResponseSubmitted)(nil),     // 22: assize.events.v1.ResponseSubmitted
-	(*NodeCompleted)(nil),         // 23: assize.events.v1.NodeCompleted
-	(*NodeSkipped)(nil),           // 24: assize.events.v1.NodeSkipped
-	(*NodeClosed)(nil),            // 25: assize.events.v1.NodeClosed
-	(*ReducerEvaluated)(nil),      // 26: assize.events.v1.ReducerEvaluated
-	(*ReducerInput)(nil),          // 27: assize.events.v1.ReducerInput
-	(*DeadlineReached)(nil),       // 28: assize.events.v1.DeadlineReached
-	(*ProcessEnded)(nil),          // 29: assize.events.v1.ProcessEnded
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(ReleaseCause)(0),             // 3: assize.events.v1.ReleaseCause
+	(*Subject)(nil),               // 4: assize.events.v1.Subject
+	(*Artifact)(nil),              // 5: assize.events.v1.Artifact
+	(*Skill)(nil),                 // 6: assize.events.v1.Skill
+	(*Citation)(nil),              // 7: assize.events.v1.Citation
+	(*Assistance)(nil),            // 8: assize.events.v1.Assistance
+	(*Answer)(nil),                // 9: assize.events.v1.Answer
+	(*Facts)(nil),                 // 10: assize.events.v1.Facts
+	(*ProcessStarted)(nil),        // 11: assize.events.v1.ProcessStarted
+	(*NodeOpened)(nil),            // 12: assize.events.v1.NodeOpened
+	(*SeatOpened)(nil),            // 13: assize.events.v1.SeatOpened
+	(*SeatClaimed)(nil),           // 14: assize.events.v1.SeatClaimed
+	(*HostedModel)(nil),           // 15: assize.events.v1.HostedModel
+	(*Usage)(nil),                 // 16: assize.events.v1.Usage
+	(*LeaseRenewed)(nil),          // 17: assize.events.v1.LeaseRenewed
+	(*Failure)(nil),               // 18: assize.events.v1.Failure
+	(*LeaseFailed)(nil),           // 19: assize.events.v1.LeaseFailed
+	(*ClaimDeclined)(nil),         // 20: assize.events.v1.ClaimDeclined
+	(*ClaimReleased)(nil),         // 21: assize.events.v1.ClaimReleased
+	(*ClaimLapsed)(nil),           // 22: assize.events.v1.ClaimLapsed
+	(*ClaimClosed)(nil),           // 23: assize.events.v1.ClaimClosed
+	(*ResponseSubmitted)(nil),     // 24: assize.events.v1.ResponseSubmitted
+	(*NodeCompleted)(nil),         // 25: assize.events.v1.NodeCompleted
+	(*NodeSkipped)(nil),           // 26: assize.events.v1.NodeSkipped
+	(*NodeClosed)(nil),            // 27: assize.events.v1.NodeClosed
+	(*ReducerEvaluated)(nil),      // 28: assize.events.v1.ReducerEvaluated
+	(*ReducerInput)(nil),          // 29: assize.events.v1.ReducerInput
+	(*DeadlineReached)(nil),       // 30: assize.events.v1.DeadlineReached
+	(*ProcessEnded)(nil),          // 31: assize.events.v1.ProcessEnded
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
 }
 var file_assize_events_v1_process_proto_depIdxs = []int32{
-	4,  // 0: assize.events.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
-	6,  // 1: assize.events.v1.Answer.citations:type_name -> assize.events.v1.Citation
-	7,  // 2: assize.events.v1.Answer.assistance:type_name -> assize.events.v1.Assistance
-	3,  // 3: assize.events.v1.ProcessStarted.subject:type_name -> assize.events.v1.Subject
-	5,  // 4: assize.events.v1.ProcessStarted.skills:type_name -> assize.events.v1.Skill
-	30, // 5: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
-	30, // 6: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
-	9,  // 7: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
-	14, // 8: assize.events.v1.SeatClaimed.hosted:type_name -> assize.events.v1.HostedModel
-	30, // 9: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
+	5,  // 0: assize.events.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
+	7,  // 1: assize.events.v1.Answer.citations:type_name -> assize.events.v1.Citation
+	8,  // 2: assize.events.v1.Answer.assistance:type_name -> assize.events.v1.Assistance
+	4,  // 3: assize.events.v1.ProcessStarted.subject:type_name -> assize.events.v1.Subject
+	6,  // 4: assize.events.v1.ProcessStarted.skills:type_name -> assize.events.v1.Skill
+	32, // 5: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
+	32, // 6: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
+	10, // 7: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
+	15, // 8: assize.events.v1.SeatClaimed.hosted:type_name -> assize.events.v1.HostedModel
+	32, // 9: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
 	2,  // 10: assize.events.v1.Failure.kind:type_name -> assize.events.v1.FailureKind
-	17, // 11: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
-	15, // 12: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
-	30, // 13: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
-	8,  // 14: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
-	9,  // 15: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
-	15, // 16: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
-	0,  // 17: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
-	0,  // 18: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
-	27, // 19: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
-	0,  // 20: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
-	0,  // 21: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
-	30, // 22: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
-	1,  // 23: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
-	0,  // 24: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	18, // 11: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
+	16, // 12: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
+	3,  // 13: assize.events.v1.ClaimReleased.cause:type_name -> assize.events.v1.ReleaseCause
+	32, // 14: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
+	9,  // 15: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
+	10, // 16: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
+	16, // 17: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
+	0,  // 18: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
+	0,  // 19: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
+	29, // 20: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
+	0,  // 21: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
+	0,  // 22: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
+	32, // 23: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
+	1,  // 24: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
+	0,  // 25: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_process_proto_init() }
@@ -2422,8 +2530,8 @@ func file_assize_events_v1_process_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_process_proto_rawDesc), len(file_assize_events_v1_process_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   27,
+			NumEnums:      4,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

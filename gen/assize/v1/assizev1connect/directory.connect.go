@@ -36,6 +36,8 @@ const (
 	// DirectoryServiceUpdateUserProcedure is the procedure name of the DirectoryService's UpdateUser
 	// RPC.
 	DirectoryServiceUpdateUserProcedure = "/assize.v1.DirectoryService/UpdateUser"
+	// DirectoryServiceEraseUserProcedure is the procedure name of the DirectoryService's EraseUser RPC.
+	DirectoryServiceEraseUserProcedure = "/assize.v1.DirectoryService/EraseUser"
 	// DirectoryServiceCreateTokenProcedure is the procedure name of the DirectoryService's CreateToken
 	// RPC.
 	DirectoryServiceCreateTokenProcedure = "/assize.v1.DirectoryService/CreateToken"
@@ -116,6 +118,13 @@ var (
 			StreamType: connect.StreamTypeUnary,
 			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("UpdateUser"),
 			Procedure:  DirectoryServiceUpdateUserProcedure,
+		}
+	})
+	directoryServiceEraseUserSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("EraseUser"),
+			Procedure:  DirectoryServiceEraseUserProcedure,
 		}
 	})
 	directoryServiceCreateTokenSpec = sync.OnceValue(func() connect.Spec {
@@ -234,6 +243,8 @@ type DirectoryServiceClient interface {
 	GetUser(context.Context, *v1.GetUserRequest) (*v1.GetUserResponse, error)
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
+	// EraseUser cannot be undone. Repeating it finishes one that was cut short.
+	EraseUser(context.Context, *v1.EraseUserRequest) (*v1.EraseUserResponse, error)
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
 	// CreateSignInLink returns a link that signs one browser in, once.
 	CreateSignInLink(context.Context, *v1.CreateSignInLinkRequest) (*v1.CreateSignInLinkResponse, error)
@@ -269,6 +280,8 @@ type DirectoryServiceHandler interface {
 	GetUser(context.Context, *v1.GetUserRequest) (*v1.GetUserResponse, error)
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
+	// EraseUser cannot be undone. Repeating it finishes one that was cut short.
+	EraseUser(context.Context, *v1.EraseUserRequest) (*v1.EraseUserResponse, error)
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
 	// CreateSignInLink returns a link that signs one browser in, once.
 	CreateSignInLink(context.Context, *v1.CreateSignInLinkRequest) (*v1.CreateSignInLinkResponse, error)
@@ -299,6 +312,7 @@ func RegisterDirectoryServiceHandler(server *connect.Server, svc DirectoryServic
 		connect.Method{Spec: directoryServiceGetUserSpec(), Handler: adapter.getUser},
 		connect.Method{Spec: directoryServiceListUsersSpec(), Handler: adapter.listUsers},
 		connect.Method{Spec: directoryServiceUpdateUserSpec(), Handler: adapter.updateUser},
+		connect.Method{Spec: directoryServiceEraseUserSpec(), Handler: adapter.eraseUser},
 		connect.Method{Spec: directoryServiceCreateTokenSpec(), Handler: adapter.createToken},
 		connect.Method{Spec: directoryServiceCreateSignInLinkSpec(), Handler: adapter.createSignInLink},
 		connect.Method{Spec: directoryServiceListTokensSpec(), Handler: adapter.listTokens},
@@ -338,6 +352,10 @@ func (UnimplementedDirectoryServiceHandler) ListUsers(context.Context, *v1.ListU
 
 func (UnimplementedDirectoryServiceHandler) UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.UpdateUser is not implemented")
+}
+
+func (UnimplementedDirectoryServiceHandler) EraseUser(context.Context, *v1.EraseUserRequest) (*v1.EraseUserResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.EraseUser is not implemented")
 }
 
 func (UnimplementedDirectoryServiceHandler) CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error) {
@@ -439,6 +457,14 @@ func (c *directoryServiceClient) ListUsers(ctx context.Context, req *v1.ListUser
 func (c *directoryServiceClient) UpdateUser(ctx context.Context, req *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error) {
 	var res v1.UpdateUserResponse
 	if err := c.client.CallUnary(ctx, directoryServiceUpdateUserSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *directoryServiceClient) EraseUser(ctx context.Context, req *v1.EraseUserRequest) (*v1.EraseUserResponse, error) {
+	var res v1.EraseUserResponse
+	if err := c.client.CallUnary(ctx, directoryServiceEraseUserSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -620,6 +646,18 @@ func (h directoryServiceHandler) updateUser(ctx context.Context, _ connect.Spec,
 		return err
 	}
 	res, err := h.svc.UpdateUser(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h directoryServiceHandler) eraseUser(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.EraseUserRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.EraseUser(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -26,6 +26,8 @@ const (
 const (
 	// FeedServiceWatchProcedure is the procedure name of the FeedService's Watch RPC.
 	FeedServiceWatchProcedure = "/assize.v1.FeedService/Watch"
+	// FeedServiceGetLagProcedure is the procedure name of the FeedService's GetLag RPC.
+	FeedServiceGetLagProcedure = "/assize.v1.FeedService/GetLag"
 )
 
 var (
@@ -36,6 +38,13 @@ var (
 			Procedure:  FeedServiceWatchProcedure,
 		}
 	})
+	feedServiceGetLagSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_feed_proto.Services().ByName("FeedService").Methods().ByName("GetLag"),
+			Procedure:  FeedServiceGetLagProcedure,
+		}
+	})
 )
 
 // FeedServiceClient is a client for the assize.v1.FeedService service.
@@ -43,6 +52,9 @@ type FeedServiceClient interface {
 	// Watch never ends by itself. Its first message, and one every 20 seconds of
 	// silence, has a cursor and no event.
 	Watch(context.Context, *v1.WatchRequest) (FeedServiceWatchClientStream, error)
+	// GetLag says how far this server's view, and so its feed, is behind the log.
+	// It needs the platform or the auditor role, and never waits for the view.
+	GetLag(context.Context, *v1.GetLagRequest) (*v1.GetLagResponse, error)
 }
 
 // NewFeedServiceClient constructs a client for the assize.v1.FeedService service. Multiple service
@@ -76,6 +88,9 @@ type FeedServiceHandler interface {
 	// Watch never ends by itself. Its first message, and one every 20 seconds of
 	// silence, has a cursor and no event.
 	Watch(context.Context, *v1.WatchRequest, FeedServiceWatchServerStream) error
+	// GetLag says how far this server's view, and so its feed, is behind the log.
+	// It needs the platform or the auditor role, and never waits for the view.
+	GetLag(context.Context, *v1.GetLagRequest) (*v1.GetLagResponse, error)
 }
 
 // RegisterFeedServiceHandler registers svc as the assize.v1.FeedService implementation on server.
@@ -83,6 +98,7 @@ func RegisterFeedServiceHandler(server *connect.Server, svc FeedServiceHandler) 
 	adapter := feedServiceHandler{svc: svc}
 	server.Register(
 		connect.Method{Spec: feedServiceWatchSpec(), Handler: adapter.watch},
+		connect.Method{Spec: feedServiceGetLagSpec(), Handler: adapter.getLag},
 	)
 }
 
@@ -108,6 +124,10 @@ func (UnimplementedFeedServiceHandler) Watch(context.Context, *v1.WatchRequest, 
 	return connect.NewError(connect.CodeUnimplemented, "assize.v1.FeedService.Watch is not implemented")
 }
 
+func (UnimplementedFeedServiceHandler) GetLag(context.Context, *v1.GetLagRequest) (*v1.GetLagResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.FeedService.GetLag is not implemented")
+}
+
 type feedServiceClient struct {
 	client *connect.Client
 }
@@ -120,6 +140,14 @@ func (c *feedServiceClient) Watch(ctx context.Context, req *v1.WatchRequest) (Fe
 	return FeedServiceWatchClientStream{stream: stream}, nil
 }
 
+func (c *feedServiceClient) GetLag(ctx context.Context, req *v1.GetLagRequest) (*v1.GetLagResponse, error) {
+	var res v1.GetLagResponse
+	if err := c.client.CallUnary(ctx, feedServiceGetLagSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
 type feedServiceHandler struct{ svc FeedServiceHandler }
 
 func (h feedServiceHandler) watch(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
@@ -128,4 +156,16 @@ func (h feedServiceHandler) watch(ctx context.Context, _ connect.Spec, stream co
 		return err
 	}
 	return h.svc.Watch(ctx, &req, FeedServiceWatchServerStream{stream: stream})
+}
+
+func (h feedServiceHandler) getLag(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetLagRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetLag(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }

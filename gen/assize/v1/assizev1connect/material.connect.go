@@ -36,6 +36,8 @@ const (
 	// MaterialServiceListMaterialsProcedure is the procedure name of the MaterialService's
 	// ListMaterials RPC.
 	MaterialServiceListMaterialsProcedure = "/assize.v1.MaterialService/ListMaterials"
+	// MaterialServiceEraseFileProcedure is the procedure name of the MaterialService's EraseFile RPC.
+	MaterialServiceEraseFileProcedure = "/assize.v1.MaterialService/EraseFile"
 )
 
 var (
@@ -67,6 +69,13 @@ var (
 			Procedure:  MaterialServiceListMaterialsProcedure,
 		}
 	})
+	materialServiceEraseFileSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_material_proto.Services().ByName("MaterialService").Methods().ByName("EraseFile"),
+			Procedure:  MaterialServiceEraseFileProcedure,
+		}
+	})
 )
 
 // MaterialServiceClient is a client for the assize.v1.MaterialService service.
@@ -80,6 +89,9 @@ type MaterialServiceClient interface {
 	CreateDownloadLink(context.Context, *v1.CreateDownloadLinkRequest) (*v1.CreateDownloadLinkResponse, error)
 	// ListMaterials lists all of a process's materials to an auditor.
 	ListMaterials(context.Context, *v1.ListMaterialsRequest) (*v1.ListMaterialsResponse, error)
+	// EraseFile, for an admin, erases a file's bytes wherever it is used. It cannot
+	// be undone. Repeating it finishes one that was cut short.
+	EraseFile(context.Context, *v1.EraseFileRequest) (*v1.EraseFileResponse, error)
 }
 
 // NewMaterialServiceClient constructs a client for the assize.v1.MaterialService service. Multiple
@@ -150,6 +162,9 @@ type MaterialServiceHandler interface {
 	CreateDownloadLink(context.Context, *v1.CreateDownloadLinkRequest) (*v1.CreateDownloadLinkResponse, error)
 	// ListMaterials lists all of a process's materials to an auditor.
 	ListMaterials(context.Context, *v1.ListMaterialsRequest) (*v1.ListMaterialsResponse, error)
+	// EraseFile, for an admin, erases a file's bytes wherever it is used. It cannot
+	// be undone. Repeating it finishes one that was cut short.
+	EraseFile(context.Context, *v1.EraseFileRequest) (*v1.EraseFileResponse, error)
 }
 
 // RegisterMaterialServiceHandler registers svc as the assize.v1.MaterialService implementation on
@@ -161,6 +176,7 @@ func RegisterMaterialServiceHandler(server *connect.Server, svc MaterialServiceH
 		connect.Method{Spec: materialServiceReadMaterialSpec(), Handler: adapter.readMaterial},
 		connect.Method{Spec: materialServiceCreateDownloadLinkSpec(), Handler: adapter.createDownloadLink},
 		connect.Method{Spec: materialServiceListMaterialsSpec(), Handler: adapter.listMaterials},
+		connect.Method{Spec: materialServiceEraseFileSpec(), Handler: adapter.eraseFile},
 	)
 }
 
@@ -214,6 +230,10 @@ func (UnimplementedMaterialServiceHandler) ListMaterials(context.Context, *v1.Li
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.MaterialService.ListMaterials is not implemented")
 }
 
+func (UnimplementedMaterialServiceHandler) EraseFile(context.Context, *v1.EraseFileRequest) (*v1.EraseFileResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.MaterialService.EraseFile is not implemented")
+}
+
 type materialServiceClient struct {
 	client *connect.Client
 }
@@ -245,6 +265,14 @@ func (c *materialServiceClient) CreateDownloadLink(ctx context.Context, req *v1.
 func (c *materialServiceClient) ListMaterials(ctx context.Context, req *v1.ListMaterialsRequest) (*v1.ListMaterialsResponse, error) {
 	var res v1.ListMaterialsResponse
 	if err := c.client.CallUnary(ctx, materialServiceListMaterialsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *materialServiceClient) EraseFile(ctx context.Context, req *v1.EraseFileRequest) (*v1.EraseFileResponse, error) {
+	var res v1.EraseFileResponse
+	if err := c.client.CallUnary(ctx, materialServiceEraseFileSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -286,6 +314,18 @@ func (h materialServiceHandler) listMaterials(ctx context.Context, _ connect.Spe
 		return err
 	}
 	res, err := h.svc.ListMaterials(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h materialServiceHandler) eraseFile(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.EraseFileRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.EraseFile(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,67 @@
+package directory
+
+import (
+	"slices"
+	"time"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+)
+
+// Erased reports whether the user has been erased.
+func (u *User) Erased() bool { return !u.ErasedAt.IsZero() }
+
+// IsErased reports whether there is such a user, and they have been erased.
+func (d *State) IsErased(userID string) bool {
+	user := d.users[userID]
+	return user != nil && user.Erased()
+}
+
+// Living returns a user who can still be given something, or refuses the id.
+func (d *State) Living(userID string) (*User, error) {
+	if d.IsErased(userID) {
+		return nil, refusal.Erased.New("%s was erased, and that id can never be used again; create a user with a new id", userID)
+	}
+	return d.User(userID)
+}
+
+// EraseUser takes away a user's roles, tokens and memberships for good. A repeat gives no events.
+func (d *State) EraseUser(userID string) ([]*ev.Event, error) {
+	if d.IsErased(userID) {
+		return nil, nil
+	}
+	if _, err := d.ChangeRoles(userID, 0, Admin); err != nil {
+		return nil, err
+	}
+	return events.Wrap(&ev.UserErased{UserId: userID}), nil
+}
+
+func (d *State) applyErasure(userID string, at time.Time) (fits bool) {
+	user := d.users[userID]
+	if user == nil {
+		return false
+	}
+	user.Roles, user.ErasedAt = 0, at
+	user.revokeTokens(at)
+	for _, group := range d.Groups {
+		delete(group.members, userID)
+	}
+	return true
+}
+
+func (u *User) revokeTokens(at time.Time) {
+	for _, token := range u.Tokens {
+		if token.RevokedAt.IsZero() {
+			token.RevokedAt = at
+		}
+	}
+}
+
+// EraseFile records that a file is erased. A repeat gives no events.
+func (d *State) EraseFile(sha256 string) []*ev.Event {
+	if slices.Contains(d.ErasedFiles, sha256) {
+		return nil
+	}
+	return events.Wrap(&ev.FileErased{Sha256: sha256})
+}

@@ -1,0 +1,53 @@
+package identity
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/store"
+)
+
+// ErasedName is shown in place of an erased user's name.
+const ErasedName = "Erased user"
+
+// Erase overwrites all that the buckets hold of some users, who are given with
+// the ids of their tokens. A repeat finishes one that was cut short.
+func (s *Service) Erase(ctx context.Context, tokenIDs map[string][]string) error {
+	for userID, tokens := range tokenIDs {
+		for _, tokenID := range tokens {
+			if err := s.tokens.Erase(ctx, tokenID); err != nil {
+				return err
+			}
+		}
+		err := errors.Join(s.profiles.Erase(ctx, userID), s.EraseDrafts(ctx, userID, func(DraftKey, *v1.Draft) (bool, error) { return true, nil }))
+		if s.names.Remove(userID); err != nil {
+			return err
+		}
+	}
+	// The whole index is read, because a sync that was cut short leaves an entry that no profile leads to.
+	err := s.external.Each(ctx, "", func(key string, _ []byte) error {
+		return s.dropFromShard(ctx, key, func(_, id string) bool {
+			_, erased := tokenIDs[id]
+			return erased
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return s.external.EraseReplaced(ctx)
+}
+
+func (s *Service) dropFromShard(ctx context.Context, key string, drop func(externalID, id string) bool) error {
+	for {
+		entries, revision, err := s.shard(ctx, key)
+		before := len(entries)
+		if maps.DeleteFunc(entries, drop); err != nil || len(entries) == before {
+			return err
+		}
+		if err := s.external.put(ctx, key, entries, revision); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,192 @@
+package server_test
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"connectrpc.com/connect/v2"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/projection/fold"
+	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/store"
+)
+
+// onDisk returns those of the markers that some file in the data directory holds.
+func onDisk(t *testing.T, e *Engine, markers ...string) (found []string) {
+	t.Helper()
+	var all []byte
+	err := filepath.WalkDir(e.Options.DataDir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			var content []byte
+			content, err = os.ReadFile(path)
+			all = append(all, content...)
+		}
+		if errors.Is(err, fs.ErrNotExist) { // the server has replaced it
+			return nil
+		}
+		return err
+	})
+	Must(0, err)(t)
+	return slices.DeleteFunc(slices.Clone(markers), func(marker string) bool { return !bytes.Contains(all, []byte(marker)) })
+}
+
+// goneFromDisk fails unless erase takes the markers off the disk, and leaves kept there.
+func goneFromDisk(t *testing.T, e *Engine, markers []string, kept string, erase func()) {
+	t.Helper()
+	if found := onDisk(t, e, markers...); !slices.Equal(found, markers) {
+		t.Fatalf("before the erasure, the search finds only %q of %q", found, markers)
+	}
+	for _, step := range []func(){erase, e.Stop, e.Restart} {
+		step()
+		if found := onDisk(t, e, append(markers, kept)...); !slices.Equal(found, []string{kept}) {
+			t.Fatalf("the data directory holds %q, want only %q", found, kept)
+		}
+	}
+}
+
+func verifies(t *testing.T, e *Engine, id string) *audit.Parsed {
+	t.Helper()
+	record := e.Export(id)
+	Must(audit.Verify(record, Must(e.Admin.ListKeys(t.Context(), new(v1.ListKeysRequest)))(t).PublicKey))(t)
+	return record
+}
+
+// appendStopped stops the engine, and adds a commit to its log as a crashed or dishonest engine could have.
+func appendStopped(t *testing.T, e *Engine, name string, actor *ev.Actor, list []*ev.Event) {
+	t.Helper()
+	e.Stop()
+	st := Must(store.Open(t.Context(), store.Options{Dir: e.Options.DataDir}))(t)
+	var at fold.Position
+	Must(0, fold.NewReader(st.Log()).Read(t.Context(), name, &at, func(*ev.Commit, []byte) error { return nil }))(t)
+	data, _, err := at.Seal(&ev.Commit{Aggregate: name, Salt: make([]byte, events.SaltBytes), Time: timestamppb.New(e.Clock.Now()), Actor: actor, Events: list})
+	Must(st.Log().Append(t.Context(), name, at.Seq, Must(data, err)(t)))(t)
+	Must(0, st.Close())(t)
+}
+
+func actorOf(t *testing.T, client *Client) *ev.Actor {
+	t.Helper()
+	caller := Must(client.GetCaller(t.Context(), new(v1.GetCallerRequest)))(t)
+	return &ev.Actor{UserId: caller.User.Id, TokenId: caller.TokenInfo.Id}
+}
+
+func TestAnErasedUserIsGoneFromDiskAndEveryRecordVerifies(t *testing.T) {
+	e, ctx := Start(t), t.Context()
+	sync := &v1.SyncUserRequest{ExternalId: "marked-external", DisplayName: "marked-old-name", Email: "marked-mail@example.org"}
+	id := Must(e.Admin.SyncUser(ctx, sync))(t).User.Id
+	sync.DisplayName = "marked-name"
+	Must(e.Admin.SyncUser(ctx, sync))(t)
+	Must(e.Admin.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "kept-external", DisplayName: "Cleo"}))(t)
+	ana := e.Client(Must(e.Admin.CreateToken(ctx, &v1.CreateTokenRequest{UserId: id, Label: "marked-label"}))(t).Token)
+	ana.ID = id
+	Must(e.Admin.CreateSignInLink(ctx, &v1.CreateSignInLinkRequest{UserId: id}))(t)
+	ben, protocolID := e.User("Ben"), e.Publish(panelOf(1))
+	campaign := e.Campaign(ana, ben)
+	answered, held := e.Begin(protocolID, &v1.Subject{Id: "answered", CampaignId: campaign}), e.Begin(protocolID, &v1.Subject{Id: "held"})
+	e.Review(ana, answered, "panel", pass)
+	claim := e.Claim(ana, held, "panel").Assignment
+	Must(ana.SaveDraft(ctx, &v1.SaveDraftRequest{ProcessId: held, AssignmentId: claim.Id, Draft: &v1.Draft{RationaleMd: "marked-draft"}}))(t)
+
+	erase := &v1.EraseUserRequest{UserId: id}
+	Refused(ben.EraseUser(ctx, erase))(t, connect.CodePermissionDenied, "wrong_role")
+	Refused(e.Admin.EraseUser(ctx, &v1.EraseUserRequest{UserId: actorOf(t, e.Admin).UserId}))(t, connect.CodeFailedPrecondition, "last_admin")
+	goneFromDisk(t, e, []string{"marked-external", "marked-name", "marked-mail", "marked-label", "marked-draft", "marked-"}, "kept-external", func() {
+		for _, released := range []uint32{1, 0} {
+			if got := Must(e.Admin.EraseUser(ctx, erase))(t); got.ClaimsReleased != released || got.User.ErasedAt == nil || got.User.DisplayName != identity.ErasedName || got.User.Roles != nil {
+				t.Errorf("the erasure gives %v", got)
+			}
+		}
+	})
+
+	Refused(ana.GetCaller(ctx, new(v1.GetCallerRequest)))(t, connect.CodeUnauthenticated, "unauthenticated")
+	if got := Must(e.Admin.GetCampaign(ctx, &v1.GetCampaignRequest{CampaignId: campaign}))(t).Campaign.ReviewerUserIds; !slices.Equal(got, []string{ben.ID}) {
+		t.Errorf("the campaign has %q", got)
+	}
+	if got := Must(e.Admin.GetStatistics(ctx, new(v1.GetStatisticsRequest)))(t).Reviewers; len(got) != 1 || got[0].Name != identity.ErasedName {
+		t.Errorf("the statistics show %v", got)
+	}
+	const state = connect.CodeFailedPrecondition
+	Refused(e.Admin.CreateUser(ctx, &v1.CreateUserRequest{Id: id, DisplayName: "marked-again"}))(t, state, "erased")
+	Refused(e.Admin.UpdateUser(ctx, &v1.UpdateUserRequest{UserId: id, DisplayName: new("marked-again")}))(t, state, "erased")
+	Refused(e.Admin.UpdateUser(ctx, &v1.UpdateUserRequest{UserId: id, AddRoles: []string{"reviewer"}}))(t, state, "erased")
+	Refused(e.Admin.CreateToken(ctx, &v1.CreateTokenRequest{UserId: id, Label: "marked-again"}))(t, state, "erased")
+	Refused(e.Admin.CreateSignInLink(ctx, &v1.CreateSignInLinkRequest{UserId: id}))(t, state, "erased")
+	Refused(e.Admin.UpdateCampaignReviewers(ctx, &v1.UpdateCampaignReviewersRequest{CampaignId: campaign, AddUserIds: []string{id}}))(t, state, "erased")
+	if found := onDisk(t, e, "marked-"); len(found) > 0 {
+		t.Error("a refused request left its text on disk")
+	}
+	if again := Must(e.Admin.SyncUser(ctx, sync))(t).User.Id; again == id {
+		t.Error("a sync revived the id")
+	}
+
+	e.Review(ben, held, "panel", fail)
+	released := commits(t, e, held)[2].Events[0].GetClaimReleased()
+	if released.GetCause() != ev.ReleaseCause_RELEASE_CAUSE_USER_ERASED || e.Process(held).Assignments[0].Status != aggregate.Closed {
+		t.Errorf("the claim ended with %v, as %v", released, e.Process(held).Assignments[0])
+	}
+	verifies(t, e, answered)
+	verifies(t, e, held)
+	e.AuditClean()
+}
+
+func TestAnErasedFileIsGoneFromDiskAndSaysSo(t *testing.T) {
+	e, ctx := Start(t), t.Context()
+	content := []byte("marked-start" + strings.Repeat(".", 1<<20) + "marked-end")
+	file, kept := e.Upload("paper.txt", "text/plain", content), e.Upload("data.txt", "text/plain", []byte("kept-file"))
+	ana, protocolID := e.User("Ana"), e.Publish(panelOf(1))
+	subject := &v1.Subject{Id: "s", Artifacts: []*ev.Artifact{file, kept}}
+	id := e.Begin(protocolID, subject)
+	uri := e.Claim(ana, id, "panel").Bundle.Materials[0].Uri
+
+	erase := &v1.EraseFileRequest{Sha256: file.Sha256}
+	Refused(e.User("Site", "platform").EraseFile(ctx, erase))(t, connect.CodePermissionDenied, "wrong_role")
+	Refused(e.Admin.EraseFile(ctx, &v1.EraseFileRequest{Sha256: strings.Repeat("0", 64)}))(t, connect.CodeNotFound, "not_found")
+	goneFromDisk(t, e, []string{"marked-start", "marked-end"}, "kept-file", func() {
+		Must(e.Admin.EraseFile(ctx, erase))(t)
+		Must(e.Admin.EraseFile(ctx, erase))(t)
+		Refused(e.Admin.Upload(ctx, content))(t, connect.CodeFailedPrecondition, "erased")
+	})
+
+	Refused(ana.Read(ctx, uri))(t, connect.CodeFailedPrecondition, "erased")
+	Refused(ana.CreateDownloadLink(ctx, &v1.CreateDownloadLinkRequest{Uri: uri}))(t, connect.CodeFailedPrecondition, "erased")
+	if again := e.Begin(protocolID, subject); again != id {
+		t.Errorf("repeating the start gives %s", again)
+	}
+	subject.Id = "another"
+	Refused(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, Subject: subject}))(t, connect.CodeInvalidArgument, "invalid_subject", "/artifacts/0/sha256", "erased")
+	e.Review(ana, id, "panel", pass)
+	files := verifies(t, e, id).Files
+	if _, has := files[kept.Sha256]; !has || len(files) != 1 {
+		t.Errorf("the record holds %v", files)
+	}
+	e.AuditClean()
+}
+
+func TestAnErasureThatWasCutShortIsFinishedAtStart(t *testing.T) {
+	e := Start(t)
+	ana, admin, file := e.User("marked-name"), actorOf(t, e.Admin), e.Upload("paper.txt", "text/plain", []byte("marked-file"))
+	id := e.Begin(e.Publish(panelOf(1)), &v1.Subject{Id: "kept-subject"})
+	e.Claim(ana, id, "panel")
+	appendStopped(t, e, events.Directory, admin, events.Wrap(&ev.UserErased{UserId: ana.ID}))
+	appendStopped(t, e, events.Directory, admin, events.Wrap(&ev.FileErased{Sha256: file.Sha256}))
+	goneFromDisk(t, e, []string{"marked-name", "marked-file"}, "kept-subject", func() {
+		e.Restart()
+		Await(t, "the markers are gone", func() bool { return len(onDisk(t, e, "marked-")) == 0 })
+	})
+	if got := e.Process(id).Assignments[0]; got.Status != aggregate.Closed {
+		t.Errorf("the claim is %v", got)
+	}
+	e.AuditClean()
+}

@@ -1,0 +1,57 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/store"
+)
+
+// RecoverAdmin issues a token to an admin, by default the oldest, and writes it
+// to AdminTokenFile. It serves nothing, needs no signing key, and creates no log.
+func RecoverAdmin(ctx context.Context, options Options, userID string, revokeOthers bool) (recovered *ev.AdminRecovered, err error) {
+	if options.Logger = cmp.Or(options.Logger, slog.Default()); options.Now == nil {
+		options.Now = time.Now
+	}
+	if _, err := os.Stat(options.DataDir); err != nil && options.NATSURL == "" {
+		return nil, fmt.Errorf("%w; name the engine's directory with --data, or its cluster with --nats", err)
+	}
+	// A store that can write would create the log that it does not find.
+	st, err := store.Open(ctx, options.store(true))
+	if errors.Is(err, store.ErrNotCreated) {
+		return nil, errors.New("there is no log there; name the engine's directory with --data, or its cluster with --nats")
+	}
+	if err == nil {
+		err = st.Close()
+	}
+	if err == nil {
+		st, err = store.Open(ctx, options.store(false))
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, st.Close()) }()
+	queries := &query.Service{Reader: fold.NewReader(st.Log()), Now: options.Now}
+	if queries.Identity, err = identity.Open(ctx, st, queries.Reader, options.Now); err != nil {
+		return nil, err
+	}
+	recovered, secret, err := command.New(queries, command.Options{Logger: options.Logger}).RecoverAdmin(ctx, userID, revokeOthers)
+	if err != nil {
+		return nil, err
+	}
+	if err := store.WriteFile(filepath.Join(options.DataDir, AdminTokenFile), []byte(secret+"\n")); err != nil {
+		return nil, fmt.Errorf("the token was issued and could not be saved; recover again: %w", err)
+	}
+	return recovered, nil
+}
