@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bufio"
 	"context"
 	"slices"
 
@@ -23,6 +24,17 @@ func (s streams) ExportRecord(ctx context.Context, request *v1.ExportRecordReque
 
 func (s streams) AuditLog(ctx context.Context, _ *v1.AuditLogRequest, stream rpc.AuditServiceAuditLogServerStream) error {
 	return s.read.CheckLog(ctx, stream.Send)
+}
+
+func (s streams) Backup(ctx context.Context, _ *v1.BackupRequest, stream rpc.AuditServiceBackupServerStream) error {
+	var read, total uint64
+	out := bufio.NewWriterSize(sender(func(chunk []byte) error {
+		return stream.Send(&v1.BackupResponse{Chunk: chunk, BytesRead: read, BytesTotal: total})
+	}), sentChunkBytes)
+	if err := s.read.WriteBackup(ctx, out, func(done, of uint64) { read, total = done, of }); err != nil {
+		return err
+	}
+	return out.Flush()
 }
 
 // A sender writes by sending messages of bounded size.

@@ -51,9 +51,7 @@ func (v *View) Run(ctx context.Context) error {
 			case <-ticker.C:
 			case <-v.saveNow:
 			}
-			if err := v.save(context.WithoutCancel(running)); err != nil {
-				return fmt.Errorf("write the view: %w", err)
-			}
+			v.noteSave(v.save(context.WithoutCancel(running)))
 		}
 	})
 	if err := group.Wait(); ctx.Err() == nil {

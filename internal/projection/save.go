@@ -64,11 +64,16 @@ type assignmentRow struct {
 
 // save writes what has changed, with the log position, in one transaction.
 // Folding goes on meanwhile, so a process stays in memory until its row is safe to read.
+// After a failure, the next call writes the same rows.
 func (v *View) save(ctx context.Context) error {
-	rows, err := v.snapshot()
-	if err != nil || rows.seq <= v.saved.load() {
-		return err
+	if v.unwritten == nil {
+		rows, err := v.snapshot()
+		if err != nil || rows.seq <= v.saved.load() {
+			return err
+		}
+		v.unwritten = &rows
 	}
+	rows := v.unwritten
 	tx, err := v.db.BeginTx(ctx, nil)
 	if err != nil {
 		return err
@@ -79,6 +84,7 @@ func (v *View) save(ctx context.Context) error {
 	if err := tx.Commit(); err != nil {
 		return err
 	}
+	v.unwritten = nil
 	v.mu.Lock()
 	for id, process := range v.unsaved {
 		if process.savedVersion == process.head.Version {
@@ -88,6 +94,24 @@ func (v *View) save(ctx context.Context) error {
 	v.mu.Unlock()
 	v.saved.raise(rows.seq)
 	return nil
+}
+
+// noteSave tells the operator, and those who wait, when the file stops or starts taking writes.
+func (v *View) noteSave(failure error) {
+	switch stuck := (*v.writable.Load()).Err() != nil; {
+	case failure != nil && !stuck:
+		v.logger.Error("the view cannot be written, so lists, new claims, timers and the feed wait; check the disk, or stop the server and delete "+File, "cause", failure)
+		v.giveUp()
+	case failure == nil && stuck:
+		v.logger.Info("the view is being written again")
+		v.markWritable()
+	}
+}
+
+func (v *View) markWritable() {
+	writable, giveUp := context.WithCancel(context.Background())
+	v.giveUp = giveUp
+	v.writable.Store(&writable)
 }
 
 func (v *View) snapshot() (batch, error) {

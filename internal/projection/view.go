@@ -14,10 +14,13 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 
 	_ "modernc.org/sqlite" // the driver
 
+	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/store"
 )
 
 // File is the view's name in a data directory.
@@ -88,6 +91,13 @@ type View struct {
 	// poisoned is set when a commit was applied in part, so that nothing more is saved.
 	poisoned bool
 
+	// unwritten is a batch that the file has not taken yet. Only save touches it.
+	unwritten *batch
+	// writable is a context that giveUp ends, for as long as the file cannot be written.
+	writable atomic.Pointer[context.Context]
+	giveUp   context.CancelFunc
+	logger   *slog.Logger
+
 	folded, saved watermark
 	saveNow       chan struct{}
 }
@@ -104,9 +114,9 @@ func Open(ctx context.Context, dir string, reader *fold.Reader, logger *slog.Log
 		return nil, err
 	}
 	if _, err := os.Stat(path); err == nil {
-		view, err := open(path, reader, func(v *View) error { return v.resume(ctx, head) })
-		if err == nil {
-			return view, nil
+		view, err := open(path, reader, logger, func(v *View) error { return v.resume(ctx, head) })
+		if err == nil || errors.Is(err, store.ErrDamaged) { // a rebuild would destroy the evidence
+			return view, err
 		}
 		logger.Warn("rebuilding the view from the log", "cause", err)
 	}
@@ -115,13 +125,13 @@ func Open(ctx context.Context, dir string, reader *fold.Reader, logger *slog.Log
 			return nil, err
 		}
 	}
-	return open(path, reader, func(v *View) error {
+	return open(path, reader, logger, func(v *View) error {
 		_, err := v.db.ExecContext(ctx, schema+`INSERT INTO position VALUES (?, ?, 0);`, schemaVersion, reader.Log.ID())
 		return err
 	})
 }
 
-func open(path string, reader *fold.Reader, prepare func(*View) error) (*View, error) {
+func open(path string, reader *fold.Reader, logger *slog.Logger, prepare func(*View) error) (*View, error) {
 	dsn := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: url.Values{"_pragma": {
 		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "cache_size(-16384)", "wal_autocheckpoint(8192)",
 	}}.Encode()}
@@ -131,7 +141,8 @@ func open(path string, reader *fold.Reader, prepare func(*View) error) (*View, e
 	}
 	db.SetMaxOpenConns(8)
 	db.SetMaxIdleConns(8)
-	v := &View{Board: newBoard(), reader: reader, db: db, unsaved: map[string]*tracked{}, saveNow: make(chan struct{}, 1)}
+	v := &View{Board: newBoard(), reader: reader, logger: logger, db: db, unsaved: map[string]*tracked{}, saveNow: make(chan struct{}, 1)}
+	v.markWritable()
 	if err = prepare(v); err == nil {
 		v.find, err = db.Prepare(`SELECT seq, version, head_hash, progress FROM processes WHERE id = ?`) //nolint:noctx // it lives as long as the view
 	}
@@ -150,9 +161,12 @@ func (v *View) resume(ctx context.Context, head uint64) error {
 		return err
 	}
 	switch {
+	case logID == v.reader.Log.ID() && seq > head:
+		return fmt.Errorf("%w: it ends at entry %d, but the view has read entry %d from it; restore it from a backup or, to accept it as it is, delete %s",
+			store.ErrDamaged, head, seq, File)
 	case version != schemaVersion:
 		return errors.New("it was made by another version")
-	case logID != v.reader.Log.ID() || seq > head:
+	case logID != v.reader.Log.ID():
 		return errors.New("it was made from another log")
 	}
 	v.folded.raise(seq)
@@ -193,7 +207,19 @@ func (v *View) Sync(ctx context.Context) error {
 	if err := v.SyncBoard(ctx); err != nil {
 		return err
 	}
-	return v.awaitSaved(ctx, v.folded.load())
+	seq := v.folded.load()
+	if v.saved.load() >= seq {
+		return nil
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	writable := *v.writable.Load()
+	defer context.AfterFunc(writable, cancel)()
+	err := v.awaitSaved(ctx, seq)
+	if err != nil && writable.Err() != nil {
+		return refusal.Unavailable.New("this must wait, because the engine cannot write its view; tell the operator, who should check the disk")
+	}
+	return err
 }
 
 func (v *View) awaitSaved(ctx context.Context, seq uint64) error {

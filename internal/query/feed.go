@@ -91,6 +91,16 @@ func (s *Service) feedCursor(place projection.Place) string {
 // FeedStart returns the cursor before the first event.
 func (s *Service) FeedStart() string { return s.feedCursor(0) }
 
+// FeedRejoin returns where to go on from a stale cursor and miss nothing: where
+// this log left the cursor's, or else the start.
+func (s *Service) FeedRejoin(stale string) string {
+	logID, _, _ := strings.Cut(stale, "-")
+	if shared, isAncestor := s.Reader.Log.Shares(logID); isAncestor {
+		return s.feedCursor(projection.PlaceAfter(shared))
+	}
+	return s.FeedStart()
+}
+
 // FeedEnd returns the cursor after every event so far.
 func (s *Service) FeedEnd(ctx context.Context) (string, error) {
 	head, err := s.Reader.Log.Head(ctx)
@@ -108,6 +118,13 @@ func (s *Service) feedPlace(ctx context.Context, cursor string) (projection.Plac
 		if head, err = s.Reader.Log.Head(ctx); err != nil {
 			return 0, err
 		}
+	}
+	if shared, isAncestor := s.Reader.Log.Shares(logID); isAncestor {
+		if place.Seq() <= shared {
+			return place, nil
+		}
+		return 0, refusal.StaleCursor.New("the engine was restored from a backup older than that cursor, so events that you saw may have been undone; "+
+			"go on from the cursor %s, where the backup ends", s.FeedRejoin(cursor))
 	}
 	if logID != s.Reader.Log.ID() || place.Seq() > head {
 		return 0, refusal.StaleCursor.New("that cursor is of another log; start again from the start, and pass over the ids that you have seen")

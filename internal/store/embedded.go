@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 		JetStream:         true,
 		StoreDir:          dir,
 		SyncAlways:        true,
-		JetStreamMaxStore: opts.MaxBytes,
+		JetStreamMaxStore: cmp.Or(opts.MaxBytes, 1<<60), // left to itself, it would go by the room at start for good
 	}
 	password := rand.Text()
 	urlFile := filepath.Join(opts.Dir, FeedURLFile)
@@ -42,7 +43,7 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 		if theirPassword, err = subscriberPassword(urlFile); err != nil {
 			return nil, err
 		}
-		if err := listenOn(config, opts.FeedListen); err != nil {
+		if err := listenOn(config, opts.FeedListen, opts.FeedTLS); err != nil {
 			return nil, err
 		}
 		subscribers = fmt.Sprintf(subscribersAccount, password, theirPassword)
@@ -69,7 +70,7 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 		return nil, errors.New("the embedded NATS server did not become ready")
 	}
 	if opts.FeedListen != "" {
-		if err := writeFeedURL(urlFile, srv.Addr(), theirPassword); err != nil {
+		if err := writeFeedURL(urlFile, srv.Addr(), theirPassword, opts.FeedTLS != nil); err != nil {
 			return nil, err
 		}
 		s.feedLogin = []nats.Option{nats.InProcessServer(srv), nats.UserInfo("feed", password)}

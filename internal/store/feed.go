@@ -55,7 +55,7 @@ func (s *Store) openFeed(ctx context.Context, url string, options ...nats.Option
 	case !errors.Is(err, jetstream.ErrStreamNotFound):
 		return fmt.Errorf("its account needs JetStream, and its user the right to publish to $JS.> and to subscribe to %s.>: %w", feedInbox, err)
 	}
-	s.feed = &Feed{stream{conn: conn, name: feedStream}, js}
+	s.feed = &Feed{stream{conn: conn, name: feedStream, space: s.space}, js}
 	_, err = s.feed.Ensure(ctx)
 	return err
 }
@@ -86,6 +86,9 @@ func (f *Feed) Ensure(ctx context.Context) (FeedState, error) {
 // Publish stores a message under assize.feed.<subject>, and returns once it is
 // acknowledged. The server drops a repeat of an id that it saw lately.
 func (f *Feed) Publish(ctx context.Context, subject, id, contentType string, data []byte) error {
+	if err := f.admit(ctx, data); err != nil {
+		return err
+	}
 	header := nats.Header{jetstream.MsgIDHeader: {id}, "Content-Type": {contentType}}
 	_, err := f.publish(ctx, &nats.Msg{Subject: feedIntake + subject, Header: header, Data: data})
 	return err

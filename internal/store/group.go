@@ -173,20 +173,27 @@ func (g *groupCommit) sendTogether(ctx context.Context, round []*write) {
 
 // publishBatch stores the writes under consecutive sequences, and returns the last.
 func (g *groupCommit) publishBatch(ctx context.Context, round []*write) (uint64, error) {
-	id := rand.Text()[:16] // stored with every entry, so no longer than need be
 	msgs := make([]*nats.Msg, len(round))
 	for i, w := range round {
 		msgs[i] = guarded(w.subject, w.expected, w.data)
-		msgs[i].Header.Set("Nats-Batch-Id", id)
-		msgs[i].Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
+	}
+	return g.publishAll(ctx, msgs)
+}
+
+// publishAll stores messages as one atomic batch, and returns the last one's sequence.
+func (s stream) publishAll(ctx context.Context, msgs []*nats.Msg) (uint64, error) {
+	id := rand.Text()[:16] // stored with every entry, so no longer than need be
+	for i, msg := range msgs {
+		msg.Header.Set("Nats-Batch-Id", id)
+		msg.Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
 	}
 	for _, msg := range msgs[:len(msgs)-1] {
-		if err := g.conn.PublishMsg(msg); err != nil {
+		if err := s.conn.PublishMsg(msg); err != nil {
 			return 0, err
 		}
 	}
 	commit := msgs[len(msgs)-1]
 	commit.Header.Set("Nats-Batch-Commit", "1")
-	r, err := g.request(ctx, commit)
+	r, err := s.request(ctx, commit)
 	return r.Seq, err
 }

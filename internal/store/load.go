@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -92,7 +93,7 @@ func (ld *loader) run(ctx context.Context) error {
 // add checks an entry against the sequence that its append expected, because
 // the server passes over an entry with a bad checksum in silence.
 func (ld *loader) add(seq uint64, header nats.Header, data []byte) error {
-	previous, err := strconv.ParseUint(header.Get(jetstream.ExpectedLastSubjSeqHeader), 10, 64)
+	previous, err := strconv.ParseUint(cmp.Or(header.Get(jetstream.ExpectedLastSubjSeqHeader), header.Get(previousHeader)), 10, 64)
 	if err != nil {
 		return fmt.Errorf("%w: entry %d was not written by an engine", ErrDamaged, seq)
 	}
@@ -137,8 +138,9 @@ func (ld *loader) scan(ctx context.Context) error {
 	}
 	defer hangUp(replies)
 	for previous := "0"; ; {
-		msg, err := replies.NextMsgWithContext(ctx)
-		if errors.Is(err, nats.ErrNoResponders) {
+		msg, err := receive(ctx, replies, askAgainAfter)
+		// The replica may be down or hung, and the leader can supply the entries instead.
+		if errors.Is(err, nats.ErrNoResponders) || (errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil) {
 			return nil
 		}
 		if err != nil {

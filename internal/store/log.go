@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -40,6 +39,8 @@ type Log struct {
 	mark   *highWater    // nil when read-only
 	group  *groupCommit  // nil on a replicated stream, where Raft groups writes
 	scans  chan struct{} // holds a token for each bulk read in progress
+
+	ancestors map[string]uint64
 }
 
 // ID is the random identity that the log was given when it was created.
@@ -71,15 +72,9 @@ func (l *Log) Append(ctx context.Context, aggregate string, expected uint64, dat
 
 // Head returns the Seq of the log's last entry according to the leader, or 0.
 func (l *Log) Head(ctx context.Context) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	found, err := l.js.Stream(ctx, logStream)
+	info, err := l.state(ctx)
 	if err != nil {
 		return 0, fmt.Errorf("read the log's head: %w", err)
-	}
-	info := found.CachedInfo()
-	if err := checkLeader(info); err != nil {
-		return 0, err
 	}
 	if id := info.Config.Metadata[logIDKey]; id != l.id {
 		return 0, fmt.Errorf("%w: log %s was replaced by log %s while in use", ErrDamaged, l.id, id)
@@ -118,15 +113,20 @@ func (s *Store) openLog(ctx context.Context, markPath string) error {
 	if err := seen.check(now); err != nil {
 		return err
 	}
-	if state := info.State; state.Msgs != state.LastSeq {
-		return fmt.Errorf("%w: it holds only %d of entries 1 to %d; restore it from a backup", ErrDamaged, state.Msgs, state.LastSeq)
+	if err := checkWhole(info.State); err != nil {
+		return err
+	}
+	ancestors, err := readAncestors(info.Config.Metadata)
+	if err != nil {
+		return err
 	}
 	s.log = &Log{
-		stream: stream{conn: s.conn, name: logStream, readOnly: s.readOnly},
-		id:     now.LogID,
-		js:     s.js,
-		logger: s.logger,
-		scans:  make(chan struct{}, maxScans),
+		stream:    stream{conn: s.conn, name: logStream, lease: s.leaseOn(info), readOnly: s.readOnly, space: s.space},
+		id:        now.LogID,
+		ancestors: ancestors,
+		js:        s.js,
+		logger:    s.logger,
+		scans:     make(chan struct{}, maxScans),
 	}
 	if s.readOnly {
 		return nil
@@ -149,20 +149,10 @@ func (s *Store) findLog(ctx context.Context, seen mark) (*jetstream.StreamInfo, 
 			return nil, fmt.Errorf("%w: NATS has no log, but this data directory has seen log %s reach entry %d; %s",
 				ErrDamaged, seen.LogID, seen.Seq, markAdvice)
 		}
-		found, err = s.createStream(ctx, jetstream.StreamConfig{
-			Name:               logStream,
-			Subjects:           []string{logPrefix + ">"},
-			Storage:            jetstream.FileStorage,
-			Discard:            jetstream.DiscardNew,
-			DenyDelete:         true,
-			DenyPurge:          true,
-			AllowDirect:        true,
-			AllowAtomicPublish: true,
-			Metadata:           map[string]string{logIDKey: rand.Text()},
-		})
+		found, err = s.createStream(ctx, newLogConfig())
 	}
-	if errors.Is(err, nats.ErrNoResponders) {
-		return nil, fmt.Errorf("enable JetStream on the NATS server: %w", err)
+	if errors.Is(err, nats.ErrNoResponders) && s.conn.ConnectedClusterName() == "" {
+		return nil, errors.New("enable JetStream on the NATS server")
 	}
 	if err != nil {
 		return nil, err
@@ -170,47 +160,17 @@ func (s *Store) findLog(ctx context.Context, seen mark) (*jetstream.StreamInfo, 
 	return found.CachedInfo(), nil
 }
 
-// checkLeader rejects the stale state that a replica gives during an election.
-func checkLeader(info *jetstream.StreamInfo) error {
-	if info.Config.Replicas > 1 && (info.Cluster == nil || info.Cluster.Leader == "") {
-		return errors.New("the log has no leader; try again when most of the NATS cluster is running")
+// newLogConfig describes a log with a fresh identity.
+func newLogConfig() jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:               logStream,
+		Subjects:           []string{logPrefix + ">"},
+		Storage:            jetstream.FileStorage,
+		Discard:            jetstream.DiscardNew,
+		DenyDelete:         true,
+		DenyPurge:          true,
+		AllowDirect:        true,
+		AllowAtomicPublish: true,
+		Metadata:           map[string]string{logIDKey: rand.Text()},
 	}
-	return nil
-}
-
-// checkLogConfig refuses every setting that could lose, alter or add to history,
-// or that the log's own reads and writes cannot work with.
-func checkLogConfig(c jetstream.StreamConfig) error {
-	var faults []string
-	for fault, present := range map[string]bool{
-		"max_msgs is set":                    c.MaxMsgs > 0,
-		"max_bytes is set":                   c.MaxBytes > 0,
-		"max_age is set":                     c.MaxAge > 0,
-		"max_msgs_per_subject is set":        c.MaxMsgsPerSubject > 0,
-		"max_msg_size is under 1 MiB":        c.MaxMsgSize > 0 && c.MaxMsgSize < maxMessageBytes,
-		"retention is not limits":            c.Retention != jetstream.LimitsPolicy,
-		"storage is not file":                c.Storage != jetstream.FileStorage,
-		"persist_mode is async":              c.PersistMode == jetstream.AsyncPersistMode,
-		"allow_rollup_hdrs is on":            c.AllowRollup,
-		"allow_msg_ttl is on":                c.AllowMsgTTL,
-		"allow_msg_schedules is on":          c.AllowMsgSchedules,
-		"allow_msg_counter is on":            c.AllowMsgCounter,
-		"deny_delete is off":                 !c.DenyDelete,
-		"deny_purge is off":                  !c.DenyPurge,
-		"allow_direct is off":                !c.AllowDirect,
-		"no_ack is on":                       c.NoAck,
-		"subject_transform is set":           c.SubjectTransform != nil,
-		"sources or mirror is set":           len(c.Sources) > 0 || c.Mirror != nil,
-		"subjects is not " + logPrefix + ">": !slices.Equal(c.Subjects, []string{logPrefix + ">"}),
-		"metadata lacks " + logIDKey:         c.Metadata[logIDKey] == "",
-	} {
-		if present {
-			faults = append(faults, fault)
-		}
-	}
-	if len(faults) == 0 {
-		return nil
-	}
-	slices.Sort(faults)
-	return fmt.Errorf("the stream %s is not safe to keep the log in: %s; correct its configuration", logStream, strings.Join(faults, ", "))
 }

@@ -13,7 +13,7 @@ import (
 const (
 	markInterval = time.Second
 	markAdvice   = "check the NATS URL, or restore the log from a backup; to accept the log as it is, delete " +
-		markFile + " from the data directory"
+		markFile + " and view.db from the data directory"
 )
 
 // mark says how far which log is known to have reached. It is kept outside the
@@ -50,40 +50,44 @@ func (m mark) check(now mark) error {
 	return nil
 }
 
+func (m mark) text() []byte { return fmt.Appendf(nil, "{\"log_id\":%q,\"seq\":%d}\n", m.LogID, m.Seq) }
+
 func (m mark) write(path string) error {
-	data, err := json.Marshal(m)
-	if err == nil {
-		err = WriteFile(path, append(data, '\n'))
-	}
-	if err != nil {
+	if err := WriteFile(path, m.text()); err != nil {
 		return fmt.Errorf("save the log's high-water mark: %w", err)
 	}
 	return nil
 }
 
-// highWater saves the highest acknowledged sequence in the background.
+// highWater overwrites the mark before each acknowledgement, so that it outlives
+// a killed process and needs no new room on the disk. It syncs in the background.
 type highWater struct {
-	path  string
-	saved mark // only the goroutine that saves may touch it
-	stop  chan struct{}
-	saver sync.WaitGroup
+	file   *os.File
+	stop   chan struct{}
+	syncer sync.WaitGroup
 
-	mu  sync.Mutex
-	seq uint64
+	mu       sync.Mutex
+	now      mark
+	unsynced bool
+	failure  error // of the latest write
 }
 
 func keepMark(path string, start mark, logger *slog.Logger) (*highWater, error) {
 	if err := start.write(path); err != nil {
 		return nil, err
 	}
-	h := &highWater{path: path, saved: start, seq: start.Seq, stop: make(chan struct{})}
-	h.saver.Go(func() {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return nil, err
+	}
+	h := &highWater{file: file, now: start, stop: make(chan struct{})}
+	h.syncer.Go(func() {
 		for ticks := time.Tick(markInterval); ; {
 			select {
 			case <-h.stop:
 				return
 			case <-ticks:
-				if err := h.save(); err != nil {
+				if err := h.sync(); err != nil {
 					logger.Warn("the high-water mark is falling behind the log", "error", err)
 				}
 			}
@@ -92,28 +96,29 @@ func keepMark(path string, start mark, logger *slog.Logger) (*highWater, error) 
 	return h, nil
 }
 
+// raise relies on the text never getting shorter, and on its fitting in one sector.
 func (h *highWater) raise(seq uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.seq = max(h.seq, seq)
+	if seq > h.now.Seq {
+		h.now.Seq, h.unsynced = seq, true
+		_, h.failure = h.file.WriteAt(h.now.text(), 0)
+	}
 }
 
-func (h *highWater) save() error {
+func (h *highWater) sync() error {
 	h.mu.Lock()
-	now := mark{LogID: h.saved.LogID, Seq: h.seq}
+	unsynced, failure := h.unsynced, h.failure
+	h.unsynced = false
 	h.mu.Unlock()
-	if now == h.saved {
+	if !unsynced {
 		return nil
 	}
-	if err := now.write(h.path); err != nil {
-		return err
-	}
-	h.saved = now
-	return nil
+	return errors.Join(failure, h.file.Sync())
 }
 
 func (h *highWater) close() error {
 	close(h.stop)
-	h.saver.Wait()
-	return h.save()
+	h.syncer.Wait()
+	return errors.Join(h.sync(), h.file.Close())
 }

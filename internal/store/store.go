@@ -7,6 +7,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -39,13 +40,19 @@ type Options struct {
 	// FeedListen is the address at which that server admits subscribers to the
 	// feed. If it is empty, the server opens no port.
 	FeedListen string
+	// FeedTLS, if set, is required of subscribers at that address.
+	FeedTLS *tls.Config
 	// FeedURL puts the feed on an external server, in an account apart from the log's.
 	FeedURL string
+	// Access is how to be admitted to external servers.
+	Access Access
 	// ReadOnly creates no log, bucket or high-water mark, and refuses writes.
 	ReadOnly bool
 	// MaxBytes is the size at which the embedded server refuses writes with
-	// ErrFull. Zero means three quarters of the room the disk has for it at start.
+	// ErrFull. Zero means that only the disk limits it.
 	MaxBytes int64
+	// FreeBytes reads the room on Dir's disk. Nil means to ask the system.
+	FreeBytes func() (uint64, error)
 	// Logger receives warnings and errors. Nil means slog.Default.
 	Logger *slog.Logger
 }
@@ -58,6 +65,7 @@ type Store struct {
 	js       jetstream.JetStream
 	log      *Log
 	feed     *Feed
+	space    *space
 	// feedLogin reaches the subscribers' account of the embedded server, if it has one.
 	feedLogin []nats.Option
 
@@ -76,11 +84,19 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	if err := s.lock(opts.Dir); err != nil {
 		return nil, err
 	}
-	if err := s.connect(opts); err != nil {
+	if err := s.watchSpace(opts); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	if err := s.connect(ctx, opts); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	if err := s.openLog(ctx, filepath.Join(opts.Dir, markFile)); err != nil {
 		return nil, errors.Join(err, s.Close())
+	}
+	if opts.URL == "" { // the only copy, which no replica can mend
+		if err := s.log.proofread(ctx); err != nil {
+			return nil, errors.Join(err, s.Close())
+		}
 	}
 	if opts.FeedListen != "" || opts.FeedURL != "" {
 		if err := s.openFeed(ctx, opts.FeedURL, s.feedLogin...); err != nil {
@@ -125,15 +141,21 @@ func (s *Store) lock(dir string) error {
 	return nil
 }
 
-func (s *Store) connect(opts Options) (err error) {
-	var login []nats.Option
+func (s *Store) connect(ctx context.Context, opts Options) (err error) {
+	if err := opts.Access.check(opts); err != nil {
+		return err
+	}
+	login := opts.Access.login(opts.Access.Creds)
+	s.feedLogin = opts.Access.login(opts.Access.FeedCreds)
 	if opts.URL == "" {
 		if login, err = s.embed(opts); err != nil {
 			return err
 		}
 	}
-	s.conn, s.js, err = s.dial(opts.URL, login)
-	return err
+	if s.conn, s.js, err = s.dial(opts.URL, login); err != nil || opts.URL == "" || opts.ReadOnly {
+		return err
+	}
+	return s.checkSynced(ctx, opts.Access)
 }
 
 // dial makes a connection that lasts until the store is closed.
@@ -142,6 +164,7 @@ func (s *Store) dial(address string, login []nats.Option) (*nats.Conn, jetstream
 		nats.Name("assize"),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(reconnectPause),
+		nats.IgnoreAuthErrorAbort(), // a server that is starting, or slow, can refuse a good password
 		nats.NoCallbacksAfterClientClose(),
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
 			s.logger.Warn("lost the connection to NATS; reconnecting", "error", err)

@@ -31,6 +31,7 @@ const (
 	codeServerFull      jetstream.ErrorCode = 10023
 	codeWrongSequence   jetstream.ErrorCode = 10071
 	codeNotClustered    jetstream.ErrorCode = 10074
+	codeStreamOffline   jetstream.ErrorCode = 10118
 	codeSubjectBusy     jetstream.ErrorCode = 10164
 	codeBatchDisabled   jetstream.ErrorCode = 10174
 	codeBatchIncomplete jetstream.ErrorCode = 10176
@@ -47,9 +48,11 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 // library would send reads to any replica once a stream allows direct gets,
 // and a replica can be behind an acknowledged write.
 type stream struct {
+	lease    *lease
 	conn     *nats.Conn
 	name     string
 	readOnly bool
+	space    *space
 }
 
 type message struct {
@@ -109,7 +112,7 @@ func (s stream) get(ctx context.Context, q query) (msg message, found bool, err 
 	if err != nil {
 		return message{}, false, err
 	}
-	r, err := s.request(ctx, &nats.Msg{Subject: "$JS.API.STREAM.MSG.GET." + s.name, Data: body})
+	r, err := s.query(ctx, &nats.Msg{Subject: "$JS.API.STREAM.MSG.GET." + s.name, Data: body})
 	if hasCode(err, jetstream.JSErrCodeMessageNotFound) {
 		return message{}, false, nil
 	}
@@ -133,6 +136,11 @@ func (s stream) admit(ctx context.Context, data []byte) error {
 	}
 	if len(data) > MaxEntryBytes {
 		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), MaxEntryBytes)
+	}
+	if len(data) > 0 { // an erasure has none, and needs no room
+		if err := s.space.take(len(data)); err != nil {
+			return err
+		}
 	}
 	return ctx.Err()
 }

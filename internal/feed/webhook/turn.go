@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/metrics"
 	"github.com/assize/assize/internal/query"
 )
 
@@ -115,8 +116,8 @@ func (t *turn) advance(ctx context.Context) (more bool, err error) {
 			return err
 		})
 		if errors.Is(err, refusal.StaleCursor) {
-			t.logger.Warn("a webhook's position is of another log, so it starts again from the first event", "webhook", t.id)
-			t.Progress = progress{Cursor: t.read.FeedStart()}
+			t.logger.Warn("a webhook's position is of another log, so it goes back to the last event that the two share", "webhook", t.id)
+			t.Progress.Cursor = t.read.FeedRejoin(t.Progress.Cursor)
 			return true, nil
 		}
 		if err != nil || len(t.page) == 0 {
@@ -162,6 +163,7 @@ func (t *turn) attempt(ctx context.Context, through *gate, d delivery, event *qu
 	if err != nil {
 		return err
 	}
+	metrics.WebhookDelivery(problem == "")
 	now := t.read.Now()
 	if problem != "" && d.spent(now) {
 		d.Attempts++

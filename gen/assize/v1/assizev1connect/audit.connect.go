@@ -32,6 +32,8 @@ const (
 	AuditServiceExportRecordProcedure = "/assize.v1.AuditService/ExportRecord"
 	// AuditServiceAuditLogProcedure is the procedure name of the AuditService's AuditLog RPC.
 	AuditServiceAuditLogProcedure = "/assize.v1.AuditService/AuditLog"
+	// AuditServiceBackupProcedure is the procedure name of the AuditService's Backup RPC.
+	AuditServiceBackupProcedure = "/assize.v1.AuditService/Backup"
 	// AuditServiceWhatIfProcedure is the procedure name of the AuditService's WhatIf RPC.
 	AuditServiceWhatIfProcedure = "/assize.v1.AuditService/WhatIf"
 	// AuditServiceStartAuditSampleProcedure is the procedure name of the AuditService's
@@ -68,6 +70,13 @@ var (
 			Procedure:  AuditServiceAuditLogProcedure,
 		}
 	})
+	auditServiceBackupSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeServer,
+			Schema:     v1.File_assize_v1_audit_proto.Services().ByName("AuditService").Methods().ByName("Backup"),
+			Procedure:  AuditServiceBackupProcedure,
+		}
+	})
 	auditServiceWhatIfSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
@@ -94,6 +103,8 @@ type AuditServiceClient interface {
 	ExportRecord(context.Context, *v1.ExportRecordRequest) (AuditServiceExportRecordClientStream, error)
 	// AuditLog checks every commit of the log, and the view against it.
 	AuditLog(context.Context, *v1.AuditLogRequest) (AuditServiceAuditLogClientStream, error)
+	// Backup, for an admin, sends an archive of all of the engine's data, in pieces.
+	Backup(context.Context, *v1.BackupRequest) (AuditServiceBackupClientStream, error)
 	// WhatIf runs recorded answers under another protocol. It writes nothing.
 	WhatIf(context.Context, *v1.WhatIfRequest) (*v1.WhatIfResponse, error)
 	// StartAuditSample, for a platform, has a seeded sample of finished processes
@@ -148,6 +159,26 @@ func (s AuditServiceAuditLogClientStream) Close() error {
 	return s.stream.Close()
 }
 
+// AuditServiceBackupClientStream is the client stream for the AuditService's Backup RPC.
+type AuditServiceBackupClientStream struct {
+	stream connect.ClientStream
+}
+
+// Receive returns the next response message from the server.
+func (s AuditServiceBackupClientStream) Receive() (*v1.BackupResponse, error) {
+	var res v1.BackupResponse
+	if err := s.stream.Receive(&res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+// Close releases the stream's resources. It is idempotent and is typically deferred to clean up a
+// stream abandoned before io.EOF.
+func (s AuditServiceBackupClientStream) Close() error {
+	return s.stream.Close()
+}
+
 // AuditServiceHandler is an implementation of the assize.v1.AuditService service.
 type AuditServiceHandler interface {
 	// ListKeys needs only a token.
@@ -158,6 +189,8 @@ type AuditServiceHandler interface {
 	ExportRecord(context.Context, *v1.ExportRecordRequest, AuditServiceExportRecordServerStream) error
 	// AuditLog checks every commit of the log, and the view against it.
 	AuditLog(context.Context, *v1.AuditLogRequest, AuditServiceAuditLogServerStream) error
+	// Backup, for an admin, sends an archive of all of the engine's data, in pieces.
+	Backup(context.Context, *v1.BackupRequest, AuditServiceBackupServerStream) error
 	// WhatIf runs recorded answers under another protocol. It writes nothing.
 	WhatIf(context.Context, *v1.WhatIfRequest) (*v1.WhatIfResponse, error)
 	// StartAuditSample, for a platform, has a seeded sample of finished processes
@@ -173,6 +206,7 @@ func RegisterAuditServiceHandler(server *connect.Server, svc AuditServiceHandler
 		connect.Method{Spec: auditServiceRotateKeySpec(), Handler: adapter.rotateKey},
 		connect.Method{Spec: auditServiceExportRecordSpec(), Handler: adapter.exportRecord},
 		connect.Method{Spec: auditServiceAuditLogSpec(), Handler: adapter.auditLog},
+		connect.Method{Spec: auditServiceBackupSpec(), Handler: adapter.backup},
 		connect.Method{Spec: auditServiceWhatIfSpec(), Handler: adapter.whatIf},
 		connect.Method{Spec: auditServiceStartAuditSampleSpec(), Handler: adapter.startAuditSample},
 	)
@@ -209,6 +243,21 @@ func (s AuditServiceAuditLogServerStream) Send(res *v1.AuditLogResponse) error {
 	return s.stream.Send(res)
 }
 
+// AuditServiceBackupServerStream is the server stream for the AuditService's Backup RPC.
+type AuditServiceBackupServerStream struct {
+	stream connect.ServerStream
+}
+
+// SendHeaders flushes the response headers without a message. The first Send does this implicitly.
+func (s AuditServiceBackupServerStream) SendHeaders() error {
+	return s.stream.SendHeaders()
+}
+
+// Send sends a response message to the client.
+func (s AuditServiceBackupServerStream) Send(res *v1.BackupResponse) error {
+	return s.stream.Send(res)
+}
+
 // UnimplementedAuditServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedAuditServiceHandler struct{}
 
@@ -226,6 +275,10 @@ func (UnimplementedAuditServiceHandler) ExportRecord(context.Context, *v1.Export
 
 func (UnimplementedAuditServiceHandler) AuditLog(context.Context, *v1.AuditLogRequest, AuditServiceAuditLogServerStream) error {
 	return connect.NewError(connect.CodeUnimplemented, "assize.v1.AuditService.AuditLog is not implemented")
+}
+
+func (UnimplementedAuditServiceHandler) Backup(context.Context, *v1.BackupRequest, AuditServiceBackupServerStream) error {
+	return connect.NewError(connect.CodeUnimplemented, "assize.v1.AuditService.Backup is not implemented")
 }
 
 func (UnimplementedAuditServiceHandler) WhatIf(context.Context, *v1.WhatIfRequest) (*v1.WhatIfResponse, error) {
@@ -270,6 +323,14 @@ func (c *auditServiceClient) AuditLog(ctx context.Context, req *v1.AuditLogReque
 		return AuditServiceAuditLogClientStream{}, err
 	}
 	return AuditServiceAuditLogClientStream{stream: stream}, nil
+}
+
+func (c *auditServiceClient) Backup(ctx context.Context, req *v1.BackupRequest) (AuditServiceBackupClientStream, error) {
+	stream, err := c.client.CallServerStream(ctx, auditServiceBackupSpec(), req)
+	if err != nil {
+		return AuditServiceBackupClientStream{}, err
+	}
+	return AuditServiceBackupClientStream{stream: stream}, nil
 }
 
 func (c *auditServiceClient) WhatIf(ctx context.Context, req *v1.WhatIfRequest) (*v1.WhatIfResponse, error) {
@@ -328,6 +389,14 @@ func (h auditServiceHandler) auditLog(ctx context.Context, _ connect.Spec, strea
 		return err
 	}
 	return h.svc.AuditLog(ctx, &req, AuditServiceAuditLogServerStream{stream: stream})
+}
+
+func (h auditServiceHandler) backup(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.BackupRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	return h.svc.Backup(ctx, &req, AuditServiceBackupServerStream{stream: stream})
 }
 
 func (h auditServiceHandler) whatIf(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {

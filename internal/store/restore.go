@@ -1,0 +1,214 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// restoringKey is in the log's metadata until all of a backup is stored.
+	restoringKey = "assize.restoring"
+	// ancestorPrefix starts the metadata key of each log that this one was restored from.
+	ancestorPrefix = "assize.ancestor."
+	// previousHeader holds the sequence of the aggregate's entry before a restored
+	// one. The header that guards an append can name a subject only once in a batch.
+	previousHeader = "Assize-Previous"
+)
+
+// ErrNotEmpty means that a restore would overwrite something.
+var ErrNotEmpty = errors.New("a backup is restored only into an empty place")
+
+// Ancestors returns the ids of the logs that this one was restored from, each
+// with the last entry that the two share.
+func (l *Log) Ancestors() map[string]uint64 { return maps.Clone(l.ancestors) }
+
+// Shares returns the last entry that this log shares with one that it was restored from.
+func (l *Log) Shares(logID string) (through uint64, isAncestor bool) {
+	through, isAncestor = l.ancestors[logID]
+	return through, isAncestor
+}
+
+// readAncestors also refuses a log whose restore did not finish.
+func readAncestors(metadata map[string]string) (map[string]uint64, error) {
+	if metadata[restoringKey] != "" {
+		return nil, fmt.Errorf("%w: a restore into it has not finished; if none is running, empty the data directory, "+
+			"delete the ASSIZE streams of an external server, and restore again", ErrDamaged)
+	}
+	ancestors := map[string]uint64{}
+	for key, value := range metadata {
+		if id, ok := strings.CutPrefix(key, ancestorPrefix); ok {
+			seq, err := strconv.ParseUint(value, 10, 64)
+			if err != nil {
+				return nil, fmt.Errorf("%w: its metadata %s: %w", ErrDamaged, key, err)
+			}
+			ancestors[id] = seq
+		}
+	}
+	return ancestors, nil
+}
+
+// Restoration is a store that is being filled, by one goroutine. It has no Log yet.
+type Restoration struct {
+	*Store
+	config  jetstream.StreamConfig
+	created bool
+
+	latest map[string]uint64 // by aggregate
+	seq    uint64
+	batch  []*nats.Msg
+	bytes  int
+}
+
+// Restore makes a log with a new identity in an empty place, and has fill store
+// its entries, buckets and files. No engine opens the log until fill has
+// succeeded. After a failure the place is emptied again.
+func Restore(ctx context.Context, opts Options, ancestors map[string]uint64, fill func(*Restoration) error) (err error) {
+	if err := CheckEmpty(opts.Dir); err != nil {
+		return err
+	}
+	r := &Restoration{Store: &Store{logger: cmp.Or(opts.Logger, slog.Default())}, config: newLogConfig(), latest: map[string]uint64{}}
+	if err := r.lock(opts.Dir); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil && r.created && opts.URL != "" {
+			err = errors.Join(err, r.deleteStreams(context.WithoutCancel(ctx)))
+		}
+		if err = errors.Join(err, r.Close()); err != nil {
+			err = errors.Join(err, eachInDir(opts.Dir, os.RemoveAll))
+		}
+	}()
+	if err := r.watchSpace(opts); err != nil {
+		return err
+	}
+	if err := r.connect(ctx, opts); err != nil {
+		return err
+	}
+	if err := r.begin(ctx, ancestors); err != nil {
+		return err
+	}
+	if err := fill(r); err != nil {
+		return err
+	}
+	return r.finish(ctx, filepath.Join(opts.Dir, markFile))
+}
+
+// CheckEmpty returns ErrNotEmpty unless a directory is empty or does not exist.
+func CheckEmpty(dir string) error {
+	return eachInDir(dir, func(path string) error {
+		return fmt.Errorf("%w, and %s exists; choose a new data directory", ErrNotEmpty, path)
+	})
+}
+
+// eachInDir passes over what a newly made file system holds.
+func eachInDir(dir string, visit func(path string) error) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if err == nil && entry.Name() != "lost+found" {
+			err = visit(filepath.Join(dir, entry.Name()))
+		}
+	}
+	return err
+}
+
+func (r *Restoration) begin(ctx context.Context, ancestors map[string]uint64) error {
+	occupied := func(streams ...string) error {
+		return fmt.Errorf("%w, and NATS already has %s; use another server or account, or delete them", ErrNotEmpty, strings.Join(streams, ", "))
+	}
+	there, err := r.Contents(ctx)
+	if err != nil {
+		return err
+	}
+	if len(there.streams) > 0 {
+		return occupied(there.streams...)
+	}
+	r.config.Metadata[restoringKey] = "true"
+	for id, seq := range ancestors {
+		r.config.Metadata[ancestorPrefix+id] = strconv.FormatUint(seq, 10)
+	}
+	made, err := r.createStream(ctx, r.config)
+	if err != nil {
+		return err
+	}
+	if made.CachedInfo().Config.Metadata[logIDKey] != r.config.Metadata[logIDKey] {
+		return occupied(logStream)
+	}
+	r.config, r.created = made.CachedInfo().Config, true
+	return nil
+}
+
+// Append adds the log's next entry. It keeps data.
+func (r *Restoration) Append(ctx context.Context, aggregate string, data []byte) error {
+	subject, err := logSubject(aggregate)
+	if err != nil {
+		return err
+	}
+	if err := r.TakeRoom(len(data)); err != nil {
+		return err
+	}
+	r.batch = append(r.batch, &nats.Msg{Subject: subject, Data: data, Header: nats.Header{previousHeader: {strconv.FormatUint(r.latest[aggregate], 10)}}})
+	r.seq++
+	r.latest[aggregate] = r.seq
+	if r.bytes += len(data); len(r.batch) < maxBatchEntries && r.bytes < maxBatchBytes {
+		return nil
+	}
+	return r.flush(ctx)
+}
+
+func (r *Restoration) flush(ctx context.Context) error {
+	if len(r.batch) == 0 {
+		return nil
+	}
+	last, err := stream{conn: r.conn, name: logStream}.publishAll(ctx, r.batch)
+	if err != nil {
+		return fmt.Errorf("store the entries up to %d: %w", r.seq, err)
+	}
+	if last != r.seq {
+		return fmt.Errorf("entry %d was stored as entry %d; is something else writing to %s?", r.seq, last, logStream)
+	}
+	r.batch, r.bytes = nil, 0
+	return nil
+}
+
+func (r *Restoration) finish(ctx context.Context, markPath string) error {
+	if err := r.flush(ctx); err != nil {
+		return err
+	}
+	if err := (mark{LogID: r.config.Metadata[logIDKey], Seq: r.seq}).write(markPath); err != nil {
+		return err
+	}
+	delete(r.config.Metadata, restoringKey)
+	_, err := r.js.UpdateStream(ctx, r.config)
+	return err
+}
+
+// deleteStreams takes the log last, because while it is there no engine starts on the rest.
+func (r *Restoration) deleteStreams(ctx context.Context) error {
+	made, err := r.Contents(ctx)
+	for _, name := range made.streams {
+		if err == nil && name != logStream {
+			err = r.js.DeleteStream(ctx, name)
+		}
+	}
+	if err == nil {
+		err = r.js.DeleteStream(ctx, logStream)
+	}
+	if err != nil {
+		return fmt.Errorf("delete the ASSIZE streams before restoring again, since they could not be removed: %w", err)
+	}
+	return nil
+}
