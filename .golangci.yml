@@ -69,6 +69,15 @@ linters:
         projection:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity,material,projection}/**"]
           deny: [{pkg: github.com/assize/assize/internal/projection, desc: imports point down}]
+        gate:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,gate}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/gate, desc: imports point down}]
+        metrics:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,gate,metrics}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/metrics, desc: imports point down}]
+        prometheus:
+          files: ["**/internal/**", "!$test", "!**/internal/metrics/**"]
+          deny: [{pkg: github.com/prometheus, desc: only metrics knows Prometheus}]
         store:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity,material,projection,store}/**"]
           deny: [{pkg: github.com/assize/assize/internal/store, desc: imports point down}]
@@ -79,10 +88,10 @@ linters:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity,material,projection,store,scenario}/**"]
           deny: [{pkg: github.com/assize/assize/internal/scenario, desc: imports point down}]
         aggregate:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity,material,projection,store,audit,scenario,aggregate}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,gate,api,web,mcp,hosted,feed,command,query,identity,material,projection,store,audit,scenario,aggregate}/**"]
           deny: [{pkg: github.com/assize/assize/internal/aggregate, desc: imports point down}]
         protocol:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity,material,projection,store,audit,scenario,aggregate,protocol}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,gate,api,web,mcp,hosted,feed,command,query,identity,material,projection,store,audit,scenario,aggregate,protocol}/**"]
           deny: [{pkg: github.com/assize/assize/internal/protocol, desc: imports point down}]
         nats:
           files: ["**/internal/**", "!$test", "!**/internal/store/**"]

@@ -14,6 +14,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
@@ -25,8 +26,8 @@ type binaryCodec struct {
 
 func newBinaryCodec() binaryCodec { return binaryCodec{connectproto.NewBinaryCodec()} }
 
-func (binaryCodec) UnmarshalRead(_ context.Context, src io.Reader, message any) error {
-	data, err := io.ReadAll(src)
+func (binaryCodec) UnmarshalRead(ctx context.Context, src io.Reader, message any) error {
+	data, err := gate.ReadAll(ctx, src)
 	if err != nil {
 		return err
 	}
@@ -48,8 +49,8 @@ func newJSONCodec() jsonCodec {
 // maxNesting is far above jsondoc.MaxDepth, which names the cause better.
 const maxNesting = 1000
 
-func (jsonCodec) UnmarshalRead(_ context.Context, src io.Reader, message any) error {
-	data, err := io.ReadAll(src)
+func (jsonCodec) UnmarshalRead(ctx context.Context, src io.Reader, message any) error {
+	data, err := gate.ReadAll(ctx, src)
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ type globals struct {
 	Server  nonEmpty         `placeholder:"URL" help:"The engine to call ($$ASSIZE_SERVER). Default: the one serving the data directory."`
 	Token   nonEmpty         `placeholder:"TOKEN" help:"Who is calling ($$ASSIZE_TOKEN). Default: the data directory's admin token."`
 	Data    nonEmpty         `placeholder:"DIR" help:"The data directory ($$ASSIZE_DATA). Default: ./assize-data, then ./assize-demo."`
+	CA      nonEmpty         `name:"ca" placeholder:"FILE" help:"The certificate to trust for --server ($$ASSIZE_CA). Default: the system's authorities."`
 	JSON    bool             `help:"Print JSON."`
 	Version kong.VersionFlag `help:"Print the version."`
 }
@@ -81,6 +82,11 @@ func (a *app) connect() (*remote.Client, error) {
 	if a.target, err = remote.Find(given); err != nil {
 		return nil, err
 	}
+	if path := a.flags.CA.orEnv("ASSIZE_CA"); path != "" {
+		if a.target.CA, err = remote.ReadCA(path); err != nil {
+			return nil, err
+		}
+	}
 	a.target.ActAs = a.actAs
 	return remote.NewClient(a.target), nil
 }
@@ -118,6 +124,9 @@ func (a *app) created(value, format string, args ...any) {
 func (a *app) hint(purpose string, words ...string) {
 	if a.flags.Server != "" {
 		words = append(words, "--server", string(a.flags.Server))
+	}
+	if a.flags.CA != "" {
+		words = append(words, "--ca", string(a.flags.CA))
 	}
 	if a.flags.Data != "" {
 		words = append(words, "--data", string(a.flags.Data))

@@ -14,8 +14,9 @@ import (
 )
 
 type demoCmd struct {
-	Listen nonEmpty  `placeholder:"ADDR" help:"The address to listen on. Default: 127.0.0.1:8080, or a free port if that is taken."`
-	Public publicURL `embed:""`
+	Listen    nonEmpty  `placeholder:"ADDR" help:"The address to listen on. Default: 127.0.0.1:8080, or a free port if that is taken."`
+	Public    publicURL `embed:""`
+	Operating operating `embed:""`
 }
 
 func (*demoCmd) Help() string {
@@ -23,12 +24,11 @@ func (*demoCmd) Help() string {
 }
 
 func (c *demoCmd) Run(ctx context.Context, a *app) error {
-	options := server.Options{
+	options := c.Operating.apply(slog.LevelWarn, server.Options{
 		DataDir:   cmp.Or(string(a.flags.Data), remote.DemoData),
 		Listen:    cmp.Or(string(c.Listen), remote.DefaultListen),
-		Logger:    logger(slog.LevelWarn),
 		PublicURL: c.Public.URL,
-	}
+	})
 	start := server.Start
 	if c.Listen == "" {
 		start = startOnAnyPort
@@ -40,6 +40,7 @@ func (c *demoCmd) Run(ctx context.Context, a *app) error {
 	if err := a.presentDemo(ctx, options.DataDir); err != nil {
 		return errors.Join(err, engine.Close())
 	}
+	c.Operating.showCertificate(a, engine, options.DataDir)
 	return serveUntilStopped(ctx, engine)
 }
 

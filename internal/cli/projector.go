@@ -11,14 +11,15 @@ import (
 )
 
 type projectorCmd struct {
-	NATS    nonEmpty  `name:"nats" required:"" placeholder:"URL" help:"The NATS server that holds the engine's log."`
+	NATS    nonEmpty  `name:"nats" placeholder:"URL" help:"The NATS server that holds the engine's log. Default: $ASSIZE_NATS."`
 	Data    nonEmpty  `default:"./assize-projector" placeholder:"DIR" help:"Where to keep the view (default: ${default})."`
 	Listen  nonEmpty  `default:"127.0.0.1:8081" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
 	Public  publicURL `embed:""`
 	KeyFile nonEmpty  `placeholder:"FILE" help:"The engines' signing key, without which it cannot export records."`
 	Rebuild bool      `help:"Discard the view, and build it again from the log."`
 
-	FeedNATS     nonEmpty       `name:"feed-nats" placeholder:"URL" help:"Publish the feed to this NATS server, in an account apart from the log's."`
+	Access       natsLogin      `embed:""`
+	Feed         feedNATS       `embed:""`
 	Webhooks     bool           `help:"Deliver webhooks, in turn with the engines."`
 	WebhookAllow []addressRange `placeholder:"CIDR" help:"Deliver webhooks, and let them reach this private range. Repeatable. Give the engines' ranges."`
 
@@ -36,10 +37,14 @@ func Projector() int {
 }
 
 func (c *projectorCmd) Run(ctx context.Context, a *app) error {
+	natsURL := c.NATS.orEnv(natsVariable)
+	if natsURL == "" {
+		return usageErrorf("missing flags: --nats=URL, or %s in the environment", natsVariable)
+	}
 	projector, err := server.StartProjector(ctx, c.Operating.apply(slog.LevelInfo, server.Options{
 		PublicURL: c.Public.URL, KeyFile: string(c.KeyFile), Rebuild: c.Rebuild, Progress: a.viewProgress(),
-		FeedNATSURL: string(c.FeedNATS), Webhooks: c.Webhooks || len(c.WebhookAllow) > 0, WebhookAllow: prefixes(c.WebhookAllow),
-		DataDir: string(c.Data), Listen: string(c.Listen), NATSURL: string(c.NATS),
+		FeedNATSURL: c.Feed.url(), NATSAccess: c.Feed.addTo(c.Access.access()), Webhooks: c.Webhooks || len(c.WebhookAllow) > 0, WebhookAllow: prefixes(c.WebhookAllow),
+		DataDir: string(c.Data), Listen: string(c.Listen), NATSURL: natsURL,
 	}))
 	if err != nil {
 		return err

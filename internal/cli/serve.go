@@ -16,16 +16,17 @@ import (
 )
 
 type serveCmd struct {
-	Listen         nonEmpty  `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
-	NATS           nonEmpty  `name:"nats" placeholder:"URL" help:"Keep the log on this NATS server. Default: an embedded one."`
-	NATSListen     nonEmpty  `name:"nats-listen" placeholder:"ADDR" help:"Publish the feed on the embedded NATS server, and admit subscribers at this address."`
-	FeedNATS       nonEmpty  `name:"feed-nats" placeholder:"URL" help:"Publish the feed to this NATS server, in an account apart from the log's."`
-	Public         publicURL `embed:""`
-	KeyFile        string    `placeholder:"FILE" help:"The signing key, which every engine of one log shares. Default: signing.key in the data directory."`
-	ReplaceLostKey bool      `help:"If the signing key is lost for good, start a new one that nothing endorses."`
-	Rebuild        bool      `help:"Discard the view, and build it again from the log."`
-	MaxClaims      uint16    `placeholder:"N" help:"How many seats one reviewer may hold at once. Default: 25."`
-	HostedCalls    uint16    `placeholder:"N" help:"How many calls to hosted models may be in flight. Default: 4."`
+	Listen         nonEmpty   `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
+	NATS           nonEmpty   `name:"nats" placeholder:"URL" help:"Keep the log on this NATS server. Default: $ASSIZE_NATS, or an embedded one."`
+	NATSListen     nonEmpty   `name:"nats-listen" placeholder:"ADDR" help:"Publish the feed on the embedded NATS server, and admit subscribers at this address."`
+	Access         natsWriter `embed:""`
+	Feed           feedNATS   `embed:""`
+	Public         publicURL  `embed:""`
+	KeyFile        string     `placeholder:"FILE" help:"The signing key, which every engine of one log shares. Default: signing.key in the data directory."`
+	ReplaceLostKey bool       `help:"If the signing key is lost for good, start a new one that nothing endorses."`
+	Rebuild        bool       `help:"Discard the view, and build it again from the log."`
+	MaxClaims      uint16     `placeholder:"N" help:"How many seats one reviewer may hold at once. Default: 25."`
+	HostedCalls    uint16     `placeholder:"N" help:"How many calls to hosted models may be in flight. Default: 4."`
 
 	WebhookAllow    []addressRange `placeholder:"CIDR" help:"Let webhooks reach this private range, such as 127.0.0.1/32. Repeatable. Default: public addresses only."`
 	MaxArtifactSize byteSize       `placeholder:"SIZE" help:"The largest file that may be uploaded, up to 8GiB. Default: 256MiB."`
@@ -56,8 +57,8 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	}
 	engine, err := server.Start(ctx, c.Operating.apply(slog.LevelInfo, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
-		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: string(c.NATS), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
-		NATSListen: string(c.NATSListen), FeedNATSURL: string(c.FeedNATS), WebhookAllow: prefixes(c.WebhookAllow),
+		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: c.NATS.orEnv(natsVariable), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
+		NATSListen: string(c.NATSListen), FeedNATSURL: c.Feed.url(), NATSAccess: c.Feed.addTo(c.Access.access()), WebhookAllow: prefixes(c.WebhookAllow),
 		Rebuild: c.Rebuild, Progress: a.viewProgress(),
 		Hosted: provider,
 	}))

@@ -11,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/metrics"
 	"github.com/assize/assize/internal/projection/fold"
 	"github.com/assize/assize/internal/store"
 )
@@ -49,8 +50,11 @@ func (s *Service) execute(ctx context.Context, e execution) error {
 	}
 	cached.Lock()
 	defer cached.Unlock()
-	err := s.attempt(ctx, e, &cached.Process)
-	if process := cached.Process.Process; process == nil || process.Progress.Status != aggregate.Running {
+	known := cached.Process
+	cached.Process = fold.Process{} // so that a panic leaves nothing half applied for the next command
+	err := s.attempt(ctx, e, &known)
+	cached.Process = known
+	if process := known.Process; process == nil || process.Progress.Status != aggregate.Running {
 		s.processes.Remove(e.processID)
 	}
 	return err
@@ -99,6 +103,10 @@ func (s *Service) attempt(ctx context.Context, e execution, known *fold.Process)
 			continue
 		}
 		if err == nil {
+			if due {
+				since, _ := aggregate.NextDue(process.Progress)
+				metrics.TimerFired(now.Sub(since))
+			}
 			err = process.Apply(commit)
 		}
 		if err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/metrics"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/projection/fold"
 	"github.com/assize/assize/internal/query"
@@ -76,6 +77,9 @@ func (s *Service) commit(ctx context.Context, name string, at fold.Position, act
 		return nil, at, err
 	}
 	seq, err := s.reader.Log.Append(ctx, name, at.Seq, data)
+	if errors.Is(err, store.ErrConflict) {
+		metrics.Conflict()
+	}
 	if err != nil {
 		return nil, at, err
 	}

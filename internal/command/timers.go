@@ -9,6 +9,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/gate"
 )
 
 const (
@@ -59,10 +60,10 @@ func (s *Service) fireDue(ctx context.Context) (more bool, err error) {
 	var group errgroup.Group
 	group.SetLimit(timerWorkers)
 	for _, id := range due {
-		group.Go(func() error { return s.execute(ctx, execution{processID: id, decide: nothing}) })
+		group.Go(gate.Contain(func() error { return s.execute(ctx, execution{processID: id, decide: nothing}) }))
 	}
 	for _, id := range stalled {
-		group.Go(func() error { return s.moveRun(ctx, id) })
+		group.Go(gate.Contain(func() error { return s.moveRun(ctx, id) }))
 	}
 	if err := group.Wait(); err != nil {
 		return false, err

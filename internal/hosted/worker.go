@@ -17,6 +17,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/metrics"
 	"github.com/assize/assize/internal/query"
 )
 
@@ -137,6 +138,7 @@ func (w *Worker) fill(ctx context.Context, lease *command.Lease) {
 		w.keep(ctx, lease)
 	})
 	got := w.call(ctx, lease)
+	metrics.HostedCall(got.failure == nil || got.failure.Kind == aggregate.FailedRequirement)
 	if got.retryAfter > 0 {
 		w.pausedUntil.Store(w.queries.Now().Add(got.retryAfter).UnixNano())
 	}

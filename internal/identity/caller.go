@@ -3,6 +3,7 @@
 package identity
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"strings"
@@ -32,6 +33,9 @@ type Caller struct {
 func (c Caller) Actor() *ev.Actor {
 	return &ev.Actor{UserId: c.UserID, TokenId: c.TokenID, DelegateUserId: c.DelegateID}
 }
+
+// Sender returns the user whose token the request carries.
+func (c Caller) Sender() string { return cmp.Or(c.DelegateID, c.UserID) }
 
 // Reader returns the caller as the blinding rules see them.
 func (c Caller) Reader() aggregate.Reader { return aggregate.Reader{UserID: c.UserID, Roles: c.Roles} }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/query"
 )
@@ -66,6 +67,7 @@ func (d door) server() *sdk.Server {
 	for _, tool := range d.tools() {
 		// The SDK's typed tools would take arguments through float64, so these read the text.
 		server.AddTool(tool.describe(), func(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
+			gate.Name(ctx, "mcp "+request.Params.Name) // one of the tools, or this would not run
 			given, err := tool.read(request.Params.Arguments)
 			if err != nil {
 				return nil, err
@@ -82,9 +84,7 @@ func (d door) server() *sdk.Server {
 func (d door) authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
-		ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
-		defer cancel()
-		caller, err := d.read.Identity.Bearer(ctx, r.Header)
+		caller, err := d.admit(r)
 		if err == nil {
 			next.ServeHTTP(w, r.WithContext(identity.WithCaller(r.Context(), caller)))
 			return
@@ -94,23 +94,40 @@ func (d door) authenticate(next http.Handler) http.Handler {
 		case errors.Is(err, refusal.Unauthenticated):
 			status = http.StatusUnauthorized
 			w.Header().Set("WWW-Authenticate", `Bearer realm="assize"`)
+		case errors.Is(err, refusal.Overloaded):
+			status = http.StatusTooManyRequests
 		case errors.Is(err, refusal.WrongRole):
 			status = http.StatusForbidden
 		case errors.Is(err, refusal.InvalidRequest), errors.Is(err, refusal.NotFound): // to MCP, a 404 means a lost session
 			status = http.StatusBadRequest
 		}
-		message, _ := d.explain("authenticate", err)
+		message, _ := d.explain(r.Context(), "authenticate", err)
 		http.Error(w, message, status)
 	})
+}
+
+func (d door) admit(r *http.Request) (identity.Caller, error) {
+	if err := gate.Admit(r.Context(), gate.Arrival, ""); err != nil {
+		return identity.Caller{}, err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
+	defer cancel()
+	caller, err := d.read.Identity.Bearer(ctx, r.Header)
+	if err != nil {
+		return caller, err
+	}
+	return caller, gate.Admit(ctx, gate.Call, caller.Sender())
 }
 
 // bounded admits one message of limited size. A batch, which only an early
 // version of MCP allows, could ask for thousands of materials at once.
 func bounded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(callTimeout)) // a dead connection fails the read
 		body, err := io.ReadAll(io.LimitReader(r.Body, maxRequestBytes+1))
 		switch {
+		case errors.Is(err, refusal.Overloaded):
+			gate.Refused(r.Context(), refusal.Overloaded.Word)
+			http.Error(w, err.Error(), http.StatusTooManyRequests)
 		case err != nil:
 			http.Error(w, refusal.InvalidRequest.New("the request did not arrive whole; send it again").Error(), http.StatusBadRequest)
 		case len(body) > maxRequestBytes:
@@ -137,7 +154,7 @@ func (d door) guard(next sdk.MethodHandler) sdk.MethodHandler {
 			}
 			_, fromSDK := errors.AsType[*jsonrpc.Error](err)
 			if cause != nil || (err != nil && !fromSDK && (method == "tools/call" || method == "resources/read")) {
-				result, err = d.failure(method, request, err)
+				result, err = d.failure(ctx, method, request, err)
 			}
 		}()
 		return next(ctx, method, request)
@@ -146,12 +163,12 @@ func (d door) guard(next sdk.MethodHandler) sdk.MethodHandler {
 
 // failure reports a tool's failure as a result, because clients show a model
 // results and may keep protocol errors from it.
-func (d door) failure(method string, request sdk.Request, err error) (sdk.Result, error) {
+func (d door) failure(ctx context.Context, method string, request sdk.Request, err error) (sdk.Result, error) {
 	if call, ok := request.(*sdk.CallToolRequest); ok {
-		message, _ := d.explain(call.Params.Name, err)
+		message, _ := d.explain(ctx, call.Params.Name, err)
 		return &sdk.CallToolResult{IsError: true, Content: []sdk.Content{&sdk.TextContent{Text: message}}}, nil
 	}
-	message, callersMove := d.explain(method, err)
+	message, callersMove := d.explain(ctx, method, err)
 	if callersMove {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: message}
 	}
@@ -160,8 +177,9 @@ func (d door) failure(method string, request sdk.Request, err error) (sdk.Result
 
 // explain returns what the caller is told of a failure, and whether the request
 // was its cause. It logs what the operator must see.
-func (d door) explain(call string, err error) (message string, callersMove bool) {
+func (d door) explain(ctx context.Context, call string, err error) (message string, callersMove bool) {
 	refused := query.Refusal(err)
+	gate.Failed(ctx, refused)
 	if (refused == nil || refused.Reason.Class == refusal.Broken) && !errors.Is(err, context.Canceled) {
 		d.logger.Error("an MCP request failed", "call", call, "cause", err)
 	}

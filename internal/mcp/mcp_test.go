@@ -14,6 +14,7 @@ import (
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection/fold"
 	"github.com/assize/assize/internal/query"
@@ -67,7 +68,9 @@ func TestAnOutageIsNotABadToken(t *testing.T) {
 	Mount(mux, &query.Service{Identity: people}, nil, logger)
 	request := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/mcp", nil)
 	request.Header.Set("Authorization", "Bearer assize-"+identity.NewID(events.TokenID, time.Now())+"-secret")
-	if mux.ServeHTTP(reply, request); reply.Code != http.StatusServiceUnavailable {
+	server := &http.Server{Handler: mux}
+	gate.New(gate.Defaults(), logger).Guard(server)
+	if server.Handler.ServeHTTP(reply, request); reply.Code != http.StatusServiceUnavailable {
 		t.Errorf("got %d: %s", reply.Code, reply.Body)
 	}
 }

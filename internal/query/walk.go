@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
 )
@@ -54,13 +55,13 @@ func (s *Service) readAll(ctx context.Context, rows []projection.Row) ([]*aggreg
 	processes := make([]*aggregate.Process, len(rows))
 	var reads errgroup.Group
 	for i, row := range rows {
-		reads.Go(func() error {
+		reads.Go(gate.Contain(func() error {
 			read, err := s.Reader.Process(ctx, row.Progress.Id, nil)
 			if err == nil {
 				processes[i] = read.Process
 			}
 			return err
-		})
+		}))
 	}
 	return processes, reads.Wait()
 }

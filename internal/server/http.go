@@ -1,9 +1,11 @@
 package server
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"log"
 	"log/slog"
 	"net"
 	"net/http"
@@ -12,12 +14,18 @@ import (
 	"time"
 
 	"github.com/assize/assize/internal/api"
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/mcp"
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/web"
 )
 
-const shutdownTimeout = 10 * time.Second
+const (
+	// shutdownTimeout is how long transfers and reports have to finish.
+	shutdownTimeout = 10 * time.Second
+	// lastCallTimeout is how much longer calls have, which makes up their own timeout.
+	lastCallTimeout = 20 * time.Second
+)
 
 func (s *Server) serve(listener net.Listener) error {
 	mux := http.NewServeMux()
@@ -27,29 +35,36 @@ func (s *Server) serve(listener net.Listener) error {
 		web.Mount(mux, s.queries, s.commands, s.options.Logger)
 	}
 	mux.HandleFunc("GET /healthz", s.health)
+	scrape, err := s.metricsHandler()
+	if err != nil {
+		return err
+	}
+	mux.Handle("GET /metrics", scrape)
 
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
-	server := &http.Server{
-		Handler: mux, Protocols: protocols, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelWarn),
-	}
+	server := &http.Server{Handler: mux, Protocols: protocols, TLSConfig: s.tlsConfig(), ErrorLog: log.New(serverLog{s.options.Logger}, "", 0)}
 	endWatchesOnShutdown(server)
+	s.gate = gate.New(cmp.Or(s.options.Limits, gate.Defaults()), s.options.Logger)
+	s.gate.Guard(server)
 	s.workers.Go(func() error {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		s.gate.Run(s.working)
+		return nil
+	})
+	s.workers.Go(func() error {
+		serve := server.Serve
+		if s.options.Exposure.hasTLS() {
+			serve = func(listener net.Listener) error { return server.ServeTLS(listener, "", "") }
+		}
+		if err := serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
 	})
-	s.onClose(func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			return server.Close()
-		}
-		return nil
-	})
+	s.onClose(func() error { return s.shutDown(server) })
+	s.options.Logger.Info("serving", "url", s.url)
 	path := filepath.Join(s.options.DataDir, URLFile)
 	if err := store.WriteFile(path, []byte(s.url+"\n")); err != nil {
 		return err
@@ -58,22 +73,43 @@ func (s *Server) serve(listener net.Listener) error {
 	return nil
 }
 
-// health is 200 while the log answers and the view keeps up with it.
-func (s *Server) health(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), 3*time.Second)
-	defer cancel()
-	if err := s.queries.View.SyncBoard(ctx); err != nil {
-		http.Error(w, "not ready: the log does not answer, or the view is behind it", http.StatusServiceUnavailable)
-		return
+// shutDown takes no more requests, and lets those in flight finish.
+func (s *Server) shutDown(server *http.Server) error {
+	s.stopping.Store(true)
+	s.options.Logger.Info("stopping")
+	time.Sleep(s.options.Drain)
+	for _, patience := range []time.Duration{shutdownTimeout, lastCallTimeout} {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		_ = server.Shutdown(ctx) // what is left is counted below
+		cancel()
+		if calls, _ := s.gate.Held(gate.Call); calls == 0 {
+			break
+		}
 	}
-	_, _ = fmt.Fprintln(w, "ok")
+	return server.Close()
+}
+
+// serverLog takes net/http's complaints. A failed handshake is the client's
+// doing, and every browser makes one before it trusts a self-signed certificate.
+type serverLog struct{ to *slog.Logger }
+
+func (l serverLog) Write(line []byte) (int, error) {
+	level := slog.LevelWarn
+	if bytes.Contains(line, []byte("TLS handshake error")) {
+		level = slog.LevelDebug
+	}
+	l.to.Log(context.Background(), level, string(bytes.TrimSpace(line)))
+	return len(line), nil
 }
 
 // urlOf returns the address at which this machine reaches a listener.
-func urlOf(listener net.Listener) string {
+func (s *Server) urlOf(listener net.Listener) string {
 	address := *listener.Addr().(*net.TCPAddr)
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
+	}
+	if s.options.Exposure.hasTLS() {
+		return "https://" + address.String()
 	}
 	return "http://" + address.String()
 }

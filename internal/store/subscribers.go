@@ -2,6 +2,7 @@ package store
 
 import (
 	"crypto/rand"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -16,6 +17,9 @@ import (
 // FeedURLFile in the data directory holds the URL with which subscribers
 // connect to the embedded server. Their password lasts as long as the file.
 const FeedURLFile = "feed.url"
+
+// maxSubscribers bounds the embedded server's connections.
+const maxSubscribers = 1024
 
 // A subscriber may look at the feed and keep consumers of it, and no more.
 const subscribersAccount = `SUBSCRIBERS { jetstream: enabled, users: [
@@ -47,24 +51,28 @@ func subscriberPassword(path string) (string, error) {
 }
 
 // listenOn makes the server open a port. As with net.Listen, port 0 is any free one.
-func listenOn(config *server.Options, address string) error {
+func listenOn(config *server.Options, address string, secure *tls.Config) error {
 	host, digits, err := net.SplitHostPort(address)
 	port, badPort := strconv.ParseUint(digits, 10, 16)
 	if err != nil || badPort != nil {
 		return fmt.Errorf("the address for subscribers, %.80q, is not HOST:PORT, such as 127.0.0.1:4222", address)
 	}
 	config.DontListen, config.Host, config.Port = false, host, int(port)
+	config.TLSConfig, config.MaxConn = secure, maxSubscribers
 	if port == 0 {
 		config.Port = server.RANDOM_PORT
 	}
 	return nil
 }
 
-func writeFeedURL(path string, listening net.Addr, password string) error {
+func writeFeedURL(path string, listening net.Addr, password string, secure bool) error {
 	address := *listening.(*net.TCPAddr)
 	if address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
 	ready := url.URL{Scheme: "nats", User: url.UserPassword("subscriber", password), Host: address.String()}
+	if secure {
+		ready.Scheme = "tls"
+	}
 	return WriteFile(path, []byte(ready.String()+"\n"))
 }

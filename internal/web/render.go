@@ -15,6 +15,7 @@ import (
 
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/query"
 	"github.com/assize/assize/internal/web/form"
@@ -99,6 +100,9 @@ var statuses = map[refusal.Class]int{
 }
 
 func unreadable(err error) error {
+	if refusal.As(err) != nil {
+		return err
+	}
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return refusal.TooLarge.New("the form is over 3 MiB; go back and shorten it")
 	}
@@ -108,6 +112,7 @@ func unreadable(err error) error {
 // explain returns the status and the sentence for a failure, and logs one that is the engine's own.
 func (s *site) explain(r *http.Request, err error) (status int, message string) {
 	refused := query.Refusal(err)
+	gate.Failed(r.Context(), refused)
 	if refused == nil {
 		if r.Context().Err() == nil {
 			s.logger.Error("a page failed", "route", r.Pattern, "cause", err) // the path may hold a secret

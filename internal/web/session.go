@@ -30,7 +30,7 @@ func (s *site) signedIn(handle handler) handler {
 			return err
 		}
 		r = r.WithContext(identity.WithCaller(r.Context(), caller))
-		if err := handle(w, r); err != nil {
+		if err := admitted(w, r, caller, handle); err != nil {
 			s.fail(w, r, err) // here, so that the page knows who is signed in
 		}
 		return nil

@@ -8,6 +8,7 @@ import (
 	"net/url"
 
 	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/query"
 )
 
@@ -72,7 +73,9 @@ func (s *site) serve(handle handler) http.HandlerFunc {
 		// Under no-referrer a browser would send "Origin: null" with our own forms.
 		w.Header().Set("Referrer-Policy", "same-origin")
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-		if err := r.ParseForm(); err != nil {
+		if err := gate.Admit(r.Context(), gate.Anonymous, ""); err != nil {
+			s.fail(w, r, err)
+		} else if err := r.ParseForm(); err != nil {
 			s.fail(w, r, unreadable(err))
 		} else if err := handle(w, r); err != nil {
 			s.fail(w, r, err)

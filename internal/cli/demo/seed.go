@@ -145,7 +145,7 @@ func (s *seeder) review(ctx context.Context, processID string, r review) error {
 	if err != nil {
 		return err
 	}
-	reviews := remote.NewClient(remote.Target{URL: s.target.URL, Token: token}).Reviews
+	reviews := remote.NewClient(remote.Target{URL: s.target.URL, Data: s.target.Data, Token: token}).Reviews
 	claim, err := reviews.ClaimReview(ctx, &assizev1.ClaimReviewRequest{ProcessId: processID, NodeId: r.node})
 	if err != nil {
 		return err

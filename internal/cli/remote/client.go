@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -37,7 +38,7 @@ type Client struct {
 
 // NewClient returns a client for target. It makes no request.
 func NewClient(target Target) *Client {
-	client := connect.NewClient(connecthttp.NewTransport(caller{target}, target.URL))
+	client := connect.NewClient(connecthttp.NewTransport(caller{target, newHTTPClient(target)}, target.URL))
 	return &Client{
 		Contracts: assizev1connect.NewContractServiceClient(client),
 		Feed:      assizev1connect.NewFeedServiceClient(client),
@@ -52,25 +53,31 @@ func NewClient(target Target) *Client {
 	}
 }
 
-// httpClient follows no redirect, so a token goes to the named server and no further.
-var httpClient = &http.Client{
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	Transport: &http.Transport{
-		Proxy:                 http.ProxyFromEnvironment,
-		DialContext:           (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSHandshakeTimeout:   dialTimeout,
-		ResponseHeaderTimeout: answerTimeout,
-	},
+// newHTTPClient follows no redirect, so a token goes to the named server and no further.
+func newHTTPClient(target Target) *http.Client {
+	return &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: &http.Transport{
+			Proxy:                 http.ProxyFromEnvironment,
+			DialContext:           (&net.Dialer{Timeout: dialTimeout}).DialContext,
+			TLSClientConfig:       target.trust(),
+			TLSHandshakeTimeout:   dialTimeout,
+			ResponseHeaderTimeout: answerTimeout,
+		},
+	}
 }
 
-type caller struct{ target Target }
+type caller struct {
+	target Target
+	http   *http.Client
+}
 
 func (c caller) Do(request *http.Request) (*http.Response, error) {
 	request.Header.Set("Authorization", "Bearer "+c.target.Token)
 	if c.target.ActAs != "" {
 		request.Header.Set(identity.ActAsHeader, c.target.ActAs)
 	}
-	response, err := httpClient.Do(request)
+	response, err := c.http.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok && request.Context().Err() == nil {
 		return nil, &NoAnswerError{target: c.target, cause: failed.Err}
 	}
@@ -93,7 +100,10 @@ func (e *NoAnswerError) Error() string {
 
 // Advice says what to do about it.
 func (e *NoAnswerError) Advice() string {
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](e.cause)
 	switch {
+	case untrusted:
+		return fmt.Sprintf("Nothing was sent. If the engine has a certificate of its own, get its %s and name it with --ca or ASSIZE_CA.", server.CertificateFile)
 	case e.dialError() == nil:
 		return "The command may have been carried out all the same. Look before you repeat it."
 	case e.target.Data != "":

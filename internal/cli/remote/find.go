@@ -3,6 +3,7 @@ package remote
 
 import (
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -27,6 +28,8 @@ type Target struct {
 	Token string
 	// Data is the data directory that names URL, if one does.
 	Data string
+	// CA replaces the system's authorities, for an engine that no data directory names.
+	CA *x509.CertPool
 	// ActAs names the reviewer for whom a delegate calls, if any.
 	ActAs string
 }

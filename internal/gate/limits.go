@@ -1,0 +1,112 @@
+package gate
+
+import (
+	"sync"
+	"time"
+
+	"github.com/assize/assize/internal/aggregate/refusal"
+)
+
+// A Class is a kind of work with room of its own, so that a crowd of one kind starves no other.
+type Class int
+
+// The classes. The callers of the first two are network addresses, and those of the rest are users.
+const (
+	// Arrival is a request whose token is being checked.
+	Arrival Class = iota
+	// Anonymous is a request that is read before its sender is known: a form, or reflection.
+	Anonymous
+	// Call is a command or a query.
+	Call
+	// Watch is a stream of the feed.
+	Watch
+	// Transfer moves a file or a record, for as long as it keeps moving.
+	Transfer
+	// Report may read every process.
+	Report
+	// Classes is how many there are.
+	Classes
+)
+
+var classNames = [Classes]string{"arrivals", "forms", "calls", "watches", "transfers", "reports"}
+
+func (c Class) String() string { return classNames[c] }
+
+// Limits bound what a server takes on. One caller may have half of each class.
+type Limits struct {
+	Connections int
+	// Open is how many requests of each class may be under way.
+	Open [Classes]int
+	// Bytes is how much the requests of one class may hold of their bodies, decompressed.
+	Bytes int64
+	// Header is how long a handshake or a request's headers may take, and Idle how
+	// long a connection may go without a request.
+	Header, Idle time.Duration
+	// Stall is how long a transfer or a response may stand still, and how long any other body may take.
+	Stall time.Duration
+}
+
+// Defaults returns the limits in docs/operations.md.
+func Defaults() Limits {
+	return Limits{
+		Connections: 8192,
+		Open:        [Classes]int{Arrival: 8192, Anonymous: 4096, Call: 4096, Watch: 512, Transfer: 256, Report: 8},
+		Bytes:       128 << 20,
+		Header:      10 * time.Second, Idle: 2 * time.Minute, Stall: time.Minute,
+	}
+}
+
+// usage is an amount of a class's room.
+type usage struct {
+	open  int
+	bytes int64
+}
+
+func (u usage) plus(more usage) usage { return usage{u.open + more.open, u.bytes + more.bytes} }
+
+func (u usage) exceeds(limit usage) bool { return u.open > limit.open || u.bytes > limit.bytes }
+
+// A room counts what the requests of one class hold. Nobody waits for it.
+type room struct {
+	class Class
+	limit usage
+
+	mu       sync.Mutex
+	total    usage
+	byCaller map[string]usage
+}
+
+func (r *room) take(caller string, more usage) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	total, theirs := r.total.plus(more), r.byCaller[caller].plus(more)
+	share := usage{r.limit.open / 2, r.limit.bytes / 2}
+	switch {
+	case theirs.exceeds(share):
+		return refusal.Overloaded.New("one caller may have %d %s under way, holding %d bytes, and nothing was done; try again when some of yours have ended", share.open, r.class, share.bytes)
+	case total.exceeds(r.limit):
+		return refusal.Overloaded.New("the engine has no room for more %s, and nothing was done; try again in a moment", r.class)
+	}
+	r.total, r.byCaller[caller] = total, theirs
+	return nil
+}
+
+func (r *room) release(caller string, held usage) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	less := usage{-held.open, -held.bytes}
+	r.total = r.total.plus(less)
+	if theirs := r.byCaller[caller].plus(less); theirs.open > 0 {
+		r.byCaller[caller] = theirs
+	} else {
+		delete(r.byCaller, caller)
+	}
+}
+
+// Held returns how many requests of a class are under way, and the bytes that they hold.
+func (g *Gate) Held(class Class) (open int, bytes int64) {
+	r := &g.rooms[class]
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.total.open, r.total.bytes
+}

@@ -1,0 +1,163 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/metrics"
+)
+
+// A pass is one request's standing with the gate.
+type pass struct {
+	gate     *Gate
+	address  string
+	surplus  bool
+	response response
+	body     body
+	// reading and writing are the ticks since which the request has waited for its client, or 0.
+	reading, writing atomic.Int64
+
+	// mu guards the rest, which a goroutine of the request may reach after it has ended.
+	mu           sync.Mutex
+	ended        bool
+	room         *room
+	caller       string
+	bytes        int64
+	call, result string
+}
+
+type passKey struct{}
+
+func passOf(ctx context.Context) *pass { return ctx.Value(passKey{}).(*pass) }
+
+func (g *Gate) serve(next http.Handler, w http.ResponseWriter, r *http.Request) {
+	began := time.Now()
+	p := &pass{gate: g, surplus: r.Context().Value(surplusKey{}) != nil}
+	p.address, _, _ = net.SplitHostPort(r.RemoteAddr) // always HOST:PORT over TCP
+	p.response = response{ResponseWriter: w, pass: p}
+	p.body = body{ReadCloser: r.Body, pass: p, began: g.tick.Load()}
+	p.body.finished.Store(r.ContentLength == 0)
+	if p.surplus {
+		w.Header().Set("Connection", "close")
+	}
+	r = r.WithContext(context.WithValue(r.Context(), passKey{}, p))
+	r.Body = &p.body
+
+	g.mu.Lock()
+	g.passes[p] = struct{}{}
+	g.mu.Unlock()
+	returned := false
+	defer func() {
+		if !returned {
+			Refused(r.Context(), "aborted")
+		}
+		p.end(r, began)
+	}()
+	next.ServeHTTP(&p.response, r)
+	returned = true
+}
+
+func (p *pass) end(r *http.Request, began time.Time) {
+	g, now := p.gate, time.Now()
+	g.mu.Lock()
+	delete(g.passes, p)
+	g.mu.Unlock()
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ended = true
+	p.leave()
+	if p.result != stalled {
+		// The server has yet to send what it buffered, and to skip what was not read.
+		p.setDeadlines(now.Add(g.limits.Stall), !p.body.finished.Load(), true)
+	}
+	if p.result == "" && p.response.status >= http.StatusBadRequest {
+		p.result = "http_" + strconv.Itoa(p.response.status)
+	}
+	call := cmp.Or(p.call, r.Pattern, "unknown") // never the path, which may hold a secret
+	metrics.Request(call, cmp.Or(p.result, metrics.OK), now.Sub(began))
+	if p.result != "" {
+		g.logger.Debug("a request was refused", "call", call, "reason", p.result, "caller", cmp.Or(p.caller, p.address))
+	}
+}
+
+func (p *pass) leave() {
+	if p.room != nil {
+		p.room.release(p.caller, usage{1, p.bytes})
+		p.room = nil
+	}
+}
+
+// Admit gives the context's request a place in a class until it ends, instead
+// of any that it had, or refuses it at once. No userID means its network address.
+func Admit(ctx context.Context, class Class, userID string) error {
+	p := passOf(ctx)
+	if p.surplus {
+		return refusal.Overloaded.New("the engine has %d connections open, and nothing was done; try again in a moment", p.gate.limits.Connections)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ended {
+		return context.Canceled
+	}
+	room, caller := &p.gate.rooms[class], cmp.Or(userID, p.address)
+	if err := room.take(caller, usage{1, p.bytes}); err != nil {
+		return err
+	}
+	p.leave()
+	p.room, p.caller = room, caller
+	p.body.flows.Store(class == Transfer)
+	return nil
+}
+
+// hold counts a body that has grown to size. A transfer holds one piece at a time, and is not counted.
+func (p *pass) hold(size int64) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.room == nil || p.room.class == Transfer || size <= p.bytes {
+		return nil
+	}
+	if err := p.room.take(p.caller, usage{bytes: size - p.bytes}); err != nil {
+		return err
+	}
+	p.bytes = size
+	return nil
+}
+
+// Name says what the context's request is, where its route does not. Names must come from a closed set.
+func Name(ctx context.Context, call string) {
+	note(ctx, func(p *pass) { p.call = call })
+}
+
+// Refused notes the first reason for which the context's request failed. Reasons must come from a closed set.
+func Refused(ctx context.Context, reason string) {
+	note(ctx, func(p *pass) { p.result = cmp.Or(p.result, reason) })
+}
+
+// note does nothing outside a request, where there is nothing to count.
+func note(ctx context.Context, change func(*pass)) {
+	if p, ok := ctx.Value(passKey{}).(*pass); ok {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		change(p)
+	}
+}
+
+// Failed is Refused for a door's refusal, where nil means a failure that has none.
+func Failed(ctx context.Context, refused *refusal.Error) {
+	switch {
+	case refused != nil:
+		Refused(ctx, refused.Reason.Word)
+	case ctx.Err() != nil:
+		Refused(ctx, "cancelled")
+	default:
+		Refused(ctx, "internal")
+	}
+}

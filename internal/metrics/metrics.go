@@ -1,0 +1,107 @@
+// Package metrics owns what the engine tells Prometheus. Every label comes from
+// a closed set: none is an id, a name, an answer or an outcome.
+package metrics
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// OK is the result of what succeeded.
+const OK = "ok"
+
+const (
+	scrapeTimeout = 2 * time.Second
+	maxScrapes    = 8
+)
+
+var (
+	process = prometheus.NewRegistry()
+	counted = promauto.With(process)
+	seconds = []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 120}
+
+	requests = counted.NewCounterVec(prometheus.CounterOpts{
+		Name: "assize_requests_total", Help: "Commands and queries at every door, by call and by ok or the reason of the refusal.",
+	}, []string{"call", "result"})
+	latency = counted.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "assize_request_seconds", Help: "How long requests took.", Buckets: seconds,
+	}, []string{"call"})
+	conflicts = counted.NewCounter(prometheus.CounterOpts{
+		Name: "assize_conflicts_total", Help: "Appends that another writer came before, and that were decided again.",
+	})
+	lateness = counted.NewHistogram(prometheus.HistogramOpts{
+		Name: "assize_timer_lateness_seconds", Help: "How long after it fell due a lapse or a deadline was recorded.", Buckets: seconds,
+	})
+	deliveries = counted.NewCounterVec(prometheus.CounterOpts{
+		Name: "assize_deliveries_total", Help: "Attempts to deliver an event of the feed.",
+	}, []string{"transport", "result"})
+	hostedCalls = counted.NewCounterVec(prometheus.CounterOpts{
+		Name: "assize_hosted_calls_total", Help: "Calls to hosted models, by whether they gave a reply.",
+	}, []string{"result"})
+)
+
+func init() {
+	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+}
+
+// Request counts a request that has ended.
+func Request(call, result string, took time.Duration) {
+	requests.WithLabelValues(call, result).Inc()
+	latency.WithLabelValues(call).Observe(took.Seconds())
+}
+
+// Conflict counts an append that came second.
+func Conflict() { conflicts.Inc() }
+
+// TimerFired counts something that fell due and was recorded.
+func TimerFired(late time.Duration) { lateness.Observe(late.Seconds()) }
+
+// WebhookDelivery counts an attempt to post an event.
+func WebhookDelivery(ok bool) { deliveries.WithLabelValues("webhook", resultOf(ok)).Inc() }
+
+// JetStreamDelivery counts an attempt to publish an event.
+func JetStreamDelivery(ok bool) { deliveries.WithLabelValues("jetstream", resultOf(ok)).Inc() }
+
+// HostedCall counts a call to a model.
+func HostedCall(ok bool) { hostedCalls.WithLabelValues(resultOf(ok)).Inc() }
+
+func resultOf(ok bool) string {
+	if ok {
+		return OK
+	}
+	return "failed"
+}
+
+// A Gauge is a value that is read at each scrape.
+type Gauge struct {
+	Name, Help string
+	Labels     map[string]string
+	Value      float64
+}
+
+// gauges reads one server's state. It describes nothing in advance, since a
+// gauge that cannot be read is left out.
+type gauges func(context.Context) []Gauge
+
+func (gauges) Describe(chan<- *prometheus.Desc) {}
+
+func (read gauges) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
+	defer cancel()
+	for _, gauge := range read(ctx) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(gauge.Name, gauge.Help, nil, gauge.Labels), prometheus.GaugeValue, gauge.Value)
+	}
+}
+
+// Handler serves this process's counters, and the gauges that read returns.
+func Handler(read func(context.Context) []Gauge) http.Handler {
+	server := prometheus.NewRegistry()
+	server.MustRegister(gauges(read))
+	return promhttp.HandlerFor(prometheus.Gatherers{process, server}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+}

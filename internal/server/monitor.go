@@ -1,0 +1,91 @@
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/assize/assize/internal/gate"
+	"github.com/assize/assize/internal/metrics"
+	"github.com/assize/assize/internal/store"
+)
+
+// MetricsTokenFile in the data directory holds the bearer token of /metrics.
+const MetricsTokenFile = "metrics.token"
+
+const (
+	healthTimeout = 3 * time.Second
+	nearDeadline  = 24 * time.Hour
+)
+
+// health is 200 while the log answers, the view keeps up with it, and the server is not stopping.
+func (s *Server) health(w http.ResponseWriter, r *http.Request) {
+	if s.stopping.Load() {
+		http.Error(w, "not ready: the server is stopping", http.StatusServiceUnavailable)
+		return
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
+	defer cancel()
+	if err := s.queries.View.SyncBoard(ctx); err != nil {
+		http.Error(w, "not ready: the log does not answer, or the view is behind it", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "ok")
+}
+
+// metricsHandler asks for a token, because on a quiet engine a reviewer could
+// tell from the open seats that a panel had split. The token is not in the
+// directory, so that it works while the log does not.
+func (s *Server) metricsHandler() (http.Handler, error) {
+	path := filepath.Join(s.options.DataDir, MetricsTokenFile)
+	saved, err := os.ReadFile(path)
+	token := strings.TrimSpace(string(saved))
+	if token == "" && (err == nil || errors.Is(err, os.ErrNotExist)) {
+		token = rand.Text()
+		err = store.WriteFile(path, []byte(token+"\n"))
+	}
+	scrape := metrics.Handler(s.gauges)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
+			w.Header().Set("WWW-Authenticate", `Bearer realm="assize metrics"`)
+			http.Error(w, "unauthenticated: send Authorization: Bearer TOKEN, with the token in the data directory's "+MetricsTokenFile, http.StatusUnauthorized)
+			return
+		}
+		scrape.ServeHTTP(w, r)
+	}), err
+}
+
+func (s *Server) gauges(ctx context.Context) (gauges []metrics.Gauge) {
+	add := func(name, help string, value int64, labels map[string]string) {
+		gauges = append(gauges, metrics.Gauge{Name: "assize_" + name, Help: help, Value: float64(value), Labels: labels})
+	}
+	var up int64
+	if head, err := s.queries.Reader.Log.Head(ctx); err == nil {
+		up = 1
+		add("view_lag_commits", "Commits of the log that the view has yet to save.", int64(head-min(head, s.queries.View.Position())), nil)
+	}
+	add("log_up", "1 while the log answers.", up, nil)
+
+	open := s.queries.View.Board.Census(s.options.Now().Add(nearDeadline))
+	add("open_nodes", "Nodes that wait for reviewers.", open.Nodes, nil)
+	add("nodes_near_deadline", "Open nodes whose deadline is within 24 hours.", open.Urgent, nil)
+	for state, seats := range map[string]int64{"free": open.Free, "held": open.Held} {
+		add("open_seats", "Seats of open nodes that have no answer yet.", seats, map[string]string{"state": state})
+	}
+
+	add("connections", "Open connections.", int64(s.gate.Connections()), nil)
+	for class := range gate.Classes {
+		requests, bytes := s.gate.Held(class)
+		labels := map[string]string{"class": class.String()}
+		add("requests_open", "Requests under way.", int64(requests), labels)
+		add("request_bytes_held", "Bytes of the bodies of requests under way.", bytes, labels)
+	}
+	return gauges
+}
