@@ -19,9 +19,11 @@ func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
 	}
 	world := func() *past {
 		p := newPast()
-		if err := p.take(commit(events.Directory, nil,
+		if err := p.take(&ev.Commit{Aggregate: events.Directory, Time: new(timestamppb.Timestamp), Events: directory.FirstAdmin(admin, "tok_admin")}); err != nil {
+			t.Fatal(err)
+		}
+		if err := p.take(commit(events.Directory, &ev.Actor{UserId: admin, TokenId: "tok_admin"},
 			&ev.UserCreated{UserId: site, Roles: []string{"delegate"}}, &ev.TokenIssued{UserId: site, TokenId: "tok_site"},
-			&ev.UserCreated{UserId: admin, Roles: []string{"admin"}}, &ev.TokenIssued{UserId: admin, TokenId: "tok_admin"},
 			&ev.UserCreated{UserId: ana, Roles: []string{"reviewer"}, Synced: true}, &ev.UserCreated{UserId: local, Roles: []string{"reviewer"}},
 			&ev.UserCreated{UserId: promoted, Roles: []string{"reviewer"}, Synced: true}, &ev.RolesChanged{UserId: promoted, Roles: []string{"reviewer", "auditor"}},
 			&ev.GroupCreated{Kind: ev.GroupKind_GROUP_KIND_ORGANIZATION, GroupId: "org_00000local", Name: "Local"},
