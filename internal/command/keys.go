@@ -2,12 +2,15 @@ package command
 
 import (
 	"context"
+	"errors"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/identity"
 )
+
+var errOvertaken = errors.New("another engine added a key first")
 
 // EnsureKey gives a log without a signing key this engine's, making one if need
 // be, and otherwise fails unless this engine has the log's. With replaceLost, it
@@ -20,20 +23,27 @@ func (s *Service) EnsureKey(ctx context.Context, replaceLost bool) error {
 	}
 	record := func(added *ev.KeyAdded) error {
 		return change(ctx, s, s.reader.Directory, nil, func(dir *directory.State) ([]*ev.Event, error) {
-			if dir.Keys.Current() != before.Current() { // another engine came first
-				return nil, signer.Require(dir.Keys.Current())
+			if dir.Keys.Current() != before.Current() {
+				return nil, errOvertaken
 			}
 			return dir.AddKey(added)
 		})
 	}
+	if err := signer.Load(before.Current()); err != nil {
+		return err
+	}
 	switch wrong := signer.Require(before.Current()); {
 	case len(before) == 0 && signer.Key() != nil:
-		return record(&ev.KeyAdded{PublicKey: signer.Key().Public})
+		err = record(&ev.KeyAdded{PublicKey: signer.Key().Public})
 	case len(before) == 0 || (wrong != nil && replaceLost):
-		return signer.Replace(false, record)
+		err = signer.Replace(false, record)
 	default:
 		return wrong
 	}
+	if errors.Is(err, errOvertaken) {
+		return s.EnsureKey(ctx, false)
+	}
+	return err
 }
 
 // RotateKey makes a new signing key, which the old one endorses.

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gofrs/flock"
+
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/store"
@@ -35,17 +37,31 @@ var ErrWrongKey = errors.New("this engine does not have the log's signing key")
 // that the log says signs, or "".
 func OpenSigner(path, current string) (*Signer, error) {
 	s := &Signer{path: path}
+	return s, s.Load(current)
+}
+
+// Load reads the key file again. If the log says that the key beside it signs,
+// it first moves that one into place.
+func (s *Signer) Load(current string) error {
 	if next, err := readKey(s.nextPath()); err == nil && next.Public == current {
-		if err := os.Rename(s.nextPath(), path); err != nil {
-			return nil, err
+		if err := s.promote(); err != nil {
+			return err
 		}
 	}
-	key, err := readKey(path)
+	key, err := readKey(s.path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
+		return err
 	}
 	s.key.Store(key)
-	return s, nil
+	return nil
+}
+
+// promote allows for an engine that shares the file, and has just done the same.
+func (s *Signer) promote() error {
+	if err := os.Rename(s.nextPath(), s.path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
 
 func (s *Signer) nextPath() string { return s.path + ".next" }
@@ -67,6 +83,12 @@ func (s *Signer) Require(current string) error {
 func (s *Signer) Replace(endorse bool, record func(*ev.KeyAdded) error) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
+	// Engines that share the file take turns, or one could overwrite a key that the log already names.
+	lock := flock.New(s.path + ".lock")
+	if err := lock.Lock(); err != nil {
+		return fmt.Errorf("write a new signing key: %w", err)
+	}
+	defer lock.Close()
 	// A key left by an earlier try is used again: the log may hold it already.
 	next, err := readKey(s.nextPath())
 	if errors.Is(err, fs.ErrNotExist) {
@@ -83,7 +105,7 @@ func (s *Signer) Replace(endorse bool, record func(*ev.KeyAdded) error) error {
 		return err
 	}
 	s.key.Store(next)
-	return os.Rename(s.nextPath(), s.path)
+	return s.promote()
 }
 
 func writeKey(path string) (*directory.Key, error) {

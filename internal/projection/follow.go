@@ -107,6 +107,8 @@ func (v *View) foldOther(entry store.Entry) error {
 	if err != nil {
 		return fmt.Errorf("%w of %s: %w", events.ErrUnreadable, entry.Aggregate, err)
 	}
+	v.reader.Directory.Notice(entry)
+	v.reader.Catalog.Notice(entry)
 	if id, ok := events.Runs.ID(entry.Aggregate); ok {
 		v.queued.runs = append(v.queued.runs, runChangeOf(entry.Seq, id, commit))
 		v.queued.feed = append(v.queued.feed, announcements(entry.Seq, commit, feedRow{runID: id})...)

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"net"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -37,13 +38,16 @@ var (
 // Unreachable reports whether err means that the server could not be asked or
 // did not answer, so that the same call may work later.
 func Unreachable(err error) bool {
-	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && refused.Code == 503 {
+	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && (refused.Code == 503 || refused.ErrorCode == codeNoPeers || refused.ErrorCode == codeStreamOffline) {
+		return true
+	}
+	if broken, ok := errors.AsType[*net.OpError](err); ok && broken.Op == "write" { // a request that is too long to buffer meets the socket
 		return true
 	}
 	for _, passing := range []error{
 		ErrUnknownOutcome, context.DeadlineExceeded, context.Canceled, jetstream.ErrNoStreamResponse,
 		nats.ErrTimeout, nats.ErrNoResponders, nats.ErrConnectionClosed, nats.ErrConnectionReconnecting,
-		nats.ErrDisconnected, nats.ErrReconnectBufExceeded,
+		nats.ErrDisconnected, nats.ErrReconnectBufExceeded, nats.ErrStaleConnection, nats.ErrSlowConsumer, errNoLeader,
 	} {
 		if errors.Is(err, passing) {
 			return true

@@ -135,7 +135,7 @@ func (f *follower) pull(ctx context.Context, consumer string) error {
 	}
 	defer hangUp(replies)
 	for range maxReadEntries {
-		msg, err := receive(ctx, replies)
+		msg, err := receive(ctx, replies, 3*pullWait) // a live server ends a pull within pullWait
 		if err != nil || isStatus(msg) {
 			return err
 		}
@@ -160,12 +160,12 @@ func (f *follower) pull(ctx context.Context, consumer string) error {
 	return nil
 }
 
-// receive waits for a reply to a pull, which a live server ends within pullWait.
-func receive(ctx context.Context, replies *nats.Subscription) (*nats.Msg, error) {
+// receive waits for the next of a request's replies.
+func receive(ctx context.Context, replies *nats.Subscription, wait time.Duration) (*nats.Msg, error) {
 	if hasQueued(replies) {
 		return replies.NextMsgWithContext(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*pullWait)
+	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	return replies.NextMsgWithContext(ctx)
 }

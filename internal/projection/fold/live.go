@@ -32,6 +32,8 @@ type Live[S State] struct {
 
 	// confirmed is when the last successful load began, or nil.
 	confirmed atomic.Pointer[time.Time]
+	// noticed is the sequence of the latest commit that the view has met.
+	noticed atomic.Uint64
 
 	loading  sync.Mutex // one load at a time; guards the fields below
 	failure  error
@@ -54,7 +56,7 @@ func (l *Live[S]) Read(ctx context.Context, read func(S) error) error {
 	if err := l.confirm(ctx, began.Add(-maxAge)); err != nil {
 		return err
 	}
-	if l.show(show) == nil {
+	if !l.behind() && l.show(show) == nil {
 		return nil
 	}
 	return l.Current(ctx, show)
@@ -75,6 +77,20 @@ func (l *Live[S]) Refresh(ctx context.Context) error {
 		l.confirmed.Store(nil)
 	}
 	return err
+}
+
+// Notice makes later reads include an entry, if it is this aggregate's. The view
+// calls it, so a query that has waited for the view finds no older state here.
+func (l *Live[S]) Notice(entry store.Entry) {
+	if entry.Aggregate == l.name {
+		l.noticed.Store(entry.Seq)
+	}
+}
+
+func (l *Live[S]) behind() bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.at.Seq < l.noticed.Load()
 }
 
 func (l *Live[S]) show(read func(S, Position) error) error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"testing"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/audit"
@@ -27,12 +28,18 @@ func (e *Engine) Export(id string) *audit.Parsed {
 // AuditClean fails the test unless the whole-log audit finds nothing.
 func (e *Engine) AuditClean() {
 	e.tb.Helper()
-	stream := Must(e.Admin.AuditLog(e.tb.Context(), new(v1.AuditLogRequest)))(e.tb)
+	e.Admin.AuditClean(e.tb)
+}
+
+// AuditClean fails the test unless the whole-log audit, asked for by this client, finds nothing.
+func (c *Client) AuditClean(tb testing.TB) {
+	tb.Helper()
+	stream := Must(c.AuditLog(tb.Context(), new(v1.AuditLogRequest)))(tb)
 	defer stream.Close()
 	for {
-		progress := Must(stream.Receive())(e.tb)
+		progress := Must(stream.Receive())(tb)
 		if len(progress.Findings) > 0 || (progress.Done && progress.CommitsChecked != progress.Commits) {
-			e.tb.Fatalf("the audit gives %v", progress)
+			tb.Fatalf("the audit gives %v", progress)
 		}
 		if progress.Done {
 			return
