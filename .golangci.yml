@@ -60,8 +60,11 @@ linters:
         query:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query}/**"]
           deny: [{pkg: github.com/assize/assize/internal/query, desc: imports point down}]
+        backup:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,query,backup}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/backup, desc: imports point down}]
         identity:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,backup,identity}/**"]
           deny: [{pkg: github.com/assize/assize/internal/identity, desc: imports point down}]
         material:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,material}/**"]
@@ -79,7 +82,7 @@ linters:
           files: ["**/internal/**", "!$test", "!**/internal/metrics/**"]
           deny: [{pkg: github.com/prometheus, desc: only metrics knows Prometheus}]
         store:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity,material,projection,store}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,backup,identity,material,projection,store}/**"]
           deny: [{pkg: github.com/assize/assize/internal/store, desc: imports point down}]
         audit:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity,material,projection,store,audit}/**"]

@@ -55,7 +55,7 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create the embedded NATS server: %w", err)
 	}
-	logger := &serverLogger{to: s.logger.With("component", "nats")}
+	logger := &serverLogger{to: s.logger.With("component", "nats"), space: s.space}
 	srv.SetLogger(logger, false, false)
 	s.closers = append(s.closers, func() error {
 		srv.Shutdown()
@@ -69,6 +69,15 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 	if !srv.ReadyForConnections(requestTimeout) {
 		return nil, errors.New("the embedded NATS server did not become ready")
 	}
+	streams := *srv.JetStreamConfig()
+	streams.StoreDir = dir
+	s.space.reopen.Store(new(func() error {
+		if err := srv.ShutdownJetStream(); err != nil {
+			return err
+		}
+		return srv.EnableJetStream(new(streams)) // a copy, to whose StoreDir the server adds a subdirectory
+	}))
+	s.closers = append(s.closers, s.space.stop) // before the server stops
 	if opts.FeedListen != "" {
 		if err := writeFeedURL(urlFile, srv.Addr(), theirPassword, opts.FeedTLS != nil); err != nil {
 			return nil, err
@@ -82,6 +91,7 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 // one, which is the only way in which the server says why it did not start.
 type serverLogger struct {
 	to    *slog.Logger
+	space *space
 	fatal atomic.Pointer[string]
 }
 
@@ -97,6 +107,7 @@ func (l *serverLogger) Warnf(format string, args ...any) {
 }
 
 func (l *serverLogger) Errorf(format string, args ...any) {
+	l.space.noteFailure(args)
 	l.to.Error(fmt.Sprintf(format, args...))
 }
 

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -15,16 +16,43 @@ const (
 	spaceInterval = 100 * time.Millisecond
 )
 
-// space keeps the reserve, because NATS does not recover from a write that the
-// disk refused. It reads the disk in the background, and counts down in between.
+// space keeps the reserve, because a stream takes no more writes after one that
+// the disk refused. It reads the disk in the background, and counts down in between.
 type space struct {
 	spare atomic.Int64 // free bytes beyond the reserve
+	// overrun is set when the disk filled between two readings and refused the
+	// embedded server, until reopen has read its streams again.
+	overrun atomic.Bool
+	reopen  atomic.Pointer[func() error]
+	stop    func() error
+}
+
+// noteFailure looks among what the embedded server logs for a write that found no room.
+func (s *space) noteFailure(details []any) {
+	for _, detail := range details {
+		if err, ok := detail.(error); ok && errors.Is(err, errDiskFull) {
+			s.overrun.Store(true)
+		}
+	}
+}
+
+// mend opens the streams again if the disk has refused one.
+func (s *space) mend() error {
+	reopen := s.reopen.Load()
+	if reopen == nil || !s.overrun.Load() {
+		return nil
+	}
+	if err := (*reopen)(); err != nil {
+		return fmt.Errorf("open the streams again after the disk was full: %w", err)
+	}
+	s.overrun.Store(false)
+	return nil
 }
 
 // take counts bytes that are about to be written, or returns ErrFull. A nil
 // space has no limit.
 func (s *space) take(bytes int) error {
-	if s == nil || s.spare.Add(-int64(bytes)) >= 0 {
+	if s == nil || (s.spare.Add(-int64(bytes)) >= 0 && !s.overrun.Load()) {
 		return nil
 	}
 	s.spare.Add(int64(bytes))
@@ -52,7 +80,10 @@ func (s *Store) watchSpace(opts Options) error {
 			low = now
 			logSpace(s.logger, low, free)
 		}
-		return nil
+		if low {
+			return nil
+		}
+		return s.space.mend()
 	}
 	if err := measure(); err != nil {
 		return err
@@ -68,12 +99,13 @@ func (s *Store) watchSpace(opts Options) error {
 			}
 			err := measure()
 			if err != nil && !warned {
-				s.logger.Warn("going by the last reading of the disk", "error", err)
+				s.logger.Warn("watching the disk failed; it will be tried again", "error", err)
 			}
 			warned = err != nil
 		}
 	})
-	s.closers = append(s.closers, func() error { close(stop); watcher.Wait(); return nil })
+	s.space.stop = sync.OnceValue(func() error { close(stop); watcher.Wait(); return nil })
+	s.closers = append(s.closers, s.space.stop)
 	return nil
 }
 

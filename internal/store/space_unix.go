@@ -4,6 +4,8 @@ package store
 
 import "golang.org/x/sys/unix"
 
+const errDiskFull = unix.ENOSPC
+
 func freeBytes(dir string) (uint64, error) {
 	var disk unix.Statfs_t
 	err := unix.Statfs(dir, &disk)

@@ -2,6 +2,8 @@ package store
 
 import "golang.org/x/sys/windows"
 
+const errDiskFull = windows.ERROR_DISK_FULL
+
 func freeBytes(dir string) (free uint64, err error) {
 	name, err := windows.UTF16PtrFromString(dir)
 	if err == nil {
