@@ -13,13 +13,19 @@ import (
 // Export returns a record, with its files, as an auditor would read it.
 func (e *Engine) Export(id string) *audit.Parsed {
 	e.tb.Helper()
+	return Must(audit.ReadRecord(bytes.NewReader(e.ExportText(id))))(e.tb)
+}
+
+// ExportText returns a record, with its files, as it is written.
+func (e *Engine) ExportText(id string) []byte {
+	e.tb.Helper()
 	stream := Must(e.Admin.ExportRecord(e.tb.Context(), &v1.ExportRecordRequest{ProcessId: id, WithMaterials: true}))(e.tb)
 	defer stream.Close()
 	var text bytes.Buffer
 	for {
 		piece, err := stream.Receive()
 		if errors.Is(err, io.EOF) {
-			return Must(audit.ReadRecord(&text))(e.tb)
+			return text.Bytes()
 		}
 		text.Write(Must(piece, err)(e.tb).Chunk)
 	}
