@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +22,7 @@ const (
 
 	pingInterval       = time.Second
 	maxPingsUnanswered = 3
+	probesBeforeMoving = 3
 )
 
 var errNoLeader = errors.New("it has no leader that most of the NATS cluster follows")
@@ -100,6 +102,31 @@ func majoritySilence(info *jetstream.StreamInfo) (time.Duration, bool) {
 		return 0, false
 	}
 	return silences[needed-1], true
+}
+
+// stayWithMajority moves a connection to the next server whenever the stream has seemed
+// leaderless for a while. A server that is cut off from its peers still answers pings.
+func (s *Store) stayWithMajority(js jetstream.JetStream, name string) {
+	conn, probe := js.Conn(), &lease{js: js, name: name}
+	if conn.ConnectedClusterName() == "" {
+		return
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for failures := 0; ctx.Err() == nil; {
+			second, cancel := context.WithTimeout(ctx, time.Second)
+			if _, err := probe.renew(second); !Unreachable(err) || !conn.IsConnected() {
+				failures = 0
+			} else if failures++; failures%probesBeforeMoving == 0 && len(conn.Servers()) > 1 && ctx.Err() == nil {
+				s.logger.Warn("a NATS server reaches no leader; trying the next", "server", conn.ConnectedServerName(), "stream", name)
+				_ = conn.ForceReconnect() // fails only on a closed connection
+			}
+			<-second.Done()
+			cancel()
+		}
+	})
+	s.closers = append(s.closers, func() error { stop(); watcher.Wait(); return nil })
 }
 
 // read makes a request that changes nothing, for as long as one request may take.

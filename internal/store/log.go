@@ -128,6 +128,7 @@ func (s *Store) openLog(ctx context.Context, markPath string) error {
 		logger:    s.logger,
 		scans:     make(chan struct{}, maxScans),
 	}
+	s.stayWithMajority(s.js, logStream)
 	if s.readOnly {
 		return nil
 	}

@@ -21,8 +21,8 @@ var (
 const (
 	// promised is how soon after a fault writes resume.
 	promised = 15 * time.Second
-	// shortestFault is long enough for a hold to lapse and a client to give up.
-	shortestFault = callTimeout + 200*time.Millisecond
+	// shortestFault is long enough for a hold to lapse.
+	shortestFault = 16 * time.Minute / speed
 )
 
 // A fault strikes an engine or the log's leader, or others than these, and returns

@@ -37,17 +37,20 @@ func TestADeposedLeaderDoesNotKeepARevokedTokenAlive(t *testing.T) {
 	Must(ana.GetCaller(ctx, new(v1.GetCallerRequest)))(t)
 
 	mend := cut(d.routes[leader]...)
+	// From four seconds on there may be another leader, and this one does not know it yet.
+	d.pass(3750 * time.Millisecond)
+	Refused(ana.GetCaller(ctx, new(v1.GetCallerRequest)))(t, connect.CodeUnavailable, "unavailable")
 	d.await("the token is revoked", func() bool {
 		_, err := d.admin(connected).RevokeToken(ctx, &v1.RevokeTokenRequest{TokenId: issued.TokenInfo.Id})
 		return err == nil
 	})
-	d.pass(time.Second)
-	Must(0, context.Cause(d.sound))(t)
-	Refused(ana.GetCaller(ctx, new(v1.GetCallerRequest)))(t, connect.CodeUnavailable, "unavailable")
 
 	mend()
 	d.await("the stranded engine knows of the revocation", func() bool {
 		_, err := ana.GetCaller(ctx, new(v1.GetCallerRequest))
+		if err == nil {
+			t.Fatal("the revoked token works")
+		}
 		return connect.CodeOf(err) == connect.CodeUnauthenticated
 	})
 	Must(0, context.Cause(d.sound))(t)
