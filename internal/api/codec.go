@@ -31,6 +31,9 @@ func (binaryCodec) UnmarshalRead(ctx context.Context, src io.Reader, message any
 	if err != nil {
 		return err
 	}
+	if err := gate.HoldProto(ctx, data, message.(proto.Message).ProtoReflect().Descriptor()); err != nil {
+		return err
+	}
 	return unreadable(proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, message.(proto.Message)))
 }
 
@@ -59,6 +62,9 @@ func (jsonCodec) UnmarshalRead(ctx context.Context, src io.Reader, message any) 
 	submit, submits := message.(*v1.SubmitReviewRequest)
 	if submits {
 		data, response = lift(data, "response")
+	}
+	if err := gate.HoldJSON(ctx, data); err != nil {
+		return err
 	}
 	if err := (protojson.UnmarshalOptions{RecursionLimit: maxNesting}).Unmarshal(data, message.(proto.Message)); err != nil {
 		return unreadable(err)

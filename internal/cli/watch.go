@@ -52,7 +52,7 @@ func (c *watchCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	}}
 	for {
 		err := w.follow(ctx, api)
-		if refused := refusalOf(err); ctx.Err() == nil && (!w.begun || a.out.Err() != nil || refused != nil && refused.GetReason() != "unavailable") {
+		if refused := refusalOf(err); ctx.Err() == nil && (!w.begun || a.out.Err() != nil || refused != nil && refused.GetReason() != "unavailable" && refused.GetReason() != "overloaded") {
 			return err
 		}
 		if w.connected && ctx.Err() == nil {

@@ -124,7 +124,12 @@ func (d door) admit(r *http.Request) (identity.Caller, error) {
 func bounded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(io.LimitReader(r.Body, maxRequestBytes+1))
+		if err == nil {
+			err = gate.HoldJSON(r.Context(), body)
+		}
 		switch {
+		case errors.Is(err, refusal.TooLarge):
+			http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
 		case errors.Is(err, refusal.Overloaded):
 			gate.Refused(r.Context(), refusal.Overloaded.Word)
 			http.Error(w, err.Error(), http.StatusTooManyRequests)

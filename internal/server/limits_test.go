@@ -15,6 +15,7 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/gate"
@@ -139,6 +140,19 @@ func TestBytesAreCountedAfterDecompression(t *testing.T) {
 	wantTransfer(t, http.MethodPost, e.URL()+"/reviews/next", named(60_000), http.StatusTooManyRequests, "50000 bytes", "Content-Type", "application/x-www-form-urlencoded")
 	e.Upload("paper", "text/plain", make([]byte, 3<<20))
 	awaitMetric(t, e, `assize_request_bytes_held{class="calls"} 0`)
+}
+
+func TestARequestOfTooManyValuesIsRefusedBeforeItIsDecoded(t *testing.T) {
+	e := Start(t)
+	many := "[" + strings.Repeat("1,", 100_000) + "1]"
+	wantTransfer(t, http.MethodPost, e.URL()+"/mcp", `{"params":`+many+"}", http.StatusRequestEntityTooLarge, "100000 values", "Authorization", "Bearer "+e.Admin.Token)
+	for subject, refused := range map[string]bool{`{"prior_scores":{"a":` + many + "}}": true, `{"body_md":"\"` + many + `"}`: false} {
+		if _, reply := post(t, e.URL(), e.Admin.Token, "ProcessService/StartProcess", `{"subject":`+subject+"}"); strings.Contains(reply, "100000 values") != refused {
+			t.Errorf("%.20s gave %s", subject, reply)
+		}
+	}
+	scores := Must(structpb.NewValue(make([]any, 100_000)))(t)
+	Refused(e.Admin.StartProcess(t.Context(), &v1.StartProcessRequest{Subject: &v1.Subject{PriorScores: scores}}))(t, connect.CodeResourceExhausted, "too_large", "100000 values")
 }
 
 func TestOneCallerCannotTakeAllTheStreams(t *testing.T) {
