@@ -137,7 +137,7 @@ type foreground struct{ command *exec.Cmd }
 func launch(ts *testscript.TestScript, _ bool, args []string) {
 	command := exec.Command(args[1], args[2:]...)
 	command.Dir, command.Args[0] = ts.MkAbs("."), args[1]
-	command.Env = []string{"ASSIZE_DATA=" + ts.Getenv("ASSIZE_DATA"), "GORACE=" + ts.Getenv("GORACE"), "GOCOVERDIR=" + ts.Getenv("GOCOVERDIR")}
+	command.Env = []string{"ASSIZE_DATA=" + ts.Getenv("ASSIZE_DATA"), "ASSIZE_NATS=" + ts.Getenv("ASSIZE_NATS"), "GORACE=" + ts.Getenv("GORACE"), "GOCOVERDIR=" + ts.Getenv("GOCOVERDIR")}
 	var complaints strings.Builder
 	command.Stderr = &complaints
 	output, err := command.StdoutPipe()

@@ -173,3 +173,34 @@ func checkLinearizable(t *testing.T, log processLog, history []call, clock fastC
 	}
 	t.Logf("porcupine checked %d operations", checked)
 }
+
+func TestTheModelRefusesWrongHistories(t *testing.T) {
+	claims := func(user, result string) call {
+		return call{verb: claim, user: user, assignment: user + "1", result: result}
+	}
+	answers := func(user, response, result string) call {
+		return call{verb: respond, user: user, assignment: user + "1", response: response, result: result}
+	}
+	lapses := call{verb: lapse, assignment: "ana1", result: ok}
+	for name, c := range map[string]struct {
+		then []call
+		want bool
+	}{
+		"a full panel":             {[]call{claims("cy", ok), claims("di", "no_open_seat")}, true},
+		"a seat freed by a lapse":  {[]call{claims("cy", ok), lapses, claims("di", ok), answers("ana", "1", "claim_lapsed")}, true},
+		"a fourth seat":            {[]call{claims("cy", ok), claims("di", ok)}, false},
+		"a free seat refused":      {[]call{claims("cy", "no_open_seat")}, false},
+		"a lost claim":             {[]call{answers("ana", "1", "no_claim")}, false},
+		"a lost response":          {[]call{answers("ana", "1", ok), answers("ana", "2", ok)}, false},
+		"a response after a lapse": {[]call{lapses, answers("ana", "1", ok)}, false},
+		"two lapses":               {[]call{lapses, lapses}, false},
+	} {
+		calls := append([]call{claims("ana", ok), claims("ben", ok)}, c.then...)
+		for i := range calls {
+			calls[i].began, calls[i].ended = time.Unix(int64(i), 0), time.Unix(int64(i), 1)
+		}
+		if got := porcupine.CheckOperations(panelModel, operations(calls, nil, fastClock{})); got != c.want {
+			t.Errorf("%s: linearizable is %v", name, got)
+		}
+	}
+}
