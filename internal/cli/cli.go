@@ -21,7 +21,7 @@ type commands struct {
 	Globals globals `embed:"" group:"global"`
 
 	Demo  demoCmd  `cmd:"" group:"run" help:"Serve an engine with one decision to audit and one seat to review."`
-	Serve serveCmd `cmd:"" group:"run" help:"Serve the API."`
+	Serve serveCmd `cmd:"" group:"run" help:"Serve the API, the pages and MCP."`
 
 	RecoverAdmin recoverAdminCmd `cmd:"" group:"run" help:"Issue a new token to an admin who has lost theirs."`
 
@@ -38,7 +38,7 @@ type commands struct {
 	Skill    skillCmd    `cmd:"" group:"work" help:"Publish, read and yank the skills that protocols give to reviewers."`
 	Process  processCmd  `cmd:"" group:"work" help:"Start, follow and cancel processes."`
 	Review   reviewCmd   `cmd:"" group:"work" help:"Find a seat, read its bundle and answer."`
-	Material materialCmd `cmd:"" group:"work" help:"Upload and download files."`
+	Material materialCmd `cmd:"" group:"work" help:"Upload, download and erase files."`
 	Contract contractCmd `cmd:"" group:"work" help:"Publish, read and yank contracts."`
 	Runs     runCmd      `cmd:"" name:"run" group:"work" help:"Take a subject through a contract's stages."`
 	Import   importCmd   `cmd:"" group:"work" help:"Add people from CSV, or subjects from a folder or JSON Lines."`
@@ -50,9 +50,9 @@ type commands struct {
 	Replay replayCmd `cmd:"" group:"audit" help:"Tell the story of a process and recompute its decision."`
 	WhatIf whatIfCmd `cmd:"" group:"audit" help:"Run recorded answers under another protocol."`
 	Sample sampleCmd `cmd:"" group:"audit" help:"Have a seeded sample of finished processes reviewed again."`
-	Export exportCmd `cmd:"" group:"audit" help:"Write a process's signed record."`
+	Export exportCmd `cmd:"" group:"audit" help:"Write the signed record of a process or a run."`
 	Verify verifyCmd `cmd:"" group:"audit" help:"Check a record, with no server."`
-	Key    keyCmd    `cmd:"" group:"audit" help:"Print the public key, or rotate it."`
+	Key    keyCmd    `cmd:"" group:"audit" help:"Print, list and rotate the keys that verify records."`
 	Audit  auditCmd  `cmd:"" group:"audit" help:"Check the whole log."`
 
 	Results resultsCmd `cmd:"" group:"report" help:"Write the results sheet: a row for each subject, with each vote and rationale."`
@@ -76,7 +76,7 @@ func Engine() int {
 	var root commands
 	return execute(&root, newApp(&root.Globals), args,
 		kong.Name("engine"),
-		kong.Description("Assize runs review protocols and can prove how each decision came about."),
+		kong.Description("Assize runs review protocols and can make each decision again from its record."),
 		kong.ExplicitGroups([]kong.Group{
 			{Key: "run", Title: "Run an engine:"},
 			{Key: "offline", Title: "Write protocols, with no server:"},

@@ -52,7 +52,7 @@ func (c *contractGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 }
 
 type contractListCmd struct {
-	Yanked bool   `help:"Include those that were yanked."`
+	Yanked bool   `help:"List yanked contracts too."`
 	Page   paging `embed:""`
 }
 

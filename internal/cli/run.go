@@ -46,7 +46,7 @@ func (c *runStartCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 type runReportCmd struct {
 	Which        runArg   `embed:""`
 	Stage        string   `arg:"" help:"The stage's key."`
-	Result       string   `arg:"" enum:"pass,fail,undetermined" help:"One of ${enum}."`
+	Result       string   `arg:"" enum:"pass,fail,undetermined" help:"pass, fail or undetermined."`
 	Evidence     string   `placeholder:"JSON" help:"Any YAML or JSON. Later reviewers see it on nodes with stage_evidence: true."`
 	EvidenceFile []string `sep:"none" placeholder:"[KEY=]FILE" help:"Upload a file as evidence. Repeatable."`
 }

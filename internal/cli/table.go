@@ -13,7 +13,7 @@ import (
 // tableFlags are the flags of a command that writes a table.
 type tableFlags struct {
 	Output nonEmpty      `short:"o" placeholder:"FILE" help:"A new .csv or .jsonl file to write. Default: standard output."`
-	Format *string       `enum:"csv,jsonl" placeholder:"FORMAT" help:"One of ${enum}. Default: as --output ends, else csv, or jsonl with --json."`
+	Format *string       `enum:"csv,jsonl" placeholder:"FORMAT" help:"csv or jsonl. Default: as --output ends, else csv, or jsonl with --json."`
 	Filter processFilter `embed:""`
 }
 
@@ -74,7 +74,7 @@ func (c *resultsCmd) Run(ctx context.Context, a *app, api *remote.Client) error 
 }
 
 type tableCmd struct {
-	Table string     `arg:"" enum:"processes,assignments" help:"One of ${enum}."`
+	Table string     `arg:"" enum:"processes,assignments" help:"processes or assignments."`
 	Flags tableFlags `embed:""`
 }
 
