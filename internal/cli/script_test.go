@@ -43,6 +43,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits":     exits,
 			"capture":   capture,
+			"readme":    readme,
 			"resave":    resave,
 			"interrupt": interrupt,
 			"launch":    launch,
