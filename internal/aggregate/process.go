@@ -72,7 +72,8 @@ type Process struct {
 	Progress *v1.Process
 	Started  *ev.ProcessStarted
 
-	records map[string]*record // by assignment id
+	startedBy string
+	records   map[string]*record // by assignment id
 }
 
 // record is what an assignment holds beyond its progress.
@@ -101,7 +102,7 @@ func (p *Process) Apply(commit *ev.Commit) error {
 	for _, event := range commit.Events {
 		switch kind := event.Kind.(type) {
 		case *ev.Event_ProcessStarted:
-			p.Started = kind.ProcessStarted
+			p.Started, p.startedBy = kind.ProcessStarted, commit.Actor.GetUserId()
 		case *ev.Event_SeatClaimed:
 			p.records[kind.SeatClaimed.AssignmentId] = &record{claimed: kind.SeatClaimed}
 		case *ev.Event_ResponseSubmitted:

@@ -147,3 +147,21 @@ func ValueOf(recorded string) *structpb.Value {
 	}
 	return value
 }
+
+// CheckNotReviewer refuses a reviewer something that tells of every running
+// process at once, which what names.
+func (r Reader) CheckNotReviewer(what string) error {
+	if r.Roles.Grants(directory.Reviewer) {
+		return refusal.Blinded.New("%s tells of running processes, which are closed to anyone with the reviewer role; ask as a user who does not review", what)
+	}
+	return nil
+}
+
+// CheckRepeat refuses to compare a start with a process that is closed to the
+// reader, unless they started it: a match would confirm a guess at its submitter.
+func (r Reader) CheckRepeat(p *Process) error {
+	if p.Progress == nil || p.startedBy == r.UserID || r.SightOf(p.Progress) != Outline {
+		return nil
+	}
+	return refusal.Blinded.New("%s was started with the same key or subject id, and is closed to you while it runs", p.Progress.Id)
+}

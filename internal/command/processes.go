@@ -65,6 +65,10 @@ func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID 
 			if process.Plan.ID != protocolID {
 				return nil, process.ErrStartedDifferently()
 			}
+			// An audit's or a retry's subject is the engine's copy, and so no guess.
+			if err := caller.Reader().CheckRepeat(process); err != nil && start.Subject.AuditedProcessId+start.Subject.RetriedProcessId == "" {
+				return nil, err
+			}
 			start.DirectoryVersion = dir.Position()
 			decided, err := process.Decide(start, now)
 			if len(decided) > 0 && checkOnly {

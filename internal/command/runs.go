@@ -79,6 +79,11 @@ func (s *Service) StartRun(ctx context.Context, request *v1.StartRunRequest) (*v
 		if r.ContractID != entry.Id {
 			return nil, r.ErrStartedDifferently()
 		}
+		if r.Status == run.Running && r.StartedBy != caller.UserID { // a match would confirm a guess at its submitter
+			if err := caller.Reader().CheckNotReviewer("repeating another user's start"); err != nil {
+				return nil, err
+			}
+		}
 		err = s.reader.Catalog.Read(ctx, func(listed *catalog.State) error {
 			return s.reader.Directory.Read(ctx, func(dir *directory.State) error {
 				if decided, err = r.Start(request.IdempotencyKey, subject, dir.Position()); len(decided) > 0 {

@@ -102,6 +102,15 @@ func Require(ctx context.Context, roles directory.Roles) (Caller, error) {
 	return caller, caller.Require(roles)
 }
 
+// RequireUnblinded is Require for something that tells of every running process, which what names.
+func RequireUnblinded(ctx context.Context, roles directory.Roles, what string) error {
+	caller, err := Require(ctx, roles)
+	if err != nil {
+		return err
+	}
+	return caller.Reader().CheckNotReviewer(what)
+}
+
 func errNoToken() error {
 	return refusal.Unauthenticated.New("no token was given; send the header Authorization: Bearer TOKEN")
 }

@@ -18,7 +18,7 @@ import (
 
 // WriteBackup gives an admin an archive of every command acknowledged so far.
 func (s *Service) WriteBackup(ctx context.Context, to io.Writer, progress func(done, total uint64)) error {
-	if _, err := identity.Require(ctx, directory.Admin); err != nil {
+	if err := identity.RequireUnblinded(ctx, directory.Admin, "a backup"); err != nil {
 		return err
 	}
 	header := &pb.Header{TakenAt: timestamppb.New(s.Now())}

@@ -9,9 +9,11 @@ import (
 	"time"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
 )
 
@@ -70,11 +72,17 @@ func (e *Event) Matches(filter *v1.FeedFilter) bool {
 		slices.Contains([]string{"", e.Data.ProtocolID, e.Data.ContractID}, filter.GetSourceId())
 }
 
-// CheckFeedFilter refuses a filter that names something unknown.
+// CheckFeedFilter refuses a filter that names something unknown, or that would
+// tell a reviewer which branches running processes have taken.
 func (s *Service) CheckFeedFilter(ctx context.Context, filter *v1.FeedFilter) error {
 	for _, name := range filter.GetTypes() {
 		if name != NodeOpened && name != ProcessEnded && name != RunEnded {
 			return refusal.InvalidRequest.New("there is no event type %.60q; the types are %s, %s and %s", name, NodeOpened, ProcessEnded, RunEnded)
+		}
+	}
+	if len(filter.GetTypes()) == 0 || slices.Contains(filter.Types, NodeOpened) {
+		if err := identity.RequireUnblinded(ctx, directory.Platform, "a feed that includes "+NodeOpened); err != nil {
+			return err
 		}
 	}
 	if events.ContractID.Fits(filter.GetSourceId()) {

@@ -104,7 +104,7 @@ func (s *Service) checkNamed(ctx context.Context, protocolID, campaignID string,
 
 // ListOpenNodes lists the nodes that wait for reviewers, and who could still fill them.
 func (s *Service) ListOpenNodes(ctx context.Context, request *v1.ListOpenNodesRequest) (*v1.ListOpenNodesResponse, error) {
-	if _, err := identity.Require(ctx, processReaders); err != nil {
+	if err := identity.RequireUnblinded(ctx, processReaders, "the list of open nodes"); err != nil {
 		return nil, err
 	}
 	if err := s.checkNamed(ctx, request.ProtocolId, request.CampaignId); err != nil {

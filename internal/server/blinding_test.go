@@ -218,7 +218,7 @@ func (s *snoop) followEveryLink() {
 var incidental = regexp.MustCompile(`127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloads/[\w.-]+|\b(ras|tok|rpt|usr_0)\w{20,}|"(public_key|key_id)": ?"[^"]*"`)
 
 func TestAReviewerCanFindNothingHiddenThroughAnyDoor(t *testing.T) {
-	for _, roles := range [][]string{{"reviewer"}, {"reviewer", "auditor"}} {
+	for _, roles := range [][]string{{"reviewer"}, {"reviewer", "auditor", "platform"}} {
 		var transcripts [2]string
 		for i := range transcripts {
 			s := plant(t, i+1, roles...)

@@ -152,7 +152,7 @@ func TestAWatchIsRefusedOrEndedWithItsReason(t *testing.T) {
 		Refused(first(e.Admin, &v1.WatchRequest{Cursor: stale}))(t, connect.CodeFailedPrecondition, "stale_cursor")
 	}
 
-	platform := e.User("Platform", "platform", "reviewer")
+	platform := e.User("Platform", "platform", "author")
 	issued := Must(e.Admin.CreateToken(ctx, &v1.CreateTokenRequest{UserId: platform.ID}))(t)
 	revoked, demoted, stopped := watch(t, e.Client(issued.Token), new(v1.WatchRequest)), watch(t, platform, new(v1.WatchRequest)), watch(t, e.Admin, new(v1.WatchRequest))
 	Must(e.Admin.RevokeToken(ctx, &v1.RevokeTokenRequest{TokenId: issued.TokenInfo.Id}))(t)

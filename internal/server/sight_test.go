@@ -46,6 +46,16 @@ func TestARunningProcessIsClosedToReviewersWhateverElseTheyAre(t *testing.T) {
 		Refused(closed.ListProcessEvents(ctx, &v1.ListProcessEventsRequest{ProcessId: id}))(t, connect.CodePermissionDenied, "blinded")
 		Refused(closed.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id}))(t, connect.CodePermissionDenied, "blinded")
 	}
+	for _, guess := range []string{sam.ID, panel[0].ID} {
+		repeat := &v1.StartProcessRequest{ProtocolId: e.Process(id).ProtocolId, Subject: &v1.Subject{
+			Id: "s", Title: "s", SubmitterUserId: guess, AttemptNotes: "NOTES", CampaignId: e.Process(id).Subject.CampaignId,
+		}}
+		Refused(both.StartProcess(ctx, repeat))(t, connect.CodePermissionDenied, "blinded")
+	}
+	Refused(both.ListOpenNodes(ctx, new(v1.ListOpenNodesRequest)))(t, connect.CodePermissionDenied, "blinded")
+	Refused(both.CreateWebhook(ctx, &v1.CreateWebhookRequest{Url: "https://hooks.invalid/"}))(t, connect.CodePermissionDenied, "blinded")
+	Refused(Must(both.Watch(ctx, new(v1.WatchRequest)))(t).Receive())(t, connect.CodePermissionDenied, "blinded")
+	Refused(takeBackup(ctx, both))(t, connect.CodePermissionDenied, "blinded")
 	check(platform, true, false)
 	check(auditor, true, true)
 

@@ -32,7 +32,8 @@ type Run struct {
 	ID, ContractID string
 	Contract       *Contract
 	// Started is nil before the start.
-	Started *ev.RunStarted
+	Started   *ev.RunStarted
+	StartedBy string
 	// Stages are those of the contract's that have started. The run is at the last.
 	Stages  []*Progress
 	Status  ev.RunStatus
@@ -98,6 +99,9 @@ func (r *Run) Clock(now time.Time) time.Time {
 
 // Apply folds a commit into the state. It fails only on a commit that Decide could not have made.
 func (r *Run) Apply(commit *ev.Commit) error {
+	if r.Started == nil {
+		r.StartedBy = commit.Actor.GetUserId()
+	}
 	for _, event := range commit.Events {
 		if !r.apply(event, commit.Time) {
 			return events.Misplaced(commit, event)
