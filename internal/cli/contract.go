@@ -52,13 +52,13 @@ func (c *contractGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 }
 
 type contractListCmd struct {
-	Yanked bool   `help:"List yanked contracts too."`
-	Page   paging `embed:""`
+	IncludeYanked bool   `help:"List yanked contracts too."`
+	Page          paging `embed:""`
 }
 
 func (c *contractListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	res, err := collect(c.Page, (*assizev1.ListContractsResponse).GetContracts, func(size uint32, token string) (*assizev1.ListContractsResponse, error) {
-		return api.Contracts.ListContracts(ctx, &assizev1.ListContractsRequest{IncludeYanked: c.Yanked, PageSize: size, PageToken: token})
+		return api.Contracts.ListContracts(ctx, &assizev1.ListContractsRequest{IncludeYanked: c.IncludeYanked, PageSize: size, PageToken: token})
 	})
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "PUBLISHED", "TITLE")

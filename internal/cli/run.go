@@ -44,19 +44,19 @@ func (c *runStartCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 }
 
 type runReportCmd struct {
-	Which        runArg   `embed:""`
-	Stage        string   `arg:"" help:"The stage's key."`
-	Result       string   `arg:"" enum:"pass,fail,undetermined" help:"pass, fail or undetermined."`
-	Evidence     string   `placeholder:"JSON" help:"Any YAML or JSON. Later reviewers see it on nodes with stage_evidence: true."`
-	EvidenceFile []string `sep:"none" placeholder:"[KEY=]FILE" help:"Upload a file as evidence. Repeatable."`
+	Which         runArg   `embed:""`
+	Stage         string   `arg:"" help:"The stage's key."`
+	Result        string   `arg:"" enum:"pass,fail,undetermined" help:"pass, fail or undetermined."`
+	StageEvidence string   `placeholder:"JSON" help:"Any YAML or JSON. Later reviewers see it on nodes with stage_evidence: true."`
+	Evidence      []string `sep:"none" placeholder:"[KEY=]FILE" help:"Upload a file as evidence. Repeatable."`
 }
 
 func (c *runReportCmd) Run(ctx context.Context, a *app, api *remote.Client) (err error) {
 	request := &assizev1.ReportStageRequest{RunId: c.Which.ID, StageKey: c.Stage, Result: fromWord[eventsv1.StageResult](c.Result)}
-	if request.Evidence, err = a.value("--evidence", c.Evidence); err != nil {
+	if request.Evidence, err = a.value("--stage-evidence", c.StageEvidence); err != nil {
 		return err
 	}
-	for _, file := range c.EvidenceFile {
+	for _, file := range c.Evidence {
 		artifact, err := a.upload(ctx, api, file)
 		if err != nil {
 			return err

@@ -54,7 +54,7 @@ func (c *verifyCmd) Run(a *app) error {
 		a.out.JSON(result)
 		return nil
 	}
-	a.out.Linef("Verified: %s is %s.", result.ID, joined(", ", result.Status, result.Outcome))
+	a.out.Linef("Verified: %s%s is %s.", only(verified.Run != nil, "the record is sound, and the run "), result.ID, joined(", ", result.Status, result.Outcome))
 	a.out.Fields("Signed by", record.GetHead().GetPublicKey(), "Head", record.GetHead().GetHash(),
 		"Decisions", count(verified.Commits, "commit")+", each made again with the same result",
 		"Files", only(verified.Materials > 0, fmt.Sprintf("%d of %d included, each with its hash", verified.Files, verified.Materials)),

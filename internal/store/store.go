@@ -135,7 +135,7 @@ func (s *Store) lock(dir string) error {
 		return fmt.Errorf("lock the data directory: %w", err)
 	}
 	if !held {
-		return fmt.Errorf("%s: %w; stop that process or choose another directory", dir, ErrLocked)
+		return fmt.Errorf("%s: %w; stop that process first", dir, ErrLocked)
 	}
 	s.closers = append(s.closers, lock.Unlock)
 	return nil

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -78,6 +79,9 @@ func New() *State {
 func (d *State) User(id string) (*User, error) {
 	if user := d.users[id]; user != nil {
 		return user, nil
+	}
+	if id != "" && !strings.HasPrefix(id, string(events.UserID)) {
+		return nil, refusal.NotFound.New("there is no user %.80q; a user is named by their id, which starts with %s", id, events.UserID)
 	}
 	return nil, refusal.Unknown("user", id)
 }
