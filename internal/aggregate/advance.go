@@ -38,7 +38,7 @@ func firstDeadline(progress *v1.Process) (first *v1.Node) {
 
 // Advance returns what fell due up to and including now: lapses in time order,
 // and then a deadline, after which nothing lapses. These events are committed
-// on their own, before any command is judged.
+// on their own, before any command is judged. It reads only Plan and Progress.
 func (p *Process) Advance(now time.Time) []*ev.Event {
 	if due, ok := NextDue(p.Progress); !ok || due.After(now) {
 		return nil

@@ -89,6 +89,7 @@ type serving struct {
 }
 
 func serveUntilStopped(ctx context.Context, running *server.Server) error {
+	go paceCollector(ctx)
 	err := running.Wait(ctx)
 	return errors.Join(err, running.Close())
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
-	"github.com/assize/assize/internal/metrics"
 	"github.com/assize/assize/internal/projection/fold"
 	"github.com/assize/assize/internal/store"
 )
@@ -104,8 +103,7 @@ func (s *Service) attempt(ctx context.Context, e execution, known *fold.Process)
 		}
 		if err == nil {
 			if due {
-				since, _ := aggregate.NextDue(process.Progress)
-				metrics.TimerFired(now.Sub(since))
+				noteLateness(process, now)
 			}
 			err = process.Apply(commit)
 		}

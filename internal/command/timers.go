@@ -2,21 +2,24 @@ package command
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/gate"
+	"github.com/assize/assize/internal/metrics"
+	"github.com/assize/assize/internal/projection"
+	"github.com/assize/assize/internal/store"
 )
 
 const (
 	timerInterval = 200 * time.Millisecond
 	timerBatch    = 2048
 	// timerWorkers is enough for the log to group their appends.
-	timerWorkers = 32
+	timerWorkers = 256
 )
 
 // RunTimers records lapses and deadlines as they fall due, and moves stalled
@@ -59,8 +62,8 @@ func (s *Service) fireDue(ctx context.Context) (more bool, err error) {
 	}
 	var group errgroup.Group
 	group.SetLimit(timerWorkers)
-	for _, id := range due {
-		group.Go(gate.Contain(func() error { return s.execute(ctx, execution{processID: id, decide: nothing}) }))
+	for _, overdue := range due {
+		group.Go(gate.Contain(func() error { return s.advance(ctx, overdue) }))
 	}
 	for _, id := range stalled {
 		group.Go(gate.Contain(func() error { return s.moveRun(ctx, id) }))
@@ -71,4 +74,31 @@ func (s *Service) fireDue(ctx context.Context) (more bool, err error) {
 	return max(len(due), len(stalled)) == timerBatch, s.view.Sync(ctx)
 }
 
-func nothing(*aggregate.Process, *directory.State, time.Time) ([]*ev.Event, error) { return nil, nil }
+// advance records what is due from the view's copy of a process, which spares
+// reading it from the log. If the log has moved on, the append is refused, and
+// the view shows the process again if anything is still due.
+func (s *Service) advance(ctx context.Context, overdue projection.Overdue) error {
+	plan, err := s.reader.Plan(ctx, overdue.Progress.ProtocolId)
+	if err != nil {
+		return err
+	}
+	process := &aggregate.Process{Plan: plan, Progress: overdue.Progress}
+	now := process.Clock(s.now())
+	decided := process.Advance(now)
+	if len(decided) == 0 { // the clock went back
+		return nil
+	}
+	_, _, err = s.commit(ctx, events.Processes.Aggregate(process.Progress.Id), overdue.At, nil, now, decided)
+	if errors.Is(err, store.ErrConflict) {
+		return nil
+	} else if err == nil {
+		noteLateness(process, now)
+	}
+	return err
+}
+
+// noteLateness is given a process before what was due is applied.
+func noteLateness(process *aggregate.Process, now time.Time) {
+	since, _ := aggregate.NextDue(process.Progress)
+	metrics.TimerFired(now.Sub(since))
+}

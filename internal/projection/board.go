@@ -17,11 +17,44 @@ type Board struct {
 	mu        sync.RWMutex
 	queues    map[aggregate.Pool]*queue
 	byProcess map[uint64][]*Opening
+	// users numbers the people whom an entry has barred, from 1.
+	users map[string]uint32
 }
 
 type queue struct {
-	plan     *aggregate.Plan
-	openings []*Opening // by urgency
+	plan    *aggregate.Plan
+	entries []entry // by urgency
+}
+
+// An entry repeats what most often rules an opening out, so that a search can
+// pass over 100,000 of them without following a pointer.
+type entry struct {
+	*Opening
+	// barred numbers its excluded users and holders, or the first of them.
+	barred [6]uint32
+	// fullUntil is HeldUntil in Unix nanoseconds, if no seat is free and barred is complete.
+	fullUntil int64
+}
+
+func (q *queue) find(opening *Opening) int {
+	at, _ := slices.BinarySearchFunc(q.entries, opening, func(e entry, wanted *Opening) int { return byUrgency(e.Opening, wanted) })
+	return at
+}
+
+// refresh makes an opening's entry agree with it.
+func (b *Board) refresh(opening *Opening) {
+	fresh, barred := entry{Opening: opening}, slices.Concat(opening.Excluded, opening.Holders)
+	for i, id := range barred[:min(len(barred), len(fresh.barred))] {
+		if b.users[id] == 0 {
+			b.users[id] = uint32(len(b.users) + 1)
+		}
+		fresh.barred[i] = b.users[id]
+	}
+	if opening.Free == 0 && len(barred) <= len(fresh.barred) {
+		fresh.fullUntil = opening.HeldUntil.UnixNano()
+	}
+	q := b.queues[opening.Pool]
+	q.entries[q.find(opening)] = fresh
 }
 
 // Opening is an open node.
@@ -49,7 +82,7 @@ func byUrgency(a, b *Opening) int {
 }
 
 func newBoard() *Board {
-	return &Board{queues: map[aggregate.Pool]*queue{}, byProcess: map[uint64][]*Opening{}}
+	return &Board{users: map[string]uint32{}, queues: map[aggregate.Pool]*queue{}, byProcess: map[uint64][]*Opening{}}
 }
 
 // update makes the board show a process as it is now.
@@ -77,6 +110,7 @@ func (b *Board) update(process uint64, progress *v1.Process, plan *aggregate.Pla
 			b.insert(openings[at])
 		}
 		openings[at].count(progress, node)
+		b.refresh(openings[at])
 	}
 	if len(openings) == 0 {
 		delete(b.byProcess, process)
@@ -120,20 +154,19 @@ func (b *Board) insert(opening *Opening) {
 		q = &queue{plan: opening.Plan}
 		b.queues[opening.Pool] = q
 	}
-	at, _ := slices.BinarySearchFunc(q.openings, opening, byUrgency)
-	q.openings = slices.Insert(q.openings, at, opening)
+	q.entries = slices.Insert(q.entries, q.find(opening), entry{Opening: opening})
 }
 
 func (b *Board) remove(opening *Opening) {
 	q := b.queues[opening.Pool]
-	at, _ := slices.BinarySearchFunc(q.openings, opening, byUrgency)
+	at := q.find(opening)
 	switch {
-	case len(q.openings) == 1:
+	case len(q.entries) == 1:
 		delete(b.queues, opening.Pool)
-	case at < len(q.openings)/2: // the urgent end finishes first, so move the shorter side
-		copy(q.openings[1:], q.openings[:at])
-		q.openings[0], q.openings = nil, q.openings[1:]
+	case at < len(q.entries)/2: // the urgent end finishes first, so move the shorter side
+		copy(q.entries[1:], q.entries[:at])
+		q.entries[0], q.entries = entry{}, q.entries[1:]
 	default:
-		q.openings = slices.Delete(q.openings, at, at+1)
+		q.entries = slices.Delete(q.entries, at, at+1)
 	}
 }

@@ -12,7 +12,7 @@ func (b *Board) Census(soon time.Time) (census Census) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	for _, q := range b.queues {
-		for _, opening := range q.openings {
+		for _, opening := range q.entries {
 			census.Nodes++
 			census.Free += int64(opening.Free)
 			census.Held += int64(opening.Held)

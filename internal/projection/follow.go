@@ -27,6 +27,7 @@ const (
 type tracked struct {
 	seq      uint64
 	head     events.Head
+	headSeq  uint64 // set by each commit, and not read back from the row
 	plan     *aggregate.Plan
 	progress *v1.Process
 	// savedVersion and savedStatuses describe the rows as written, or being written.
@@ -138,7 +139,7 @@ func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*
 		v.poisoned = true
 		return nil, err
 	}
-	process.head, process.progress, v.unsaved[id] = head, progress, process
+	process.head, process.headSeq, process.progress, v.unsaved[id] = head, entry.Seq, progress, process
 	v.queued.feed = append(v.queued.feed, announcements(entry.Seq, commit, feedRow{process: process.seq})...)
 	return process, nil
 }

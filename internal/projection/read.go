@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/projection/fold"
 )
 
 // Row is a process in the view. Seq orders processes by their start.
@@ -165,10 +166,24 @@ func (v *View) Assignments(ctx context.Context, userID string, statuses []v1.Ass
 	}))
 }
 
-// Due returns up to limit processes in which a hold or a deadline has ended by
-// now, the longest overdue first.
-func (v *View) Due(ctx context.Context, now time.Time, limit int) ([]string, error) {
-	return v.ids(ctx, `SELECT id FROM processes WHERE next_due <= ? ORDER BY next_due, seq LIMIT ?`, now.UnixNano(), limit)
+// Overdue is a process in which a hold or a deadline has ended, as of a position in the log.
+type Overdue struct {
+	Progress *v1.Process
+	At       fold.Position
+}
+
+// Due returns up to limit processes that are overdue at now, the longest overdue first.
+func (v *View) Due(ctx context.Context, now time.Time, limit int) ([]Overdue, error) {
+	const query = `SELECT version, head_hash, head_seq, progress FROM processes WHERE next_due <= ? ORDER BY next_due, seq LIMIT ?`
+	return collect(scanAll(ctx, v.db, query, []any{now.UnixNano(), limit}, func(rows *sql.Rows) (Overdue, error) {
+		due := Overdue{Progress: new(v1.Process)}
+		var hash, progress sql.RawBytes
+		if err := rows.Scan(&due.At.Version, &hash, &due.At.Seq, &progress); err != nil {
+			return due, err
+		}
+		copy(due.At.Hash[:], hash)
+		return due, proto.Unmarshal(progress, due.Progress)
+	}))
 }
 
 func (v *View) ids(ctx context.Context, query string, args ...any) ([]string, error) {

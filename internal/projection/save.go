@@ -9,7 +9,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/projection/fold"
 )
 
 // A batch is the rows that bring the file up to seq.
@@ -25,7 +25,7 @@ type batch struct {
 
 type processRow struct {
 	columns
-	head     events.Head
+	head     fold.Position
 	progress []byte
 }
 
@@ -128,7 +128,7 @@ func (v *View) snapshot() (batch, error) {
 		if err != nil {
 			return batch{}, err
 		}
-		rows.processes = append(rows.processes, processRow{columnsOf(process.seq, progress), process.head, encoded})
+		rows.processes = append(rows.processes, processRow{columnsOf(process.seq, progress), fold.Position{Head: process.head, Seq: process.headSeq}, encoded})
 		if progress.RunId != "" {
 			rows.parents = append(rows.parents, progress.RunId)
 		}
@@ -146,12 +146,12 @@ func (v *View) snapshot() (batch, error) {
 
 func (b batch) write(ctx context.Context, tx *sql.Tx) error {
 	err := execEach(ctx, tx, b.processes, `
-		INSERT INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		INSERT INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (seq) DO UPDATE SET status = excluded.status, outcome = excluded.outcome, next_due = excluded.next_due,
-		  version = excluded.version, head_hash = excluded.head_hash, progress = excluded.progress`,
+		  version = excluded.version, head_hash = excluded.head_hash, head_seq = excluded.head_seq, progress = excluded.progress`,
 		func(stmt *sql.Stmt, row *processRow) (sql.Result, error) {
 			return stmt.ExecContext(ctx, row.seq, row.id, row.protocolID, row.campaignID, row.subjectID, row.submitter,
-				row.status, row.outcome, row.nextDue, row.head.Version, row.head.Hash[:], row.progress)
+				row.status, row.outcome, row.nextDue, row.head.Version, row.head.Hash[:], row.head.Seq, row.progress)
 		})
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package projection
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -91,11 +92,21 @@ func (b *Board) Reserve(search Search) (offers Offers, release func()) {
 func (b *Board) search(search Search, limit int, available func(*Opening) bool) ([]*Opening, Offers) {
 	fresh, declined := shortlist{limit: limit}, shortlist{limit: limit}
 	var heldUntil time.Time
+	user, fullUntil := b.users[search.UserID], int64(math.MaxInt64)
 	for pool, q := range b.queues {
 		if !search.covers(pool, q.plan) || !pool.Admits(search.UserID, pool.Facts(search.Directory, search.UserID)) {
 			continue
 		}
-		for _, opening := range q.openings {
+		for i := range q.entries {
+			e := &q.entries[i]
+			if user != 0 && slices.Contains(e.barred[:], user) {
+				continue
+			}
+			if e.fullUntil != 0 {
+				fullUntil = min(fullUntil, e.fullUntil)
+				continue
+			}
+			opening := e.Opening
 			if !fresh.wants(opening) {
 				break
 			}
@@ -113,6 +124,9 @@ func (b *Board) search(search Search, limit int, available func(*Opening) bool) 
 			}
 		}
 	}
+	if fullUntil != math.MaxInt64 {
+		heldUntil = earlier(heldUntil, time.Unix(0, fullUntil))
+	}
 	return fresh.openings, Offers{fresh.copies(), declined.copies(), heldUntil}
 }
 
@@ -122,7 +136,8 @@ func (b *Board) Leasable(now time.Time, limit int) []Opening {
 	defer b.mu.RUnlock()
 	urgent := shortlist{limit: limit}
 	for pool, q := range b.queues {
-		for _, opening := range q.openings {
+		for _, e := range q.entries {
+			opening := e.Opening
 			if !pool.Review.Hosted || !urgent.wants(opening) {
 				break
 			}
@@ -144,9 +159,9 @@ func (b *Board) List(scope Scope, limit int) (openings []Opening, total int) {
 		if !scope.covers(pool, q.plan) {
 			continue
 		}
-		total += len(q.openings)
-		for _, opening := range q.openings[:min(limit, len(q.openings))] {
-			urgent.add(opening)
+		total += len(q.entries)
+		for _, e := range q.entries[:min(limit, len(q.entries))] {
+			urgent.add(e.Opening)
 		}
 	}
 	return urgent.copies(), total

@@ -28,7 +28,7 @@ const File = "view.db"
 
 // schemaVersion changes whenever the tables or their meaning do. A view of
 // another version is rebuilt.
-const schemaVersion = 2
+const schemaVersion = 3
 
 const schema = `
 CREATE TABLE position (schema_version INTEGER NOT NULL, log_id TEXT NOT NULL, seq INTEGER NOT NULL);
@@ -45,6 +45,7 @@ CREATE TABLE processes (
   next_due    INTEGER,             -- Unix nanoseconds; null once the process has ended
   version     INTEGER NOT NULL,
   head_hash   BLOB NOT NULL,
+  head_seq    INTEGER NOT NULL,
   progress    BLOB NOT NULL        -- an assize.v1.Process, without texts or answers
 );
 CREATE INDEX processes_due ON processes (next_due) WHERE next_due IS NOT NULL;

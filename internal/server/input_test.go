@@ -13,6 +13,8 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	. "github.com/assize/assize/internal/server/servertest"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 )
 
 func TestBadInputNamesItsCauseAndRecordsNothing(t *testing.T) {
@@ -107,5 +109,21 @@ func TestARefusalCarriesItsProblemsOverGRPCWeb(t *testing.T) {
 	detail := Must(connectproto.UnmarshalErrorDetail(refused.Details()[0]))(t).(*v1.Refusal)
 	if detail.Reason != "invalid_response" || len(detail.Problems) != 2 || detail.Problems[0].Path != "/response/amount" || detail.Problems[1].Path != "/response/verdict" {
 		t.Errorf("the detail is %v", detail)
+	}
+}
+
+func TestABundleInJSONKeepsTheAuthorsOrder(t *testing.T) {
+	e := Start(t)
+	ana, id := e.User("Ana"), e.Begin(e.Publish(panelOf(1)), &v1.Subject{Id: "s"})
+	want := e.Claim(ana, id, "panel")
+	for range 2 { // the second comes from the cache
+		_, reply := post(t, e.URL(), ana.Token, "ReviewService/ClaimReview", `{"process_id":"`+id+`","node_id":"panel"}`)
+		got := new(v1.ClaimReviewResponse)
+		if err := protojson.Unmarshal([]byte(reply), got); err != nil || !proto.Equal(got, want) {
+			t.Errorf("JSON gives %s, %v; protobuf gives %v", reply, err, want)
+		}
+		if !strings.Contains(reply, `"response_schema":{"type":"object","required":["verdict"],"properties":{"verdict":`) {
+			t.Errorf("the schema is out of order in %s", reply)
+		}
 	}
 }

@@ -3,9 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
-	"strconv"
 	"sync"
 
 	"github.com/nats-io/nats.go"
@@ -25,6 +23,7 @@ const (
 // one round make up the next, so nothing ever waits for a timer.
 type groupCommit struct {
 	stream
+	mark *highWater
 
 	mu      sync.Mutex
 	busy    bool // a round is in progress
@@ -81,14 +80,20 @@ func (g *groupCommit) remember(subject string, seq uint64) {
 	g.latest[subject] = max(g.latest[subject], seq)
 }
 
-// nextRound takes what waits, at most one write for each subject. It returns
-// nil, and ends the caller's turn at sending, when there is nothing to send.
-func (g *groupCommit) nextRound() []*write {
+// nextRound takes what waits. It returns nil, and ends the caller's turn at
+// sending, when there is nothing to send.
+func (g *groupCommit) nextRound() []*write { return g.extend(nil) }
+
+// extend adds what waits to a round, which has at most one write for each subject.
+func (g *groupCommit) extend(round []*write) []*write {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	var round, later []*write
-	taken := make(map[string]bool, len(g.waiting))
+	var later []*write
+	taken := make(map[string]bool, len(round)+len(g.waiting))
 	size := 0
+	for _, w := range round {
+		taken[w.subject], size = true, size+len(w.data)
+	}
 	for _, w := range g.waiting {
 		select {
 		case <-w.abandoned:
@@ -115,12 +120,14 @@ func (g *groupCommit) nextRound() []*write {
 // one caller's context may cut it short.
 func (g *groupCommit) drain(round []*write) {
 	ctx := context.Background()
-	for ; round != nil; round = g.nextRound() {
-		if len(round) < minBatchEntries {
-			g.sendSingly(ctx, round)
+	// After a full batch more are on their way, however few wait.
+	for crowded := false; round != nil; round = g.nextRound() {
+		if crowded || len(round) >= minBatchEntries {
+			round = g.sendTogether(ctx, round)
 		} else {
-			g.sendTogether(ctx, round)
+			g.sendSingly(ctx, round)
 		}
+		crowded = len(round) >= minBatchEntries
 	}
 }
 
@@ -134,17 +141,31 @@ func (g *groupCommit) sendSingly(ctx context.Context, round []*write) {
 	var sends sync.WaitGroup
 	for _, w := range round {
 		sends.Go(func() {
-			seq, err := g.publish(ctx, guarded(w.subject, w.expected, w.data))
+			seq, err := g.publish(ctx, w.message())
 			g.finish(w, seq, err)
 		})
 	}
 	sends.Wait()
 }
 
-func (g *groupCommit) sendTogether(ctx context.Context, round []*write) {
-	last, err := g.publishBatch(ctx, round)
+// sendTogether sends a round as one batch, and returns it with the writes that
+// joined it. Opening a batch is half of the server's work on it, so those that
+// arrive meanwhile need not wait for the next.
+func (g *groupCommit) sendTogether(ctx context.Context, round []*write) []*write {
+	open, err := g.openBatch(ctx, round[0].message())
+	if err != nil {
+		g.sendSingly(ctx, round) // a batch that is never committed stores nothing
+		return round
+	}
+	round = g.extend(round)
+	var rest []*nats.Msg
+	for _, w := range round[1:] {
+		rest = append(rest, w.message())
+	}
+	last, err := open.commit(ctx, rest)
 	switch {
 	case err == nil:
+		g.mark.raise(last) // once, so that the callers find it raised
 		seq := last - uint64(len(round))
 		for _, w := range round {
 			seq++
@@ -169,31 +190,7 @@ func (g *groupCommit) sendTogether(ctx context.Context, round []*write) {
 			g.finish(w, 0, unknownOutcome(err))
 		}
 	}
+	return round
 }
 
-// publishBatch stores the writes under consecutive sequences, and returns the last.
-func (g *groupCommit) publishBatch(ctx context.Context, round []*write) (uint64, error) {
-	msgs := make([]*nats.Msg, len(round))
-	for i, w := range round {
-		msgs[i] = guarded(w.subject, w.expected, w.data)
-	}
-	return g.publishAll(ctx, msgs)
-}
-
-// publishAll stores messages as one atomic batch, and returns the last one's sequence.
-func (s stream) publishAll(ctx context.Context, msgs []*nats.Msg) (uint64, error) {
-	id := rand.Text()[:16] // stored with every entry, so no longer than need be
-	for i, msg := range msgs {
-		msg.Header.Set("Nats-Batch-Id", id)
-		msg.Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
-	}
-	for _, msg := range msgs[:len(msgs)-1] {
-		if err := s.conn.PublishMsg(msg); err != nil {
-			return 0, err
-		}
-	}
-	commit := msgs[len(msgs)-1]
-	commit.Header.Set("Nats-Batch-Commit", "1")
-	r, err := s.request(ctx, commit)
-	return r.Seq, err
-}
+func (w *write) message() *nats.Msg { return guarded(w.subject, w.expected, w.data) }

@@ -41,6 +41,8 @@ type Log struct {
 	scans  chan struct{} // holds a token for each bulk read in progress
 
 	ancestors map[string]uint64
+	// unproofread is the last entry that FinishProofreading has to read, or 0.
+	unproofread uint64
 }
 
 // ID is the random identity that the log was given when it was created.
@@ -132,13 +134,13 @@ func (s *Store) openLog(ctx context.Context, markPath string) error {
 	if s.readOnly {
 		return nil
 	}
-	if info.Config.Replicas == 1 {
-		s.log.group = &groupCommit{stream: s.log.stream, latest: map[string]uint64{}}
-	}
 	if s.log.mark, err = keepMark(markPath, now, s.logger); err != nil {
 		return err
 	}
 	s.closers = append(s.closers, s.log.mark.close)
+	if info.Config.Replicas == 1 {
+		s.log.group = &groupCommit{stream: s.log.stream, mark: s.log.mark, latest: map[string]uint64{}}
+	}
 	return nil
 }
 

@@ -173,7 +173,11 @@ func (r *Restoration) flush(ctx context.Context) error {
 	if len(r.batch) == 0 {
 		return nil
 	}
-	last, err := stream{conn: r.conn, name: logStream}.publishAll(ctx, r.batch)
+	var last uint64
+	open, err := stream{conn: r.conn, name: logStream}.openBatch(ctx, r.batch[0])
+	if err == nil {
+		last, err = open.commit(ctx, r.batch[1:])
+	}
 	if err != nil {
 		return fmt.Errorf("store the entries up to %d: %w", r.seq, err)
 	}

@@ -94,7 +94,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	if opts.URL == "" { // the only copy, which no replica can mend
-		if err := s.log.proofread(ctx); err != nil {
+		if err := s.log.beginProofreading(ctx); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 	}

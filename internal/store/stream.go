@@ -87,6 +87,9 @@ func (s stream) request(ctx context.Context, msg *nats.Msg) (reply, error) {
 	if err != nil {
 		return r, err
 	}
+	if len(answer.Data) == 0 { // how the server takes a message of a batch
+		return r, nil
+	}
 	if err := json.Unmarshal(answer.Data, &r); err != nil {
 		return r, err
 	}

@@ -460,7 +460,8 @@ type Rubric struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	InstructionsMd string                 `protobuf:"bytes,1,opt,name=instructions_md,json=instructionsMd,proto3" json:"instructions_md,omitempty"`
 	ResponseSchema *structpb.Struct       `protobuf:"bytes,2,opt,name=response_schema,json=responseSchema,proto3" json:"response_schema,omitempty"`
-	// The same schema as text, which keeps the author's key order.
+	// The same schema as text, which keeps the author's key order for a client
+	// that decodes a Struct.
 	ResponseSchemaJson string `protobuf:"bytes,3,opt,name=response_schema_json,json=responseSchemaJson,proto3" json:"response_schema_json,omitempty"`
 	RationaleRequired  bool   `protobuf:"varint,4,opt,name=rationale_required,json=rationaleRequired,proto3" json:"rationale_required,omitempty"`
 	ConfidenceRequired bool   `protobuf:"varint,5,opt,name=confidence_required,json=confidenceRequired,proto3" json:"confidence_required,omitempty"`
