@@ -47,20 +47,9 @@ func (s *Service) CheckLog(ctx context.Context, report func(*v1.AuditLogResponse
 		return err
 	}
 	a := &logAudit{Service: s, reader: caller.Reader(), checker: audit.NewLog(), progress: &v1.AuditLogResponse{Commits: head}, report: report}
-	finished := errors.New("the audit has reached the head")
-	err = s.Reader.Log.Follow(ctx, 0, func(entries []store.Entry) error {
-		for _, entry := range entries {
-			if err := a.take(ctx, entry); err != nil {
-				return err
-			}
-			if entry.Seq == head {
-				return finished
-			}
-		}
-		return nil
-	})
+	err = s.Reader.Log.Scan(ctx, head, func(entry store.Entry) error { return a.take(ctx, entry) })
 	switch {
-	case errors.Is(err, finished):
+	case err == nil:
 		err = a.finish(ctx, head)
 	case errors.Is(err, store.ErrDamaged):
 		err = a.find(&v1.Finding{Message: err.Error()})
