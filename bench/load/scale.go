@@ -178,7 +178,7 @@ func (s *scale) picks() {
 // claims compares the two ways to claim, each by every client at once, with the
 // same share of claims that have to read their process from the log.
 func (s *scale) claims() {
-	const each = 15 // within the limit on claims held at once
+	const each = 12 // within the limit on claims held at once
 	reviewer := func(client, set int) string { return s.reviewers[client*panel.Seats+set] }
 	next := together(scaleClients, func(client int) {
 		for range each {
