@@ -129,7 +129,7 @@ func (e engine) transact(ctx context.Context, id string, f func(*process, *pgx.B
 	}
 	defer func() {
 		if conn.Conn().PgConn().TxStatus() != 'I' {
-			conn.Exec(ctx, "ROLLBACK") // if this fails, Release drops the connection
+			_, _ = conn.Exec(ctx, "ROLLBACK") // if this fails, Release drops the connection
 		}
 		conn.Release()
 	}()
