@@ -74,7 +74,7 @@ func newDecoder(from io.Reader) (*decoder, error) {
 	}
 	version, ours := strings.CutPrefix(string(line), formatName)
 	switch {
-	case errors.Is(err, io.EOF) && strings.HasPrefix(formatName+formatVersion, string(line)):
+	case errors.Is(err, io.EOF) && strings.HasPrefix(formatName+formatVersion, string(line)): //nolint:gocritic // the line was cut short, so it is the prefix
 		return nil, unreadable(err)
 	case !ours:
 		return nil, errors.New("this is not a file that engine backup wrote")
