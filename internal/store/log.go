@@ -154,6 +154,9 @@ func (s *Store) findLog(ctx context.Context, seen mark) (*jetstream.StreamInfo, 
 		}
 		found, err = s.createStream(ctx, newLogConfig())
 	}
+	if err == nil && checkLeader(found.CachedInfo()) != nil {
+		found, err = awaitStream(ctx, s.js, logStream)
+	}
 	if errors.Is(err, nats.ErrNoResponders) && s.conn.ConnectedClusterName() == "" {
 		return nil, errors.New("enable JetStream on the NATS server")
 	}

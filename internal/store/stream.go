@@ -202,8 +202,22 @@ func createReplicated(ctx context.Context, js jetstream.JetStream, config jetstr
 	if hasCode(err, codeNoPeers) {
 		return nil, fmt.Errorf("a NATS cluster needs three servers running, each with room, to create %s: %w", config.Name, err)
 	}
-	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-		return js.Stream(ctx, config.Name)
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) || errors.Is(err, jetstream.ErrStreamNotFound) {
+		return awaitStream(ctx, js, config.Name)
 	}
 	return created, err
+}
+
+// awaitStream finds a stream that another engine is making. A cluster knows its
+// name before the replicas have it, and they have it before they elect a leader.
+func awaitStream(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Stream, error) {
+	return read(ctx, func(ctx context.Context) (jetstream.Stream, error) {
+		found, err := js.Stream(ctx, name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, fmt.Errorf("%s is being made: %w", name, errNoLeader)
+		} else if err != nil {
+			return nil, err
+		}
+		return found, checkLeader(found.CachedInfo())
+	})
 }
