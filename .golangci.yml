@@ -7,6 +7,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - exhaustive
     - forbidigo
     - gocritic
     - misspell
@@ -29,8 +30,8 @@ linters:
           arguments: [{allowed-packages: [github.com/assize/assize/internal/server/servertest]}]
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
-    # Imports point down the list of rooms in docs/architecture.md. Each rule
-    # names one room, and the rooms that may import it.
+    # Imports point down the list of packages in docs/architecture.md. Each rule
+    # names one package, and the packages that may import it.
     depguard:
       rules:
         cli:
@@ -48,59 +49,71 @@ linters:
         mcp:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,mcp}/**"]
           deny: [{pkg: github.com/assize/assize/internal/mcp, desc: imports point down}]
+        gate:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/gate, desc: imports point down}]
         hosted:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted}/**"]
           deny: [{pkg: github.com/assize/assize/internal/hosted, desc: imports point down}]
         feed:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,feed}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,feed}/**"]
           deny: [{pkg: github.com/assize/assize/internal/feed, desc: imports point down}]
         command:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command}/**"]
           deny: [{pkg: github.com/assize/assize/internal/command, desc: imports point down}]
         query:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,query}/**"]
           deny: [{pkg: github.com/assize/assize/internal/query, desc: imports point down}]
+        report:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,report}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/report, desc: imports point down}]
         backup:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,query,backup}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,backup}/**"]
           deny: [{pkg: github.com/assize/assize/internal/backup, desc: imports point down}]
         identity:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,backup,identity}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity}/**"]
           deny: [{pkg: github.com/assize/assize/internal/identity, desc: imports point down}]
+        signing:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,signing}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/signing, desc: imports point down}]
         material:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,material}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material}/**"]
           deny: [{pkg: github.com/assize/assize/internal/material, desc: imports point down}]
         projection:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity,material,projection}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection}/**"]
           deny: [{pkg: github.com/assize/assize/internal/projection, desc: imports point down}]
-        gate:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,gate}/**"]
-          deny: [{pkg: github.com/assize/assize/internal/gate, desc: imports point down}]
-        metrics:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,gate,metrics}/**"]
-          deny: [{pkg: github.com/assize/assize/internal/metrics, desc: imports point down}]
+        repository:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/repository, desc: imports point down}]
+        store:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/store, desc: imports point down}]
+        audit:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/audit, desc: imports point down}]
+        scenario:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,scenario}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/scenario, desc: imports point down}]
+        access:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/access, desc: imports point down}]
+        aggregate:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access,aggregate}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/aggregate, desc: imports point down}]
+        protocol:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access,aggregate,protocol}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/protocol, desc: imports point down}]
+        http:
+          files: ["**/internal/{command,query,report,repository,projection}/**", "!$test"]
+          deny: [{pkg: net/http, desc: use cases do not know HTTP}, {pkg: connectrpc.com, desc: use cases do not know HTTP}]
         prometheus:
           files: ["**/internal/**", "!$test", "!**/internal/metrics/**"]
           deny: [{pkg: github.com/prometheus, desc: only metrics knows Prometheus}]
-        store:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,backup,identity,material,projection,store}/**"]
-          deny: [{pkg: github.com/assize/assize/internal/store, desc: imports point down}]
-        audit:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity,material,projection,store,audit}/**"]
-          deny: [{pkg: github.com/assize/assize/internal/audit, desc: imports point down}]
-        scenario:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,hosted,feed,command,query,identity,material,projection,store,scenario}/**"]
-          deny: [{pkg: github.com/assize/assize/internal/scenario, desc: imports point down}]
-        aggregate:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,gate,api,web,mcp,hosted,feed,command,query,identity,material,projection,store,audit,scenario,aggregate}/**"]
-          deny: [{pkg: github.com/assize/assize/internal/aggregate, desc: imports point down}]
-        protocol:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,gate,api,web,mcp,hosted,feed,command,query,identity,material,projection,store,audit,scenario,aggregate,protocol}/**"]
-          deny: [{pkg: github.com/assize/assize/internal/protocol, desc: imports point down}]
         nats:
           files: ["**/internal/**", "!$test", "!**/internal/store/**"]
           deny: [{pkg: github.com/nats-io, desc: only store knows NATS}]
         pure:
-          files: ["**/internal/{audit,scenario,aggregate,protocol,events}/**", "!$test"]
+          files: ["**/internal/{audit,scenario,access,aggregate,protocol,events}/**", "!$test"]
           deny:
             - {pkg: net/http, desc: the core is pure}
             - {pkg: database/sql, desc: the core is pure}
@@ -108,12 +121,18 @@ linters:
             - {pkg: crypto/rand, desc: randomness is an argument}
             - {pkg: math/rand, desc: randomness is an argument}
             - {pkg: connectrpc.com, desc: the core is pure}
+    # A switch over events names every kind, with or without a default.
+    exhaustive:
+      check: [switch]
     forbidigo:
-      forbid: [{pattern: '^time\.(Now|Since|Until|Sleep|After|Tick)$', msg: time is an argument}]
+      forbid:
+        - {pattern: '^time\.(Now|Since|Until|Sleep|After|Tick)$', msg: time is an argument}
+        - {pattern: '^ev\.Event_', msg: 'switch on events.OfProcess and its like, which the linter holds exhaustive'}
   exclusions:
     presets: [std-error-handling]
     rules:
-      - {linters: [forbidigo], path-except: "^internal/(audit|scenario|aggregate|protocol|events)/"}
+      - {linters: [forbidigo], text: time is an argument, path-except: "^internal/(audit|scenario|access|aggregate|protocol|events)/"}
+      - {linters: [exhaustive], text: 'switch of type ([^e]|e[^v]|ev[^e]|eventsv1\.)'} # any type but those of package events
 
 formatters:
   enable: [gofmt]

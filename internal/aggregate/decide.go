@@ -39,25 +39,38 @@ func (p *Process) Decide(command Command, now time.Time) ([]*ev.Event, error) {
 // CommandOf returns the command that a commit records, or nil if it records
 // only what fell due.
 func CommandOf(commit *ev.Commit) Command {
-	if command := HostedCommandOf(commit); command != nil {
-		return command
-	}
-	actor := commit.Actor.GetUserId()
-	switch kind := commit.Events[0].Kind.(type) {
-	case *ev.Event_ProcessStarted:
-		started := kind.ProcessStarted
+	actor, first := commit.Actor.GetUserId(), commit.Events[0]
+	switch events.OfProcess(first) {
+	case events.ProcessStarted:
+		started := first.GetProcessStarted()
 		return Start{started.IdempotencyKey, started.Subject, started.Skills, started.DirectoryVersion, started.RunId, started.StageKey}
-	case *ev.Event_SeatClaimed:
-		return Claim{kind.SeatClaimed.NodeId, actor, kind.SeatClaimed.AssignmentId, kind.SeatClaimed.Facts}
-	case *ev.Event_ResponseSubmitted:
-		return Respond{kind.ResponseSubmitted.AssignmentId, actor, kind.ResponseSubmitted.Answer, kind.ResponseSubmitted.Facts}
-	case *ev.Event_ClaimDeclined:
-		return Decline{kind.ClaimDeclined.AssignmentId, actor, kind.ClaimDeclined.Reason}
-	case *ev.Event_ClaimReleased:
-		return Release{kind.ClaimReleased.AssignmentId}
-	}
-	if ended := commit.Events[len(commit.Events)-1].GetProcessEnded(); ended.GetStatus() == Cancelled {
-		return Cancel{ended.Reason}
+	case events.SeatClaimed:
+		claimed := first.GetSeatClaimed()
+		if claimed.Hosted != nil {
+			return Lease{claimed.NodeId, claimed.AssignmentId}
+		}
+		return Claim{claimed.NodeId, actor, claimed.AssignmentId, claimed.Facts}
+	case events.ResponseSubmitted:
+		submitted := first.GetResponseSubmitted()
+		if submitted.Usage != nil {
+			return Reply{submitted.AssignmentId, submitted.Answer, submitted.Usage}
+		}
+		return Respond{submitted.AssignmentId, actor, submitted.Answer, submitted.Facts}
+	case events.ClaimDeclined:
+		return Decline{first.GetClaimDeclined().AssignmentId, actor, first.GetClaimDeclined().Reason}
+	case events.ClaimReleased:
+		return Release{first.GetClaimReleased().AssignmentId}
+	case events.LeaseRenewed:
+		return Renew{first.GetLeaseRenewed().AssignmentId}
+	case events.LeaseFailed:
+		failed := first.GetLeaseFailed()
+		return Fail{failed.AssignmentId, failed.Failure, failed.Usage}
+	case events.ClaimClosed, events.NodeClosed, events.ProcessEnded:
+		if ended := commit.Events[len(commit.Events)-1].GetProcessEnded(); ended.GetStatus() == Cancelled {
+			return Cancel{ended.Reason}
+		}
+	case events.ClaimLapsed, events.DeadlineReached: // these fall due
+	case events.NodeOpened, events.SeatOpened, events.NodeCompleted, events.NodeSkipped, events.ReducerEvaluated: // these only follow another event
 	}
 	return nil
 }
@@ -175,6 +188,24 @@ func (c Decline) decide(t *turn) error {
 	t.emit(&ev.ClaimDeclined{AssignmentId: assignment.Id, Reason: c.Reason})
 	t.emit(&ev.SeatOpened{NodeId: assignment.NodeId, Seat: assignment.Seat})
 	return problems.Refuse(refusal.InvalidRequest, "the claim was not declined")
+}
+
+// Release takes a seat back from a holder who has been erased. It counts
+// neither as a decline nor as a lapse, and does nothing to a claim that has ended.
+type Release struct {
+	AssignmentID string
+}
+
+func (c Release) decide(t *turn) error {
+	assignment := t.process.Assignment(c.AssignmentID)
+	if assignment.GetUserId() == "" {
+		return refusal.Unknown("person's assignment", c.AssignmentID)
+	}
+	if assignment.Status == Held {
+		t.emit(&ev.ClaimReleased{AssignmentId: assignment.Id, Cause: ev.ReleaseCause_RELEASE_CAUSE_USER_ERASED})
+		t.emit(&ev.SeatOpened{NodeId: assignment.NodeId, Seat: assignment.Seat})
+	}
+	return nil
 }
 
 // Cancel ends a process without an outcome.

@@ -34,25 +34,6 @@ const (
 
 var statusAfter = map[ev.FailureKind]v1.AssignmentStatus{FailedRequirement: Invalid, Outage: Lapsed, Unsupported: Declined}
 
-// HostedCommandOf returns the command that a commit records if it is one on a
-// hosted seat, or else nil. Those have no actor.
-func HostedCommandOf(commit *ev.Commit) Command {
-	first := commit.Events[0]
-	if claimed := first.GetSeatClaimed(); claimed.GetHosted() != nil {
-		return Lease{claimed.NodeId, claimed.AssignmentId}
-	}
-	if renewed := first.GetLeaseRenewed(); renewed != nil {
-		return Renew{renewed.AssignmentId}
-	}
-	if submitted := first.GetResponseSubmitted(); submitted.GetUsage() != nil {
-		return Reply{submitted.AssignmentId, submitted.Answer, submitted.Usage}
-	}
-	if failed := first.GetLeaseFailed(); failed != nil {
-		return Fail{failed.AssignmentId, failed.Failure, failed.Usage}
-	}
-	return nil
-}
-
 // A vacancy is a hosted seat that nobody holds.
 type vacancy struct {
 	seat uint32

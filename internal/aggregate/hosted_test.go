@@ -29,7 +29,7 @@ func hostedRun(t *testing.T, replacements ...string) *aggregatetest.Run {
 	t.Cleanup(func() {
 		again := aggregate.New(plan)
 		for _, commit := range r.Commits() {
-			if aggregate.HostedCommandOf(commit) != nil {
+			if commit.Actor == nil {
 				if commit.Actor = (&ev.Actor{UserId: "ana"}); audit.Redecide(again, commit) == nil {
 					t.Fatal("a hosted commit with an actor passed")
 				}

@@ -5,11 +5,9 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 )
@@ -31,39 +29,8 @@ func ParseMaterialURI(uri string) (processID, materialID string, err error) {
 	return processID, materialID, nil
 }
 
-// ErrNoMaterial is the one refusal of a material that is hidden and of one that does not exist.
-func ErrNoMaterial() error {
-	return refusal.NotFound.New("no material that you may read has this uri; a reviewer reads those in the bundle of a live or completed claim")
-}
-
-// Material returns the material at a URI to the holder of a live or completed
-// assignment that lists it, or to an auditor to whom the process is open.
-func (r Reader) Material(p *Process, uri string, now time.Time) (*v1.Material, error) {
-	var readable []*v1.Material
-	for _, assignment := range p.Progress.Assignments {
-		if r.Roles.Grants(directory.Reviewer) && r.owns(assignment) && CheckReadable(assignment, now) == nil {
-			readable = append(readable, p.materials(p.Plan.Node(assignment.NodeId))...)
-		}
-	}
-	all, _ := r.Materials(p) // none, to anyone who may not list them
-	for _, material := range append(readable, all...) {
-		if material.Uri == uri {
-			return material, nil
-		}
-	}
-	return nil, ErrNoMaterial()
-}
-
-// Materials lists every material of a process, to an auditor to whom it is open.
-func (r Reader) Materials(p *Process) ([]*v1.Material, error) {
-	if !r.Roles.Grants(directory.Auditor) {
-		return nil, refusal.WrongRole.New("listing a process's materials needs the auditor role; a reviewer finds theirs in the bundle")
-	}
-	if err := r.CheckOpen(p.Progress); err != nil {
-		return nil, err
-	}
-	return p.AllMaterials(), nil
-}
+// MaterialsOf lists the materials in the bundles of a review node.
+func (p *Process) MaterialsOf(nodeID string) []*v1.Material { return p.materials(p.Plan.Node(nodeID)) }
 
 // AllMaterials lists the materials of every node.
 func (p *Process) AllMaterials() []*v1.Material {

@@ -9,6 +9,7 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
 
@@ -71,9 +72,10 @@ type Process struct {
 	// before the start.
 	Progress *v1.Process
 	Started  *ev.ProcessStarted
+	// StartedBy is the user who started the process, or "" if the engine did.
+	StartedBy string
 
-	startedBy string
-	records   map[string]*record // by assignment id
+	records map[string]*record // by assignment id
 }
 
 // record is what an assignment holds beyond its progress.
@@ -100,20 +102,23 @@ func (p *Process) Apply(commit *ev.Commit) error {
 	}
 	p.Progress = progress
 	for _, event := range commit.Events {
-		switch kind := event.Kind.(type) {
-		case *ev.Event_ProcessStarted:
-			p.Started, p.startedBy = kind.ProcessStarted, commit.Actor.GetUserId()
-		case *ev.Event_SeatClaimed:
-			p.records[kind.SeatClaimed.AssignmentId] = &record{claimed: kind.SeatClaimed}
-		case *ev.Event_ResponseSubmitted:
-			kept := p.records[kind.ResponseSubmitted.AssignmentId]
-			kept.answer, kept.answerSalt = kind.ResponseSubmitted.Answer, commit.Salt
-			kept.usage = kind.ResponseSubmitted.Usage
-		case *ev.Event_LeaseFailed:
-			kept := p.records[kind.LeaseFailed.AssignmentId]
-			kept.failure, kept.usage = kind.LeaseFailed.Failure, kind.LeaseFailed.Usage
-		case *ev.Event_ClaimDeclined:
-			p.records[kind.ClaimDeclined.AssignmentId].declineReason = kind.ClaimDeclined.Reason
+		switch events.OfProcess(event) {
+		case events.ProcessStarted:
+			p.Started, p.StartedBy = event.GetProcessStarted(), commit.Actor.GetUserId()
+		case events.SeatClaimed:
+			p.records[event.GetSeatClaimed().AssignmentId] = &record{claimed: event.GetSeatClaimed()}
+		case events.ResponseSubmitted:
+			kept := p.records[event.GetResponseSubmitted().AssignmentId]
+			kept.answer, kept.answerSalt = event.GetResponseSubmitted().Answer, commit.Salt
+			kept.usage = event.GetResponseSubmitted().Usage
+		case events.LeaseFailed:
+			kept := p.records[event.GetLeaseFailed().AssignmentId]
+			kept.failure, kept.usage = event.GetLeaseFailed().Failure, event.GetLeaseFailed().Usage
+		case events.ClaimDeclined:
+			p.records[event.GetClaimDeclined().AssignmentId].declineReason = event.GetClaimDeclined().Reason
+		case events.NodeOpened, events.SeatOpened, events.ClaimLapsed, events.ClaimClosed, events.ClaimReleased, events.LeaseRenewed,
+			events.NodeCompleted, events.NodeSkipped, events.NodeClosed, events.ReducerEvaluated, events.DeadlineReached, events.ProcessEnded:
+			// Progress holds all that these say.
 		}
 	}
 	return nil
@@ -175,4 +180,9 @@ func findAssignment(progress *v1.Process, id string) *v1.Assignment {
 		}
 	}
 	return nil
+}
+
+// HasOutcome reports whether a process has ended, other than by being cancelled.
+func HasOutcome(progress *v1.Process) bool {
+	return progress.Status == Completed || progress.Status == Inconclusive
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/aggregatetest"
 	"github.com/assize/assize/internal/aggregate/refusal"
@@ -201,7 +202,8 @@ func TestRandomHistoriesReplayAndAgreeWithANaiveTwin(t *testing.T) {
 					t.Fatal(err)
 				}
 			}
-			if got, live := (aggregate.Reader{}).Show(replayed), (aggregate.Reader{}).Show(run.Process); !proto.Equal(got, live) {
+			everything := access.Sight{Level: access.Everything}
+			if got, live := everything.Show(replayed), everything.Show(run.Process); !proto.Equal(got, live) {
 				t.Fatalf("replay gives\n%v\nlive is\n%v", got, live)
 			}
 			if run.Progress.Status != aggregate.Completed {

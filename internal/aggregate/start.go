@@ -98,24 +98,26 @@ func (p *Process) ErrStartedDifferently() error {
 	return refusal.IdempotencyConflict.New("%s was started with the same %s and different content; name a new idempotency_key for a second review", p.Progress.Id, what)
 }
 
+// Parties is where a start looks up whom its subject names: the directory now, or as it was.
+type Parties interface {
+	// Has reports whether there is a user, an organization or a campaign, as the prefix says, with the id.
+	Has(prefix events.Prefix, id string) bool
+}
+
 // CheckParties refuses a subject that names a person, an organization or a
 // campaign that the directory lacks.
-func CheckParties(dir *directory.State, subject *ev.Subject) error {
+func CheckParties(dir Parties, subject *ev.Subject) error {
 	var problems refusal.Problems
-	note := func(path, id string, err error) {
-		if id != "" && err != nil {
-			problems.Add("unknown_id", path, "%s", refusal.As(err).Message)
+	check := func(path string, prefix events.Prefix, id string) {
+		if id != "" && !dir.Has(prefix, id) {
+			problems.Add("unknown_id", path, "%s", directory.ErrUnknown(prefix, id).Message)
 		}
 	}
-	_, err := dir.User(subject.GetSubmitterUserId())
-	note("/subject/submitter_user_id", subject.GetSubmitterUserId(), err)
-	_, err = dir.Group(ev.GroupKind_GROUP_KIND_ORGANIZATION, subject.GetOrganizationId())
-	note("/subject/organization_id", subject.GetOrganizationId(), err)
-	_, err = dir.Group(ev.GroupKind_GROUP_KIND_CAMPAIGN, subject.GetCampaignId())
-	note("/subject/campaign_id", subject.GetCampaignId(), err)
+	check("/subject/submitter_user_id", events.UserID, subject.GetSubmitterUserId())
+	check("/subject/organization_id", events.OrganizationID, subject.GetOrganizationId())
+	check("/subject/campaign_id", events.CampaignID, subject.GetCampaignId())
 	for i, id := range subject.GetConflictedUserIds() {
-		_, err = dir.User(id)
-		note(fmt.Sprintf("/subject/conflicted_user_ids/%d", i), id, err)
+		check(fmt.Sprintf("/subject/conflicted_user_ids/%d", i), events.UserID, id)
 	}
 	return problems.Refuse(refusal.InvalidSubject, "the process was not started")
 }

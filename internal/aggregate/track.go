@@ -56,49 +56,50 @@ type tracker struct {
 }
 
 func (t tracker) apply(event *ev.Event) (fits bool) {
-	switch kind := event.Kind.(type) {
-	case *ev.Event_NodeOpened:
-		node := t.move(kind.NodeOpened.NodeId, NodePending, NodeOpen)
+	switch events.OfProcess(event) {
+	case events.NodeOpened:
+		node := t.move(event.GetNodeOpened().NodeId, NodePending, NodeOpen)
 		if node != nil {
-			node.Deadline = kind.NodeOpened.Deadline
+			node.Deadline = event.GetNodeOpened().Deadline
 		}
 		return node != nil
-	case *ev.Event_NodeCompleted:
-		return t.move(kind.NodeCompleted.NodeId, NodeOpen, NodeCompleted) != nil
-	case *ev.Event_NodeSkipped:
-		return t.move(kind.NodeSkipped.NodeId, NodePending, NodeSkipped) != nil
-	case *ev.Event_NodeClosed:
-		return t.move(kind.NodeClosed.NodeId, NodeOpen, NodeClosed) != nil
-	case *ev.Event_ReducerEvaluated:
-		step := kind.ReducerEvaluated
+	case events.NodeCompleted:
+		return t.move(event.GetNodeCompleted().NodeId, NodeOpen, NodeCompleted) != nil
+	case events.NodeSkipped:
+		return t.move(event.GetNodeSkipped().NodeId, NodePending, NodeSkipped) != nil
+	case events.NodeClosed:
+		return t.move(event.GetNodeClosed().NodeId, NodeOpen, NodeClosed) != nil
+	case events.ReducerEvaluated:
+		step := event.GetReducerEvaluated()
 		node := t.move(step.NodeId, NodePending, NodeEvaluated)
 		if node != nil {
 			node.Outcome, node.Aggregate, node.ChosenNodeId = step.Outcome, step.Aggregate, step.ChosenNodeId
 		}
 		return node != nil
-	case *ev.Event_SeatClaimed:
-		return t.claim(kind.SeatClaimed)
-	case *ev.Event_ResponseSubmitted:
-		return t.end(kind.ResponseSubmitted.AssignmentId, Answered, t.at)
-	case *ev.Event_ClaimDeclined:
-		return t.end(kind.ClaimDeclined.AssignmentId, Declined, t.at)
-	case *ev.Event_ClaimLapsed:
-		return t.end(kind.ClaimLapsed.AssignmentId, Lapsed, kind.ClaimLapsed.DueAt)
-	case *ev.Event_LeaseRenewed:
-		return t.renew(kind.LeaseRenewed)
-	case *ev.Event_LeaseFailed:
-		return t.fail(kind.LeaseFailed)
-	case *ev.Event_ClaimReleased:
-		return t.end(kind.ClaimReleased.AssignmentId, Closed, t.at)
-	case *ev.Event_ClaimClosed:
-		return t.end(kind.ClaimClosed.AssignmentId, Closed, t.at)
-	case *ev.Event_ProcessEnded:
-		ended, progress := kind.ProcessEnded, t.progress
+	case events.SeatClaimed:
+		return t.claim(event.GetSeatClaimed())
+	case events.ResponseSubmitted:
+		return t.end(event.GetResponseSubmitted().AssignmentId, Answered, t.at)
+	case events.ClaimDeclined:
+		return t.end(event.GetClaimDeclined().AssignmentId, Declined, t.at)
+	case events.ClaimLapsed:
+		return t.end(event.GetClaimLapsed().AssignmentId, Lapsed, event.GetClaimLapsed().DueAt)
+	case events.LeaseRenewed:
+		return t.renew(event.GetLeaseRenewed())
+	case events.LeaseFailed:
+		return t.fail(event.GetLeaseFailed())
+	case events.ClaimReleased:
+		return t.end(event.GetClaimReleased().AssignmentId, Closed, t.at)
+	case events.ClaimClosed:
+		return t.end(event.GetClaimClosed().AssignmentId, Closed, t.at)
+	case events.ProcessEnded:
+		ended, progress := event.GetProcessEnded(), t.progress
 		progress.Status, progress.Outcome, progress.Reason = ended.Status, ended.Outcome, ended.Reason
 		progress.DecidingNodeId, progress.EndedAt = ended.DecidingNodeId, t.at
 		return true
-	case *ev.Event_SeatOpened, *ev.Event_DeadlineReached:
+	case events.SeatOpened, events.DeadlineReached:
 		return true // the events beside these carry the change
+	case events.ProcessStarted: // it has started already
 	}
 	return false
 }

@@ -7,11 +7,12 @@ import (
 	"connectrpc.com/connect/v2"
 
 	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
 )
 
-// classOf returns the room that a procedure needs.
+// classOf returns the class whose limit a procedure counts against.
 func classOf(spec connect.Spec) gate.Class {
 	switch spec.Procedure {
 	case rpc.FeedServiceWatchProcedure:
@@ -26,34 +27,29 @@ func classOf(spec connect.Spec) gate.Class {
 	return gate.Call
 }
 
-// admit authenticates a request, and finds it room in a class.
-func (g guard) admit(ctx context.Context, header identity.Header, class gate.Class) (identity.Caller, error) {
-	if err := gate.Admit(ctx, gate.Arrival, ""); err != nil {
-		return identity.Caller{}, err
-	}
-	caller, err := g.identity.Bearer(ctx, header)
-	if err != nil {
-		return caller, err
-	}
-	return caller, gate.Admit(ctx, class, caller.Sender())
+// admit lets in a request that carries a bearer token.
+func (g guard) admit(ctx context.Context, header identity.Header, class gate.Class) (context.Context, error) {
+	return gate.Enter(ctx, class, func(ctx context.Context) (access.Caller, error) { return g.identity.Bearer(ctx, header) })
 }
 
-// serveAdmitted serves an RPC within the limits. One that needs scarce room is an
-// ordinary call until its request has arrived, so a slow sender holds none of it.
+// serveAdmitted serves an RPC within the limits. One of a class with a small limit
+// counts as an ordinary call until its request has arrived, so that slow senders
+// cannot use that limit up.
 func (g guard) serveAdmitted(ctx context.Context, spec connect.Spec, stream connect.ServerStream, next connect.ServerFunc) error {
 	class, first := classOf(spec), gate.Call
 	if spec.StreamType == connect.StreamTypeClient {
 		first = class
 	}
 	call, _ := connect.CallInfoForServerContext(ctx)
-	caller, err := g.admit(ctx, call.RequestHeader(), first)
+	ctx, err := g.admit(ctx, call.RequestHeader(), first)
 	if err != nil {
 		return err
 	}
 	if class != first {
+		caller, _ := identity.CallerOf(ctx) // admit has just set it
 		stream = promoted{stream, func() error { return gate.Admit(ctx, class, caller.Sender()) }}
 	}
-	return next(identity.WithCaller(ctx, caller), spec, stream)
+	return next(ctx, spec, stream)
 }
 
 // promoted is a stream of one request, which is admitted once it is received.
@@ -71,25 +67,23 @@ func (p promoted) Receive(message any) error {
 
 func (m materials) withBearer(next route) route {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		caller, err := m.guard.admit(r.Context(), r.Header, gate.Transfer)
+		ctx, err := m.guard.admit(r.Context(), r.Header, gate.Transfer)
 		if err != nil {
 			return err
 		}
-		return next(w, r.WithContext(identity.WithCaller(r.Context(), caller)))
+		return next(w, r.WithContext(ctx))
 	}
 }
 
 // getDownload counts a download against whoever made its link.
 func (m materials) getDownload(w http.ResponseWriter, r *http.Request) error {
-	if err := gate.Admit(r.Context(), gate.Arrival, ""); err != nil {
-		return err
-	}
-	caller, uri, err := m.RedeemDownload(r.Context(), r.PathValue("ticket"))
+	var uri string
+	ctx, err := gate.Enter(r.Context(), gate.Transfer, func(ctx context.Context) (maker access.Caller, err error) {
+		maker, uri, err = m.RedeemDownload(ctx, r.PathValue("ticket"))
+		return maker, err
+	})
 	if err != nil {
 		return err
 	}
-	if err := gate.Admit(r.Context(), gate.Transfer, caller.Sender()); err != nil {
-		return err
-	}
-	return m.serveMaterial(w, r.WithContext(identity.WithCaller(r.Context(), caller)), uri)
+	return m.serveMaterial(w, r.WithContext(ctx), uri)
 }

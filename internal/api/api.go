@@ -20,19 +20,20 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/backup"
 	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/feed/webhook"
 	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/report"
 )
 
 const (
-	// MaxRequestBytes leaves room for the largest document, escaped as JSON.
+	// MaxRequestBytes is enough for the largest document, escaped as JSON.
 	MaxRequestBytes = 2 << 20
-	// unaryTimeout bounds a call whose client set no shorter deadline.
-	unaryTimeout = 30 * time.Second
-	// bulkTimeout is the same for a call that may read every process.
+	// bulkTimeout replaces gate.CallTimeout for a call that may read every process.
 	bulkTimeout      = 15 * time.Minute
 	compressMinBytes = 16 << 10
 )
@@ -50,12 +51,14 @@ type services interface {
 
 type (
 	queries  = query.Service
+	reports  = report.Service
 	commands = command.Service
 )
 
 // engine serves every RPC.
 type engine struct {
 	*queries
+	*reports
 	*commands
 	streams
 }
@@ -63,6 +66,7 @@ type engine struct {
 // replica serves the queries. Its other methods are those embedded deeper.
 type replica struct {
 	*queries
+	*reports
 	streams
 	unimplemented
 }
@@ -78,12 +82,23 @@ type unimplemented struct {
 	rpc.UnimplementedReportServiceHandler
 }
 
-// Mount serves the API, with reflection, on mux. With no write side, commands are refused.
-func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, hooks *webhook.Service, logger *slog.Logger) {
-	var handlers services = engine{queries: read, commands: write, streams: streams{read}}
-	var webhooks rpc.WebhookServiceHandler = hooks
+// UseCases are what the API serves. A projector has no Commands, and refuses them.
+type UseCases struct {
+	Queries  *query.Service
+	Reports  *report.Service
+	Feed     *feed.Service
+	Backups  *backup.Service
+	Commands *command.Service
+	Webhooks *webhook.Service
+}
+
+// Mount serves the API, with reflection, on mux.
+func Mount(mux *http.ServeMux, use UseCases, logger *slog.Logger) {
+	read, write := use.Queries, use.Commands
+	var handlers services = engine{queries: read, reports: use.Reports, commands: write, streams: streams{use}}
+	var webhooks rpc.WebhookServiceHandler = use.Webhooks
 	if write == nil {
-		handlers = replica{queries: read, streams: streams{read}}
+		handlers = replica{queries: read, reports: use.Reports, streams: streams{use}}
 		webhooks = rpc.UnimplementedWebhookServiceHandler{}
 	}
 	server := connect.NewServer(guard{read.Identity, logger}.intercept)
@@ -145,7 +160,7 @@ func timeoutOf(spec connect.Spec) time.Duration {
 		spec.Procedure == rpc.MaterialServiceEraseFileProcedure {
 		return bulkTimeout
 	}
-	return unaryTimeout
+	return gate.CallTimeout
 }
 
 var codes = map[refusal.Class]connect.Code{
@@ -161,27 +176,23 @@ var codes = map[refusal.Class]connect.Code{
 }
 
 func (g guard) explain(ctx context.Context, spec connect.Spec, err error) error {
-	refused := query.Refusal(err)
-	if transport, ok := errors.AsType[*connect.Error](err); ok && refused == nil {
+	if transport, ok := errors.AsType[*connect.Error](err); ok && !gate.Recognizes(err) {
 		switch transport.Code() {
 		case connect.CodeUnimplemented:
-			refused = refusal.ReadOnly.New("this is a projector, which serves queries only; send commands to an engine")
+			err = refusal.ReadOnly.New("this is a projector, which serves queries only; send commands to an engine")
 		case connect.CodeResourceExhausted:
-			refused = refusal.TooLarge.New("a request may be at most %d bytes (2 MiB)", MaxRequestBytes)
+			err = refusal.TooLarge.New("a request may be at most %d bytes (2 MiB)", MaxRequestBytes)
 		default:
 			gate.Refused(ctx, transport.Code().String())
 			return transport
 		}
 	}
-	gate.Failed(ctx, refused)
-	if (refused == nil || refused.Reason.Class == refusal.Broken) && !errors.Is(err, context.Canceled) {
-		g.logger.Error("a request failed", "procedure", spec.Procedure, "cause", err)
-	}
+	refused := gate.Explain(ctx, g.logger, spec.Procedure, err)
 	if refused == nil {
-		return connect.NewError(connect.CodeInternal, "internal: the engine failed; its log has the cause")
+		return connect.NewError(connect.CodeInternal, gate.InternalFault)
 	}
 	explained := connect.NewError(codes[refused.Reason.Class], refused.Error())
-	if detail, err := connectproto.NewErrorDetail(&v1.Refusal{Reason: refused.Reason.Word, Problems: query.Problems(refused.Problems)}); err == nil {
+	if detail, err := connectproto.NewErrorDetail(&v1.Refusal{Reason: refused.Reason.Word, Problems: refusal.Show(refused.Problems)}); err == nil {
 		explained = explained.WithDetail(detail)
 	}
 	return explained

@@ -15,6 +15,7 @@ import (
 	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/material"
 	"github.com/assize/assize/internal/query"
 )
@@ -93,7 +94,7 @@ func (m materials) mount(mux *http.ServeMux) {
 		"GET /materials/{process}/{id}":          m.withBearer(m.getMaterial),
 		"GET " + query.DownloadPath + "{ticket}": m.getDownload,
 	} {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		gate.Handle(mux, pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if err := serve(w, r); err != nil {
 				w.Header().Set("X-Content-Type-Options", "nosniff")
 				w.Header().Set("Cache-Control", "no-store")
@@ -102,7 +103,7 @@ func (m materials) mount(mux *http.ServeMux) {
 				plain.Header = http.Header{"Content-Type": {"application/json"}}
 				_ = failures.Write(w, plain, m.guard.explain(r.Context(), connect.Spec{Procedure: pattern}, err)) // fails only if the client has gone
 			}
-		})
+		}))
 	}
 }
 

@@ -10,12 +10,12 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
-	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/events"
-	"github.com/assize/assize/internal/protocol"
 )
 
 // Log checks a whole log, one commit at a time in the log's order. It forgets a
@@ -106,60 +106,23 @@ func (l *Log) check(chain *Chain, commit *ev.Commit) error {
 		return l.run(chain, id, commit)
 	}
 	if id, ok := events.Documents.ID(commit.Aggregate); ok {
-		return cmp.Or(l.document(id, commit), l.past.checkActor(commit, directory.Author))
+		return cmp.Or(l.document(id, commit), l.checkPublisher(commit))
 	}
 	switch commit.Aggregate {
 	case events.Directory:
 		l.noteRecovery(commit)
 		return l.past.take(commit)
 	case events.Catalog:
-		return cmp.Or(l.listing(commit), l.catalog.Apply(commit), l.past.checkActor(commit, directory.Author))
+		return l.listing(commit)
 	}
 	return errors.New("there is no such kind of aggregate")
-}
-
-func (l *Log) document(id string, commit *ev.Commit) error {
-	stored := commit.Events[0].GetDocumentStored()
-	if stored == nil || commit.Version != 1 || len(commit.Events) != 1 {
-		return errors.New("a document is stored once, by one event")
-	}
-	if events.ContractID.Fits(id) {
-		contract, err := run.LoadContract([]byte(stored.DocumentJson))
-		if l.contracts[id] = contract; err == nil && contract.Hash != stored.ContentHash {
-			err = errors.New("the contract does not have its hash")
-		}
-		return err
-	}
-	document, err := protocol.Load([]byte(stored.DocumentJson))
-	if err != nil {
-		return err
-	}
-	if document.Hash != stored.ContentHash {
-		return errors.New("the document does not have its hash")
-	}
-	l.plans[id] = aggregate.NewPlan(id, document)
-	return nil
-}
-
-// listing decides a publication again.
-func (l *Log) listing(commit *ev.Commit) error {
-	published := commit.Events[len(commit.Events)-1].GetProtocolPublished()
-	if published == nil {
-		return nil
-	}
-	plan := l.plans[published.ProtocolId]
-	if plan == nil {
-		return errors.New("it lists a protocol whose document is not in the log")
-	}
-	_, expected, err := l.catalog.Publish(commit.Actor.GetUserId(), published.Slug, plan.Protocol, true)
-	return cmp.Or(err, compare(expected, commit.Events))
 }
 
 func (l *Log) process(chain *Chain, commit *ev.Commit) error {
 	if chain.Process == nil {
 		l.Processes++
 		id := commit.Events[0].GetProcessStarted().GetProtocolId()
-		if _, err := l.catalog.Protocol(id); err != nil || l.plans[id] == nil {
+		if _, err := l.catalog.Protocols().Get(id); err != nil || l.plans[id] == nil {
 			chain.broken = true
 			return errors.New("it does not start a published protocol")
 		}
@@ -169,42 +132,54 @@ func (l *Log) process(chain *Chain, commit *ev.Commit) error {
 		chain.broken, chain.Process = true, nil
 		return err
 	}
-	switch command := aggregate.CommandOf(commit).(type) {
-	case aggregate.Start:
-		if command.RunID != "" {
-			return l.stage(chain.Process)
+	parent := l.parent(chain.Process)
+	return cmp.Or(l.checkInputs(chain.Process, commit), l.past.checkAuthority(commit, func(event *ev.Event) access.Authority {
+		return access.ProcessAuthority(event, parent != nil && parent.run.Status == run.Cancelled)
+	}))
+}
+
+// checkInputs checks what a command took from other aggregates against the log.
+func (l *Log) checkInputs(process *aggregate.Process, commit *ev.Commit) error {
+	first := commit.Events[0]
+	switch events.OfProcess(first) {
+	case events.ProcessStarted:
+		started := first.GetProcessStarted()
+		if started.RunId != "" {
+			return cmp.Or(l.stage(process), l.skills(started.Skills))
 		}
-		return cmp.Or(l.parties(command, commit), l.past.checkActor(commit, directory.Platform))
-	case aggregate.Claim:
-		return l.facts(chain.Process, commit, command.NodeID, command.Facts)
-	case aggregate.Respond:
-		return l.facts(chain.Process, commit, chain.Process.Assignment(command.AssignmentID).NodeId, command.Facts)
-	case aggregate.Decline:
-		return l.past.checkActor(commit, 0)
-	case aggregate.Release:
-		if commit.Actor != nil || !l.past.now.IsErased(chain.Process.Assignment(command.AssignmentID).UserId) {
-			return errors.New("only the engine releases a claim, and only that of a user who has been erased")
+		return cmp.Or(l.parties(started.Subject, started.DirectoryVersion, commit), l.skills(started.Skills))
+	case events.SeatClaimed:
+		if claimed := first.GetSeatClaimed(); claimed.Hosted == nil {
+			return l.facts(process, commit, claimed.NodeId, claimed.Facts)
 		}
-	case aggregate.Cancel:
-		if parent := l.parent(chain.Process); commit.Actor == nil && parent != nil && parent.run.Status == run.Cancelled {
-			return nil
+	case events.ResponseSubmitted:
+		if submitted := first.GetResponseSubmitted(); submitted.Usage == nil {
+			return l.facts(process, commit, process.Assignment(submitted.AssignmentId).NodeId, submitted.Facts)
 		}
-		return l.past.checkActor(commit, directory.Platform)
+	case events.ClaimReleased:
+		if !l.past.now.IsErased(process.Assignment(first.GetClaimReleased().AssignmentId).UserId) {
+			return errors.New("the engine releases only the claim of a user who has been erased")
+		}
+	case events.NodeOpened, events.SeatOpened, events.ClaimDeclined, events.ClaimLapsed, events.ClaimClosed, events.LeaseRenewed, events.LeaseFailed,
+		events.NodeCompleted, events.NodeSkipped, events.NodeClosed, events.ReducerEvaluated, events.DeadlineReached, events.ProcessEnded:
+		// These take nothing from outside the process.
 	}
 	return nil
 }
 
-func (l *Log) parties(start aggregate.Start, commit *ev.Commit) error {
-	dir, err := l.past.at(start.DirectoryVersion, commit)
+func (l *Log) parties(subject *ev.Subject, directoryVersion uint64, commit *ev.Commit) error {
+	dir, err := l.past.at(directoryVersion, commit)
 	if err != nil {
 		return err
 	}
-	for _, id := range []string{start.Subject.SubmitterUserId, start.Subject.OrganizationId, start.Subject.CampaignId} {
-		if id != "" && !dir.has(id) {
-			return fmt.Errorf("its subject names %s, which the directory did not have", id)
-		}
+	if unknown := refusal.As(aggregate.CheckParties(dir, subject)); unknown != nil {
+		return fmt.Errorf("its subject names what the directory did not have: %s", unknown.Problems[0].Message)
 	}
-	for _, skill := range start.Skills {
+	return nil
+}
+
+func (l *Log) skills(recorded []*ev.Skill) error {
+	for _, skill := range recorded {
 		if !proto.Equal(skill, l.catalog.Skill(skill.SkillVersionId)) {
 			return fmt.Errorf("its skill %s is not the one that was published", skill.SkillVersionId)
 		}
@@ -217,8 +192,20 @@ func (l *Log) facts(process *aggregate.Process, commit *ev.Commit, nodeID string
 	if err != nil {
 		return err
 	}
-	if actual := process.Facts(dir, nodeID, commit.Actor.UserId); !proto.Equal(actual, recorded) {
+	if actual := process.Facts(dir, nodeID, commit.Actor.GetUserId()); !proto.Equal(actual, recorded) {
 		return fmt.Errorf("it records the facts {%v}, and the directory said {%v}", recorded, actual)
 	}
-	return l.past.checkActor(commit, 0)
+	return nil
+}
+
+func (l *Log) noteRecovery(commit *ev.Commit) {
+	recovered := commit.Events[0].GetAdminRecovered()
+	if recovered == nil {
+		return
+	}
+	message := fmt.Sprintf("at %s, recover-admin issued the token %s to %s", instant(commit.Time.AsTime()), recovered.TokenId, recovered.UserId)
+	if recovered.RevokeOthers {
+		message += " and revoked their others"
+	}
+	l.Notices = append(l.Notices, &v1.Finding{Aggregate: events.Directory, Commit: commit.Version, Message: message})
 }

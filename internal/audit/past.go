@@ -2,12 +2,12 @@ package audit
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/events"
 )
@@ -56,14 +56,16 @@ type then struct {
 func (t then) Position() uint64 { return t.version }
 
 func (t then) IsReviewer(userID string) bool {
-	return t.roles[userID].at(t.version).Grants(directory.Reviewer)
+	return access.Reviewer.MetBy(t.roles[userID].at(t.version))
 }
 
 func (t then) IsMember(groupID, userID string) bool {
 	return t.members[[2]string{groupID, userID}].at(t.version)
 }
 
-func (t then) has(id string) bool { return t.created[id] > 0 && t.created[id] <= t.version }
+func (t then) Has(prefix events.Prefix, id string) bool {
+	return prefix.Fits(id) && t.created[id] > 0 && t.created[id] <= t.version
+}
 
 // at returns the version that a commit says it was judged by, if it could have been.
 func (p *past) at(version uint64, commit *ev.Commit) (then, error) {
@@ -76,119 +78,59 @@ func (p *past) at(version uint64, commit *ev.Commit) (then, error) {
 	return then{p, version}, nil
 }
 
-// checkActor checks that a commit's token was its actor's and worked, and that
-// the actor had, or had only just lost, one of the roles. With no roles, any will do.
-func (p *past) checkActor(commit *ev.Commit, roles directory.Roles) error {
-	actor, recently := commit.Actor, commit.Time.AsTime().Add(-staleness)
-	if actor.GetDelegateUserId() != "" {
-		return p.checkDelegate(commit, roles)
-	}
-	token, err := p.now.Token(actor.GetTokenId())
-	switch {
-	case err != nil || token.UserID != actor.UserId:
-		return errors.New("its token is not one that was issued to its actor")
-	case (!token.RevokedAt.IsZero() && token.RevokedAt.Before(recently)) || (!token.ExpiresAt.IsZero() && token.ExpiresAt.Before(recently)):
-		return errors.New("its token had been revoked or had expired")
-	case roles == 0:
-		return nil
-	}
-	if p.held(token.UserID, recently, func(held directory.Roles) bool { return token.Carries(held).Grants(roles) }) {
-		return nil
-	}
-	return fmt.Errorf("its actor did not have the %s role", roles.Names()[0])
-}
-
-// held reports whether a user's roles fitted at any moment since a time.
-func (p *past) held(userID string, since time.Time, fit func(directory.Roles) bool) bool {
-	for _, held := range slices.Backward(p.roles[userID]) {
-		if fit(held.value) {
-			return true
-		}
-		if p.times[held.version-1].Before(since) {
-			break
-		}
-	}
-	return false
-}
-
-// checkDelegate is checkActor for a commit that a delegate made for its actor.
-func (p *past) checkDelegate(commit *ev.Commit, roles directory.Roles) error {
-	actor := commit.Actor
-	if _, ofProcess := events.Processes.ID(commit.Aggregate); !ofProcess || roles != 0 {
-		return errors.New("a delegate made it for its actor, and it is not a reviewer's command")
-	}
-	if !p.now.IsSynced(actor.UserId) || !p.held(actor.UserId, commit.Time.AsTime().Add(-staleness), directory.Roles.Delegable) {
-		return errors.New("its actor is not someone for whom a delegate could act")
-	}
-	own := &ev.Commit{Time: commit.Time, Actor: &ev.Actor{UserId: actor.DelegateUserId, TokenId: actor.TokenId}}
-	if err := p.checkActor(own, directory.Delegate); err != nil {
-		return fmt.Errorf("with its delegate as the actor: %w", err)
-	}
-	return nil
-}
-
-// take decides each event of a directory commit again, and applies it whatever it finds.
+// take checks who recorded each event of a directory commit, and decides it
+// again. It applies the commit whatever it finds.
 func (p *past) take(commit *ev.Commit) (err error) {
-	err = p.checkAuthority(commit)
+	firstAdmin := p.isFirstAdmin(commit)
 	p.times = append(p.times, commit.Time.AsTime())
 	for _, event := range commit.Events {
+		if !firstAdmin {
+			err = cmp.Or(err, p.checkEvent(commit, event, access.DirectoryAuthority(event, p.now, commit.Actor)))
+		}
 		expected, refused := p.decide(event)
 		if refused != nil {
 			err = cmp.Or(err, fmt.Errorf("the rules refuse it: %w", refused))
 		}
-		err = cmp.Or(err, compare(expected, []*ev.Event{event}), p.now.Apply(&ev.Commit{Aggregate: events.Directory, Time: commit.Time, Events: []*ev.Event{event}}))
+		alone := &ev.Commit{Aggregate: events.Directory, Time: commit.Time, Actor: commit.Actor, Events: []*ev.Event{event}}
+		err = cmp.Or(err, compare(expected, alone.Events), p.now.Apply(alone))
 		p.remember(event, uint64(len(p.times)))
 	}
 	return err
 }
 
-func (p *past) rolesNeeded(commit *ev.Commit) directory.Roles {
-	first, self := commit.Events[0], commit.Actor.UserId
-	if issued := first.GetTokenIssued(); len(commit.Events) == 1 && issued.GetUserId() == self && directory.SelfService(issued) {
-		return 0
-	}
-	if token, err := p.now.Token(first.GetTokenRevoked().GetTokenId()); len(commit.Events) == 1 && err == nil && token.UserID == self {
-		return 0
-	}
-	if p.now.IsSync(commit.Events) {
-		return directory.Syncers
-	}
-	return directory.Admin
-}
-
 func (p *past) decide(event *ev.Event) ([]*ev.Event, error) {
-	switch kind := event.Kind.(type) {
-	case *ev.Event_UserCreated:
-		if kind.UserCreated.Synced {
-			roles, _ := directory.ParseRoles(kind.UserCreated.Roles) // Apply reports an unknown one
-			return p.now.SyncUser(kind.UserCreated.UserId, roles)
+	switch events.OfDirectory(event) {
+	case events.UserCreated:
+		if event.GetUserCreated().Synced {
+			roles, _ := directory.ParseRoles(event.GetUserCreated().Roles) // Apply reports an unknown one
+			return p.now.SyncUser(event.GetUserCreated().UserId, roles)
 		}
-		return p.now.CreateUser(kind.UserCreated.UserId, kind.UserCreated.Roles)
-	case *ev.Event_RolesChanged:
-		roles, _ := directory.ParseRoles(kind.RolesChanged.Roles) // Apply reports an unknown one
-		return p.now.ChangeRoles(kind.RolesChanged.UserId, roles, ^roles)
-	case *ev.Event_TokenIssued:
-		return p.now.IssueToken(kind.TokenIssued)
-	case *ev.Event_TokenRevoked:
-		return p.now.RevokeToken(kind.TokenRevoked.TokenId)
-	case *ev.Event_GroupCreated:
-		return p.now.CreateGroup(kind.GroupCreated, nil)
-	case *ev.Event_GroupRenamed:
-		return p.now.RenameGroup(kind.GroupRenamed)
-	case *ev.Event_MembersChanged:
-		changed, group := kind.MembersChanged, ev.GroupKind_GROUP_KIND_ORGANIZATION
+		return p.now.CreateUser(event.GetUserCreated().UserId, event.GetUserCreated().Roles)
+	case events.RolesChanged:
+		roles, _ := directory.ParseRoles(event.GetRolesChanged().Roles) // Apply reports an unknown one
+		return p.now.ChangeRoles(event.GetRolesChanged().UserId, roles, ^roles)
+	case events.TokenIssued:
+		return p.now.IssueToken(event.GetTokenIssued())
+	case events.TokenRevoked:
+		return p.now.RevokeToken(event.GetTokenRevoked().TokenId)
+	case events.GroupCreated:
+		return p.now.CreateGroup(event.GetGroupCreated(), nil)
+	case events.GroupRenamed:
+		return p.now.RenameGroup(event.GetGroupRenamed())
+	case events.MembersChanged:
+		changed, group := event.GetMembersChanged(), ev.GroupKind_GROUP_KIND_ORGANIZATION
 		if events.CampaignID.Fits(changed.GroupId) {
 			group = ev.GroupKind_GROUP_KIND_CAMPAIGN
 		}
 		return p.now.ChangeMembers(group, changed.GroupId, changed.AddedUserIds, changed.RemovedUserIds)
-	case *ev.Event_UserErased:
-		return p.now.EraseUser(kind.UserErased.UserId)
-	case *ev.Event_FileErased:
-		return p.now.EraseFile(kind.FileErased.Sha256), nil
-	case *ev.Event_AdminRecovered:
-		return p.now.RecoverAdmin(kind.AdminRecovered)
-	case *ev.Event_KeyAdded:
-		return p.now.AddKey(kind.KeyAdded)
+	case events.UserErased:
+		return p.now.EraseUser(event.GetUserErased().UserId)
+	case events.FileErased:
+		return p.now.EraseFile(event.GetFileErased().Sha256), nil
+	case events.AdminRecovered:
+		return p.now.RecoverAdmin(event.GetAdminRecovered())
+	case events.KeyAdded:
+		return p.now.AddKey(event.GetKeyAdded())
 	}
 	return nil, nil
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/events"
 )
@@ -50,8 +51,8 @@ func decideAgain(process *aggregate.Process, commit *ev.Commit) ([]*ev.Event, er
 	switch {
 	case command == nil && commit.Actor != nil:
 		return nil, errors.New("it names an actor and records no command")
-	case commit.Actor != nil && aggregate.HostedCommandOf(commit) != nil:
-		return nil, errors.New("it names an actor for a hosted seat, which only the engine fills")
+	case commit.Actor != nil && access.ProcessAuthority(commit.Events[0], false).Engine:
+		return nil, errors.New("it names an actor for what only the engine does, such as filling a hosted seat")
 	case command == nil:
 		return due, nil
 	case len(due) > 0:

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,12 +39,7 @@ func UntilTime(commits []*ev.Commit, until time.Time) ([]*ev.Commit, error) {
 	for _, commit := range commits {
 		at := commit.Time
 		for _, event := range commit.Events {
-			switch kind := event.Kind.(type) {
-			case *ev.Event_ClaimLapsed:
-				at = kind.ClaimLapsed.DueAt
-			case *ev.Event_DeadlineReached:
-				at = kind.DeadlineReached.DueAt
-			}
+			at = cmp.Or(event.GetClaimLapsed().GetDueAt(), event.GetDeadlineReached().GetDueAt(), at)
 			if at.AsTime().After(until) {
 				return UntilEvent(commits, count)
 			}
@@ -81,21 +77,23 @@ func (n Narrator) Why(commits []*ev.Commit) []string {
 
 // consequence tells an event that decides something, and gives "" for any other.
 func (n Narrator) consequence(event *ev.Event) string {
-	switch kind := event.Kind.(type) {
-	case *ev.Event_NodeOpened:
-		if when := n.Process.Plan.Node(kind.NodeOpened.NodeId).When; when != nil {
-			return fmt.Sprintf("%s opened, because %s is %s", kind.NodeOpened.NodeId, when.Node, when.Outcome)
+	switch events.OfProcess(event) {
+	case events.NodeOpened:
+		if when := n.Process.Plan.Node(event.GetNodeOpened().NodeId).When; when != nil {
+			return fmt.Sprintf("%s opened, because %s is %s", event.GetNodeOpened().NodeId, when.Node, when.Outcome)
 		}
-	case *ev.Event_NodeClosed:
-		node := n.Process.Plan.Node(kind.NodeClosed.NodeId)
+	case events.NodeClosed:
+		node := n.Process.Plan.Node(event.GetNodeClosed().NodeId)
 		return fmt.Sprintf("%s, with %d of %d answers", n.tell(event), len(answersTo(n.Process, node.ID)), node.Review.Count)
-	case *ev.Event_NodeSkipped, *ev.Event_ReducerEvaluated, *ev.Event_DeadlineReached:
+	case events.NodeSkipped, events.ReducerEvaluated, events.DeadlineReached:
 		return n.tell(event)
-	case *ev.Event_ProcessEnded:
-		if output := n.Process.Progress.Nodes[n.Process.Plan.Node(n.Process.Plan.Output).Index]; output.Status == aggregate.NodeSkipped && kind.ProcessEnded.Status == aggregate.Completed {
+	case events.ProcessEnded:
+		if output := n.Process.Progress.Nodes[n.Process.Plan.Node(n.Process.Plan.Output).Index]; output.Status == aggregate.NodeSkipped && event.GetProcessEnded().Status == aggregate.Completed {
 			return fmt.Sprintf("%s, because its output, %s, was %s", n.tell(event), output.Id, events.Word(output.Status))
 		}
 		return n.tell(event)
+	case events.ProcessStarted, events.SeatOpened, events.SeatClaimed, events.ClaimDeclined, events.ClaimLapsed, events.ClaimClosed, events.ClaimReleased,
+		events.ResponseSubmitted, events.LeaseRenewed, events.LeaseFailed, events.NodeCompleted:
 	}
 	return ""
 }

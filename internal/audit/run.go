@@ -11,8 +11,8 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/events"
 )
@@ -45,20 +45,26 @@ func decideRunAgain(r *run.Run, commit *ev.Commit, reviewed func(string) *ev.Sta
 		return nil, errors.New("its time is before that of the commit that it follows")
 	case started != nil && r.ID != run.IDOf(r.ContractID, started.IdempotencyKey, started.Subject.GetId()):
 		return nil, errors.New("its key and subject belong to another run")
-	case started != nil:
-		return r.Start(started.IdempotencyKey, started.Subject, started.DirectoryVersion)
-	case r.Started == nil:
+	case started == nil && r.Started == nil:
 		return nil, errors.New("the run has not started")
-	case first.GetStageReported() != nil:
+	}
+	switch events.OfRun(first) {
+	case events.RunStarted:
+		started := first.GetRunStarted()
+		return r.Start(started.IdempotencyKey, started.Subject, started.DirectoryVersion)
+	case events.StageReported:
 		return r.Report(first.GetStageReported())
-	case first.GetStageReviewed() == nil:
-		return r.Cancel(first.GetRunEnded().GetReason())
+	case events.StageReviewed:
+		ended := reviewed(r.Current().ProcessID)
+		if ended == nil {
+			return nil, errors.New("the process of its stage is missing, or has not ended")
+		}
+		return r.Resume(ended), nil
+	case events.RunEnded:
+		return r.Cancel(first.GetRunEnded().Reason)
+	case events.StageStarted: // it only follows another event
 	}
-	ended := reviewed(r.Current().ProcessID)
-	if ended == nil {
-		return nil, errors.New("the process of its stage is missing, or has not ended")
-	}
-	return r.Resume(ended), nil
+	return nil, nil
 }
 
 // checkStage checks that a process is the one that its run's stage calls for.
@@ -128,21 +134,22 @@ func RunStory(r *run.Run, commits []*v1.RecordCommit) (steps []*v1.ReplayStep) {
 }
 
 func tellRun(r *run.Run, event *ev.Event) string {
-	switch kind := event.Kind.(type) {
-	case *ev.Event_RunStarted:
-		return fmt.Sprintf("Verification of %q started under %q", kind.RunStarted.Subject.Title, r.Contract.Title)
-	case *ev.Event_StageStarted:
-		if id := kind.StageStarted.ProcessId; id != "" {
-			return fmt.Sprintf("%s waits for the process %s", kind.StageStarted.StageKey, id)
+	switch events.OfRun(event) {
+	case events.RunStarted:
+		return fmt.Sprintf("Verification of %q started under %q", event.GetRunStarted().Subject.Title, r.Contract.Title)
+	case events.StageStarted:
+		if id := event.GetStageStarted().ProcessId; id != "" {
+			return fmt.Sprintf("%s waits for the process %s", event.GetStageStarted().StageKey, id)
 		}
-		return kind.StageStarted.StageKey + " waits for the platform's report"
-	case *ev.Event_StageReported:
-		return fmt.Sprintf("%s was reported: %s", kind.StageReported.StageKey, events.Word(kind.StageReported.Result))
-	case *ev.Event_StageReviewed:
-		return fmt.Sprintf("The process of %s ended: %s", kind.StageReviewed.StageKey, cmp.Or(events.Word(kind.StageReviewed.Outcome), "cancelled"))
-	default:
-		return "The run is " + events.Word(event.GetRunEnded().GetStatus()) + because(event.GetRunEnded().GetReason())
+		return event.GetStageStarted().StageKey + " waits for the platform's report"
+	case events.StageReported:
+		return fmt.Sprintf("%s was reported: %s", event.GetStageReported().StageKey, events.Word(event.GetStageReported().Result))
+	case events.StageReviewed:
+		return fmt.Sprintf("The process of %s ended: %s", event.GetStageReviewed().StageKey, cmp.Or(events.Word(event.GetStageReviewed().Outcome), "cancelled"))
+	case events.RunEnded:
+		return "The run is " + events.Word(event.GetRunEnded().Status) + because(event.GetRunEnded().Reason)
 	}
+	return events.Kind(event)
 }
 
 // parent returns the run that a process is a stage of, or nil.
@@ -165,7 +172,7 @@ func (l *Log) run(chain *Chain, id string, commit *ev.Commit) error {
 	started := commit.Events[0].GetRunStarted()
 	if chain.run == nil {
 		contract := l.contracts[started.GetContractId()]
-		if _, err := l.catalog.Contract(started.GetContractId()); err != nil || contract == nil {
+		if _, err := l.catalog.Contracts().Get(started.GetContractId()); err != nil || contract == nil {
 			chain.broken = true
 			return errors.New("it does not start a published contract")
 		}
@@ -175,13 +182,10 @@ func (l *Log) run(chain *Chain, id string, commit *ev.Commit) error {
 		chain.broken = true
 		return err
 	}
-	switch {
-	case commit.Events[0].GetStageReviewed() != nil:
-		return nil
-	case started != nil:
-		if err := l.parties(aggregate.Start{Subject: started.Subject, DirectoryVersion: started.DirectoryVersion}, commit); err != nil {
+	if started != nil {
+		if err := l.parties(started.Subject, started.DirectoryVersion, commit); err != nil {
 			return err
 		}
 	}
-	return l.past.checkActor(commit, directory.Platform)
+	return l.past.checkAuthority(commit, access.RunAuthority)
 }

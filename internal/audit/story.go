@@ -37,51 +37,50 @@ func (n Narrator) Story(commits []*ev.Commit) []*v1.ReplayStep {
 }
 
 func (n Narrator) tell(event *ev.Event) string {
-	switch kind := event.Kind.(type) {
-	case *ev.Event_ProcessStarted:
-		return fmt.Sprintf("Review of %q started under %q", kind.ProcessStarted.Subject.Title, n.Process.Plan.Title)
-	case *ev.Event_NodeOpened:
-		return fmt.Sprintf("%s opened, until %s", kind.NodeOpened.NodeId, instant(kind.NodeOpened.Deadline.AsTime()))
-	case *ev.Event_SeatOpened:
-		return fmt.Sprintf("%s seat %d opened", kind.SeatOpened.NodeId, kind.SeatOpened.Seat)
-	case *ev.Event_SeatClaimed:
-		return n.about(kind.SeatClaimed.AssignmentId, "%s claimed %s") + supplied(kind.SeatClaimed)
-	case *ev.Event_ResponseSubmitted:
-		return n.about(kind.ResponseSubmitted.AssignmentId, "%s answered %s") + n.votes(kind.ResponseSubmitted)
-	case *ev.Event_ClaimDeclined:
-		text := n.about(kind.ClaimDeclined.AssignmentId, "%s declined %s")
+	switch events.OfProcess(event) {
+	case events.ProcessStarted:
+		return fmt.Sprintf("Review of %q started under %q", event.GetProcessStarted().Subject.Title, n.Process.Plan.Title)
+	case events.NodeOpened:
+		return fmt.Sprintf("%s opened, until %s", event.GetNodeOpened().NodeId, instant(event.GetNodeOpened().Deadline.AsTime()))
+	case events.SeatOpened:
+		return fmt.Sprintf("%s seat %d opened", event.GetSeatOpened().NodeId, event.GetSeatOpened().Seat)
+	case events.SeatClaimed:
+		return n.about(event.GetSeatClaimed().AssignmentId, "%s claimed %s") + supplied(event.GetSeatClaimed())
+	case events.ResponseSubmitted:
+		return n.about(event.GetResponseSubmitted().AssignmentId, "%s answered %s") + n.votes(event.GetResponseSubmitted())
+	case events.ClaimDeclined:
+		text := n.about(event.GetClaimDeclined().AssignmentId, "%s declined %s")
 		if n.Name != nil {
-			text += because(kind.ClaimDeclined.Reason)
+			text += because(event.GetClaimDeclined().Reason)
 		}
 		return text
-	case *ev.Event_ClaimLapsed:
-		return n.about(kind.ClaimLapsed.AssignmentId, "The hold of %s on %s lapsed at ") + instant(kind.ClaimLapsed.DueAt.AsTime())
-	case *ev.Event_LeaseRenewed:
-		return n.about(kind.LeaseRenewed.AssignmentId, "The hold of %s on %s was renewed until ") + instant(kind.LeaseRenewed.HoldUntil.AsTime())
-	case *ev.Event_LeaseFailed:
-		return n.about(kind.LeaseFailed.AssignmentId, "%s gave no answer for %s: ") + aggregate.DescribeFailure(kind.LeaseFailed.Failure)
-	case *ev.Event_ClaimReleased:
-		return n.about(kind.ClaimReleased.AssignmentId, "The claim of %s on %s was released, because its holder was erased")
-	case *ev.Event_ClaimClosed:
-		return n.about(kind.ClaimClosed.AssignmentId, "The claim of %s on %s was closed")
-	case *ev.Event_NodeCompleted:
-		return kind.NodeCompleted.NodeId + " completed"
-	case *ev.Event_NodeClosed:
-		return kind.NodeClosed.NodeId + " closed unfinished"
-	case *ev.Event_NodeSkipped:
-		skipped := kind.NodeSkipped
+	case events.ClaimLapsed:
+		return n.about(event.GetClaimLapsed().AssignmentId, "The hold of %s on %s lapsed at ") + instant(event.GetClaimLapsed().DueAt.AsTime())
+	case events.LeaseRenewed:
+		return n.about(event.GetLeaseRenewed().AssignmentId, "The hold of %s on %s was renewed until ") + instant(event.GetLeaseRenewed().HoldUntil.AsTime())
+	case events.LeaseFailed:
+		return n.about(event.GetLeaseFailed().AssignmentId, "%s gave no answer for %s: ") + aggregate.DescribeFailure(event.GetLeaseFailed().Failure)
+	case events.ClaimReleased:
+		return n.about(event.GetClaimReleased().AssignmentId, "The claim of %s on %s was released, because its holder was erased")
+	case events.ClaimClosed:
+		return n.about(event.GetClaimClosed().AssignmentId, "The claim of %s on %s was closed")
+	case events.NodeCompleted:
+		return event.GetNodeCompleted().NodeId + " completed"
+	case events.NodeClosed:
+		return event.GetNodeClosed().NodeId + " closed unfinished"
+	case events.NodeSkipped:
+		skipped := event.GetNodeSkipped()
 		return fmt.Sprintf("%s was skipped: it runs if %s is %s, and that was %s",
 			skipped.NodeId, skipped.WhenNodeId, events.Word(skipped.Wanted), emitted(skipped.Emitted))
-	case *ev.Event_ReducerEvaluated:
-		step := kind.ReducerEvaluated
+	case events.ReducerEvaluated:
+		step := event.GetReducerEvaluated()
 		return fmt.Sprintf("%s is %s: %s", step.NodeId, events.Word(step.Outcome), reasoning(n.Process.Plan.Node(step.NodeId).Reduce, step))
-	case *ev.Event_DeadlineReached:
-		return fmt.Sprintf("%s reached its deadline at %s", kind.DeadlineReached.NodeId, instant(kind.DeadlineReached.DueAt.AsTime()))
-	case *ev.Event_ProcessEnded:
-		return ending(kind.ProcessEnded)
-	default:
-		return events.Kind(event)
+	case events.DeadlineReached:
+		return fmt.Sprintf("%s reached its deadline at %s", event.GetDeadlineReached().NodeId, instant(event.GetDeadlineReached().DueAt.AsTime()))
+	case events.ProcessEnded:
+		return ending(event.GetProcessEnded())
 	}
+	return events.Kind(event)
 }
 
 // about fills format with an assignment's reviewer and seat.

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 
 	pb "github.com/assize/assize/gen/assize/backup/v1"
-	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -33,7 +33,7 @@ func Restore(ctx context.Context, from io.Reader, into store.Options) (summary S
 				return err
 			}
 		}
-		return store.WriteFile(filepath.Join(into.Dir, identity.KeyFile), header.SigningKey)
+		return store.WriteFile(filepath.Join(into.Dir, signing.KeyFile), header.SigningKey)
 	})
 	return summary, err
 }

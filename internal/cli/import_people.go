@@ -13,7 +13,7 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
-	"github.com/assize/assize/internal/query/table"
+	"github.com/assize/assize/internal/report/table"
 )
 
 type importPeopleCmd struct {

@@ -10,13 +10,13 @@ import (
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/remote"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/feed"
 )
 
 const (
 	reconnectPause = 500 * time.Millisecond
 	// silenceLimit is when a connection that brings no heartbeat counts as dead.
-	silenceLimit = 3 * query.FeedHeartbeat
+	silenceLimit = 3 * feed.Heartbeat
 )
 
 type watchCmd struct {

@@ -8,16 +8,18 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/repository"
 )
 
 // SubmitReview records the caller's answer, and whatever follows from it.
 func (s *Service) SubmitReview(ctx context.Context, request *v1.SubmitReviewRequest) (*v1.SubmitReviewResponse, error) {
-	caller, err := identity.CallerOf(ctx)
+	caller, err := identity.Authorize(ctx, access.SubmitReview)
 	if err != nil {
 		return nil, err
 	}
@@ -26,32 +28,32 @@ func (s *Service) SubmitReview(ctx context.Context, request *v1.SubmitReviewRequ
 		return nil, err
 	}
 	response := new(v1.SubmitReviewResponse)
-	err = s.endClaim(ctx, caller, execution{
-		processID: request.ProcessId,
-		decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
+	err = s.endClaim(ctx, caller, access.SubmitReview, repository.ProcessChange{
+		ProcessID: request.ProcessId,
+		Decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
 			facts := process.Facts(dir, process.Assignment(request.AssignmentId).GetNodeId(), caller.UserID)
 			return process.Decide(aggregate.Respond{AssignmentID: request.AssignmentId, UserID: caller.UserID, Answer: answer, Facts: facts}, now)
 		},
-		done: func(process *aggregate.Process, _ *ev.Commit) {
+		Done: func(process *aggregate.Process, _ *ev.Commit) {
 			response.Assignment = aggregate.Detach(request.ProcessId, process.Assignment(request.AssignmentId))
 			response.Receipt = audit.Receipt(process, request.AssignmentId)
 		},
 	})
-	response.Receipt = s.queries.Signed(response.Receipt)
+	response.Receipt = s.Signing.Signed(response.Receipt)
 	return response, err
 }
 
 // DeclineReview gives the caller's seat back.
 func (s *Service) DeclineReview(ctx context.Context, request *v1.DeclineReviewRequest) (*v1.DeclineReviewResponse, error) {
-	caller, err := identity.CallerOf(ctx)
+	caller, err := identity.Authorize(ctx, access.DeclineReview)
 	if err != nil {
 		return nil, err
 	}
 	response := new(v1.DeclineReviewResponse)
-	return response, s.endClaim(ctx, caller, execution{
-		processID: request.ProcessId,
-		decide:    just(aggregate.Decline{AssignmentID: request.AssignmentId, UserID: caller.UserID, Reason: request.Reason}),
-		done: func(process *aggregate.Process, _ *ev.Commit) {
+	return response, s.endClaim(ctx, caller, access.DeclineReview, repository.ProcessChange{
+		ProcessID: request.ProcessId,
+		Decide:    just(aggregate.Decline{AssignmentID: request.AssignmentId, UserID: caller.UserID, Reason: request.Reason}),
+		Done: func(process *aggregate.Process, _ *ev.Commit) {
 			response.Assignment = aggregate.Detach(request.ProcessId, process.Assignment(request.AssignmentId))
 		},
 	})
@@ -59,18 +61,18 @@ func (s *Service) DeclineReview(ctx context.Context, request *v1.DeclineReviewRe
 
 // endClaim executes a command on the caller's own assignment. The aggregate
 // judges a holder who has lost the reviewer role; anyone else without it is told so.
-func (s *Service) endClaim(ctx context.Context, caller identity.Caller, e execution) error {
-	done, ended := e.done, false
-	e.actor, e.done = caller.Actor(), func(process *aggregate.Process, commit *ev.Commit) {
+func (s *Service) endClaim(ctx context.Context, caller access.Caller, operation *access.Operation, e repository.ProcessChange) error {
+	done, ended := e.Done, false
+	e.Actor, e.Done = caller.Actor(), func(process *aggregate.Process, commit *ev.Commit) {
 		ended = commit != nil
 		done(process, commit)
 	}
-	err := s.execute(ctx, e)
+	err := s.Repository.ChangeProcess(ctx, e)
 	if ended {
 		s.holds.ended(caller.UserID)
 	}
 	if errors.Is(err, refusal.NoClaim) || errors.Is(err, refusal.NotFound) {
-		return cmp.Or(caller.Require(directory.Reviewer), err)
+		return cmp.Or(caller.MayOnOthers(operation), err)
 	}
 	return err
 }

@@ -8,15 +8,15 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/material"
 )
 
 const (
-	// maxDraftBytes has room for an answer that is too long, as typed and as parsed.
+	// maxDraftBytes is enough for an answer that is too long, as typed and as parsed.
 	maxDraftBytes = 768 << 10
 	// draftLife outlasts the longest deadline that a node can have.
 	draftLife = 31 * 24 * time.Hour
@@ -25,7 +25,7 @@ const (
 // SaveDraft keeps the caller's unfinished answer. It works on a claim that has
 // ended, so that what someone typed is never refused for being late.
 func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (*v1.SaveDraftResponse, error) {
-	caller, err := identity.Require(ctx, directory.Reviewer)
+	caller, err := identity.Authorize(ctx, access.SaveDraft)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 	if err != nil {
 		return nil, err
 	}
-	process, err := s.reader.Process(ctx, request.ProcessId, nil)
+	process, err := s.Repository.Process(ctx, request.ProcessId, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -50,27 +50,27 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 	if process.Latest(assignment.NodeId, caller.UserID).Status == aggregate.Answered {
 		return nil, refusal.AlreadyCompleted.New("you have completed this review, so there is nothing to draft")
 	}
-	draft.SavedAt = timestamppb.New(s.now())
-	if err := s.identity.SaveDraft(ctx, identity.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}, draft); err != nil {
+	draft.SavedAt = timestamppb.New(s.Now())
+	if err := s.Drafts.Save(ctx, material.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}, draft); err != nil {
 		return nil, err
 	}
 	if err := s.undoIfErased(ctx, caller.UserID); err != nil {
 		return nil, err
 	}
 	return &v1.SaveDraftResponse{
-		SavedAt: draft.SavedAt, ReviewUrl: s.queries.PublicURL + "/reviews/" + request.ProcessId + "/" + assignment.Id,
-		Problems: query.Problems(process.Shortcomings(assignment.NodeId, answer)),
+		SavedAt: draft.SavedAt, ReviewUrl: s.PublicURL + "/reviews/" + request.ProcessId + "/" + assignment.Id,
+		Problems: refusal.Show(process.Shortcomings(assignment.NodeId, answer)),
 	}, nil
 }
 
 // SweepDrafts erases the drafts that were submitted or abandoned. Doing it apart
 // from the submit keeps a write off that path.
 func (s *Service) SweepDrafts(ctx context.Context) error {
-	return s.identity.EraseDrafts(ctx, "", func(key identity.DraftKey, draft *v1.Draft) (bool, error) {
-		if s.now().Sub(draft.SavedAt.AsTime()) > draftLife {
+	return s.Drafts.Erase(ctx, "", func(key material.DraftKey, draft *v1.Draft) (bool, error) {
+		if s.Now().Sub(draft.SavedAt.AsTime()) > draftLife {
 			return true, nil
 		}
-		process, err := s.reader.Process(ctx, key.ProcessID, nil)
+		process, err := s.Repository.Process(ctx, key.ProcessID, nil)
 		return err == nil && process.Latest(key.NodeID, key.UserID).GetStatus() == aggregate.Answered, err
 	})
 }

@@ -8,12 +8,14 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/material"
 	"github.com/assize/assize/internal/projection"
-	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -21,7 +23,7 @@ const releaseBatch = 256
 
 // EraseUser records a user's erasure, and then carries it out.
 func (s *Service) EraseUser(ctx context.Context, request *v1.EraseUserRequest) (*v1.EraseUserResponse, error) {
-	err := s.changeDirectory(ctx, func(dir *directory.State) ([]*ev.Event, error) { return dir.EraseUser(request.UserId) })
+	err := s.changeDirectory(ctx, access.EraseUser, func(dir *directory.State) ([]*ev.Event, error) { return dir.EraseUser(request.UserId) })
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +31,7 @@ func (s *Service) EraseUser(ctx context.Context, request *v1.EraseUserRequest) (
 	if err != nil {
 		return nil, err
 	}
-	user, err := s.queries.User(ctx, request.UserId)
+	user, err := s.Identity.User(ctx, request.UserId)
 	return &v1.EraseUserResponse{User: user, ClaimsReleased: released}, err
 }
 
@@ -37,7 +39,7 @@ func (s *Service) EraseUser(ctx context.Context, request *v1.EraseUserRequest) (
 // users among those that the log says are erased.
 func (s *Service) finishErasing(ctx context.Context, chosen func(userID string) bool) (released uint32, err error) {
 	tokenIDs := map[string][]string{}
-	err = s.reader.Directory.Current(ctx, func(dir *directory.State, _ fold.Position) error {
+	err = s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
 		for _, user := range dir.Users {
 			if user.Erased() && chosen(user.ID) {
 				tokenIDs[user.ID] = nil
@@ -53,24 +55,25 @@ func (s *Service) finishErasing(ctx context.Context, chosen func(userID string) 
 	}
 	for userID := range tokenIDs {
 		count, releaseErr := s.releaseClaims(ctx, userID)
-		released, err = released+count, errors.Join(err, releaseErr)
+		draftsErr := s.Drafts.Erase(ctx, userID, func(material.DraftKey, *v1.Draft) (bool, error) { return true, nil })
+		released, err = released+count, errors.Join(err, releaseErr, draftsErr)
 	}
-	return released, errors.Join(err, s.identity.Erase(ctx, tokenIDs))
+	return released, errors.Join(err, s.Identity.Erase(ctx, tokenIDs))
 }
 
 func (s *Service) releaseClaims(ctx context.Context, userID string) (released uint32, err error) {
 	for {
-		if err := s.view.Sync(ctx); err != nil {
+		if err := s.View.Sync(ctx); err != nil {
 			return released, err
 		}
-		rows, err := s.view.Assignments(ctx, userID, []v1.AssignmentStatus{aggregate.Held}, projection.Newest, releaseBatch)
+		rows, err := s.View.Assignments(ctx, userID, []v1.AssignmentStatus{aggregate.Held}, projection.Newest, releaseBatch)
 		if err != nil || len(rows) == 0 {
 			return released, err
 		}
 		for _, row := range rows {
-			err := s.execute(ctx, execution{
-				processID: row.Progress.Id, decide: just(aggregate.Release{AssignmentID: row.Assignment.Id}),
-				done: func(_ *aggregate.Process, commit *ev.Commit) {
+			err := s.Repository.ChangeProcess(ctx, repository.ProcessChange{
+				ProcessID: row.Progress.Id, Decide: just(aggregate.Release{AssignmentID: row.Assignment.Id}),
+				Done: func(_ *aggregate.Process, commit *ev.Commit) {
 					if commit != nil {
 						released++
 					}
@@ -86,7 +89,7 @@ func (s *Service) releaseClaims(ctx context.Context, userID string) (released ui
 // undoIfErased follows each write of a user's details to a bucket. An erasure
 // that came between the write's check and the write itself has missed it.
 func (s *Service) undoIfErased(ctx context.Context, userID string) error {
-	err := s.reader.Directory.Current(ctx, func(dir *directory.State, _ fold.Position) error {
+	err := s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
 		_, err := dir.Living(userID)
 		return err
 	})
@@ -100,7 +103,7 @@ func (s *Service) undoIfErased(ctx context.Context, userID string) error {
 
 // changeProfile edits the details of a user who is in the directory.
 func (s *Service) changeProfile(ctx context.Context, userID string, edit func(*identity.Profile) error) error {
-	if err := s.identity.ChangeProfile(ctx, userID, edit); err != nil {
+	if err := s.Identity.ChangeProfile(ctx, userID, edit); err != nil {
 		return err
 	}
 	return s.undoIfErased(ctx, userID)
@@ -108,26 +111,26 @@ func (s *Service) changeProfile(ctx context.Context, userID string, edit func(*i
 
 // EraseFile records a file's erasure, and then carries it out.
 func (s *Service) EraseFile(ctx context.Context, request *v1.EraseFileRequest) (*v1.EraseFileResponse, error) {
-	if _, err := identity.Require(ctx, directory.Admin); err != nil {
+	if _, err := identity.Authorize(ctx, access.EraseFile); err != nil {
 		return nil, err
 	}
 	hash := strings.ToLower(request.Sha256)
-	switch _, err := s.queries.Files.Size(ctx, hash); {
+	switch _, err := s.Files.Size(ctx, hash); {
 	case errors.Is(err, store.ErrNotFound):
 		return nil, refusal.NotFound.New("the engine holds no file with the SHA-256 %.80q; list a process's materials to find it", request.Sha256)
 	case err != nil && !errors.Is(err, store.ErrBlobErased) && !errors.Is(err, store.ErrBlobDamaged):
 		return nil, err
 	}
-	if err := s.changeDirectory(ctx, func(dir *directory.State) ([]*ev.Event, error) { return dir.EraseFile(hash), nil }); err != nil {
+	if err := s.changeDirectory(ctx, access.EraseFile, func(dir *directory.State) ([]*ev.Event, error) { return dir.EraseFile(hash), nil }); err != nil {
 		return nil, err
 	}
-	return new(v1.EraseFileResponse), s.queries.Files.Erase(ctx, hash)
+	return new(v1.EraseFileResponse), s.Files.Erase(ctx, hash)
 }
 
 // FinishErasures carries out whatever the log says is erased and an interruption left.
 func (s *Service) FinishErasures(ctx context.Context) error {
 	var hashes []string
-	err := s.reader.Directory.Current(ctx, func(dir *directory.State, _ fold.Position) error {
+	err := s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
 		hashes = slices.Clone(dir.ErasedFiles)
 		return nil
 	})
@@ -136,7 +139,7 @@ func (s *Service) FinishErasures(ctx context.Context) error {
 	}
 	_, err = s.finishErasing(ctx, func(string) bool { return true })
 	for _, hash := range hashes {
-		err = errors.Join(err, s.queries.Files.Erase(ctx, hash))
+		err = errors.Join(err, s.Files.Erase(ctx, hash))
 	}
 	return err
 }

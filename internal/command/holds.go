@@ -10,11 +10,10 @@ import (
 	"github.com/assize/assize/internal/projection"
 )
 
-// holds keeps anyone from sitting on the queue. It estimates each reviewer's
-// claims from this engine's own commits, and counts them in the view before it
-// refuses. Claims through other engines can pass the limit; none is refused below it.
+// holds limits how many seats one reviewer holds at once. It estimates the number
+// from this engine's own commits, and counts it in the view before it refuses.
+// Claims through other engines can pass the limit, but none is refused below it.
 type holds struct {
-	limit  int
 	mu     sync.Mutex
 	byUser map[string]*holdCount
 }
@@ -28,6 +27,9 @@ type holdCount struct {
 func (h *holds) of(userID string) *holdCount {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.byUser == nil {
+		h.byUser = map[string]*holdCount{}
+	}
 	if h.byUser[userID] == nil {
 		h.byUser[userID] = new(holdCount)
 	}
@@ -42,29 +44,29 @@ func (h *holds) ended(userID string) {
 	count.held = max(0, count.held-1)
 }
 
-// A slot is room for one claim that is being made.
+// A slot counts one claim against the limit while the claim is being made.
 type slot struct {
 	count *holdCount
-	// refusal is set if there is no room, and applies only if the claim is new.
+	// refusal is set if the reviewer is at the limit, and applies only if the claim is new.
 	refusal error
 	used    bool
 }
 
 func (s *Service) takeSlot(ctx context.Context, userID string) (*slot, error) {
-	count, limit := s.holds.of(userID), s.holds.limit
+	count, limit := s.holds.of(userID), s.MaxClaims
 	count.Lock()
 	defer count.Unlock()
 	if !count.counted || count.held >= limit {
-		if err := s.view.Sync(ctx); err != nil {
+		if err := s.View.Sync(ctx); err != nil {
 			return nil, err
 		}
-		rows, err := s.view.Assignments(ctx, userID, []v1.AssignmentStatus{aggregate.Held}, projection.Newest, limit)
+		rows, err := s.View.Assignments(ctx, userID, []v1.AssignmentStatus{aggregate.Held}, projection.Newest, limit)
 		if err != nil {
 			return nil, err
 		}
 		count.counted, count.held = true, 0
 		for _, row := range rows {
-			if row.Assignment.HoldUntil.AsTime().After(s.now()) {
+			if row.Assignment.HoldUntil.AsTime().After(s.Now()) {
 				count.held++
 			}
 		}

@@ -6,6 +6,7 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/identity"
 )
@@ -16,13 +17,13 @@ var errOvertaken = errors.New("another engine added a key first")
 // be, and otherwise fails unless this engine has the log's. With replaceLost, it
 // starts a new chain of keys instead of failing.
 func (s *Service) EnsureKey(ctx context.Context, replaceLost bool) error {
-	signer := s.queries.Signer
-	before, err := s.queries.Keys(ctx)
+	signer := s.Signing
+	before, err := s.Signing.Keys(ctx)
 	if err != nil {
 		return err
 	}
 	record := func(added *ev.KeyAdded) error {
-		return change(ctx, s, s.reader.Directory, nil, func(dir *directory.State) ([]*ev.Event, error) {
+		return s.Repository.Directory.Change(ctx, nil, func(dir *directory.State) ([]*ev.Event, error) {
 			if dir.Keys.Current() != before.Current() {
 				return nil, errOvertaken
 			}
@@ -48,12 +49,12 @@ func (s *Service) EnsureKey(ctx context.Context, replaceLost bool) error {
 
 // RotateKey makes a new signing key, which the old one endorses.
 func (s *Service) RotateKey(ctx context.Context, _ *v1.RotateKeyRequest) (*v1.RotateKeyResponse, error) {
-	if _, err := identity.Require(ctx, directory.Admin); err != nil {
+	if _, err := identity.Authorize(ctx, access.RotateKey); err != nil {
 		return nil, err
 	}
 	response := new(v1.RotateKeyResponse)
-	return response, s.queries.Signer.Replace(true, func(added *ev.KeyAdded) error {
+	return response, s.Signing.Replace(true, func(added *ev.KeyAdded) error {
 		response.Key = added
-		return s.changeDirectory(ctx, func(dir *directory.State) ([]*ev.Event, error) { return dir.AddKey(added) })
+		return s.changeDirectory(ctx, access.RotateKey, func(dir *directory.State) ([]*ev.Event, error) { return dir.AddKey(added) })
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/repository"
 )
 
 // A Lease is this engine's hold on a hosted seat. Its commands have no caller,
@@ -25,10 +26,10 @@ type Lease struct {
 
 // LeaseSeat takes the next seat of a hosted node.
 func (s *Service) LeaseSeat(ctx context.Context, processID, nodeID string) (*Lease, error) {
-	id, lease := identity.NewID(events.AssignmentID, s.now()), &Lease{service: s}
-	err := s.execute(ctx, execution{
-		processID: processID, decide: just(aggregate.Lease{NodeID: nodeID, AssignmentID: id}),
-		done: func(process *aggregate.Process, _ *ev.Commit) {
+	id, lease := identity.NewID(events.AssignmentID, s.Now()), &Lease{service: s}
+	err := s.Repository.ChangeProcess(ctx, repository.ProcessChange{
+		ProcessID: processID, Decide: just(aggregate.Lease{NodeID: nodeID, AssignmentID: id}),
+		Done: func(process *aggregate.Process, _ *ev.Commit) {
 			lease.Assignment, lease.process, lease.bundle = aggregate.Detach(processID, process.Assignment(id)), process, process.Bundle(id)
 		},
 	})
@@ -40,19 +41,19 @@ func (s *Service) LeaseSeat(ctx context.Context, processID, nodeID string) (*Lea
 
 // Bundle returns what a person would get for the seat. Call it once.
 func (l *Lease) Bundle(ctx context.Context) (*v1.Bundle, error) {
-	return l.bundle, l.service.queries.CompleteBundle(ctx, l.process, l.bundle)
+	return l.bundle, l.service.Identity.CompleteBundle(ctx, l.process, l.bundle)
 }
 
 // Renew holds the seat for another term.
 func (l *Lease) Renew(ctx context.Context) error {
-	return l.service.execute(ctx, execution{processID: l.Assignment.ProcessId, decide: just(aggregate.Renew{AssignmentID: l.Assignment.Id})})
+	return l.service.Repository.ChangeProcess(ctx, repository.ProcessChange{ProcessID: l.Assignment.ProcessId, Decide: just(aggregate.Renew{AssignmentID: l.Assignment.Id})})
 }
 
 // Reply records a model's whole reply, as an answer or as invalid.
 func (l *Lease) Reply(ctx context.Context, text string, usage *ev.Usage) error {
-	return l.service.execute(ctx, execution{
-		processID: l.Assignment.ProcessId,
-		decide: func(process *aggregate.Process, _ *directory.State, now time.Time) ([]*ev.Event, error) {
+	return l.service.Repository.ChangeProcess(ctx, repository.ProcessChange{
+		ProcessID: l.Assignment.ProcessId,
+		Decide: func(process *aggregate.Process, _ *directory.State, now time.Time) ([]*ev.Event, error) {
 			return process.Decide(process.Judge(l.Assignment.Id, text, usage), now)
 		},
 	})
@@ -60,7 +61,7 @@ func (l *Lease) Reply(ctx context.Context, text string, usage *ev.Usage) error {
 
 // Fail records why there is no whole reply.
 func (l *Lease) Fail(ctx context.Context, failure *ev.Failure, usage *ev.Usage) error {
-	return l.service.execute(ctx, execution{
-		processID: l.Assignment.ProcessId, decide: just(aggregate.Fail{AssignmentID: l.Assignment.Id, Failure: failure, Usage: usage}),
+	return l.service.Repository.ChangeProcess(ctx, repository.ProcessChange{
+		ProcessID: l.Assignment.ProcessId, Decide: just(aggregate.Fail{AssignmentID: l.Assignment.Id, Failure: failure, Usage: usage}),
 	})
 }

@@ -11,17 +11,18 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/repository"
 )
 
 // StartProcess starts a protocol on a subject, or returns the process that the same request started.
 func (s *Service) StartProcess(ctx context.Context, request *v1.StartProcessRequest) (*v1.StartProcessResponse, error) {
-	caller, err := identity.Require(ctx, directory.Platform)
+	caller, err := identity.Authorize(ctx, access.StartProcess)
 	if err != nil {
 		return nil, err
 	}
@@ -35,18 +36,18 @@ func (s *Service) StartProcess(ctx context.Context, request *v1.StartProcessRequ
 // errWouldStart ends a check that found nothing wrong before it records anything.
 var errWouldStart = errors.New("the process would start")
 
-func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID string, start aggregate.Start, checkOnly bool) (*v1.StartProcessResponse, error) {
+func (s *Service) start(ctx context.Context, caller access.Caller, protocolID string, start aggregate.Start, checkOnly bool) (*v1.StartProcessResponse, error) {
 	var warnings refusal.Problems
 	var plan *aggregate.Plan
-	err := s.reader.Catalog.Read(ctx, func(listed *catalog.State) error {
-		entry, err := listed.Protocol(protocolID)
+	err := s.Repository.Catalog.Read(ctx, func(listed *catalog.State) error {
+		entry, err := listed.Protocols().Get(protocolID)
 		if err != nil {
 			return err
 		}
-		if plan, err = s.reader.Plan(ctx, protocolID); err != nil {
+		if plan, err = s.Repository.Plan(ctx, protocolID); err != nil {
 			return err
 		}
-		if start.Skills = plan.ResolveSkills(listed.Skill); !entry.YankedAt.IsZero() {
+		if start.Skills = plan.ResolveSkills(listed.Skill); entry.Yanked() {
 			warnings.Warn("yanked", "/protocol_id", "protocol %s was yanked by its publisher", protocolID)
 		}
 		return nil
@@ -59,15 +60,17 @@ func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID 
 		return nil, err
 	}
 	response := new(v1.StartProcessResponse)
-	err = s.execute(ctx, execution{
-		processID: start.ProcessID(protocolID), actor: caller.Actor(), plan: plan,
-		decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
+	err = s.Repository.ChangeProcess(ctx, repository.ProcessChange{
+		ProcessID: start.ProcessID(protocolID), Actor: caller.Actor(), Plan: plan,
+		Decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
 			if process.Plan.ID != protocolID {
 				return nil, process.ErrStartedDifferently()
 			}
 			// An audit's or a retry's subject is the engine's copy, and so no guess.
-			if err := caller.Reader().CheckRepeat(process); err != nil && start.Subject.AuditedProcessId+start.Subject.RetriedProcessId == "" {
-				return nil, err
+			if process.Progress != nil && start.Subject.AuditedProcessId+start.Subject.RetriedProcessId == "" {
+				if err := caller.SightOf(process.Progress).CheckRepeat(process.Progress.Id, process.StartedBy); err != nil {
+					return nil, err
+				}
 			}
 			start.DirectoryVersion = dir.Position()
 			decided, err := process.Decide(start, now)
@@ -79,37 +82,37 @@ func (s *Service) start(ctx context.Context, caller identity.Caller, protocolID 
 			}
 			return decided, err
 		},
-		done: func(process *aggregate.Process, commit *ev.Commit) {
-			response.Process, response.Created = caller.Reader().Summarize(process.Progress), commit != nil
+		Done: func(process *aggregate.Process, commit *ev.Commit) {
+			response.Process, response.Created = caller.SightOf(process.Progress).Summarize(process.Progress), commit != nil
 		},
 	})
 	if errors.Is(err, errWouldStart) {
-		return &v1.StartProcessResponse{Created: true, Warnings: query.Problems(unmatched)}, nil
+		return &v1.StartProcessResponse{Created: true, Warnings: refusal.Show(unmatched)}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
 	if response.Created {
-		err = s.reader.Directory.Read(ctx, func(dir *directory.State) error {
+		err = s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
 			warnings = append(warnings, plan.PoolWarnings(dir, aggregate.Summary(start.Subject))...)
 			return nil
 		})
 	}
-	response.Warnings = query.Problems(warnings)
+	response.Warnings = refusal.Show(warnings)
 	return response, err
 }
 
 // CancelProcess ends a running process without an outcome.
 func (s *Service) CancelProcess(ctx context.Context, request *v1.CancelProcessRequest) (*v1.CancelProcessResponse, error) {
-	caller, err := identity.Require(ctx, directory.Platform)
+	caller, err := identity.Authorize(ctx, access.CancelProcess)
 	if err != nil {
 		return nil, err
 	}
 	response := new(v1.CancelProcessResponse)
-	return response, s.execute(ctx, execution{
-		processID: request.ProcessId, actor: caller.Actor(), decide: just(aggregate.Cancel{Reason: request.Reason}),
-		done: func(process *aggregate.Process, _ *ev.Commit) {
-			response.Process = caller.Reader().Summarize(process.Progress)
+	return response, s.Repository.ChangeProcess(ctx, repository.ProcessChange{
+		ProcessID: request.ProcessId, Actor: caller.Actor(), Decide: just(aggregate.Cancel{Reason: request.Reason}),
+		Done: func(process *aggregate.Process, _ *ev.Commit) {
+			response.Process = caller.SightOf(process.Progress).Summarize(process.Progress)
 		},
 	})
 }

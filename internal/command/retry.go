@@ -4,27 +4,23 @@ import (
 	"context"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/identity"
 )
 
 // RetryProcess starts the successor of an inconclusive process, or returns the one that it has.
 func (s *Service) RetryProcess(ctx context.Context, request *v1.RetryProcessRequest) (*v1.RetryProcessResponse, error) {
-	caller, err := identity.Require(ctx, directory.Platform)
+	caller, err := identity.Authorize(ctx, access.RetryProcess)
 	if err != nil {
 		return nil, err
 	}
-	earlier, err := s.reader.Process(ctx, request.ProcessId, nil)
+	earlier, err := s.Repository.Process(ctx, request.ProcessId, nil)
 	if err != nil {
 		return nil, err
 	}
 	plan := earlier.Plan
 	if request.ProtocolId != "" {
-		if _, err := s.queries.Protocol(ctx, request.ProtocolId); err != nil {
-			return nil, err
-		}
-		if plan, err = s.reader.Plan(ctx, request.ProtocolId); err != nil {
+		if plan, err = s.Repository.ListedPlan(ctx, request.ProtocolId); err != nil {
 			return nil, err
 		}
 	}
@@ -36,7 +32,7 @@ func (s *Service) RetryProcess(ctx context.Context, request *v1.RetryProcessRequ
 	if err != nil {
 		return nil, err
 	}
-	if caller.Reader().SightOf(started.Process) == aggregate.Outline {
+	if caller.SightOf(started.Process).Level == access.Outline {
 		started.Warnings = nil // the size of a pool depends on who is conflicted
 	}
 	return &v1.RetryProcessResponse{Started: started}, nil

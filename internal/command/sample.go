@@ -4,11 +4,13 @@ import (
 	"context"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/repository"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 // StartAuditSample starts an audit of each process of a seeded sample. If it
 // fails part of the way, repeating it starts the rest.
 func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSampleRequest) (*v1.StartAuditSampleResponse, error) {
-	caller, err := identity.Require(ctx, directory.Platform)
+	caller, err := identity.Authorize(ctx, access.StartAuditSample)
 	if err != nil {
 		return nil, err
 	}
@@ -27,12 +29,12 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 	if err != nil {
 		return nil, err
 	}
-	population, err := s.queries.Auditable(ctx, caller, request.Filter, plan.ID)
+	population, err := s.auditable(ctx, caller, request.Filter, plan.ID)
 	if err != nil {
 		return nil, err
 	}
 	auditOf := func(id string) (aggregate.Start, error) {
-		audited, err := s.reader.Process(ctx, id, nil)
+		audited, err := s.Repository.Process(ctx, id, nil)
 		if err != nil {
 			return aggregate.Start{}, err
 		}
@@ -70,7 +72,7 @@ func (s *Service) auditPlan(ctx context.Context, request *v1.StartAuditSampleReq
 	if status := request.Filter.GetStatus(); status == aggregate.Running || status == aggregate.Cancelled {
 		problems.Add("invalid", "/filter/status", "must be completed or inconclusive: no other process has an outcome to audit")
 	}
-	entry, err := s.queries.Protocol(ctx, request.ProtocolId)
+	entry, err := repository.Listed(ctx, s.Repository, (*catalog.State).Protocols, request.ProtocolId)
 	if err != nil {
 		return nil, err
 	}
@@ -80,5 +82,22 @@ func (s *Service) auditPlan(ctx context.Context, request *v1.StartAuditSampleReq
 	if err := problems.Refuse(refusal.InvalidRequest, "no audit was started"); err != nil {
 		return nil, err
 	}
-	return s.reader.Plan(ctx, entry.Id)
+	return s.Repository.Plan(ctx, entry.Id)
+}
+
+// auditable returns the ids of the processes with an outcome that a filter
+// selects. So that a sample never draws its own results, audits are among them
+// only if the filter names their protocol and that is not the auditing one.
+func (s *Service) auditable(ctx context.Context, caller access.Caller, filter *v1.ProcessFilter, auditProtocolID string) ([]string, error) {
+	audits := filter.GetProtocolId() != "" && filter.GetProtocolId() != auditProtocolID
+	var ids []string
+	for row, err := range s.View.For(caller).Processes(ctx, filter, 0) {
+		if err != nil {
+			return nil, err
+		}
+		if aggregate.HasOutcome(row.Progress) && (audits || row.Progress.Subject.AuditedProcessId == "") {
+			ids = append(ids, row.Progress.Id)
+		}
+	}
+	return ids, nil
 }

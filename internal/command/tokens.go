@@ -9,6 +9,7 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
@@ -24,26 +25,24 @@ const (
 	maxLinkLife     = 30 * 24 * time.Hour
 )
 
-// issue records a token. An admin may issue any. Others may issue their own
-// review-only tokens and sign-in links, though not with a review-only token,
-// which could then outlive its revocation.
-func (s *Service) issue(ctx context.Context, issued *ev.TokenIssued, problems refusal.Problems) error {
-	caller, err := identity.InPerson(ctx)
+// issue records a token.
+func (s *Service) issue(ctx context.Context, operation *access.Operation, issued *ev.TokenIssued, problems refusal.Problems) error {
+	caller, err := identity.Authorize(ctx, operation)
 	if err != nil {
 		return err
 	}
-	if issued.TokenId = identity.NewID(events.TokenID, s.now()); issued.ReviewOnly {
+	if issued.TokenId = identity.NewID(events.TokenID, s.Now()); issued.ReviewOnly {
 		issued.UserId = cmp.Or(issued.UserId, caller.UserID)
 	}
-	notAdmin := caller.Require(directory.Admin)
-	if notAdmin != nil && (issued.UserId != caller.UserID || caller.ReviewOnly || !directory.SelfService(issued)) {
+	notAdmin := caller.MayOnOthers(operation)
+	if notAdmin != nil && !caller.IssuesOwn(issued) {
 		return notAdmin
 	}
 	if err := problems.Refuse(refusal.InvalidRequest, "nothing was issued"); err != nil {
 		return err
 	}
-	return change(ctx, s, s.reader.Directory, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) {
-		if notAdmin != nil && dir.WorkingTokens(caller.UserID, s.now()) >= maxOwnTokens {
+	return s.Repository.Directory.Change(ctx, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) {
+		if notAdmin != nil && dir.WorkingTokens(caller.UserID, s.Now()) >= maxOwnTokens {
 			return nil, refusal.TooManyTokens.New("you have %d working tokens, the most allowed; revoke one first", maxOwnTokens)
 		}
 		return dir.IssueToken(issued)
@@ -56,19 +55,19 @@ func (s *Service) CreateToken(ctx context.Context, request *v1.CreateTokenReques
 	var problems refusal.Problems
 	problems.Text("/label", request.Label, maxLabelLength)
 	if request.ExpiresIn != nil {
-		issued.ExpiresAt = timestamppb.New(s.now().Add(request.ExpiresIn.AsDuration()))
+		issued.ExpiresAt = timestamppb.New(s.Now().Add(request.ExpiresIn.AsDuration()))
 		if request.ExpiresIn.AsDuration() <= 0 {
 			problems.Add("out_of_range", "/expires_in", "must be above zero; leave it out for a token that does not expire")
 		}
 	}
-	if err := s.issue(ctx, issued, problems); err != nil {
+	if err := s.issue(ctx, access.CreateToken, issued, problems); err != nil {
 		return nil, err
 	}
-	secret, err := s.identity.NewSecret(ctx, issued.TokenId, request.Label)
+	secret, err := s.Identity.NewSecret(ctx, issued.TokenId, request.Label)
 	if err := cmp.Or(err, s.undoIfErased(ctx, issued.UserId)); err != nil {
 		return nil, err
 	}
-	info, err := s.queries.Token(ctx, issued.TokenId)
+	info, err := s.Identity.Token(ctx, issued.TokenId)
 	return &v1.CreateTokenResponse{Token: secret, TokenInfo: info}, err
 }
 
@@ -81,30 +80,47 @@ func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignIn
 			problems.Add("out_of_range", "/expires_in", "must be above zero and at most 30 days")
 		}
 	}
-	until := s.now().Add(life)
+	until := s.Now().Add(life)
 	issued := &ev.TokenIssued{UserId: request.UserId, Browser: true, ExpiresAt: timestamppb.New(until.Add(identity.SessionLength))}
-	if err := s.issue(ctx, issued, problems); err != nil {
+	if err := s.issue(ctx, access.CreateSignInLink, issued, problems); err != nil {
 		return nil, err
 	}
-	secret, err := s.identity.NewLink(ctx, issued.TokenId, until)
-	return &v1.CreateSignInLinkResponse{Url: s.queries.PublicURL + "/reviews/sign-in/" + secret, ExpiresAt: timestamppb.New(until), TokenId: issued.TokenId}, err
+	secret, err := s.Identity.NewLink(ctx, issued.TokenId, until)
+	return &v1.CreateSignInLinkResponse{Url: s.PublicURL + "/reviews/sign-in/" + secret, ExpiresAt: timestamppb.New(until), TokenId: issued.TokenId}, err
 }
 
 // RevokeToken ends a token, for its user or an admin.
 func (s *Service) RevokeToken(ctx context.Context, request *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
-	caller, err := identity.InPerson(ctx)
+	caller, err := identity.Authorize(ctx, access.RevokeToken)
 	if err != nil {
 		return nil, err
 	}
-	err = change(ctx, s, s.reader.Directory, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) {
-		if token, err := dir.Token(request.TokenId); err == nil && !caller.Manages(token) {
-			return nil, caller.Require(directory.Admin)
+	err = s.Repository.Directory.Change(ctx, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) {
+		if token, err := dir.Token(request.TokenId); err == nil && !caller.OwnsToken(token) {
+			if err := caller.MayOnOthers(access.RevokeToken); err != nil {
+				return nil, err
+			}
 		}
 		return dir.RevokeToken(request.TokenId)
 	})
 	if err != nil {
 		return nil, err
 	}
-	info, err := s.queries.Token(ctx, request.TokenId)
+	info, err := s.Identity.Token(ctx, request.TokenId)
 	return &v1.RevokeTokenResponse{TokenInfo: info}, err
+}
+
+// RecoverAdmin issues a token to an admin, by default the oldest, and returns its
+// secret. It has no caller, and no door offers it: the authority is access to the log.
+func (s *Service) RecoverAdmin(ctx context.Context, userID string, revokeOthers bool) (recovered *ev.AdminRecovered, secret string, err error) {
+	recovered = &ev.AdminRecovered{TokenId: identity.NewID(events.TokenID, s.Now()), RevokeOthers: revokeOthers}
+	err = s.Repository.Directory.Change(ctx, nil, func(dir *directory.State) ([]*ev.Event, error) {
+		recovered.UserId = cmp.Or(userID, dir.OldestAdmin())
+		decided, err := dir.RecoverAdmin(recovered)
+		if err == nil && secret == "" {
+			secret, err = s.Identity.NewSecret(ctx, recovered.TokenId, "recovered")
+		}
+		return decided, err
+	})
+	return recovered, secret, err
 }

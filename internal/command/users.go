@@ -6,33 +6,25 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 )
 
-// changeDirectory commits an admin's change.
-func (s *Service) changeDirectory(ctx context.Context, decide func(*directory.State) ([]*ev.Event, error)) error {
-	caller, err := identity.Require(ctx, directory.Admin)
-	if err != nil {
-		return err
-	}
-	return change(ctx, s, s.reader.Directory, caller.Actor(), decide)
-}
-
 // Bootstrap gives an empty directory its first admin. keep is given the admin's
 // token before it is recorded, so that a crash cannot lose the only way in.
 // It reports whether that token is the one that now works.
 func (s *Service) Bootstrap(ctx context.Context, keep func(secret string) error) (created bool, err error) {
-	userID, tokenID := identity.NewID(events.UserID, s.now()), identity.NewID(events.TokenID, s.now())
-	err = change(ctx, s, s.reader.Directory, nil, func(dir *directory.State) ([]*ev.Event, error) {
+	userID, tokenID := identity.NewID(events.UserID, s.Now()), identity.NewID(events.TokenID, s.Now())
+	err = s.Repository.Directory.Change(ctx, nil, func(dir *directory.State) ([]*ev.Event, error) {
 		if created = len(dir.Users) == 0; !created {
 			return nil, nil
 		}
-		secret, err := s.identity.NewSecret(ctx, tokenID, "first start")
+		secret, err := s.Identity.NewSecret(ctx, tokenID, "first start")
 		if err == nil {
-			err = s.identity.ChangeProfile(ctx, userID, setProfile(identity.Profile{DisplayName: "Admin"}))
+			err = s.Identity.ChangeProfile(ctx, userID, setProfile(identity.Profile{DisplayName: "Admin"}))
 		}
 		if err == nil {
 			err = keep(secret)
@@ -55,9 +47,9 @@ func setProfile(profile identity.Profile) func(*identity.Profile) error {
 
 // CreateUser adds a user.
 func (s *Service) CreateUser(ctx context.Context, request *v1.CreateUserRequest) (*v1.CreateUserResponse, error) {
-	id := cmp.Or(request.Id, identity.NewID(events.UserID, s.now()))
+	id := cmp.Or(request.Id, identity.NewID(events.UserID, s.Now()))
 	profile := identity.Profile{DisplayName: request.DisplayName, Email: request.Email}
-	err := s.changeDirectory(ctx, func(dir *directory.State) ([]*ev.Event, error) {
+	err := s.changeDirectory(ctx, access.CreateUser, func(dir *directory.State) ([]*ev.Event, error) {
 		decided, err := dir.CreateUser(id, request.Roles)
 		return decided, cmp.Or(err, profile.Check())
 	})
@@ -67,13 +59,16 @@ func (s *Service) CreateUser(ctx context.Context, request *v1.CreateUserRequest)
 	if err != nil {
 		return nil, err
 	}
-	user, err := s.queries.User(ctx, id)
+	user, err := s.Identity.User(ctx, id)
 	return &v1.CreateUserResponse{User: user}, err
 }
 
 // UpdateUser changes a user's details and roles.
 func (s *Service) UpdateUser(ctx context.Context, request *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error) {
-	before, err := s.queries.GetUser(ctx, &v1.GetUserRequest{UserId: request.UserId})
+	if _, err := identity.Authorize(ctx, access.UpdateUser); err != nil {
+		return nil, err
+	}
+	before, err := s.Identity.User(ctx, request.UserId)
 	if err != nil {
 		return nil, err
 	}
@@ -83,16 +78,16 @@ func (s *Service) UpdateUser(ctx context.Context, request *v1.UpdateUserRequest)
 	}
 	add, addErr := directory.ParseRoles(request.AddRoles)
 	remove, removeErr := directory.ParseRoles(request.RemoveRoles)
-	if err := cmp.Or(addErr, removeErr, edit(&identity.Profile{DisplayName: before.User.DisplayName, Email: before.User.Email})); err != nil {
+	if err := cmp.Or(addErr, removeErr, edit(&identity.Profile{DisplayName: before.DisplayName, Email: before.Email})); err != nil {
 		return nil, err
 	}
-	err = s.changeDirectory(ctx, func(dir *directory.State) ([]*ev.Event, error) { return dir.ChangeRoles(request.UserId, add, remove) })
+	err = s.changeDirectory(ctx, access.UpdateUser, func(dir *directory.State) ([]*ev.Event, error) { return dir.ChangeRoles(request.UserId, add, remove) })
 	if err == nil {
 		err = s.changeProfile(ctx, request.UserId, edit)
 	}
 	if err != nil {
 		return nil, err
 	}
-	user, err := s.queries.User(ctx, request.UserId)
+	user, err := s.Identity.User(ctx, request.UserId)
 	return &v1.UpdateUserResponse{User: user}, err
 }

@@ -2,9 +2,11 @@ package events
 
 import (
 	"fmt"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 )
@@ -44,4 +46,12 @@ func Kind(event *ev.Event) string {
 // Misplaced is the error for an event that an aggregate cannot hold where it stands.
 func Misplaced(commit *ev.Commit, event *ev.Event) error {
 	return fmt.Errorf("%w %d of %s: its %s event does not fit there", ErrUnreadable, commit.Version, commit.Aggregate, Kind(event))
+}
+
+// Stamp converts a time to its stored form. The zero time means none, and gives nil.
+func Stamp(at time.Time) *timestamppb.Timestamp {
+	if at.IsZero() {
+		return nil
+	}
+	return timestamppb.New(at)
 }

@@ -1,157 +1,133 @@
-// Package feed publishes the feed to the JetStream stream that subscribers
-// read: in order, at least once and with no gaps. Any number of publishers may
-// share one stream.
+// Package feed owns the feed of endings and openings: its events and cursors,
+// the watch, and the publisher to JetStream. Package webhook delivers it over HTTP.
 package feed
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
-	"log/slog"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/metrics"
-	"github.com/assize/assize/internal/query"
-	"github.com/assize/assize/internal/store"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/projection"
+	"github.com/assize/assize/internal/repository"
 )
 
-const (
-	contentType = "application/cloudevents+json"
-	// checkInterval is how often the stream is checked and the position saved.
-	checkInterval = time.Second
-	maxRetryPause = 30 * time.Second
-)
-
-var errReplaced = errors.New("the stream was made again or has lost messages, so it is filled from the start")
-
-// Publisher copies the feed into the subscribers' stream.
-type Publisher struct {
-	read   *query.Service
-	stream *store.Feed
-	// positions has one for each life of the stream. It is in the log's account,
-	// where no subscriber reaches.
-	positions *store.Bucket
-	logger    *slog.Logger
+// Service reads the feed from the view.
+type Service struct {
+	Repository *repository.Repository
+	View       *projection.View
+	Identity   *identity.Service
+	Now        func() time.Time
 }
 
-// A position says that every event up to Cursor was in the stream when that
-// ended at LastSeq. That stays true, so publishers may overwrite each other's.
-type position struct {
-	Cursor  string `json:"cursor"`
-	LastSeq uint64 `json:"last_seq"`
+const pageEvents = 256
+
+func (s *Service) cursorAt(place projection.Place) string {
+	return s.Repository.Log.ID() + "-" + strconv.FormatUint(uint64(place), 10)
 }
 
-// Open returns a publisher to the feed of a store that has one.
-func Open(ctx context.Context, st *store.Store, read *query.Service, logger *slog.Logger) (*Publisher, error) {
-	positions, err := st.DeliveryBucket(ctx, "feed")
-	return &Publisher{read, st.Feed(), positions, logger}, err
+// Start returns the cursor before the first event.
+func (s *Service) Start() string { return s.cursorAt(0) }
+
+// Rejoin returns where to go on from a stale cursor and miss nothing: where
+// this log left the cursor's, or else the start.
+func (s *Service) Rejoin(stale string) string {
+	logID, _, _ := strings.Cut(stale, "-")
+	if shared, isAncestor := s.Repository.Log.Shares(logID); isAncestor {
+		return s.cursorAt(projection.PlaceAfter(shared))
+	}
+	return s.Start()
 }
 
-// Run publishes until ctx ends. After a failure it goes on from the saved position.
-func (p *Publisher) Run(ctx context.Context) {
-	var pause time.Duration
+// End returns the cursor after every event so far.
+func (s *Service) End(ctx context.Context) (string, error) {
+	head, err := s.Repository.Log.Head(ctx)
+	return s.cursorAt(projection.PlaceAfter(head)), err
+}
+
+func (s *Service) placeOf(ctx context.Context, cursor string) (projection.Place, error) {
+	logID, digits, _ := strings.Cut(cursor, "-")
+	number, err := strconv.ParseUint(digits, 10, 62)
+	if err != nil {
+		return 0, refusal.InvalidRequest.New("%.80q is not a cursor that the feed gave", cursor)
+	}
+	place, head := projection.Place(number), s.View.Position()
+	if place.Seq() > head {
+		if head, err = s.Repository.Log.Head(ctx); err != nil {
+			return 0, err
+		}
+	}
+	if shared, isAncestor := s.Repository.Log.Shares(logID); isAncestor {
+		if place.Seq() <= shared {
+			return place, nil
+		}
+		return 0, refusal.StaleCursor.New("the engine was restored from a backup older than that cursor, so events that you saw may have been undone; "+
+			"go on from the cursor %s, where the backup ends", s.Rejoin(cursor))
+	}
+	if logID != s.Repository.Log.ID() || place.Seq() > head {
+		return 0, refusal.StaleCursor.New("that cursor is of another log; start again from the start, and pass over the ids that you have seen")
+	}
+	return place, nil
+}
+
+// Page returns the next events after a cursor, and the cursor to go on from.
+// It does not wait, and checks no role: that is for whoever delivers them.
+func (s *Service) Page(ctx context.Context, cursor string) (list []*Event, next string, err error) {
+	after, err := s.placeOf(ctx, cursor)
+	if err != nil {
+		return nil, "", err
+	}
+	found, through, err := s.View.Feed(ctx, after, pageEvents)
+	if err != nil {
+		return nil, "", err
+	}
+	for _, announcement := range found {
+		event := &Event{SpecVersion: "1.0", ContentType: "application/json", Cursor: s.cursorAt(announcement.Place)}
+		if announcement.RunID != "" {
+			err = s.describeRun(ctx, event, announcement.RunID)
+		} else {
+			err = s.describeProcess(ctx, event, announcement)
+		}
+		if err != nil {
+			return nil, "", err
+		}
+		// An ending's id covers its head, so that one decided again after a restore is a new event.
+		event.ID = events.EventID.Derive(event.Data.ProcessID, event.Data.RunID, event.Data.NodeID, event.Time.Format(time.RFC3339Nano), event.Data.HeadHash)
+		event.Subject = event.Data.SubjectID
+		list = append(list, event)
+	}
+	return list, s.cursorAt(through), nil
+}
+
+// Await waits until there may be events after a cursor.
+func (s *Service) Await(ctx context.Context, cursor string) error {
+	after, err := s.placeOf(ctx, cursor)
+	if err != nil {
+		return err
+	}
+	return s.View.AwaitFeed(ctx, after)
+}
+
+// Follow hands visit each page after a cursor, with the cursor that follows
+// it, and an empty page whenever it has waited for idle. It ends only with an error.
+func (s *Service) Follow(ctx context.Context, cursor string, idle time.Duration, visit func(page []*Event, next string) error) error {
 	for {
-		began := time.Now()
-		err := p.publish(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		p.logger.Warn("publishing the feed to NATS was interrupted; it will go on", "cause", err)
-		if time.Since(began) > maxRetryPause {
-			pause = 0
-		}
-		pause = min(2*pause+100*time.Millisecond, maxRetryPause)
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
-	}
-}
-
-// publish fills one life of the stream, until something fails.
-func (p *Publisher) publish(ctx context.Context) error {
-	state, err := p.stream.Ensure(ctx)
-	if err != nil {
-		return err
-	}
-	cursor, err := p.resume(ctx, state)
-	if err != nil {
-		return err
-	}
-	var unsaved bool
-	var checked time.Time
-	return p.read.FollowFeed(ctx, cursor, checkInterval, func(page []*query.Event, next string) error {
-		for _, event := range page {
-			data, err := json.Marshal(event)
-			if err != nil {
-				return err
-			}
-			err = p.stream.Publish(ctx, subjectOf(event), event.ID, contentType, data)
-			metrics.JetStreamDelivery(err == nil)
-			if err != nil {
-				return err
-			}
-			unsaved = true
-		}
-		if time.Since(checked) < checkInterval {
-			return nil
-		}
-		now, err := p.stream.Ensure(ctx)
+		page, next, err := s.Page(ctx, cursor)
 		if err != nil {
 			return err
 		}
-		if now.ID != state.ID || now.LastSeq < state.LastSeq {
-			return errReplaced
+		if err := visit(page, next); err != nil {
+			return err
 		}
-		if state, checked = now, time.Now(); !unsaved {
-			return nil
+		cursor = next
+		waiting, cancel := context.WithTimeout(ctx, idle)
+		err = s.Await(waiting, cursor)
+		timedOut := waiting.Err() != nil && ctx.Err() == nil
+		if cancel(); err != nil && !timedOut {
+			return err
 		}
-		unsaved = false
-		return p.save(ctx, state, next)
-	})
-}
-
-func (p *Publisher) save(ctx context.Context, state store.FeedState, cursor string) error {
-	value, err := json.Marshal(position{cursor, state.LastSeq})
-	if err != nil {
-		return err
 	}
-	return p.positions.Put(ctx, state.ID, value)
-}
-
-// resume returns the saved cursor, or an earlier one if the stream or the log is
-// not the one that it was saved for.
-func (p *Publisher) resume(ctx context.Context, state store.FeedState) (string, error) {
-	start := p.read.FeedStart()
-	value, _, err := p.positions.Get(ctx, state.ID)
-	if errors.Is(err, store.ErrNotFound) {
-		return start, nil
-	}
-	if err != nil {
-		return "", err
-	}
-	var saved position
-	if err := json.Unmarshal(value, &saved); err != nil {
-		return "", err
-	}
-	_, _, err = p.read.Feed(ctx, saved.Cursor)
-	if refused := refusal.As(err); saved.LastSeq > state.LastSeq || refused != nil && refused.Reason == refusal.StaleCursor {
-		if saved.LastSeq <= state.LastSeq {
-			start = p.read.FeedRejoin(saved.Cursor)
-		}
-		// Saved at once, since the old position would look right again when the stream had grown.
-		return start, p.save(ctx, state, start)
-	}
-	return saved.Cursor, err
-}
-
-// subjectOf returns KIND.OUTCOME.SOURCE. No token is text that a user chose.
-func subjectOf(event *query.Event) string {
-	kind, happening, _ := strings.Cut(strings.TrimPrefix(event.Type, "assize."), ".")
-	data := event.Data
-	return kind + "." + cmp.Or(data.Outcome, data.Status, happening) + "." + cmp.Or(data.ProtocolID, data.ContractID)
 }

@@ -1,6 +1,6 @@
 // Package gate owns what stands before every door: it bounds connections and
-// requests, ends those that stall, and counts how each ended. A door asks it
-// for room with Admit, and words the refusal in its own way.
+// requests, ends those that stall, and counts how each ended. A door admits
+// each request with Enter, and has Explain turn its failure into a refusal.
 package gate
 
 import (
@@ -28,7 +28,7 @@ const (
 type Gate struct {
 	limits      Limits
 	logger      *slog.Logger
-	rooms       [Classes]room
+	quotas      [Classes]quota
 	connections atomic.Int64
 	// tick is the clock of stalls. It starts at 1, and only Run moves it.
 	tick atomic.Int64
@@ -42,7 +42,7 @@ func New(limits Limits, logger *slog.Logger) *Gate {
 	g := &Gate{limits: limits, logger: logger, passes: map[*pass]struct{}{}}
 	g.tick.Store(1)
 	for class := range Classes {
-		g.rooms[class] = room{class: class, limit: usage{limits.Open[class], limits.Bytes}, byCaller: map[string]usage{}}
+		g.quotas[class] = quota{class: class, limit: usage{limits.Open[class], limits.Bytes}, byCaller: map[string]usage{}}
 	}
 	return g
 }

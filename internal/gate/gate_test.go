@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -192,15 +191,6 @@ func TestAPanicEndsOneRequestAndFreesItsRoom(t *testing.T) {
 			t.Error(err)
 		}
 	})
-}
-
-func TestContainTurnsAPanicIntoAnError(t *testing.T) {
-	if err := Contain(func() error { panic("a fault") })(); err == nil || !strings.Contains(err.Error(), "panic: a fault") || !strings.Contains(err.Error(), t.Name()) {
-		t.Errorf("got %v", err)
-	}
-	if err := Contain(func() error { return context.Canceled })(); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
-	}
 }
 
 // open is a response on a connection, which takes deadlines.

@@ -7,7 +7,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 )
 
-// A Class is a kind of work with room of its own, so that a crowd of one kind starves no other.
+// A Class is a kind of request. Each has its own concurrency limit, so a burst of one kind cannot block the others.
 type Class int
 
 // The classes. The callers of the first two are network addresses, and those of the rest are users.
@@ -56,7 +56,7 @@ func Defaults() Limits {
 	}
 }
 
-// usage is an amount of a class's room.
+// usage is a number of requests under way, and the bytes that they hold.
 type usage struct {
 	open  int
 	bytes int64
@@ -66,8 +66,8 @@ func (u usage) plus(more usage) usage { return usage{u.open + more.open, u.bytes
 
 func (u usage) exceeds(limit usage) bool { return u.open > limit.open || u.bytes > limit.bytes }
 
-// A room counts what the requests of one class hold. Nobody waits for it.
-type room struct {
+// A quota counts the requests of one class against its limit. A request beyond it is refused, and never waits.
+type quota struct {
 	class Class
 	limit usage
 
@@ -76,7 +76,7 @@ type room struct {
 	byCaller map[string]usage
 }
 
-func (r *room) take(caller string, more usage) error {
+func (r *quota) take(caller string, more usage) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	total, theirs := r.total.plus(more), r.byCaller[caller].plus(more)
@@ -91,7 +91,7 @@ func (r *room) take(caller string, more usage) error {
 	return nil
 }
 
-func (r *room) release(caller string, held usage) {
+func (r *quota) release(caller string, held usage) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	less := usage{-held.open, -held.bytes}
@@ -105,7 +105,7 @@ func (r *room) release(caller string, held usage) {
 
 // Held returns how many requests of a class are under way, and the bytes that they hold.
 func (g *Gate) Held(class Class) (open int, bytes int64) {
-	r := &g.rooms[class]
+	r := &g.quotas[class]
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.total.open, r.total.bytes

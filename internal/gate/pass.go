@@ -27,7 +27,7 @@ type pass struct {
 	// mu guards the rest, which a goroutine of the request may reach after it has ended.
 	mu           sync.Mutex
 	ended        bool
-	room         *room
+	quota        *quota
 	caller       string
 	bytes        int64
 	call, result string
@@ -89,9 +89,9 @@ func (p *pass) end(r *http.Request, began time.Time) {
 }
 
 func (p *pass) leave() {
-	if p.room != nil {
-		p.room.release(p.caller, usage{1, p.bytes})
-		p.room = nil
+	if p.quota != nil {
+		p.quota.release(p.caller, usage{1, p.bytes})
+		p.quota = nil
 	}
 }
 
@@ -107,12 +107,12 @@ func Admit(ctx context.Context, class Class, userID string) error {
 	if p.ended {
 		return context.Canceled
 	}
-	room, caller := &p.gate.rooms[class], cmp.Or(userID, p.address)
-	if err := room.take(caller, usage{1, p.bytes}); err != nil {
+	quota, caller := &p.gate.quotas[class], cmp.Or(userID, p.address)
+	if err := quota.take(caller, usage{1, p.bytes}); err != nil {
 		return err
 	}
 	p.leave()
-	p.room, p.caller = room, caller
+	p.quota, p.caller = quota, caller
 	p.body.flows.Store(class == Transfer)
 	return nil
 }
@@ -121,10 +121,10 @@ func Admit(ctx context.Context, class Class, userID string) error {
 func (p *pass) hold(size int64) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.room == nil || p.room.class == Transfer || size <= p.bytes {
+	if p.quota == nil || p.quota.class == Transfer || size <= p.bytes {
 		return nil
 	}
-	if err := p.room.take(p.caller, usage{bytes: size - p.bytes}); err != nil {
+	if err := p.quota.take(p.caller, usage{bytes: size - p.bytes}); err != nil {
 		return err
 	}
 	p.bytes = size
@@ -147,17 +147,5 @@ func note(ctx context.Context, change func(*pass)) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		change(p)
-	}
-}
-
-// Failed is Refused for a door's refusal, where nil means a failure that has none.
-func Failed(ctx context.Context, refused *refusal.Error) {
-	switch {
-	case refused != nil:
-		Refused(ctx, refused.Reason.Word)
-	case ctx.Err() != nil:
-		Refused(ctx, "cancelled")
-	default:
-		Refused(ctx, "internal")
 	}
 }

@@ -82,7 +82,7 @@ func (b *body) Read(buffer []byte) (int, error) {
 func (*body) Close() error { return nil }
 
 // ReadAll reads a message of the context's request as it is after decompression,
-// and refuses it as soon as there is no room to hold it.
+// and refuses it as soon as it would pass the limit on bytes held.
 func ReadAll(ctx context.Context, message io.Reader) ([]byte, error) {
 	return io.ReadAll(&held{from: message, pass: passOf(ctx)})
 }

@@ -16,7 +16,7 @@ const (
 	valueBytes = 256
 )
 
-// HoldJSON finds room for what a JSON message will take once it is decoded.
+// HoldJSON counts against the limit what a JSON message will take once it is decoded.
 func HoldJSON(ctx context.Context, message []byte) error {
 	values, quoted := 0, false
 	for i := 0; i < len(message); i++ {

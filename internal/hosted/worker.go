@@ -18,7 +18,6 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/metrics"
-	"github.com/assize/assize/internal/query"
 )
 
 const (
@@ -41,7 +40,6 @@ type Options struct {
 
 // Worker leases hosted seats and calls their models.
 type Worker struct {
-	queries  *query.Service
 	commands *command.Service
 	provider *provider
 	logger   *slog.Logger
@@ -55,9 +53,9 @@ type Worker struct {
 }
 
 // New returns a worker that has not started.
-func New(queries *query.Service, commands *command.Service, options Options, logger *slog.Logger) *Worker {
+func New(commands *command.Service, options Options, logger *slog.Logger) *Worker {
 	return &Worker{
-		queries: queries, commands: commands, logger: logger,
+		commands: commands, logger: logger,
 		provider: newProvider(strings.TrimSpace(options.APIKey), options.BaseURL),
 		slots:    make(chan struct{}, cmp.Or(options.MaxCalls, defaultMaxCalls)),
 	}
@@ -76,7 +74,7 @@ func (w *Worker) Run(ctx context.Context) {
 	}
 }
 
-// dispatch waits for room, starts a call for the most urgent seat that it can
+// dispatch waits until a call may start, starts a call for the most urgent seat that it can
 // lease, and reports whether there was one.
 func (w *Worker) dispatch(ctx context.Context) bool {
 	select {
@@ -97,11 +95,11 @@ func (w *Worker) dispatch(ctx context.Context) bool {
 }
 
 func (w *Worker) lease(ctx context.Context) *command.Lease {
-	now := w.queries.Now()
+	now := w.commands.Now()
 	if now.UnixNano() < w.pausedUntil.Load() {
 		return nil
 	}
-	for _, opening := range w.queries.View.Board.Leasable(now, spareOpenings) {
+	for _, opening := range w.commands.View.Board.Leasable(now, spareOpenings) {
 		if w.provider.key == "" {
 			w.warn(ctx, "hosted nodes are waiting", "this engine has no credentials; set ANTHROPIC_API_KEY and start it again")
 			return nil
@@ -140,7 +138,7 @@ func (w *Worker) fill(ctx context.Context, lease *command.Lease) {
 	got := w.call(ctx, lease)
 	metrics.HostedCall(got.failure == nil || got.failure.Kind == aggregate.FailedRequirement)
 	if got.retryAfter > 0 {
-		w.pausedUntil.Store(w.queries.Now().Add(got.retryAfter).UnixNano())
+		w.pausedUntil.Store(w.commands.Now().Add(got.retryAfter).UnixNano())
 	}
 	if got.failure != nil && got.failure.Kind != aggregate.FailedRequirement {
 		w.warn(ctx, "a hosted model gave no reply", got.failure.Detail)
@@ -171,7 +169,7 @@ func (w *Worker) keep(ctx context.Context, lease *command.Lease) {
 			return
 		case <-ticks:
 		}
-		now := w.queries.Now()
+		now := w.commands.Now()
 		if now.Sub(renewed) < renewInterval {
 			continue
 		}
@@ -189,7 +187,7 @@ func (w *Worker) call(ctx context.Context, lease *command.Lease) result {
 	if err != nil {
 		return result{failure: outage("the bundle could not be built: " + err.Error())}
 	}
-	asked, failure := compose(ctx, bundle, w.queries.Files)
+	asked, failure := compose(ctx, bundle, w.commands.Files)
 	if failure != nil {
 		return result{failure: failure}
 	}

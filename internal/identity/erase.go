@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 
-	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -21,7 +20,7 @@ func (s *Service) Erase(ctx context.Context, tokenIDs map[string][]string) error
 				return err
 			}
 		}
-		err := errors.Join(s.profiles.Erase(ctx, userID), s.EraseDrafts(ctx, userID, func(DraftKey, *v1.Draft) (bool, error) { return true, nil }))
+		err := s.profiles.Erase(ctx, userID)
 		if s.names.Remove(userID); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
@@ -87,29 +88,24 @@ func (s *Service) UserIDs(ctx context.Context, externalIDs []string) (ids []stri
 }
 
 // actAs returns the caller that a delegate becomes by naming a user.
-func (s *Service) actAs(ctx context.Context, delegate Caller, named []string) (caller Caller, err error) {
+func (s *Service) actAs(ctx context.Context, delegate access.Caller, named []string) (caller access.Caller, err error) {
 	// The roles are read again, because they may have been given a moment ago through another engine.
-	err = s.reader.Directory.Read(ctx, func(dir *directory.State) error {
-		if delegate.ReviewOnly || !dir.RolesOf(delegate.UserID).Grants(directory.Delegate) {
-			return refusal.WrongRole.New("%s needs the delegate role, which your token lacks", ActAsHeader)
-		}
-		return nil
-	})
+	err = s.repository.Directory.Read(ctx, func(dir *directory.State) error { return delegate.MayActForOthers(dir.RolesOf(delegate.UserID)) })
 	if err != nil {
-		return Caller{}, err
+		return access.Caller{}, err
 	}
 	if len(named) != 1 || named[0] == "" {
-		return Caller{}, refusal.InvalidRequest.New("%s must be sent once, with a user id or an external id; leave it out to call as yourself", ActAsHeader)
+		return access.Caller{}, refusal.InvalidRequest.New("%s must be sent once, with a user id or an external id; leave it out to call as yourself", ActAsHeader)
 	}
 	if !events.UserID.Fits(named[0]) {
 		if named, err = s.UserIDs(ctx, named); err != nil {
-			return Caller{}, err
+			return access.Caller{}, err
 		}
 	}
-	err = s.reader.Directory.Read(ctx, func(dir *directory.State) error {
+	err = s.repository.Directory.Read(ctx, func(dir *directory.State) error {
 		roles, err := dir.ActFor(named[0])
 		if err == nil {
-			caller = Caller{UserID: named[0], TokenID: delegate.TokenID, DelegateID: delegate.UserID, Roles: roles, ReviewOnly: true}
+			caller = access.Caller{UserID: named[0], TokenID: delegate.TokenID, DelegateID: delegate.UserID, Roles: roles, ReviewOnly: true}
 		}
 		return err
 	})

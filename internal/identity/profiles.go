@@ -75,7 +75,7 @@ func (s *Service) ChangeProfile(ctx context.Context, userID string, edit func(*P
 // Name returns a user's display name, ErasedName, or "" if they have none.
 func (s *Service) Name(ctx context.Context, userID string) (string, error) {
 	var erased bool
-	err := s.reader.Directory.Read(ctx, func(dir *directory.State) error {
+	err := s.repository.Directory.Read(ctx, func(dir *directory.State) error {
 		erased = dir.IsErased(userID)
 		return nil
 	})

@@ -7,7 +7,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -15,21 +15,20 @@ const cacheSize = 16384
 
 // Service reads and writes the identity buckets.
 type Service struct {
-	reader *fold.Reader
-	now    func() time.Time
+	repository *repository.Repository
+	now        func() time.Time
 
 	tokens   table[tokenRecord]
 	profiles table[Profile]
 	external table[shard]
-	drafts   *store.Bucket
 
 	tokenHashes *lru.Cache[string, []byte] // a bearer token's hash never changes
 	names       *lru.Cache[string, cachedName]
 }
 
 // Open opens the buckets.
-func Open(ctx context.Context, st *store.Store, reader *fold.Reader, now func() time.Time) (s *Service, err error) {
-	s = &Service{reader: reader, now: now}
+func Open(ctx context.Context, st *store.Store, repo *repository.Repository, now func() time.Time) (s *Service, err error) {
+	s = &Service{repository: repo, now: now}
 	if s.tokens.Bucket, err = st.Bucket(ctx, "tokens", 0); err != nil {
 		return nil, err
 	}
@@ -37,9 +36,6 @@ func Open(ctx context.Context, st *store.Store, reader *fold.Reader, now func() 
 		return nil, err
 	}
 	if s.external.Bucket, err = st.Bucket(ctx, "external_ids", 0); err != nil {
-		return nil, err
-	}
-	if s.drafts, err = st.Bucket(ctx, "drafts", 0); err != nil {
 		return nil, err
 	}
 	if s.tokenHashes, err = lru.New[string, []byte](cacheSize); err != nil {

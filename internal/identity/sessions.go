@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/store"
 )
@@ -27,7 +28,7 @@ func (s *Service) NewLink(ctx context.Context, tokenID string, until time.Time) 
 }
 
 // PeekLink returns whom a link would sign in, without using it up.
-func (s *Service) PeekLink(ctx context.Context, secret string) (Caller, error) {
+func (s *Service) PeekLink(ctx context.Context, secret string) (access.Caller, error) {
 	caller, _, err := s.browser(ctx, secret, linkUse)
 	return caller, err
 }
@@ -47,12 +48,12 @@ func (s *Service) OpenSession(ctx context.Context, linkSecret string) (secret st
 }
 
 // Session returns the caller of a browser's session.
-func (s *Service) Session(ctx context.Context, secret string) (Caller, error) {
+func (s *Service) Session(ctx context.Context, secret string) (access.Caller, error) {
 	caller, _, err := s.browser(ctx, secret, sessionUse)
 	return caller, err
 }
 
-func (s *Service) browser(ctx context.Context, secret, use string) (caller Caller, revision uint64, err error) {
+func (s *Service) browser(ctx context.Context, secret, use string) (caller access.Caller, revision uint64, err error) {
 	tokenID := tokenIDOf(secret)
 	record, revision, err := s.record(ctx, tokenID)
 	if err == nil && record.Use == use && matches(record.Hash, secret) && s.now().Before(record.Until) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/refusal"
 )
 
@@ -32,7 +33,7 @@ func sign(key []byte, purpose, body string) string {
 
 // Seal returns a URL-safe ticket that stands for the caller, with a payload
 // that anyone can read and nobody can change.
-func (s *Service) Seal(ctx context.Context, caller Caller, purpose, payload string, until time.Time) (string, error) {
+func (s *Service) Seal(ctx context.Context, caller access.Caller, purpose, payload string, until time.Time) (string, error) {
 	record, _, err := s.record(ctx, caller.TokenID)
 	if err != nil {
 		return "", err
@@ -48,19 +49,19 @@ func (s *Service) Seal(ctx context.Context, caller Caller, purpose, payload stri
 
 // Unseal returns the caller and the payload of a ticket that has not expired,
 // as long as the caller's own token works.
-func (s *Service) Unseal(ctx context.Context, purpose, text string) (Caller, string, error) {
+func (s *Service) Unseal(ctx context.Context, purpose, text string) (access.Caller, string, error) {
 	invalid := refusal.Unauthenticated.New("this link has expired or was not copied whole; ask for a new one")
 	body, signature, _ := strings.Cut(text, ".")
 	var sealed ticket
 	if encoded, err := base64.RawURLEncoding.DecodeString(body); err != nil || json.Unmarshal(encoded, &sealed) != nil {
-		return Caller{}, "", invalid
+		return access.Caller{}, "", invalid
 	}
 	record, _, err := s.record(ctx, sealed.TokenID)
 	if err != nil && !errors.Is(err, refusal.Unauthenticated) {
-		return Caller{}, "", err
+		return access.Caller{}, "", err
 	}
 	if len(record.TicketKey) == 0 || !hmac.Equal([]byte(signature), []byte(sign(record.TicketKey, purpose, body))) || s.now().Unix() >= sealed.Until {
-		return Caller{}, "", invalid
+		return access.Caller{}, "", invalid
 	}
 	caller, err := s.holder(ctx, sealed.TokenID)
 	if err == nil && sealed.ActAs != "" {

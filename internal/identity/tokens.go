@@ -9,9 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
-	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
@@ -69,19 +67,6 @@ func (s *Service) NewSecret(ctx context.Context, tokenID, label string) (string,
 	return secret, s.tokens.put(ctx, tokenID, tokenRecord{Hash: digest(secret), Label: label, TicketKey: []byte(rand.Text())}, 0)
 }
 
-// Describe adds to a token's description what the log does not hold.
-func (s *Service) Describe(ctx context.Context, token *v1.TokenInfo) error {
-	record, _, err := s.record(ctx, token.Id)
-	if errors.Is(err, refusal.Unauthenticated) {
-		return nil
-	}
-	if token.Label = record.Label; record.Use != "" {
-		token.Label = map[string]string{linkUse: "sign-in link", sessionUse: "browser session"}[record.Use]
-		token.ExpiresAt = timestamppb.New(record.Until)
-	}
-	return err
-}
-
 // Header is a request's headers, as net/http or Connect holds them.
 type Header interface {
 	Get(name string) string
@@ -89,10 +74,10 @@ type Header interface {
 }
 
 // Bearer returns a request's caller: the holder of its token, or the user for whom they act.
-func (s *Service) Bearer(ctx context.Context, header Header) (Caller, error) {
+func (s *Service) Bearer(ctx context.Context, header Header) (access.Caller, error) {
 	scheme, secret, _ := strings.Cut(header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
-		return Caller{}, errNoToken()
+		return access.Caller{}, errNoToken()
 	}
 	caller, err := s.Authenticate(ctx, strings.TrimSpace(secret))
 	if named := header.Values(ActAsHeader); err == nil && len(named) > 0 {
@@ -102,29 +87,29 @@ func (s *Service) Bearer(ctx context.Context, header Header) (Caller, error) {
 }
 
 // Authenticate returns the caller whose bearer token has this secret.
-func (s *Service) Authenticate(ctx context.Context, secret string) (Caller, error) {
+func (s *Service) Authenticate(ctx context.Context, secret string) (access.Caller, error) {
 	tokenID := tokenIDOf(secret)
 	hash, cached := s.tokenHashes.Get(tokenID)
 	if !cached {
 		record, _, err := s.record(ctx, tokenID)
 		if err != nil {
-			return Caller{}, err
+			return access.Caller{}, err
 		}
 		if record.Use != "" {
-			return Caller{}, refusal.Unauthenticated.New("that is a sign-in link or a session, which only a browser can use; make a token instead")
+			return access.Caller{}, refusal.Unauthenticated.New("that is a sign-in link or a session, which only a browser can use; make a token instead")
 		}
 		hash = record.Hash
 		s.tokenHashes.Add(strings.Clone(tokenID), hash)
 	}
 	if !matches(hash, secret) {
-		return Caller{}, errUnknownToken()
+		return access.Caller{}, errUnknownToken()
 	}
 	return s.holder(ctx, tokenID)
 }
 
 // holder returns the caller of a token that is neither revoked nor expired.
-func (s *Service) holder(ctx context.Context, tokenID string) (caller Caller, err error) {
-	err = s.reader.Directory.Read(ctx, func(dir *directory.State) error {
+func (s *Service) holder(ctx context.Context, tokenID string) (caller access.Caller, err error) {
+	err = s.repository.Directory.Read(ctx, func(dir *directory.State) error {
 		token, err := dir.Token(tokenID)
 		switch {
 		case err != nil:
@@ -134,7 +119,7 @@ func (s *Service) holder(ctx context.Context, tokenID string) (caller Caller, er
 		case !token.Works(s.now()):
 			return refusal.Unauthenticated.New("this token expired at %s; ask for a new one", token.ExpiresAt.Format(time.RFC3339))
 		}
-		caller = Caller{UserID: token.UserID, TokenID: token.ID, Roles: token.Carries(dir.RolesOf(token.UserID)), ReviewOnly: token.ReviewOnly}
+		caller = access.Caller{UserID: token.UserID, TokenID: token.ID, Roles: token.Carries(dir.RolesOf(token.UserID)), ReviewOnly: token.ReviewOnly}
 		return nil
 	})
 	return caller, err
@@ -142,4 +127,15 @@ func (s *Service) holder(ctx context.Context, tokenID string) (caller Caller, er
 
 func errUnknownToken() error {
 	return refusal.Unauthenticated.New("this engine does not know that token; check that it was copied whole, and is for this server")
+}
+
+// Refresh returns a caller with the roles that their token carries now, or
+// refuses a token that has stopped working. It is for long requests, which
+// outlast the check made at the door.
+func (s *Service) Refresh(ctx context.Context, caller access.Caller) (access.Caller, error) {
+	holder, err := s.holder(ctx, caller.TokenID)
+	if err == nil && caller.DelegateID != "" {
+		return s.actAs(ctx, holder, []string{caller.UserID})
+	}
+	return holder, err
 }

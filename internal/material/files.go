@@ -1,6 +1,6 @@
-// Package material owns the files that reviewers read: taking them in, by their
-// hash, and writing them out over HTTP so that none can run in a browser. Who
-// may do either is decided elsewhere.
+// Package material owns reviewers' drafts and the files that they read. It
+// stores files by their hash, and writes them out over HTTP so that none can run
+// in a browser. Who may read or write either is decided in package access.
 package material
 
 import (

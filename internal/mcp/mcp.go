@@ -13,24 +13,19 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/gate"
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/query"
 )
 
-const (
-	// maxRequestBytes leaves room for the largest draft, escaped as JSON.
-	maxRequestBytes = 2 << 20
-	callTimeout     = 30 * time.Second
-	internalFault   = "internal: the engine failed; its log has the cause"
-)
+// maxRequestBytes is enough for the largest draft, escaped as JSON.
+const maxRequestBytes = 2 << 20
 
 //go:embed instructions.md
 var instructions string
@@ -51,7 +46,7 @@ func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logg
 		// Host. A page that rebinds its name to this address still has no token.
 		DisableLocalhostProtection: true,
 	})
-	mux.Handle("/mcp", http.NewCrossOriginProtection().Handler(d.authenticate(bounded(handler))))
+	gate.Handle(mux, "/mcp", http.NewCrossOriginProtection().Handler(d.authenticate(bounded(handler))))
 }
 
 func (d door) server() *sdk.Server {
@@ -65,9 +60,10 @@ func (d door) server() *sdk.Server {
 	})
 	server.AddReceivingMiddleware(d.guard)
 	for _, tool := range d.tools() {
+		call := "mcp " + access.Row(access.Tool, tool.name).Name
 		// The SDK's typed tools would take arguments through float64, so these read the text.
 		server.AddTool(tool.describe(), func(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
-			gate.Name(ctx, "mcp "+request.Params.Name) // one of the tools, or this would not run
+			gate.Name(ctx, call)
 			given, err := tool.read(request.Params.Arguments)
 			if err != nil {
 				return nil, err
@@ -84,9 +80,9 @@ func (d door) server() *sdk.Server {
 func (d door) authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
-		caller, err := d.admit(r)
+		ctx, err := gate.Enter(r.Context(), gate.Call, func(ctx context.Context) (access.Caller, error) { return d.read.Identity.Bearer(ctx, r.Header) })
 		if err == nil {
-			next.ServeHTTP(w, r.WithContext(identity.WithCaller(r.Context(), caller)))
+			next.ServeHTTP(w, r.WithContext(ctx))
 			return
 		}
 		status := http.StatusServiceUnavailable
@@ -104,19 +100,6 @@ func (d door) authenticate(next http.Handler) http.Handler {
 		message, _ := d.explain(r.Context(), "authenticate", err)
 		http.Error(w, message, status)
 	})
-}
-
-func (d door) admit(r *http.Request) (identity.Caller, error) {
-	if err := gate.Admit(r.Context(), gate.Arrival, ""); err != nil {
-		return identity.Caller{}, err
-	}
-	ctx, cancel := context.WithTimeout(r.Context(), callTimeout)
-	defer cancel()
-	caller, err := d.read.Identity.Bearer(ctx, r.Header)
-	if err != nil {
-		return caller, err
-	}
-	return caller, gate.Admit(ctx, gate.Call, caller.Sender())
 }
 
 // bounded admits one message of limited size. A batch, which only an early
@@ -150,7 +133,7 @@ func bounded(next http.Handler) http.Handler {
 // on a goroutine of its own, where a panic would end the engine.
 func (d door) guard(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		ctx, cancel := context.WithTimeout(ctx, gate.CallTimeout)
 		defer cancel()
 		defer func() {
 			cause := recover()
@@ -181,15 +164,11 @@ func (d door) failure(ctx context.Context, method string, request sdk.Request, e
 }
 
 // explain returns what the caller is told of a failure, and whether the request
-// was its cause. It logs what the operator must see.
+// was its cause.
 func (d door) explain(ctx context.Context, call string, err error) (message string, callersMove bool) {
-	refused := query.Refusal(err)
-	gate.Failed(ctx, refused)
-	if (refused == nil || refused.Reason.Class == refusal.Broken) && !errors.Is(err, context.Canceled) {
-		d.logger.Error("an MCP request failed", "call", call, "cause", err)
-	}
+	refused := gate.Explain(ctx, d.logger, call, err)
 	if refused == nil {
-		return internalFault, false
+		return gate.InternalFault, false
 	}
 	return refused.Error(), refused.Reason.Class != refusal.Broken && refused.Reason.Class != refusal.TryAgain
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/projection/fold"
 	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -47,7 +47,7 @@ func TestAFaultIsLoggedAndNeitherEndsTheEngineNorReachesTheCaller(t *testing.T) 
 	defer session.Close()
 	for name := range faults {
 		result, err := session.CallTool(t.Context(), &sdk.CallToolParams{Name: name})
-		if err != nil || !result.IsError || result.Content[0].(*sdk.TextContent).Text != internalFault || !strings.Contains(log.String(), "cause: "+name) {
+		if err != nil || !result.IsError || result.Content[0].(*sdk.TextContent).Text != gate.InternalFault || !strings.Contains(log.String(), "cause: "+name) {
 			t.Errorf("a tool that %s gave %v, %v, and logged %s", name, result, err, &log)
 		}
 	}
@@ -60,7 +60,7 @@ func TestAnOutageIsNotABadToken(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	people, err := identity.Open(t.Context(), st, fold.NewReader(st.Log()), time.Now)
+	people, err := identity.Open(t.Context(), st, repository.New(st.Log(), time.Now), time.Now)
 	if err := errors.Join(err, st.Close()); err != nil {
 		t.Fatal(err)
 	}

@@ -40,7 +40,7 @@ type tracked struct {
 func (v *View) Run(ctx context.Context) error {
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return v.reader.Log.Follow(running, v.folded.load(), func(entries []store.Entry) error { return v.take(running, entries) })
+		return v.repo.Log.Follow(running, v.folded.load(), func(entries []store.Entry) error { return v.take(running, entries) })
 	})
 	group.Go(func() error {
 		ticker := time.NewTicker(saveInterval)
@@ -108,8 +108,8 @@ func (v *View) foldOther(entry store.Entry) error {
 	if err != nil {
 		return fmt.Errorf("%w of %s: %w", events.ErrUnreadable, entry.Aggregate, err)
 	}
-	v.reader.Directory.Notice(entry)
-	v.reader.Catalog.Notice(entry)
+	v.repo.Directory.Notice(entry)
+	v.repo.Catalog.Notice(entry)
 	if id, ok := events.Runs.ID(entry.Aggregate); ok {
 		v.queued.runs = append(v.queued.runs, runChangeOf(entry.Seq, id, commit))
 		v.queued.feed = append(v.queued.feed, announcements(entry.Seq, commit, feedRow{runID: id})...)
@@ -130,7 +130,7 @@ func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*
 		return nil, err
 	}
 	if process.plan == nil {
-		if process.plan, err = v.reader.PlanOf(ctx, commit); err != nil {
+		if process.plan, err = v.repo.PlanOf(ctx, commit); err != nil {
 			return nil, err
 		}
 	}
@@ -163,6 +163,6 @@ func (v *View) load(ctx context.Context, id string, seq uint64) (*tracked, error
 	for _, assignment := range process.progress.Assignments {
 		process.savedStatuses = append(process.savedStatuses, assignment.Status)
 	}
-	process.plan, err = v.reader.Plan(ctx, process.progress.ProtocolId)
+	process.plan, err = v.repo.Plan(ctx, process.progress.ProtocolId)
 	return process, err
 }

@@ -12,7 +12,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/repository"
 )
 
 // Row is a process in the view. Seq orders processes by their start.
@@ -61,9 +61,9 @@ func (v *View) rows(ctx context.Context, query string, args ...any) iter.Seq2[Ro
 // that a slow consumer holds up nobody.
 const rowsPerRead = 200
 
-// Processes yields the processes that match, newest first, starting below the
+// processes yields the processes that match, newest first, starting below the
 // sequence before, or at the newest if that is 0.
-func (v *View) Processes(ctx context.Context, filter *v1.ProcessFilter, before uint64) iter.Seq2[Row, error] {
+func (v *View) processes(ctx context.Context, filter *v1.ProcessFilter, before uint64) iter.Seq2[Row, error] {
 	query, args := `SELECT seq, progress FROM processes WHERE seq < ?`, []any{nil}
 	for _, condition := range []struct{ sql, value string }{
 		{`status = ?`, number(filter.GetStatus())},
@@ -169,7 +169,7 @@ func (v *View) Assignments(ctx context.Context, userID string, statuses []v1.Ass
 // Overdue is a process in which a hold or a deadline has ended, as of a position in the log.
 type Overdue struct {
 	Progress *v1.Process
-	At       fold.Position
+	At       repository.Position
 }
 
 // Due returns up to limit processes that are overdue at now, the longest overdue first.
@@ -191,4 +191,16 @@ func (v *View) ids(ctx context.Context, query string, args ...any) ([]string, er
 		err = rows.Scan(&id)
 		return id, err
 	}))
+}
+
+// IsCurrent reports whether a process stands for its subject under its protocol:
+// it is the newest that is not cancelled or, if all are, the newest. Processes
+// started after the sequence upTo are ignored, as are those outside the
+// campaign, if one is named.
+func (v *View) IsCurrent(ctx context.Context, progress *v1.Process, campaignID string, upTo uint64) (bool, error) {
+	const newest = `SELECT max(seq) FROM processes WHERE subject_id = ?1 AND protocol_id = ?2 AND ?3 IN ('', campaign_id) AND seq <= ?4`
+	found, err := collect(v.rows(ctx,
+		`SELECT seq, progress FROM processes WHERE id = ?6 AND seq = coalesce((`+newest+` AND status != ?5), (`+newest+`))`,
+		progress.Subject.Id, progress.ProtocolId, campaignID, upTo, int(aggregate.Cancelled), progress.Id))
+	return len(found) > 0, err
 }

@@ -9,7 +9,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/repository"
 )
 
 // A batch is the rows that bring the file up to seq.
@@ -25,7 +25,7 @@ type batch struct {
 
 type processRow struct {
 	columns
-	head     fold.Position
+	head     repository.Position
 	progress []byte
 }
 
@@ -128,7 +128,7 @@ func (v *View) snapshot() (batch, error) {
 		if err != nil {
 			return batch{}, err
 		}
-		rows.processes = append(rows.processes, processRow{columnsOf(process.seq, progress), fold.Position{Head: process.head, Seq: process.headSeq}, encoded})
+		rows.processes = append(rows.processes, processRow{columnsOf(process.seq, progress), repository.Position{Head: process.head, Seq: process.headSeq}, encoded})
 		if progress.RunId != "" {
 			rows.parents = append(rows.parents, progress.RunId)
 		}

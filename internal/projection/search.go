@@ -1,12 +1,18 @@
 package projection
 
 import (
+	"context"
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
+	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
 )
 
 // Scope narrows a search of the board to the fields that are set.
@@ -165,4 +171,50 @@ func (b *Board) List(scope Scope, limit int) (openings []Opening, total int) {
 		}
 	}
 	return urgent.copies(), total
+}
+
+// Census counts the open nodes and their seats.
+type Census struct {
+	Nodes, Urgent, Free, Held int64
+}
+
+// Census counts the board. A node is urgent if its deadline is not after soon.
+func (b *Board) Census(soon time.Time) (census Census) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	for _, q := range b.queues {
+		for _, opening := range q.entries {
+			census.Nodes++
+			census.Free += int64(opening.Free)
+			census.Held += int64(opening.Held)
+			if !opening.Deadline.After(soon) {
+				census.Urgent++
+			}
+		}
+	}
+	return census
+}
+
+// Purposes are those that a protocol can have.
+var Purposes = []string{"acceptance", "triage", "ranking", "audit"}
+
+// CheckScope refuses a scope that names something unknown.
+func (v *View) CheckScope(ctx context.Context, scope Scope) error {
+	if scope.Purpose != "" && !slices.Contains(Purposes, scope.Purpose) {
+		return refusal.InvalidRequest.New("there is no purpose %.40q; the purposes are %s", scope.Purpose, strings.Join(Purposes, ", "))
+	}
+	return v.repo.CheckNamed(ctx, scope.ProtocolID, scope.CampaignID)
+}
+
+// NoSeat says why a search found no fresh seat.
+func (offers Offers) NoSeat() *v1.NoSeat {
+	switch {
+	case !offers.HeldUntil.IsZero():
+		return &v1.NoSeat{Reason: "all_held", HeldUntil: events.Stamp(offers.HeldUntil), Message: fmt.Sprintf(
+			"Others hold every seat that you could take. The first of those holds ends at %s.", offers.HeldUntil.UTC().Format(time.RFC3339))}
+	case len(offers.Declined) > 0:
+		return &v1.NoSeat{Reason: "only_declined", Message: "The only open seats are ones that you declined. Pick one to claim it again."}
+	default:
+		return &v1.NoSeat{Reason: "no_work", Message: "No review is waiting for you."}
+	}
 }

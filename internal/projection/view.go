@@ -18,8 +18,9 @@ import (
 
 	_ "modernc.org/sqlite" // the driver
 
+	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -81,9 +82,9 @@ type View struct {
 	// Board is complete up to the sequence that AwaitBoard was given.
 	Board *Board
 
-	reader *fold.Reader
-	db     *sql.DB
-	find   *sql.Stmt
+	repo *repository.Repository
+	db   *sql.DB
+	find *sql.Stmt
 
 	mu      sync.Mutex          // guards the fields below, and orders folded with them
 	unsaved map[string]*tracked // by process id
@@ -105,8 +106,8 @@ type View struct {
 
 // Open opens the view in dir, or starts an empty one if there is none, or if
 // the one there is unreadable or of another version or log. Run brings it up to date.
-func Open(ctx context.Context, dir string, reader *fold.Reader, logger *slog.Logger) (*View, error) {
-	head, err := reader.Log.Head(ctx)
+func Open(ctx context.Context, dir string, repo *repository.Repository, logger *slog.Logger) (*View, error) {
+	head, err := repo.Log.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +116,7 @@ func Open(ctx context.Context, dir string, reader *fold.Reader, logger *slog.Log
 		return nil, err
 	}
 	if _, err := os.Stat(path); err == nil {
-		view, err := open(path, reader, logger, func(v *View) error { return v.resume(ctx, head) })
+		view, err := open(path, repo, logger, func(v *View) error { return v.resume(ctx, head) })
 		if err == nil || errors.Is(err, store.ErrDamaged) { // a rebuild would destroy the evidence
 			return view, err
 		}
@@ -126,13 +127,13 @@ func Open(ctx context.Context, dir string, reader *fold.Reader, logger *slog.Log
 			return nil, err
 		}
 	}
-	return open(path, reader, logger, func(v *View) error {
-		_, err := v.db.ExecContext(ctx, schema+`INSERT INTO position VALUES (?, ?, 0);`, schemaVersion, reader.Log.ID())
+	return open(path, repo, logger, func(v *View) error {
+		_, err := v.db.ExecContext(ctx, schema+`INSERT INTO position VALUES (?, ?, 0);`, schemaVersion, repo.Log.ID())
 		return err
 	})
 }
 
-func open(path string, reader *fold.Reader, logger *slog.Logger, prepare func(*View) error) (*View, error) {
+func open(path string, repo *repository.Repository, logger *slog.Logger, prepare func(*View) error) (*View, error) {
 	dsn := url.URL{Scheme: "file", OmitHost: true, Path: filepath.ToSlash(path), RawQuery: url.Values{"_pragma": {
 		"busy_timeout(10000)", "journal_mode(WAL)", "synchronous(NORMAL)", "cache_size(-16384)", "wal_autocheckpoint(8192)",
 	}}.Encode()}
@@ -142,7 +143,7 @@ func open(path string, reader *fold.Reader, logger *slog.Logger, prepare func(*V
 	}
 	db.SetMaxOpenConns(8)
 	db.SetMaxIdleConns(8)
-	v := &View{Board: newBoard(), reader: reader, logger: logger, db: db, unsaved: map[string]*tracked{}, saveNow: make(chan struct{}, 1)}
+	v := &View{Board: newBoard(), repo: repo, logger: logger, db: db, unsaved: map[string]*tracked{}, saveNow: make(chan struct{}, 1)}
 	v.markWritable()
 	if err = prepare(v); err == nil {
 		v.find, err = db.Prepare(`SELECT seq, version, head_hash, progress FROM processes WHERE id = ?`) //nolint:noctx // it lives as long as the view
@@ -162,12 +163,12 @@ func (v *View) resume(ctx context.Context, head uint64) error {
 		return err
 	}
 	switch {
-	case logID == v.reader.Log.ID() && seq > head:
+	case logID == v.repo.Log.ID() && seq > head:
 		return fmt.Errorf("%w: it ends at entry %d, but the view has read entry %d from it; restore it from a backup or, to accept it as it is, delete %s",
 			store.ErrDamaged, head, seq, File)
 	case version != schemaVersion:
 		return errors.New("it was made by another version")
-	case logID != v.reader.Log.ID():
+	case logID != v.repo.Log.ID():
 		return errors.New("it was made from another log")
 	}
 	v.folded.raise(seq)
@@ -176,7 +177,7 @@ func (v *View) resume(ctx context.Context, head uint64) error {
 		if err != nil {
 			return err
 		}
-		plan, err := v.reader.Plan(ctx, row.Progress.ProtocolId)
+		plan, err := v.repo.Plan(ctx, row.Progress.ProtocolId)
 		if err != nil {
 			return err
 		}
@@ -196,7 +197,7 @@ func (v *View) AwaitBoard(ctx context.Context, seq uint64) error { return v.fold
 
 // SyncBoard waits until the board includes every write so far, through any engine.
 func (v *View) SyncBoard(ctx context.Context) error {
-	head, err := v.reader.Log.Head(ctx)
+	head, err := v.repo.Log.Head(ctx)
 	if err != nil {
 		return err
 	}
@@ -235,4 +236,14 @@ func (v *View) hurry() {
 	case v.saveNow <- struct{}{}:
 	default:
 	}
+}
+
+// Lag says how far the file is behind the log.
+func (v *View) Lag(ctx context.Context) (*v1.GetLagResponse, error) {
+	head, err := v.repo.Log.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reached := min(v.Position(), head)
+	return &v1.GetLagResponse{LogSequence: head, ViewSequence: reached, CommitsBehind: head - reached}, nil
 }

@@ -3,19 +3,17 @@ package query
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/projection/fold"
-	"github.com/assize/assize/internal/protocol"
-	"github.com/assize/assize/internal/protocol/jsondoc"
 	"github.com/assize/assize/internal/protocol/template"
 )
 
@@ -30,7 +28,7 @@ func Templates() *v1.ListTemplatesResponse {
 
 // ListTemplates lists the templates.
 func (s *Service) ListTemplates(ctx context.Context, _ *v1.ListTemplatesRequest) (*v1.ListTemplatesResponse, error) {
-	if _, err := identity.Require(ctx, directory.Author|directory.Platform|directory.Auditor); err != nil {
+	if _, err := identity.Authorize(ctx, access.ListTemplates); err != nil {
 		return nil, err
 	}
 	return Templates(), nil
@@ -38,7 +36,7 @@ func (s *Service) ListTemplates(ctx context.Context, _ *v1.ListTemplatesRequest)
 
 // ExpandTemplate writes a template's document, and publishes nothing.
 func (s *Service) ExpandTemplate(ctx context.Context, request *v1.ExpandTemplateRequest) (*v1.ExpandTemplateResponse, error) {
-	if _, err := identity.Require(ctx, directory.Author|directory.Platform|directory.Auditor); err != nil {
+	if _, err := identity.Authorize(ctx, access.ExpandTemplate); err != nil {
 		return nil, err
 	}
 	options := template.Options{
@@ -70,16 +68,16 @@ func convert[To, From int | uint32](numbers []From) []To {
 
 // CountPools counts the people who could sit on each human node of a document.
 func (s *Service) CountPools(ctx context.Context, request *v1.CountPoolsRequest) (*v1.CountPoolsResponse, error) {
-	if _, err := identity.Require(ctx, directory.Author|directory.Platform); err != nil {
+	if _, err := identity.Authorize(ctx, access.CountPools); err != nil {
 		return nil, err
 	}
-	document, _, err := validated(request.Source, "the protocol cannot be run")
+	document, _, err := catalog.Validate(request.Source, "the protocol cannot be run")
 	if err != nil {
 		return nil, err
 	}
 	subject := &ev.Subject{CampaignId: request.CampaignId, SubmitterUserId: request.SubmitterUserId, OrganizationId: request.OrganizationId}
 	response := new(v1.CountPoolsResponse)
-	err = s.Reader.Directory.Current(ctx, func(dir *directory.State, _ fold.Position) error {
+	err = s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
 		response.Pools = aggregate.CountPools(document, dir, aggregate.Summary(subject))
 		if unknown := refusal.As(aggregate.CheckParties(dir, subject)); unknown != nil {
 			problems := refusal.Problems(unknown.Problems)
@@ -94,15 +92,4 @@ func (s *Service) CountPools(ctx context.Context, request *v1.CountPoolsRequest)
 		return nil, err
 	}
 	return response, nil
-}
-
-// validated compiles a document that is not being published, and returns its
-// warnings, or refuses it under the headline.
-func validated(source, headline string) (*protocol.Protocol, []jsondoc.Problem, error) {
-	document, problems := protocol.Validate([]byte(source))
-	if document == nil {
-		failures := refusal.Problems(slices.DeleteFunc(problems, func(problem jsondoc.Problem) bool { return problem.Severity != jsondoc.SeverityError }))
-		return nil, nil, failures.Refuse(refusal.InvalidProtocol, headline)
-	}
-	return document, problems, nil
 }

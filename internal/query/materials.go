@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/store"
 )
@@ -24,7 +26,7 @@ const (
 
 // storedMaterial describes a material that the caller may read and the engine holds.
 func (s *Service) storedMaterial(ctx context.Context, uri string) (*v1.Material, error) {
-	caller, err := identity.Require(ctx, directory.Reviewer|directory.Auditor)
+	caller, err := identity.Authorize(ctx, access.ReadMaterial)
 	if err != nil {
 		return nil, err
 	}
@@ -32,18 +34,34 @@ func (s *Service) storedMaterial(ctx context.Context, uri string) (*v1.Material,
 	if err != nil {
 		return nil, err
 	}
-	process, err := s.Reader.Process(ctx, processID, nil)
+	process, err := s.Repository.Process(ctx, processID, nil)
 	if errors.Is(err, refusal.NotFound) {
-		err = aggregate.ErrNoMaterial()
+		err = access.ErrNoMaterial()
 	}
 	if err != nil {
 		return nil, err
 	}
-	material, err := caller.Reader().Material(process.Process, uri, s.Now())
+	material, err := s.readable(ctx, caller, process.Process, uri)
 	if material.GetUrl() != "" {
 		return nil, refusal.StoredElsewhere.New("the platform keeps this file, and the engine does not fetch it; get it from %s", material.Url)
 	}
 	return material, err
+}
+
+// readable finds a material in the caller's own bundles or, failing that, among those that they may list.
+func (s *Service) readable(ctx context.Context, caller access.Caller, process *aggregate.Process, uri string) (*v1.Material, error) {
+	named := func(material *v1.Material) bool { return material.Uri == uri }
+	materials := caller.OwnMaterials(process, s.Now())
+	if !slices.ContainsFunc(materials, named) && caller.May(access.ListMaterials) == nil {
+		var err error
+		if materials, err = s.allMaterials(ctx, caller, process); err != nil && !errors.Is(err, refusal.Blinded) {
+			return nil, err
+		}
+	}
+	if i := slices.IndexFunc(materials, named); i >= 0 {
+		return materials[i], nil
+	}
+	return nil, access.ErrNoMaterial()
 }
 
 // OpenMaterial returns a material that the caller may read, and its bytes, which
@@ -76,7 +94,7 @@ func (s *Service) openRecorded(ctx context.Context, hash string) (recordedFile, 
 
 // CreateDownloadLink returns a URL that stands for the caller, for one material and five minutes.
 func (s *Service) CreateDownloadLink(ctx context.Context, request *v1.CreateDownloadLinkRequest) (*v1.CreateDownloadLinkResponse, error) {
-	caller, err := identity.CallerOf(ctx)
+	caller, err := identity.Authorize(ctx, access.CreateDownloadLink)
 	if err != nil {
 		return nil, err
 	}
@@ -89,24 +107,32 @@ func (s *Service) CreateDownloadLink(ctx context.Context, request *v1.CreateDown
 	}
 	until := s.Now().Add(downloadLife).Truncate(time.Second)
 	ticket, err := s.Identity.Seal(ctx, caller, downloadPurpose, request.Uri, until)
-	return &v1.CreateDownloadLinkResponse{Url: s.PublicURL + DownloadPath + ticket, ExpiresAt: stamp(until)}, err
+	return &v1.CreateDownloadLinkResponse{Url: s.PublicURL + DownloadPath + ticket, ExpiresAt: events.Stamp(until)}, err
 }
 
 // RedeemDownload returns who made a link's ticket and for which material. OpenMaterial judges whether they may still read it.
-func (s *Service) RedeemDownload(ctx context.Context, ticket string) (maker identity.Caller, uri string, err error) {
+func (s *Service) RedeemDownload(ctx context.Context, ticket string) (maker access.Caller, uri string, err error) {
 	return s.Identity.Unseal(ctx, downloadPurpose, ticket)
 }
 
 // ListMaterials lists all of a process's materials to an auditor.
 func (s *Service) ListMaterials(ctx context.Context, request *v1.ListMaterialsRequest) (*v1.ListMaterialsResponse, error) {
-	caller, err := identity.Require(ctx, directory.Auditor)
+	caller, err := identity.Authorize(ctx, access.ListMaterials)
 	if err != nil {
 		return nil, err
 	}
-	process, err := s.Reader.Process(ctx, request.ProcessId, nil)
+	process, err := s.Repository.Process(ctx, request.ProcessId, nil)
 	if err != nil {
 		return nil, err
 	}
-	materials, err := caller.Reader().Materials(process.Process)
+	materials, err := s.allMaterials(ctx, caller, process.Process)
 	return &v1.ListMaterialsResponse{Materials: materials}, err
+}
+
+func (s *Service) allMaterials(ctx context.Context, caller access.Caller, process *aggregate.Process) ([]*v1.Material, error) {
+	sight, err := s.View.For(caller).Sight(ctx, process.Progress)
+	if err != nil {
+		return nil, err
+	}
+	return sight.Materials(process)
 }

@@ -8,43 +8,23 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/aggregate/directory"
-	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/store"
 )
 
-// Keys returns the engine's public keys, oldest first.
-func (s *Service) Keys(ctx context.Context) (keys directory.Keys, err error) {
-	err = s.currentDirectory(ctx, func(dir *directory.State) error {
-		keys = slices.Clone(dir.Keys)
-		return nil
-	})
-	return keys, err
-}
-
 // ListKeys returns the engine's public keys to any caller.
 func (s *Service) ListKeys(ctx context.Context, _ *v1.ListKeysRequest) (*v1.ListKeysResponse, error) {
-	if _, err := identity.CallerOf(ctx); err != nil {
+	if _, err := identity.Authorize(ctx, access.ListKeys); err != nil {
 		return nil, err
 	}
-	keys, err := s.Keys(ctx)
+	keys, err := s.Signing.Keys(ctx)
 	if err != nil || len(keys) == 0 {
 		return new(v1.ListKeysResponse), err
 	}
 	return &v1.ListKeysResponse{PublicKey: keys[keys.Root(len(keys)-1)].PublicKey, Keys: []*ev.KeyAdded(keys)}, nil
-}
-
-// SigningKey returns this server's key, and the chain that it is in.
-func (s *Service) SigningKey(ctx context.Context) (*directory.Key, directory.Keys, error) {
-	key := s.Signer.Key()
-	keys, err := s.Keys(ctx)
-	if err == nil && (key == nil || keys.Index(key.Public) < 0) {
-		err = refusal.ReadOnly.New("this projector does not have the signing key; ask an engine, or start the projector with --key-file")
-	}
-	return key, keys, err
 }
 
 // Export is a signed record, ready to write.
@@ -63,11 +43,11 @@ func (s *Service) Export(ctx context.Context, request *v1.ExportRecordRequest) (
 	if events.RunID.Fits(request.ProcessId) {
 		read = s.runRecord
 	}
-	record, files, err := read(ctx, request.ProcessId)
+	record, files, err := read(ctx, access.ExportRecord, request.ProcessId)
 	if err != nil {
 		return nil, err
 	}
-	key, keys, err := s.SigningKey(ctx)
+	key, keys, err := s.Signing.SigningKey(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -80,8 +60,8 @@ func (s *Service) Export(ctx context.Context, request *v1.ExportRecordRequest) (
 }
 
 // processRecord returns the unsigned record of a process, and the files that it names.
-func (s *Service) processRecord(ctx context.Context, id string) (record *v1.Record, files []*ev.Artifact, err error) {
-	h, err := s.history(ctx, id)
+func (s *Service) processRecord(ctx context.Context, operation *access.Operation, id string) (record *v1.Record, files []*ev.Artifact, err error) {
+	h, err := s.readCommits(ctx, operation, id)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -113,14 +93,4 @@ func (s *Service) addFiles(ctx context.Context, export *Export, materials []*ev.
 		}})
 	}
 	return nil
-}
-
-// Signed signs a receipt and returns it. It returns nil for no receipt, or no key.
-func (s *Service) Signed(receipt *v1.Receipt) *v1.Receipt {
-	key := s.Signer.Key()
-	if receipt == nil || key == nil {
-		return nil
-	}
-	audit.SignReceipt(receipt, key)
-	return receipt
 }

@@ -6,19 +6,21 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/paging"
 )
 
 // ReplayProcess decides all of a process's commits again, and tells its story as far as asked.
 func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRequest) (*v1.ReplayProcessResponse, error) {
-	roles := directory.Auditor
+	operation := access.ReplayProcess
 	if request.ForSubmitter {
-		roles = processReaders
+		operation = access.ReplayForSubmitter
 	}
-	h, err := s.historyFor(ctx, roles, request.ProcessId)
+	h, err := s.readCommits(ctx, operation, request.ProcessId)
 	if err != nil {
 		return nil, err
 	}
@@ -41,9 +43,9 @@ func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRe
 			return nil, err
 		}
 	}
-	shown := h.reader.ShowPast(narrator.Process, h.process.Progress)
+	shown := h.sight.Show(narrator.Process)
 	if request.ForSubmitter {
-		aggregate.Anonymize(shown)
+		access.Anonymize(shown)
 	} else if narrator.Name, err = s.reviewerNames(ctx, shown); err != nil {
 		return nil, err
 	}
@@ -73,4 +75,42 @@ func (s *Service) reviewerNames(ctx context.Context, process *v1.Process) (_ fun
 		}
 	}
 	return func(userID string) string { return cmp.Or(names[userID], userID) }, nil
+}
+
+// recorded is a process with all of its commits, read for someone who may see them.
+type recorded struct {
+	sight   access.Sight
+	process *aggregate.Process
+	commits []*ev.Commit
+	stored  [][]byte
+}
+
+func (s *Service) readCommits(ctx context.Context, operation *access.Operation, processID string) (*recorded, error) {
+	caller, err := identity.Authorize(ctx, operation)
+	if err != nil {
+		return nil, err
+	}
+	h := new(recorded)
+	process, err := s.Repository.Process(ctx, processID, func(commit *ev.Commit, data []byte) error {
+		h.commits, h.stored = append(h.commits, commit), append(h.stored, data)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	h.process = process.Process
+	if h.sight, err = s.View.For(caller).Sight(ctx, process.Progress); err != nil {
+		return nil, err
+	}
+	return h, h.sight.CheckOpen(processID)
+}
+
+// ListProcessEvents returns a process's commits, oldest first.
+func (s *Service) ListProcessEvents(ctx context.Context, request *v1.ListProcessEventsRequest) (*v1.ListProcessEventsResponse, error) {
+	h, err := s.readCommits(ctx, access.ListProcessEvents, request.ProcessId)
+	if err != nil {
+		return nil, err
+	}
+	commits, next, err := paging.Of(h.commits, request, func(commit *ev.Commit) *ev.Commit { return commit })
+	return &v1.ListProcessEventsResponse{Commits: commits, NextPageToken: next}, err
 }

@@ -8,52 +8,33 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/paging"
+	"github.com/assize/assize/internal/repository"
 )
 
 // GetRun returns a run, with as much as the caller may see of it.
 func (s *Service) GetRun(ctx context.Context, request *v1.GetRunRequest) (*v1.GetRunResponse, error) {
-	caller, err := identity.Require(ctx, processReaders)
+	caller, err := identity.Authorize(ctx, access.GetRun)
 	if err != nil {
 		return nil, err
 	}
-	read, err := s.Reader.Run(ctx, request.RunId, nil)
-	if err != nil {
-		return nil, err
-	}
-	closed, err := s.closedTo(ctx, caller.Reader(), read.Run)
-	return &v1.GetRunResponse{Run: read.Show(closed)}, err
-}
-
-// closedTo reports whether a reader sees a run only in outline: while it runs,
-// it holds all that its processes hide, so it is closed to those who review.
-func (s *Service) closedTo(ctx context.Context, reader aggregate.Reader, r *run.Run) (bool, error) {
-	if r.Status == run.Running && reader.Roles.Grants(directory.Reviewer) {
-		return true, nil
-	}
-	if stage := r.Current(); stage.ProcessID == "" || stage.Reviewed != nil {
-		return false, nil
-	}
-	process, err := s.Reader.Process(ctx, r.Current().ProcessID, nil)
-	if errors.Is(err, refusal.NotFound) {
-		return false, nil
-	}
-	return err != nil || reader.SightOf(process.Progress) == aggregate.Outline, err
+	shown, err := s.View.For(caller).Run(ctx, request.RunId)
+	return &v1.GetRunResponse{Run: shown}, err
 }
 
 // ListRuns lists runs, newest first.
 func (s *Service) ListRuns(ctx context.Context, request *v1.ListRunsRequest) (*v1.ListRunsResponse, error) {
-	if _, err := identity.Require(ctx, processReaders); err != nil {
+	if _, err := identity.Authorize(ctx, access.ListRuns); err != nil {
 		return nil, err
 	}
-	before, err := cursor(request.PageToken)
+	before, err := paging.Cursor(request.PageToken)
 	if err == nil && request.ContractId != "" {
-		_, err = s.Contract(ctx, request.ContractId)
+		_, err = repository.Listed(ctx, s.Repository, (*catalog.State).Contracts, request.ContractId)
 	}
 	if err == nil {
 		err = s.View.Sync(ctx)
@@ -61,7 +42,7 @@ func (s *Service) ListRuns(ctx context.Context, request *v1.ListRunsRequest) (*v
 	if err != nil {
 		return nil, err
 	}
-	limit := pageSize(request.PageSize)
+	limit := paging.Size(request.PageSize)
 	rows, err := s.View.Runs(ctx, request, before, limit+1)
 	if err != nil {
 		return nil, err
@@ -82,21 +63,22 @@ func (s *Service) ListRuns(ctx context.Context, request *v1.ListRunsRequest) (*v
 
 // runRecord returns the unsigned record of a run, with those of its processes,
 // and the files that they name.
-func (s *Service) runRecord(ctx context.Context, id string) (*v1.Record, []*ev.Artifact, error) {
-	caller, err := identity.Require(ctx, directory.Auditor)
+func (s *Service) runRecord(ctx context.Context, operation *access.Operation, id string) (*v1.Record, []*ev.Artifact, error) {
+	caller, err := identity.Authorize(ctx, operation)
 	if err != nil {
 		return nil, nil, err
 	}
 	var commits []*v1.RecordCommit
-	read, err := s.Reader.Run(ctx, id, func(commit *ev.Commit, data []byte) error {
+	read, err := s.Repository.Run(ctx, id, func(commit *ev.Commit, data []byte) error {
 		commits = append(commits, &v1.RecordCommit{Stored: data, Readable: commit})
 		return nil
 	})
 	if err != nil {
 		return nil, nil, err
 	}
-	if closed, err := s.closedTo(ctx, caller.Reader(), read.Run); closed {
-		return nil, nil, cmp.Or[error](err, refusal.Blinded.New("%s is running, and until it ends it is closed to all but auditors who do not review", id))
+	sight, err := s.View.For(caller).RunSight(ctx, read.Run)
+	if err := cmp.Or(err, sight.CheckOpen(id)); err != nil {
+		return nil, nil, err
 	}
 	record, err := audit.NewRunRecord(read.Run, commits)
 	if err != nil {
@@ -107,7 +89,7 @@ func (s *Service) runRecord(ctx context.Context, id string) (*v1.Record, []*ev.A
 		if stage.ProcessID == "" {
 			continue
 		}
-		nested, more, err := s.processRecord(ctx, stage.ProcessID)
+		nested, more, err := s.processRecord(ctx, operation, stage.ProcessID)
 		if errors.Is(err, refusal.NotFound) && stage.Reviewed == nil {
 			break // the engine has yet to start it
 		} else if err != nil {
@@ -120,7 +102,7 @@ func (s *Service) runRecord(ctx context.Context, id string) (*v1.Record, []*ev.A
 
 // ReplayRun decides a run and its processes again, and tells the run's story.
 func (s *Service) ReplayRun(ctx context.Context, request *v1.ReplayRunRequest) (*v1.ReplayRunResponse, error) {
-	record, _, err := s.runRecord(ctx, request.RunId)
+	record, _, err := s.runRecord(ctx, access.ReplayRun, request.RunId)
 	if err != nil {
 		return nil, err
 	}

@@ -17,11 +17,11 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/events"
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
-	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
@@ -36,7 +36,7 @@ func TestRecordsAndReceiptsOutliveARotation(t *testing.T) {
 		t.Errorf("the receipt was %v and is now %v", submitted.Receipt, again.Receipt)
 	}
 	key, before := publicKey(), e.Export(id)
-	keyFile := filepath.Join(e.Options.DataDir, identity.KeyFile)
+	keyFile := filepath.Join(e.Options.DataDir, signing.KeyFile)
 	oldKey := Must(os.ReadFile(keyFile))(t)
 	rotated := Must(e.Admin.RotateKey(ctx, new(v1.RotateKeyRequest)))(t).Key.PublicKey
 	e.Stop()
@@ -58,7 +58,7 @@ func TestRecordsAndReceiptsOutliveARotation(t *testing.T) {
 	}
 	for _, spoil := range []func() error{func() error { return os.WriteFile(keyFile, oldKey, 0o600) }, func() error { return os.Remove(keyFile) }} {
 		Must(0, spoil())(t)
-		if _, err := server.Start(ctx, e.Options); !errors.Is(err, identity.ErrWrongKey) {
+		if _, err := server.Start(ctx, e.Options); !errors.Is(err, signing.ErrWrongKey) {
 			t.Fatalf("starting without the key gave %v", err)
 		}
 	}
@@ -104,7 +104,7 @@ func TestTheWholeLogAuditFindsFalseFacts(t *testing.T) {
 	forge := func(want string, change func(*ev.Commit, *ev.SeatClaimed)) {
 		t.Helper()
 		id := e.Begin(protocolID, &v1.Subject{Id: want, CampaignId: campaign})
-		at, forged := Must(fold.NewReader(st.Log()).Process(ctx, id, nil))(t).At, proto.CloneOf(claim)
+		at, forged := Must(repository.New(st.Log(), time.Now).Process(ctx, id, nil))(t).At, proto.CloneOf(claim)
 		forged.Aggregate = events.Processes.Aggregate(id)
 		change(forged, forged.Events[0].GetSeatClaimed())
 		data, _, err := at.Seal(forged)

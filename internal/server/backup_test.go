@@ -21,9 +21,9 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/backup"
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
@@ -189,7 +189,7 @@ func TestPositionsBeyondABackupsEndLoseNothing(t *testing.T) {
 	st := Must(store.Open(ctx, store.Options{Dir: t.TempDir(), URL: natsURL}))(t)
 	defer st.Close()
 	openNodes(e, 0, 2)
-	header := &pb.Header{Entries: Must(st.Log().Head(ctx))(t), SigningKey: Must(os.ReadFile(filepath.Join(e.Options.DataDir, identity.KeyFile)))(t)}
+	header := &pb.Header{Entries: Must(st.Log().Head(ctx))(t), SigningKey: Must(os.ReadFile(filepath.Join(e.Options.DataDir, signing.KeyFile)))(t)}
 	openNodes(e, 2, 4)
 	h.awaitAccepted(4)
 	e.Stop()

@@ -16,9 +16,9 @@ import (
 	"connectrpc.com/connect/v2"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store/storetest"
 )
 
@@ -50,7 +50,7 @@ func startTogether(t *testing.T, natsURL string, keyFiles ...string) (engines []
 
 func TestAnEngineThatLosesTheRaceForTheFirstKeySaysWhatToCopy(t *testing.T) {
 	_, failures, _ := startTogether(t, storetest.Server(t), "", "")
-	if err := errors.Join(failures...); (failures[0] == nil) == (failures[1] == nil) || !errors.Is(err, identity.ErrWrongKey) {
+	if err := errors.Join(failures...); (failures[0] == nil) == (failures[1] == nil) || !errors.Is(err, signing.ErrWrongKey) {
 		t.Errorf("the engines started with %v", failures)
 	}
 }
@@ -60,7 +60,7 @@ func TestEnginesStartedTogetherOnAnEmptyClusterActAsOne(t *testing.T) {
 	for _, srv := range storetest.Cluster(t) {
 		urls = append(urls, srv.ClientURL())
 	}
-	keyFile, ctx := filepath.Join(t.TempDir(), identity.KeyFile), t.Context()
+	keyFile, ctx := filepath.Join(t.TempDir(), signing.KeyFile), t.Context()
 	engines, failures, token := startTogether(t, strings.Join(urls, ","), keyFile, keyFile)
 	Must(0, errors.Join(failures...))(t)
 	one, other := NewClient(engines[0].URL, token), NewClient(engines[1].URL, token)
@@ -98,7 +98,7 @@ func TestEnginesStartedTogetherOnAnEmptyClusterActAsOne(t *testing.T) {
 	})
 
 	t.Run("both sign with the key in the file", func(t *testing.T) {
-		key := Must(identity.OpenSigner(keyFile, ""))(t).Key().Public
+		key := Must(signing.OpenSigner(keyFile, ""))(t).Key().Public
 		for _, engine := range engines {
 			reviewer := NewClient(engine.URL, issued.Token)
 			held := Must(reviewer.ClaimNextReview(ctx, new(v1.ClaimNextReviewRequest)))(t).Assignment

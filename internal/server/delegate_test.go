@@ -19,6 +19,7 @@ import (
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
@@ -91,7 +92,7 @@ func TestSimultaneousSyncsOnTwoEnginesMakeOneUserAndOneCampaign(t *testing.T) {
 	natsURL, ctx := storetest.Server(t), t.Context()
 	e := Start(t, func(o *server.Options) { o.NATSURL = natsURL })
 	options := e.Options
-	options.DataDir, options.KeyFile = t.TempDir(), filepath.Join(options.DataDir, identity.KeyFile)
+	options.DataDir, options.KeyFile = t.TempDir(), filepath.Join(options.DataDir, signing.KeyFile)
 	second := Must(server.Start(ctx, options))(t)
 	t.Cleanup(func() { Must(0, second.Close())(t) })
 	site := e.User("Site", "delegate")

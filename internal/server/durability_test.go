@@ -18,10 +18,10 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
@@ -188,7 +188,7 @@ func TestTwoEnginesAndAProjectorShareOneLog(t *testing.T) {
 	e := Start(t, func(o *server.Options) { o.NATSURL = natsURL })
 	another := func(start func(context.Context, server.Options) (*server.Server, error)) func(*Client) *Client {
 		options := e.Options
-		options.DataDir, options.KeyFile = t.TempDir(), filepath.Join(options.DataDir, identity.KeyFile)
+		options.DataDir, options.KeyFile = t.TempDir(), filepath.Join(options.DataDir, signing.KeyFile)
 		started := Must(start(ctx, options))(t)
 		t.Cleanup(func() { Must(0, started.Close())(t) })
 		return func(client *Client) *Client {

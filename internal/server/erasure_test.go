@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -19,7 +20,7 @@ import (
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/repository"
 	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/store"
 )
@@ -69,8 +70,8 @@ func appendStopped(t *testing.T, e *Engine, name string, actor *ev.Actor, list [
 	t.Helper()
 	e.Stop()
 	st := Must(store.Open(t.Context(), store.Options{Dir: e.Options.DataDir}))(t)
-	var at fold.Position
-	Must(0, fold.NewReader(st.Log()).Read(t.Context(), name, &at, func(*ev.Commit, []byte) error { return nil }))(t)
+	var at repository.Position
+	Must(0, repository.New(st.Log(), time.Now).Read(t.Context(), name, &at, func(*ev.Commit, []byte) error { return nil }))(t)
 	data, _, err := at.Seal(&ev.Commit{Aggregate: name, Salt: make([]byte, events.SaltBytes), Time: timestamppb.New(e.Clock.Now()), Actor: actor, Events: list})
 	Must(st.Log().Append(t.Context(), name, at.Seq, Must(data, err)(t)))(t)
 	Must(0, st.Close())(t)

@@ -23,7 +23,7 @@ func (s *Server) publishFeed(ctx context.Context, st *store.Store) error {
 	if st.Feed() == nil {
 		return nil
 	}
-	publisher, err := feed.Open(ctx, st, s.queries, s.options.Logger)
+	publisher, err := feed.OpenPublisher(ctx, st, s.use.Feed, s.options.Logger)
 	if err != nil {
 		return err
 	}
@@ -35,11 +35,11 @@ func (s *Server) publishFeed(ctx context.Context, st *store.Store) error {
 }
 
 func (s *Server) deliverWebhooks(ctx context.Context, st *store.Store) (err error) {
-	if s.webhooks, err = webhook.Open(ctx, st, s.queries, s.options.WebhookAllow, s.options.Logger); err != nil {
+	if s.use.Webhooks, err = webhook.Open(ctx, st, s.use.Feed, s.options.WebhookAllow, s.options.Logger); err != nil {
 		return err
 	}
 	s.workers.Go(func() error {
-		s.webhooks.Run(s.working)
+		s.use.Webhooks.Run(s.working)
 		return nil
 	})
 	return nil

@@ -17,7 +17,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
 )
@@ -28,15 +28,15 @@ var ownLoopback = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
 type witness struct {
 	t       *testing.T
 	mu      sync.Mutex
-	endings map[string]query.Event
+	endings map[string]feed.Event
 	repeats int
 }
 
-func newWitness(t *testing.T) *witness { return &witness{t: t, endings: map[string]query.Event{}} }
+func newWitness(t *testing.T) *witness { return &witness{t: t, endings: map[string]feed.Event{}} }
 
 func (w *witness) see(text []byte) {
 	event := cloudEvent(w.t, text)
-	if event.Type != query.ProcessEnded {
+	if event.Type != feed.ProcessEnded {
 		return
 	}
 	w.mu.Lock()

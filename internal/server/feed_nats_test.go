@@ -16,9 +16,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store/storetest"
 )
 
@@ -175,7 +175,7 @@ func TestEnginesShareAnExternalFeedAndRefillOneThatWasDeleted(t *testing.T) {
 	logURL, feedURL, ctx := storetest.Server(t), storetest.Server(t), t.Context()
 	e := Start(t, func(o *server.Options) { o.NATSURL, o.FeedNATSURL = logURL, feedURL })
 	options := e.Options
-	options.DataDir, options.KeyFile = t.TempDir(), filepath.Join(options.DataDir, identity.KeyFile)
+	options.DataDir, options.KeyFile = t.TempDir(), filepath.Join(options.DataDir, signing.KeyFile)
 	for mention, change := range map[string]func(*server.Options){
 		"the log is visible": func(o *server.Options) { o.FeedNATSURL = logURL },
 		"goes with neither":  func(o *server.Options) { o.NATSListen = "127.0.0.1:0" },

@@ -16,15 +16,15 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/projection"
-	"github.com/assize/assize/internal/query"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/store/storetest"
 )
 
 // cloudEvent decodes a message that the official library accepts.
-func cloudEvent(t *testing.T, text []byte) (event query.Event) {
+func cloudEvent(t *testing.T, text []byte) (event feed.Event) {
 	t.Helper()
 	official := cloudevents.New()
 	if err := json.Unmarshal(text, &official); err != nil || official.Validate() != nil {
@@ -55,7 +55,7 @@ func watch(t *testing.T, by *Client, request *v1.WatchRequest) *watching {
 	return &watching{t: t, receive: stream.Receive}
 }
 
-func (w *watching) take(count int) (list []query.Event) {
+func (w *watching) take(count int) (list []feed.Event) {
 	w.t.Helper()
 	for len(list) < count {
 		if response := Must(w.receive())(w.t); response.Event != nil {
@@ -72,12 +72,12 @@ func TestTheFeedTellsEachEndingAndIsTheSameFromARebuiltView(t *testing.T) {
 	v, ctx := newVerification(t, panelOf(1)), t.Context()
 	ana, protocolID := v.User("Ana"), v.Publish(panelOf(1))
 	live := watch(t, v.User("Platform", "platform"), new(v1.WatchRequest))
-	var all []query.Event
+	var all []feed.Event
 	expect := func(kind, id, status, outcome string) {
 		t.Helper()
 		event := live.take(1)[0]
 		data, head := event.Data, ""
-		if kind != query.NodeOpened {
+		if kind != feed.NodeOpened {
 			head = v.Export(id).Record.Head.Hash
 		} else if data.NodeID != "panel" || data.Seats != 1 || !event.Time.Equal(v.Clock.Now()) || data.Deadline.Sub(event.Time) != 72*time.Hour {
 			t.Errorf("the opening is %+v", event)
@@ -101,19 +101,19 @@ func TestTheFeedTellsEachEndingAndIsTheSameFromARebuiltView(t *testing.T) {
 		}, "cancelled", ""},
 	} {
 		id := v.Begin(protocolID, &v1.Subject{Id: fmt.Sprint("s", i)})
-		expect(query.NodeOpened, id, "", "")
+		expect(feed.NodeOpened, id, "", "")
 		c.end(id)
-		expect(query.ProcessEnded, id, c.status, c.outcome)
+		expect(feed.ProcessEnded, id, c.status, c.outcome)
 	}
 	verified := v.start("verified")
 	processID := v.report(verified, run.Pass).Stages[1].ProcessId
-	expect(query.NodeOpened, processID, "", "")
+	expect(feed.NodeOpened, processID, "", "")
 	v.Review(ana, processID, "panel", pass)
-	expect(query.ProcessEnded, processID, "completed", "accept")
-	expect(query.RunEnded, verified, "verified", "verified")
+	expect(feed.ProcessEnded, processID, "completed", "accept")
+	expect(feed.RunEnded, verified, "verified", "verified")
 	cancelled := v.start("cancelled")
 	Must(v.Admin.CancelRun(ctx, &v1.CancelRunRequest{RunId: cancelled, Reason: "withdrawn"}))(t)
-	expect(query.RunEnded, cancelled, "cancelled", "")
+	expect(feed.RunEnded, cancelled, "cancelled", "")
 	for _, hidden := range []string{"usr_", "ras_", "Ana", "verdict", "pass", "uncertain", "7707.25", "Checked against", "ALL GREEN"} {
 		if strings.Contains(live.text, hidden) {
 			t.Errorf("the feed shows %q: %s", hidden, live.text)
@@ -125,12 +125,12 @@ func TestTheFeedTellsEachEndingAndIsTheSameFromARebuiltView(t *testing.T) {
 	v.Restart()
 	for _, c := range []struct {
 		request *v1.WatchRequest
-		want    []query.Event
+		want    []feed.Event
 	}{
 		{&v1.WatchRequest{FromStart: true}, all},
 		{&v1.WatchRequest{Cursor: all[4].Cursor}, all[5:]},
 		{&v1.WatchRequest{FromStart: true, Filter: &v1.FeedFilter{SourceId: v.contractID}}, all[12:]},
-		{&v1.WatchRequest{FromStart: true, Filter: &v1.FeedFilter{Types: []string{query.ProcessEnded}}}, []query.Event{all[1], all[3]}},
+		{&v1.WatchRequest{FromStart: true, Filter: &v1.FeedFilter{Types: []string{feed.ProcessEnded}}}, []feed.Event{all[1], all[3]}},
 	} {
 		if got := watch(t, v.Admin, c.request).take(len(c.want)); !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%v gives\n%+v\nwant\n%+v", c.request, got, c.want)

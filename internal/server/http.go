@@ -29,17 +29,17 @@ const (
 
 func (s *Server) serve(listener net.Listener) error {
 	mux := http.NewServeMux()
-	api.Mount(mux, s.queries, s.commands, s.webhooks, s.options.Logger)
-	if s.commands != nil {
-		mcp.Mount(mux, s.queries, s.commands, s.options.Logger)
-		web.Mount(mux, s.queries, s.commands, s.options.Logger)
+	api.Mount(mux, s.use, s.options.Logger)
+	if s.use.Commands != nil {
+		mcp.Mount(mux, s.use.Queries, s.use.Commands, s.options.Logger)
+		web.Mount(mux, s.use.Queries, s.use.Reports, s.use.Commands, s.options.Logger)
 	}
-	mux.HandleFunc("GET /healthz", s.health)
+	gate.Handle(mux, "GET /healthz", http.HandlerFunc(s.health))
 	scrape, err := s.metricsHandler()
 	if err != nil {
 		return err
 	}
-	mux.Handle("GET /metrics", scrape)
+	gate.Handle(mux, "GET /metrics", scrape)
 
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)

@@ -14,8 +14,8 @@ const (
 
 // syncShowingProgress waits for the view, and says how far it has got if it has far to go.
 func (s *Server) syncShowingProgress(ctx context.Context) error {
-	view := s.queries.View
-	lag, err := s.queries.Lag(ctx)
+	view := s.view
+	lag, err := s.view.Lag(ctx)
 	if err != nil {
 		return err
 	}
@@ -45,7 +45,7 @@ func (s *Server) syncShowingProgress(ctx context.Context) error {
 func (s *Server) logLag() {
 	var earlierHead uint64
 	s.every(lagInterval, "read how far the log reaches", func(ctx context.Context) error {
-		lag, err := s.queries.Lag(ctx)
+		lag, err := s.view.Lag(ctx)
 		if err != nil {
 			return err
 		}

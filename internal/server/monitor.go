@@ -33,7 +33,7 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
 	defer cancel()
-	if err := s.queries.View.SyncBoard(ctx); err != nil {
+	if err := s.view.SyncBoard(ctx); err != nil {
 		http.Error(w, "not ready: the log does not answer, or the view is behind it", http.StatusServiceUnavailable)
 		return
 	}
@@ -67,13 +67,13 @@ func (s *Server) gauges(ctx context.Context) (gauges []metrics.Gauge) {
 		gauges = append(gauges, metrics.Gauge{Name: "assize_" + name, Help: help, Value: float64(value), Labels: labels})
 	}
 	var up int64
-	if head, err := s.queries.Reader.Log.Head(ctx); err == nil {
+	if head, err := s.use.Queries.Repository.Log.Head(ctx); err == nil {
 		up = 1
-		add("view_lag_commits", "Commits of the log that the view has yet to save.", int64(head-min(head, s.queries.View.Position())), nil)
+		add("view_lag_commits", "Commits of the log that the view has yet to save.", int64(head-min(head, s.view.Position())), nil)
 	}
 	add("log_up", "1 while the log answers.", up, nil)
 
-	open := s.queries.View.Board.Census(s.options.Now().Add(nearDeadline))
+	open := s.view.Board.Census(s.options.Now().Add(nearDeadline))
 	add("open_nodes", "Nodes that wait for reviewers.", open.Nodes, nil)
 	add("nodes_near_deadline", "Open nodes whose deadline is within 24 hours.", open.Urgent, nil)
 	for state, seats := range map[string]int64{"free": open.Free, "held": open.Held} {

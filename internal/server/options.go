@@ -48,7 +48,7 @@ type Options struct {
 	// Drain is how long Close fails /healthz before it stops taking requests.
 	Drain  time.Duration
 	Logger *slog.Logger
-	// FreeBytes reads the room on the data directory's disk; nil means to ask the system.
+	// FreeBytes reads the free space on the data directory's disk; nil means to ask the system.
 	FreeBytes func() (uint64, error)
 	// Now is the engine's clock; nil means the real one.
 	Now func() time.Time

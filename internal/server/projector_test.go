@@ -8,16 +8,16 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect/v2"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
-	"github.com/assize/assize/internal/projection/fold"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
@@ -85,7 +85,7 @@ func TestAProjectorRebuildsAndExportsWithTheKey(t *testing.T) {
 	if _, err := server.StartProjector(t.Context(), options); err == nil || !strings.Contains(err.Error(), "mistyped.key") {
 		t.Errorf("a key file that is not there gives %v", err)
 	}
-	options.KeyFile = filepath.Join(e.Options.DataDir, identity.KeyFile)
+	options.KeyFile = filepath.Join(e.Options.DataDir, signing.KeyFile)
 	Must(0, startProjector(t, options).Close())(t)
 
 	view, old := filepath.Join(options.DataDir, projection.File), filepath.Join(t.TempDir(), "old")
@@ -110,10 +110,10 @@ func TestAViewThatHasReadNothingLagsByTheWholeLog(t *testing.T) {
 	e.Stop()
 	st := Must(store.Open(ctx, store.Options{Dir: e.Options.DataDir, ReadOnly: true}))(t)
 	defer st.Close()
-	reader := fold.NewReader(st.Log())
+	reader := repository.New(st.Log(), time.Now)
 	view := Must(projection.Open(ctx, t.TempDir(), reader, e.Options.Logger))(t)
 	defer view.Close()
-	if lag := Must((&query.Service{Reader: reader, View: view}).Lag(ctx))(t); head == 0 || lag.CommitsBehind != head || lag.ViewSequence != 0 {
+	if lag := Must(view.Lag(ctx))(t); head == 0 || lag.CommitsBehind != head || lag.ViewSequence != 0 {
 		t.Errorf("a log of %d commits gives %v", head, lag)
 	}
 }

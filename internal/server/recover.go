@@ -13,8 +13,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/projection/fold"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -42,11 +41,11 @@ func RecoverAdmin(ctx context.Context, options Options, userID string, revokeOth
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, st.Close()) }()
-	queries := &query.Service{Reader: fold.NewReader(st.Log()), Now: options.Now}
-	if queries.Identity, err = identity.Open(ctx, st, queries.Reader, options.Now); err != nil {
+	commands := &command.Service{Repository: repository.New(st.Log(), options.Now), Now: options.Now}
+	if commands.Identity, err = identity.Open(ctx, st, commands.Repository, options.Now); err != nil {
 		return nil, err
 	}
-	recovered, secret, err := command.New(queries, command.Options{Logger: options.Logger}).RecoverAdmin(ctx, userID, revokeOthers)
+	recovered, secret, err := commands.RecoverAdmin(ctx, userID, revokeOthers)
 	if err != nil {
 		return nil, err
 	}

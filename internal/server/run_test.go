@@ -17,7 +17,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/events"
-	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/repository"
 	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/store"
 )
@@ -178,11 +178,11 @@ func TestARunRefusesWhatDoesNotFit(t *testing.T) {
 func TestARunMovesOnAfterACrashBetweenAnyTwoSteps(t *testing.T) {
 	v, ctx := newVerification(t, panelOf(1), panelOf(1)), t.Context()
 	ana, id := v.User("Ana"), v.start("s")
-	crashAfter := func(by *Client, write func(*fold.Reader, time.Time) (string, fold.Position, []*ev.Event)) {
+	crashAfter := func(by *Client, write func(*repository.Repository, time.Time) (string, repository.Position, []*ev.Event)) {
 		caller := Must(by.GetCaller(ctx, new(v1.GetCallerRequest)))(t)
 		v.Stop()
 		st := Must(store.Open(ctx, store.Options{Dir: v.Options.DataDir}))(t)
-		name, at, decided := write(fold.NewReader(st.Log()), v.Clock.Now())
+		name, at, decided := write(repository.New(st.Log(), time.Now), v.Clock.Now())
 		data, _, err := at.Seal(&ev.Commit{
 			Aggregate: name, Salt: make([]byte, events.SaltBytes), Time: timestamppb.New(v.Clock.Now()),
 			Actor: &ev.Actor{UserId: caller.User.Id, TokenId: caller.TokenInfo.Id}, Events: decided,
@@ -191,20 +191,20 @@ func TestARunMovesOnAfterACrashBetweenAnyTwoSteps(t *testing.T) {
 		Must(0, st.Close())(t)
 		v.Restart()
 	}
-	crashAfter(v.Admin, func(reader *fold.Reader, _ time.Time) (string, fold.Position, []*ev.Event) {
+	crashAfter(v.Admin, func(reader *repository.Repository, _ time.Time) (string, repository.Position, []*ev.Event) {
 		read := Must(reader.Run(ctx, id, nil))(t)
 		return events.Runs.Aggregate(id), read.At, Must(read.Report(&ev.StageReported{StageKey: "tests", Result: run.Pass}))(t)
 	})
 	first := v.parkedOn(id, 1)
 	claim := v.Claim(ana, first, "panel").Assignment
 	facts := commits(t, v.Engine, first)[1].Events[0].GetSeatClaimed().Facts
-	crashAfter(ana, func(reader *fold.Reader, now time.Time) (string, fold.Position, []*ev.Event) {
+	crashAfter(ana, func(reader *repository.Repository, now time.Time) (string, repository.Position, []*ev.Event) {
 		read := Must(reader.Process(ctx, first, nil))(t)
 		respond := aggregate.Respond{AssignmentID: claim.Id, UserID: ana.ID, Answer: &ev.Answer{ResponseJson: pass}, Facts: facts}
 		return events.Processes.Aggregate(first), read.At, Must(read.Decide(respond, now))(t)
 	})
 	second := v.parkedOn(id, 2)
-	crashAfter(v.Admin, func(reader *fold.Reader, _ time.Time) (string, fold.Position, []*ev.Event) {
+	crashAfter(v.Admin, func(reader *repository.Repository, _ time.Time) (string, repository.Position, []*ev.Event) {
 		read := Must(reader.Run(ctx, id, nil))(t)
 		return events.Runs.Aggregate(id), read.At, Must(read.Cancel("withdrawn"))(t)
 	})

@@ -1,4 +1,4 @@
-// Package server wires the rooms together and serves them over HTTP, as an
+// Package server wires the packages together and serves them over HTTP, as an
 // engine or as a projector on its own.
 package server
 
@@ -17,11 +17,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/api"
 	"github.com/assize/assize/internal/backup"
-	"github.com/assize/assize/internal/command"
-	"github.com/assize/assize/internal/feed/webhook"
 	"github.com/assize/assize/internal/gate"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -36,10 +35,9 @@ const (
 type Server struct {
 	options Options
 	url     string
-	queries *query.Service
-	// commands is nil in a projector, and so is webhooks unless it delivers them.
-	commands *command.Service
-	webhooks *webhook.Service
+	view    *projection.View
+	// use has no Commands in a projector, and no Webhooks unless that delivers them.
+	use api.UseCases
 
 	gate        *gate.Gate
 	certificate certificate
@@ -107,7 +105,7 @@ func (s *Server) open(ctx context.Context, readOnly bool) error {
 		return err
 	}
 	if readOnly && s.options.KeyFile != "" {
-		if _, _, err := s.queries.SigningKey(ctx); errors.Is(err, refusal.ReadOnly) {
+		if _, _, err := s.use.Queries.Signing.SigningKey(ctx); errors.Is(err, refusal.ReadOnly) {
 			return fmt.Errorf("%s does not hold a signing key of this log; copy signing.key from an engine", s.options.KeyFile)
 		}
 	}
@@ -147,3 +145,32 @@ func (s *Server) Wait(ctx context.Context) error {
 
 // Close lets requests in flight finish, and stops the server. It may be called again.
 func (s *Server) Close() error { return s.close() }
+
+const (
+	// clusterWait is how long a start waits for an external cluster to form or elect a leader.
+	clusterWait  = time.Minute
+	clusterPause = 500 * time.Millisecond
+)
+
+// start starts again for as long as NATS may only be between leaders. Every step
+// of a start can be repeated, as it must be after a crash.
+func start(ctx context.Context, options Options, readOnly bool) (*Server, error) {
+	giveUp := time.Now().Add(clusterWait)
+	for first := true; ; first = false {
+		s, err := startOnce(ctx, options, readOnly)
+		if options.NATSURL == "" || !store.Unreachable(err) || ctx.Err() != nil {
+			return s, err
+		}
+		if time.Now().After(giveUp) {
+			return nil, fmt.Errorf("NATS was not ready in %v; check that its servers run, have JetStream and reach each other: %w", clusterWait, err)
+		}
+		if first {
+			cmp.Or(options.Logger, slog.Default()).Warn("NATS is not ready; waiting for it", "at_most", clusterWait, "cause", err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, err
+		case <-time.After(clusterPause):
+		}
+	}
+}

@@ -19,7 +19,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/store"
@@ -45,7 +45,7 @@ func addHook(t *testing.T, e *Engine, fromStart bool, accepts func(r *http.Reque
 	h := &hook{t: t, e: e, tried: map[string]int{}, accepted: map[string]int{}}
 	endpoint := httptest.NewUnstartedServer(nil)
 	created := Must(e.Admin.CreateWebhook(t.Context(), &v1.CreateWebhookRequest{
-		Url: "http://site:hush@" + endpoint.Listener.Addr().String() + "/in?key=hush", FromStart: fromStart, Filter: &v1.FeedFilter{Types: []string{query.NodeOpened}},
+		Url: "http://site:hush@" + endpoint.Listener.Addr().String() + "/in?key=hush", FromStart: fromStart, Filter: &v1.FeedFilter{Types: []string{feed.NodeOpened}},
 	}))(t)
 	h.id = created.Webhook.Id
 	verifier := Must(standardwebhooks.NewWebhook(created.Secret))(t)
@@ -56,7 +56,7 @@ func addHook(t *testing.T, e *Engine, fromStart bool, accepts func(r *http.Reque
 		}
 		event := cloudEvent(t, body)
 		_, password, _ := r.BasicAuth()
-		if err := verifier.Verify(body, r.Header); err != nil || r.Header.Get("Webhook-Id") != event.ID || event.Type != query.NodeOpened ||
+		if err := verifier.Verify(body, r.Header); err != nil || r.Header.Get("Webhook-Id") != event.ID || event.Type != feed.NodeOpened ||
 			r.Header.Get("Content-Type") != "application/cloudevents+json" || password != "hush" || r.URL.RawQuery != "key=hush" {
 			t.Errorf("%s with %v: %v", body, r.Header, err)
 		}

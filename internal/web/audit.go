@@ -9,21 +9,10 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
-
-// auditing keeps a page for auditors. What each may see of a process is for the use cases to say.
-func (s *site) auditing(handle handler) handler {
-	return s.signedIn(func(w http.ResponseWriter, r *http.Request) error {
-		if _, err := identity.Require(r.Context(), directory.Auditor); err != nil {
-			return err
-		}
-		return handle(w, r)
-	})
-}
 
 var (
 	statusWords  = []string{"running", "completed", "inconclusive", "cancelled"}
@@ -107,7 +96,7 @@ func (s *site) protocol(ctx context.Context, id string) (*protocol.Protocol, err
 // verdict is a process in one word: its outcome, or else its status.
 func verdict(process *v1.Process) string {
 	if process.Outcome != ev.Outcome_OUTCOME_UNSPECIFIED {
-		return word(process.Outcome)
+		return events.Word(process.Outcome)
 	}
-	return word(process.Status)
+	return events.Word(process.Status)
 }

@@ -82,6 +82,6 @@ func (s *site) exportTable(w http.ResponseWriter, r *http.Request) error {
 		mediaType = "application/x-ndjson"
 	}
 	return s.download(w, r, request.Table+"."+request.Format, mediaType, func(file io.Writer) error {
-		return s.read.WriteTable(r.Context(), request, file)
+		return s.reports.WriteTable(r.Context(), request, file)
 	})
 }

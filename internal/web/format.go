@@ -17,14 +17,15 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol/jsondoc"
 	"github.com/assize/assize/internal/web/form"
 )
 
 var functions = template.FuncMap{
 	"markdown": markdown, "sentence": sentence, "humanize": form.Humanize, "bytes": humanize.IBytes, "readable": form.Readable,
-	"webURL": webURL, "reviewURL": reviewURL, "materialURL": materialURL, "word": word, "left": left,
-	"verdict": verdict, "percent": percent, "rate": rate, "took": took, "count": count, "decimal": decimal,
+	"webURL": webURL, "reviewURL": reviewURL, "materialURL": materialURL, "word": events.Word, "left": left,
+	"verdict": verdict, "percent": percent, "rate": rate, "took": took, "count": count, "twoPlaces": twoPlaces,
 	"minutes": func(n uint32) string { return length(time.Duration(n) * time.Minute) },
 	"seconds": func(now time.Time, until *timestamppb.Timestamp) int { return int(until.AsTime().Sub(now).Seconds()) },
 	"outline": func(value proto.Message) *outline { return outlineOf(nil, value) },
@@ -40,12 +41,6 @@ func sentence(text string) string {
 		text += "."
 	}
 	return string(unicode.ToUpper(first)) + text[size:]
-}
-
-// word returns the last word of an enum's name: "lapsed" or "accept".
-func word(value fmt.Stringer) string {
-	name := value.String()
-	return strings.ToLower(name[strings.LastIndex(name, "_")+1:])
 }
 
 func left(now time.Time, until *timestamppb.Timestamp) string { return length(until.AsTime().Sub(now)) }

@@ -8,6 +8,7 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/web/form"
 )
@@ -111,8 +112,8 @@ func boxOf(node *protocol.Node, process *v1.Process) *box {
 	if i := slices.IndexFunc(process.Nodes, func(n *v1.Node) bool { return n.Id == node.ID }); i >= 0 {
 		state = process.Nodes[i]
 	}
-	if b.State = word(state.GetStatus()); state.GetOutcome() != ev.Outcome_OUTCOME_UNSPECIFIED {
-		b.State = word(state.GetOutcome())
+	if b.State = events.Word(state.GetStatus()); state.GetOutcome() != ev.Outcome_OUTCOME_UNSPECIFIED {
+		b.State = events.Word(state.GetOutcome())
 	}
 	var details []string
 	if node.Title != "" {

@@ -34,7 +34,7 @@ func markdown(source string) template.HTML {
 	document := converter.Parser().Parse(text.NewReader(raw))
 	tame(document, raw)
 	// One long link reference, used many times, would otherwise multiply.
-	html := &boundedBuffer{room: 32*len(raw) + 1024}
+	html := &boundedBuffer{left: 32*len(raw) + 1024}
 	if err := converter.Renderer().Render(html, raw, document); err != nil {
 		return template.HTML("<pre>" + template.HTMLEscapeString(source) + "</pre>")
 	}
@@ -83,11 +83,11 @@ func relink(node ast.Node, destination []byte) ast.Node {
 
 type boundedBuffer struct {
 	written bytes.Buffer
-	room    int
+	left    int
 }
 
 func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if b.room -= len(p); b.room < 0 {
+	if b.left -= len(p); b.left < 0 {
 		return 0, io.ErrShortWrite
 	}
 	return b.written.Write(p)

@@ -52,7 +52,7 @@ func previewKind(mediaType string) string {
 
 // previews reads the start of each text. One that cannot be read does not keep the page from opening.
 func (s *site) previews(r *http.Request, materials []*v1.Material) []preview {
-	previews, room := make([]preview, len(materials)), maxPageBytes
+	previews, left := make([]preview, len(materials)), maxPageBytes
 	for i, m := range materials {
 		p := &previews[i]
 		if p.Material = m; m.Url != "" {
@@ -61,12 +61,12 @@ func (s *site) previews(r *http.Request, materials []*v1.Material) []preview {
 		if p.As = previewKind(m.MediaType); p.As == "" || p.As == "image" || p.As == "pdf" {
 			continue
 		}
-		if room <= 0 {
+		if left <= 0 {
 			p.As = ""
 		} else if err := s.readText(r.Context(), p); err != nil {
 			_, p.Failure = s.explain(r, err)
 		}
-		room -= len(p.Text)
+		left -= len(p.Text)
 	}
 	return previews
 }

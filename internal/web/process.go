@@ -32,7 +32,7 @@ type processView struct {
 type claim struct {
 	*v1.Assignment
 	Name, Seat string
-	Report     *report
+	Report     *answerView
 	// Model and Failed describe a hosted assignment.
 	Model, Failed string
 }

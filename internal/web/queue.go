@@ -4,9 +4,9 @@ import (
 	"net/http"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/projection"
 )
 
 const queueLength = 50
@@ -23,8 +23,8 @@ func (s *site) showQueue(w http.ResponseWriter, r *http.Request, failure error) 
 	if err != nil {
 		return err
 	}
-	if !caller.Roles.Grants(directory.Reviewer) {
-		if caller.Roles.Grants(directory.Auditor) {
+	if !caller.Reviews() {
+		if caller.May(access.AuditPages) == nil {
 			return redirect(w, r, "/audit")
 		}
 		return s.render(w, r, page{Template: "no-role", Title: "Reviews", Body: caller})
@@ -48,7 +48,7 @@ func (s *site) showQueue(w http.ResponseWriter, r *http.Request, failure error) 
 		More     bool
 		NoSeat   *v1.NoSeat
 		Purposes []string
-	}{claims.Assignments, picked.Seats[:min(queueLength, len(picked.Seats))], len(picked.Seats) > queueLength, picked.NoSeat, query.Purposes}}
+	}{claims.Assignments, picked.Seats[:min(queueLength, len(picked.Seats))], len(picked.Seats) > queueLength, picked.NoSeat, projection.Purposes}}
 	if failure != nil {
 		p.Status, p.Alert = s.explain(r, failure)
 	}

@@ -13,11 +13,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/query"
 	"github.com/assize/assize/internal/web/form"
 )
 
@@ -77,8 +76,8 @@ func (s *site) render(w http.ResponseWriter, r *http.Request, p page) error {
 	}
 	if caller, err := identity.CallerOf(r.Context()); err == nil {
 		name, _ := s.read.Identity.Name(r.Context(), caller.UserID) // a page that reports an outage must still render
-		p.User, p.Reviewer = cmp.Or(name, caller.UserID), caller.Roles.Grants(directory.Reviewer)
-		p.Auditor = caller.Roles.Grants(directory.Auditor)
+		p.User, p.Reviewer = cmp.Or(name, caller.UserID), caller.Reviews()
+		p.Auditor = caller.May(access.AuditPages) == nil
 	}
 	var html bytes.Buffer
 	if err := pages[p.Template].Execute(&html, p); err != nil {
@@ -111,12 +110,8 @@ func unreadable(err error) error {
 
 // explain returns the status and the sentence for a failure, and logs one that is the engine's own.
 func (s *site) explain(r *http.Request, err error) (status int, message string) {
-	refused := query.Refusal(err)
-	gate.Failed(r.Context(), refused)
+	refused := gate.Explain(r.Context(), s.logger, r.Pattern, err) // not the path, which may hold a secret
 	if refused == nil {
-		if r.Context().Err() == nil {
-			s.logger.Error("a page failed", "route", r.Pattern, "cause", err) // the path may hold a secret
-		}
 		return http.StatusInternalServerError, "The engine failed. Try again, and tell the operator if it fails again."
 	}
 	message = sentence(refused.Message)

@@ -10,24 +10,23 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/query"
 	"github.com/assize/assize/internal/web/form"
 )
 
 type reviewView struct {
 	*v1.GetAssignmentResponse
 	Materials []preview
-	Reports   []report
+	Reports   []answerView
 	// Own is the caller's answer once it is recorded; until then there is a Form.
-	Own  *report
+	Own  *answerView
 	Form *form.Form
 	// AgentDraft identifies the stored draft, if another client saved it.
 	AgentDraft string
 	Scope      filter
 }
 
-// report is an answer laid out for reading.
-type report struct {
+// answerView is an answer laid out for reading.
+type answerView struct {
 	Title, RationaleMd string
 	Response           *outline
 	Citations          []citation
@@ -35,8 +34,8 @@ type report struct {
 	Assistance         *v1.Assistance
 }
 
-func reportOf(answer *v1.Answer, shape *form.Shape, materials []*v1.Material) *report {
-	return &report{
+func reportOf(answer *v1.Answer, shape *form.Shape, materials []*v1.Material) *answerView {
+	return &answerView{
 		Response: outlineOf(shape, answer.Response), RationaleMd: answer.RationaleMd,
 		Citations: citationsOf(materials, answer.Citations), Confidence: answer.Confidence, Assistance: answer.Assistance,
 	}
@@ -109,7 +108,7 @@ func (s *site) showReview(w http.ResponseWriter, r *http.Request, got *v1.GetAss
 		if other.Audited {
 			title += " (under audit)"
 		}
-		view.Reports = append(view.Reports, report{
+		view.Reports = append(view.Reports, answerView{
 			Title: title, Response: outlineOf(labels, other.Response),
 			RationaleMd: other.RationaleMd, Citations: citationsOf(bundle.Materials, other.Citations), Confidence: other.Confidence,
 		})
@@ -180,7 +179,7 @@ func (s *site) answer(w http.ResponseWriter, r *http.Request) error {
 			return redirect(w, r, s.afterSubmit(r, action == "next" && got.Assignment.Answer == nil))
 		}
 		if errors.Is(err, refusal.InvalidResponse) {
-			filled.Place(query.Problems(refusal.As(err).Problems))
+			filled.Place(refusal.Show(refusal.As(err).Problems))
 			return s.showReview(w, r, got, filled, page{Status: http.StatusUnprocessableEntity})
 		}
 	case action == "decline" && err == nil:

@@ -18,23 +18,13 @@ func (s *site) cookie(secret string, seconds int) *http.Cookie {
 	return cookie
 }
 
-// signedIn puts the session's caller in the request's context.
-func (s *site) signedIn(handle handler) handler {
-	return func(w http.ResponseWriter, r *http.Request) error {
-		var secret string
-		if cookie, err := r.Cookie(s.cookie("", 0).Name); err == nil {
-			secret = cookie.Value
-		}
-		caller, err := s.read.Identity.Session(r.Context(), secret)
-		if err != nil {
-			return err
-		}
-		r = r.WithContext(identity.WithCaller(r.Context(), caller))
-		if err := admitted(w, r, caller, handle); err != nil {
-			s.fail(w, r, err) // here, so that the page knows who is signed in
-		}
-		return nil
+// sessionSecret returns what the request's session cookie holds, or "".
+func (s *site) sessionSecret(r *http.Request) string {
+	cookie, err := r.Cookie(s.cookie("", 0).Name)
+	if err != nil {
+		return ""
 	}
+	return cookie.Value
 }
 
 // offerSignIn uses nothing up, because mail scanners open links.

@@ -63,7 +63,7 @@ func (s *site) statistics(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	got, failure := s.read.GetStatistics(r.Context(), &v1.GetStatisticsRequest{Filter: chosen.processes})
+	got, failure := s.reports.GetStatistics(r.Context(), &v1.GetStatisticsRequest{Filter: chosen.processes})
 	reviewers := got.GetReviewers()
 	slices.SortStableFunc(reviewers, func(a, b *v1.ReviewerStatistics) int { return cmp.Compare(b.Completed, a.Completed) })
 	view := statisticsView{selection: chosen, Reviewers: reviewers[:min(shownReviewers, len(reviewers))], AllReviewers: len(reviewers), Assistance: got.GetAssistance()}
@@ -78,7 +78,7 @@ func (s *site) statistics(w http.ResponseWriter, r *http.Request) error {
 			if node.Reduce == nil || node.Reduce.Op != protocol.Threshold {
 				continue
 			}
-			ranked, err := s.read.RankSubjects(r.Context(), &v1.RankSubjectsRequest{Filter: chosen.processes, NodeId: node.ID, PageSize: shownRanks})
+			ranked, err := s.reports.RankSubjects(r.Context(), &v1.RankSubjectsRequest{Filter: chosen.processes, NodeId: node.ID, PageSize: shownRanks})
 			if err != nil {
 				return err
 			}
@@ -94,7 +94,7 @@ func (s *site) ranking(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	ranked, err := s.read.RankSubjects(r.Context(), &v1.RankSubjectsRequest{Filter: chosen.processes, NodeId: r.FormValue("node"), PageToken: r.FormValue("page")})
+	ranked, err := s.reports.RankSubjects(r.Context(), &v1.RankSubjectsRequest{Filter: chosen.processes, NodeId: r.FormValue("node"), PageToken: r.FormValue("page")})
 	if err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func rate(r *v1.Rate) string {
 	return percent(r.GetValue())
 }
 
-func decimal(value *float64) string {
+func twoPlaces(value *float64) string {
 	if value == nil {
 		return noValue
 	}

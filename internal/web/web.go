@@ -3,33 +3,38 @@
 package web
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 	"net/url"
 
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/gate"
+	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/report"
 )
 
-// maxBodyBytes has room for the largest draft with every byte percent-encoded.
+// maxBodyBytes is enough for the largest draft with every byte percent-encoded.
 const maxBodyBytes = 3 << 20
 
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
 	"connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 type site struct {
-	read   *query.Service
-	write  *command.Service
-	logger *slog.Logger
+	read    *query.Service
+	reports *report.Service
+	write   *command.Service
+	logger  *slog.Logger
 }
 
 // A handler either writes a response or returns the error to show in its place.
 type handler func(http.ResponseWriter, *http.Request) error
 
 // Mount adds the pages to mux.
-func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logger *slog.Logger) {
-	s := &site{read, write, logger}
+func Mount(mux *http.ServeMux, read *query.Service, reports *report.Service, write *command.Service, logger *slog.Logger) {
+	s := &site{read, reports, write, logger}
 	origins := http.NewCrossOriginProtection()
 	if public, err := url.Parse(read.PublicURL); err == nil {
 		// A proxy may change the Host header. An unusable address trusts nothing more.
@@ -38,32 +43,32 @@ func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logg
 	for pattern, handle := range map[string]handler{
 		"GET /reviews/sign-in/{secret}":               s.offerSignIn,
 		"POST /reviews/sign-in/{secret}":              s.signIn,
-		"POST /reviews/sign-out":                      s.signedIn(s.signOut),
-		"GET /reviews":                                s.signedIn(s.queue),
-		"POST /reviews/claim":                         s.signedIn(s.claim),
-		"POST /reviews/next":                          s.signedIn(s.claimNext),
-		"GET /reviews/history":                        s.signedIn(s.history),
-		"GET /reviews/tokens":                         s.signedIn(s.tokens),
-		"POST /reviews/tokens":                        s.signedIn(s.createToken),
-		"POST /reviews/tokens/revoke":                 s.signedIn(s.revokeToken),
-		"GET /reviews/material":                       s.signedIn(s.material),
-		"GET /reviews/{process}/{assignment}":         s.signedIn(s.review),
-		"POST /reviews/{process}/{assignment}":        s.signedIn(s.answer),
-		"POST /reviews/{process}/{assignment}/draft":  s.signedIn(s.autosave),
-		"GET /reviews/{process}/{assignment}/receipt": s.signedIn(s.receipt),
-		"GET /audit":                                  s.auditing(s.processes),
-		"GET /audit/export":                           s.auditing(s.exportTable),
-		"GET /audit/statistics":                       s.auditing(s.statistics),
-		"GET /audit/ranking":                          s.auditing(s.ranking),
-		"GET /audit/processes/{process}":              s.auditing(s.process),
-		"GET /audit/processes/{process}/record":       s.auditing(s.record),
+		"POST /reviews/sign-out":                      s.signOut,
+		"GET /reviews":                                s.queue,
+		"POST /reviews/claim":                         s.claim,
+		"POST /reviews/next":                          s.claimNext,
+		"GET /reviews/history":                        s.history,
+		"GET /reviews/tokens":                         s.tokens,
+		"POST /reviews/tokens":                        s.createToken,
+		"POST /reviews/tokens/revoke":                 s.revokeToken,
+		"GET /reviews/material":                       s.material,
+		"GET /reviews/{process}/{assignment}":         s.review,
+		"POST /reviews/{process}/{assignment}":        s.answer,
+		"POST /reviews/{process}/{assignment}/draft":  s.autosave,
+		"GET /reviews/{process}/{assignment}/receipt": s.receipt,
+		"GET /audit":                                  s.processes,
+		"GET /audit/export":                           s.exportTable,
+		"GET /audit/statistics":                       s.statistics,
+		"GET /audit/ranking":                          s.ranking,
+		"GET /audit/processes/{process}":              s.process,
+		"GET /audit/processes/{process}/record":       s.record,
 	} {
-		mux.Handle(pattern, origins.Handler(s.serve(handle)))
+		gate.Handle(mux, pattern, origins.Handler(s.serve(s.admit(access.Row(access.Route, pattern), handle))))
 	}
-	mux.HandleFunc("GET /assets/{file}", serveAsset)
-	mux.Handle("GET /{$}", http.RedirectHandler("/reviews", http.StatusFound))
-	mux.Handle("GET /audit/{$}", http.RedirectHandler("/audit", http.StatusFound))
-	mux.Handle("GET /reviews/{$}", http.RedirectHandler("/reviews", http.StatusFound))
+	gate.Handle(mux, "GET /assets/{file}", http.HandlerFunc(serveAsset))
+	gate.Handle(mux, "GET /{$}", http.RedirectHandler("/reviews", http.StatusFound))
+	gate.Handle(mux, "GET /audit/{$}", http.RedirectHandler("/audit", http.StatusFound))
+	gate.Handle(mux, "GET /reviews/{$}", http.RedirectHandler("/reviews", http.StatusFound))
 }
 
 func (s *site) serve(handle handler) http.HandlerFunc {
@@ -86,4 +91,43 @@ func (s *site) serve(handle handler) http.HandlerFunc {
 func redirect(w http.ResponseWriter, r *http.Request, to string) error {
 	http.Redirect(w, r, to, http.StatusSeeOther)
 	return nil
+}
+
+// classes are the routes that are not ordinary calls.
+var classes = map[string]gate.Class{
+	"GET /reviews/material":                 gate.Transfer,
+	"GET /audit/processes/{process}/record": gate.Transfer,
+	"GET /audit/export":                     gate.Report,
+	"GET /audit/statistics":                 gate.Report,
+	"GET /audit/ranking":                    gate.Report,
+}
+
+// admit serves a page to those whom its row allows, within the limits.
+func (s *site) admit(row *access.Operation, handle handler) handler {
+	if row.Needs == access.Public {
+		return handle
+	}
+	return func(w http.ResponseWriter, r *http.Request) error {
+		ctx := r.Context()
+		class, long := classes[row.Name]
+		if !long {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, gate.CallTimeout)
+			defer cancel()
+			class = gate.Call
+		}
+		ctx, err := gate.Enter(ctx, class, func(ctx context.Context) (access.Caller, error) {
+			return s.read.Identity.Session(ctx, s.sessionSecret(r))
+		})
+		if r = r.WithContext(ctx); err == nil {
+			_, err = identity.Authorize(ctx, row)
+		}
+		if err == nil {
+			err = handle(w, r)
+		}
+		if err != nil {
+			s.fail(w, r, err) // here, so that the page knows who is signed in
+		}
+		return nil
+	}
 }

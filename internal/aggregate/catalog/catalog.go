@@ -5,44 +5,38 @@ package catalog
 import (
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	ev "github.com/assize/assize/gen/assize/events/v1"
-	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 )
 
 // State is the catalog after some number of commits.
 type State struct {
-	// Protocols and Skills are in the order published.
-	Protocols []*Protocol
-	Contracts []*Contract
-	Skills    []*SkillVersion
-
-	protocols map[string]*Protocol
-	contracts map[string]*Contract
+	protocols *List[*Protocol]
+	contracts *List[*Contract]
+	skills    *List[*SkillVersion]
 	slugs     map[slugKey]*Protocol
-	skills    map[string]*SkillVersion
-}
-
-type slugKey struct{ publisher, slug string }
-
-// Protocol is a catalog entry. YankedAt is zero until it is yanked.
-type Protocol struct {
-	ID, Publisher, Slug, Hash, Title, Purpose string
-	CreatedAt, YankedAt                       time.Time
 }
 
 // New returns an empty catalog.
 func New() *State {
-	return &State{contracts: map[string]*Contract{}, protocols: map[string]*Protocol{}, slugs: map[slugKey]*Protocol{}, skills: map[string]*SkillVersion{}}
+	return &State{
+		protocols: newList[*Protocol]("protocol", func(id string) proto.Message { return &ev.ProtocolYanked{ProtocolId: id} }),
+		contracts: newList[*Contract]("contract", func(id string) proto.Message { return &ev.ContractYanked{ContractId: id} }),
+		skills:    newList[*SkillVersion]("skill version", func(id string) proto.Message { return &ev.SkillYanked{SkillVersionId: id} }),
+		slugs:     map[slugKey]*Protocol{},
+	}
 }
 
-// Protocol returns an entry, yanked or not, or refuses the id.
-func (c *State) Protocol(id string) (*Protocol, error) {
-	if entry := c.protocols[id]; entry != nil {
-		return entry, nil
-	}
-	return nil, refusal.Unknown("protocol", id)
-}
+// Protocols returns the published protocols.
+func (c *State) Protocols() *List[*Protocol] { return c.protocols }
+
+// Contracts returns the published contracts.
+func (c *State) Contracts() *List[*Contract] { return c.contracts }
+
+// Skills returns the published skill versions.
+func (c *State) Skills() *List[*SkillVersion] { return c.skills }
 
 // Apply folds a commit into the state.
 func (c *State) Apply(commit *ev.Commit) error {
@@ -55,49 +49,37 @@ func (c *State) Apply(commit *ev.Commit) error {
 }
 
 func (c *State) apply(event *ev.Event, at time.Time) (fits bool) {
-	switch kind := event.Kind.(type) {
-	case *ev.Event_ProtocolPublished:
-		published := kind.ProtocolPublished
+	switch events.OfCatalog(event) {
+	case events.ProtocolPublished:
+		published := event.GetProtocolPublished()
 		entry := &Protocol{
-			ID: published.ProtocolId, Publisher: published.PublisherUserId, Slug: published.Slug,
-			Hash: published.ContentHash, Title: published.Title, Purpose: published.Purpose, CreatedAt: at,
+			Listing: Listing{ID: published.ProtocolId, Publisher: published.PublisherUserId, CreatedAt: at},
+			Hash:    published.ContentHash, Title: published.Title, Purpose: published.Purpose,
 		}
-		c.Protocols = append(c.Protocols, entry)
-		c.protocols[entry.ID], c.slugs[slugKey{entry.Publisher, entry.Slug}] = entry, entry
+		c.protocols.add(entry)
+		c.giveSlug(entry, published.Slug)
 		return true
-	case *ev.Event_ContractPublished:
-		published := kind.ContractPublished
-		entry := &Contract{ID: published.ContractId, Publisher: published.PublisherUserId, Hash: published.ContentHash, Title: published.Title, CreatedAt: at}
-		c.Contracts, c.contracts[entry.ID] = append(c.Contracts, entry), entry
+	case events.SlugChanged:
+		if entry := c.protocols.byID[event.GetSlugChanged().ProtocolId]; entry != nil {
+			c.giveSlug(entry, event.GetSlugChanged().Slug)
+			return true
+		}
+	case events.ContractPublished:
+		published := event.GetContractPublished()
+		c.contracts.add(&Contract{Listing{ID: published.ContractId, Publisher: published.PublisherUserId, CreatedAt: at}, published.ContentHash, published.Title})
 		return true
-	case *ev.Event_ContractYanked:
-		if entry := c.contracts[kind.ContractYanked.ContractId]; entry != nil {
-			entry.YankedAt = at
+	case events.SkillPublished:
+		if published := event.GetSkillPublished(); published.Skill != nil {
+			c.skills.add(&SkillVersion{Listing{ID: published.Skill.SkillVersionId, Publisher: published.PublisherUserId, CreatedAt: at}, published.Skill})
 			return true
 		}
-	case *ev.Event_SlugChanged:
-		if entry := c.protocols[kind.SlugChanged.ProtocolId]; entry != nil {
-			delete(c.slugs, slugKey{entry.Publisher, entry.Slug})
-			entry.Slug = kind.SlugChanged.Slug
-			c.slugs[slugKey{entry.Publisher, entry.Slug}] = entry
-			return true
-		}
-	case *ev.Event_SkillPublished:
-		if skill := kind.SkillPublished.Skill; skill != nil {
-			entry := &SkillVersion{Skill: skill, Publisher: kind.SkillPublished.PublisherUserId, CreatedAt: at}
-			c.Skills, c.skills[skill.SkillVersionId] = append(c.Skills, entry), entry
-			return true
-		}
-	case *ev.Event_SkillYanked:
-		if entry := c.skills[kind.SkillYanked.SkillVersionId]; entry != nil {
-			entry.YankedAt = at
-			return true
-		}
-	case *ev.Event_ProtocolYanked:
-		if entry := c.protocols[kind.ProtocolYanked.ProtocolId]; entry != nil {
-			entry.YankedAt = at
-			return true
-		}
+	case events.ProtocolYanked:
+		return c.protocols.applyYank(event.GetProtocolYanked().ProtocolId, at)
+	case events.ContractYanked:
+		return c.contracts.applyYank(event.GetContractYanked().ContractId, at)
+	case events.SkillYanked:
+		return c.skills.applyYank(event.GetSkillYanked().SkillVersionId, at)
+	case events.DocumentStored: // a document is an aggregate of its own
 	}
 	return false
 }

@@ -2,16 +2,46 @@ package catalog
 
 import (
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
+// Protocol is a catalog entry.
+type Protocol struct {
+	Listing
+	Slug, Hash, Title, Purpose string
+}
+
+// Show returns the entry as the API shows it.
+func (p *Protocol) Show() *v1.Protocol {
+	return &v1.Protocol{
+		Id: p.ID, Slug: p.Slug, PublisherUserId: p.Publisher, ContentHash: p.Hash, Title: p.Title, Purpose: p.Purpose,
+		CreatedAt: events.Stamp(p.CreatedAt), YankedAt: events.Stamp(p.YankedAt),
+	}
+}
+
+// Validate compiles an author's text and returns its warnings. It refuses an
+// invalid one with the headline and its errors.
+func Validate(source, headline string) (*protocol.Protocol, []jsondoc.Problem, error) {
+	document, problems := protocol.Validate([]byte(source))
+	if document == nil {
+		failures := refusal.Problems(slices.DeleteFunc(problems, func(problem jsondoc.Problem) bool { return problem.Severity != jsondoc.SeverityError }))
+		return nil, nil, failures.Refuse(refusal.InvalidProtocol, headline)
+	}
+	return document, problems, nil
+}
+
 const maxSlugLength = 64
+
+type slugKey struct{ publisher, slug string }
 
 var slugPattern = regexp.MustCompile(`^[a-z0-9]+(-[a-z0-9]+)*$`)
 
@@ -40,7 +70,7 @@ func (c *State) Publish(publisher, slug string, document *protocol.Protocol, mov
 		decided = events.Wrap(&ev.SlugChanged{ProtocolId: holder.ID, Slug: c.suffixed(publisher, slug)})
 	}
 	id := events.ProtocolID.Derive(publisher, slug, document.Hash)
-	if c.protocols[id] != nil { // the slug moves back to a document that once had it
+	if c.protocols.byID[id] != nil { // the slug moves back to a document that once had it
 		return id, append(decided, events.Wrap(&ev.SlugChanged{ProtocolId: id, Slug: slug})...), nil
 	}
 	return id, append(decided, events.Wrap(&ev.ProtocolPublished{
@@ -60,21 +90,7 @@ func (c *State) suffixed(publisher, slug string) string {
 	}
 }
 
-// Yank withdraws a protocol from the listings. A repeat gives no events.
-func (c *State) Yank(id, userID string, isAdmin bool) ([]*ev.Event, error) {
-	entry, err := c.Protocol(id)
-	if err == nil {
-		err = checkYanker(id, entry.Publisher, userID, isAdmin)
-	}
-	if err != nil || !entry.YankedAt.IsZero() {
-		return nil, err
-	}
-	return events.Wrap(&ev.ProtocolYanked{ProtocolId: id}), nil
-}
-
-func checkYanker(id, publisher, userID string, isAdmin bool) error {
-	if publisher != userID && !isAdmin {
-		return refusal.WrongRole.New("only the publisher of %s, or an admin, may yank it", id)
-	}
-	return nil
+func (c *State) giveSlug(entry *Protocol, slug string) {
+	delete(c.slugs, slugKey{entry.Publisher, entry.Slug})
+	entry.Slug, c.slugs[slugKey{entry.Publisher, slug}] = slug, entry
 }

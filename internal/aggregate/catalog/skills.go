@@ -1,12 +1,15 @@
 package catalog
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"strings"
-	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 )
@@ -14,32 +17,31 @@ import (
 // MaxSkillBytes is the longest SKILL.md.
 const MaxSkillBytes = 256 << 10
 
-// SkillVersion is a catalog entry. YankedAt is zero until it is yanked.
+// SkillVersion is a catalog entry.
 type SkillVersion struct {
+	Listing
 	*ev.Skill
-	Publisher           string
-	CreatedAt, YankedAt time.Time
 }
 
-// SkillVersion returns an entry, yanked or not, or refuses the id.
-func (c *State) SkillVersion(id string) (*SkillVersion, error) {
-	if entry := c.skills[id]; entry != nil {
-		return entry, nil
+// Show returns the entry as the API shows it.
+func (s *SkillVersion) Show() *v1.SkillVersion {
+	return &v1.SkillVersion{
+		Id: s.ID, Name: s.Name, PublisherUserId: s.Publisher, Size: s.Size, Sha256: s.Sha256,
+		CreatedAt: events.Stamp(s.CreatedAt), YankedAt: events.Stamp(s.YankedAt),
 	}
-	return nil, refusal.Unknown("skill version", id)
 }
 
 // Skill returns a skill version as a process pins it, or nil.
 func (c *State) Skill(id string) *ev.Skill {
-	if entry := c.skills[id]; entry != nil {
+	if entry := c.skills.byID[id]; entry != nil {
 		return entry.Skill
 	}
 	return nil
 }
 
-// PublishSkill lists one version of a skill under an id, which is derived if it
-// is empty. A repeat gives no events.
-func (c *State) PublishSkill(publisher, id, name, text string) (*ev.Skill, []*ev.Event, error) {
+// NewSkill checks a skill's name and text, and describes that version of it.
+// An empty id is derived.
+func NewSkill(publisher, id, name, text string) (*ev.Skill, error) {
 	var problems refusal.Problems
 	if id != "" && !events.SkillVersionID.Fits(id) {
 		problems.Add("invalid", "/id", "must be %s and 10 to 32 of a-z and 0-9", events.SkillVersionID)
@@ -54,29 +56,19 @@ func (c *State) PublishSkill(publisher, id, name, text string) (*ev.Skill, []*ev
 		problems.Add("too_large", "/skill_md", "is %d bytes, and the limit is %d (256 KiB)", len(text), MaxSkillBytes)
 	}
 	if err := problems.Refuse(refusal.InvalidRequest, "the skill was not published"); err != nil {
-		return nil, nil, err
-	}
-	skill := &ev.Skill{SkillVersionId: id, Name: name, Size: uint64(len(text)), Sha256: fmt.Sprintf("%x", sha256.Sum256([]byte(text)))}
-	if id == "" {
-		skill.SkillVersionId = events.SkillVersionID.Derive(publisher, name, skill.Sha256)
-	}
-	switch holder := c.skills[skill.SkillVersionId]; {
-	case holder == nil:
-		return skill, events.Wrap(&ev.SkillPublished{Skill: skill, PublisherUserId: publisher}), nil
-	case holder.Publisher == publisher && holder.Name == name && holder.Sha256 == skill.Sha256:
-		return skill, nil, nil
-	}
-	return nil, nil, refusal.AlreadyExists.New("%s has another text, name or publisher, and a skill version never changes; give a new id, or none", skill.SkillVersionId)
-}
-
-// YankSkill withdraws a skill version from the listings. A repeat gives no events.
-func (c *State) YankSkill(id, userID string, isAdmin bool) ([]*ev.Event, error) {
-	entry, err := c.SkillVersion(id)
-	if err == nil {
-		err = checkYanker(id, entry.Publisher, userID, isAdmin)
-	}
-	if err != nil || !entry.YankedAt.IsZero() {
 		return nil, err
 	}
-	return events.Wrap(&ev.SkillYanked{SkillVersionId: id}), nil
+	hash := fmt.Sprintf("%x", sha256.Sum256([]byte(text)))
+	return &ev.Skill{SkillVersionId: cmp.Or(id, events.SkillVersionID.Derive(publisher, name, hash)), Name: name, Size: uint64(len(text)), Sha256: hash}, nil
+}
+
+// PublishSkill lists one version of a skill. A repeat gives no events.
+func (c *State) PublishSkill(publisher string, skill *ev.Skill) ([]*ev.Event, error) {
+	switch holder := c.skills.byID[skill.GetSkillVersionId()]; {
+	case holder == nil:
+		return events.Wrap(&ev.SkillPublished{Skill: skill, PublisherUserId: publisher}), nil
+	case holder.Publisher == publisher && proto.Equal(holder.Skill, skill):
+		return nil, nil
+	}
+	return nil, refusal.AlreadyExists.New("%s has another text, name or publisher, and a skill version never changes; give a new id, or none", skill.SkillVersionId)
 }

@@ -4,9 +4,6 @@
 package directory
 
 import (
-	"iter"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -42,34 +39,6 @@ type User struct {
 	ErasedAt time.Time
 }
 
-// Token is a credential without its secret. A zero time means never.
-type Token struct {
-	ID, UserID                      string
-	ReviewOnly, Browser             bool
-	CreatedAt, ExpiresAt, RevokedAt time.Time
-}
-
-// Works reports whether a token is neither revoked nor expired.
-func (t *Token) Works(now time.Time) bool {
-	return t.RevokedAt.IsZero() && (t.ExpiresAt.IsZero() || now.Before(t.ExpiresAt))
-}
-
-// Carries returns those of its user's roles that the token may use.
-func (t *Token) Carries(roles Roles) Roles {
-	if t.ReviewOnly {
-		return roles & Reviewer
-	}
-	return roles
-}
-
-// Group is an organization with its members, or a campaign with its reviewers.
-type Group struct {
-	Kind     ev.GroupKind
-	ID, Name string
-	Synced   bool
-	members  map[string]struct{}
-}
-
 // New returns an empty directory.
 func New() *State {
 	return &State{users: map[string]*User{}, tokens: map[string]*Token{}, groups: map[string]*Group{}}
@@ -80,41 +49,21 @@ func (d *State) User(id string) (*User, error) {
 	if user := d.users[id]; user != nil {
 		return user, nil
 	}
-	if id != "" && !strings.HasPrefix(id, string(events.UserID)) {
-		return nil, refusal.NotFound.New("there is no user %.80q; a user is named by their id, which starts with %s", id, events.UserID)
-	}
-	return nil, refusal.Unknown("user", id)
+	return nil, ErrUnknown(events.UserID, id)
 }
 
-// Token returns a token, or refuses the id.
-func (d *State) Token(id string) (*Token, error) {
-	if token := d.tokens[id]; token != nil {
-		return token, nil
-	}
-	if !events.TokenID.Fits(id) { // not quoted: it may be the secret
-		return nil, refusal.InvalidRequest.New("a token is named by its id, which starts with %s, and not by its secret; list the user's tokens to find it", events.TokenID)
-	}
-	return nil, refusal.Unknown("token", id)
+// Has reports whether there is a user, an organization or a campaign, as the prefix says, with the id.
+func (d *State) Has(prefix events.Prefix, id string) bool {
+	return prefix.Fits(id) && (d.users[id] != nil || d.groups[id] != nil)
 }
 
-// WorkingTokens counts those of a user's tokens that work.
-func (d *State) WorkingTokens(userID string, now time.Time) (count int) {
-	if user := d.users[userID]; user != nil {
-		for _, token := range user.Tokens {
-			if token.Works(now) {
-				count++
-			}
-		}
+// ErrUnknown refuses an id that names no user, organization or campaign, as the prefix says.
+func ErrUnknown(prefix events.Prefix, id string) *refusal.Error {
+	if prefix == events.UserID && id != "" && !strings.HasPrefix(id, string(prefix)) {
+		return refusal.NotFound.New("there is no user %.80q; a user is named by their id, which starts with %s", id, prefix)
 	}
-	return count
-}
-
-// Group returns an organization or a campaign, or refuses the id.
-func (d *State) Group(kind ev.GroupKind, id string) (*Group, error) {
-	if group := d.groups[id]; group != nil && group.Kind == kind {
-		return group, nil
-	}
-	return nil, refusal.Unknown(events.Word(kind), id)
+	nouns := map[events.Prefix]string{events.UserID: "user", events.OrganizationID: "organization", events.CampaignID: "campaign"}
+	return refusal.Unknown(nouns[prefix], id)
 }
 
 // RolesOf returns a user's roles: none for an unknown user.
@@ -131,24 +80,6 @@ func (d *State) Position() uint64 { return d.version }
 // IsReviewer reports whether a user has the reviewer role.
 func (d *State) IsReviewer(userID string) bool { return d.RolesOf(userID).Grants(Reviewer) }
 
-// IsMember reports whether the group exists and has the user in it.
-func (d *State) IsMember(groupID, userID string) bool {
-	group := d.groups[groupID]
-	if group == nil {
-		return false
-	}
-	_, member := group.members[userID]
-	return member
-}
-
-// Members yields a group's user ids in no order: none for an unknown group.
-func (d *State) Members(groupID string) iter.Seq[string] {
-	if group := d.groups[groupID]; group != nil {
-		return maps.Keys(group.members)
-	}
-	return slices.Values([]string(nil))
-}
-
 // Apply folds a commit into the state.
 func (d *State) Apply(commit *ev.Commit) error {
 	for _, event := range commit.Events {
@@ -161,20 +92,20 @@ func (d *State) Apply(commit *ev.Commit) error {
 }
 
 func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
-	switch kind := event.Kind.(type) {
-	case *ev.Event_UserCreated:
-		roles, err := ParseRoles(kind.UserCreated.Roles)
-		user := &User{ID: kind.UserCreated.UserId, Roles: roles, CreatedAt: at, Synced: kind.UserCreated.Synced}
+	switch events.OfDirectory(event) {
+	case events.UserCreated:
+		roles, err := ParseRoles(event.GetUserCreated().Roles)
+		user := &User{ID: event.GetUserCreated().UserId, Roles: roles, CreatedAt: at, Synced: event.GetUserCreated().Synced}
 		d.users[user.ID], d.Users = user, append(d.Users, user)
 		return err == nil
-	case *ev.Event_RolesChanged:
-		roles, err := ParseRoles(kind.RolesChanged.Roles)
-		if user := d.users[kind.RolesChanged.UserId]; user != nil && err == nil {
+	case events.RolesChanged:
+		roles, err := ParseRoles(event.GetRolesChanged().Roles)
+		if user := d.users[event.GetRolesChanged().UserId]; user != nil && err == nil {
 			user.Roles = roles
 			return true
 		}
-	case *ev.Event_TokenIssued:
-		issued := kind.TokenIssued
+	case events.TokenIssued:
+		issued := event.GetTokenIssued()
 		token := &Token{ID: issued.TokenId, UserID: issued.UserId, ReviewOnly: issued.ReviewOnly, Browser: issued.Browser, CreatedAt: at}
 		if issued.ExpiresAt != nil {
 			token.ExpiresAt = issued.ExpiresAt.AsTime()
@@ -183,37 +114,37 @@ func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
 			d.tokens[token.ID], user.Tokens = token, append(user.Tokens, token)
 			return true
 		}
-	case *ev.Event_TokenRevoked:
-		if token := d.tokens[kind.TokenRevoked.TokenId]; token != nil {
+	case events.TokenRevoked:
+		if token := d.tokens[event.GetTokenRevoked().TokenId]; token != nil {
 			token.RevokedAt = at
 			return true
 		}
-	case *ev.Event_UserErased:
-		return d.applyErasure(kind.UserErased.UserId, at)
-	case *ev.Event_FileErased:
-		d.ErasedFiles = append(d.ErasedFiles, kind.FileErased.Sha256)
+	case events.UserErased:
+		return d.applyErasure(event.GetUserErased().UserId, at)
+	case events.FileErased:
+		d.ErasedFiles = append(d.ErasedFiles, event.GetFileErased().Sha256)
 		return true
-	case *ev.Event_AdminRecovered:
-		return d.applyRecovery(kind.AdminRecovered, at)
-	case *ev.Event_KeyAdded:
-		d.Keys = append(d.Keys, kind.KeyAdded)
+	case events.AdminRecovered:
+		return d.applyRecovery(event.GetAdminRecovered(), at)
+	case events.KeyAdded:
+		d.Keys = append(d.Keys, event.GetKeyAdded())
 		return true
-	case *ev.Event_GroupCreated:
-		created := kind.GroupCreated
+	case events.GroupCreated:
+		created := event.GetGroupCreated()
 		group := &Group{Kind: created.Kind, ID: created.GroupId, Name: created.Name, Synced: created.Synced, members: map[string]struct{}{}}
 		d.groups[group.ID], d.Groups = group, append(d.Groups, group)
 		return true
-	case *ev.Event_GroupRenamed:
-		if group := d.groups[kind.GroupRenamed.GroupId]; group != nil {
-			group.Name = kind.GroupRenamed.Name
+	case events.GroupRenamed:
+		if group := d.groups[event.GetGroupRenamed().GroupId]; group != nil {
+			group.Name = event.GetGroupRenamed().Name
 			return true
 		}
-	case *ev.Event_MembersChanged:
-		if group := d.groups[kind.MembersChanged.GroupId]; group != nil {
-			for _, id := range kind.MembersChanged.AddedUserIds {
+	case events.MembersChanged:
+		if group := d.groups[event.GetMembersChanged().GroupId]; group != nil {
+			for _, id := range event.GetMembersChanged().AddedUserIds {
 				group.members[id] = struct{}{}
 			}
-			for _, id := range kind.MembersChanged.RemovedUserIds {
+			for _, id := range event.GetMembersChanged().RemovedUserIds {
 				delete(group.members, id)
 			}
 			return true

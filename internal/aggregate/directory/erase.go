@@ -50,14 +50,6 @@ func (d *State) applyErasure(userID string, at time.Time) (fits bool) {
 	return true
 }
 
-func (u *User) revokeTokens(at time.Time) {
-	for _, token := range u.Tokens {
-		if token.RevokedAt.IsZero() {
-			token.RevokedAt = at
-		}
-	}
-}
-
 // EraseFile records that a file is erased. A repeat gives no events.
 func (d *State) EraseFile(sha256 string) []*ev.Event {
 	if slices.Contains(d.ErasedFiles, sha256) {

@@ -9,12 +9,8 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-const (
-	// Syncers may keep users and groups in step with a platform.
-	Syncers = Delegate | Admin
-	// syncedRoles are the roles that a sync gives and takes.
-	syncedRoles = Submitter | Reviewer
-)
+// syncedRoles are the roles that a sync gives and takes.
+const syncedRoles = Submitter | Reviewer
 
 // Delegable reports whether there is no role here that a sync could not give.
 func (r Roles) Delegable() bool { return r&^syncedRoles == 0 }
@@ -105,34 +101,4 @@ func (d *State) RenameGroup(renamed *ev.GroupRenamed) ([]*ev.Event, error) {
 		return nil, err
 	}
 	return events.Wrap(renamed), nil
-}
-
-// IsSync reports whether a commit's events change only what a sync may.
-func (d *State) IsSync(list []*ev.Event) bool {
-	var created string
-	unsynced := func(id string) bool { return !d.IsSynced(id) }
-	for _, event := range list {
-		var allowed bool
-		switch kind := event.Kind.(type) {
-		case *ev.Event_UserCreated:
-			roles, err := ParseRoles(kind.UserCreated.Roles)
-			allowed = err == nil && kind.UserCreated.Synced && roles.Delegable()
-		case *ev.Event_RolesChanged:
-			id := kind.RolesChanged.UserId
-			roles, err := ParseRoles(kind.RolesChanged.Roles)
-			allowed = err == nil && d.IsSynced(id) && (roles ^ d.RolesOf(id)).Delegable()
-		case *ev.Event_GroupCreated:
-			created, allowed = kind.GroupCreated.GroupId, kind.GroupCreated.Synced
-		case *ev.Event_GroupRenamed:
-			allowed = d.IsSynced(kind.GroupRenamed.GroupId)
-		case *ev.Event_MembersChanged:
-			changed := kind.MembersChanged
-			allowed = (changed.GroupId == created || d.IsSynced(changed.GroupId)) &&
-				!slices.ContainsFunc(slices.Concat(changed.AddedUserIds, changed.RemovedUserIds), unsynced)
-		}
-		if !allowed {
-			return false
-		}
-	}
-	return true
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
@@ -50,4 +51,16 @@ func (p *Problems) Refuse(reason Reason, message string) error {
 		return nil
 	}
 	return &Error{Reason: reason, Message: message, Problems: *p}
+}
+
+// Show returns problems as the API shows them.
+func Show(problems []jsondoc.Problem) []*v1.Problem {
+	shown := make([]*v1.Problem, len(problems))
+	for i, problem := range problems {
+		shown[i] = &v1.Problem{
+			Severity: problem.Severity, Code: problem.Code, Path: problem.Path,
+			Line: uint32(problem.Line), Column: uint32(problem.Column), Message: problem.Message,
+		}
+	}
+	return shown
 }

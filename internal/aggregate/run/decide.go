@@ -18,7 +18,7 @@ func (r *Run) Start(idempotencyKey string, given *ev.Subject, directoryVersion u
 		problems.Add("conflict", "/subject/stage_evidence", "is made of the stages' reports in a run; report it with its stage")
 	}
 	if len(problems) == 0 {
-		problems = r.checkRoom(subject, nil)
+		problems = r.checkFits(subject, nil)
 	}
 	if err := problems.Refuse(refusal.InvalidSubject, "the run was not started"); err != nil {
 		return nil, err
@@ -39,9 +39,9 @@ func (r *Run) ErrStartedDifferently() error {
 	return refusal.IdempotencyConflict.New("%s was started with the same key, or contract and subject id, and different content; name a new idempotency_key for a second run", r.ID)
 }
 
-// checkRoom makes sure that no later review stage can fail to start for the
+// checkFits makes sure that no later review stage can fail to start for the
 // size of its subject, if nothing more is reported.
-func (r *Run) checkRoom(subject *ev.Subject, passed []*Progress) refusal.Problems {
+func (r *Run) checkFits(subject *ev.Subject, passed []*Progress) refusal.Problems {
 	for _, stage := range r.Contract.Stages[len(passed):] {
 		passed = append(slices.Clip(passed), &Progress{Stage: stage})
 	}
@@ -99,7 +99,7 @@ func (r *Run) Report(given *ev.StageReported) ([]*ev.Event, error) {
 	}
 	aggregate.CheckArtifacts(&problems, "/artifacts", reported.Artifacts)
 	if len(problems) == 0 {
-		problems = r.checkRoom(r.Started.Subject, append(slices.Clone(r.Stages[:index]), &Progress{Stage: r.Current().Stage, Reported: reported}))
+		problems = r.checkFits(r.Started.Subject, append(slices.Clone(r.Stages[:index]), &Progress{Stage: r.Current().Stage, Reported: reported}))
 	}
 	if err := problems.Refuse(refusal.InvalidRequest, "the report was not recorded; it joins the subject, and counts toward the subject's limits"); err != nil {
 		return nil, err

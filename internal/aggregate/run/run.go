@@ -125,17 +125,19 @@ func (r *Run) apply(event *ev.Event, at *timestamppb.Timestamp) (fits bool) {
 	if r.Status != Running || len(r.Stages) == 0 {
 		return false
 	}
-	switch kind := event.Kind.(type) {
-	case *ev.Event_StageReported:
-		r.Current().Reported, r.Current().endedAt = kind.StageReported, at
-	case *ev.Event_StageReviewed:
-		r.Current().Reviewed, r.Current().endedAt = kind.StageReviewed, at
-	case *ev.Event_RunEnded:
-		r.Status, r.Reason = kind.RunEnded.Status, kind.RunEnded.Reason
-	default:
-		return false
+	switch events.OfRun(event) {
+	case events.StageReported:
+		r.Current().Reported, r.Current().endedAt = event.GetStageReported(), at
+		return true
+	case events.StageReviewed:
+		r.Current().Reviewed, r.Current().endedAt = event.GetStageReviewed(), at
+		return true
+	case events.RunEnded:
+		r.Status, r.Reason = event.GetRunEnded().Status, event.GetRunEnded().Reason
+		return true
+	case events.RunStarted, events.StageStarted: // they did not fit above
 	}
-	return true
+	return false
 }
 
 // evidence is one earlier stage, as a later reviewer sees it.

@@ -8,21 +8,21 @@ import (
 	"time"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/store"
 )
 
 // These are in real time. Only back-off is on the engine's clock.
 const (
-	// pollInterval is how soon a new webhook, a due retry or a free lease is noticed.
+	// pollInterval is how soon a new webhook, a due retry or a free lock is noticed.
 	pollInterval = 500 * time.Millisecond
 	// restInterval lets events gather, so that a busy feed does not cost two writes for each.
 	restInterval = 100 * time.Millisecond
-	// saveInterval is how often a holder saves its progress, which renews its lease.
+	// saveInterval is how often a holder saves its progress, which renews its lock.
 	saveInterval = time.Second
-	// leaseTimeout is how long a held record must be seen unchanged before it
+	// lockTimeout is how long a held record must be seen unchanged before it
 	// is taken over. No two machines' clocks are compared.
-	leaseTimeout = 5 * time.Second
+	lockTimeout = 5 * time.Second
 )
 
 // Run delivers to every webhook, each on its own, until ctx ends.
@@ -43,7 +43,7 @@ func (s *Service) Run(ctx context.Context) {
 		})
 		if err != nil && ctx.Err() == nil {
 			s.logger.Warn("could not list the webhooks; it will be tried again", "cause", err)
-			sleep(ctx, leaseTimeout)
+			sleep(ctx, lockTimeout)
 		}
 		sleep(ctx, pollInterval)
 	}
@@ -56,7 +56,7 @@ func sleep(ctx context.Context, duration time.Duration) {
 	}
 }
 
-// deliverer serves one webhook. It holds the lease only while it has work, so
+// deliverer serves one webhook. It holds the lock only while it has work, so
 // an idle webhook costs no writes.
 type deliverer struct {
 	*Service
@@ -75,15 +75,15 @@ func (d *deliverer) run(ctx context.Context) {
 				return
 			}
 		}
-		if err != nil && !errors.Is(err, errLeaseLost) && ctx.Err() == nil {
+		if err != nil && !errors.Is(err, errLockLost) && ctx.Err() == nil {
 			d.logger.Warn("could not serve a webhook; it will be tried again", "webhook", d.id, "cause", err)
-			sleep(ctx, leaseTimeout)
+			sleep(ctx, lockTimeout)
 		}
 		sleep(ctx, restInterval)
 	}
 }
 
-// look takes a turn if there is work and the lease can be had, and otherwise waits a little.
+// look takes a turn if there is work and the lock can be had, and otherwise waits a little.
 func (d *deliverer) look(ctx context.Context) error {
 	stored, revision, err := d.load(ctx, d.id)
 	if err != nil {
@@ -95,7 +95,7 @@ func (d *deliverer) look(ctx context.Context) error {
 	now := d.read.Now()
 	_, due := stored.Progress.due(now)
 	switch {
-	case stored.Holder != "" && stored.Holder != d.name && time.Since(d.since) < leaseTimeout:
+	case stored.Holder != "" && stored.Holder != d.name && time.Since(d.since) < lockTimeout:
 	case stored.Holder != "", due, stored.takesRedelivery():
 		return d.takeTurn(ctx, stored)
 	case stored.Progress.takesNew(now):
@@ -106,7 +106,7 @@ func (d *deliverer) look(ctx context.Context) error {
 }
 
 func (d *deliverer) lookAtFeed(ctx context.Context, stored record) error {
-	page, next, err := d.read.Feed(ctx, stored.Progress.Cursor)
+	page, next, err := d.read.Page(ctx, stored.Progress.Cursor)
 	if len(page) > 0 || errors.Is(err, refusal.StaleCursor) {
 		return d.takeTurn(ctx, stored)
 	}
@@ -115,19 +115,19 @@ func (d *deliverer) lookAtFeed(ctx context.Context, stored record) error {
 	}
 	waiting, cancel := context.WithTimeout(ctx, pollInterval)
 	defer cancel()
-	if err := d.read.AwaitFeed(waiting, next); !errors.Is(err, context.DeadlineExceeded) {
+	if err := d.read.Await(waiting, next); !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	return nil
 }
 
 // event reads a delivery's event again, or returns nil if a restored log no longer has it there.
-func (d *deliverer) event(ctx context.Context, of delivery) (*query.Event, error) {
+func (d *deliverer) event(ctx context.Context, of delivery) (*feed.Event, error) {
 	// Another engine, whose view was ahead of this one, may have made the first attempt.
 	if err := d.read.View.Sync(ctx); err != nil {
 		return nil, err
 	}
-	page, _, err := d.read.Feed(ctx, of.After)
+	page, _, err := d.read.Page(ctx, of.After)
 	if err != nil && !errors.Is(err, refusal.StaleCursor) {
 		return nil, err
 	}

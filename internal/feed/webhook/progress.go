@@ -11,7 +11,7 @@ const (
 	firstPause = 5 * time.Second
 	// maxRetryPause is the longest that one delivery backs off.
 	maxRetryPause = time.Hour
-	// downAfter failures in a row close a gate, each time for longer, up to maxGatePause.
+	// downAfter failures in a row close a throttle, each time for longer, up to maxGatePause.
 	downAfter    = 5
 	maxGatePause = 10 * time.Minute
 	// maxRetrying keeps a webhook's record within one message. Beyond it, events wait in the feed.
@@ -24,10 +24,10 @@ const (
 type progress struct {
 	Cursor   string     `json:"cursor"`
 	Retrying []delivery `json:"retrying,omitempty"`
-	// First attempts and retries have a gate each, so that an event which is
+	// First attempts and retries have a throttle each, so that an event which is
 	// always rejected does not make the endpoint look down.
-	Firsts      gate      `json:"firsts,omitzero"`
-	Retries     gate      `json:"retries,omitzero"`
+	Firsts      throttle  `json:"firsts,omitzero"`
+	Retries     throttle  `json:"retries,omitzero"`
 	DeliveredAt time.Time `json:"delivered_at,omitzero"`
 	LastError   string    `json:"last_error,omitempty"`
 }
@@ -43,13 +43,13 @@ type delivery struct {
 	Due      time.Time `json:"due,omitzero"`
 }
 
-// gate spaces out the requests to an endpoint that accepts nothing.
-type gate struct {
+// throttle spaces out the requests to an endpoint that accepts nothing.
+type throttle struct {
 	Failures int       `json:"failures"`
 	Opens    time.Time `json:"opens,omitzero"`
 }
 
-func (g *gate) fail(now time.Time) {
+func (g *throttle) fail(now time.Time) {
 	if g.Failures++; g.Failures >= downAfter {
 		g.Opens = now.Add(pause(g.Failures-downAfter, maxGatePause))
 	}
@@ -78,11 +78,11 @@ func (d delivery) spent(now time.Time) bool {
 	return d.Attempts > 0 && now.Sub(d.FirstAt) >= retryFor
 }
 
-// note records an attempt made through a gate; no problem means that it succeeded.
-func (p *progress) note(through *gate, d delivery, problem string, now time.Time) {
+// note records an attempt made through a throttle; no problem means that it succeeded.
+func (p *progress) note(through *throttle, d delivery, problem string, now time.Time) {
 	p.forget(d.EventID)
 	if p.LastError = problem; problem == "" {
-		p.Firsts, p.Retries, p.DeliveredAt = gate{}, gate{}, now
+		p.Firsts, p.Retries, p.DeliveredAt = throttle{}, throttle{}, now
 		return
 	}
 	through.fail(now)
@@ -104,12 +104,12 @@ func (p *progress) forget(eventID string) {
 // revive gives a failed delivery another day, starting at once.
 func (p *progress) revive(d delivery) {
 	p.forget(d.EventID)
-	p.Retrying, p.Retries = append(p.Retrying, delivery{EventID: d.EventID, EventType: d.EventType, After: d.After}), gate{}
+	p.Retrying, p.Retries = append(p.Retrying, delivery{EventID: d.EventID, EventType: d.EventType, After: d.After}), throttle{}
 }
 
 // hurry ends every back-off.
 func (p *progress) hurry() {
-	p.Firsts, p.Retries = gate{}, gate{}
+	p.Firsts, p.Retries = throttle{}, throttle{}
 	for i := range p.Retrying {
 		p.Retrying[i].Due = time.Time{}
 	}

@@ -20,7 +20,7 @@ func newBacklog(total int) *backlog {
 }
 
 func (b *backlog) play(span time.Duration, accepts func(number int) bool) {
-	attempt := func(through *gate, d delivery) {
+	attempt := func(through *throttle, d delivery) {
 		b.requests++
 		problem := "HTTP 500"
 		if number, _ := strconv.Atoi(d.EventID); accepts(number) {

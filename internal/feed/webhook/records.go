@@ -10,11 +10,11 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-// record is a webhook's one value in its bucket, so that the lease guards the progress.
+// record is a webhook's one value in its bucket, so that the lock guards the progress.
 type record struct {
 	Endpoint endpoint `json:"endpoint"`
 	Progress progress `json:"progress"`
-	// Holder names the deliverer that has the lease, if one has.
+	// Holder names the deliverer that has the lock, if one has.
 	Holder string `json:"holder,omitempty"`
 	// Redeliver holds the keys of the failures to try again. The webhook's id stands for all.
 	Redeliver []string `json:"redeliver,omitempty"`

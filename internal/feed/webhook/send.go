@@ -17,7 +17,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/feed"
 )
 
 const (
@@ -45,7 +45,7 @@ func newTransport(allow []netip.Prefix) *http.Transport {
 }
 
 // send makes one attempt, and returns why it failed, or "".
-func (s *Service) send(ctx context.Context, to endpoint, event *query.Event) (problem string) {
+func (s *Service) send(ctx context.Context, to endpoint, event *feed.Event) (problem string) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	request, err := signedRequest(ctx, to, event)
@@ -67,7 +67,7 @@ func (s *Service) send(ctx context.Context, to endpoint, event *query.Event) (pr
 	return fmt.Sprintf("HTTP %d", response.StatusCode)
 }
 
-func signedRequest(ctx context.Context, to endpoint, event *query.Event) (*http.Request, error) {
+func signedRequest(ctx context.Context, to endpoint, event *feed.Event) (*http.Request, error) {
 	body, err := json.Marshal(event)
 	if err != nil {
 		return nil, err

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/feed"
 )
 
 func TestAnAttemptIsGuardedAndBounded(t *testing.T) {
@@ -49,7 +49,7 @@ func TestAnAttemptIsGuardedAndBounded(t *testing.T) {
 		{receiver.URL + "/echo?hush", loopback, "not HTTP", 1},
 	} {
 		s := &Service{transport: newTransport(c.allow)}
-		got := s.send(t.Context(), endpoint{URL: c.url, Secret: "whsec_c2VjcmV0"}, &query.Event{ID: "evt_1"})
+		got := s.send(t.Context(), endpoint{URL: c.url, Secret: "whsec_c2VjcmV0"}, &feed.Event{ID: "evt_1"})
 		if made := requests.Swap(0); (got == "") != (c.want == "") || !strings.Contains(got, c.want) || strings.Contains(got, "hush") || made != c.requests {
 			t.Errorf("%s: got %q in %d requests, want %q in %d", c.url, got, made, c.want, c.requests)
 		}

@@ -19,11 +19,12 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/paging"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -36,7 +37,7 @@ const (
 
 // Service serves WebhookService, and delivers while Run runs.
 type Service struct {
-	read              *query.Service
+	read              *feed.Service
 	records, failures *store.Bucket
 	allow             []netip.Prefix
 	transport         *http.Transport
@@ -45,7 +46,7 @@ type Service struct {
 }
 
 // Open opens the buckets. Besides public addresses, webhooks may reach those in allow.
-func Open(ctx context.Context, st *store.Store, read *query.Service, allow []netip.Prefix, logger *slog.Logger) (s *Service, err error) {
+func Open(ctx context.Context, st *store.Store, read *feed.Service, allow []netip.Prefix, logger *slog.Logger) (s *Service, err error) {
 	s = &Service{read: read, allow: allow, transport: newTransport(allow), logger: logger}
 	if s.records, err = st.DeliveryBucket(ctx, "webhooks"); err != nil {
 		return nil, err
@@ -56,7 +57,7 @@ func Open(ctx context.Context, st *store.Store, read *query.Service, allow []net
 
 // CreateWebhook adds an endpoint, and gives its secret this once.
 func (s *Service) CreateWebhook(ctx context.Context, request *v1.CreateWebhookRequest) (*v1.CreateWebhookResponse, error) {
-	caller, err := identity.Require(ctx, directory.Platform)
+	caller, err := identity.Authorize(ctx, access.CreateWebhook)
 	if err != nil {
 		return nil, err
 	}
@@ -64,12 +65,12 @@ func (s *Service) CreateWebhook(ctx context.Context, request *v1.CreateWebhookRe
 	if err := checkURL(address, s.allow); err != nil {
 		return nil, err
 	}
-	if err := s.read.CheckFeedFilter(ctx, request.Filter); err != nil {
+	if err := s.read.CheckFilter(ctx, caller, request.Filter); err != nil {
 		return nil, err
 	}
-	cursor := s.read.FeedStart()
+	cursor := s.read.Start()
 	if !request.FromStart {
-		if cursor, err = s.read.FeedEnd(ctx); err != nil {
+		if cursor, err = s.read.End(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -117,7 +118,7 @@ func (r record) shown() *v1.Webhook {
 
 // ListWebhooks lists every webhook, oldest first.
 func (s *Service) ListWebhooks(ctx context.Context, _ *v1.ListWebhooksRequest) (*v1.ListWebhooksResponse, error) {
-	if _, err := identity.Require(ctx, directory.Platform); err != nil {
+	if _, err := identity.Authorize(ctx, access.ListWebhooks); err != nil {
 		return nil, err
 	}
 	records, err := list[record](ctx, s.records, "")
@@ -131,9 +132,9 @@ func (s *Service) ListWebhooks(ctx context.Context, _ *v1.ListWebhooksRequest) (
 	return response, nil
 }
 
-// admit refuses a caller who is no platform, and an id that names no webhook.
-func (s *Service) admit(ctx context.Context, id string) error {
-	if _, err := identity.Require(ctx, directory.Platform); err != nil {
+// check authorizes an operation on a webhook, and refuses an id that names none.
+func (s *Service) check(ctx context.Context, operation *access.Operation, id string) error {
+	if _, err := identity.Authorize(ctx, operation); err != nil {
 		return err
 	}
 	if !events.WebhookID.Fits(id) {
@@ -152,7 +153,7 @@ func orUnknown(err error, id string) error {
 
 // DeleteWebhook erases a webhook. Its deliverer notices at its next save.
 func (s *Service) DeleteWebhook(ctx context.Context, request *v1.DeleteWebhookRequest) (*v1.DeleteWebhookResponse, error) {
-	if err := s.admit(ctx, request.WebhookId); err != nil {
+	if err := s.check(ctx, access.DeleteWebhook, request.WebhookId); err != nil {
 		return nil, err
 	}
 	if err := s.records.Erase(ctx, request.WebhookId); err != nil {
@@ -163,7 +164,7 @@ func (s *Service) DeleteWebhook(ctx context.Context, request *v1.DeleteWebhookRe
 
 // ListFailedDeliveries gives a page of a webhook's failed list.
 func (s *Service) ListFailedDeliveries(ctx context.Context, request *v1.ListFailedDeliveriesRequest) (*v1.ListFailedDeliveriesResponse, error) {
-	if err := s.admit(ctx, request.WebhookId); err != nil {
+	if err := s.check(ctx, access.ListFailedDeliveries, request.WebhookId); err != nil {
 		return nil, err
 	}
 	failed, err := list[failure](ctx, s.failures, request.WebhookId)
@@ -172,7 +173,7 @@ func (s *Service) ListFailedDeliveries(ctx context.Context, request *v1.ListFail
 	}
 	slices.SortStableFunc(failed, func(a, b failure) int { return cmp.Or(a.FailedAt.Compare(b.FailedAt), a.FirstAt.Compare(b.FirstAt)) })
 	response := new(v1.ListFailedDeliveriesResponse)
-	response.Deliveries, response.NextPageToken, err = query.PageOf(failed, request, func(f failure) *v1.FailedDelivery {
+	response.Deliveries, response.NextPageToken, err = paging.Of(failed, request, func(f failure) *v1.FailedDelivery {
 		return &v1.FailedDelivery{
 			EventId: f.EventID, EventType: f.EventType, Attempts: uint32(f.Attempts),
 			FirstAttemptAt: timestamppb.New(f.FirstAt), FailedAt: timestamppb.New(f.FailedAt), LastError: f.Error,
@@ -184,7 +185,7 @@ func (s *Service) ListFailedDeliveries(ctx context.Context, request *v1.ListFail
 // Redeliver leaves word for the webhook's deliverer to take up one failure, or all.
 func (s *Service) Redeliver(ctx context.Context, request *v1.RedeliverRequest) (*v1.RedeliverResponse, error) {
 	id := request.WebhookId
-	if err := s.admit(ctx, id); err != nil {
+	if err := s.check(ctx, access.Redeliver, id); err != nil {
 		return nil, err
 	}
 	if request.All == (request.EventId != "") {

@@ -7,38 +7,38 @@ import (
 	"time"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/metrics"
-	"github.com/assize/assize/internal/query"
 )
 
 const (
 	// redeliveryBatch is how many failures are taken up at once, and so how far they may exceed maxRetrying.
 	redeliveryBatch = 250
-	releaseTimeout  = 2 * time.Second
+	relockTimeout   = 2 * time.Second
 )
 
-var errLeaseLost = errors.New("another deliverer has the lease")
+var errLockLost = errors.New("another deliverer has the lock")
 
-// turn is one holding of a webhook's lease. Its record is ahead of the stored
+// turn is one holding of a webhook's lock. Its record is ahead of the stored
 // one and true at every moment, so it may be saved at any.
 type turn struct {
 	*deliverer
 	record
 	saves <-chan time.Time
 	// page is the events after the cursor that have been read.
-	page []*query.Event
+	page []*feed.Event
 }
 
 func (r *record) takesRedelivery() bool {
 	return len(r.Redeliver) > 0 && len(r.Progress.Retrying) <= maxRetrying
 }
 
-// takeTurn takes the lease, unless the record has changed since it was read,
+// takeTurn takes the lock, unless the record has changed since it was read,
 // and delivers until nothing more may be tried.
 func (d *deliverer) takeTurn(ctx context.Context, seen record) error {
 	err := d.change(ctx, d.id, func(stored *record, revision uint64) error {
 		if revision != d.revision {
-			return errLeaseLost
+			return errLockLost
 		}
 		stored.Holder = d.name
 		return nil
@@ -50,7 +50,7 @@ func (d *deliverer) takeTurn(ctx context.Context, seen record) error {
 	for busy := true; busy && err == nil; {
 		busy, err = t.step(ctx)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), relockTimeout)
 	defer cancel()
 	return errors.Join(err, t.save(ctx, func(stored *record) { stored.Holder = "" }))
 }
@@ -59,7 +59,7 @@ func (d *deliverer) takeTurn(ctx context.Context, seen record) error {
 func (t *turn) save(ctx context.Context, edits ...func(*record)) error {
 	return t.change(ctx, t.id, func(stored *record, _ uint64) error {
 		if stored.Holder != t.name {
-			return errLeaseLost
+			return errLockLost
 		}
 		for _, edit := range edits {
 			edit(stored)
@@ -69,7 +69,7 @@ func (t *turn) save(ctx context.Context, edits ...func(*record)) error {
 	})
 }
 
-// holding runs work, which must not change the record, and keeps the lease meanwhile.
+// holding runs work, which must not change the record, and keeps the lock meanwhile.
 func (t *turn) holding(ctx context.Context, work func(context.Context) error) error {
 	working, stop := context.WithCancel(ctx)
 	defer stop()
@@ -112,12 +112,12 @@ func (t *turn) step(ctx context.Context) (busy bool, err error) {
 func (t *turn) advance(ctx context.Context) (more bool, err error) {
 	if len(t.page) == 0 {
 		err := t.holding(ctx, func(ctx context.Context) (err error) {
-			t.page, _, err = t.read.Feed(ctx, t.Progress.Cursor)
+			t.page, _, err = t.read.Page(ctx, t.Progress.Cursor)
 			return err
 		})
 		if errors.Is(err, refusal.StaleCursor) {
 			t.logger.Warn("a webhook's position is of another log, so it goes back to the last event that the two share", "webhook", t.id)
-			t.Progress.Cursor = t.read.FeedRejoin(t.Progress.Cursor)
+			t.Progress.Cursor = t.read.Rejoin(t.Progress.Cursor)
 			return true, nil
 		}
 		if err != nil || len(t.page) == 0 {
@@ -135,7 +135,7 @@ func (t *turn) advance(ctx context.Context) (more bool, err error) {
 }
 
 func (t *turn) retry(ctx context.Context, d delivery) error {
-	var event *query.Event
+	var event *feed.Event
 	err := t.holding(ctx, func(ctx context.Context) (err error) {
 		event, err = t.event(ctx, d)
 		return err
@@ -152,7 +152,7 @@ func (t *turn) retry(ctx context.Context, d delivery) error {
 }
 
 // attempt sends an event once. An attempt that the engine cut short does not count.
-func (t *turn) attempt(ctx context.Context, through *gate, d delivery, event *query.Event) error {
+func (t *turn) attempt(ctx context.Context, through *throttle, d delivery, event *feed.Event) error {
 	var problem string
 	err := t.holding(ctx, func(ctx context.Context) error {
 		if problem = t.send(ctx, t.Endpoint, event); problem == "" {

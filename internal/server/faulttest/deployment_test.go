@@ -15,9 +15,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
@@ -63,7 +63,7 @@ func deploy(t *testing.T) *deployment {
 		}
 		from.env = d.site.Environment(from.name, from.role.DataDir, peers...)
 	}
-	keyFile := filepath.Join(t.TempDir(), identity.KeyFile)
+	keyFile := filepath.Join(t.TempDir(), signing.KeyFile)
 	for _, name := range []string{"engine1", "engine2", "projector"} {
 		p := d.newProcess(name, role{KeyFile: keyFile, Clock: d.clock, Projector: name == "projector"})
 		links, addresses := d.linksToServers()

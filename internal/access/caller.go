@@ -1,0 +1,101 @@
+package access
+
+import (
+	"cmp"
+	"strings"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/aggregate/catalog"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+)
+
+// Caller is who makes a request.
+type Caller struct {
+	UserID, TokenID string
+	// Roles are those of the user that the token carries.
+	Roles directory.Roles
+	// ReviewOnly marks a credential that may review and do nothing else.
+	ReviewOnly bool
+	// DelegateID is set when a delegate acts for the user. The token is then the delegate's.
+	DelegateID string
+}
+
+// Actor returns the caller as a commit names them.
+func (c Caller) Actor() *ev.Actor {
+	return &ev.Actor{UserId: c.UserID, TokenId: c.TokenID, DelegateUserId: c.DelegateID}
+}
+
+// Sender returns the user whose token the request carries.
+func (c Caller) Sender() string { return cmp.Or(c.DelegateID, c.UserID) }
+
+// May refuses a caller who may not do an operation at all. Where the row has an
+// Own need, the use case also calls MayOnOthers for what is not the caller's.
+func (c Caller) May(o *Operation) error {
+	if o.InPerson && c.DelegateID != "" {
+		return refusal.WrongRole.New("a call with Assize-Act-As may review, and cannot make, list or revoke tokens and sign-in links")
+	}
+	if !(o.Needs | o.Own).MetBy(c.Roles) {
+		return c.errLacks(cmp.Or(o.Own, o.Needs))
+	}
+	if o.Shows == Unblinded && c.Reviews() {
+		return refusal.Blinded.New("%s would reveal running processes, which are closed to anyone with the reviewer role; ask as a user who does not review", o.Name)
+	}
+	return nil
+}
+
+// MayOnOthers refuses a caller who may do an operation only to what is their own.
+func (c Caller) MayOnOthers(o *Operation) error {
+	if o.Needs.MetBy(c.Roles) {
+		return nil
+	}
+	return c.errLacks(o.Needs)
+}
+
+// Reviews reports whether the caller has the reviewer role.
+func (c Caller) Reviews() bool { return Reviewer.MetBy(c.Roles) }
+
+func (c Caller) errLacks(need Need) error {
+	has := "no role"
+	if c.Roles != 0 {
+		has = strings.Join(c.Roles.Names(), ", ")
+	}
+	needs := need.Roles().Names()
+	if last := len(needs) - 1; last > 0 {
+		needs = []string{strings.Join(needs[:last], ", "), needs[last]}
+	}
+	holder := "your token"
+	if c.DelegateID != "" {
+		holder = "a call for " + c.UserID
+	}
+	return refusal.WrongRole.New("this needs the %s role, and %s has %s", strings.Join(needs, " or "), holder, has)
+}
+
+// MayYank refuses a caller who is neither an entry's publisher nor an admin.
+func (c Caller) MayYank(o *Operation, entry *catalog.Listing) error {
+	if entry.Publisher != c.UserID && c.MayOnOthers(o) != nil {
+		return refusal.WrongRole.New("only the publisher of %s, or an admin, may yank it", entry.ID)
+	}
+	return nil
+}
+
+// OwnsToken reports whether a token counts as the caller's own, to list or
+// revoke. A review-only credential owns only tokens that are review-only too.
+func (c Caller) OwnsToken(token *directory.Token) bool {
+	return token.UserID == c.UserID && (token.ReviewOnly || !c.ReviewOnly)
+}
+
+// IssuesOwn reports whether a new token counts as the caller's own: a
+// review-only token or a sign-in link for themselves. A review-only credential
+// issues none, because they would outlive its revocation.
+func (c Caller) IssuesOwn(issued *ev.TokenIssued) bool {
+	return issued.UserId == c.UserID && !c.ReviewOnly && (issued.ReviewOnly || issued.Browser)
+}
+
+// MayActForOthers refuses a user who is not a delegate. roles are the user's own.
+func (c Caller) MayActForOthers(roles directory.Roles) error {
+	if c.ReviewOnly || !Delegate.MetBy(roles) {
+		return refusal.WrongRole.New("Assize-Act-As needs the delegate role, which your token lacks")
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package access
+
+import (
+	"slices"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/catalog"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/events"
+)
+
+// An Authority says who may record an event in the log. The zero Authority is nobody's.
+type Authority struct {
+	// Operation is the one by which a user records the event, if a user may.
+	Operation *Operation
+	// Own is set when the event concerns only what is the actor's own.
+	Own bool
+	// Engine is set when the engine may record it by itself, with no actor.
+	Engine bool
+	// Follows marks an event that the rules derive from another in its commit.
+	Follows bool
+}
+
+var (
+	byEngine = Authority{Engine: true}
+	follows  = Authority{Follows: true}
+)
+
+// Needs returns what the event's actor must have had.
+func (a Authority) Needs() Need {
+	if a.Own {
+		return a.Operation.Needs | a.Operation.Own
+	}
+	return a.Operation.Needs
+}
+
+// ProcessAuthority says who may record an event of a process. runCancelled
+// says whether the process is a stage of a run that has been cancelled.
+func ProcessAuthority(event *ev.Event, runCancelled bool) Authority {
+	switch events.OfProcess(event) {
+	case events.ProcessStarted:
+		switch started := event.GetProcessStarted(); {
+		case started.RunId != "":
+			return byEngine
+		case started.Subject.GetRetriedProcessId() != "":
+			return Authority{Operation: RetryProcess}
+		case started.Subject.GetAuditedProcessId() != "":
+			return Authority{Operation: StartAuditSample}
+		}
+		return Authority{Operation: StartProcess}
+	case events.SeatClaimed:
+		if event.GetSeatClaimed().Hosted != nil {
+			return byEngine
+		}
+		return Authority{Operation: ClaimReview}
+	case events.ResponseSubmitted:
+		if event.GetResponseSubmitted().Usage != nil {
+			return byEngine
+		}
+		return Authority{Operation: SubmitReview, Own: true}
+	case events.ClaimDeclined:
+		return Authority{Operation: DeclineReview, Own: true}
+	case events.ProcessEnded:
+		if event.GetProcessEnded().Status == aggregate.Cancelled {
+			return Authority{Operation: CancelProcess, Engine: runCancelled}
+		}
+		return follows
+	case events.ClaimLapsed, events.DeadlineReached, events.ClaimReleased, events.LeaseRenewed, events.LeaseFailed:
+		return byEngine
+	case events.NodeOpened, events.SeatOpened, events.ClaimClosed, events.NodeCompleted, events.NodeSkipped, events.NodeClosed, events.ReducerEvaluated:
+		return follows
+	}
+	return Authority{}
+}
+
+// RunAuthority says who may record an event of a run.
+func RunAuthority(event *ev.Event) Authority {
+	switch events.OfRun(event) {
+	case events.RunStarted:
+		return Authority{Operation: StartRun}
+	case events.StageReported:
+		return Authority{Operation: ReportStage}
+	case events.StageReviewed:
+		return byEngine
+	case events.RunEnded:
+		if event.GetRunEnded().Status == run.Cancelled {
+			return Authority{Operation: CancelRun}
+		}
+		return follows
+	case events.StageStarted:
+		return follows
+	}
+	return Authority{}
+}
+
+// CatalogAuthority says who may record an event of the catalog or of a document.
+func CatalogAuthority(event *ev.Event, listed *catalog.State, actorID string) Authority {
+	switch events.OfCatalog(event) {
+	case events.DocumentStored, events.ProtocolPublished, events.SlugChanged:
+		return Authority{Operation: PublishProtocol}
+	case events.ContractPublished:
+		return Authority{Operation: PublishContract}
+	case events.SkillPublished:
+		return Authority{Operation: PublishSkill}
+	case events.ProtocolYanked:
+		return Authority{Operation: YankProtocol, Own: published(listed.Protocols(), event.GetProtocolYanked().ProtocolId, actorID)}
+	case events.ContractYanked:
+		return Authority{Operation: YankContract, Own: published(listed.Contracts(), event.GetContractYanked().ContractId, actorID)}
+	case events.SkillYanked:
+		return Authority{Operation: YankSkill, Own: published(listed.Skills(), event.GetSkillYanked().SkillVersionId, actorID)}
+	}
+	return Authority{}
+}
+
+func published[E catalog.Entry[Shown], Shown any](list *catalog.List[E], id, userID string) bool {
+	entry, err := list.Get(id)
+	return err == nil && entry.Listed().Publisher == userID
+}
+
+// DirectoryAuthority says who may record an event of the directory, which is
+// given as it stood before the event.
+func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor) Authority {
+	caller := Caller{UserID: actor.GetUserId()}
+	if token, err := dir.Token(actor.GetTokenId()); err == nil {
+		caller.ReviewOnly = token.ReviewOnly
+	}
+	// The first of two operations is a sync, which records only changes to what syncs made.
+	either := func(synced bool, sync, other *Operation) Authority {
+		if synced {
+			return Authority{Operation: sync}
+		}
+		return Authority{Operation: other}
+	}
+	switch events.OfDirectory(event) {
+	case events.UserCreated:
+		roles, err := directory.ParseRoles(event.GetUserCreated().Roles)
+		return either(err == nil && event.GetUserCreated().Synced && roles.Delegable(), SyncUser, CreateUser)
+	case events.RolesChanged:
+		id := event.GetRolesChanged().UserId
+		roles, err := directory.ParseRoles(event.GetRolesChanged().Roles)
+		return either(err == nil && dir.IsSynced(id) && (roles^dir.RolesOf(id)).Delegable(), SyncUser, UpdateUser)
+	case events.GroupCreated:
+		return either(event.GetGroupCreated().Synced, SyncOrganization, CreateOrganization)
+	case events.GroupRenamed:
+		return either(dir.IsSynced(event.GetGroupRenamed().GroupId), SyncOrganization, UpdateOrganizationMembers)
+	case events.MembersChanged:
+		changed := event.GetMembersChanged()
+		named := slices.Concat(changed.AddedUserIds, changed.RemovedUserIds, []string{changed.GroupId})
+		return either(!slices.ContainsFunc(named, func(id string) bool { return !dir.IsSynced(id) }), SyncOrganization, UpdateOrganizationMembers)
+	case events.TokenIssued:
+		return Authority{Operation: CreateToken, Own: caller.IssuesOwn(event.GetTokenIssued())}
+	case events.TokenRevoked:
+		token, err := dir.Token(event.GetTokenRevoked().TokenId)
+		return Authority{Operation: RevokeToken, Own: err == nil && caller.OwnsToken(token)}
+	case events.UserErased:
+		return Authority{Operation: EraseUser}
+	case events.FileErased:
+		return Authority{Operation: EraseFile}
+	case events.KeyAdded:
+		return Authority{Operation: RotateKey, Engine: true}
+	case events.AdminRecovered:
+		return byEngine
+	}
+	return Authority{}
+}

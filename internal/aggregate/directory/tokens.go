@@ -1,0 +1,123 @@
+package directory
+
+import (
+	"time"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+)
+
+// Token is a credential without its secret. A zero time means never.
+type Token struct {
+	ID, UserID                      string
+	ReviewOnly, Browser             bool
+	CreatedAt, ExpiresAt, RevokedAt time.Time
+}
+
+// Works reports whether a token is neither revoked nor expired.
+func (t *Token) Works(now time.Time) bool {
+	return t.RevokedAt.IsZero() && (t.ExpiresAt.IsZero() || now.Before(t.ExpiresAt))
+}
+
+// Carries returns those of its user's roles that the token may use.
+func (t *Token) Carries(roles Roles) Roles {
+	if t.ReviewOnly {
+		return roles & Reviewer
+	}
+	return roles
+}
+
+// Token returns a token, or refuses the id.
+func (d *State) Token(id string) (*Token, error) {
+	if token := d.tokens[id]; token != nil {
+		return token, nil
+	}
+	if !events.TokenID.Fits(id) { // not quoted: it may be the secret
+		return nil, refusal.InvalidRequest.New("a token is named by its id, which starts with %s, and not by its secret; list the user's tokens to find it", events.TokenID)
+	}
+	return nil, refusal.Unknown("token", id)
+}
+
+// WorkingTokens counts those of a user's tokens that work.
+func (d *State) WorkingTokens(userID string, now time.Time) (count int) {
+	if user := d.users[userID]; user != nil {
+		for _, token := range user.Tokens {
+			if token.Works(now) {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// IssueToken records a new token.
+func (d *State) IssueToken(issued *ev.TokenIssued) ([]*ev.Event, error) {
+	user, err := d.Living(issued.UserId)
+	if err != nil {
+		return nil, err
+	}
+	if d.tokens[issued.TokenId] != nil {
+		return nil, nil
+	}
+	if issued.ReviewOnly && user.Roles&Reviewer == 0 {
+		return nil, refusal.InvalidRequest.New("%s lacks the reviewer role, so a review-only token could do nothing", user.ID)
+	}
+	return events.Wrap(issued), nil
+}
+
+// RevokeToken ends a token. A repeat gives no events.
+func (d *State) RevokeToken(id string) ([]*ev.Event, error) {
+	token, err := d.Token(id)
+	if err != nil || !token.RevokedAt.IsZero() {
+		return nil, err
+	}
+	return events.Wrap(&ev.TokenRevoked{TokenId: id}), nil
+}
+
+func (u *User) revokeTokens(at time.Time) {
+	for _, token := range u.Tokens {
+		if token.RevokedAt.IsZero() {
+			token.RevokedAt = at
+		}
+	}
+}
+
+// RecoverAdmin issues a token to someone who is an admin already.
+func (d *State) RecoverAdmin(recovered *ev.AdminRecovered) ([]*ev.Event, error) {
+	if len(d.Users) == 0 {
+		return nil, refusal.NotFound.New("this log has no admin yet; `engine serve` makes the first")
+	}
+	user, err := d.Living(recovered.UserId)
+	switch {
+	case err != nil:
+		return nil, err
+	case user.Roles&Admin == 0:
+		return nil, refusal.WrongRole.New("%s is not an admin, and a recovery makes none; name one, such as %s", user.ID, d.OldestAdmin())
+	case d.tokens[recovered.TokenId] != nil:
+		return nil, nil
+	}
+	return events.Wrap(recovered), nil
+}
+
+func (d *State) applyRecovery(recovered *ev.AdminRecovered, at time.Time) (fits bool) {
+	if user := d.users[recovered.UserId]; user != nil && recovered.RevokeOthers {
+		user.revokeTokens(at)
+	}
+	return d.apply(events.Wrap(&ev.TokenIssued{TokenId: recovered.TokenId, UserId: recovered.UserId})[0], at)
+}
+
+// Show returns the token as the API shows it, without the label, which the log does not hold.
+func (t *Token) Show() *v1.TokenInfo {
+	return &v1.TokenInfo{
+		Id: t.ID, UserId: t.UserID, ReviewOnly: t.ReviewOnly, Browser: t.Browser,
+		CreatedAt: events.Stamp(t.CreatedAt), ExpiresAt: events.Stamp(t.ExpiresAt), RevokedAt: events.Stamp(t.RevokedAt),
+	}
+}
+
+// WorkedAt reports whether a token had neither been revoked nor expired before an instant.
+func (t *Token) WorkedAt(at time.Time) bool {
+	notBefore := func(end time.Time) bool { return end.IsZero() || !end.Before(at) }
+	return notBefore(t.RevokedAt) && notBefore(t.ExpiresAt)
+}

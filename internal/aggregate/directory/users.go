@@ -1,0 +1,82 @@
+package directory
+
+import (
+	"slices"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+)
+
+// MaxNameLength bounds the name of a user or a group, in characters.
+const MaxNameLength = 200
+
+func checkID(prefix events.Prefix, id string) error {
+	if prefix.Fits(id) {
+		return nil
+	}
+	return refusal.InvalidRequest.New("the id %.80q must be %s followed by 10 to 32 of a-z and 0-9; leave it out to have one made", id, prefix)
+}
+
+// CreateUser adds a user, a reviewer unless roles are named. A repeat gives no events.
+func (d *State) CreateUser(id string, roleNames []string) ([]*ev.Event, error) {
+	if err := checkID(events.UserID, id); err != nil {
+		return nil, err
+	}
+	roles, err := ParseRoles(roleNames)
+	if err != nil {
+		return nil, err
+	}
+	if roles == 0 {
+		roles = Reviewer
+	}
+	if user := d.users[id]; user != nil {
+		if _, err := d.Living(id); err != nil {
+			return nil, err
+		}
+		if user.Roles != roles {
+			return nil, refusal.AlreadyExists.New("user %s exists with other roles; update the user instead", id)
+		}
+		return nil, nil
+	}
+	return events.Wrap(&ev.UserCreated{UserId: id, Roles: roles.Names()}), nil
+}
+
+// ChangeRoles gives and takes away roles.
+func (d *State) ChangeRoles(userID string, add, remove Roles) ([]*ev.Event, error) {
+	user, err := d.Living(userID)
+	if err != nil {
+		return nil, err
+	}
+	if both := add & remove; both != 0 {
+		return nil, refusal.InvalidRequest.New("the role %s is both added and removed", both.Names()[0])
+	}
+	roles := (user.Roles | add) &^ remove
+	if roles == user.Roles {
+		return nil, nil
+	}
+	otherAdmin := func(other *User) bool { return other != user && other.Roles&Admin != 0 }
+	if user.Roles&remove&Admin != 0 && !slices.ContainsFunc(d.Users, otherAdmin) {
+		return nil, refusal.LastAdmin.New("%s is the only admin; make another first", userID)
+	}
+	return events.Wrap(&ev.RolesChanged{UserId: userID, Roles: roles.Names()}), nil
+}
+
+// OldestAdmin returns the id of the admin who was created first, or "".
+func (d *State) OldestAdmin() string {
+	if i := slices.IndexFunc(d.Users, func(user *User) bool { return user.Roles&Admin != 0 }); i >= 0 {
+		return d.Users[i].ID
+	}
+	return ""
+}
+
+// FirstAdmin returns the events that give an empty directory its admin and their token.
+func FirstAdmin(userID, tokenID string) []*ev.Event {
+	return events.Wrap(&ev.UserCreated{UserId: userID, Roles: Admin.Names()}, &ev.TokenIssued{TokenId: tokenID, UserId: userID})
+}
+
+// Show returns the user as the API shows them, without the details that the log does not hold.
+func (u *User) Show() *v1.User {
+	return &v1.User{Id: u.ID, Roles: u.Roles.Names(), CreatedAt: events.Stamp(u.CreatedAt), ErasedAt: events.Stamp(u.ErasedAt)}
+}

@@ -1,0 +1,58 @@
+package api
+
+import (
+	"bufio"
+	"context"
+	"slices"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
+)
+
+// streams serves the queries that answer in many messages.
+type streams struct {
+	use UseCases
+}
+
+func (s streams) ExportRecord(ctx context.Context, request *v1.ExportRecordRequest, stream rpc.AuditServiceExportRecordServerStream) error {
+	export, err := s.use.Queries.Export(ctx, request)
+	if err != nil {
+		return err
+	}
+	return export.Write(sender(func(chunk []byte) error { return stream.Send(&v1.ExportRecordResponse{Chunk: chunk}) }))
+}
+
+func (s streams) AuditLog(ctx context.Context, _ *v1.AuditLogRequest, stream rpc.AuditServiceAuditLogServerStream) error {
+	return s.use.Reports.CheckLog(ctx, stream.Send)
+}
+
+func (s streams) Backup(ctx context.Context, _ *v1.BackupRequest, stream rpc.AuditServiceBackupServerStream) error {
+	var read, total uint64
+	out := bufio.NewWriterSize(sender(func(chunk []byte) error {
+		return stream.Send(&v1.BackupResponse{Chunk: chunk, BytesRead: read, BytesTotal: total})
+	}), sentChunkBytes)
+	if err := s.use.Backups.Take(ctx, out, func(done, of uint64) { read, total = done, of }); err != nil {
+		return err
+	}
+	return out.Flush()
+}
+
+func (s streams) Watch(ctx context.Context, request *v1.WatchRequest, stream rpc.FeedServiceWatchServerStream) error {
+	return s.use.Feed.Watch(ctx, request, stream.Send)
+}
+
+func (s streams) ExportTable(ctx context.Context, request *v1.ExportTableRequest, stream rpc.ReportServiceExportTableServerStream) error {
+	return s.use.Reports.WriteTable(ctx, request, sender(func(chunk []byte) error { return stream.Send(&v1.ExportTableResponse{Chunk: chunk}) }))
+}
+
+// A sender writes by sending messages of bounded size.
+type sender func(chunk []byte) error
+
+func (send sender) Write(data []byte) (int, error) {
+	for chunk := range slices.Chunk(data, sentChunkBytes) {
+		if err := send(chunk); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}

@@ -1,0 +1,70 @@
+package audit
+
+import (
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/events"
+)
+
+func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
+	const site, admin, ana, local, promoted = "usr_000000site", "usr_00000admin", "usr_0000000ana", "usr_00000local", "usr_00promoted"
+	commit := func(name string, actor *ev.Actor, payloads ...proto.Message) *ev.Commit {
+		return &ev.Commit{Aggregate: name, Time: new(timestamppb.Timestamp), Actor: actor, Events: events.Wrap(payloads...)}
+	}
+	world := func() *past {
+		p := newPast()
+		if err := p.take(&ev.Commit{Aggregate: events.Directory, Time: new(timestamppb.Timestamp), Events: directory.FirstAdmin(admin, "tok_admin")}); err != nil {
+			t.Fatal(err)
+		}
+		if err := p.take(commit(events.Directory, &ev.Actor{UserId: admin, TokenId: "tok_admin"},
+			&ev.UserCreated{UserId: site, Roles: []string{"delegate"}}, &ev.TokenIssued{UserId: site, TokenId: "tok_site"},
+			&ev.UserCreated{UserId: ana, Roles: []string{"reviewer"}, Synced: true}, &ev.UserCreated{UserId: local, Roles: []string{"reviewer"}},
+			&ev.UserCreated{UserId: promoted, Roles: []string{"reviewer"}, Synced: true}, &ev.RolesChanged{UserId: promoted, Roles: []string{"reviewer", "auditor"}},
+			&ev.GroupCreated{Kind: ev.GroupKind_GROUP_KIND_ORGANIZATION, GroupId: "org_00000local", Name: "Local"},
+			&ev.GroupCreated{Kind: ev.GroupKind_GROUP_KIND_ORGANIZATION, GroupId: "org_0000synced", Name: "Synced", Synced: true},
+		)); err != nil {
+			t.Fatal(err)
+		}
+		return p
+	}
+	acts := func(user, delegate, token string, operation *access.Operation) error {
+		p, claim := world(), commit("process.p", &ev.Actor{UserId: user, DelegateUserId: delegate, TokenId: token})
+		claim.Time.Seconds = 3600
+		return p.checkDelegate(claim, operation)
+	}
+	changes := func(payload proto.Message) error {
+		return world().take(commit(events.Directory, &ev.Actor{UserId: site, TokenId: "tok_site"}, payload))
+	}
+	selfService := commit(events.Directory, &ev.Actor{UserId: ana, DelegateUserId: site, TokenId: "tok_site"}, &ev.TokenIssued{UserId: ana, TokenId: "tok_new", ReviewOnly: true})
+	for i, c := range []struct {
+		err  error
+		want string
+	}{
+		{acts(ana, site, "tok_site", access.ClaimReview), ""},
+		{acts(local, site, "tok_site", access.ClaimReview), "could act"},
+		{acts(promoted, site, "tok_site", access.ClaimReview), "could act"},
+		{acts(ana, admin, "tok_admin", access.ClaimReview), "delegate role"},
+		{acts(ana, site, "tok_admin", access.ClaimReview), "not one that was issued"},
+		{acts(ana, site, "tok_site", access.CancelProcess), "not a reviewer's command"},
+		{world().take(selfService), "not a reviewer's command"},
+		{changes(&ev.RolesChanged{UserId: promoted, Roles: []string{"auditor"}}), ""},
+		{changes(&ev.RolesChanged{UserId: promoted, Roles: []string{"reviewer"}}), "admin role"},
+		{changes(&ev.RolesChanged{UserId: local}), "admin role"},
+		{changes(&ev.UserCreated{UserId: "usr_0000000new", Roles: []string{"reviewer"}}), "admin role"},
+		{changes(&ev.UserCreated{UserId: "usr_0000000new", Roles: []string{"admin"}, Synced: true}), "admin role"},
+		{changes(&ev.MembersChanged{GroupId: "org_00000local", AddedUserIds: []string{ana}}), "admin role"},
+		{changes(&ev.MembersChanged{GroupId: "org_0000synced", AddedUserIds: []string{local}}), "admin role"},
+		{changes(&ev.GroupRenamed{GroupId: "org_00000local", Name: "Mine"}), "admin role"},
+	} {
+		if (c.err == nil) != (c.want == "") || (c.err != nil && !strings.Contains(c.err.Error(), c.want)) {
+			t.Errorf("case %d: got %v, want %q", i, c.err, c.want)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package gate
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/store"
+)
+
+// CallTimeout bounds an ordinary call whose client set no shorter deadline.
+const CallTimeout = 30 * time.Second
+
+// InternalFault is all that a caller is told of a fault of the engine's own.
+const InternalFault = "internal: the engine failed; its log has the cause"
+
+// Enter authenticates a request, and counts it against a class's limit. It
+// returns the context in which use cases act for the caller, and does so even if
+// the limit then refuses them.
+func Enter(ctx context.Context, class Class, authenticate func(context.Context) (access.Caller, error)) (context.Context, error) {
+	if err := Admit(ctx, Arrival, ""); err != nil {
+		return ctx, err
+	}
+	checking, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	caller, err := authenticate(checking)
+	if err != nil {
+		return ctx, err
+	}
+	return identity.WithCaller(ctx, caller), Admit(ctx, class, caller.Sender())
+}
+
+// Explain returns what a door tells a caller of a failure, or nil for a fault
+// of the engine's own. It counts the failure, and logs what the operator must
+// see. call names the request, and must hold no secret.
+func Explain(ctx context.Context, logger *slog.Logger, call string, err error) *refusal.Error {
+	refused := refusalOf(err)
+	switch {
+	case refused != nil:
+		Refused(ctx, refused.Reason.Word)
+	case ctx.Err() != nil:
+		Refused(ctx, "cancelled")
+	default:
+		Refused(ctx, "internal")
+	}
+	if (refused == nil || refused.Reason.Class == refusal.Broken) && !errors.Is(err, context.Canceled) {
+		logger.Error("a request failed", "call", call, "cause", err)
+	}
+	return refused
+}
+
+// Recognizes reports whether Explain has a refusal for an error.
+func Recognizes(err error) bool { return refusalOf(err) != nil }
+
+func refusalOf(err error) *refusal.Error {
+	if refused := refusal.As(err); refused != nil {
+		return refused
+	}
+	switch {
+	case errors.Is(err, store.ErrDamaged), errors.Is(err, events.ErrUnreadable):
+		return refusal.LogDamaged.New("nothing is decided on a record that cannot be read; tell the operator: %v", err)
+	case errors.Is(err, store.ErrBlobErased):
+		return refusal.Erased.New("an admin erased this file, so it cannot be read or uploaded again")
+	case errors.Is(err, store.ErrBlobDamaged):
+		return refusal.FileDamaged.New("the engine's copy of this file is lost or no longer matches its hash; tell the operator, since uploading it again repairs it")
+	case errors.Is(err, store.ErrFull):
+		return refusal.StoreFull.New("the engine has no disk space to record this, and recorded nothing; tell the operator")
+	case errors.Is(err, store.ErrUnknownOutcome):
+		return refusal.Unavailable.New("the log did not confirm the write in time; send the same request again, which records nothing twice")
+	case errors.Is(err, context.DeadlineExceeded), store.Unreachable(err):
+		return refusal.Unavailable.New("the engine could not reach its log, or catch up with it, in time; try again")
+	}
+	return nil
+}
+
+// Handle adds a page or a plain HTTP endpoint to mux. It panics unless the access table has its row.
+func Handle(mux *http.ServeMux, pattern string, handler http.Handler) {
+	mux.Handle(access.Row(access.Route, pattern).Name, handler)
+}

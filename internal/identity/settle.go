@@ -1,0 +1,59 @@
+package identity
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/store"
+)
+
+const (
+	// settleWithin is how long a command may take to follow its commit with a bucket's value.
+	settleWithin = 2 * time.Second
+	// settleEntries is more than the log gains in that time.
+	settleEntries = 1 << 15
+)
+
+// Settle waits until the users and tokens that the log names up to a sequence
+// have their profiles and hashes, which commands on any engine write second. It
+// gives up on those that were erased, or whose command was cut short.
+func (s *Service) Settle(ctx context.Context, through uint64) error {
+	recent, err := s.repository.Log.Load(ctx, events.Directory, through-min(through, settleEntries))
+	if err != nil {
+		return err
+	}
+	giveUp := time.Now().Add(settleWithin)
+	for _, entry := range recent {
+		commit, err := events.Decode(entry.Data)
+		if err != nil {
+			return err
+		}
+		if entry.Seq > through || s.now().Sub(commit.Time.AsTime()) > time.Minute {
+			continue
+		}
+		for _, event := range commit.Events {
+			switch kind := event.Kind.(type) {
+			case *ev.Event_UserCreated:
+				err = awaitKey(ctx, s.profiles.Bucket, kind.UserCreated.UserId, giveUp)
+			case *ev.Event_TokenIssued:
+				err = awaitKey(ctx, s.tokens.Bucket, kind.TokenIssued.TokenId, giveUp)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func awaitKey(ctx context.Context, bucket *store.Bucket, key string, giveUp time.Time) error {
+	for ; time.Now().Before(giveUp); time.Sleep(5 * time.Millisecond) {
+		if _, _, err := bucket.Get(ctx, key); !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,69 @@
+package material
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/store"
+)
+
+// Drafts are reviewers' unfinished answers. They are kept outside the log, where they can be erased.
+type Drafts struct {
+	bucket *store.Bucket
+}
+
+// OpenDrafts opens the drafts of a store.
+func OpenDrafts(ctx context.Context, st *store.Store) (Drafts, error) {
+	bucket, err := st.Bucket(ctx, "drafts", 0)
+	return Drafts{bucket}, err
+}
+
+// DraftKey names a reviewer's draft for a node, whichever claim they hold on it.
+type DraftKey struct {
+	UserID, ProcessID, NodeID string
+}
+
+func (k DraftKey) String() string { return k.UserID + "." + k.ProcessID + "." + k.NodeID }
+
+// Save replaces a draft.
+func (d Drafts) Save(ctx context.Context, key DraftKey, draft *v1.Draft) error {
+	data, err := proto.Marshal(draft)
+	if err != nil {
+		return err
+	}
+	return d.bucket.Put(ctx, key.String(), data)
+}
+
+// Get returns a draft, or nil.
+func (d Drafts) Get(ctx context.Context, key DraftKey) (*v1.Draft, error) {
+	data, _, err := d.bucket.Get(ctx, key.String())
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	draft := new(v1.Draft)
+	return draft, proto.Unmarshal(data, draft)
+}
+
+// Erase erases those of a user's drafts, or of everyone's if userID is
+// empty, for which spent is true.
+func (d Drafts) Erase(ctx context.Context, userID string, spent func(DraftKey, *v1.Draft) (bool, error)) error {
+	return d.bucket.Each(ctx, userID, func(name string, data []byte) error {
+		var key DraftKey
+		key.UserID, key.ProcessID, _ = strings.Cut(name, ".")
+		key.ProcessID, key.NodeID, _ = strings.Cut(key.ProcessID, ".")
+		draft := new(v1.Draft)
+		if err := proto.Unmarshal(data, draft); err != nil {
+			return err
+		}
+		if erase, err := spent(key, draft); !erase || err != nil {
+			return err
+		}
+		return d.bucket.Erase(ctx, name)
+	})
+}

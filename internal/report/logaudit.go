@@ -1,0 +1,145 @@
+package report
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/projection"
+	"github.com/assize/assize/internal/store"
+)
+
+const (
+	auditReportInterval = 200 * time.Millisecond
+	findingsPerReport   = 200
+)
+
+// A logAudit is one pass over the whole log.
+type logAudit struct {
+	*Service
+	lens     *projection.Lens
+	checker  *audit.Log
+	progress *v1.AuditLogResponse
+	report   func(*v1.AuditLogResponse) error
+	reported time.Time
+}
+
+// CheckLog checks every commit so far, and the view against them. It reports
+// its progress and what it finds as it goes.
+func (s *Service) CheckLog(ctx context.Context, report func(*v1.AuditLogResponse) error) error {
+	caller, err := identity.Authorize(ctx, access.AuditLog)
+	if err != nil {
+		return err
+	}
+	head, err := s.Repository.Log.Head(ctx)
+	if err == nil {
+		err = s.View.Sync(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	a := &logAudit{Service: s, lens: s.View.For(caller), checker: audit.NewLog(), progress: &v1.AuditLogResponse{Commits: head}, report: report}
+	err = s.Repository.Log.Scan(ctx, head, func(entry store.Entry) error { return a.take(ctx, entry) })
+	switch {
+	case err == nil:
+		err = a.finish(ctx, head)
+	case errors.Is(err, store.ErrDamaged):
+		err = a.find(&v1.Finding{Message: err.Error()})
+	}
+	if err != nil {
+		return err
+	}
+	a.progress.Done = true
+	return a.send()
+}
+
+func (a *logAudit) take(ctx context.Context, entry store.Entry) error {
+	ended, wrong := a.checker.Take(entry.Aggregate, entry.Data)
+	a.progress.CommitsChecked, a.progress.Processes = entry.Seq, a.checker.Processes
+	if wrong != nil {
+		if err := a.find(a.finding(ctx, wrong)); err != nil {
+			return err
+		}
+	}
+	if ended != nil {
+		if err := a.compareView(ctx, ended); err != nil {
+			return err
+		}
+	}
+	if entry.Seq%256 == 0 && time.Since(a.reported) > auditReportInterval {
+		return a.send()
+	}
+	return nil
+}
+
+// finding keeps the detail, which can quote an answer, from a reader to whom the process is closed.
+func (a *logAudit) finding(ctx context.Context, wrong *audit.Difference) *v1.Finding {
+	found := &v1.Finding{Aggregate: wrong.Aggregate, Commit: wrong.Commit, Message: wrong.Why.Error()}
+	if id, ok := events.Processes.ID(wrong.Aggregate); ok {
+		if !a.isOpen(ctx, id) {
+			found.Message = "it does not follow from the rules; the process is running, so ask an auditor who does not review for the detail"
+		}
+	}
+	return found
+}
+
+// isOpen reports whether the reader may see all of a process. After a failure they may not.
+func (a *logAudit) isOpen(ctx context.Context, id string) bool {
+	progress, _, err := a.View.Process(ctx, id)
+	if err != nil || progress == nil {
+		return err == nil
+	}
+	sight, err := a.lens.Sight(ctx, progress)
+	return err == nil && sight.Level == access.Everything
+}
+
+func (a *logAudit) find(found *v1.Finding) error {
+	if a.progress.Findings = append(a.progress.Findings, found); len(a.progress.Findings) < findingsPerReport {
+		return nil
+	}
+	return a.send()
+}
+
+func (a *logAudit) send() error {
+	a.progress.Notices, a.checker.Notices = a.checker.Notices, nil
+	err := a.report(proto.CloneOf(a.progress))
+	a.progress.Findings, a.reported = nil, time.Now()
+	return err
+}
+
+// compareView checks a process's row, unless the process has moved on since the audit began.
+func (a *logAudit) compareView(ctx context.Context, chain *audit.Chain) error {
+	progress := chain.Process.Progress
+	shown, head, err := a.View.Process(ctx, progress.Id)
+	if err != nil {
+		return err
+	}
+	if (progress.Status == aggregate.Running && head.Version > chain.Head.Version) || (head == chain.Head && proto.Equal(shown, progress)) {
+		return nil
+	}
+	return a.find(&v1.Finding{Aggregate: events.Processes.Aggregate(progress.Id), Commit: chain.Head.Version, Message: "the view differs from the log" + viewAdvice})
+}
+
+const viewAdvice = "; stop the server and delete view.db to have it rebuilt"
+
+func (a *logAudit) finish(ctx context.Context, head uint64) error {
+	for chain := range a.checker.Running() {
+		if err := a.compareView(ctx, chain); err != nil {
+			return err
+		}
+	}
+	faults, err := a.View.Check(ctx, head, a.checker.Processes)
+	for _, fault := range faults {
+		a.progress.Findings = append(a.progress.Findings, &v1.Finding{Message: fmt.Sprint(fault, viewAdvice)})
+	}
+	return err
+}

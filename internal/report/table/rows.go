@@ -1,0 +1,136 @@
+package table
+
+import (
+	"fmt"
+	"slices"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/events"
+)
+
+// The columns of the two tables that have the same ones for every protocol.
+var (
+	ProcessColumns = []string{
+		"subject_id", "title", "status", "outcome", "deciding_node", "value", "reason",
+		"submitter_id", "organization_id", "campaign_id", "protocol_id", "process_id", "started_at", "ended_at",
+	}
+	AssignmentColumns = []string{
+		"subject_id", "node", "seat", "reviewer", "reviewer_id", "status", "vote", "rationale", "confidence", "response",
+		"assistance_provider", "assistance_model", "decline_reason", "protocol_id", "process_id", "assignment_id", "claimed_at", "ended_at",
+	}
+	seatColumns = []string{"reviewer", "vote", "rationale"}
+)
+
+// Rows makes rows that hold only what is in sight.
+type Rows struct {
+	// Names holds reviewers' names by their ids.
+	Names map[string]string
+}
+
+// Process returns a row of ProcessColumns.
+func (r Rows) Process(progress *v1.Process, sight access.Sight) []Cell {
+	shown := sight.Summarize(progress)
+	var value *float64
+	for _, node := range shown.Nodes {
+		if node.Id == shown.DecidingNodeId {
+			value = node.Value
+		}
+	}
+	subject := shown.Subject
+	return []Cell{
+		text(subject.Id), text(subject.Title), text(events.Word(shown.Status)), text(events.Word(shown.Outcome)),
+		text(shown.DecidingNodeId), number(value), text(shown.Reason),
+		text(subject.SubmitterUserId), text(subject.OrganizationId), text(subject.CampaignId),
+		text(shown.ProtocolId), text(shown.Id), instant(shown.StartedAt), instant(shown.EndedAt),
+	}
+}
+
+// Assignments returns a row of AssignmentColumns for each claim, and none if
+// the process is closed to the reader.
+func (r Rows) Assignments(p *aggregate.Process, sight access.Sight) (rows [][]Cell) {
+	if sight.Level != access.Everything {
+		return nil
+	}
+	for _, claim := range sight.Show(p).Assignments {
+		answer, model := p.Answer(claim.Id), p.ModelBehind(claim)
+		var confidence *float64
+		if answer != nil {
+			confidence = answer.Confidence
+		}
+		rows = append(rows, []Cell{
+			text(p.Progress.Subject.Id), text(claim.NodeId), number(&claim.Seat), text(r.Names[claim.UserId]), text(claim.UserId),
+			text(events.Word(claim.Status)), vote(p, claim), text(answer.GetRationaleMd()), number(confidence), recorded(answer.GetResponseJson()),
+			text(model.Provider), text(model.Model), text(claim.DeclineReason),
+			text(p.Plan.ID), text(p.Progress.Id), text(claim.Id), instant(claim.ClaimedAt), instant(claim.EndedAt),
+		})
+	}
+	return rows
+}
+
+// vote is the field that reducers read of an answer or, where they read several
+// or none, the whole response.
+func vote(p *aggregate.Process, assignment *v1.Assignment) Cell {
+	answer := p.Answer(assignment.Id)
+	if fields := p.Plan.FieldsRead(assignment.NodeId); answer != nil && len(fields) == 1 {
+		return recorded(aggregate.FieldOf(answer, fields[0]))
+	}
+	return recorded(answer.GetResponseJson())
+}
+
+// A Sheet is the layout of the results sheet: ProcessColumns, then the seats of
+// some protocols. Nodes with the same id share their columns.
+type Sheet struct {
+	Columns []string
+	first   map[seat]int // the first column of each seat
+}
+
+type seat struct {
+	nodeID string
+	number uint32
+}
+
+// NewSheet lays out every seat of the protocols.
+func NewSheet(plans []*aggregate.Plan) *Sheet {
+	var nodeIDs []string
+	counts := map[string]int{}
+	for _, plan := range plans {
+		for _, node := range plan.Nodes {
+			if node.Review == nil {
+				continue
+			}
+			if counts[node.ID] == 0 {
+				nodeIDs = append(nodeIDs, node.ID)
+			}
+			counts[node.ID] = max(counts[node.ID], node.Review.Count)
+		}
+	}
+	sheet := &Sheet{Columns: slices.Clone(ProcessColumns), first: map[seat]int{}}
+	for _, id := range nodeIDs {
+		for i := range uint32(counts[id]) {
+			sheet.first[seat{id, i + 1}] = len(sheet.Columns)
+			for _, name := range seatColumns {
+				sheet.Columns = append(sheet.Columns, fmt.Sprintf("%s_%d_%s", id, i+1, name))
+			}
+		}
+	}
+	return sheet
+}
+
+// Result returns the sheet's row for a process of one of its protocols.
+func (r Rows) Result(sheet *Sheet, p *aggregate.Process, sight access.Sight) []Cell {
+	row := make([]Cell, len(sheet.Columns))
+	copy(row, r.Process(p.Progress, sight))
+	if sight.Level != access.Everything {
+		return row
+	}
+	for _, node := range p.Progress.Nodes {
+		for _, held := range aggregate.Seats(p.Progress, node) {
+			if held != nil {
+				copy(row[sheet.first[seat{node.Id, held.Seat}]:], []Cell{text(r.Names[held.UserId]), vote(p, held), text(p.Answer(held.Id).GetRationaleMd())})
+			}
+		}
+	}
+	return row
+}

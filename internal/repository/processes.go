@@ -1,0 +1,192 @@
+package repository
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/metrics"
+	"github.com/assize/assize/internal/store"
+)
+
+// Process is a process and how far it has been read. The zero value has read
+// nothing, and its aggregate is nil until a first commit is found.
+type Process struct {
+	*aggregate.Process
+	At Position
+}
+
+// catchUp applies a process's commits that p has not seen, and shows each to
+// visit unless that is nil.
+func (r *Repository) catchUp(ctx context.Context, id string, p *Process, visit Visitor) error {
+	if !events.ProcessID.Fits(id) {
+		return nil
+	}
+	return r.Read(ctx, events.Processes.Aggregate(id), &p.At, func(commit *ev.Commit, data []byte) error {
+		process := p.Process
+		if process == nil {
+			plan, err := r.PlanOf(ctx, commit)
+			if err != nil {
+				return err
+			}
+			process = aggregate.New(plan)
+		}
+		if err := process.Apply(commit); err != nil {
+			return err
+		}
+		p.Process = process
+		if visit == nil {
+			return nil
+		}
+		return visit(commit, data)
+	})
+}
+
+// Process reads a whole process as it is now, or refuses the id.
+func (r *Repository) Process(ctx context.Context, id string, visit Visitor) (*Process, error) {
+	p := new(Process)
+	if err := r.catchUp(ctx, id, p, visit); err != nil {
+		return nil, err
+	}
+	if p.Process == nil {
+		return nil, refusal.Unknown("process", id)
+	}
+	return p, nil
+}
+
+// AddAudited adds to a bundle the reports of the process that its own process
+// audits, if any. Of its own process it reads only what never changes.
+func (r *Repository) AddAudited(ctx context.Context, process *aggregate.Process, bundle *v1.Bundle) error {
+	id := process.Started.Subject.AuditedProcessId
+	if id == "" {
+		return nil
+	}
+	audited, err := r.Process(ctx, id, nil)
+	if err == nil {
+		process.Plan.AddAudited(bundle, audited.Process)
+	}
+	return err
+}
+
+// cachedProcess is a running process that this engine has written to. It may be behind the log.
+type cachedProcess struct {
+	sync.Mutex
+	Process
+}
+
+// A ProcessChange is one command on one process.
+type ProcessChange struct {
+	ProcessID string
+	Actor     *ev.Actor
+	// Plan is set by a start, for a process that may not exist.
+	Plan *aggregate.Plan
+	// Decide judges the command. It may be called several times.
+	Decide func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error)
+	// Done sees the process after a success, with the commit unless it was a
+	// repeat. It must copy what it keeps. It may be nil.
+	Done func(process *aggregate.Process, commit *ev.Commit)
+}
+
+// ChangeProcess records whatever has fallen due in a process, and then the command.
+func (r *Repository) ChangeProcess(ctx context.Context, c ProcessChange) error {
+	cached, ok := r.processes.Get(c.ProcessID)
+	if !ok {
+		if !events.ProcessID.Fits(c.ProcessID) {
+			return refusal.Unknown("process", c.ProcessID)
+		}
+		cached = new(cachedProcess)
+		if earlier, raced, _ := r.processes.PeekOrAdd(c.ProcessID, cached); raced {
+			cached = earlier
+		}
+	}
+	cached.Lock()
+	defer cached.Unlock()
+	known := cached.Process
+	cached.Process = Process{} // so that a panic leaves nothing half applied for the next command
+	commit, err := r.write(ctx, r.processChange(ctx, c, &known))
+	if err == nil && c.Done != nil {
+		c.Done(known.Process, commit)
+	}
+	cached.Process = known
+	if known.Process == nil || known.Progress.Status != aggregate.Running {
+		r.processes.Remove(c.ProcessID)
+	}
+	return err
+}
+
+func (r *Repository) processChange(ctx context.Context, c ProcessChange, known *Process) change {
+	var process *aggregate.Process
+	return change{
+		loaded: known.Process != nil || c.Plan != nil,
+		load:   func() error { return r.catchUp(ctx, c.ProcessID, known, nil) },
+		decide: func() (decision, error) {
+			if process = known.Process; process == nil && c.Plan == nil {
+				return decision{}, refusal.Unknown("process", c.ProcessID)
+			} else if process == nil {
+				process = aggregate.New(c.Plan)
+			}
+			commit := r.dueCommit(c.ProcessID, process)
+			if len(commit.Events) > 0 {
+				return decision{commit, known.At, true}, nil
+			}
+			commit.Actor = c.Actor
+			return decision{commit, known.At, false}, r.Directory.Read(ctx, func(dir *directory.State) (err error) {
+				commit.Events, err = c.Decide(process, dir, commit.Time.AsTime())
+				return err
+			})
+		},
+		apply: func(commit *ev.Commit, at Position) error {
+			noteLateness(process, commit)
+			if err := process.Apply(commit); err != nil {
+				return err
+			}
+			*known = Process{process, at}
+			return nil
+		},
+	}
+}
+
+// dueCommit returns the process's next commit, holding whatever has fallen due.
+func (r *Repository) dueCommit(id string, process *aggregate.Process) *ev.Commit {
+	now := process.Clock(r.now())
+	return &ev.Commit{Aggregate: events.Processes.Aggregate(id), Time: timestamppb.New(now), Events: process.Advance(now)}
+}
+
+// RecordDue records what is due from the view's copy of a process, which spares
+// reading it from the log. If the log has moved on, it records nothing, and the
+// view shows the process again if anything is still due.
+func (r *Repository) RecordDue(ctx context.Context, progress *v1.Process, at Position) error {
+	plan, err := r.Plan(ctx, progress.ProtocolId)
+	if err != nil {
+		return err
+	}
+	process := &aggregate.Process{Plan: plan, Progress: progress}
+	commit := r.dueCommit(progress.Id, process)
+	if len(commit.Events) == 0 { // the clock went back
+		return nil
+	}
+	switch _, err := r.append(ctx, at, commit); {
+	case err == nil:
+		noteLateness(process, commit)
+	case !errors.Is(err, store.ErrConflict):
+		return err
+	}
+	return nil
+}
+
+// noteLateness measures how late a commit recorded what fell due, if it did.
+// The process must not have the commit applied yet.
+func noteLateness(process *aggregate.Process, commit *ev.Commit) {
+	if due, ok := aggregate.NextDue(process.Progress); ok && !due.After(commit.Time.AsTime()) {
+		metrics.TimerFired(commit.Time.AsTime().Sub(due))
+	}
+}

@@ -1,0 +1,143 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/assize/assize/internal/api"
+	"github.com/assize/assize/internal/backup"
+	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/feed"
+	"github.com/assize/assize/internal/hosted"
+	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/material"
+	"github.com/assize/assize/internal/projection"
+	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/report"
+	"github.com/assize/assize/internal/repository"
+	"github.com/assize/assize/internal/signing"
+	"github.com/assize/assize/internal/store"
+)
+
+func (s *Server) openReadSide(ctx context.Context, st *store.Store) error {
+	o, repo := s.options, repository.New(st.Log(), s.options.Now)
+	if err := errors.Join(repo.Directory.Refresh(ctx), repo.Catalog.Refresh(ctx)); err != nil {
+		return err
+	}
+	people, err := identity.Open(ctx, st, repo, o.Now)
+	if err != nil {
+		return err
+	}
+	drafts, err := material.OpenDrafts(ctx, st)
+	if err != nil {
+		return err
+	}
+	files, err := material.Open(ctx, st, o.DataDir, cmp.Or(o.MaxArtifactBytes, material.DefaultMaxBytes))
+	if err != nil {
+		return err
+	}
+	signer, err := signing.Open(ctx, repo, cmp.Or(o.KeyFile, filepath.Join(o.DataDir, signing.KeyFile)))
+	if err != nil {
+		return err
+	}
+	if o.Rebuild {
+		if err := os.RemoveAll(filepath.Join(o.DataDir, projection.File)); err != nil {
+			return err
+		}
+	}
+	if s.view, err = projection.Open(ctx, o.DataDir, repo, o.Logger); err != nil {
+		return err
+	}
+	s.onClose(s.view.Close)
+	s.use = api.UseCases{
+		Queries: &query.Service{
+			Repository: repo, View: s.view, Identity: people, Signing: signer, Files: files, Drafts: drafts, Now: o.Now,
+			PublicURL: cmp.Or(strings.TrimRight(o.PublicURL, "/"), s.url),
+		},
+		Reports: &report.Service{Repository: repo, View: s.view, Identity: people},
+		Feed:    &feed.Service{Repository: repo, View: s.view, Identity: people, Now: o.Now},
+		Backups: &backup.Service{Store: st, Identity: people, Signing: signer, DataDir: o.DataDir, Now: o.Now},
+	}
+
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	s.workers, s.working = errgroup.WithContext(running)
+	s.onClose(func() error {
+		stop()
+		_ = s.workers.Wait() // Wait and catchUp report a worker's failure
+		return nil
+	})
+	s.workers.Go(func() error { return s.view.Run(s.working) })
+	return nil
+}
+
+func (s *Server) openWriteSide(ctx context.Context) error {
+	read := s.use.Queries
+	s.use.Commands = &command.Service{
+		Repository: read.Repository, View: read.View, Identity: read.Identity, Signing: read.Signing, Files: read.Files, Drafts: read.Drafts,
+		Now: read.Now, Logger: s.options.Logger, PublicURL: read.PublicURL, MaxClaims: cmp.Or(s.options.MaxClaims, command.DefaultMaxClaims),
+	}
+	if err := s.use.Commands.EnsureKey(ctx, s.options.ReplaceLostKey); err != nil {
+		return err
+	}
+	path, written := filepath.Join(s.options.DataDir, AdminTokenFile), false
+	created, err := s.use.Commands.Bootstrap(ctx, func(secret string) error {
+		written = true
+		return store.WriteFile(path, []byte(secret+"\n"))
+	})
+	if err != nil {
+		return fmt.Errorf("create the first admin: %w", err)
+	}
+	if written && !created { // another engine came first
+		if err := os.Remove(path); err != nil {
+			return err
+		}
+	}
+	s.workers.Go(func() error {
+		s.use.Commands.RunTimers(s.working)
+		return nil
+	})
+	s.workers.Go(func() error {
+		hosted.New(s.use.Commands, s.options.Hosted, s.options.Logger).Run(s.working)
+		return nil
+	})
+	s.every(time.Hour, "finish erasures", s.use.Commands.FinishErasures)
+	s.every(time.Hour, "erase spent drafts", s.use.Commands.SweepDrafts)
+	s.every(time.Hour, "free interrupted uploads", s.use.Queries.Files.SweepUploads)
+	return nil
+}
+
+// every does a chore now and then at each interval, and logs its failures.
+func (s *Server) every(interval time.Duration, what string, chore func(context.Context) error) {
+	s.workers.Go(func() error {
+		for ticks := time.Tick(interval); ; {
+			if err := chore(s.working); err != nil && s.working.Err() == nil {
+				s.options.Logger.Warn("could not "+what+"; it will be tried again", "cause", err)
+			}
+			select {
+			case <-s.working.Done():
+				return nil
+			case <-ticks:
+			}
+		}
+	})
+}
+
+// catchUp waits for the view, which may be rebuilding.
+func (s *Server) catchUp(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.working, cancel)()
+	err := s.syncShowingProgress(ctx)
+	if s.working.Err() != nil {
+		return context.Cause(s.working)
+	}
+	return err
+}
