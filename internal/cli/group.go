@@ -3,9 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
+	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/bulk"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
@@ -115,4 +119,93 @@ func groupsOf[M any](messages []M, convert func(M) group) []group {
 		groups[i] = convert(message)
 	}
 	return groups
+}
+
+// groupID returns the id of a campaign or an organization that was given by id or by name.
+func (a *app) groupID(prefix events.Prefix, given string) string {
+	named := bulk.GroupOf(prefix, given)
+	if named.Name != "" {
+		a.groupNames[named.ID] = named.Name
+	}
+	return named.ID
+}
+
+// withNames adds to the ids in an engine's message the names that the user typed.
+func (a *app) withNames(message string) string {
+	for id, name := range a.groupNames {
+		if strings.Contains(message, id) {
+			message += fmt.Sprintf(" (that id stands for the name %q)", name)
+		}
+	}
+	return message
+}
+
+type organizations struct{}
+
+func fromOrganization(m *assizev1.Organization) group {
+	return group{m.GetId(), m.GetName(), m.GetMemberUserIds()}
+}
+
+func (organizations) nouns() (string, string) { return "organization", "member" }
+
+func (organizations) prefix() events.Prefix { return events.OrganizationID }
+
+func (organizations) create(ctx context.Context, api *remote.Client, g group) (proto.Message, group, error) {
+	res, err := api.Directory.CreateOrganization(ctx, &assizev1.CreateOrganizationRequest{Id: g.id, Name: g.name, MemberUserIds: g.userIDs})
+	return res, fromOrganization(res.GetOrganization()), err
+}
+
+func (organizations) get(ctx context.Context, api *remote.Client, id string) (proto.Message, group, error) {
+	res, err := api.Directory.GetOrganization(ctx, &assizev1.GetOrganizationRequest{OrganizationId: id})
+	return res, fromOrganization(res.GetOrganization()), err
+}
+
+func (organizations) list(ctx context.Context, api *remote.Client, flags paging) (page, []group, error) {
+	res, err := collect(flags, (*assizev1.ListOrganizationsResponse).GetOrganizations,
+		func(size uint32, token string) (*assizev1.ListOrganizationsResponse, error) {
+			return api.Directory.ListOrganizations(ctx, &assizev1.ListOrganizationsRequest{PageSize: size, PageToken: token})
+		})
+	return res, groupsOf(res.GetOrganizations(), fromOrganization), err
+}
+
+func (organizations) change(ctx context.Context, api *remote.Client, id string, add, remove []string) (proto.Message, group, error) {
+	res, err := api.Directory.UpdateOrganizationMembers(ctx, &assizev1.UpdateOrganizationMembersRequest{
+		OrganizationId: id, AddUserIds: add, RemoveUserIds: remove,
+	})
+	return res, fromOrganization(res.GetOrganization()), err
+}
+
+type campaigns struct{}
+
+func fromCampaign(m *assizev1.Campaign) group {
+	return group{m.GetId(), m.GetName(), m.GetReviewerUserIds()}
+}
+
+func (campaigns) nouns() (string, string) { return "campaign", "reviewer" }
+
+func (campaigns) prefix() events.Prefix { return events.CampaignID }
+
+func (campaigns) create(ctx context.Context, api *remote.Client, g group) (proto.Message, group, error) {
+	res, err := api.Directory.CreateCampaign(ctx, &assizev1.CreateCampaignRequest{Id: g.id, Name: g.name, ReviewerUserIds: g.userIDs})
+	return res, fromCampaign(res.GetCampaign()), err
+}
+
+func (campaigns) get(ctx context.Context, api *remote.Client, id string) (proto.Message, group, error) {
+	res, err := api.Directory.GetCampaign(ctx, &assizev1.GetCampaignRequest{CampaignId: id})
+	return res, fromCampaign(res.GetCampaign()), err
+}
+
+func (campaigns) list(ctx context.Context, api *remote.Client, flags paging) (page, []group, error) {
+	res, err := collect(flags, (*assizev1.ListCampaignsResponse).GetCampaigns,
+		func(size uint32, token string) (*assizev1.ListCampaignsResponse, error) {
+			return api.Directory.ListCampaigns(ctx, &assizev1.ListCampaignsRequest{PageSize: size, PageToken: token})
+		})
+	return res, groupsOf(res.GetCampaigns(), fromCampaign), err
+}
+
+func (campaigns) change(ctx context.Context, api *remote.Client, id string, add, remove []string) (proto.Message, group, error) {
+	res, err := api.Directory.UpdateCampaignReviewers(ctx, &assizev1.UpdateCampaignReviewersRequest{
+		CampaignId: id, AddUserIds: add, RemoveUserIds: remove,
+	})
+	return res, fromCampaign(res.GetCampaign()), err
 }

@@ -6,9 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
-	"os"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
@@ -66,18 +64,6 @@ func (c *materialGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 	return a.show(described, err, func() { a.created(path, "Saved %s.", count(described.GetSize(), "byte")) })
 }
 
-// saveNew writes a file that does not exist yet, and leaves none if that fails.
-func saveNew(path string, write func(io.Writer) error) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return fmt.Errorf("%w; name another file with --output", err)
-	}
-	if err := errors.Join(write(file), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
-}
-
 func receive(stream rpc.MaterialServiceReadMaterialClientStream, described *assizev1.Material, to io.Writer) error {
 	sum := sha256.New()
 	if err := copyChunks(stream, io.MultiWriter(to, sum)); err != nil {
@@ -87,13 +73,6 @@ func receive(stream rpc.MaterialServiceReadMaterialClientStream, described *assi
 		return errors.New("what arrived does not have the material's SHA-256; try again")
 	}
 	return nil
-}
-
-type rawOutput struct{ *console.Console }
-
-func (o rawOutput) Write(data []byte) (int, error) {
-	o.Raw(string(data))
-	return len(data), o.Err()
 }
 
 type materialLinkCmd struct {
@@ -120,4 +99,17 @@ func (c *materialListCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 		}
 		a.list(table, "The process has no materials.")
 	})
+}
+
+type materialEraseCmd struct {
+	Hash nonEmpty `arg:"" name:"sha256" help:"The file's SHA-256."`
+	Yes  bool     `help:"Confirm. An erasure cannot be undone."`
+}
+
+func (c *materialEraseCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	if !c.Yes {
+		return usageErrorf("erasing a file takes it from every process that names it, and it can never be uploaded again; pass --yes to do it")
+	}
+	res, err := api.Materials.EraseFile(ctx, &assizev1.EraseFileRequest{Sha256: string(c.Hash)})
+	return a.show(res, err, func() { a.out.Linef("Erased %s.", c.Hash) })
 }

@@ -7,6 +7,7 @@ import (
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 )
 
 type processStartCmd struct {
@@ -34,6 +35,11 @@ type startFlags struct {
 	Conflicted []string `placeholder:"USER-ID" help:"People who may not review it, added to those in the file."`
 
 	Files attachments `embed:""`
+}
+
+func (c *startFlags) AfterApply(a *app) error {
+	c.Campaign, c.Org = a.groupID(events.CampaignID, c.Campaign), a.groupID(events.OrganizationID, c.Org)
+	return nil
 }
 
 func (*processStartCmd) Help() string {

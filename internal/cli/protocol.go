@@ -11,6 +11,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
 
@@ -144,6 +145,11 @@ func (c *protocolYankCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 type scope struct {
 	Campaign string   `placeholder:"CAMPAIGN" help:"Only in this campaign: an id or a name."`
 	Protocol nonEmpty `placeholder:"PROTOCOL" help:"Only under this protocol: an id or a slug."`
+}
+
+func (s *scope) AfterApply(a *app) error {
+	s.Campaign = a.groupID(events.CampaignID, s.Campaign)
+	return nil
 }
 
 // resolveProtocol returns the id of the protocol that name means. An id has an

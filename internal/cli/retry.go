@@ -5,7 +5,7 @@ import (
 	"context"
 	"slices"
 
-	ev "github.com/assize/assize/gen/assize/events/v1"
+	eventsv1 "github.com/assize/assize/gen/assize/events/v1"
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/remote"
 )
@@ -65,11 +65,11 @@ func (c *retryCmd) due(ctx context.Context, api *remote.Client) ([]*assizev1.Pro
 	}
 	taken, current := map[[3]string]bool{}, map[string]bool{}
 	for _, p := range all { // newest first
-		if key := [3]string{p.ProtocolId, p.Subject.GetId(), p.Subject.GetAuditedProcessId()}; !taken[key] && p.Status != ev.ProcessStatus_PROCESS_STATUS_CANCELLED {
+		if key := [3]string{p.ProtocolId, p.Subject.GetId(), p.Subject.GetAuditedProcessId()}; !taken[key] && p.Status != eventsv1.ProcessStatus_PROCESS_STATUS_CANCELLED {
 			taken[key], current[p.Id] = true, true
 		}
 	}
-	filter.Status = ev.ProcessStatus_PROCESS_STATUS_INCONCLUSIVE
+	filter.Status = eventsv1.ProcessStatus_PROCESS_STATUS_INCONCLUSIVE
 	selected, err := allProcesses(ctx, api, filter)
 	return slices.DeleteFunc(selected, func(p *assizev1.Process) bool { return !current[p.Id] || p.RunId != "" }), err
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -109,6 +110,24 @@ func resave(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[2]), []byte(text), 0o600))
 	if args[0] == "huge" {
 		ts.Check(os.Truncate(ts.MkAbs(args[2]), 1<<30))
+	}
+}
+
+var (
+	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
+	goCommand  = regexp.MustCompile(`(?m)^go (run|test) .*\n`)
+)
+
+// readme saves the README's shell blocks, less go run and go test, as block-1.sh and so on.
+func readme(ts *testscript.TestScript, _ bool, _ []string) {
+	page, err := os.ReadFile("../../README.md")
+	ts.Check(err)
+	saved := 0
+	for _, match := range shellBlock.FindAllSubmatch(page, -1) {
+		if block := goCommand.ReplaceAll(match[1], nil); len(block) > 0 {
+			saved++
+			ts.Check(os.WriteFile(ts.MkAbs(fmt.Sprintf("block-%d.sh", saved)), block, 0o600))
+		}
 	}
 }
 

@@ -9,7 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
+	"github.com/dustin/go-humanize"
+
+	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/hosted"
 	"github.com/assize/assize/internal/server"
@@ -41,6 +45,17 @@ type publicURL struct {
 func (p *publicURL) Validate() error {
 	if parsed, err := url.Parse(p.URL); p.URL != "" && (err != nil || remote.CheckURL(p.URL) != nil || strings.TrimRight(p.URL, "/") != parsed.Scheme+"://"+parsed.Host) {
 		return usageErrorf("--public-url must be a scheme and a host with no path, such as https://reviews.example.org")
+	}
+	return nil
+}
+
+// byteSize is a flag such as 256MiB.
+type byteSize int64
+
+func (b *byteSize) UnmarshalText(text []byte) error {
+	size, err := humanize.ParseBytes(string(text))
+	if *b = byteSize(size); err != nil || *b < 1 {
+		return usageErrorf("%q is not a size, such as 500MB or 1GiB", text)
 	}
 	return nil
 }
@@ -80,6 +95,52 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		a.hint("Add a reviewer", "user", "create", "NAME")
 	}
 	return serveUntilStopped(ctx, engine)
+}
+
+// operating are the flags of every command that serves.
+type operating struct {
+	TLSCert       nonEmpty      `name:"tls-cert" placeholder:"FILE" help:"Serve TLS with this PEM certificate, which is read again when it changes."`
+	TLSKey        nonEmpty      `name:"tls-key" placeholder:"FILE" help:"The certificate's key."`
+	TLSSelfSigned bool          `name:"tls-self-signed" help:"Serve TLS with a certificate for --public-url, kept in the data directory."`
+	BehindProxy   bool          `help:"Allow plain HTTP beyond loopback, because a proxy in front provides TLS."`
+	Drain         time.Duration `placeholder:"DURATION" help:"When told to stop, fail /healthz but keep serving for this long, so that a balancer can notice."`
+	LogFormat     string        `enum:"text,json" default:"text" placeholder:"FORMAT" help:"Log to standard error as text or json."`
+	LogLevel      *slog.Level   `placeholder:"LEVEL" help:"The least that is logged: debug (each refusal), info, warn or error."`
+}
+
+// apply returns options with the flags' settings, logging from the level unless a flag names another.
+func (f *operating) apply(level slog.Level, options server.Options) server.Options {
+	settings := &slog.HandlerOptions{Level: *cmp.Or(f.LogLevel, &level)}
+	options.Logger = slog.New(slog.NewTextHandler(os.Stderr, settings))
+	if f.LogFormat == "json" {
+		options.Logger = slog.New(slog.NewJSONHandler(os.Stderr, settings))
+	}
+	options.Drain = f.Drain
+	options.Exposure = server.Exposure{CertFile: string(f.TLSCert), KeyFile: string(f.TLSKey), SelfSigned: f.TLSSelfSigned, BehindProxy: f.BehindProxy}
+	return options
+}
+
+// showCertificate prints what a colleague needs in order to trust a self-signed server.
+func (f *operating) showCertificate(a *app, running *server.Server, data string) {
+	if f.TLSSelfSigned && !a.flags.JSON {
+		a.out.Fields("Certificate", filepath.Join(data, server.CertificateFile), "SHA-256 fingerprint", running.Fingerprint())
+	}
+}
+
+// viewProgress returns what draws the bar of a view that is being built, or nil if there is no terminal for one.
+func (a *app) viewProgress() func(done, total uint64) {
+	if !a.notes.IsTerminal() {
+		return nil
+	}
+	var bar *console.Progress
+	return func(done, total uint64) {
+		if bar == nil {
+			bar = a.notes.Progress("Building the view", total)
+		}
+		if bar.Set(done); done == total {
+			bar.Clear()
+		}
+	}
 }
 
 // serving is what --json prints once a server is ready.

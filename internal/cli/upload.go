@@ -10,25 +10,12 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
-	ev "github.com/assize/assize/gen/assize/events/v1"
+	eventsv1 "github.com/assize/assize/gen/assize/events/v1"
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/remote"
 )
 
 const uploadChunkBytes = 256 << 10
-
-// byteSize is a flag such as 256MiB.
-type byteSize int64
-
-func (b *byteSize) UnmarshalText(text []byte) error {
-	size, err := humanize.ParseBytes(string(text))
-	if *b = byteSize(size); err != nil || *b < 1 {
-		return usageErrorf("%q is not a size, such as 500MB or 1GiB", text)
-	}
-	return nil
-}
 
 // mediaTypes come before the machine's own table, so that a subject is the same wherever it is started.
 var mediaTypes = map[string]string{
@@ -52,7 +39,7 @@ func mediaTypeOf(names ...string) string {
 
 // upload stores the file of a [KEY=]FILE, and returns it as a subject names it.
 // A file whose own name holds = is taken whole.
-func (a *app) upload(ctx context.Context, api *remote.Client, given string) (*ev.Artifact, error) {
+func (a *app) upload(ctx context.Context, api *remote.Client, given string) (*eventsv1.Artifact, error) {
 	key, path, named := strings.Cut(given, "=")
 	if _, err := os.Stat(given); !named || err == nil {
 		key, path = filepath.Base(given), given
@@ -73,7 +60,7 @@ func (a *app) upload(ctx context.Context, api *remote.Client, given string) (*ev
 		bar.Clear()
 		a.notes.Linef("%s was not uploaded.", path)
 	}
-	return &ev.Artifact{Key: key, MediaType: mediaTypeOf(path, key), Size: stored.GetSize(), Sha256: stored.GetSha256()}, err
+	return &eventsv1.Artifact{Key: key, MediaType: mediaTypeOf(path, key), Size: stored.GetSize(), Sha256: stored.GetSha256()}, err
 }
 
 func send(ctx context.Context, api *remote.Client, content io.Reader, name string) (*assizev1.UploadArtifactResponse, error) {

@@ -82,6 +82,30 @@ func (c *userUpdateCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 	return a.show(res, err, func() { printUser(a.out, res.GetUser()) })
 }
 
+type userEraseCmd struct {
+	User nonEmpty `arg:"" name:"user-id" help:"The user."`
+	Yes  bool     `help:"Confirm. An erasure cannot be undone."`
+}
+
+func (*userEraseCmd) Help() string {
+	return "Their name, address, external id, tokens, sessions, drafts, roles and memberships go, and the seats that they hold open again. " +
+		"Their id and their answers stay in the log. Repeat the command if it was interrupted."
+}
+
+func (c *userEraseCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	if !c.Yes {
+		res, err := api.Directory.GetUser(ctx, &assizev1.GetUserRequest{UserId: string(c.User)})
+		if err != nil {
+			return err
+		}
+		return usageErrorf("erasing %s (%q) cannot be undone; pass --yes to do it", c.User, res.GetUser().GetDisplayName())
+	}
+	res, err := api.Directory.EraseUser(ctx, &assizev1.EraseUserRequest{UserId: string(c.User)})
+	return a.show(res, err, func() {
+		a.out.Linef("Erased %s, and released %s.", c.User, count(res.GetClaimsReleased(), "claim"))
+	})
+}
+
 type userLinkCmd struct {
 	User      string         `arg:"" name:"user-id" help:"The user."`
 	ExpiresIn *time.Duration `placeholder:"DURATION" help:"Such as 1h. Default: 7 days, and at most 30."`
@@ -95,6 +119,20 @@ func (c *userLinkCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 	res, err := api.Directory.CreateSignInLink(ctx, req)
 	return a.show(res, err, func() {
 		a.created(res.GetUrl(), "Whoever opens it first is signed in as that user. It works until %s.", moment(res.GetExpiresAt()))
+	})
+}
+
+type whoamiCmd struct{}
+
+func (*whoamiCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Directory.GetCaller(ctx, &assizev1.GetCallerRequest{})
+	return a.show(res, err, func() {
+		user, token := res.GetUser(), res.GetTokenInfo()
+		a.out.Fields(
+			"Server", a.target.URL, "Data", a.target.Data,
+			"User", user.GetId(), "Name", user.GetDisplayName(), "Roles", roles(user),
+			"Token", joined(", ", token.GetId(), token.GetLabel(), only(token.GetReviewOnly(), "review only")),
+			"Expires", moment(token.GetExpiresAt()))
 	})
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -12,8 +13,27 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/cli/console"
+	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
+
+type exportCmd struct {
+	Process       nonEmpty `arg:"" name:"id" help:"A process's id, or a run's."`
+	WithMaterials bool     `help:"Include the files that the engine holds."`
+}
+
+func (*exportCmd) Help() string {
+	return "Example:\n\n    engine export rpr_... > record.json\n    engine verify record.json --key $$(engine key)"
+}
+
+func (c *exportCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	stream, err := api.Audit.ExportRecord(ctx, &assizev1.ExportRecordRequest{ProcessId: string(c.Process), WithMaterials: c.WithMaterials})
+	if err != nil {
+		return err
+	}
+	return copyChunks(stream, rawOutput{a.out})
+}
 
 type verifyCmd struct {
 	File     string   `arg:"" help:"A record from engine export, or - for standard input."`
@@ -117,4 +137,40 @@ func (a *app) readReceipt(path string) (*assizev1.Receipt, error) {
 	}
 	receipt := new(assizev1.Receipt)
 	return receipt, a.decode(in, receipt)
+}
+
+type keyCmd struct {
+	Show   keyShowCmd   `cmd:"" default:"1" help:"Print the public key that verifies the engine's records."`
+	List   keyListCmd   `cmd:"" help:"List every key that the engine has signed with."`
+	Rotate keyRotateCmd `cmd:"" help:"Sign with a new key from now on. Old records, and the key that auditors keep, stay good."`
+}
+
+type keyShowCmd struct{}
+
+func (*keyShowCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Audit.ListKeys(ctx, new(assizev1.ListKeysRequest))
+	return a.show(res, err, func() { a.out.Linef("%s", res.GetPublicKey()) })
+}
+
+type keyListCmd struct{}
+
+func (*keyListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Audit.ListKeys(ctx, new(assizev1.ListKeysRequest))
+	return a.show(res, err, func() {
+		table := console.NewTable("PUBLIC KEY", "STATUS")
+		for i, key := range res.GetKeys() {
+			table.Add(key.GetPublicKey(), joined(", ",
+				only(key.GetEndorsement() == "", "starts a chain"), only(key.GetEndorsement() != "", "endorsed"), only(i == len(res.GetKeys())-1, "signs now")))
+		}
+		a.list(table, "There are no keys.")
+	})
+}
+
+type keyRotateCmd struct{}
+
+func (*keyRotateCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Audit.RotateKey(ctx, new(assizev1.RotateKeyRequest))
+	return a.show(res, err, func() {
+		a.created(res.GetKey().GetPublicKey(), "This key signs from now on. Back up signing.key again, and copy it to any other engines.")
+	})
 }
