@@ -92,7 +92,7 @@ func (c *sampleCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		table, created := console.NewTable("AUDIT", "STATUS", "OF PROCESS", "TITLE"), 0
 		for _, started := range res.GetStarted() {
 			process := started.GetProcess()
-			table.Add(process.GetId(), word(process.GetStatus()), process.GetSubject().GetAuditedProcessId(), title(process.GetSubject().GetTitle()))
+			table.Add(process.GetId(), events.Word(process.GetStatus()), process.GetSubject().GetAuditedProcessId(), title(process.GetSubject().GetTitle()))
 			if started.GetCreated() {
 				created++
 			}

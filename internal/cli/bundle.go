@@ -8,6 +8,7 @@ import (
 	eventsv1 "github.com/assize/assize/gen/assize/events/v1"
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
+	"github.com/assize/assize/internal/events"
 )
 
 // printAssignment shows a reviewer their seat: all of its bundle, if it has one, and their answer.
@@ -17,7 +18,7 @@ func (a *app) printAssignment(processID string, assignment *assizev1.Assignment,
 		"Process", processID,
 		"Assignment", assignment.GetId(),
 		"Seat", joined(", ", fmt.Sprintf("%d of the node %s", assignment.GetSeat(), assignment.GetNodeId()), bundle.GetNodeTitle()),
-		"Status", joined(", ", word(assignment.GetStatus()), holdLeft(assignment), assignment.GetDeclineReason()),
+		"Status", joined(", ", events.Word(assignment.GetStatus()), holdLeft(assignment), assignment.GetDeclineReason()),
 		"Protocol", bundle.GetProtocolTitle(),
 		"Purpose", bundle.GetPurpose(),
 		"Subject", subject.GetTitle(),
@@ -56,7 +57,7 @@ func printBundle(out *console.Console, bundle *assizev1.Bundle) {
 			cmp.Or(report(inline(r.GetResponse()), r.GetRationaleMd(), r.Confidence, r.GetCitations()), "(nothing that you may see)"))
 	}
 	for _, result := range bundle.GetResults() {
-		out.Section("Result of "+result.GetNodeId()+only(result.GetAudited(), " (under audit)"), joined(", on ", word(result.GetOutcome()), result.GetAggregate()))
+		out.Section("Result of "+result.GetNodeId()+only(result.GetAudited(), " (under audit)"), joined(", on ", events.Word(result.GetOutcome()), result.GetAggregate()))
 	}
 	out.Section("Instructions", rubric.GetInstructionsMd())
 	out.Section("Response schema", indented(rubric.GetResponseSchemaJson()))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,32 +21,18 @@ const titleWidth = 48
 
 func title(text string) string { return console.Shorten(text, titleWidth) }
 
-// word is an enum value in the language's own word, such as "accept", or "" if it is unspecified.
-func word(value protoreflect.Enum) string {
-	known := value.Descriptor().Values().ByNumber(value.Number())
-	switch {
-	case value.Number() == 0:
-		return ""
-	case known == nil:
-		return strconv.Itoa(int(value.Number()))
-	}
-	return strings.ToLower(strings.TrimPrefix(string(known.Name()), enumPrefix(value)))
-}
-
-// fromWord undoes word. It gives the unspecified value for "".
+// fromWord is the inverse of events.Word. It returns the unspecified value for "".
 func fromWord[E interface {
 	~int32
 	protoreflect.Enum
 }](text string) E {
 	var value E
-	if known := value.Descriptor().Values().ByName(protoreflect.Name(enumPrefix(value) + strings.ToUpper(text))); known != nil {
+	values := value.Descriptor().Values()
+	prefix := strings.TrimSuffix(string(values.ByNumber(0).Name()), "UNSPECIFIED")
+	if known := values.ByName(protoreflect.Name(prefix + strings.ToUpper(text))); known != nil {
 		value = E(known.Number())
 	}
 	return value
-}
-
-func enumPrefix(value protoreflect.Enum) string {
-	return strings.TrimSuffix(string(value.Descriptor().Values().ByNumber(0).Name()), "UNSPECIFIED")
 }
 
 // moment is a time in the user's zone, or "" if there is none.

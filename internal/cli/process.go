@@ -12,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 )
 
 type processCmd struct {
@@ -46,7 +47,7 @@ func (c *processGetCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 
 // standing is a process's status with its outcome and cause.
 func standing(process *assizev1.Process) string {
-	return joined(", ", word(process.GetStatus()), word(process.GetOutcome()),
+	return joined(", ", events.Word(process.GetStatus()), events.Word(process.GetOutcome()),
 		only(process.GetDecidingNodeId() != "", "decided by "+process.GetDecidingNodeId()), process.GetReason())
 }
 
@@ -59,10 +60,10 @@ func nodeTable(process *assizev1.Process) *console.Table {
 	}
 	table := console.NewTable("NODE", "STATUS", "DETAIL")
 	for _, node := range process.GetNodes() {
-		table.Add(node.GetId(), word(node.GetStatus()), joined(", ",
+		table.Add(node.GetId(), events.Word(node.GetStatus()), joined(", ",
 			only(node.GetSeats() > 0, fmt.Sprintf("%d of %s", completed[node.GetId()], count(node.GetSeats(), "review"))),
 			only(node.GetStatus() == assizev1.NodeStatus_NODE_STATUS_OPEN, timeLeft(node.GetDeadline())+" left"),
-			word(node.GetOutcome()),
+			events.Word(node.GetOutcome()),
 			only(node.GetAggregate() != "", "on "+node.GetAggregate()),
 			only(node.GetChosenNodeId() != "", "from "+node.GetChosenNodeId())))
 	}
@@ -72,7 +73,7 @@ func nodeTable(process *assizev1.Process) *console.Table {
 func assignmentTable(process *assizev1.Process) *console.Table {
 	table := console.NewTable("ASSIGNMENT", "NODE", "SEAT", "REVIEWER", "STATUS", "DETAIL")
 	for _, held := range process.GetAssignments() {
-		table.Add(held.GetId(), held.GetNodeId(), number(held.GetSeat()), held.GetUserId()+title(aggregate.DescribeModel(held.GetHosted())), word(held.GetStatus()),
+		table.Add(held.GetId(), held.GetNodeId(), number(held.GetSeat()), held.GetUserId()+title(aggregate.DescribeModel(held.GetHosted())), events.Word(held.GetStatus()),
 			title(joined(", ", holdLeft(held), inline(held.GetAnswer().GetResponse()), held.GetDeclineReason(), aggregate.DescribeFailure(held.GetFailure()))))
 	}
 	return table
@@ -131,7 +132,7 @@ func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "STATUS", "OUTCOME", "STARTED", "SUBJECT ID", "TITLE")
 		for _, p := range res.GetProcesses() {
-			table.Add(p.GetId(), word(p.GetStatus()), word(p.GetOutcome()), moment(p.GetStartedAt()),
+			table.Add(p.GetId(), events.Word(p.GetStatus()), events.Word(p.GetOutcome()), moment(p.GetStartedAt()),
 				title(p.GetSubject().GetId()), title(p.GetSubject().GetTitle()))
 		}
 		a.list(table, "No processes match.")

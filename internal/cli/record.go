@@ -15,6 +15,7 @@ import (
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
@@ -69,7 +70,7 @@ func (c *verifyCmd) Run(a *app) error {
 		return fmt.Errorf("not verified: %w", err)
 	}
 	record := verified.Record
-	result := verdict{Valid: true, ID: record.GetProcessId() + record.GetRunId(), Status: word(record.GetStatus()) + word(record.GetRunStatus()), Outcome: word(record.GetOutcome()), Commits: verified.Commits}
+	result := verdict{Valid: true, ID: record.GetProcessId() + record.GetRunId(), Status: events.Word(record.GetStatus()) + events.Word(record.GetRunStatus()), Outcome: events.Word(record.GetOutcome()), Commits: verified.Commits}
 	if a.flags.JSON {
 		a.out.JSON(result)
 		return nil

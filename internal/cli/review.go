@@ -8,6 +8,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 )
 
 type reviewCmd struct {
@@ -189,7 +190,7 @@ func (c *reviewListCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		for _, mine := range res.GetAssignments() {
 			assignment := mine.GetAssignment()
 			table.Add(assignment.GetProcessId(), assignment.GetId(), assignment.GetNodeId(),
-				joined(", ", word(assignment.GetStatus()), holdLeft(assignment)), title(mine.GetSubjectTitle()))
+				joined(", ", events.Word(assignment.GetStatus()), holdLeft(assignment)), title(mine.GetSubjectTitle()))
 		}
 		a.list(table, "No assignments match.")
 	})

@@ -7,6 +7,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 )
 
 type runCmd struct {
@@ -96,7 +97,7 @@ func (c *runListCmd) Run(ctx context.Context, a *app, api *remote.Client) error 
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "STATUS", "STAGE", "STARTED", "SUBJECT")
 		for _, run := range res.GetRuns() {
-			table.Add(run.GetId(), word(run.GetStatus()), run.GetStageKey(), moment(run.GetStartedAt()), title(run.GetSubject().GetTitle()))
+			table.Add(run.GetId(), events.Word(run.GetStatus()), run.GetStageKey(), moment(run.GetStartedAt()), title(run.GetSubject().GetTitle()))
 		}
 		a.list(table, "There are no such runs.")
 	})
@@ -126,7 +127,7 @@ func (c *runReplayCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 }
 
 func runStanding(run *assizev1.Run) string {
-	return joined(", ", word(run.GetStatus())+" at stage "+run.GetStageKey(), run.GetReason())
+	return joined(", ", events.Word(run.GetStatus())+" at stage "+run.GetStageKey(), run.GetReason())
 }
 
 func printRun(out *console.Console, run *assizev1.Run) {
@@ -135,7 +136,7 @@ func printRun(out *console.Console, run *assizev1.Run) {
 	table := console.NewTable("STAGE", "KIND", "RESULT", "DETAIL")
 	for _, stage := range run.GetStages() {
 		waiting := run.GetEndedAt() == nil && stage.GetKey() == run.GetStageKey()
-		table.Add(stage.GetKey(), stage.GetKind(), word(stage.GetResult())+only(waiting, "waiting"), title(joined(", ", stage.GetProcessId(), inline(stage.GetEvidence()))))
+		table.Add(stage.GetKey(), stage.GetKind(), events.Word(stage.GetResult())+only(waiting, "waiting"), title(joined(", ", stage.GetProcessId(), inline(stage.GetEvidence()))))
 	}
 	out.Table(table)
 }

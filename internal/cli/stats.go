@@ -11,6 +11,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 )
 
 // noValue stands for a measure of nothing.
@@ -137,7 +138,7 @@ func (c *rankCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	return a.showPages(res, err, func() {
 		table := console.NewTable("RANK", "VALUE", "OUTCOME", "PROCESS", "SUBJECT ID", "TITLE")
 		for _, ranked := range res.GetSubjects() {
-			table.Add(number(ranked.GetRank()), fmt.Sprintf("%.6g", ranked.GetValue()), word(ranked.GetOutcome()), ranked.GetProcessId(),
+			table.Add(number(ranked.GetRank()), fmt.Sprintf("%.6g", ranked.GetValue()), events.Word(ranked.GetOutcome()), ranked.GetProcessId(),
 				title(ranked.GetSubjectId()), title(ranked.GetSubjectTitle()))
 		}
 		a.list(table, "No finished process has a value to rank by.")

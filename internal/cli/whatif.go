@@ -12,6 +12,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
 
@@ -61,7 +62,7 @@ func (c *whatIfCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		}
 		for _, result := range res.GetResults() {
 			a.out.Fields("Process", result.GetProcessId(), "Subject", result.GetSubjectTitle(),
-				"Recorded", recordedAs(result), "Would be", cmp.Or(word(result.GetWouldBe()), "unknown"))
+				"Recorded", recordedAs(result), "Would be", cmp.Or(events.Word(result.GetWouldBe()), "unknown"))
 			a.out.Section("Missing", strings.Join(result.GetMissing(), "\n"))
 			a.out.Section("Why", strings.Join(result.GetReasons(), "\n"))
 		}
@@ -86,11 +87,11 @@ func (a *app) printWhatIfs(res *assizev1.WhatIfResponse) {
 	results := console.NewTable("ID", "SUBJECT ID", "RECORDED", "WOULD BE", "MISSING")
 	for _, result := range res.GetResults() {
 		results.Add(result.GetProcessId(), title(result.GetSubjectId()), recordedAs(result),
-			cmp.Or(word(result.GetWouldBe()), "unknown"), strings.Join(result.GetMissing(), "; "))
+			cmp.Or(events.Word(result.GetWouldBe()), "unknown"), strings.Join(result.GetMissing(), "; "))
 	}
 	transitions := console.NewTable("RECORDED", "WOULD BE", "PROCESSES")
 	for _, transition := range res.GetTransitions() {
-		transitions.Add(cmp.Or(word(transition.GetFrom()), "none"), cmp.Or(word(transition.GetTo()), "unknown"), number(transition.GetCount()))
+		transitions.Add(cmp.Or(events.Word(transition.GetFrom()), "none"), cmp.Or(events.Word(transition.GetTo()), "unknown"), number(transition.GetCount()))
 	}
 	for _, table := range []*console.Table{results, transitions} {
 		if !table.Empty() {
@@ -105,5 +106,5 @@ func (a *app) printWhatIfs(res *assizev1.WhatIfResponse) {
 }
 
 func recordedAs(result *assizev1.WhatIfResult) string {
-	return cmp.Or(word(result.GetRecorded()), word(result.GetStatus()))
+	return cmp.Or(events.Word(result.GetRecorded()), events.Word(result.GetStatus()))
 }
