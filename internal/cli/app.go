@@ -67,6 +67,11 @@ func newApp(flags *globals) *app {
 	return &app{flags: flags, out: console.New(os.Stdout), notes: console.New(os.Stderr), groupNames: map[string]string{}}
 }
 
+// dataDir returns the data directory of a command that opens one itself, rather than calling a server.
+func (a *app) dataDir() string {
+	return cmp.Or(a.flags.Data.orEnv("ASSIZE_DATA"), remote.DefaultData)
+}
+
 func (a *app) connect() (*remote.Client, error) {
 	given := remote.Target{
 		URL:   a.flags.Server.orEnv("ASSIZE_SERVER"),

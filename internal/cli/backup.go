@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -117,7 +116,7 @@ func (*restoreCmd) Help() string {
 
 func (c *restoreCmd) Run(ctx context.Context, a *app) error {
 	path := string(c.File)
-	target := store.Options{Dir: cmp.Or(a.flags.Data.orEnv("ASSIZE_DATA"), remote.DefaultData), URL: c.NATS.orEnv(natsVariable), Access: c.Access.access(), Logger: logger(slog.LevelWarn)}
+	target := store.Options{Dir: a.dataDir(), URL: c.NATS.orEnv(natsVariable), Access: c.Access.access(), Logger: logger(slog.LevelWarn)}
 	if !c.Check {
 		if err := store.CheckEmpty(target.Dir); err != nil {
 			return err

@@ -21,11 +21,7 @@ type contractPublishCmd struct {
 }
 
 func (c *contractPublishCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	in, err := a.readWhole(c.File, protocol.MaxDocumentBytes)
-	if err != nil {
-		return err
-	}
-	source, err := in.text()
+	_, source, err := a.readText(c.File, protocol.MaxDocumentBytes)
 	if err != nil {
 		return err
 	}
@@ -45,8 +41,7 @@ func (c *contractGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 	res, err := api.Contracts.GetContract(ctx, &assizev1.GetContractRequest{ContractId: string(c.Contract)})
 	return a.show(res, err, func() {
 		entry := res.GetContract()
-		a.out.Fields("Contract", entry.GetId(), "Title", entry.GetTitle(), "Hash", entry.GetContentHash(),
-			"Publisher", entry.GetPublisherUserId(), "Published", moment(entry.GetCreatedAt()), "Yanked", moment(entry.GetYankedAt()))
+		printCatalogEntry(a.out, entry, "Contract", entry.GetId(), "Title", entry.GetTitle(), "Hash", entry.GetContentHash())
 		a.out.Section("Document", indented(res.GetDocumentJson()))
 	})
 }

@@ -136,6 +136,17 @@ func (a *app) warn(warnings []*assizev1.Problem) {
 	}
 }
 
+// printRefusedDocument prints the problems of a refusal that points at lines of
+// the document in. It reports whether err was such a refusal.
+func (a *app) printRefusedDocument(in input, err error) bool {
+	problems := refusalOf(err).GetProblems()
+	if len(problems) == 0 || problems[0].GetLine() == 0 {
+		return false
+	}
+	printProblems(a.notes, in, serverProblems(problems))
+	return true
+}
+
 func serverProblems(found []*assizev1.Problem) []jsondoc.Problem {
 	problems := make([]jsondoc.Problem, len(found))
 	for i, p := range found {

@@ -90,6 +90,22 @@ func joined(separator string, parts ...string) string {
 	return strings.Join(kept, separator)
 }
 
+// A catalogEntry is a published protocol, skill version or contract.
+type catalogEntry interface {
+	GetPublisherUserId() string
+	GetCreatedAt() *timestamppb.Timestamp
+	GetYankedAt() *timestamppb.Timestamp
+}
+
+// printCatalogEntry prints the given names and values, followed by those that every catalog entry has.
+func printCatalogEntry(out *console.Console, entry catalogEntry, fields ...string) {
+	out.Fields(append(fields,
+		"Publisher", entry.GetPublisherUserId(), "Published", moment(entry.GetCreatedAt()), "Yanked", moment(entry.GetYankedAt()))...)
+}
+
+// yankedSuffix returns the text that follows the name of a yanked entry in a list.
+func yankedSuffix(entry catalogEntry) string { return only(entry.GetYankedAt() != nil, " (yanked)") }
+
 // inline is a message as one line of JSON, or "" if there is none.
 func inline(message proto.Message) string {
 	if !message.ProtoReflect().IsValid() {

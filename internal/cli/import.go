@@ -24,14 +24,6 @@ type importCmd struct {
 	Subjects importSubjectsCmd `cmd:"" help:"Start a process for each file of a folder, or each line of JSON Lines."`
 }
 
-func (a *app) readImport(path string) (string, error) {
-	in, err := a.readWhole(path, maxImportBytes)
-	if err != nil {
-		return "", err
-	}
-	return in.text()
-}
-
 // printFindings prints them in the file's order, and fails with a last word if there are problems.
 func (a *app) printFindings(path string, found bulk.Findings, consequence string) error {
 	list := func(severity string, notes []bulk.Note) {

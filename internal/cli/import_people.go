@@ -66,15 +66,13 @@ func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 
 // check returns the file's people and the ids of the groups that exist, having changed nothing.
 func (c *importPeopleCmd) check(ctx context.Context, a *app, api *remote.Client) ([]*bulk.Person, map[string]bool, error) {
-	text, err := a.readImport(c.File)
+	_, text, err := a.readText(c.File, maxImportBytes)
 	if err != nil {
 		return nil, nil, err
 	}
 	var found bulk.Findings
 	people := bulk.ReadPeople(text, &found)
-	users, err := collect(paging{All: true}, (*assizev1.ListUsersResponse).GetUsers, func(size uint32, token string) (*assizev1.ListUsersResponse, error) {
-		return api.Directory.ListUsers(ctx, &assizev1.ListUsersRequest{PageSize: size, PageToken: token})
-	})
+	users, err := listUsers(ctx, api, paging{All: true})
 	if err != nil {
 		return nil, nil, err
 	}

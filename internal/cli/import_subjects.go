@@ -70,7 +70,7 @@ func (c *importSubjectsCmd) read(a *app, found *bulk.Findings) (rows []*subjectR
 		}
 		entries = bulk.ReadFolder(c.Path, found)
 	} else {
-		text, err := a.readImport(c.Path)
+		_, text, err := a.readText(c.Path, maxImportBytes)
 		if err != nil {
 			return nil, err
 		}

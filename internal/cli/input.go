@@ -74,6 +74,16 @@ func (a *app) readWhole(path string, limit int) (input, error) {
 	return in, err
 }
 
+// readText reads a whole input of at most limit bytes, and returns it with its decoded text.
+func (a *app) readText(path string, limit int) (input, string, error) {
+	in, err := a.readWhole(path, limit)
+	if err != nil {
+		return in, "", err
+	}
+	text, err := in.text()
+	return in, text, err
+}
+
 // text decodes UTF-8, or UTF-16 with a byte order mark.
 func (in input) text() (string, error) {
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), in.content)
@@ -90,11 +100,7 @@ func (a *app) prose(inline, path string) (string, error) {
 	if path == "" {
 		return inline, nil
 	}
-	in, err := a.readWhole(path, maxInputBytes)
-	if err != nil {
-		return "", err
-	}
-	text, err := in.text()
+	_, text, err := a.readText(path, maxInputBytes)
 	return strings.TrimRight(strings.ReplaceAll(text, "\r\n", "\n"), "\n"), err
 }
 

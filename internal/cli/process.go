@@ -126,9 +126,7 @@ func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 	if err != nil {
 		return err
 	}
-	res, err := collect(c.Page, (*assizev1.ListProcessesResponse).GetProcesses, func(size uint32, token string) (*assizev1.ListProcessesResponse, error) {
-		return api.Processes.ListProcesses(ctx, &assizev1.ListProcessesRequest{Filter: filter, PageSize: size, PageToken: token})
-	})
+	res, err := listProcesses(ctx, api, filter, c.Page)
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "STATUS", "OUTCOME", "STARTED", "SUBJECT ID", "TITLE")
 		for _, p := range res.GetProcesses() {
@@ -136,6 +134,12 @@ func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 				title(p.GetSubject().GetId()), title(p.GetSubject().GetTitle()))
 		}
 		a.list(table, "No processes match.")
+	})
+}
+
+func listProcesses(ctx context.Context, api *remote.Client, filter *assizev1.ProcessFilter, flags paging) (*assizev1.ListProcessesResponse, error) {
+	return collect(flags, (*assizev1.ListProcessesResponse).GetProcesses, func(size uint32, token string) (*assizev1.ListProcessesResponse, error) {
+		return api.Processes.ListProcesses(ctx, &assizev1.ListProcessesRequest{Filter: filter, PageSize: size, PageToken: token})
 	})
 }
 

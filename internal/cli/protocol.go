@@ -29,11 +29,7 @@ type protocolPublishCmd struct {
 }
 
 func (c *protocolPublishCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	in, err := a.readWhole(c.File, protocol.MaxDocumentBytes)
-	if err != nil {
-		return err
-	}
-	source, err := in.text()
+	in, source, err := a.readText(c.File, protocol.MaxDocumentBytes)
 	if err != nil {
 		return err
 	}
@@ -42,8 +38,7 @@ func (c *protocolPublishCmd) Run(ctx context.Context, a *app, api *remote.Client
 		return usageErrorf("cannot make a slug from the name %q: pass --slug", c.File)
 	}
 	res, err := api.Protocols.PublishProtocol(ctx, &assizev1.PublishProtocolRequest{Slug: slug, Source: source, MoveSlug: c.MoveSlug})
-	if problems := refusalOf(err).GetProblems(); len(problems) > 0 && problems[0].GetLine() > 0 {
-		printProblems(a.notes, in, serverProblems(problems))
+	if a.printRefusedDocument(in, err) {
 		return fmt.Errorf("%s: %s was not published", refusalOf(err).GetReason(), in.name)
 	}
 	return a.show(res, err, func() {
@@ -83,9 +78,8 @@ func (c *protocolGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 			return
 		}
 		p := res.GetProtocol()
-		a.out.Fields("Protocol", p.GetId(), "Slug", p.GetSlug(), "Title", p.GetTitle(), "Purpose", p.GetPurpose(),
-			"Hash", p.GetContentHash(), "Publisher", p.GetPublisherUserId(),
-			"Published", moment(p.GetCreatedAt()), "Yanked", moment(p.GetYankedAt()))
+		printCatalogEntry(a.out, p, "Protocol", p.GetId(), "Slug", p.GetSlug(), "Title", p.GetTitle(), "Purpose", p.GetPurpose(),
+			"Hash", p.GetContentHash())
 		a.hint("Read the document", "protocol", "get", p.GetId(), "--source")
 	})
 }
@@ -122,7 +116,7 @@ func (c *protocolListCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "SLUG", "PURPOSE", "PUBLISHED", "TITLE")
 		for _, p := range res.GetProtocols() {
-			table.Add(p.GetId(), p.GetSlug()+only(p.GetYankedAt() != nil, " (yanked)"), p.GetPurpose(), moment(p.GetCreatedAt()), title(p.GetTitle()))
+			table.Add(p.GetId(), p.GetSlug()+yankedSuffix(p), p.GetPurpose(), moment(p.GetCreatedAt()), title(p.GetTitle()))
 		}
 		a.list(table, "No protocols match.")
 	})
@@ -178,7 +172,7 @@ func resolveProtocol(ctx context.Context, api *remote.Client, name nonEmpty) (st
 	}
 	var choices strings.Builder
 	for _, p := range matches {
-		fmt.Fprintf(&choices, "\n%s, published by %s%s", p.GetId(), p.GetPublisherUserId(), only(p.GetYankedAt() != nil, " (yanked)"))
+		fmt.Fprintf(&choices, "\n%s, published by %s%s", p.GetId(), p.GetPublisherUserId(), yankedSuffix(p))
 	}
 	return "", fmt.Errorf("%d protocols have the slug %q, so name one by its id:%s", len(matches), slug, choices.String())
 }

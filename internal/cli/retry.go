@@ -75,8 +75,6 @@ func (c *retryCmd) due(ctx context.Context, api *remote.Client) ([]*assizev1.Pro
 }
 
 func allProcesses(ctx context.Context, api *remote.Client, filter *assizev1.ProcessFilter) ([]*assizev1.Process, error) {
-	res, err := collect(paging{All: true}, (*assizev1.ListProcessesResponse).GetProcesses, func(size uint32, token string) (*assizev1.ListProcessesResponse, error) {
-		return api.Processes.ListProcesses(ctx, &assizev1.ListProcessesRequest{Filter: filter, PageSize: size, PageToken: token})
-	})
+	res, err := listProcesses(ctx, api, filter, paging{All: true})
 	return res.GetProcesses(), err
 }

@@ -65,7 +65,7 @@ func (*serveCmd) Help() string {
 }
 
 func (c *serveCmd) Run(ctx context.Context, a *app) error {
-	data := cmp.Or(a.flags.Data.orEnv("ASSIZE_DATA"), remote.DefaultData)
+	data := a.dataDir()
 	provider := hosted.Options{APIKey: os.Getenv("ANTHROPIC_API_KEY"), BaseURL: os.Getenv("ANTHROPIC_BASE_URL"), MaxCalls: int(c.HostedCalls)}
 	if provider.BaseURL != "" && remote.CheckURL(provider.BaseURL) != nil {
 		return usageErrorf("ANTHROPIC_BASE_URL must be an http or https URL, or unset")

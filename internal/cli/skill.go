@@ -55,8 +55,7 @@ func (c *skillGetCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 			return
 		}
 		s := res.GetSkill()
-		a.out.Fields("Skill", s.GetId(), "Name", s.GetName(), "SHA-256", s.GetSha256(), "Publisher", s.GetPublisherUserId(),
-			"Published", moment(s.GetCreatedAt()), "Yanked", moment(s.GetYankedAt()))
+		printCatalogEntry(a.out, s, "Skill", s.GetId(), "Name", s.GetName(), "SHA-256", s.GetSha256())
 		a.out.Section("SKILL.md", res.GetSkillMd())
 	})
 }
@@ -73,7 +72,7 @@ func (c *skillListCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "NAME", "PUBLISHED", "PUBLISHER")
 		for _, s := range res.GetSkills() {
-			table.Add(s.GetId(), s.GetName()+only(s.GetYankedAt() != nil, " (yanked)"), moment(s.GetCreatedAt()), s.GetPublisherUserId())
+			table.Add(s.GetId(), s.GetName()+yankedSuffix(s), moment(s.GetCreatedAt()), s.GetPublisherUserId())
 		}
 		a.list(table, "No skills are listed.")
 	})

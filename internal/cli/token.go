@@ -88,7 +88,7 @@ func (*recoverAdminCmd) Help() string {
 }
 
 func (c *recoverAdminCmd) Run(ctx context.Context, a *app) error {
-	data := cmp.Or(a.flags.Data.orEnv("ASSIZE_DATA"), remote.DefaultData)
+	data := a.dataDir()
 	options := server.Options{DataDir: data, NATSURL: c.NATS.orEnv(natsVariable), NATSAccess: c.Access.access(), Logger: logger(slog.LevelWarn)}
 	recovered, err := server.RecoverAdmin(ctx, options, string(c.User), c.RevokeOthers)
 	return a.show(recovered, err, func() {

@@ -52,15 +52,19 @@ type userListCmd struct {
 }
 
 func (c *userListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	res, err := collect(c.Page, (*assizev1.ListUsersResponse).GetUsers, func(size uint32, token string) (*assizev1.ListUsersResponse, error) {
-		return api.Directory.ListUsers(ctx, &assizev1.ListUsersRequest{PageSize: size, PageToken: token})
-	})
+	res, err := listUsers(ctx, api, c.Page)
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "NAME", "ROLES", "EMAIL")
 		for _, user := range res.GetUsers() {
 			table.Add(user.GetId(), title(user.GetDisplayName()), roles(user), user.GetEmail())
 		}
 		a.list(table, "There are no users.")
+	})
+}
+
+func listUsers(ctx context.Context, api *remote.Client, flags paging) (*assizev1.ListUsersResponse, error) {
+	return collect(flags, (*assizev1.ListUsersResponse).GetUsers, func(size uint32, token string) (*assizev1.ListUsersResponse, error) {
+		return api.Directory.ListUsers(ctx, &assizev1.ListUsersRequest{PageSize: size, PageToken: token})
 	})
 }
 

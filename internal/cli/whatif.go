@@ -50,8 +50,7 @@ func (c *whatIfCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		return err
 	}
 	res, err := api.Audit.WhatIf(ctx, request)
-	if problems := refusalOf(err).GetProblems(); len(problems) > 0 && problems[0].GetLine() > 0 {
-		printProblems(a.notes, in, serverProblems(problems))
+	if a.printRefusedDocument(in, err) {
 		return fmt.Errorf("%s: %s cannot be run", refusalOf(err).GetReason(), in.name)
 	}
 	return a.show(res, err, func() {
@@ -77,9 +76,7 @@ func (c *whatIfCmd) under(ctx context.Context, a *app, api *remote.Client, reque
 		request.UnderProtocolId, err = resolveProtocol(ctx, api, c.Under)
 		return in, err
 	}
-	if in, err = a.readWhole(name, protocol.MaxDocumentBytes); err == nil {
-		request.UnderSource, err = in.text()
-	}
+	in, request.UnderSource, err = a.readText(name, protocol.MaxDocumentBytes)
 	return in, err
 }
 
