@@ -8,6 +8,7 @@ import (
 )
 
 func TestCollectFollowsPages(t *testing.T) {
+	t.Parallel()
 	const total = 2500
 	fetch := func(size uint32, token string) (*assizev1.ListUsersResponse, error) {
 		if size == 0 || size > maxPageSize {

@@ -15,6 +15,7 @@ import (
 )
 
 func TestRetry(t *testing.T) {
+	t.Parallel()
 	e, ctx, dir := Start(t), t.Context(), t.TempDir()
 	source := string(Must(os.ReadFile("../../schemas/examples/single.yaml"))(t))
 	protocol, file := e.Publish(source), e.Upload("a.txt", "text/plain", []byte("A"))

@@ -49,6 +49,7 @@ func readCSV(t *testing.T, path string) (rows []map[string]string) {
 }
 
 func TestTutorial(t *testing.T) {
+	t.Parallel()
 	page, dir := string(Must(os.ReadFile("../../docs/tutorial.md"))(t)), t.TempDir()
 	fenced := func(language, text string) (content string) {
 		for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1) {

@@ -16,6 +16,7 @@ import (
 )
 
 func TestWatchPrintsEachEventOnceAcrossARestart(t *testing.T) {
+	t.Parallel()
 	e := Start(t)
 	protocolID := e.Publish(string(Must(schemas.Examples.ReadFile("examples/single.yaml"))(t)))
 	watch := func(args ...string) (*exec.Cmd, func() string) {

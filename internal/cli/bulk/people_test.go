@@ -9,6 +9,7 @@ import (
 )
 
 func TestSheetsAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	for _, text := range []string{
 		"name,email\nZoë B,zoe@example.org",
 		"sep=;\r\nE-Mail;Full Name\r\n;\r\n zoe@example.org ; Zoe\u0308\u00a0B \r\n\r\n",
@@ -24,6 +25,7 @@ func TestSheetsAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestRecognize(t *testing.T) {
+	t.Parallel()
 	users := []*v1.User{
 		{Id: "usr_00000admin", DisplayName: "Admin", Roles: []string{"admin"}},
 		{Id: "usr_0000000ana", DisplayName: "Ana", Email: "ana@example.org"},

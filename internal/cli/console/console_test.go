@@ -17,6 +17,7 @@ func printed(write func(*Console)) string {
 }
 
 func TestLayout(t *testing.T) {
+	t.Parallel()
 	long := strings.Repeat("x", excerptReach)
 	for name, tc := range map[string]struct {
 		write func(*Console)
@@ -46,6 +47,7 @@ func TestLayout(t *testing.T) {
 }
 
 func TestJSONKeepsControlsAsEscapes(t *testing.T) {
+	t.Parallel()
 	for _, got := range []string{
 		printed(func(c *Console) { c.JSON(unruly) }),
 		printed(func(c *Console) { c.Message(structpb.NewStringValue(unruly)) }),
@@ -58,6 +60,7 @@ func TestJSONKeepsControlsAsEscapes(t *testing.T) {
 }
 
 func TestShorten(t *testing.T) {
+	t.Parallel()
 	for text, want := range map[string]string{"abcde": "abcde", "abcdef": "abcd…", "日本語": "日本…"} {
 		if got := Shorten(text, 5); got != want {
 			t.Errorf("Shorten(%q) = %q, want %q", text, got, want)

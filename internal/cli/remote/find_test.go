@@ -7,7 +7,8 @@ import (
 	"testing/fstest"
 )
 
-// Find makes no request, so these addresses are never contacted.
+// Find makes no request, so these addresses are never contacted. The test changes
+// the working directory, so it cannot run in parallel.
 func TestFind(t *testing.T) {
 	const one, two, other = "http://one.invalid", "http://two.invalid", "http://other.invalid"
 	file := func(text string) *fstest.MapFile { return &fstest.MapFile{Data: []byte(text + "\n")} }
