@@ -14,8 +14,8 @@ import (
 	"github.com/assize/assize/internal/cli/remote"
 )
 
-// globals are the flags of every command. Their environment variables are read
-// apart from them, because a hint repeats only what the user typed.
+// globals holds the flags that every command accepts. Their environment variables are read
+// separately, so that a hint repeats only the flags that the user typed.
 type globals struct {
 	Server  nonEmpty         `placeholder:"URL" help:"The engine to call ($$ASSIZE_SERVER). Default: the one serving the data directory."`
 	Token   nonEmpty         `placeholder:"TOKEN" help:"Who is calling ($$ASSIZE_TOKEN). Default: the data directory's admin token."`
@@ -25,8 +25,8 @@ type globals struct {
 	Version kong.VersionFlag `help:"Print the version."`
 }
 
-// nonEmpty is a flag that refuses an empty value, so that an unset shell variable
-// cannot pass for the default: with --token, that would be the admin.
+// nonEmpty is a flag that refuses an empty value. Otherwise an unset shell variable would
+// silently select the default, which for --token is the admin's token.
 type nonEmpty string
 
 func (n *nonEmpty) UnmarshalText(text []byte) error {
@@ -41,12 +41,12 @@ func (n nonEmpty) orEnv(name string) string {
 	return cmp.Or(string(n), strings.TrimSpace(os.Getenv(name)))
 }
 
-// acting is the flag of the commands that a delegate may run for a reviewer.
-type acting struct {
+// actAsFlag holds the flag of the commands that a delegate may run for a reviewer.
+type actAsFlag struct {
 	ActAs nonEmpty `placeholder:"USER" help:"As a delegate, act for this reviewer: a user id or an external id."`
 }
 
-func (f *acting) AfterApply(a *app) error {
+func (f *actAsFlag) AfterApply(a *app) error {
 	a.actAs = string(f.ActAs)
 	return nil
 }
@@ -96,8 +96,8 @@ func (a *app) connect() (*remote.Client, error) {
 	return remote.NewClient(a.target), nil
 }
 
-// show finishes a command with the result of its call: the error, or the response
-// as JSON, or whatever render prints for a person.
+// show finishes a command with the result of its call. It returns err if there is one.
+// Otherwise it prints the response as JSON under --json, or calls render.
 func (a *app) show(response proto.Message, err error, render func()) error {
 	switch {
 	case err != nil:
@@ -110,7 +110,7 @@ func (a *app) show(response proto.Message, err error, render func()) error {
 	return nil
 }
 
-// list prints a table, or the note none if it has no rows.
+// list prints a table. If the table has no rows, it prints the text of none as a note instead.
 func (a *app) list(table *console.Table, none string) {
 	if table.Empty() {
 		a.notes.Linef("%s", none)
@@ -119,7 +119,8 @@ func (a *app) list(table *console.Table, none string) {
 	a.out.Table(table)
 }
 
-// created prints what a script wants to capture, alone on standard output, and then a note.
+// created prints a new id or secret alone on standard output, so that a script can capture
+// it, and then prints a note.
 func (a *app) created(value, format string, args ...any) {
 	a.out.Linef("%s", value)
 	a.notes.Linef(format, args...)
@@ -147,7 +148,7 @@ func (a *app) hint(purpose string, words ...string) {
 
 var plainWord = regexp.MustCompile(`^[\w./:@=+-]+$`)
 
-// commandLine spells a command as the user would type it into a POSIX shell.
+// commandLine formats a command as the user would type it into a POSIX shell.
 func commandLine(words ...string) string {
 	line := quote(os.Args[0])
 	if strings.Contains(os.Args[0], "go-build") {

@@ -44,7 +44,7 @@ func (*auditCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 			a.out.Linef("note: commit %d of %s: %s", notice.GetCommit(), notice.GetAggregate(), notice.GetMessage())
 		}
 		for _, found := range total.GetFindings() {
-			a.out.Linef("%s", joined(": ", only(found.GetAggregate() != "", fmt.Sprintf("commit %d of %s", found.GetCommit(), found.GetAggregate())), found.GetMessage()))
+			a.out.Linef("%s", joinNonEmpty(": ", textIf(found.GetAggregate() != "", fmt.Sprintf("commit %d of %s", found.GetCommit(), found.GetAggregate())), found.GetMessage()))
 		}
 		a.out.Linef("Checked %s of %d processes in %s: %s.", count(total.GetCommitsChecked(), "commit"), total.GetProcesses(),
 			time.Since(began).Round(10*time.Millisecond), count(len(total.GetFindings()), "difference"))

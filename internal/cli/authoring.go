@@ -49,16 +49,16 @@ func (c *newCmd) Run(a *app) error {
 		Title: string(c.Title), Instructions: string(c.Instructions), Seats: c.Seats, Accept: c.Accept, Reject: c.Reject,
 		Eligibility: c.Eligibility, DeadlineHours: c.DeadlineHours, HoldMinutes: c.HoldMinutes, Blind: c.Blind,
 	}, events.OrganizationID.OrNamed)
-	misfit, _ := errors.AsType[*template.OptionError](err)
+	badOption, _ := errors.AsType[*template.OptionError](err)
 	switch {
 	case err == nil && a.flags.JSON:
 		a.out.JSON(map[string]string{"source": source})
 	case err == nil:
 		a.out.Raw(source)
-	case misfit.Option == "name":
-		return usageErrorf("%s", misfit.Message)
+	case badOption.Option == "name":
+		return usageErrorf("%s", badOption.Message)
 	default:
-		return usageErrorf("--%s: %s", strings.ReplaceAll(misfit.Option, "_", "-"), misfit.Message)
+		return usageErrorf("--%s: %s", strings.ReplaceAll(badOption.Option, "_", "-"), badOption.Message)
 	}
 	return nil
 }
@@ -119,9 +119,9 @@ func (v validation) summary() string {
 	for _, p := range v.Problems {
 		severities[p.Severity]++
 	}
-	warnings := only(severities[jsondoc.SeverityWarning] > 0, count(severities[jsondoc.SeverityWarning], "warning"))
+	warnings := textIf(severities[jsondoc.SeverityWarning] > 0, count(severities[jsondoc.SeverityWarning], "warning"))
 	if v.Valid {
-		return joined(", ", "valid", warnings, v.ContentHash)
+		return joinNonEmpty(", ", "valid", warnings, v.ContentHash)
 	}
-	return joined(", ", "invalid", count(severities[jsondoc.SeverityError], "error"), warnings)
+	return joinNonEmpty(", ", "invalid", count(severities[jsondoc.SeverityError], "error"), warnings)
 }

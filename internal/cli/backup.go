@@ -41,7 +41,8 @@ func (c *backupCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	if err != nil {
 		return err
 	}
-	// A link cannot overwrite. Some file systems, such as those of USB drives, have none.
+	// A hard link never overwrites an existing file. Some file systems, such as those of USB
+	// drives, have no hard links, so fall back to a rename.
 	if os.Link(partial.Name(), path) != nil {
 		if err := checkUnused(path); err != nil {
 			return err

@@ -11,19 +11,19 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// printAssignment shows a reviewer their seat: all of its bundle, if it has one, and their answer.
+// printAssignment shows a reviewer their assignment, with its bundle and their answer if it has them.
 func (a *app) printAssignment(processID string, assignment *assizev1.Assignment, bundle *assizev1.Bundle) {
 	subject := bundle.GetSubject()
 	a.out.Fields(
 		"Process", processID,
 		"Assignment", assignment.GetId(),
-		"Seat", joined(", ", fmt.Sprintf("%d of the node %s", assignment.GetSeat(), assignment.GetNodeId()), bundle.GetNodeTitle()),
-		"Status", joined(", ", events.Word(assignment.GetStatus()), holdLeft(assignment), assignment.GetDeclineReason()),
+		"Seat", joinNonEmpty(", ", fmt.Sprintf("%d of the node %s", assignment.GetSeat(), assignment.GetNodeId()), bundle.GetNodeTitle()),
+		"Status", joinNonEmpty(", ", events.Word(assignment.GetStatus()), holdLeft(assignment), assignment.GetDeclineReason()),
 		"Protocol", bundle.GetProtocolTitle(),
 		"Purpose", bundle.GetPurpose(),
 		"Subject", subject.GetTitle(),
-		"Submitter", joined(", ", subject.GetSubmitterName(), subject.GetSubmitterUserId()),
-		"Organization", joined(", ", subject.GetOrganizationName(), subject.GetOrganizationId()),
+		"Submitter", joinNonEmpty(", ", subject.GetSubmitterName(), subject.GetSubmitterUserId()),
+		"Organization", joinNonEmpty(", ", subject.GetOrganizationName(), subject.GetOrganizationId()),
 		"Withheld", strings.Join(bundle.GetHidden(), ", "))
 	if bundle != nil {
 		printBundle(a.out, bundle)
@@ -48,29 +48,29 @@ func printBundle(out *console.Console, bundle *assizev1.Bundle) {
 	out.Section("Prior scores", indented(inline(subject.GetPriorScores())))
 	out.Section("Stage evidence", indented(inline(subject.GetStageEvidence())))
 	for _, m := range bundle.GetMaterials() {
-		out.Section("Material "+m.GetKey(), joined("\n",
-			joined(", ", m.GetKind(), only(m.GetRequired(), "required"), m.GetMediaType(), count(m.GetSize(), "byte")),
-			"Cite as: "+m.GetUri(), only(m.GetUrl() != "", "Read at: "+m.GetUrl()), only(m.GetUrl() == "", "Save with: engine material get "+m.GetUri())))
+		out.Section("Material "+m.GetKey(), joinNonEmpty("\n",
+			joinNonEmpty(", ", m.GetKind(), textIf(m.GetRequired(), "required"), m.GetMediaType(), count(m.GetSize(), "byte")),
+			"Cite as: "+m.GetUri(), textIf(m.GetUrl() != "", "Read at: "+m.GetUrl()), textIf(m.GetUrl() == "", "Save with: engine material get "+m.GetUri())))
 	}
 	for _, r := range bundle.GetReports() {
-		out.Section(fmt.Sprintf("Report from %s, seat %d", r.GetNodeId(), r.GetSeat())+only(r.GetAudited(), " (under audit)"),
+		out.Section(fmt.Sprintf("Report from %s, seat %d", r.GetNodeId(), r.GetSeat())+textIf(r.GetAudited(), " (under audit)"),
 			cmp.Or(report(inline(r.GetResponse()), r.GetRationaleMd(), r.Confidence, r.GetCitations()), "(nothing that you may see)"))
 	}
 	for _, result := range bundle.GetResults() {
-		out.Section("Result of "+result.GetNodeId()+only(result.GetAudited(), " (under audit)"), joined(", on ", events.Word(result.GetOutcome()), result.GetAggregate()))
+		out.Section("Result of "+result.GetNodeId()+textIf(result.GetAudited(), " (under audit)"), joinNonEmpty(", on ", events.Word(result.GetOutcome()), result.GetAggregate()))
 	}
 	out.Section("Instructions", rubric.GetInstructionsMd())
 	out.Section("Response schema", indented(rubric.GetResponseSchemaJson()))
-	out.Section("Also required", joined("\n",
-		only(rubric.GetRationaleRequired(), "a rationale (--rationale)"),
-		only(rubric.GetConfidenceRequired(), "a confidence from 0 to 1 (--confidence)"),
-		only(rubric.GetMinCitations() > 0, "at least "+count(rubric.GetMinCitations(), "citation")+" (--cite)"),
-		only(rubric.GetAssistanceRequired(), "declared assistance (--assistance)")))
+	out.Section("Also required", joinNonEmpty("\n",
+		textIf(rubric.GetRationaleRequired(), "a rationale (--rationale)"),
+		textIf(rubric.GetConfidenceRequired(), "a confidence from 0 to 1 (--confidence)"),
+		textIf(rubric.GetMinCitations() > 0, "at least "+count(rubric.GetMinCitations(), "citation")+" (--cite)"),
+		textIf(rubric.GetAssistanceRequired(), "declared assistance (--assistance)")))
 	var allowed []string
 	for _, agent := range rubric.GetAllowedAssistance() {
-		allowed = append(allowed, joined(" ", agent.GetProvider()+"/"+agent.GetModel(), inline(agent.GetConfig())))
+		allowed = append(allowed, joinNonEmpty(" ", agent.GetProvider()+"/"+agent.GetModel(), inline(agent.GetConfig())))
 	}
-	out.Section("Allowed assistance", joined("\n", allowed...))
+	out.Section("Allowed assistance", joinNonEmpty("\n", allowed...))
 }
 
 func report(response, rationale string, confidence *float64, citations []*eventsv1.Citation) string {
@@ -79,7 +79,7 @@ func report(response, rationale string, confidence *float64, citations []*events
 		lines = append(lines, fmt.Sprint("Confidence: ", *confidence))
 	}
 	for _, citation := range citations {
-		lines = append(lines, "Cites: "+joined(", ", citation.GetUri(), citation.GetLocator(), only(citation.GetQuote() != "", `"`+citation.GetQuote()+`"`)))
+		lines = append(lines, "Cites: "+joinNonEmpty(", ", citation.GetUri(), citation.GetLocator(), textIf(citation.GetQuote() != "", `"`+citation.GetQuote()+`"`)))
 	}
-	return joined("\n", append(lines, rationale)...)
+	return joinNonEmpty("\n", append(lines, rationale)...)
 }

@@ -2,7 +2,7 @@
 // and printing. No rule lives here.
 //
 // A command is a struct of flags with a Run method, and one line in commands. Run
-// asks for what it needs of a context.Context, an *app and a *remote.Client.
+// may take any of a context.Context, an *app and a *remote.Client as parameters.
 package cli
 
 import (
@@ -91,7 +91,7 @@ func Engine() int {
 func execute(grammar any, a *app, args []string, options ...kong.Option) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	// The first signal asks for a graceful end; a second one kills.
+	// The first signal starts a graceful shutdown. A second one kills the process.
 	context.AfterFunc(ctx, stop)
 
 	parser := kong.Must(grammar, append(options,
@@ -99,8 +99,8 @@ func execute(grammar any, a *app, args []string, options ...kong.Option) int {
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 110}),
 		kong.BindFor(ctx), kong.Bind(a), kong.BindSingletonProvider(a.connect))...)
 	command, err := parser.Parse(args)
-	if misuse, ok := errors.AsType[*kong.ParseError](err); ok {
-		a.reportMisuse(misuse)
+	if parseErr, ok := errors.AsType[*kong.ParseError](err); ok {
+		a.reportParseError(parseErr)
 		return exitUsage
 	}
 	if err == nil {

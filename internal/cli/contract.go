@@ -52,13 +52,13 @@ type contractListCmd struct {
 }
 
 func (c *contractListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	res, err := collect(c.Page, (*assizev1.ListContractsResponse).GetContracts, func(size uint32, token string) (*assizev1.ListContractsResponse, error) {
+	res, err := fetchPages(c.Page, (*assizev1.ListContractsResponse).GetContracts, func(size uint32, token string) (*assizev1.ListContractsResponse, error) {
 		return api.Contracts.ListContracts(ctx, &assizev1.ListContractsRequest{IncludeYanked: c.IncludeYanked, PageSize: size, PageToken: token})
 	})
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "PUBLISHED", "TITLE")
 		for _, entry := range res.GetContracts() {
-			table.Add(entry.GetId(), joined(", ", moment(entry.GetCreatedAt()), only(entry.GetYankedAt() != nil, "yanked")), title(entry.GetTitle()))
+			table.Add(entry.GetId(), joinNonEmpty(", ", formatTime(entry.GetCreatedAt()), textIf(entry.GetYankedAt() != nil, "yanked")), title(entry.GetTitle()))
 		}
 		a.list(table, "There are no contracts.")
 	})

@@ -14,9 +14,9 @@ import (
 )
 
 type demoCmd struct {
-	Listen    nonEmpty  `placeholder:"ADDR" help:"The address to listen on. Default: 127.0.0.1:8080, or a free port if that is taken."`
-	Public    publicURL `embed:""`
-	Operating operating `embed:""`
+	Listen nonEmpty    `placeholder:"ADDR" help:"The address to listen on. Default: 127.0.0.1:8080, or a free port if that is taken."`
+	Public publicURL   `embed:""`
+	Server serverFlags `embed:""`
 }
 
 func (*demoCmd) Help() string {
@@ -24,7 +24,7 @@ func (*demoCmd) Help() string {
 }
 
 func (c *demoCmd) Run(ctx context.Context, a *app) error {
-	options := c.Operating.apply(slog.LevelWarn, server.Options{
+	options := c.Server.apply(slog.LevelWarn, server.Options{
 		DataDir:   cmp.Or(string(a.flags.Data), remote.DemoData),
 		Listen:    cmp.Or(string(c.Listen), remote.DefaultListen),
 		PublicURL: c.Public.URL,
@@ -40,11 +40,11 @@ func (c *demoCmd) Run(ctx context.Context, a *app) error {
 	if err := a.presentDemo(ctx, options.DataDir); err != nil {
 		return errors.Join(err, engine.Close())
 	}
-	c.Operating.showCertificate(a, engine, options.DataDir)
+	c.Server.showCertificate(a, engine, options.DataDir)
 	return serveUntilStopped(ctx, engine)
 }
 
-// startOnAnyPort prefers the address in options, and takes a free port if it cannot have it.
+// startOnAnyPort listens on the address in options, or on a free port if that fails.
 func startOnAnyPort(ctx context.Context, options server.Options) (*server.Server, error) {
 	engine, err := server.Start(ctx, options)
 	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "listen" {

@@ -15,7 +15,7 @@ type serverStream[Message any] interface {
 	Close() error
 }
 
-// drain hands over each message of a stream, and closes it.
+// drain calls take for each message of a stream, and then closes the stream.
 func drain[Message any](stream serverStream[Message], take func(Message) error) error {
 	defer stream.Close()
 	for {
@@ -39,7 +39,7 @@ func copyChunks[Message interface{ GetChunk() []byte }](stream serverStream[Mess
 	})
 }
 
-// saveNew writes a file that does not exist yet, and leaves none if that fails.
+// saveNew creates a file, which must not exist yet. If writing fails, it removes the file.
 func saveNew(path string, write func(io.Writer) error) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {

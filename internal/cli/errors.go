@@ -22,20 +22,20 @@ const (
 	exitUsage  = 2
 )
 
-// errReported fails a command that has already printed why.
+// errReported makes a command fail without printing anything, because it has already printed the reason.
 var errReported = errors.New("already reported")
 
-// usageError is a command that was typed wrongly, in a way that the parser cannot see.
+// usageError is a mistake in the command line that the parser cannot detect.
 type usageError struct{ error }
 
 func usageErrorf(format string, args ...any) error {
 	return usageError{fmt.Errorf(format, args...)}
 }
 
-// reportMisuse explains a command line that does not parse. To someone who named
-// no command, or only a group of them, it shows the choices.
-func (a *app) reportMisuse(misuse *kong.ParseError) {
-	parsed := misuse.Context
+// reportParseError explains a command line that does not parse. If the user named no
+// command, or only a group of commands, it lists the available ones.
+func (a *app) reportParseError(parseErr *kong.ParseError) {
+	parsed := parseErr.Context
 	node := parsed.Selected()
 	if node == nil {
 		node = parsed.Model.Node
@@ -47,7 +47,7 @@ func (a *app) reportMisuse(misuse *kong.ParseError) {
 		}
 		return
 	}
-	a.notes.Linef("error: %v", misuse)
+	a.notes.Linef("error: %v", parseErr)
 	a.notes.Linef("Run `%s --help` for usage.", node.FullPath())
 }
 
@@ -56,17 +56,17 @@ func (a *app) report(err error) int {
 	if err == nil {
 		return exitOK
 	}
-	silence, unanswered := errors.AsType[*remote.NoAnswerError](err)
+	noAnswer, unanswered := errors.AsType[*remote.NoAnswerError](err)
 	answer, answered := errors.AsType[*connect.Error](err)
 	switch {
 	case errors.Is(err, errReported):
 	case errors.Is(err, context.Canceled):
 		a.notes.Linef("error: interrupted")
 	case unanswered:
-		a.notes.Linef("error: %v", silence)
-		a.notes.Linef("%s", silence.Advice())
+		a.notes.Linef("error: %v", noAnswer)
+		a.notes.Linef("%s", noAnswer.Advice())
 	case answered:
-		a.reportAnswer(answer)
+		a.reportServerError(answer)
 	default:
 		first, rest, _ := strings.Cut(err.Error(), "\n")
 		a.notes.Linef("error: %s", first)
@@ -78,13 +78,14 @@ func (a *app) report(err error) int {
 	return exitFailed
 }
 
-// remedies name the flag for what a refusal's message advises in the API's terms.
+// remedies maps a refusal's reason to advice in terms of flags, because the server's
+// message gives its advice in terms of API fields.
 var remedies = map[string]string{
 	"slug_taken":           "Pass --move-slug, or another --slug.",
 	"idempotency_conflict": "Pass a new --key.",
 }
 
-func (a *app) reportAnswer(answer *connect.Error) {
+func (a *app) reportServerError(answer *connect.Error) {
 	refusal := refusalOf(answer)
 	if refusal == nil {
 		a.notes.Linef("error: unexpected answer from %s: %v", a.target.URL, answer)
@@ -93,7 +94,8 @@ func (a *app) reportAnswer(answer *connect.Error) {
 		}
 		return
 	}
-	// Below its first line the message lists only some of the problems; the detail has them all.
+	// After its first line the message lists only some of the problems, so print them from the
+	// error detail, which has all of them.
 	headline, _, _ := strings.Cut(answer.Message(), "\n")
 	a.notes.Linef("error: %s", a.withNames(headline))
 	for _, p := range refusal.GetProblems() {

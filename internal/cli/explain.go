@@ -75,8 +75,8 @@ func (c *explainCmd) realPools(ctx context.Context, a *app, in input) (pools []r
 		return nil, nil
 	}
 	request := &assizev1.CountPoolsRequest{
-		CampaignId:      only(c.Campaign != "", events.CampaignID.OrNamed(string(c.Campaign))),
-		OrganizationId:  only(c.Org != "", events.OrganizationID.OrNamed(string(c.Org))),
+		CampaignId:      textIf(c.Campaign != "", events.CampaignID.OrNamed(string(c.Campaign))),
+		OrganizationId:  textIf(c.Org != "", events.OrganizationID.OrNamed(string(c.Org))),
 		SubmitterUserId: string(c.Submitter),
 	}
 	if request.Source, err = in.text(); err != nil {
@@ -88,7 +88,7 @@ func (c *explainCmd) realPools(ctx context.Context, a *app, in input) (pools []r
 	}
 	res, err := api.Protocols.CountPools(ctx, request)
 	for _, problem := range refusalOf(err).GetProblems() {
-		// The server knows only the id that a name stands for.
+		// The server sees only the id that was derived from the name, so report the name that the user typed.
 		if group, ok := map[string]string{
 			"/campaign_id": fmt.Sprintf("campaign %q", c.Campaign), "/organization_id": fmt.Sprintf("organization %q", c.Org),
 		}[problem.GetPath()]; ok {
@@ -108,17 +108,17 @@ func (e explanation) print(out *console.Console) {
 	for _, node := range e.Nodes {
 		lines := slices.Clone(node.Words)
 		for _, rule := range node.Rules {
-			lines = append(lines, fmt.Sprintf("%-10s  if %s%s", rule.Outcome, rule.When, only(!rule.Possible, " (cannot happen)")))
+			lines = append(lines, fmt.Sprintf("%-10s  if %s%s", rule.Outcome, rule.When, textIf(!rule.Possible, " (cannot happen)")))
 		}
-		out.Section(joined(": ", "Node "+node.ID, node.Title), strings.Join(lines, "\n"))
+		out.Section(joinNonEmpty(": ", "Node "+node.ID, node.Title), strings.Join(lines, "\n"))
 	}
 	for _, ending := range e.Endings {
 		printEnding(out, ending)
 	}
-	out.Section("Smallest pool", joined("\n",
+	out.Section("Smallest pool", joinNonEmpty("\n",
 		count(e.Pool.People, "reviewer")+", if each is eligible for every node.",
-		only(e.Pool.Distinct > e.Pool.People, count(e.Pool.Distinct, "reviewer")+", if nobody is to sit on two nodes."),
-		only(len(e.Pool.Unfillable) > 0, "No pool can fill "+strings.Join(e.Pool.Unfillable, ", ")+": too few users are named.")))
+		textIf(e.Pool.Distinct > e.Pool.People, count(e.Pool.Distinct, "reviewer")+", if nobody is to sit on two nodes."),
+		textIf(len(e.Pool.Unfillable) > 0, "No pool can fill "+strings.Join(e.Pool.Unfillable, ", ")+": too few users are named.")))
 	out.Section("Unreachable nodes", strings.Join(e.Unreachable, ", "))
 	if len(e.Pools) > 0 {
 		table := console.NewTable("NODE", "SEATS", "ELIGIBLE")
@@ -135,7 +135,7 @@ func printEnding(out *console.Console, ending explain.Ending) {
 	for _, path := range ending.Paths {
 		var steps []string
 		for _, step := range path.Steps {
-			steps = append(steps, joined("=", step.Node, string(step.Outcome)))
+			steps = append(steps, joinNonEmpty("=", step.Node, string(step.Outcome)))
 		}
 		lines = append(lines, fmt.Sprintf("%s, up to %s: %s", count(path.Reviews, "review"), count(path.LongestHours, "hour"), strings.Join(steps, ", ")))
 	}

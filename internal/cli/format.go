@@ -16,7 +16,7 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// titleWidth is the most that a table gives to a user's title.
+// titleWidth is the maximum width of user-supplied text in a table cell.
 const titleWidth = 48
 
 func title(text string) string { return console.Shorten(text, titleWidth) }
@@ -35,8 +35,8 @@ func fromWord[E interface {
 	return value
 }
 
-// moment is a time in the user's zone, or "" if there is none.
-func moment(t *timestamppb.Timestamp) string {
+// formatTime returns a time in the user's time zone, or "" if t is nil.
+func formatTime(t *timestamppb.Timestamp) string {
 	if t == nil {
 		return ""
 	}
@@ -45,10 +45,10 @@ func moment(t *timestamppb.Timestamp) string {
 
 // timeLeft is the time until t, in its two largest units.
 func timeLeft(t *timestamppb.Timestamp) string {
-	return span(time.Until(t.AsTime()))
+	return formatDuration(time.Until(t.AsTime()))
 }
 
-func span(d time.Duration) string {
+func formatDuration(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
 	case d >= day:
@@ -71,16 +71,16 @@ func count[N uint32 | uint64 | int](n N, noun string) string {
 	return number(n) + " " + noun
 }
 
-// only is text if the condition holds, and otherwise empty.
-func only(condition bool, text string) string {
+// textIf returns text if the condition holds, and "" otherwise.
+func textIf(condition bool, text string) string {
 	if condition {
 		return text
 	}
 	return ""
 }
 
-// joined lists the parts that are not empty.
-func joined(separator string, parts ...string) string {
+// joinNonEmpty joins the parts that are not empty.
+func joinNonEmpty(separator string, parts ...string) string {
 	var kept []string
 	for _, part := range parts {
 		if part != "" {
@@ -100,11 +100,11 @@ type catalogEntry interface {
 // printCatalogEntry prints the given names and values, followed by those that every catalog entry has.
 func printCatalogEntry(out *console.Console, entry catalogEntry, fields ...string) {
 	out.Fields(append(fields,
-		"Publisher", entry.GetPublisherUserId(), "Published", moment(entry.GetCreatedAt()), "Yanked", moment(entry.GetYankedAt()))...)
+		"Publisher", entry.GetPublisherUserId(), "Published", formatTime(entry.GetCreatedAt()), "Yanked", formatTime(entry.GetYankedAt()))...)
 }
 
 // yankedSuffix returns the text that follows the name of a yanked entry in a list.
-func yankedSuffix(entry catalogEntry) string { return only(entry.GetYankedAt() != nil, " (yanked)") }
+func yankedSuffix(entry catalogEntry) string { return textIf(entry.GetYankedAt() != nil, " (yanked)") }
 
 // inline is a message as one line of JSON, or "" if there is none.
 func inline(message proto.Message) string {

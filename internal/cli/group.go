@@ -15,13 +15,14 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// group is an organization or a campaign: the commands for the two are the same.
+// group is an organization or a campaign. The two share their commands.
 type group struct {
 	id, name string
 	userIDs  []string
 }
 
-// groupKind is the calls for one kind of group. Each returns the response too, for --json.
+// groupKind makes the API calls for one kind of group. Each call also returns the raw
+// response, which --json prints.
 type groupKind interface {
 	nouns() (group, member string)
 	prefix() events.Prefix
@@ -65,7 +66,7 @@ func (c *groupGetCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) er
 		_, member := kind.nouns()
 		a.out.Fields("ID", g.id, "Name", g.name)
 		a.out.Heading(count(len(g.userIDs), member))
-		a.out.Block(joined("\n", g.userIDs...))
+		a.out.Block(joinNonEmpty("\n", g.userIDs...))
 	})
 }
 
@@ -130,7 +131,7 @@ func (a *app) groupID(prefix events.Prefix, given string) string {
 	return named.ID
 }
 
-// withNames adds to the ids in an engine's message the names that the user typed.
+// withNames appends to a server's message the name that the user typed for each group id in it.
 func (a *app) withNames(message string) string {
 	for id, name := range a.groupNames {
 		if strings.Contains(message, id) {
@@ -161,7 +162,7 @@ func (organizations) get(ctx context.Context, api *remote.Client, id string) (pr
 }
 
 func (organizations) list(ctx context.Context, api *remote.Client, flags paging) (page, []group, error) {
-	res, err := collect(flags, (*assizev1.ListOrganizationsResponse).GetOrganizations,
+	res, err := fetchPages(flags, (*assizev1.ListOrganizationsResponse).GetOrganizations,
 		func(size uint32, token string) (*assizev1.ListOrganizationsResponse, error) {
 			return api.Directory.ListOrganizations(ctx, &assizev1.ListOrganizationsRequest{PageSize: size, PageToken: token})
 		})
@@ -196,7 +197,7 @@ func (campaigns) get(ctx context.Context, api *remote.Client, id string) (proto.
 }
 
 func (campaigns) list(ctx context.Context, api *remote.Client, flags paging) (page, []group, error) {
-	res, err := collect(flags, (*assizev1.ListCampaignsResponse).GetCampaigns,
+	res, err := fetchPages(flags, (*assizev1.ListCampaignsResponse).GetCampaigns,
 		func(size uint32, token string) (*assizev1.ListCampaignsResponse, error) {
 			return api.Directory.ListCampaigns(ctx, &assizev1.ListCampaignsRequest{PageSize: size, PageToken: token})
 		})

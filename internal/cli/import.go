@@ -15,8 +15,8 @@ import (
 
 const (
 	maxImportBytes = 64 << 20
-	// callsAtOnce is how many rows are worked on in parallel.
-	callsAtOnce = 4
+	// maxParallelCalls is how many rows are worked on in parallel.
+	maxParallelCalls = 4
 )
 
 type importCmd struct {
@@ -24,12 +24,13 @@ type importCmd struct {
 	Subjects importSubjectsCmd `cmd:"" help:"Start a process for each file of a folder, or each line of JSON Lines."`
 }
 
-// printFindings prints them in the file's order, and fails with a last word if there are problems.
+// printFindings prints warnings and then errors, each in line order. If there are errors,
+// it also prints the consequence and returns errReported.
 func (a *app) printFindings(path string, found bulk.Findings, consequence string) error {
 	list := func(severity string, notes []bulk.Note) {
 		slices.SortStableFunc(notes, func(a, b bulk.Note) int { return cmp.Compare(a.Line, b.Line) })
 		for _, note := range notes {
-			a.notes.Linef("%s%s: %s: %s", path, only(note.Line > 0, ":"+number(note.Line)), severity, a.withNames(note.Message))
+			a.notes.Linef("%s%s: %s: %s", path, textIf(note.Line > 0, ":"+number(note.Line)), severity, a.withNames(note.Message))
 		}
 	}
 	list("warning", found.Warnings)
@@ -41,14 +42,15 @@ func (a *app) printFindings(path string, found bulk.Findings, consequence string
 	return errReported
 }
 
-// inParallel calls work for 0 to n-1, a few at a time under a progress bar, until one fails.
+// inParallel calls work for each index from 0 to n-1, a few at a time, and shows a
+// progress bar. It stops at the first error.
 func (a *app) inParallel(ctx context.Context, label string, n int, work func(ctx context.Context, i int) error) error {
 	bar := a.notes.Progress(label, uint64(n))
 	defer bar.Clear()
 	var mu sync.Mutex
 	var done uint64
 	workers, working := errgroup.WithContext(ctx)
-	workers.SetLimit(callsAtOnce)
+	workers.SetLimit(maxParallelCalls)
 	for i := 0; i < n && working.Err() == nil; i++ {
 		workers.Go(func() error {
 			err := work(working, i)
@@ -62,9 +64,9 @@ func (a *app) inParallel(ctx context.Context, label string, n int, work func(ctx
 	return cmp.Or(workers.Wait(), ctx.Err())
 }
 
-// reasonsOf lists what a refusal holds against one row. It is nil for any
-// error that would meet the other rows too.
-func reasonsOf(err error) (reasons []string) {
+// rowProblems returns the problems that a refusal found in one row. It returns nil for any
+// error that would affect the other rows too.
+func rowProblems(err error) (reasons []string) {
 	refusal := refusalOf(err)
 	if !slices.Contains([]string{"invalid_subject", "invalid_request", "too_large"}, refusal.GetReason()) {
 		return nil

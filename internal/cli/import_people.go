@@ -40,10 +40,10 @@ func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 			known++
 		}
 	}
-	// A call that has begun is left to finish: cut short, it could leave a user
-	// whom the next run cannot recognize, or a link that is never printed.
-	whole := context.WithoutCancel(ctx)
-	if err := a.inParallel(ctx, "People", len(people), func(_ context.Context, i int) error { return savePerson(whole, api, people[i]) }); err != nil {
+	// Calls that have started are allowed to finish. Cancelling one could create a user whom
+	// the next run cannot recognize, or a link that is never printed.
+	uncancelled := context.WithoutCancel(ctx)
+	if err := a.inParallel(ctx, "People", len(people), func(_ context.Context, i int) error { return savePerson(uncancelled, api, people[i]) }); err != nil {
 		return err
 	}
 	for _, kind := range groupKinds {
@@ -53,7 +53,7 @@ func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 	}
 	links := make([]*assizev1.CreateSignInLinkResponse, len(people))
 	err = a.inParallel(ctx, "Links", len(people), func(_ context.Context, i int) (err error) {
-		links[i], err = c.link(whole, api, people[i].User.GetId())
+		links[i], err = c.link(uncancelled, api, people[i].User.GetId())
 		return err
 	})
 	printed, printErr := a.printLinks(people, links)
@@ -64,7 +64,8 @@ func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 	return errors.Join(err, printErr)
 }
 
-// check returns the file's people and the ids of the groups that exist, having changed nothing.
+// check validates the file without changing anything. It returns the file's people and the
+// ids of the groups that already exist.
 func (c *importPeopleCmd) check(ctx context.Context, a *app, api *remote.Client) ([]*bulk.Person, map[string]bool, error) {
 	_, text, err := a.readText(c.File, maxImportBytes)
 	if err != nil {
@@ -91,7 +92,7 @@ func (c *importPeopleCmd) check(ctx context.Context, a *app, api *remote.Client)
 		for i, g := range groups {
 			named[i], existing[g.id] = bulk.Group{ID: g.id, Name: g.name}, true
 		}
-		// The flag is checked once, as a row with no line.
+		// The --campaign flag is checked once, as an extra row with no line number.
 		bulk.CheckGroups(append([]*bulk.Person{{Groups: fromFlag}}, people...), kind.prefix(), named, &found)
 	}
 	for _, person := range people {
@@ -100,7 +101,7 @@ func (c *importPeopleCmd) check(ctx context.Context, a *app, api *remote.Client)
 	return people, existing, a.printFindings(c.File, found, "Nothing was imported.")
 }
 
-// savePerson creates the person's user, or gives it what the row adds.
+// savePerson creates the person's user, or updates the existing user with the row's name, email and roles.
 func savePerson(ctx context.Context, api *remote.Client, p *bulk.Person) error {
 	if p.User == nil {
 		res, err := api.Directory.CreateUser(ctx, &assizev1.CreateUserRequest{Id: p.ID, DisplayName: p.Name, Email: p.Email, Roles: p.Roles})
@@ -148,8 +149,9 @@ func (a *app) joinGroups(ctx context.Context, api *remote.Client, kind groupKind
 	return nil
 }
 
-// link returns nil for a user who has had a token. Asking that, and not whether
-// the user is new, lets a run finish what an interrupted one began.
+// link creates a sign-in link. Without --new-links, it returns nil for a user who has ever
+// had a token. Checking for tokens, rather than for a new user, lets a second run finish
+// an interrupted import.
 func (c *importPeopleCmd) link(ctx context.Context, api *remote.Client, userID string) (*assizev1.CreateSignInLinkResponse, error) {
 	if !c.NewLinks {
 		had, err := api.Directory.ListTokens(ctx, &assizev1.ListTokensRequest{UserId: userID})
@@ -161,7 +163,7 @@ func (c *importPeopleCmd) link(ctx context.Context, api *remote.Client, userID s
 }
 
 func (a *app) printLinks(people []*bulk.Person, links []*assizev1.CreateSignInLinkResponse) (printed int, err error) {
-	sheet, err := table.NewWriter(rawOutput{a.out}, only(a.flags.JSON, "jsonl"))
+	sheet, err := table.NewWriter(rawOutput{a.out}, textIf(a.flags.JSON, "jsonl"))
 	if err != nil {
 		return 0, err
 	}

@@ -31,7 +31,7 @@ func (*importSubjectsCmd) Help() string {
 		"Example:\n\n    engine import subjects screening papers --campaign Spring --no-submitter"
 }
 
-// A subjectRow is an entry, and what has become of it.
+// A subjectRow is one subject to import, with the result of checking and starting it.
 type subjectRow struct {
 	bulk.Entry
 	isNew    bool
@@ -56,7 +56,7 @@ func (c *importSubjectsCmd) Run(ctx context.Context, a *app, api *remote.Client)
 	started := make([]*assizev1.StartProcessResponse, len(fresh))
 	err = a.inParallel(ctx, "Starting", len(fresh), func(ctx context.Context, i int) (err error) {
 		started[i], err = fresh[i].start(ctx, api, protocolID)
-		return fresh[i].note(err)
+		return fresh[i].keepProblems(err)
 	})
 	a.notes.Linef("Started %d of %s; %d had a process already.", a.showStarted(started), count(len(rows), "subject"), len(rows)-len(fresh))
 	return cmp.Or(err, a.printFindings(c.Path, withProblems(bulk.Findings{}, fresh), "Put that right, and run it again for the rest."))
@@ -89,7 +89,8 @@ func (c *importSubjectsCmd) read(a *app, found *bulk.Findings) (rows []*subjectR
 	return rows, nil
 }
 
-// withProblems adds the rows' problems. A folder's files have no lines, so those with the same problem share a note.
+// withProblems adds the rows' problems to found. The files of a folder have no line
+// numbers, so files with the same problem are listed in one note.
 func withProblems(found bulk.Findings, rows []*subjectRow) bulk.Findings {
 	files := map[string][]string{}
 	for _, r := range rows {
@@ -111,9 +112,10 @@ func withProblems(found bulk.Findings, rows []*subjectRow) bulk.Findings {
 	return found
 }
 
-// note keeps an error that is about this row, and returns any other.
-func (r *subjectRow) note(err error) error {
-	reasons := reasonsOf(err)
+// keepProblems records err on the row and returns nil if err concerns only this row. It
+// returns any other error unchanged.
+func (r *subjectRow) keepProblems(err error) error {
+	reasons := rowProblems(err)
 	if refusalOf(err).GetReason() == "idempotency_conflict" {
 		reasons = []string{"a subject with this id was started with other content or flags; give this one a new id, or undo the change"}
 	}
@@ -144,7 +146,7 @@ func (r *subjectRow) check(ctx context.Context, api *remote.Client, protocolID s
 			r.problems = append(r.problems, describeProblem(missing))
 		}
 	}
-	return r.note(err)
+	return r.keepProblems(err)
 }
 
 func (r *subjectRow) start(ctx context.Context, api *remote.Client, protocolID string) (*assizev1.StartProcessResponse, error) {

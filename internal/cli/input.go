@@ -22,7 +22,7 @@ import (
 // maxInputBytes bounds what is read for one part of a request. The engine's own limits are lower.
 const maxInputBytes = 1 << 20
 
-// input is something that the user gave, with the name by which messages call it.
+// input is the content of a file, a flag or standard input, with the name that messages use for it.
 type input struct {
 	name    string
 	content []byte
@@ -65,7 +65,8 @@ func (a *app) read(path string, limit int) (input, error) {
 	return readFrom(os.Stdin, "<stdin>", limit)
 }
 
-// readWhole is read for an input that goes to the server, which must never get a part of one.
+// readWhole is like read, but fails if the input is over the limit, so that a truncated
+// input is never sent to the server.
 func (a *app) readWhole(path string, limit int) (input, error) {
 	in, err := a.read(path, limit)
 	if err == nil && len(in.content) > limit {
@@ -94,9 +95,10 @@ func (in input) text() (string, error) {
 	return string(decoded), nil
 }
 
-// prose returns the text of a flag or, given a path, of its twin that names a file.
-// How an editor ends lines and files makes no difference to it.
-func (a *app) prose(inline, path string) (string, error) {
+// textOrFile returns the text of the file at path, or inline if path is empty. A file's
+// CRLF becomes LF and its trailing line breaks are dropped, so the result does not depend
+// on the editor that saved it.
+func (a *app) textOrFile(inline, path string) (string, error) {
 	if path == "" {
 		return inline, nil
 	}
@@ -121,7 +123,7 @@ func (a *app) decode(in input, message proto.Message) error {
 		return err
 	}
 	if err := protojson.Unmarshal(text, message); err != nil {
-		// Its position is in the converted text, which the user never saw.
+		// Drop the error's position: it refers to the converted JSON, which the user never saw.
 		_, cause, found := strings.Cut(err.Error(), "): ")
 		if !found {
 			cause = err.Error()

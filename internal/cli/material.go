@@ -16,7 +16,7 @@ import (
 )
 
 type materialCmd struct {
-	Acting acting `embed:""`
+	Delegate actAsFlag `embed:""`
 
 	Upload materialUploadCmd `cmd:"" help:"Store a file for a subject to name, and print its SHA-256."`
 	Get    materialGetCmd    `cmd:"" help:"Save a material."`
@@ -82,7 +82,7 @@ type materialLinkCmd struct {
 func (c *materialLinkCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	res, err := api.Materials.CreateDownloadLink(ctx, &assizev1.CreateDownloadLinkRequest{Uri: string(c.URI)})
 	return a.show(res, err, func() {
-		a.created(res.GetUrl(), "Anyone with this link can read the file until %s.", moment(res.GetExpiresAt()))
+		a.created(res.GetUrl(), "Anyone with this link can read the file until %s.", formatTime(res.GetExpiresAt()))
 	})
 }
 

@@ -4,14 +4,15 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-// The variables that stand in for the flags whose URLs may hold a password, which ps would show.
+// These environment variables can replace the flags that take NATS URLs. A URL may contain
+// a password, and ps shows a process's flags.
 const (
 	natsVariable       = "ASSIZE_NATS"
 	feedNATSVariable   = "ASSIZE_FEED_NATS"
 	natsSystemVariable = "ASSIZE_NATS_SYSTEM"
 )
 
-// natsLogin is the flags of every command that can connect to an external NATS server.
+// natsLogin holds the flags of every command that can connect to an external NATS server.
 type natsLogin struct {
 	Creds nonEmpty `name:"nats-creds" placeholder:"FILE" help:"A NATS credentials file for the log's account."`
 	CA    nonEmpty `name:"nats-ca" placeholder:"FILE" help:"The authorities that vouch for the NATS servers, in PEM. Default: the system's."`
@@ -36,7 +37,7 @@ func (w natsWriter) access() store.Access {
 	return access
 }
 
-// feedNATS is the flags that put the feed on an external server.
+// feedNATS holds the flags that put the feed on an external server.
 type feedNATS struct {
 	URL   nonEmpty `name:"feed-nats" placeholder:"URL" help:"Publish the feed to this NATS server, in an account apart from the log's. Default: $ASSIZE_FEED_NATS."`
 	Creds nonEmpty `name:"feed-nats-creds" placeholder:"FILE" help:"A NATS credentials file for the feed's account."`

@@ -7,7 +7,7 @@ import (
 // maxPageSize is the largest page that the API gives.
 const maxPageSize = 1000
 
-// paging are the flags of a list command.
+// paging holds the flags of a list command.
 type paging struct {
 	Limit     uint32 `short:"L" default:"50" placeholder:"N" help:"List at most this many (default: ${default})."`
 	All       bool   `help:"List everything, whatever --limit says."`
@@ -28,9 +28,9 @@ type page interface {
 	GetNextPageToken() string
 }
 
-// collect follows pages as far as the flags ask, and returns them as one response.
-// items names the response's list.
-func collect[P page, Item any](flags paging, items func(P) []Item, fetch func(size uint32, token string) (P, error)) (P, error) {
+// fetchPages fetches as many pages as the flags ask for, and merges them into one
+// response. The function items returns the list in a response.
+func fetchPages[P page, Item any](flags paging, items func(P) []Item, fetch func(size uint32, token string) (P, error)) (P, error) {
 	size := func(have int) uint32 {
 		if flags.All {
 			return maxPageSize
@@ -49,7 +49,7 @@ func collect[P page, Item any](flags paging, items func(P) []Item, fetch func(si
 	return whole, err
 }
 
-// showPages is show for a list, which also says if the list was cut short.
+// showPages is like show, and also tells the user if more results remain.
 func (a *app) showPages(response page, err error, render func()) error {
 	return a.show(response, err, func() {
 		render()
@@ -59,15 +59,15 @@ func (a *app) showPages(response page, err error, render func()) error {
 	})
 }
 
-// mostUrgent are the flags of a list that is ordered by deadline, and so has no second page.
-type mostUrgent struct {
+// limitFlags holds the flags of a list that is ordered by deadline, and so has no second page.
+type limitFlags struct {
 	Limit uint32 `short:"L" default:"50" placeholder:"N" help:"List at most this many (default: ${default})."`
 	All   bool   `help:"List as many as the engine gives, which is 1,000."`
 }
 
-func (m mostUrgent) Validate() error { return checkLimit(m.Limit) }
+func (m limitFlags) Validate() error { return checkLimit(m.Limit) }
 
-func (m mostUrgent) size() uint32 {
+func (m limitFlags) size() uint32 {
 	if m.All {
 		return maxPageSize
 	}

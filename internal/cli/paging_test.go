@@ -7,7 +7,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 )
 
-func TestCollectFollowsPages(t *testing.T) {
+func TestFetchPagesFollowsPageTokens(t *testing.T) {
 	t.Parallel()
 	const total = 2500
 	fetch := func(size uint32, token string) (*assizev1.ListUsersResponse, error) {
@@ -35,7 +35,7 @@ func TestCollectFollowsPages(t *testing.T) {
 		{paging{Limit: 50, All: true}, total, ""},
 		{paging{Limit: 50, PageToken: "2490"}, 10, ""},
 	} {
-		res, err := collect(tc.flags, (*assizev1.ListUsersResponse).GetUsers, fetch)
+		res, err := fetchPages(tc.flags, (*assizev1.ListUsersResponse).GetUsers, fetch)
 		if err != nil || len(res.GetUsers()) != tc.users || res.GetNextPageToken() != tc.next {
 			t.Errorf("%+v: %d users, next %q, error %v; want %d and %q", tc.flags, len(res.GetUsers()), res.GetNextPageToken(), err, tc.users, tc.next)
 		}

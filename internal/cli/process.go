@@ -31,11 +31,11 @@ func (c *processGetCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 	res, err := api.Processes.GetProcess(ctx, &assizev1.GetProcessRequest{ProcessId: c.Process})
 	return a.show(res, err, func() {
 		process, subject := res.GetProcess(), res.GetProcess().GetSubject()
-		a.out.Fields("Process", process.GetId(), "Status", standing(process),
+		a.out.Fields("Process", process.GetId(), "Status", processStatusText(process),
 			"Subject", subject.GetTitle(), "Subject id", subject.GetId(), "Submitter", subject.GetSubmitterUserId(),
 			"Organization", subject.GetOrganizationId(), "Campaign", subject.GetCampaignId(), "Protocol", process.GetProtocolId(),
 			"Conflicted", strings.Join(subject.GetConflictedUserIds(), ", "), "Audits", subject.GetAuditedProcessId(), "Retries", subject.GetRetriedProcessId(),
-			"Started", moment(process.GetStartedAt()), "Ended", moment(process.GetEndedAt()))
+			"Started", formatTime(process.GetStartedAt()), "Ended", formatTime(process.GetEndedAt()))
 		a.out.Blank()
 		a.out.Table(nodeTable(process))
 		if table := assignmentTable(process); !table.Empty() {
@@ -45,10 +45,10 @@ func (c *processGetCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 	})
 }
 
-// standing is a process's status with its outcome and cause.
-func standing(process *assizev1.Process) string {
-	return joined(", ", events.Word(process.GetStatus()), events.Word(process.GetOutcome()),
-		only(process.GetDecidingNodeId() != "", "decided by "+process.GetDecidingNodeId()), process.GetReason())
+// processStatusText returns a process's status with its outcome and cause.
+func processStatusText(process *assizev1.Process) string {
+	return joinNonEmpty(", ", events.Word(process.GetStatus()), events.Word(process.GetOutcome()),
+		textIf(process.GetDecidingNodeId() != "", "decided by "+process.GetDecidingNodeId()), process.GetReason())
 }
 
 func nodeTable(process *assizev1.Process) *console.Table {
@@ -60,12 +60,12 @@ func nodeTable(process *assizev1.Process) *console.Table {
 	}
 	table := console.NewTable("NODE", "STATUS", "DETAIL")
 	for _, node := range process.GetNodes() {
-		table.Add(node.GetId(), events.Word(node.GetStatus()), joined(", ",
-			only(node.GetSeats() > 0, fmt.Sprintf("%d of %s", completed[node.GetId()], count(node.GetSeats(), "review"))),
-			only(node.GetStatus() == assizev1.NodeStatus_NODE_STATUS_OPEN, timeLeft(node.GetDeadline())+" left"),
+		table.Add(node.GetId(), events.Word(node.GetStatus()), joinNonEmpty(", ",
+			textIf(node.GetSeats() > 0, fmt.Sprintf("%d of %s", completed[node.GetId()], count(node.GetSeats(), "review"))),
+			textIf(node.GetStatus() == assizev1.NodeStatus_NODE_STATUS_OPEN, timeLeft(node.GetDeadline())+" left"),
 			events.Word(node.GetOutcome()),
-			only(node.GetAggregate() != "", "on "+node.GetAggregate()),
-			only(node.GetChosenNodeId() != "", "from "+node.GetChosenNodeId())))
+			textIf(node.GetAggregate() != "", "on "+node.GetAggregate()),
+			textIf(node.GetChosenNodeId() != "", "from "+node.GetChosenNodeId())))
 	}
 	return table
 }
@@ -74,21 +74,21 @@ func assignmentTable(process *assizev1.Process) *console.Table {
 	table := console.NewTable("ASSIGNMENT", "NODE", "SEAT", "REVIEWER", "STATUS", "DETAIL")
 	for _, held := range process.GetAssignments() {
 		table.Add(held.GetId(), held.GetNodeId(), number(held.GetSeat()), held.GetUserId()+title(aggregate.DescribeModel(held.GetHosted())), events.Word(held.GetStatus()),
-			title(joined(", ", holdLeft(held), inline(held.GetAnswer().GetResponse()), held.GetDeclineReason(), aggregate.DescribeFailure(held.GetFailure()))))
+			title(joinNonEmpty(", ", holdLeft(held), inline(held.GetAnswer().GetResponse()), held.GetDeclineReason(), aggregate.DescribeFailure(held.GetFailure()))))
 	}
 	return table
 }
 
-// holdLeft says how long a claim is still held, or nothing if it is not.
+// holdLeft returns the time left on a claim, or "" if the seat is not held.
 func holdLeft(assignment *assizev1.Assignment) string {
-	return only(isHeld(assignment), timeLeft(assignment.GetHoldUntil())+" left")
+	return textIf(isHeld(assignment), timeLeft(assignment.GetHoldUntil())+" left")
 }
 
 func isHeld(assignment *assizev1.Assignment) bool {
 	return assignment.GetStatus() == assizev1.AssignmentStatus_ASSIGNMENT_STATUS_CLAIMED
 }
 
-// processFilter is the flags that select processes.
+// processFilter holds the flags that select processes.
 type processFilter struct {
 	Status    *string `enum:"running,completed,inconclusive,cancelled" placeholder:"STATUS" help:"Only with this status: ${enum}."`
 	Outcome   *string `enum:"accept,reject,unresolved" placeholder:"OUTCOME" help:"Only with this outcome: ${enum}."`
@@ -130,7 +130,7 @@ func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "STATUS", "OUTCOME", "STARTED", "SUBJECT ID", "TITLE")
 		for _, p := range res.GetProcesses() {
-			table.Add(p.GetId(), events.Word(p.GetStatus()), events.Word(p.GetOutcome()), moment(p.GetStartedAt()),
+			table.Add(p.GetId(), events.Word(p.GetStatus()), events.Word(p.GetOutcome()), formatTime(p.GetStartedAt()),
 				title(p.GetSubject().GetId()), title(p.GetSubject().GetTitle()))
 		}
 		a.list(table, "No processes match.")
@@ -138,7 +138,7 @@ func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 }
 
 func listProcesses(ctx context.Context, api *remote.Client, filter *assizev1.ProcessFilter, flags paging) (*assizev1.ListProcessesResponse, error) {
-	return collect(flags, (*assizev1.ListProcessesResponse).GetProcesses, func(size uint32, token string) (*assizev1.ListProcessesResponse, error) {
+	return fetchPages(flags, (*assizev1.ListProcessesResponse).GetProcesses, func(size uint32, token string) (*assizev1.ListProcessesResponse, error) {
 		return api.Processes.ListProcesses(ctx, &assizev1.ListProcessesRequest{Filter: filter, PageSize: size, PageToken: token})
 	})
 }
@@ -153,7 +153,7 @@ func (c *processCancelCmd) Run(ctx context.Context, a *app, api *remote.Client) 
 	return a.show(res, err, func() { a.out.Linef("Cancelled %s.", res.GetProcess().GetId()) })
 }
 
-// eventWidth is the most that the table gives to an event's fields.
+// eventWidth is the maximum width of an event's fields in the table.
 const eventWidth = 100
 
 type processEventsCmd struct {
@@ -166,7 +166,7 @@ func (*processEventsCmd) Help() string {
 }
 
 func (c *processEventsCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	res, err := collect(c.Page, (*assizev1.ListProcessEventsResponse).GetCommits, func(size uint32, token string) (*assizev1.ListProcessEventsResponse, error) {
+	res, err := fetchPages(c.Page, (*assizev1.ListProcessEventsResponse).GetCommits, func(size uint32, token string) (*assizev1.ListProcessEventsResponse, error) {
 		return api.Processes.ListProcessEvents(ctx, &assizev1.ListProcessEventsRequest{ProcessId: c.Process, PageSize: size, PageToken: token})
 	})
 	return a.showPages(res, err, func() {
@@ -175,7 +175,7 @@ func (c *processEventsCmd) Run(ctx context.Context, a *app, api *remote.Client) 
 			for i, event := range commit.GetEvents() {
 				// An event has one field set, which names its kind.
 				event.ProtoReflect().Range(func(kind protoreflect.FieldDescriptor, fields protoreflect.Value) bool {
-					table.Add(number(commit.GetVersion()), only(i == 0, moment(commit.GetTime())), only(i == 0, commit.GetActor().GetUserId()),
+					table.Add(number(commit.GetVersion()), textIf(i == 0, formatTime(commit.GetTime())), textIf(i == 0, commit.GetActor().GetUserId()),
 						string(kind.Name()), console.Shorten(inline(fields.Message().Interface()), eventWidth))
 					return false
 				})

@@ -70,7 +70,7 @@ func (c *processStartCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 		if res.GetCreated() {
 			a.created(process.GetId(), "Started the process.")
 		} else {
-			a.created(process.GetId(), "This process already exists (%s). To review the subject again, pass a new --key.", standing(process))
+			a.created(process.GetId(), "This process already exists (%s). To review the subject again, pass a new --key.", processStatusText(process))
 		}
 		a.hint("Follow it", "process", "get", process.GetId())
 	})
@@ -90,7 +90,7 @@ func (c *startFlags) subject(a *app) (*assizev1.Subject, error) {
 			return nil, err
 		}
 	}
-	body, err := a.prose(c.Body, c.BodyFile)
+	body, err := a.textOrFile(c.Body, c.BodyFile)
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ type projectorCmd struct {
 	Webhooks     bool           `help:"Deliver webhooks, in turn with the engines."`
 	WebhookAllow []addressRange `placeholder:"CIDR" help:"Deliver webhooks, and let them reach this private range. Repeatable. Give the engines' ranges."`
 
-	Operating operating `embed:""`
+	Server serverFlags `embed:""`
 
 	JSON    bool             `help:"Print JSON."`
 	Version kong.VersionFlag `help:"Print the version."`
@@ -41,8 +41,8 @@ func (c *projectorCmd) Run(ctx context.Context, a *app) error {
 	if natsURL == "" {
 		return usageErrorf("missing flags: --nats=URL, or %s in the environment", natsVariable)
 	}
-	projector, err := server.StartProjector(ctx, c.Operating.apply(slog.LevelInfo, server.Options{
-		PublicURL: c.Public.URL, KeyFile: string(c.KeyFile), Rebuild: c.Rebuild, Progress: a.viewProgress(),
+	projector, err := server.StartProjector(ctx, c.Server.apply(slog.LevelInfo, server.Options{
+		PublicURL: c.Public.URL, KeyFile: string(c.KeyFile), Rebuild: c.Rebuild, Progress: a.viewProgressBar(),
 		FeedNATSURL: c.Feed.url(), NATSAccess: c.Feed.addTo(c.Access.access()), Webhooks: c.Webhooks || len(c.WebhookAllow) > 0, WebhookAllow: prefixes(c.WebhookAllow),
 		DataDir: string(c.Data), Listen: string(c.Listen), NATSURL: natsURL,
 	}))
@@ -53,7 +53,7 @@ func (c *projectorCmd) Run(ctx context.Context, a *app) error {
 		a.out.JSON(serving{URL: projector.URL(), Data: string(c.Data)})
 	} else {
 		a.out.Linef("Serving queries on %s", projector.URL())
-		c.Operating.showCertificate(a, projector, string(c.Data))
+		c.Server.showCertificate(a, projector, string(c.Data))
 	}
 	return serveUntilStopped(ctx, projector)
 }

@@ -104,7 +104,7 @@ type protocolListCmd struct {
 }
 
 func (c *protocolListCmd) fetch(ctx context.Context, api *remote.Client) (*assizev1.ListProtocolsResponse, error) {
-	return collect(c.Page, (*assizev1.ListProtocolsResponse).GetProtocols, func(size uint32, token string) (*assizev1.ListProtocolsResponse, error) {
+	return fetchPages(c.Page, (*assizev1.ListProtocolsResponse).GetProtocols, func(size uint32, token string) (*assizev1.ListProtocolsResponse, error) {
 		return api.Protocols.ListProtocols(ctx, &assizev1.ListProtocolsRequest{
 			Slug: c.Slug, PublisherUserId: c.Publisher, IncludeYanked: c.IncludeYanked, PageSize: size, PageToken: token,
 		})
@@ -116,7 +116,7 @@ func (c *protocolListCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "SLUG", "PURPOSE", "PUBLISHED", "TITLE")
 		for _, p := range res.GetProtocols() {
-			table.Add(p.GetId(), p.GetSlug()+yankedSuffix(p), p.GetPurpose(), moment(p.GetCreatedAt()), title(p.GetTitle()))
+			table.Add(p.GetId(), p.GetSlug()+yankedSuffix(p), p.GetPurpose(), formatTime(p.GetCreatedAt()), title(p.GetTitle()))
 		}
 		a.list(table, "No protocols match.")
 	})
@@ -135,7 +135,7 @@ func (c *protocolYankCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 	return a.show(res, err, func() { a.out.Linef("Yanked %s (%s).", res.GetProtocol().GetSlug(), id) })
 }
 
-// scope are the flags that narrow a list to part of the work.
+// scope holds the flags that restrict a list to one campaign or protocol.
 type scope struct {
 	Campaign string   `placeholder:"CAMPAIGN" help:"Only in this campaign: an id or a name."`
 	Protocol nonEmpty `placeholder:"PROTOCOL" help:"Only under this protocol: an id or a slug."`
@@ -146,10 +146,10 @@ func (s *scope) AfterApply(a *app) error {
 	return nil
 }
 
-// resolveProtocol returns the id of the protocol that name means. An id has an
-// underscore and a slug has none, so an id needs no role that may read the catalog.
-// A yanked protocol counts: were it passed over, its slug would silently come to
-// mean another publisher's protocol.
+// resolveProtocol returns the id of the protocol with this id or slug. Only ids contain an
+// underscore, so an id is returned without a lookup, and the caller needs no role that may
+// read the catalog. Yanked protocols are included in the search. Otherwise a yanked
+// protocol's slug could silently resolve to another publisher's protocol.
 func resolveProtocol(ctx context.Context, api *remote.Client, name nonEmpty) (string, error) {
 	slug := string(name)
 	if slug == "" || strings.Contains(slug, "_") {

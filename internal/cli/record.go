@@ -75,11 +75,11 @@ func (c *verifyCmd) Run(a *app) error {
 		a.out.JSON(result)
 		return nil
 	}
-	a.out.Linef("Verified: %s%s is %s.", only(verified.Run != nil, "the record is sound, and the run "), result.ID, joined(", ", result.Status, result.Outcome))
+	a.out.Linef("Verified: %s%s is %s.", textIf(verified.Run != nil, "the record is sound, and the run "), result.ID, joinNonEmpty(", ", result.Status, result.Outcome))
 	a.out.Fields("Signed by", record.GetHead().GetPublicKey(), "Head", record.GetHead().GetHash(),
 		"Decisions", count(verified.Commits, "commit")+", each made again with the same result",
-		"Files", only(verified.Materials > 0, fmt.Sprintf("%d of %d included, each with its hash", verified.Files, verified.Materials)),
-		"Receipts", only(len(c.Receipts) > 0, count(len(c.Receipts), "answer")+" found unchanged"))
+		"Files", textIf(verified.Materials > 0, fmt.Sprintf("%d of %d included, each with its hash", verified.Files, verified.Materials)),
+		"Receipts", textIf(len(c.Receipts) > 0, count(len(c.Receipts), "answer")+" found unchanged"))
 	return nil
 }
 
@@ -127,7 +127,7 @@ func (c *verifyCmd) verify(a *app, key string) (*audit.Verified, error) {
 	return verified, nil
 }
 
-// readReceipt reads a receipt, alone or within the response that gave it.
+// readReceipt reads a file that holds either a receipt or the whole response that contained it.
 func (a *app) readReceipt(path string) (*assizev1.Receipt, error) {
 	in, err := a.readWhole(path, maxInputBytes)
 	if err != nil {
@@ -160,8 +160,8 @@ func (*keyListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	return a.show(res, err, func() {
 		table := console.NewTable("PUBLIC KEY", "STATUS")
 		for i, key := range res.GetKeys() {
-			table.Add(key.GetPublicKey(), joined(", ",
-				only(key.GetEndorsement() == "", "starts a chain"), only(key.GetEndorsement() != "", "endorsed"), only(i == len(res.GetKeys())-1, "signs now")))
+			table.Add(key.GetPublicKey(), joinNonEmpty(", ",
+				textIf(key.GetEndorsement() == "", "starts a chain"), textIf(key.GetEndorsement() != "", "endorsed"), textIf(i == len(res.GetKeys())-1, "signs now")))
 		}
 		a.list(table, "There are no keys.")
 	})

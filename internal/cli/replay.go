@@ -42,17 +42,17 @@ func printReplay(out *console.Console, replay *assizev1.ReplayProcessResponse) {
 	process := replay.GetProcess()
 	out.Fields("Process", process.GetId(), "Subject", process.GetSubject().GetTitle(), "Protocol", process.GetProtocolHash())
 	out.Blank()
-	out.Table(storyTable(replay.GetSteps()))
+	out.Table(replayTable(replay.GetSteps()))
 	out.Section("Why", strings.Join(replay.GetWhy(), "\n"))
 	out.Blank()
-	out.Fields("Recomputed", standing(process), "Checked", count(replay.GetCommits(), "commit")+" decided again, and equal to the log")
+	out.Fields("Recomputed", processStatusText(process), "Checked", count(replay.GetCommits(), "commit")+" decided again, and equal to the log")
 }
 
-func storyTable(steps []*assizev1.ReplayStep) *console.Table {
+func replayTable(steps []*assizev1.ReplayStep) *console.Table {
 	table := console.NewTable("#", "TIME", "WHAT HAPPENED")
 	var commit uint64
 	for _, step := range steps {
-		table.Add(number(step.GetEvent()), only(step.GetCommit() != commit, moment(step.GetTime())), step.GetText())
+		table.Add(number(step.GetEvent()), textIf(step.GetCommit() != commit, formatTime(step.GetTime())), step.GetText())
 		commit = step.GetCommit()
 	}
 	return table

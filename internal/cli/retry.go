@@ -28,15 +28,15 @@ func (c *retryCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	if err != nil {
 		return err
 	}
-	due, err := c.due(ctx, api)
+	processes, err := c.retryable(ctx, api)
 	if err != nil {
 		return err
 	}
-	started, refused := make([]*assizev1.StartProcessResponse, len(due)), make([][]string, len(due))
-	err = a.inParallel(ctx, "Retrying", len(due), func(ctx context.Context, i int) error {
-		res, err := api.Processes.RetryProcess(ctx, &assizev1.RetryProcessRequest{ProcessId: due[i].Id, ProtocolId: under})
-		started[i], refused[i] = res.GetStarted(), reasonsOf(err)
-		// A conflict is a successor under another protocol.
+	started, refused := make([]*assizev1.StartProcessResponse, len(processes)), make([][]string, len(processes))
+	err = a.inParallel(ctx, "Retrying", len(processes), func(ctx context.Context, i int) error {
+		res, err := api.Processes.RetryProcess(ctx, &assizev1.RetryProcessRequest{ProcessId: processes[i].Id, ProtocolId: under})
+		started[i], refused[i] = res.GetStarted(), rowProblems(err)
+		// An idempotency conflict means that the process was already retried under another protocol.
 		if refused[i] != nil || refusalOf(err).GetReason() == "idempotency_conflict" {
 			return nil
 		}
@@ -45,16 +45,17 @@ func (c *retryCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	a.notes.Linef("Retried %s.", count(a.showStarted(started), "inconclusive subject"))
 	for i, reasons := range refused {
 		for _, reason := range reasons {
-			a.notes.Linef("%s: error: %s", due[i].Id, reason)
+			a.notes.Linef("%s: error: %s", processes[i].Id, reason)
 			err = cmp.Or(err, errReported)
 		}
 	}
 	return err
 }
 
-// due lists the inconclusive processes that the filter selects, less runs' stages
-// and those whose subject has been started again under the same protocol.
-func (c *retryCmd) due(ctx context.Context, api *remote.Client) ([]*assizev1.Process, error) {
+// retryable lists the inconclusive processes that the filter selects. It leaves out the
+// stages of runs, and processes whose subject has been started again under the same
+// protocol.
+func (c *retryCmd) retryable(ctx context.Context, api *remote.Client) ([]*assizev1.Process, error) {
 	filter, err := c.Filter.resolve(ctx, api)
 	if err != nil {
 		return nil, err

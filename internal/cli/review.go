@@ -12,7 +12,7 @@ import (
 )
 
 type reviewCmd struct {
-	Acting acting `embed:""`
+	Delegate actAsFlag `embed:""`
 
 	Pick    reviewPickCmd    `cmd:"" help:"List the seats that you can claim, most urgent first."`
 	Claim   reviewClaimCmd   `cmd:"" help:"Claim a seat, and show what to review."`
@@ -23,7 +23,7 @@ type reviewCmd struct {
 	List    reviewListCmd    `cmd:"" help:"List your assignments, newest first."`
 }
 
-// seatScope are the flags that narrow the search for a seat.
+// seatScope holds the flags that narrow the search for a seat.
 type seatScope struct {
 	Scope   scope  `embed:""`
 	Purpose string `placeholder:"PURPOSE" help:"Only for this purpose: acceptance, triage, ranking or audit."`
@@ -31,7 +31,7 @@ type seatScope struct {
 
 type reviewPickCmd struct {
 	Seats seatScope  `embed:""`
-	Page  mostUrgent `embed:""`
+	Page  limitFlags `embed:""`
 }
 
 func (c *reviewPickCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
@@ -46,7 +46,7 @@ func (c *reviewPickCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		seats := res.GetSeats()
 		table := console.NewTable("PROCESS", "NODE", "OPEN SEATS", "TIME LEFT", "HOLD", "SUBJECT")
 		for _, seat := range seats {
-			table.Add(seat.GetProcessId(), seat.GetNodeId()+only(seat.GetDeclined(), " (declined)"), number(seat.GetOpenSeats()),
+			table.Add(seat.GetProcessId(), seat.GetNodeId()+textIf(seat.GetDeclined(), " (declined)"), number(seat.GetOpenSeats()),
 				timeLeft(seat.GetDeadline()), number(seat.GetHoldMinutes())+"m", title(seat.GetSubjectTitle()))
 		}
 		a.list(table, whyNoSeat(res.GetNoSeat()))
@@ -58,7 +58,7 @@ func (c *reviewPickCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 
 func whyNoSeat(none *assizev1.NoSeat) string {
 	return "Nothing to claim. " + none.GetMessage() +
-		only(none.GetHeldUntil() != nil, " The first hold ends in "+timeLeft(none.GetHeldUntil())+".")
+		textIf(none.GetHeldUntil() != nil, " The first hold ends in "+timeLeft(none.GetHeldUntil())+".")
 }
 
 type reviewClaimCmd struct {
@@ -96,7 +96,7 @@ func (c *reviewNextCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 	})
 }
 
-// myAssignment are the arguments that name one of the caller's assignments.
+// myAssignment holds the arguments that name one of the caller's assignments.
 type myAssignment struct {
 	Process    string   `arg:"" name:"process-id" help:"The process."`
 	Assignment nonEmpty `arg:"" optional:"" name:"assignment-id" help:"Default: the one that you hold on the process, or else your latest."`
@@ -178,7 +178,7 @@ func (c *reviewListCmd) fetch(ctx context.Context, api *remote.Client) (*assizev
 	for _, status := range c.Statuses {
 		statuses = append(statuses, fromWord[assizev1.AssignmentStatus](status))
 	}
-	return collect(c.Page, (*assizev1.ListMyAssignmentsResponse).GetAssignments, func(size uint32, token string) (*assizev1.ListMyAssignmentsResponse, error) {
+	return fetchPages(c.Page, (*assizev1.ListMyAssignmentsResponse).GetAssignments, func(size uint32, token string) (*assizev1.ListMyAssignmentsResponse, error) {
 		return api.Reviews.ListMyAssignments(ctx, &assizev1.ListMyAssignmentsRequest{Statuses: statuses, PageSize: size, PageToken: token})
 	})
 }
@@ -190,7 +190,7 @@ func (c *reviewListCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		for _, mine := range res.GetAssignments() {
 			assignment := mine.GetAssignment()
 			table.Add(assignment.GetProcessId(), assignment.GetId(), assignment.GetNodeId(),
-				joined(", ", events.Word(assignment.GetStatus()), holdLeft(assignment)), title(mine.GetSubjectTitle()))
+				joinNonEmpty(", ", events.Word(assignment.GetStatus()), holdLeft(assignment)), title(mine.GetSubjectTitle()))
 		}
 		a.list(table, "No assignments match.")
 	})

@@ -61,7 +61,7 @@ func (c *reviewSubmitCmd) request(a *app) (*assizev1.SubmitReviewRequest, error)
 	if req.ResponseJson, err = c.response(a); err != nil {
 		return nil, err
 	}
-	if req.RationaleMd, err = a.prose(c.Rationale, c.RationaleFile); err != nil {
+	if req.RationaleMd, err = a.textOrFile(c.Rationale, c.RationaleFile); err != nil {
 		return nil, err
 	}
 	for _, text := range c.Citations {

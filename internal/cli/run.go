@@ -39,7 +39,7 @@ func (c *runStartCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 	res, err := api.Contracts.StartRun(ctx, &assizev1.StartRunRequest{ContractId: string(c.Contract), IdempotencyKey: c.Start.Key, Subject: subject})
 	return a.show(res, err, func() {
 		a.warn(res.GetWarnings())
-		a.created(res.GetRun().GetId(), "%sThe run is %s.", only(!res.GetCreated(), "It was started before. "), runStanding(res.GetRun()))
+		a.created(res.GetRun().GetId(), "%sThe run is %s.", textIf(!res.GetCreated(), "It was started before. "), runStatusText(res.GetRun()))
 		a.hint("Follow it", "run", "get", res.GetRun().GetId())
 	})
 }
@@ -90,14 +90,14 @@ func (c *runListCmd) Run(ctx context.Context, a *app, api *remote.Client) error 
 	if c.Status != nil {
 		request.Status = fromWord[eventsv1.RunStatus](*c.Status)
 	}
-	res, err := collect(c.Page, (*assizev1.ListRunsResponse).GetRuns, func(size uint32, token string) (*assizev1.ListRunsResponse, error) {
+	res, err := fetchPages(c.Page, (*assizev1.ListRunsResponse).GetRuns, func(size uint32, token string) (*assizev1.ListRunsResponse, error) {
 		request.PageSize, request.PageToken = size, token
 		return api.Contracts.ListRuns(ctx, request)
 	})
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "STATUS", "STAGE", "STARTED", "SUBJECT")
 		for _, run := range res.GetRuns() {
-			table.Add(run.GetId(), events.Word(run.GetStatus()), run.GetStageKey(), moment(run.GetStartedAt()), title(run.GetSubject().GetTitle()))
+			table.Add(run.GetId(), events.Word(run.GetStatus()), run.GetStageKey(), formatTime(run.GetStartedAt()), title(run.GetSubject().GetTitle()))
 		}
 		a.list(table, "There are no such runs.")
 	})
@@ -120,23 +120,23 @@ type runReplayCmd struct {
 func (c *runReplayCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	res, err := api.Contracts.ReplayRun(ctx, &assizev1.ReplayRunRequest{RunId: c.Which.ID})
 	return a.show(res, err, func() {
-		a.out.Table(storyTable(res.GetSteps()))
+		a.out.Table(replayTable(res.GetSteps()))
 		a.out.Blank()
-		a.out.Fields("Recomputed", runStanding(res.GetRun()), "Checked", count(res.GetCommits(), "commit")+" decided again, and equal to the log")
+		a.out.Fields("Recomputed", runStatusText(res.GetRun()), "Checked", count(res.GetCommits(), "commit")+" decided again, and equal to the log")
 	})
 }
 
-func runStanding(run *assizev1.Run) string {
-	return joined(", ", events.Word(run.GetStatus())+" at stage "+run.GetStageKey(), run.GetReason())
+func runStatusText(run *assizev1.Run) string {
+	return joinNonEmpty(", ", events.Word(run.GetStatus())+" at stage "+run.GetStageKey(), run.GetReason())
 }
 
 func printRun(out *console.Console, run *assizev1.Run) {
-	out.Fields("Run", run.GetId(), "Status", runStanding(run), "Subject", run.GetSubject().GetTitle(), "Contract", run.GetContractId())
+	out.Fields("Run", run.GetId(), "Status", runStatusText(run), "Subject", run.GetSubject().GetTitle(), "Contract", run.GetContractId())
 	out.Blank()
 	table := console.NewTable("STAGE", "KIND", "RESULT", "DETAIL")
 	for _, stage := range run.GetStages() {
 		waiting := run.GetEndedAt() == nil && stage.GetKey() == run.GetStageKey()
-		table.Add(stage.GetKey(), stage.GetKind(), events.Word(stage.GetResult())+only(waiting, "waiting"), title(joined(", ", stage.GetProcessId(), inline(stage.GetEvidence()))))
+		table.Add(stage.GetKey(), stage.GetKind(), events.Word(stage.GetResult())+textIf(waiting, "waiting"), title(joinNonEmpty(", ", stage.GetProcessId(), inline(stage.GetEvidence()))))
 	}
 	out.Table(table)
 }

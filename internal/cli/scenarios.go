@@ -59,7 +59,8 @@ func (c *testCmd) Run(a *app) error {
 	return nil
 }
 
-// testFolder fails a folder that holds no scenario, so that a wrong path cannot pass.
+// testFolder runs every scenario in a folder. A folder with no scenario counts as a
+// failure, so that a wrong path cannot pass.
 func testFolder(folder string, report func(file string, failures []string)) {
 	found := false
 	err := fs.WalkDir(os.DirFS(folder), ".", func(relative string, entry fs.DirEntry, err error) error {

@@ -119,7 +119,7 @@ var (
 	goCommand  = regexp.MustCompile(`(?m)^go (run|test) .*\n`)
 )
 
-// readme saves the README's shell blocks, less go run and go test, as block-1.sh and so on.
+// readme saves the README's shell blocks as block-1.sh and so on, without their go run and go test lines.
 func readme(ts *testscript.TestScript, _ bool, _ []string) {
 	page, err := os.ReadFile("../../README.md")
 	ts.Check(err)
@@ -132,8 +132,9 @@ func readme(ts *testscript.TestScript, _ bool, _ []string) {
 	}
 }
 
-// stranger starts a web server that is no engine at $STRANGER. It creates the file
-// "called" when it is, redirects /redirect/ to $URL, and hangs up on /hangup/.
+// stranger starts a web server that is not an engine, and sets $STRANGER to its URL. On
+// any request it creates the file "called". It redirects /redirect/ to $URL, and drops the
+// connection on /hangup/.
 func stranger(ts *testscript.TestScript, _ bool, _ []string) {
 	called, engineURL := ts.MkAbs("called"), ts.Getenv("URL")
 	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -35,7 +35,7 @@ type serveCmd struct {
 	WebhookAllow    []addressRange `placeholder:"CIDR" help:"Let webhooks reach this private range, such as 127.0.0.1/32. Repeatable. Default: public addresses only."`
 	MaxArtifactSize byteSize       `placeholder:"SIZE" help:"The largest file that may be uploaded, up to 8GiB. Default: 256MiB."`
 
-	Operating operating `embed:""`
+	Server serverFlags `embed:""`
 }
 
 type publicURL struct {
@@ -70,11 +70,11 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if provider.BaseURL != "" && remote.CheckURL(provider.BaseURL) != nil {
 		return usageErrorf("ANTHROPIC_BASE_URL must be an http or https URL, or unset")
 	}
-	engine, err := server.Start(ctx, c.Operating.apply(slog.LevelInfo, server.Options{
+	engine, err := server.Start(ctx, c.Server.apply(slog.LevelInfo, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
 		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: c.NATS.orEnv(natsVariable), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
 		NATSListen: string(c.NATSListen), FeedNATSURL: c.Feed.url(), NATSAccess: c.Feed.addTo(c.Access.access()), WebhookAllow: prefixes(c.WebhookAllow),
-		Rebuild: c.Rebuild, Progress: a.viewProgress(),
+		Rebuild: c.Rebuild, Progress: a.viewProgressBar(),
 		Hosted: provider,
 	}))
 	if err != nil {
@@ -91,14 +91,14 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		if c.NATSListen != "" {
 			a.out.Fields("Subscribers' URL", filepath.Join(data, server.FeedURLFile))
 		}
-		c.Operating.showCertificate(a, engine, data)
+		c.Server.showCertificate(a, engine, data)
 		a.hint("Add a reviewer", "user", "create", "NAME")
 	}
 	return serveUntilStopped(ctx, engine)
 }
 
-// operating are the flags of every command that serves.
-type operating struct {
+// serverFlags holds the flags of every command that serves.
+type serverFlags struct {
 	TLSCert       nonEmpty      `name:"tls-cert" placeholder:"FILE" help:"Serve TLS with this PEM certificate, which is read again when it changes."`
 	TLSKey        nonEmpty      `name:"tls-key" placeholder:"FILE" help:"The certificate's key."`
 	TLSSelfSigned bool          `name:"tls-self-signed" help:"Serve TLS with a certificate for --public-url, kept in the data directory."`
@@ -108,8 +108,9 @@ type operating struct {
 	LogLevel      *slog.Level   `placeholder:"LEVEL" help:"The least that is logged: debug (each refusal), info, warn or error."`
 }
 
-// apply returns options with the flags' settings, logging from the level unless a flag names another.
-func (f *operating) apply(level slog.Level, options server.Options) server.Options {
+// apply returns options with these flags' settings added. The log level is level unless
+// --log-level overrides it.
+func (f *serverFlags) apply(level slog.Level, options server.Options) server.Options {
 	settings := &slog.HandlerOptions{Level: *cmp.Or(f.LogLevel, &level)}
 	options.Logger = slog.New(slog.NewTextHandler(os.Stderr, settings))
 	if f.LogFormat == "json" {
@@ -121,14 +122,15 @@ func (f *operating) apply(level slog.Level, options server.Options) server.Optio
 }
 
 // showCertificate prints what a colleague needs in order to trust a self-signed server.
-func (f *operating) showCertificate(a *app, running *server.Server, data string) {
+func (f *serverFlags) showCertificate(a *app, running *server.Server, data string) {
 	if f.TLSSelfSigned && !a.flags.JSON {
 		a.out.Fields("Certificate", filepath.Join(data, server.CertificateFile), "SHA-256 fingerprint", running.Fingerprint())
 	}
 }
 
-// viewProgress returns what draws the bar of a view that is being built, or nil if there is no terminal for one.
-func (a *app) viewProgress() func(done, total uint64) {
+// viewProgressBar returns a callback that draws the progress of building the view, or nil
+// if standard error is not a terminal.
+func (a *app) viewProgressBar() func(done, total uint64) {
 	if !a.notes.IsTerminal() {
 		return nil
 	}

@@ -32,7 +32,7 @@ func (c *skillPublishCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 	if name == "" {
 		return usageErrorf("cannot make a name from %q: pass --name", c.File)
 	}
-	text, err := a.prose("", string(c.File))
+	text, err := a.textOrFile("", string(c.File))
 	if err != nil {
 		return err
 	}
@@ -66,13 +66,13 @@ type skillListCmd struct {
 }
 
 func (c *skillListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	res, err := collect(c.Page, (*assizev1.ListSkillsResponse).GetSkills, func(size uint32, token string) (*assizev1.ListSkillsResponse, error) {
+	res, err := fetchPages(c.Page, (*assizev1.ListSkillsResponse).GetSkills, func(size uint32, token string) (*assizev1.ListSkillsResponse, error) {
 		return api.Protocols.ListSkills(ctx, &assizev1.ListSkillsRequest{IncludeYanked: c.IncludeYanked, PageSize: size, PageToken: token})
 	})
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "NAME", "PUBLISHED", "PUBLISHER")
 		for _, s := range res.GetSkills() {
-			table.Add(s.GetId(), s.GetName()+yankedSuffix(s), moment(s.GetCreatedAt()), s.GetPublisherUserId())
+			table.Add(s.GetId(), s.GetName()+yankedSuffix(s), formatTime(s.GetCreatedAt()), s.GetPublisherUserId())
 		}
 		a.list(table, "No skills are listed.")
 	})

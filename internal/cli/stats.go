@@ -14,7 +14,7 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// noValue stands for a measure of nothing.
+// noValue is printed for a statistic that has no data.
 const noValue = "-"
 
 type statsCmd struct {
@@ -61,13 +61,13 @@ func alphaTable(res *assizev1.GetStatisticsResponse) *console.Table {
 	add := func(among string, measured []*assizev1.Reliability) {
 		for _, of := range measured {
 			table.Add(of.GetProtocolId(), of.GetNodeId(), of.GetField(), among, of.GetMetric(),
-				cmp.Or(only(of.Alpha != nil, fmt.Sprintf("%.3f", of.GetAlpha())), noValue), number(of.GetUnits()), number(of.GetAnswers()))
+				cmp.Or(textIf(of.Alpha != nil, fmt.Sprintf("%.3f", of.GetAlpha())), noValue), number(of.GetUnits()), number(of.GetAnswers()))
 		}
 	}
 	for _, of := range res.GetProtocols() {
 		add("any", of.GetReliability())
 	}
-	if len(res.GetAssistance()) > 1 { // one kind alone would repeat the rows above
+	if len(res.GetAssistance()) > 1 { // with only one kind of assistance, these rows would repeat those above
 		for _, of := range res.GetAssistance() {
 			add(assistanceName(of), of.GetReliability())
 		}
@@ -93,7 +93,7 @@ func assistanceTable(res *assizev1.GetStatisticsResponse) *console.Table {
 }
 
 func assistanceName(of *assizev1.AssistanceStatistics) string {
-	return cmp.Or(title(joined("/", of.GetProvider(), of.GetModel())), "none")
+	return cmp.Or(title(joinNonEmpty("/", of.GetProvider(), of.GetModel())), "none")
 }
 
 func rateText(rate *assizev1.Rate) string {
@@ -110,7 +110,7 @@ func elapsed(d *durationpb.Duration) string {
 	case d.AsDuration() < time.Minute:
 		return d.AsDuration().Round(time.Millisecond).String()
 	}
-	return span(d.AsDuration())
+	return formatDuration(d.AsDuration())
 }
 
 type rankCmd struct {
@@ -132,7 +132,7 @@ func (c *rankCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	if err != nil {
 		return err
 	}
-	res, err := collect(c.Page, (*assizev1.RankSubjectsResponse).GetSubjects, func(size uint32, token string) (*assizev1.RankSubjectsResponse, error) {
+	res, err := fetchPages(c.Page, (*assizev1.RankSubjectsResponse).GetSubjects, func(size uint32, token string) (*assizev1.RankSubjectsResponse, error) {
 		return api.Reports.RankSubjects(ctx, &assizev1.RankSubjectsRequest{Filter: filter, NodeId: c.Node, PageSize: size, PageToken: token})
 	})
 	return a.showPages(res, err, func() {

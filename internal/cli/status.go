@@ -11,7 +11,7 @@ import (
 
 type statusCmd struct {
 	Scope scope      `embed:""`
-	Page  mostUrgent `embed:""`
+	Page  limitFlags `embed:""`
 	Lag   bool       `help:"Show instead how far this server's view is behind the log."`
 }
 

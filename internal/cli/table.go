@@ -10,7 +10,7 @@ import (
 	"github.com/assize/assize/internal/cli/remote"
 )
 
-// tableFlags are the flags of a command that writes a table.
+// tableFlags holds the flags of a command that writes a table.
 type tableFlags struct {
 	Output nonEmpty      `short:"o" placeholder:"FILE" help:"A new .csv or .jsonl file to write. Default: standard output."`
 	Format *string       `enum:"csv,jsonl" placeholder:"FORMAT" help:"csv or jsonl. Default: as --output ends, else csv, or jsonl with --json."`

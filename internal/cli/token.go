@@ -49,8 +49,8 @@ func (c *tokenListCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 	return a.show(res, err, func() {
 		table := console.NewTable("ID", "STATUS", "CREATED", "EXPIRES", "LABEL")
 		for _, token := range res.GetTokens() {
-			table.Add(token.GetId(), joined(", ", tokenStatus(token), only(token.GetReviewOnly(), "review only")),
-				moment(token.GetCreatedAt()), cmp.Or(moment(token.GetExpiresAt()), "never"), title(token.GetLabel()))
+			table.Add(token.GetId(), joinNonEmpty(", ", tokenStatus(token), textIf(token.GetReviewOnly(), "review only")),
+				formatTime(token.GetCreatedAt()), cmp.Or(formatTime(token.GetExpiresAt()), "never"), title(token.GetLabel()))
 		}
 		a.list(table, "There are no tokens.")
 	})
@@ -92,7 +92,7 @@ func (c *recoverAdminCmd) Run(ctx context.Context, a *app) error {
 	options := server.Options{DataDir: data, NATSURL: c.NATS.orEnv(natsVariable), NATSAccess: c.Access.access(), Logger: logger(slog.LevelWarn)}
 	recovered, err := server.RecoverAdmin(ctx, options, string(c.User), c.RevokeOthers)
 	return a.show(recovered, err, func() {
-		a.out.Linef("Issued %s to the admin %s%s.", recovered.GetTokenId(), recovered.GetUserId(), only(c.RevokeOthers, ", and revoked their other tokens"))
+		a.out.Linef("Issued %s to the admin %s%s.", recovered.GetTokenId(), recovered.GetUserId(), textIf(c.RevokeOthers, ", and revoked their other tokens"))
 		a.out.Fields("Admin token", filepath.Join(data, server.AdminTokenFile))
 	})
 }

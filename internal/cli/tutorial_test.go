@@ -125,7 +125,8 @@ func TestTutorial(t *testing.T) {
 	}
 }
 
-// screenAll has everyone review until nothing is left, twice: the experts' work comes of the others'.
+// screenAll has everyone review until nothing is left. It does so twice, because the
+// experts' seats open only after the panels have answered.
 func screenAll(t *testing.T, colleagues []*Client, kinds map[string]int) {
 	var mu sync.Mutex
 	given := map[string]int{}

@@ -17,7 +17,8 @@ import (
 
 const uploadChunkBytes = 256 << 10
 
-// mediaTypes come before the machine's own table, so that a subject is the same wherever it is started.
+// mediaTypes takes precedence over the operating system's table, so that a file gets the
+// same media type on every machine.
 var mediaTypes = map[string]string{
 	".md": "text/markdown", ".markdown": "text/markdown", ".txt": "text/plain", ".log": "text/plain",
 	".csv": "text/csv", ".tsv": "text/tab-separated-values", ".html": "text/html", ".htm": "text/html", ".tex": "text/x-tex",
@@ -37,8 +38,8 @@ func mediaTypeOf(names ...string) string {
 	return "application/octet-stream"
 }
 
-// upload stores the file of a [KEY=]FILE, and returns it as a subject names it.
-// A file whose own name holds = is taken whole.
+// upload stores the file named by a [KEY=]FILE argument, and returns the artifact that
+// refers to it. If the whole argument names an existing file, it is not split at "=".
 func (a *app) upload(ctx context.Context, api *remote.Client, given string) (*eventsv1.Artifact, error) {
 	key, path, named := strings.Cut(given, "=")
 	if _, err := os.Stat(given); !named || err == nil {
@@ -65,7 +66,7 @@ func (a *app) upload(ctx context.Context, api *remote.Client, given string) (*ev
 
 func send(ctx context.Context, api *remote.Client, content io.Reader, name string) (*assizev1.UploadArtifactResponse, error) {
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel() // breaks off an upload that could not be read to its end
+	defer cancel() // aborts the upload if reading the file fails
 	stream, err := api.Materials.UploadArtifact(ctx)
 	if err != nil {
 		return nil, err
@@ -75,14 +76,14 @@ func send(ctx context.Context, api *remote.Client, content io.Reader, name strin
 		if err != nil && !errors.Is(err, io.EOF) {
 			return nil, cannotRead(name, err)
 		}
-		// When a send fails, the answer says why.
+		// When Send fails, CloseAndReceive returns the server's reason.
 		if stream.Send(&assizev1.UploadArtifactRequest{Chunk: buffer[:n]}) != nil || err != nil {
 			return stream.CloseAndReceive()
 		}
 	}
 }
 
-// attachments are the flags that add files to a subject.
+// attachments holds the flags that add files to a subject.
 type attachments struct {
 	Artifact []string `sep:"none" placeholder:"[KEY=]FILE" help:"Upload a file for every reviewer. They see its key, by default the file's name. Repeatable."`
 	Evidence []string `sep:"none" placeholder:"[KEY=]FILE" help:"The same, shown only on nodes with stage_evidence: true."`

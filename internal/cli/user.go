@@ -63,7 +63,7 @@ func (c *userListCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 }
 
 func listUsers(ctx context.Context, api *remote.Client, flags paging) (*assizev1.ListUsersResponse, error) {
-	return collect(flags, (*assizev1.ListUsersResponse).GetUsers, func(size uint32, token string) (*assizev1.ListUsersResponse, error) {
+	return fetchPages(flags, (*assizev1.ListUsersResponse).GetUsers, func(size uint32, token string) (*assizev1.ListUsersResponse, error) {
 		return api.Directory.ListUsers(ctx, &assizev1.ListUsersRequest{PageSize: size, PageToken: token})
 	})
 }
@@ -122,7 +122,7 @@ func (c *userLinkCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 	}
 	res, err := api.Directory.CreateSignInLink(ctx, req)
 	return a.show(res, err, func() {
-		a.created(res.GetUrl(), "Whoever opens it first is signed in as that user. It works until %s.", moment(res.GetExpiresAt()))
+		a.created(res.GetUrl(), "Whoever opens it first is signed in as that user. It works until %s.", formatTime(res.GetExpiresAt()))
 	})
 }
 
@@ -135,14 +135,14 @@ func (*whoamiCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		a.out.Fields(
 			"Server", a.target.URL, "Data", a.target.Data,
 			"User", user.GetId(), "Name", user.GetDisplayName(), "Roles", roles(user),
-			"Token", joined(", ", token.GetId(), token.GetLabel(), only(token.GetReviewOnly(), "review only")),
-			"Expires", moment(token.GetExpiresAt()))
+			"Token", joinNonEmpty(", ", token.GetId(), token.GetLabel(), textIf(token.GetReviewOnly(), "review only")),
+			"Expires", formatTime(token.GetExpiresAt()))
 	})
 }
 
 func printUser(out *console.Console, user *assizev1.User) {
 	out.Fields("User", user.GetId(), "Name", user.GetDisplayName(), "Email", user.GetEmail(),
-		"Roles", roles(user), "Created", moment(user.GetCreatedAt()), "Erased", moment(user.GetErasedAt()))
+		"Roles", roles(user), "Created", formatTime(user.GetCreatedAt()), "Erased", formatTime(user.GetErasedAt()))
 }
 
 func roles(user *assizev1.User) string { return strings.Join(user.GetRoles(), ", ") }

@@ -15,8 +15,8 @@ import (
 
 const (
 	reconnectPause = 500 * time.Millisecond
-	// silenceLimit is when a connection that brings no heartbeat counts as dead.
-	silenceLimit = 3 * feed.Heartbeat
+	// heartbeatTimeout is how long a connection may go without a heartbeat before it counts as dead.
+	heartbeatTimeout = 3 * feed.Heartbeat
 )
 
 type watchCmd struct {
@@ -25,7 +25,7 @@ type watchCmd struct {
 	Filter    feedFilter `embed:""`
 }
 
-// feedFilter are the flags that select events.
+// feedFilter holds the flags that select events.
 type feedFilter struct {
 	Type     []string `placeholder:"TYPE" help:"Only these of assize.node.opened, assize.process.ended and assize.run.ended."`
 	Protocol nonEmpty `placeholder:"PROTOCOL" help:"Only the events of this protocol (an id or a slug), or of this contract (an id)."`
@@ -45,7 +45,8 @@ func (c *watchCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	if err != nil {
 		return err
 	}
-	// A stopped engine's directory names no server, and no other may stand in for it.
+	// Pin the data directory. While its engine is stopped, reconnecting could otherwise find a
+	// different engine in another default directory.
 	a.flags.Data = cmp.Or(nonEmpty(a.target.Data), a.flags.Data)
 	w := watcher{app: a, request: &assizev1.WatchRequest{
 		Cursor: string(c.Cursor), FromStart: c.FromStart, Filter: filter,
@@ -74,7 +75,8 @@ func (c *watchCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	}
 }
 
-// watcher keeps its request at the last cursor that it printed.
+// watcher prints the feed. Its request always holds the last cursor received, so that a
+// new connection resumes from there.
 type watcher struct {
 	*app
 	request          *assizev1.WatchRequest
@@ -85,7 +87,7 @@ type watcher struct {
 func (w *watcher) follow(ctx context.Context, api *remote.Client) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	silence := time.AfterFunc(silenceLimit, cancel)
+	silence := time.AfterFunc(heartbeatTimeout, cancel)
 	defer silence.Stop()
 	stream, err := api.Feed.Watch(ctx, w.request)
 	if err != nil {
@@ -107,7 +109,7 @@ func (w *watcher) follow(ctx context.Context, api *remote.Client) error {
 		}
 		w.begun, w.connected = true, true
 		w.request.Cursor, w.request.FromStart = res.Cursor, false
-		silence.Reset(silenceLimit)
+		silence.Reset(heartbeatTimeout)
 	}
 }
 

@@ -64,7 +64,7 @@ func (*webhookListCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 		table := console.NewTable("ID", "STATE", "RETRYING", "LAST DELIVERED", "URL", "LAST ERROR")
 		for _, hook := range res.GetWebhooks() {
 			table.Add(hook.GetId(), events.Word(hook.GetState()), fmt.Sprint(hook.GetRetrying()),
-				cmp.Or(moment(hook.GetLastDeliveredAt()), "never"), hook.GetUrl(), hook.GetLastError())
+				cmp.Or(formatTime(hook.GetLastDeliveredAt()), "never"), hook.GetUrl(), hook.GetLastError())
 		}
 		a.list(table, "There are no webhooks.")
 	})
@@ -85,13 +85,13 @@ type webhookFailuresCmd struct {
 }
 
 func (c *webhookFailuresCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	res, err := collect(c.Paging, (*assizev1.ListFailedDeliveriesResponse).GetDeliveries, func(size uint32, token string) (*assizev1.ListFailedDeliveriesResponse, error) {
+	res, err := fetchPages(c.Paging, (*assizev1.ListFailedDeliveriesResponse).GetDeliveries, func(size uint32, token string) (*assizev1.ListFailedDeliveriesResponse, error) {
 		return api.Webhooks.ListFailedDeliveries(ctx, &assizev1.ListFailedDeliveriesRequest{WebhookId: c.ID, PageSize: size, PageToken: token})
 	})
 	return a.showPages(res, err, func() {
 		table := console.NewTable("EVENT", "TYPE", "ATTEMPTS", "FAILED", "LAST ERROR")
 		for _, failed := range res.GetDeliveries() {
-			table.Add(failed.GetEventId(), failed.GetEventType(), fmt.Sprint(failed.GetAttempts()), moment(failed.GetFailedAt()), failed.GetLastError())
+			table.Add(failed.GetEventId(), failed.GetEventType(), fmt.Sprint(failed.GetAttempts()), formatTime(failed.GetFailedAt()), failed.GetLastError())
 		}
 		a.list(table, "There are no failed deliveries.")
 	})

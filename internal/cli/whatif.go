@@ -68,8 +68,8 @@ func (c *whatIfCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	})
 }
 
-// under puts the other protocol in the request. A name means a file if there is
-// one, or if it is written as a path.
+// under sets the other protocol in the request. The --under value is read as a file if
+// that file exists or the value looks like a path, and as an id or a slug otherwise.
 func (c *whatIfCmd) under(ctx context.Context, a *app, api *remote.Client, request *assizev1.WhatIfRequest) (in input, err error) {
 	name := string(c.Under)
 	if info, missing := os.Stat(name); (missing != nil || info.IsDir()) && name != "-" && !strings.ContainsAny(name, `./\`) {

@@ -1,5 +1,5 @@
-// Package metrics owns what the engine tells Prometheus. Every label comes from
-// a closed set: none is an id, a name, an answer or an outcome.
+// Package metrics owns the engine's Prometheus metrics. Every label value comes from a
+// fixed set: none is an id, a name, an answer or an outcome.
 package metrics
 
 import (
@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
-// OK is the result of what succeeded.
+// OK is the value of the result label for a success.
 const OK = "ok"
 
 const (
@@ -22,32 +22,32 @@ const (
 )
 
 var (
-	process = prometheus.NewRegistry()
-	counted = promauto.With(process)
-	seconds = []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 120}
+	processRegistry = prometheus.NewRegistry()
+	factory         = promauto.With(processRegistry)
+	bucketsSeconds  = []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 120}
 
-	requests = counted.NewCounterVec(prometheus.CounterOpts{
+	requests = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "assize_requests_total", Help: "Commands and queries at every door, by call and by ok or the reason of the refusal.",
 	}, []string{"call", "result"})
-	latency = counted.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "assize_request_seconds", Help: "How long requests took.", Buckets: seconds,
+	latency = factory.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "assize_request_seconds", Help: "How long requests took.", Buckets: bucketsSeconds,
 	}, []string{"call"})
-	conflicts = counted.NewCounter(prometheus.CounterOpts{
+	conflicts = factory.NewCounter(prometheus.CounterOpts{
 		Name: "assize_conflicts_total", Help: "Appends that another writer came before, and that were decided again.",
 	})
-	lateness = counted.NewHistogram(prometheus.HistogramOpts{
-		Name: "assize_timer_lateness_seconds", Help: "How long after it fell due a lapse or a deadline was recorded.", Buckets: seconds,
+	lateness = factory.NewHistogram(prometheus.HistogramOpts{
+		Name: "assize_timer_lateness_seconds", Help: "How long after it fell due a lapse or a deadline was recorded.", Buckets: bucketsSeconds,
 	})
-	deliveries = counted.NewCounterVec(prometheus.CounterOpts{
+	deliveries = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "assize_deliveries_total", Help: "Attempts to deliver an event of the feed.",
 	}, []string{"transport", "result"})
-	hostedCalls = counted.NewCounterVec(prometheus.CounterOpts{
+	hostedCalls = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "assize_hosted_calls_total", Help: "Calls to hosted models, by whether they gave a reply.",
 	}, []string{"result"})
 )
 
 func init() {
-	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	processRegistry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 }
 
 // Request counts a request that has ended.
@@ -56,10 +56,10 @@ func Request(call, result string, took time.Duration) {
 	latency.WithLabelValues(call).Observe(took.Seconds())
 }
 
-// Conflict counts an append that came second.
+// Conflict counts an append that failed because another writer appended first.
 func Conflict() { conflicts.Inc() }
 
-// TimerFired counts something that fell due and was recorded.
+// TimerFired records how long after its due time a lapse or a deadline was committed.
 func TimerFired(late time.Duration) { lateness.Observe(late.Seconds()) }
 
 // WebhookDelivery counts an attempt to post an event.
@@ -85,8 +85,8 @@ type Gauge struct {
 	Value      float64
 }
 
-// gauges reads one server's state. It describes nothing in advance, since a
-// gauge that cannot be read is left out.
+// gauges is a Prometheus collector that reads one server's state. Its Describe sends
+// nothing, because a gauge that cannot be read is left out of the scrape.
 type gauges func(context.Context) []Gauge
 
 func (gauges) Describe(chan<- *prometheus.Desc) {}
@@ -103,5 +103,5 @@ func (read gauges) Collect(out chan<- prometheus.Metric) {
 func Handler(read func(context.Context) []Gauge) http.Handler {
 	server := prometheus.NewRegistry()
 	server.MustRegister(gauges(read))
-	return promhttp.HandlerFor(prometheus.Gatherers{process, server}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+	return promhttp.HandlerFor(prometheus.Gatherers{processRegistry, server}, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
 }

@@ -9,13 +9,13 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// A Note is about one line of a file, or about the whole if Line is 0.
+// A Note is a message about one line of a file, or about the whole file if Line is 0.
 type Note struct {
 	Line    int
 	Message string
 }
 
-// Findings are what a reader has to say. Any problem stops the import.
+// Findings are the warnings and problems found in a file. Any problem stops the import.
 type Findings struct {
 	Problems, Warnings []Note
 }
@@ -29,7 +29,7 @@ func (f *Findings) warnf(line int, format string, args ...any) {
 	f.Warnings = append(f.Warnings, Note{line, fmt.Sprintf(format, args...)})
 }
 
-// A Group is an organization or a campaign. It has a Name if it was named by one.
+// A Group is an organization or a campaign. Name is empty if the group was given by id.
 type Group struct{ ID, Name string }
 
 // GroupOf reads an id or a name. An empty text gives the zero Group.
@@ -42,7 +42,8 @@ func GroupOf(prefix events.Prefix, text string) Group {
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// linesOf splits a text, and reports whether it is one.
+// linesOf splits text into lines. It adds a problem and returns false if the text contains
+// a NUL byte, which indicates a binary file or an unsupported encoding.
 func linesOf(text string, found *Findings) ([]string, bool) {
 	text = lineEnds.Replace(text)
 	if before, _, binary := strings.Cut(text, "\x00"); binary {

@@ -22,7 +22,7 @@ type Person struct {
 	ID, Name, Email string
 	Roles           []string
 	Groups          []Group
-	// User is who they are in the directory, if Recognize found them there.
+	// User is the matching user in the directory, if Recognize found one.
 	User *v1.User
 }
 
@@ -31,7 +31,7 @@ func ReadPeople(text string, found *Findings) (people []*Person) {
 	for _, r := range readSheet(text, found) {
 		name := r.cells[nameColumn]
 		if name == "" || r.cells[firstNameColumn] == "" != (r.cells[lastNameColumn] == "") {
-			// Beside one part of a name, "name" is often the other part.
+			// In a file with a first name or a last name column, "name" often holds the other part.
 			name = joinName(r.cells[firstNameColumn], name, r.cells[lastNameColumn])
 		}
 		person := &Person{
@@ -87,7 +87,8 @@ func (p *Person) check(found *Findings) {
 	}
 }
 
-// fold makes equal the spellings that differ in case, spacing or the encoding of accents.
+// fold normalizes text, so that spellings which differ only in case, spacing or the
+// encoding of accents compare equal.
 func fold(text string) string {
 	return norm.NFC.String(cases.Fold().String(strings.Join(strings.Fields(text), " ")))
 }
@@ -124,7 +125,7 @@ func Recognize(people []*Person, users []*v1.User, found *Findings) {
 		case p.Email == "" && p.Name != "" && namesakes[fold(p.Name)] > 1:
 			found.Problemf(p.Line, "another row has the name %q too; give each an email, or keep one", p.Name)
 		case len(matches) == 0 && p.Name != "":
-			matches = p.amongNamesakes(byName[fold(p.Name)], found)
+			matches = p.matchByName(byName[fold(p.Name)], found)
 		}
 		if len(matches) > 1 {
 			found.Problemf(p.Line, "this could be %s or %s; say which in a column \"id\"", matches[0].Id, matches[1].Id)
@@ -141,8 +142,8 @@ func Recognize(people []*Person, users []*v1.User, found *Findings) {
 	}
 }
 
-// amongNamesakes returns the users of this person's name who could be them.
-func (p *Person) amongNamesakes(users []*v1.User, found *Findings) (matches []*v1.User) {
+// matchByName returns the users who have this person's name and could be this person.
+func (p *Person) matchByName(users []*v1.User, found *Findings) (matches []*v1.User) {
 	for _, user := range users {
 		switch {
 		case p.Email != "" && user.Email != "":
@@ -156,8 +157,9 @@ func (p *Person) amongNamesakes(users []*v1.User, found *Findings) (matches []*v
 	return matches
 }
 
-// CheckGroups notes each group of one kind that cannot be found or made, and each
-// new name that is only another spelling of a known one, which would split a pool.
+// CheckGroups reports each group of one kind that can be neither found nor created. It
+// also reports a new name that is only another spelling of a known one, because that would
+// split one pool of reviewers in two.
 func CheckGroups(people []*Person, prefix events.Prefix, existing []Group, found *Findings) {
 	seen, byName := map[string]bool{}, map[string]Group{}
 	for _, group := range existing {

@@ -28,7 +28,7 @@ const (
 	campaignsColumn     column = "campaigns"
 )
 
-// columns has each heading that is understood, as headingKey gives it.
+// columns maps each recognized heading, normalized by headingKey, to its column.
 var columns = func() map[string]column {
 	byHeading := map[string]column{}
 	for meaning, headings := range map[column]string{
@@ -57,10 +57,10 @@ func headingKey(heading string) string {
 	}, heading)
 }
 
-// headerReach is how many lines may stand above the header.
-const headerReach = 20
+// maxLinesAboveHeader is how many lines may stand above the header.
+const maxLinesAboveHeader = 20
 
-// separatorLine is how a file tells Excel its separator.
+// separatorLine matches the "sep=" line with which a CSV file tells Excel its separator.
 var separatorLine = regexp.MustCompile(`(?i)^"?sep=([,;\t|])`)
 
 func newCSV(text string, separator rune) *csv.Reader {
@@ -69,14 +69,15 @@ func newCSV(text string, separator rune) *csv.Reader {
 	return reader
 }
 
-// findHeader returns the index of the first of the lines that names the most columns, or -1.
+// findHeader returns the index and separator of the line that names the most known
+// columns. The first such line wins a tie. The index is -1 if no line names any.
 func findHeader(lines []string) (index int, separator rune) {
 	separators := ",;\t"
 	if declared := separatorLine.FindStringSubmatch(lines[0]); declared != nil {
 		separators = declared[1]
 	}
 	index, most := -1, 0
-	for i, line := range lines[:min(len(lines), headerReach+1)] {
+	for i, line := range lines[:min(len(lines), maxLinesAboveHeader+1)] {
 		for _, candidate := range separators {
 			cells, _ := newCSV(line, candidate).Read() // a line that is not CSV names no column
 			known := slices.DeleteFunc(cells, func(cell string) bool { return columns[headingKey(cell)] == "" })
@@ -141,7 +142,7 @@ func readSheet(text string, found *Findings) (rows []row) {
 
 func isInvisible(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
 
-// readHeader returns what each column holds, or nil if none holds names.
+// readHeader returns the meaning of each column, or nil if there is no column for names.
 func readHeader(headings []string, line int, found *Findings) []column {
 	meanings, known := make([]column, len(headings)), slices.Sorted(maps.Keys(columns))
 	for i, heading := range headings {

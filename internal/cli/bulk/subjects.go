@@ -37,7 +37,7 @@ func ReadSubjects(text, dir string, found *Findings) (entries []Entry) {
 	lines, _ := linesOf(text, found)
 	firstLine := map[string]int{}
 	for i, line := range lines {
-		// Files that were joined end to end have a byte order mark inside.
+		// Concatenated files can have a byte order mark at the start of any line.
 		if line = strings.TrimFunc(line, isInvisible); line == "" {
 			continue
 		}
@@ -80,7 +80,7 @@ func readSubject(line, dir string) (Entry, error) {
 		}
 	}
 	if err := protojson.Unmarshal(value.JSON(), entry.Subject); err != nil {
-		// Its position is in the converted text, which the user never saw.
+		// Drop the error's position: it refers to the converted JSON, which the user never saw.
 		parts := strings.SplitN(err.Error(), "): ", 2)
 		return entry, fmt.Errorf("%s", parts[len(parts)-1])
 	}

@@ -53,7 +53,7 @@ func (c *Console) Heading(text string) {
 	c.write("\n" + c.bold(oneLine(text)) + "\n")
 }
 
-// Block prints a text of many lines, indented so that none can pass for a heading.
+// Block prints multi-line text, indented so that no line can be mistaken for a heading.
 func (c *Console) Block(text string) {
 	for line := range strings.Lines(clean(text)) {
 		c.write(strings.TrimRight("  "+line, " \t\n") + "\n")
@@ -68,7 +68,7 @@ func (c *Console) Section(heading, text string) {
 	}
 }
 
-// Raw writes a document: exactly into a file or pipe, and cleaned onto a terminal.
+// Raw writes text byte for byte to a file or pipe. On a terminal it removes control characters.
 func (c *Console) Raw(text string) {
 	if c.terminal {
 		text = clean(text)

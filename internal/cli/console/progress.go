@@ -10,7 +10,8 @@ const (
 	labelWidth = 40
 )
 
-// Progress is a bar that is set, or counts the bytes written to it. It shows only on a terminal.
+// Progress is a progress bar, moved either by Set or by writing bytes to it. It is drawn
+// only on a terminal.
 type Progress struct {
 	console     *Console
 	label       string
@@ -18,7 +19,7 @@ type Progress struct {
 	line        string
 }
 
-// Progress starts a bar. A total of 0, for one that is unknown, shows none.
+// Progress starts a bar. If total is 0, which means unknown, no bar is drawn.
 func (c *Console) Progress(label string, total uint64) *Progress {
 	return &Progress{console: c, label: Shorten(oneLine(label), labelWidth), total: total}
 }

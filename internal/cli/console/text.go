@@ -26,7 +26,8 @@ var breaks = strings.NewReplacer("\n", " ", "\t", " ")
 
 func oneLine(text string) string { return breaks.Replace(clean(text)) }
 
-// escapeControls escapes the controls that JSON lets stand in a string. The data stays the same.
+// escapeControls escapes the control characters that JSON allows unescaped in a string.
+// The decoded data is unchanged.
 func escapeControls(jsonText string) string {
 	var out strings.Builder
 	for _, r := range jsonText {

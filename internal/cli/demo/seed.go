@@ -19,7 +19,7 @@ import (
 
 const tokenLifetime = 7 * 24 * time.Hour
 
-// Seeded is what the demo leaves to try.
+// Seeded holds the processes and credentials that the demo created for the user to try.
 type Seeded struct {
 	DecidedProcessID string `json:"decided_process_id"`
 	OpenProcessID    string `json:"open_process_id"`
@@ -49,7 +49,7 @@ func Seed(ctx context.Context, target remote.Target) (seeded Seeded, err error) 
 		return Seeded{}, err
 	}
 	seeded.DecidedProcessID = first.GetId()
-	// The seats that earlier runs left may since have been filled, or have expired.
+	// The seats that earlier runs left open may have been filled or have expired since.
 	for n := 2; seeded.OpenProcessID == ""; n++ {
 		process, err := s.play(ctx, open, n)
 		if err != nil {
@@ -68,7 +68,8 @@ func Seed(ctx context.Context, target remote.Target) (seeded Seeded, err error) 
 	return seeded, err
 }
 
-// refuseOtherWork keeps the example out of a real log, from which it could never be removed.
+// refuseOtherWork fails if the engine has users or protocols and was never seeded, because
+// the example could never be removed from a real log.
 func (s *seeder) refuseOtherWork(ctx context.Context) error {
 	if _, err := s.admin.Directory.GetUser(ctx, &assizev1.GetUserRequest{UserId: people[0].id}); err == nil {
 		return nil
@@ -87,7 +88,8 @@ func (s *seeder) refuseOtherWork(ctx context.Context) error {
 	return nil
 }
 
-// createPeople makes the people and their campaign or, where they exist, restores what the stories need.
+// createPeople creates the demo's users and campaign. If they already exist, it restores
+// what the stories need.
 func (s *seeder) createPeople(ctx context.Context) error {
 	directory := s.admin.Directory
 	for _, person := range people {
@@ -117,20 +119,20 @@ func (s *seeder) publish(ctx context.Context) error {
 	return err
 }
 
-// play starts the nth process and gives it the story's reviews that it lacks.
-// It returns the process as it was before them.
-func (s *seeder) play(ctx context.Context, tale story, n int) (*assizev1.Process, error) {
+// play starts the nth process and submits those of the story's reviews that it does not
+// have yet. It returns the process as it was before these reviews.
+func (s *seeder) play(ctx context.Context, example story, n int) (*assizev1.Process, error) {
 	res, err := s.admin.Processes.StartProcess(ctx, &assizev1.StartProcessRequest{
 		ProtocolId: s.protocolID,
 		Subject: &assizev1.Subject{
-			Id: fmt.Sprint("summary-", n), Title: tale.title, BodyMd: tale.body, SubmitterUserId: sam, CampaignId: campaignID,
+			Id: fmt.Sprint("summary-", n), Title: example.title, BodyMd: example.body, SubmitterUserId: sam, CampaignId: campaignID,
 		},
 	})
 	if err != nil {
 		return nil, err
 	}
 	process := res.GetProcess()
-	for _, r := range tale.reviews {
+	for _, r := range example.reviews {
 		if running(process) && !reviewed(process, r.node, r.user) {
 			if err := s.review(ctx, process.GetId(), r); err != nil {
 				return nil, err

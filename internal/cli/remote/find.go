@@ -1,4 +1,4 @@
-// Package remote finds the engine that a command means, and makes a client for it.
+// Package remote finds the engine that a command should call, and makes a client for it.
 package remote
 
 import (
@@ -15,26 +15,26 @@ import (
 	"github.com/assize/assize/internal/server"
 )
 
-// Where an engine is unless it is told otherwise.
+// The default locations of an engine.
 const (
 	DefaultListen = "127.0.0.1:8080"
 	DefaultData   = "./assize-data"
 	DemoData      = "./assize-demo"
 )
 
-// Target is an engine and the token to show it.
+// Target is an engine's address and the token to call it with.
 type Target struct {
 	URL   string
 	Token string
-	// Data is the data directory that names URL, if one does.
+	// Data is the data directory in which URL was found, if any.
 	Data string
-	// CA replaces the system's authorities, for an engine that no data directory names.
+	// CA replaces the system's certificate authorities. It applies only if Data is empty.
 	CA *x509.CertPool
 	// ActAs names the reviewer for whom a delegate calls, if any.
 	ActAs string
 }
 
-// CheckURL says what keeps text from being a server's URL.
+// CheckURL returns an error if text is not a valid server URL.
 func CheckURL(text string) error {
 	parsed, err := url.Parse(text)
 	if err != nil || parsed.Host == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
@@ -43,8 +43,8 @@ func CheckURL(text string) error {
 	return nil
 }
 
-// Find fills in what the user left out of given. It takes an admin token from a
-// data directory only for the URL that the same directory names.
+// Find fills in the fields that the user left out of given. It uses a data directory's
+// admin token only for the URL recorded in that same directory.
 func Find(given Target) (Target, error) {
 	given.URL = strings.TrimRight(given.URL, "/")
 	if given.URL != "" && given.Token != "" {

@@ -25,10 +25,10 @@ func ReadCA(path string) (*x509.CertPool, error) {
 	return pool, nil
 }
 
-// trust returns how to know the target. An engine found through its data
-// directory must show the very certificate that it left there, since its
-// loopback address is seldom among the certificate's names.
-func (t Target) trust() *tls.Config {
+// tlsConfig returns the settings that verify the target's certificate. An engine found
+// through its data directory must present exactly the certificate stored there. Host names
+// are not checked in that case, because a certificate seldom lists the loopback address.
+func (t Target) tlsConfig() *tls.Config {
 	if t.Data == "" {
 		return &tls.Config{RootCAs: t.CA}
 	}
