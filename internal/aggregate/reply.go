@@ -3,7 +3,6 @@ package aggregate
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -56,59 +55,42 @@ func (p *Process) readReply(node *protocol.Node, text string) (*ev.Answer, []jso
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	var r replyReader
-	answer := r.answer(root)
-	if len(r.problems) > 0 {
-		return nil, r.problems
+	answer, problems := answerFrom(root)
+	if len(problems) > 0 {
+		return nil, problems
 	}
 	return answer, p.Shortcomings(node.ID, answer)
 }
 
-// A replyReader notes where a reply is not in the shape of an answer.
-type replyReader struct {
-	problems refusal.Problems
-}
-
-func (r *replyReader) answer(root *jsondoc.Value) *ev.Answer {
-	r.object("", root, "response", "rationale_md", "citations", "confidence")
-	answer := &ev.Answer{RationaleMd: r.member("", root, "rationale_md", jsondoc.String).Text}
+// answerFrom reads a reply as an answer, and returns every way in which it has the wrong shape.
+func answerFrom(root *jsondoc.Value) (*ev.Answer, []jsondoc.Problem) {
+	var problems refusal.Problems
+	read := jsondoc.StrictReader{Report: problems.Add}
+	checkReplyKeys(&problems, "", root, "response", "rationale_md", "citations", "confidence")
+	answer := &ev.Answer{RationaleMd: read.Text("", root, "rationale_md")}
 	if response := root.Get("response"); response != nil {
 		answer.ResponseJson = string(response.JSON())
 	}
-	for i, item := range r.member("", root, "citations", jsondoc.Array).Items {
+	for i, item := range read.Member("", root, "citations", jsondoc.Array).Items {
 		at := fmt.Sprint("/citations/", i)
-		r.object(at, item, "uri", "locator", "quote")
-		text := func(key string) string { return r.member(at, item, key, jsondoc.String).Text }
+		checkReplyKeys(&problems, at, item, "uri", "locator", "quote")
+		text := func(key string) string { return read.Text(at, item, key) }
 		answer.Citations = append(answer.Citations, &ev.Citation{Uri: text("uri"), Locator: text("locator"), Quote: text("quote")})
 	}
-	if confidence, err := strconv.ParseFloat(r.member("", root, "confidence", jsondoc.Number).Text, 64); err == nil {
+	if confidence, err := strconv.ParseFloat(read.Member("", root, "confidence", jsondoc.Number).Text, 64); err == nil {
 		answer.Confidence = &confidence
 	}
-	return answer
+	return answer, problems
 }
 
-func (r *replyReader) object(path string, value *jsondoc.Value, keys ...string) {
+// checkReplyKeys words its problems for the log, so it quotes and shortens a key that the model made up.
+func checkReplyKeys(problems *refusal.Problems, path string, value *jsondoc.Value, known ...string) {
 	if !value.Is(jsondoc.Object) {
-		r.problems.Add("invalid", path, "must be a JSON object")
-		return
+		problems.Add("invalid", path, "must be a JSON object")
 	}
-	for _, member := range value.Members {
-		if !slices.Contains(keys, member.Key) {
-			r.problems.Add("unknown_key", path, "has the key %.80q, and may have only %s", member.Key, strings.Join(keys, ", "))
-		}
+	for _, member := range value.UnknownMembers(known...) {
+		problems.Add("unknown_key", path, "has the key %.80q, and may have only %s", member.Key, strings.Join(known, ", "))
 	}
-}
-
-// member returns an empty value for one that is absent, null or of another kind.
-func (r *replyReader) member(path string, object *jsondoc.Value, key string, kind jsondoc.Kind) *jsondoc.Value {
-	value := object.Get(key)
-	if value.Is(kind) {
-		return value
-	}
-	if value != nil && !value.Is(jsondoc.Null) {
-		r.problems.Add("invalid", path+"/"+key, "must be %s, not %s", kind, value.Kind)
-	}
-	return new(jsondoc.Value)
 }
 
 // bounded returns a failure as it is recorded.

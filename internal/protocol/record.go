@@ -2,7 +2,6 @@ package protocol
 
 import (
 	"encoding/json"
-	"slices"
 	"time"
 
 	"github.com/assize/assize/internal/protocol/jsondoc"
@@ -43,10 +42,8 @@ func validateRecord(root *jsondoc.Value) (*Protocol, []Problem) {
 		problems[i].Path = "/document" + problems[i].Path
 	}
 	var envelope report
-	for _, member := range root.Members {
-		if !slices.Contains(recordKeys, member.Key) {
-			envelope.fail("unknown_key", jsondoc.Child("", member.Key), "a protocol record has no key %s%s", jsondoc.Quote(member.Key), jsondoc.Hint(member.Key, recordKeys))
-		}
+	for _, member := range root.UnknownMembers(recordKeys...) {
+		envelope.fail("unknown_key", jsondoc.Child("", member.Key), "a protocol record has no key %s%s", jsondoc.Quote(member.Key), jsondoc.Hint(member.Key, recordKeys))
 	}
 	if hash := root.Get("content_hash"); hash.Is(jsondoc.String) && document != nil && hash.Text != document.Hash {
 		envelope.warn("stale_hash", "/content_hash", "is not the hash of this document, which is %s; the document has changed since the record was made", document.Hash)

@@ -4,7 +4,6 @@ package scenario
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
@@ -30,13 +29,11 @@ func (f *failures) object(value *jsondoc.Value, what string, known ...string) bo
 	if !f.is(value, jsondoc.Object, what) {
 		return false
 	}
-	before := len(*f)
-	for _, member := range value.Members {
-		if !slices.Contains(known, member.Key) {
-			*f = append(*f, fmt.Sprintf("line %d: %s has no key %s%s", member.Line, what, jsondoc.Quote(member.Key), jsondoc.Hint(member.Key, known)))
-		}
+	unknown := value.UnknownMembers(known...)
+	for _, member := range unknown {
+		*f = append(*f, fmt.Sprintf("line %d: %s has no key %s%s", member.Line, what, jsondoc.Quote(member.Key), jsondoc.Hint(member.Key, known)))
 	}
-	return len(*f) == before
+	return len(unknown) == 0
 }
 
 // is reports whether a value is there and of the kind. Being absent is no failure.

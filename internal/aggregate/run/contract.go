@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/protocol"
@@ -78,6 +77,7 @@ type Pin struct {
 
 // contractReader gathers a contract and everything wrong with it.
 type contractReader struct {
+	jsondoc.StrictReader
 	root               *jsondoc.Value
 	problems, warnings refusal.Problems
 }
@@ -90,6 +90,7 @@ func ReadContract(source []byte, find func(protocolID string) *Pin) (*Contract, 
 		return nil, nil, refusal.InvalidContract.New("%s: it is over the limit of %d bytes (256 KiB)", refused, protocol.MaxDocumentBytes)
 	}
 	var r contractReader
+	r.Report = r.problems.Add
 	if r.root, r.problems = jsondoc.Parse(source); r.root == nil {
 		return nil, nil, r.problems.Refuse(refusal.InvalidContract, refused)
 	}
@@ -113,10 +114,10 @@ func ReadContract(source []byte, find func(protocolID string) *Pin) (*Contract, 
 }
 
 func (r *contractReader) contract(find func(string) *Pin) *Contract {
-	if !r.object(r.root, "", "title", "description_md", "stages") {
+	if !r.Object("", r.root, "title", "description_md", "stages") {
 		return nil
 	}
-	contract := &Contract{Title: r.text(r.root, "", "title"), DescriptionMD: r.text(r.root, "", "description_md")}
+	contract := &Contract{Title: r.Text("", r.root, "title"), DescriptionMD: r.Text("", r.root, "description_md")}
 	r.problems.RequiredText("/title", contract.Title, maxTitleLength)
 	r.problems.Text("/description_md", contract.DescriptionMD, maxDescriptionLength)
 	stages := r.root.Get("stages")
@@ -126,7 +127,7 @@ func (r *contractReader) contract(find func(string) *Pin) *Contract {
 	}
 	for i, item := range stages.Items {
 		path := fmt.Sprintf("/stages/%d", i)
-		if !r.object(item, path, "key", "kind", "title", "description_md", "review_protocol_id", "review_protocol_hash") {
+		if !r.Object(path, item, "key", "kind", "title", "description_md", "review_protocol_id", "review_protocol_hash") {
 			continue
 		}
 		stage := r.stage(item, path, find)
@@ -139,7 +140,7 @@ func (r *contractReader) contract(find func(string) *Pin) *Contract {
 }
 
 func (r *contractReader) stage(item *jsondoc.Value, path string, find func(string) *Pin) Stage {
-	text := func(key string) string { return r.text(item, path, key) }
+	text := func(key string) string { return r.Text(path, item, key) }
 	stage := Stage{text("key"), text("kind"), text("title"), text("description_md"), text("review_protocol_id"), text("review_protocol_hash")}
 	if !stageKey.MatchString(stage.Key) {
 		r.problems.Add("invalid", path+"/key", "must be a letter and up to 39 more of a-z, 0-9 and _, such as unit_tests")
@@ -165,29 +166,4 @@ func (r *contractReader) stage(item *jsondoc.Value, path string, find func(strin
 		}
 	}
 	return stage
-}
-
-func (r *contractReader) object(value *jsondoc.Value, path string, known ...string) bool {
-	if !value.Is(jsondoc.Object) {
-		r.problems.Add("invalid", path, "must be an object with the keys %s", strings.Join(known, ", "))
-		return false
-	}
-	for _, member := range value.Members {
-		if !slices.Contains(known, member.Key) {
-			r.problems.Add("unknown_key", jsondoc.Child(path, member.Key), "is not a key here%s", jsondoc.Hint(member.Key, known))
-		}
-	}
-	return true
-}
-
-// text returns a member that may be absent or null.
-func (r *contractReader) text(object *jsondoc.Value, path, key string) string {
-	value := object.Get(key)
-	if value.Is(jsondoc.String) {
-		return value.Text
-	}
-	if value != nil && value.Kind != jsondoc.Null {
-		r.problems.Add("invalid", jsondoc.Child(path, key), "must be a string, not %s", value.Kind)
-	}
-	return ""
 }
