@@ -106,13 +106,13 @@ func (d *Domain) survey(work *budget) {
 	}
 	if last := len(d.Landmarks) - 1; last >= 0 { // the schema takes both ends, and so all between them
 		for n := d.Landmarks[0].Number; n.Cmp(d.Landmarks[last].Number) <= 0; n = floorPlus(n, 1) {
-			d.All = append(d.All, Value{decimal(n), n})
+			d.All = append(d.All, Value{Decimal(n), n})
 		}
 		return
 	}
 	var listed []string
 	for n := floorPlus(low, 0); n.Cmp(high) <= 0; n = floorPlus(n, 1) {
-		listed = append(listed, decimal(n))
+		listed = append(listed, Decimal(n))
 	}
 	d.All = d.allowed(listed, work)
 }
@@ -178,7 +178,7 @@ func (d *Domain) landmarks(points []*big.Rat) []string {
 	for i, point := range points {
 		middle := new(big.Rat).Add(point, points[max(i-1, 0)])
 		for _, n := range []*big.Rat{point, middle.Quo(middle, big.NewRat(2, 1)), floorPlus(point, -1), floorPlus(point, 0), floorPlus(point, 1)} {
-			listed = append(listed, decimal(n))
+			listed = append(listed, Decimal(n))
 		}
 	}
 	return append(listed, `"`+strings.Repeat("x", longest)+`"`) // a string that no predicate names

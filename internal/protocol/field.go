@@ -154,10 +154,10 @@ func (v *validator) checkRange(n *Node, declarations []*subschema) {
 		}
 	}
 	if neverAccepts {
-		v.warn("impossible_outcome", n.at("/config/accept_gte"), "accept can never happen, because %s is always below %s; lower accept_gte", jsondoc.Quote(r.Field), decimal(r.AcceptGTE))
+		v.warn("impossible_outcome", n.at("/config/accept_gte"), "accept can never happen, because %s is always below %s; lower accept_gte", jsondoc.Quote(r.Field), Decimal(r.AcceptGTE))
 	}
 	if neverRejects {
-		v.warn("impossible_outcome", n.at("/config/reject_lt"), "reject can never happen, because %s is never below %s; raise reject_lt", jsondoc.Quote(r.Field), decimal(r.RejectLT))
+		v.warn("impossible_outcome", n.at("/config/reject_lt"), "reject can never happen, because %s is never below %s; raise reject_lt", jsondoc.Quote(r.Field), Decimal(r.RejectLT))
 	}
 }
 

@@ -100,7 +100,7 @@ func (r *Reduce) threshold(values []string) Reduction {
 		return Reduction{Outcome: Unresolved}
 	}
 	value := aggregate(r.Aggregate, numbers)
-	result := Reduction{Outcome: Unresolved, Aggregate: decimal(value)}
+	result := Reduction{Outcome: Unresolved, Aggregate: Decimal(value)}
 	switch {
 	case value.Cmp(r.AcceptGTE) >= 0:
 		result.Outcome = Accept
@@ -128,7 +128,9 @@ func aggregate(how string, numbers []*big.Rat) *big.Rat {
 	return sum.Quo(sum, big.NewRat(int64(len(numbers)), 1))
 }
 
-func decimal(value *big.Rat) string {
+// Decimal writes a number exactly: as a plain decimal if it has one, and otherwise
+// as "n/d". Aggregates are recorded in this form, so it must never change.
+func Decimal(value *big.Rat) string {
 	if places, terminates := value.FloatPrec(); terminates {
 		return value.FloatString(places)
 	}

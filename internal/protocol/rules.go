@@ -93,7 +93,7 @@ func (v *validator) checkReducer(n *Node) {
 	case Threshold:
 		if r.AcceptGTE != nil && r.RejectLT != nil && r.RejectLT.Cmp(r.AcceptGTE) > 0 {
 			v.fail("ambiguous_reducer", n.at("/config/reject_lt"), "a value between %s and %s would both accept and reject; make reject_lt at most accept_gte",
-				decimal(r.AcceptGTE), decimal(r.RejectLT))
+				Decimal(r.AcceptGTE), Decimal(r.RejectLT))
 		}
 	default:
 		return

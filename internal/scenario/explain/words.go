@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"math/big"
 	"strings"
 
 	"github.com/assize/assize/internal/protocol"
@@ -83,16 +82,11 @@ func reduceWords(p *protocol.Protocol, n *protocol.Node) (words string, rules [s
 		rules[unresolved] = "neither side has enough"
 	} else {
 		words = fmt.Sprintf("Takes the %s of %q in the answers of %s.", r.Aggregate, r.Field, input.ID)
-		high, low := decimal(r.AcceptGTE), decimal(r.RejectLT)
+		high, low := protocol.Decimal(r.AcceptGTE), protocol.Decimal(r.RejectLT)
 		rules = [skipped]string{"it is at least " + high, "it is below " + low, "it is at least " + low + " and below " + high}
 	}
 	if input.When != nil && (n.When == nil || *n.When != *input.When) {
 		rules[unresolved] += ", or " + input.ID + " is skipped"
 	}
 	return words, rules
-}
-
-func decimal(n *big.Rat) string {
-	places, _ := n.FloatPrec()
-	return n.FloatString(places)
 }
