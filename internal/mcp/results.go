@@ -5,26 +5,17 @@ import (
 	"encoding/json"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
-	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/gate"
 )
 
-// show returns a response as the API writes it in JSON, but for a bundle's
-// response schema, which comes once, in its author's order.
+var responseEncoder = gate.NewResponseEncoder(gate.SchemaAsObject)
+
+// show returns a response as a tool's result. It is the JSON that the API
+// writes, without the second copy of a rubric's schema in response_schema_json.
 func show(response proto.Message) (*sdk.CallToolResult, error) {
-	var responseSchema json.RawMessage
-	if holder, ok := response.(interface{ GetBundle() *v1.Bundle }); ok && holder.GetBundle() != nil {
-		bundle := holder.GetBundle()
-		responseSchema = json.RawMessage(bundle.Rubric.ResponseSchemaJson)
-		bundle.Rubric = proto.CloneOf(bundle.Rubric) // every bundle of the node shares it
-		bundle.Rubric.ResponseSchema, bundle.Rubric.ResponseSchemaJson = nil, ""
-	}
 	object, err := marshal(response)
-	if err == nil && responseSchema != nil {
-		object, err = with(object, responseSchema, "bundle", "rubric", "response_schema")
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -32,22 +23,7 @@ func show(response proto.Message) (*sdk.CallToolResult, error) {
 }
 
 func marshal(message proto.Message) (json.RawMessage, error) {
-	return protojson.MarshalOptions{UseProtoNames: true}.Marshal(message)
-}
-
-// with returns a JSON object with a value set at a path of keys.
-func with(object, value json.RawMessage, path ...string) (_ json.RawMessage, err error) {
-	if len(path) == 0 {
-		return value, nil
-	}
-	var members map[string]json.RawMessage
-	if err := json.Unmarshal(object, &members); err != nil {
-		return nil, err
-	}
-	if members[path[0]], err = with(members[path[0]], value, path[1:]...); err != nil {
-		return nil, err
-	}
-	return encode(members)
+	return responseEncoder.Encode(message)
 }
 
 // encode writes compact JSON, and leaves <, > and & for a model to read and quote as they are.
