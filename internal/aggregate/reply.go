@@ -33,7 +33,7 @@ const (
 func (p *Process) Judge(assignmentID, text string, usage *ev.Usage) Command {
 	_, node, err := p.leased(assignmentID)
 	if err != nil {
-		return Reply{AssignmentID: assignmentID} // which is refused for the same reason
+		return Reply{AssignmentID: assignmentID} // Decide refuses this with the same error
 	}
 	answer, problems := p.readReply(node, text)
 	if len(problems) == 0 {
@@ -46,7 +46,7 @@ func (p *Process) Judge(assignmentID, text string, usage *ev.Usage) Command {
 	return Fail{assignmentID, &ev.Failure{Kind: FailedRequirement, Requirement: MeetsRubric, Detail: strings.Join(lines, "; "), Reply: text}, usage}
 }
 
-// readReply reads one JSON object, which may stand in a Markdown fence, and checks it as an answer.
+// readReply reads one JSON object, which may be inside a Markdown code fence, and checks it as an answer.
 func (p *Process) readReply(node *protocol.Node, text string) (*ev.Answer, []jsondoc.Problem) {
 	if fenced, ok := strings.CutPrefix(strings.TrimSpace(text), "```"); ok {
 		text = strings.TrimSuffix(strings.TrimPrefix(fenced, "json"), "```")
@@ -93,7 +93,7 @@ func checkReplyKeys(problems *refusal.Problems, path string, value *jsondoc.Valu
 	}
 }
 
-// bounded returns a failure as it is recorded.
+// bounded returns a failure with its texts cut to the lengths that are recorded.
 func bounded(failure *ev.Failure) *ev.Failure {
 	clip := func(text string, limit int) string { return strings.ToValidUTF8(text[:min(len(text), limit)], "") }
 	reply := clip(failure.Reply, MaxKeptReplyBytes)

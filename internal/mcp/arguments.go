@@ -20,7 +20,8 @@ import (
 // arguments are those of one call, each as the JSON text that was sent. A null is left out.
 type arguments map[string]json.RawMessage
 
-// maxNesting is far above jsondoc.MaxDepth, which names the cause better.
+// maxNesting is far above jsondoc.MaxDepth, so that deep nesting is usually
+// refused by jsondoc, whose error is clearer.
 const maxNesting = 1000
 
 // read splits a call's arguments, and refuses names that are unknown, repeated or missing.
@@ -106,7 +107,8 @@ func responseText(problems *refusal.Problems, response json.RawMessage) string {
 	return text
 }
 
-// scalar reads an argument that is no field of an API request, as leniently as one that is.
+// scalar reads an argument that is not a field of an API request. It accepts the
+// same spellings as a field of that type would.
 func (a arguments) scalar(name string, wrapper proto.Message) error {
 	if a[name] != nil && protojson.Unmarshal(a[name], wrapper) != nil {
 		return refusal.InvalidRequest.New("%s must be %s", name, parameters[name].shape())

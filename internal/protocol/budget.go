@@ -5,20 +5,20 @@ import "github.com/assize/assize/internal/protocol/jsondoc"
 // The schema library cannot be interrupted, so its work is estimated first, from
 // the schema and the value alone: the verdict is the same on every machine. A
 // unit is roughly the cost of copying a byte. Stored responses are checked again
-// by audits, so an estimate may be lowered, or the allowance raised, but not the
-// other way round.
+// by audits, so a later release may lower an estimate or raise maxCheckCost, but
+// never the reverse.
 const (
-	visitCost   = 1024 // applying one subschema to one value
-	entryCost   = 64   // looking at one key or item
-	numberCost  = 1024 // comparing two numbers exactly
-	patternCost = 4    // one part of a pattern against one byte
-	allowance   = 512 << 20
+	visitCost    = 1024 // applying one subschema to one value
+	entryCost    = 64   // looking at one key or item
+	numberCost   = 1024 // comparing two numbers exactly
+	patternCost  = 4    // one part of a pattern against one byte
+	maxCheckCost = 512 << 20
 )
 
 // budget is the work that a check may still do.
 type budget struct{ left int64 }
 
-func newBudget() *budget { return &budget{left: allowance} }
+func newBudget() *budget { return &budget{left: maxCheckCost} }
 
 // fixedCost is what a subschema costs whatever the value: its keywords that are
 // scanned, compared or copied into a failure.
@@ -56,25 +56,26 @@ func (b *budget) spend(count, each int) bool {
 	return b.left >= 0
 }
 
-// afford charges for applying sub to v as if every branch were taken and every
-// keyword failed. A failure spells out its location once for each level of depth.
-func (b *budget) afford(sub *subschema, v *jsondoc.Value, depth, pathBytes int) bool {
+// charge subtracts the cost of applying sub to v, and reports whether the budget
+// covered it. It assumes that every branch is taken and every keyword fails. The
+// library copies a failure's location once for each level of depth.
+func (b *budget) charge(sub *subschema, v *jsondoc.Value, depth, pathBytes int) bool {
 	pathBytes += len("/properties")
-	b.spend(1, sub.weight+len(sub.path)+depth*pathBytes)
+	b.spend(1, sub.fixedCost+len(sub.path)+depth*pathBytes)
 	b.spend(len(v.Text), 1+patternCost*sub.patternSize)
 	b.spend(len(v.Items)+len(v.Members), entryCost)
 	if sub.source.Kind == jsondoc.Bool {
 		return b.spend(1, visitCost)
 	}
-	if sub.vetted.Get("format") != nil {
+	if sub.sanitized.Get("format") != nil {
 		b.spend(len(v.Text), entryCost)
 	}
-	if v.Kind == jsondoc.Array && sub.vetted.Get(distinctKeyword) != nil {
+	if v.Kind == jsondoc.Array && sub.sanitized.Get(distinctKeyword) != nil {
 		b.spend(1, readCost(v))
 	}
 	for _, m := range v.Members {
 		b.spend(1, len(m.Key))
-		if child := sub.properties[m.Key]; child != nil && !b.afford(child, m.Value, depth+1, pathBytes+len(m.Key)) {
+		if child := sub.properties[m.Key]; child != nil && !b.charge(child, m.Value, depth+1, pathBytes+len(m.Key)) {
 			return false
 		}
 	}
@@ -82,21 +83,21 @@ func (b *budget) afford(sub *subschema, v *jsondoc.Value, depth, pathBytes int) 
 		if b.left < 0 {
 			break
 		}
-		b.follow(sub, e, v, depth+1, pathBytes)
+		b.chargeEdge(sub, e, v, depth+1, pathBytes)
 	}
 	return b.left >= 0
 }
 
-func (b *budget) follow(from *subschema, e edge, v *jsondoc.Value, depth, pathBytes int) {
+func (b *budget) chargeEdge(from *subschema, e edge, v *jsondoc.Value, depth, pathBytes int) {
 	b.spend(1, entryCost)
 	switch e.keyword {
 	case "prefixItems":
 		if e.index < len(v.Items) {
-			b.afford(e.to, v.Items[e.index], depth, pathBytes)
+			b.charge(e.to, v.Items[e.index], depth, pathBytes)
 		}
 	case "items", "contains", "unevaluatedItems":
 		for _, item := range v.Items {
-			if !b.afford(e.to, item, depth, pathBytes) {
+			if !b.charge(e.to, item, depth, pathBytes) {
 				return
 			}
 		}
@@ -111,9 +112,9 @@ func (b *budget) follow(from *subschema, e edge, v *jsondoc.Value, depth, pathBy
 			case e.pattern == nil && from.properties[m.Key] != nil, e.pattern != nil && !e.pattern.MatchString(m.Key):
 				continue
 			}
-			b.afford(e.to, value, depth, pathBytes+len(m.Key)+e.size)
+			b.charge(e.to, value, depth, pathBytes+len(m.Key)+e.size)
 		}
 	default:
-		b.afford(e.to, v, depth, pathBytes)
+		b.charge(e.to, v, depth, pathBytes)
 	}
 }

@@ -11,8 +11,9 @@ import (
 // maxListedIntegers is the widest range of integers that a Domain spells out.
 const maxListedIntegers = 1000
 
-// wordingCost is charged for each problem found, as a probe lacks the other required fields.
-const wordingCost = 4 * visitCost
+// messageCost is charged for each problem that a trial response has. It may have
+// many, because it holds one field and lacks the other required ones.
+const messageCost = 4 * visitCost
 
 // A Domain is what one field of a review node's responses can hold. If both
 // lists are empty, the schema does not let that be worked out.
@@ -34,8 +35,8 @@ type Value struct {
 	Number *big.Rat // nil for a string or a boolean
 }
 
-// Domains returns the domain of each field that reducers read. Its work is
-// bounded, at a quarter of that of checking one response.
+// Domains returns the domain of each field that reducers read. It may do
+// a quarter of the work that checking one response may do.
 func (p *Protocol) Domains() []*Domain {
 	var domains []*Domain
 	for _, n := range p.Order {
@@ -49,9 +50,9 @@ func (p *Protocol) Domains() []*Domain {
 		}
 		domains[i].Reducers = append(domains[i].Reducers, n)
 	}
-	work := &budget{left: allowance / 4}
+	work := &budget{left: maxCheckCost / 4}
 	for _, d := range domains {
-		d.survey(work)
+		d.findValues(work)
 	}
 	return domains
 }
@@ -60,7 +61,7 @@ func (sub *subschema) uses(keywords string) bool {
 	return slices.ContainsFunc(strings.Fields(keywords), func(keyword string) bool { return sub.source.Get(keyword) != nil })
 }
 
-func (d *Domain) survey(work *budget) {
+func (d *Domain) findValues(work *budget) {
 	var parts []*subschema
 	for _, sub := range d.Node.Review.Rubric.schema.root.conjuncts() {
 		if sub.uses("if anyOf oneOf not dependentSchemas enum const") {
@@ -104,7 +105,7 @@ func (d *Domain) survey(work *budget) {
 	if !integer || len(bounds) < 2 || new(big.Rat).Sub(high, low).Cmp(big.NewRat(maxListedIntegers, 1)) > 0 {
 		return
 	}
-	if last := len(d.Landmarks) - 1; last >= 0 { // the schema takes both ends, and so all between them
+	if last := len(d.Landmarks) - 1; last >= 0 { // the schema accepts both ends, and so every integer between them
 		for n := d.Landmarks[0].Number; n.Cmp(d.Landmarks[last].Number) <= 0; n = floorPlus(n, 1) {
 			d.All = append(d.All, Value{Decimal(n), n})
 		}
@@ -117,7 +118,8 @@ func (d *Domain) survey(work *budget) {
 	d.All = d.allowed(listed, work)
 }
 
-// listedValues returns a list outside which no value meets all the parts, if they give one.
+// listedValues returns the values that the subschemas list with enum, const or
+// type boolean. If closed is true, no other value can be valid.
 func listedValues(parts []*subschema) (listed []string, closed bool) {
 	for _, sub := range parts {
 		values := items(sub.source.Get("enum"))
@@ -156,7 +158,7 @@ func floorPlus(n *big.Rat, offset int64) *big.Rat {
 	return new(big.Rat).SetInt(floor.Add(floor, big.NewInt(offset)))
 }
 
-// landmarks returns candidates of every type; the schema then sifts them.
+// landmarks returns candidates of every type, including some that the schema refuses.
 func (d *Domain) landmarks(points []*big.Rat) []string {
 	listed, longest := []string{"false", "true"}, 0
 	points = append(points, new(big.Rat))
@@ -184,7 +186,7 @@ func (d *Domain) landmarks(points []*big.Rat) []string {
 	return append(listed, `"`+strings.Repeat("x", longest)+`"`) // a string that no predicate names
 }
 
-// allowed returns the candidates that the schema takes, or nil if it cannot tell for one.
+// allowed returns the candidates that the schema accepts, or nil if one of them could not be checked.
 func (d *Domain) allowed(candidates []string, work *budget) []Value {
 	s, path := d.Node.Review.Rubric.schema, jsondoc.Child("", d.Field)
 	var numbers, others []Value
@@ -195,7 +197,7 @@ func (d *Domain) allowed(candidates []string, work *budget) []Value {
 			return nil
 		}
 		problems := s.check(s.root, &jsondoc.Value{Kind: jsondoc.Object, Members: []jsondoc.Member{{Key: d.Field, Value: value}}}, work)
-		work.left -= int64(len(problems)) * wordingCost
+		work.left -= int64(len(problems)) * messageCost
 		switch number := exact(value); {
 		case work.left < 0 || len(problems) >= jsondoc.MaxProblems:
 			return nil

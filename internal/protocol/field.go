@@ -68,7 +68,7 @@ func (sub *subschema) kinds(known map[*subschema]kinds) kinds {
 	return possible
 }
 
-// checkField holds that every valid response gives the reducer a value that it can use.
+// checkField checks that every valid response gives the reducer a value that it can use.
 func (v *validator) checkField(n, input *Node) {
 	r, s, path := n.Reduce, input.Review.Rubric.schema, n.at("/config/field")
 	var declarations []*subschema
@@ -109,7 +109,7 @@ func (v *validator) checkField(n, input *Node) {
 
 // checkPredicate refuses the values that no response could have.
 func (v *validator) checkPredicate(predicate, field string, s *schema, declarations []*subschema) {
-	if !v.sound(predicate) {
+	if !v.wellFormed(predicate) {
 		return
 	}
 	operand := v.doc.Find(predicate).Get("value")

@@ -12,7 +12,7 @@ import (
 func (v *validator) linkGraph() {
 	p := v.protocol
 	for _, n := range p.Nodes {
-		if first := p.Node(n.ID); first != n && v.sound(n.at("/id")) {
+		if first := p.Node(n.ID); first != n && v.wellFormed(n.at("/id")) {
 			v.fail("duplicate_node", n.at("/id"), "the id %s already belongs to %s; rename one of them", jsondoc.Quote(n.ID), first.at(""))
 		}
 		if n.When != nil {
@@ -33,7 +33,7 @@ func (v *validator) linkGraph() {
 
 // resolve returns the node that the reference at path names, or nil.
 func (v *validator) resolve(id, path string) *Node {
-	if !v.sound(path) {
+	if !v.wellFormed(path) {
 		return nil
 	}
 	n := v.protocol.Node(id)
@@ -42,12 +42,12 @@ func (v *validator) resolve(id, path string) *Node {
 	}
 	var ids []string
 	for _, other := range v.protocol.Nodes {
-		if !v.sound(other.at("/id")) {
+		if !v.wellFormed(other.at("/id")) {
 			return nil // it may be the one that is meant
 		}
 		ids = append(ids, other.ID)
 	}
-	if len(ids) > 0 || v.sound("/nodes") {
+	if len(ids) > 0 || v.wellFormed("/nodes") {
 		v.fail("unknown_node", path, "there is no node %s%s", jsondoc.Quote(id), suggest(id, ids, "; use "+choices(ids, jsondoc.Quote)))
 	}
 	return nil
@@ -62,7 +62,7 @@ func (v *validator) wantReducer(id, path, because string) {
 func (v *validator) linkInputs(n *Node) {
 	r := n.Reduce
 	readsAnswers := r.Op == KOfN || r.Op == Threshold
-	if readsAnswers && len(r.Inputs) != 1 && v.sound(n.at("/inputs")) {
+	if readsAnswers && len(r.Inputs) != 1 && v.wellFormed(n.at("/inputs")) {
 		v.fail("input_count", n.at("/inputs"), "%s reads exactly one review node, not %d; give each its own reducer and coalesce those", r.Op, len(r.Inputs))
 	}
 	for i, id := range r.Inputs {
@@ -111,11 +111,11 @@ func (v *validator) reportCycle(n *Node, blocker func(*Node) *Node) {
 		names[0], strings.Join(names[1:], ", which waits for "))
 }
 
-// checkReach finds the nodes that the output does not depend on.
-func (v *validator) checkReach() {
+// checkReachability finds the nodes that the output does not depend on.
+func (v *validator) checkReachability() {
 	p := v.protocol
 	output := p.Node(p.Output)
-	if output == nil || output.Reduce == nil || len(p.Order) < len(p.Nodes) || !v.graphIsWhole() {
+	if output == nil || output.Reduce == nil || len(p.Order) < len(p.Nodes) || !v.graphIsComplete() {
 		return
 	}
 	ancestors := map[string]bool{}
@@ -137,12 +137,12 @@ func (v *validator) checkReach() {
 	}
 }
 
-// graphIsWhole reports whether every link was read and leads to exactly one node.
-func (v *validator) graphIsWhole() bool {
+// graphIsComplete reports whether every link was read and leads to exactly one node.
+func (v *validator) graphIsComplete() bool {
 	p := v.protocol
 	for _, n := range p.Nodes {
 		dangling := slices.ContainsFunc(n.Dependencies, func(id string) bool { return p.Node(id) == nil })
-		if dangling || p.Node(n.ID) != n || !v.sound(n.at("/id"), n.at("/type"), n.at("/when"), n.at("/inputs"), n.at("/visibility/prior_nodes")) {
+		if dangling || p.Node(n.ID) != n || !v.wellFormed(n.at("/id"), n.at("/type"), n.at("/when"), n.at("/inputs"), n.at("/visibility/prior_nodes")) {
 			return false
 		}
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// The limits of response schemas. Stored documents are held to them too, so
+// The limits of response schemas. They apply to stored documents too, so
 // they may be raised but never lowered.
 const (
 	maxSubschemas         = 10_000  // once references are expanded
@@ -63,15 +63,15 @@ var (
 type subschema struct {
 	path   string
 	source *jsondoc.Value
-	// vetted is what the library sees: known keywords only, and references spelt
-	// so that it cannot resolve them to anything but what the outline checked.
-	vetted   *jsondoc.Value
-	compiled *jsonschema.Schema // see schema.prepare
+	// sanitized is the copy that the library gets. It has known keywords only, and
+	// its references can resolve only to subschemas that the outline checked.
+	sanitized *jsondoc.Value
+	compiled  *jsonschema.Schema // see schema.prepare
 
 	edges       []edge // in authored order, with "$ref" last; not "properties"
 	properties  map[string]*subschema
 	patternSize int // of the "pattern" keyword
-	weight      int // see fixedCost
+	fixedCost   int // the part of a check's cost that does not depend on the value
 
 	count, height int // once references are expanded; count is -1 while being measured
 }
@@ -121,7 +121,7 @@ func (o *outline) overLimit(path, format string, limit int) {
 const tooManySubschemas = "the schema has more than %d subschemas once its references are expanded; simplify it"
 
 func (o *outline) read(source *jsondoc.Value, path string) *subschema {
-	sub := &subschema{path: path, source: source, vetted: source}
+	sub := &subschema{path: path, source: source, sanitized: source}
 	switch {
 	case len(o.all) == maxSubschemas:
 		o.overLimit("", tooManySubschemas, maxSubschemas)
@@ -138,13 +138,13 @@ func (o *outline) read(source *jsondoc.Value, path string) *subschema {
 		}
 		return sub
 	}
-	sub.vetted = &jsondoc.Value{Kind: jsondoc.Object}
+	sub.sanitized = &jsondoc.Value{Kind: jsondoc.Object}
 	for _, m := range source.Members {
 		if m.Value = o.keyword(sub, m.Key, m.Value); m.Value != nil {
-			sub.vetted.Members = append(sub.vetted.Members, m)
+			sub.sanitized.Members = append(sub.sanitized.Members, m)
 		}
 	}
-	sub.weight = fixedCost(source)
+	sub.fixedCost = fixedCost(source)
 	return sub
 }
 
@@ -170,13 +170,13 @@ func (o *outline) keyword(sub *subschema, keyword string, v *jsondoc.Value) *jso
 	case s == oneSchema:
 		child := o.read(v, path)
 		sub.edges = append(sub.edges, edge{keyword: keyword, to: child})
-		return child.vetted
+		return child.sanitized
 	case s == schemaList && v.Kind == jsondoc.Array:
 		list := &jsondoc.Value{Kind: jsondoc.Array}
 		for i, item := range v.Items {
 			child := o.read(item, path+"/"+strconv.Itoa(i))
 			sub.edges = append(sub.edges, edge{keyword: keyword, index: i, to: child})
-			list.Items = append(list.Items, child.vetted)
+			list.Items = append(list.Items, child.sanitized)
 		}
 		return list
 	case s == schemaMap && v.Kind == jsondoc.Object:
@@ -193,7 +193,7 @@ func (o *outline) named(sub *subschema, keyword, path string, v *jsondoc.Value) 
 	}
 	for _, m := range v.Members {
 		e := edge{keyword: keyword, to: o.read(m.Value, jsondoc.Child(path, m.Key))}
-		object.Members = append(object.Members, jsondoc.Member{Key: m.Key, Value: e.to.vetted})
+		object.Members = append(object.Members, jsondoc.Member{Key: m.Key, Value: e.to.sanitized})
 		switch keyword {
 		case "properties":
 			sub.properties[m.Key] = e.to
@@ -208,7 +208,8 @@ func (o *outline) named(sub *subschema, keyword, path string, v *jsondoc.Value) 
 	return object
 }
 
-// data checks a keyword that holds no subschema, and returns as keyword does.
+// data checks a keyword that holds no subschema. It returns the value that the
+// library gets, or nil for none.
 func (o *outline) data(sub *subschema, keyword, path string, v *jsondoc.Value) *jsondoc.Value {
 	switch {
 	case keyword == "$schema":
@@ -219,7 +220,7 @@ func (o *outline) data(sub *subschema, keyword, path string, v *jsondoc.Value) *
 	case keyword == "enum" && v.Kind == jsondoc.Array && len(v.Items) == 0:
 		o.fail("empty_enum", path, "no value can match an empty enum; list the allowed values")
 	case keyword == "uniqueItems" && v.Bool:
-		sub.vetted.Members = append(sub.vetted.Members, jsondoc.Member{Key: distinctKeyword, Value: v})
+		sub.sanitized.Members = append(sub.sanitized.Members, jsondoc.Member{Key: distinctKeyword, Value: v})
 		return nil
 	case v.Kind != jsondoc.String: // the rest are strings, or left to the meta-schema
 	case keyword == "$id":
@@ -292,7 +293,7 @@ func (o *outline) link(sub *subschema) {
 	}
 	sub.edges = append(sub.edges, edge{keyword: "$ref", to: target})
 	address := &jsondoc.Value{Kind: jsondoc.String, Text: libraryURL(target.path)}
-	sub.vetted.Members = append(sub.vetted.Members, jsondoc.Member{Key: "$ref", Value: address})
+	sub.sanitized.Members = append(sub.sanitized.Members, jsondoc.Member{Key: "$ref", Value: address})
 }
 
 // measure finds the expanded size of sub without expanding it, and refuses recursion.

@@ -33,9 +33,9 @@ func RecordSlug(source []byte) string {
 	return ""
 }
 
-// validateRecord validates the document within a record. The envelope's other
-// values describe where it was published, so only its hash is judged, and only
-// as a warning: editing an exported record is how a new version begins.
+// validateRecord validates the document within a record. Of the envelope's values
+// only the hash is checked. A wrong hash is just a warning, because authors
+// begin a new version by editing an exported record.
 func validateRecord(root *jsondoc.Value) (*Protocol, []Problem) {
 	document, problems := validateDocument(root.Get("document"))
 	for i := range problems {

@@ -69,6 +69,14 @@ func (r *Reduce) Values(values []string) Reduction {
 	return result
 }
 
+// Lean returns the outcome that one value points to when taken by itself. For a
+// KOfN, that is the side that the value counts towards.
+func (r *Reduce) Lean(value string) Outcome {
+	alone := *r
+	alone.Accept.K, alone.Reject.K = 1, 1
+	return alone.Values([]string{value}).Outcome
+}
+
 // Outcomes runs a Coalesce on the outcomes of its Inputs, in that order. The
 // empty outcome stands for a skipped input.
 func (r *Reduce) Outcomes(inputs []Outcome) Reduction {

@@ -80,7 +80,7 @@ func suggest(word string, candidates []string, otherwise string) string {
 	return otherwise
 }
 
-// show puts a user's value in a message.
+// show formats a user's value for a message.
 func show(v *jsondoc.Value) string {
 	switch v.Kind {
 	case jsondoc.String:
@@ -95,7 +95,7 @@ func show(v *jsondoc.Value) string {
 	}
 }
 
-// choices words a list as "a, b or c", and cuts a long one short.
+// choices writes a list as "a, b or c", and cuts a long one short.
 func choices[T any](list []T, word func(T) string) string {
 	const most = 12
 	var words []string

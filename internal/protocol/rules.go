@@ -13,13 +13,13 @@ var universalFields = []string{"rationale_md", "citations", "confidence"}
 // checkRules applies the static rules and warnings that Load leaves out.
 func (v *validator) checkRules() {
 	v.checkPolicy()
-	v.checkReach()
+	v.checkReachability()
 	for _, n := range v.protocol.Nodes {
 		if n.ID == v.protocol.Output && n.When != nil {
 			v.warn("conditional_output", n.at("/when"), "whenever this condition fails the output is skipped and the process is unresolved; end with a coalesce that has no when")
 		}
 		if n.Review != nil {
-			v.checkPool(n)
+			v.checkEligibility(n)
 			v.checkResponseSchema(n)
 		}
 		if n.Reduce != nil {
@@ -31,7 +31,7 @@ func (v *validator) checkRules() {
 func (v *validator) checkPolicy() {
 	const hold, deadline = "/policy/claim_hold_minutes", "/policy/assignment_timeout_hours"
 	p, policy := v.protocol, v.doc.Get("policy")
-	if p.Hold >= p.Deadline && v.sound(hold, deadline) {
+	if p.Hold >= p.Deadline && v.wellFormed(hold, deadline) {
 		which := "the hold"
 		if policy.Get("claim_hold_minutes") == nil {
 			which = "the default hold"
@@ -44,9 +44,9 @@ func (v *validator) checkPolicy() {
 	}
 }
 
-func (v *validator) checkPool(n *Node) {
+func (v *validator) checkEligibility(n *Node) {
 	r, path := n.Review, n.at("/reviewers/eligibility")
-	if r.Hosted || !v.sound(path, n.at("/reviewers/kind"), n.at("/reviewers/count")) {
+	if r.Hosted || !v.wellFormed(path, n.at("/reviewers/kind"), n.at("/reviewers/count")) {
 		return
 	}
 	rule := r.Eligibility.Rule
@@ -105,20 +105,20 @@ func (v *validator) checkReducer(n *Node) {
 	if input == nil || input.Review == nil {
 		return
 	}
-	if when := input.When; when != nil && (n.When == nil || *n.When != *when) && v.sound(input.at("/when"), n.at("/when")) {
+	if when := input.When; when != nil && (n.When == nil || *n.When != *when) && v.wellFormed(input.at("/when"), n.at("/when")) {
 		v.warn("missing_when", n.at("/when"), "this can run, and emit unresolved, when its input %s is skipped; give it the same condition, when: {node: %s, outcome: %s}",
 			jsondoc.Quote(input.ID), when.Node, when.Outcome)
 	}
-	if v.sound(input.at("/reviewers/count"), input.at("/reviewers/independent")) {
+	if v.wellFormed(input.at("/reviewers/count"), input.at("/reviewers/independent")) {
 		v.checkSeats(n, input)
 	}
-	if input.Review.Rubric.schema != nil && v.sound(n.at("/config/field")) {
+	if input.Review.Rubric.schema != nil && v.wellFormed(n.at("/config/field")) {
 		v.checkField(n, input)
 	}
 }
 
 func (v *validator) checkOverlap(n *Node) {
-	if !v.sound(n.at("/config/accept/predicate"), n.at("/config/reject/predicate")) {
+	if !v.wellFormed(n.at("/config/accept/predicate"), n.at("/config/reject/predicate")) {
 		return
 	}
 	accepted := map[string]bool{}
@@ -139,7 +139,7 @@ func (v *validator) checkSeats(n, input *Node) {
 	if count > 1 && !input.Review.Independent {
 		v.warn("dependent_answers", input.at("/reviewers/independent"), "%s combines these answers, but later reviewers can read earlier ones; set independent: true", jsondoc.Quote(n.ID))
 	}
-	if r.Op != KOfN || !v.sound(n.at("/config/accept/k"), n.at("/config/reject/k")) {
+	if r.Op != KOfN || !v.wellFormed(n.at("/config/accept/k"), n.at("/config/reject/k")) {
 		return
 	}
 	if r.Accept.K+r.Reject.K <= count {

@@ -18,7 +18,7 @@ import (
 const schemaURL = "assize://schema"
 
 // schema is a JSON Schema that is safe to run on anyone's input. The library
-// decides what is valid; the outline beside it bounds the work and words the result.
+// decides what is valid. The subschemas are used to bound its work and to explain its errors.
 type schema struct {
 	root     *subschema
 	byPath   map[string]*subschema
@@ -42,7 +42,7 @@ func (o *outline) compile() (*schema, []Problem) {
 	s.compiler.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("a schema is never loaded from outside") }
 	s.compiler.Formats["regex"] = isPattern
 	s.compiler.RegisterExtension(distinctKeyword, nil, distinctItems{})
-	err := s.compiler.AddResource(schemaURL, bytes.NewReader(o.root.vetted.JSON()))
+	err := s.compiler.AddResource(schemaURL, bytes.NewReader(o.root.sanitized.JSON()))
 	if err == nil {
 		err = s.prepare(s.root)
 	}
@@ -59,7 +59,7 @@ func (o *outline) checkKeywords() {
 	meta := jsonschema.MustCompile(draft2020) // built into the library
 	for _, sub := range o.all {
 		keywords := map[string]any{}
-		for _, m := range sub.vetted.Members {
+		for _, m := range sub.sanitized.Members {
 			if s := keywordShapes[m.Key]; s == plainData || s == countData {
 				keywords[m.Key] = native(m.Value)
 			}
@@ -83,7 +83,7 @@ func (s *schema) prepare(sub *subschema) (err error) {
 // check returns the problems of value under sub, sorted by path.
 func (s *schema) check(sub *subschema, value *jsondoc.Value, b *budget) []Problem {
 	var r report
-	if !b.afford(sub, value, 1, 0) {
+	if !b.charge(sub, value, 1, 0) {
 		r.fail("too_complex", "", "checking this against the schema would take too long; shorten its lists and texts, or simplify the schema")
 	} else if err := sub.compiled.Validate(native(value)); err != nil {
 		r.problems = s.explain(err, value)
@@ -142,7 +142,7 @@ func native(v *jsondoc.Value) any {
 	}
 }
 
-// distinctKeyword stands in for uniqueItems, which the library checks in
+// distinctKeyword replaces uniqueItems, which the library checks in
 // quadratic time when items differ only in sign or in nesting.
 const distinctKeyword = "distinctItems"
 

@@ -59,8 +59,8 @@ func validateDocument(doc *jsondoc.Value) (*Protocol, []Problem) {
 }
 
 // Load compiles the JSON of a stored protocol. It does not validate again, so
-// that a stricter rule never strands a stored document. It refuses only what
-// could not be run in bounded time and without panicking.
+// that a stored document still runs after the rules become stricter. It refuses
+// only what could not be run in bounded time and without panicking.
 func Load(documentJSON []byte) (*Protocol, error) {
 	doc, problems := readDocument(documentJSON, jsondoc.ParseJSON)
 	if doc != nil {
@@ -95,33 +95,34 @@ func readDocument(source []byte, parse func([]byte) (*jsondoc.Value, []Problem))
 // validator applies the schema and the static rules to one document.
 type validator struct {
 	report
-	doc      *jsondoc.Value
-	protocol *Protocol
-	budget   *budget  // shared by all predicate values
-	flawed   []string // the paths that fail the document's schema
+	doc       *jsondoc.Value
+	protocol  *Protocol
+	budget    *budget  // shared by all predicate values
+	malformed []string // the paths that fail the document's schema
 }
 
 // checkShape applies the document's schema, and keeps one problem for each path.
 func (v *validator) checkShape() {
 	s := loadDocumentSchema()
 	for _, p := range s.check(s.root, v.doc, newBudget()) {
-		if slices.Contains(v.flawed, p.Path) {
+		if slices.Contains(v.malformed, p.Path) {
 			continue
 		}
 		if p.Path == "/$schema" {
 			p.Message = `"$schema" is not part of the language; in YAML, use the comment "# yaml-language-server: $schema=..."`
 		}
 		v.add(p)
-		v.flawed = append(v.flawed, p.Path)
+		v.malformed = append(v.malformed, p.Path)
 	}
 }
 
-// sound reports whether the schema found nothing wrong at, inside or around any
-// of the paths. Rules skip what is not sound, so that one mistake is one problem.
-func (v *validator) sound(paths ...string) bool {
+// wellFormed reports whether the document's schema found no problem at any of the
+// paths, below them or above them. The static rules skip what is malformed, so
+// that one mistake is reported once.
+func (v *validator) wellFormed(paths ...string) bool {
 	within := func(inner, outer string) bool { return strings.HasPrefix(inner+"/", outer+"/") }
 	for _, path := range paths {
-		if slices.ContainsFunc(v.flawed, func(flaw string) bool { return within(flaw, path) || within(path, flaw) }) {
+		if slices.ContainsFunc(v.malformed, func(bad string) bool { return within(bad, path) || within(path, bad) }) {
 			return false
 		}
 	}
@@ -138,7 +139,7 @@ func (v *validator) link() {
 	subschemas := 0
 	for _, n := range v.protocol.Nodes {
 		path := n.at("/rubric/response_schema")
-		if n.Review == nil || !v.sound(path) {
+		if n.Review == nil || !v.wellFormed(path) {
 			continue
 		}
 		source := v.doc.Find(n.at("")).Get("rubric").Get("response_schema")
@@ -160,8 +161,8 @@ func (v *validator) link() {
 	}
 }
 
-// checkRunnable stands in for the document's schema when loading: it holds only
-// what the engine's loops and arithmetic rely on.
+// checkRunnable replaces the document's schema when a stored protocol is loaded.
+// It checks only what the engine's loops and arithmetic rely on.
 func (v *validator) checkRunnable() {
 	require := func(holds bool, path string) {
 		if !holds {

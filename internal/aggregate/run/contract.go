@@ -1,6 +1,6 @@
 // Package run is the aggregate of a verification run, which takes one subject
 // through a contract's stages, and owns the contract's small language. It is
-// pure, and shaped like the process: Decide judges and Apply does not.
+// pure. As with a process, Decide checks commands and Apply only changes state.
 package run
 
 import (

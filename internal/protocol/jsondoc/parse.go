@@ -34,8 +34,8 @@ func Parse(src []byte) (*Value, []Problem) {
 	}
 	value, problems := readYAML(text)
 	if len(problems) > 0 && problems[0].Code == "syntax" {
-		if slip := findSlip(text, problems[0]); slip != nil {
-			return nil, slip
+		if typo := findTypo(text, problems[0]); typo != nil {
+			return nil, typo
 		}
 	}
 	return value, problems
@@ -118,7 +118,8 @@ func (r *reader) result(v *Value) (*Value, []Problem) {
 	return v, nil
 }
 
-// fits reports whether height more levels may open here, and stops the reader if not.
+// fits reports whether a value with height levels of nesting stays within MaxDepth
+// here. If it does not, the reader stops.
 func (r *reader) fits(line, column, height int) bool {
 	if len(r.path)+height > MaxDepth {
 		r.fail(line, column, "too_deep", fmt.Sprintf("lists and objects nest more than %d deep; flatten them", MaxDepth))

@@ -101,7 +101,8 @@ func distance(a, b []rune) int {
 	return row[len(b)]
 }
 
-// Hint ends a message about an unknown word with what it may have meant.
+// Hint returns the end of a message about an unknown word: the known word that
+// is nearest to it or, if none is close, all of them.
 func Hint(word string, known []string) string {
 	if nearest := Nearest(word, known); nearest != "" {
 		return fmt.Sprintf("; did you mean %q?", nearest)

@@ -70,7 +70,7 @@ func (v *Value) Find(pointer string) *Value {
 	return found
 }
 
-// Position returns where to send a reader for a JSON Pointer: the key of an
+// Position returns the line and column of a JSON Pointer: the key of an
 // object's member, the start of a list's item, or the nearest existing ancestor's.
 func (v *Value) Position(pointer string) (line, column int) {
 	_, line, column = v.descend(pointer)

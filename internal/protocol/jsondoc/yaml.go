@@ -122,7 +122,7 @@ func (r *yamlReader) mapping(n *yaml.Node, t *subtree) {
 			mergeAt = len(members)
 		}
 		if key.Style == 0 && (strings.HasPrefix(m.Key, "//") || strings.HasPrefix(m.Key, "/*")) {
-			r.fail(key.Line, key.Column, "syntax", commentSlip) // YAML would take it as part of the next key
+			r.fail(key.Line, key.Column, "syntax", wrongCommentMessage) // YAML would take it as part of the next key
 		}
 		r.enter(m.Key, -1)
 		m.Value = t.add(r.read(n.Content[i+1]))

@@ -76,7 +76,8 @@ func checkText(option, text string) error {
 	return nil
 }
 
-// blame names the option behind a problem, so that the language's limits are stated once.
+// blame returns an error that names the option which caused a validation problem.
+// This way the options need not repeat the language's limits.
 func blame(problem protocol.Problem) error {
 	for _, source := range []struct{ path, option string }{
 		{"/title", "title"}, {"/count", "seats"}, {"/eligibility", "eligibility"}, {"/accept/", "accept"}, {"/reject/", "reject"},

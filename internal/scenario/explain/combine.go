@@ -11,7 +11,8 @@ import (
 const (
 	// maxWork bounds the tallies that one explanation makes.
 	maxWork = 600_000
-	// maxReducers of one field: a document has 16 nodes, and one is their input.
+	// maxReducers is the most reducers that can read one field: a document has at
+	// most 16 nodes, and one of them is the input.
 	maxReducers = 15
 )
 
@@ -19,13 +20,13 @@ type budget int
 
 // possible is what the reducers of one field can emit.
 type possible struct {
-	alone    [][skipped]bool // each by itself
-	together []combination   // nil if any combination of those may happen
+	alone    [][skipped]bool // the outcomes that each reducer can emit, ignoring the others
+	together []combination   // nil if it is not known which outcomes can happen together
 }
 
-// combine works out what a field's reducers can emit. If it has to allow more
-// than may be possible, doubt says why.
-func combine(d *protocol.Domain, work *budget) (can possible, doubt string) {
+// combine works out what a field's reducers can emit. If the result may include
+// impossible outcomes, caveat says why.
+func combine(d *protocol.Domain, work *budget) (can possible, caveat string) {
 	var reducers []*protocol.Reduce
 	seats, known := d.Node.Review.Count, len(d.All)+len(d.Landmarks) > 0
 	for _, n := range d.Reducers {
@@ -47,13 +48,13 @@ func combine(d *protocol.Domain, work *budget) (can possible, doubt string) {
 		}
 	}
 	if can.together = search(reducers, d, work); can.together == nil {
-		doubt = "the answers combine in too many ways to try them all, so each reducer was taken by itself"
+		caveat = "the answers combine in too many ways to try them all, so each reducer was taken by itself"
 	}
-	return can, doubt
+	return can, caveat
 }
 
-// averages reports whether a reducer's outcome turns on more than how many
-// answers fall on each side of its cut-offs.
+// averages reports whether a reducer's outcome depends on the answers' values,
+// and not only on how many fall on each side of its cut-offs.
 func averages(r *protocol.Reduce, seats int) bool {
 	return r.Aggregate == protocol.Mean && seats > 1 || r.Aggregate == protocol.Median && seats%2 == 0
 }
@@ -68,8 +69,8 @@ func search(reducers []*protocol.Reduce, d *protocol.Domain, work *budget) []com
 	case len(d.Landmarks) > 0 && counted:
 		tries = append(tries, d.Landmarks)
 	case len(d.Landmarks) > 0 && alike:
-		// One average of a range reaches each stretch between cut-offs, if at
-		// all, from the two landmarks around the stretch's lower end.
+		// If an average can fall between two cut-offs at all, it can do so with
+		// answers taken from the two landmarks around the lower cut-off.
 		for i := range d.Landmarks {
 			tries = append(tries, d.Landmarks[i:min(i+2, len(d.Landmarks))])
 		}
@@ -77,7 +78,7 @@ func search(reducers []*protocol.Reduce, d *protocol.Domain, work *budget) []com
 		tries = append(tries, d.All)
 	}
 	for _, values := range tries {
-		if !newPoll(reducers, seats, values).run(found, work) {
+		if !newEnumeration(reducers, seats, values).run(found, work) {
 			return nil
 		}
 	}
@@ -99,8 +100,8 @@ type choice struct {
 	units *big.Int // above the lowest choice; nil if no reducer averages
 }
 
-// A poll tries every way to fill a node's seats from some choices.
-type poll struct {
+// An enumeration tries every way to fill a node's seats from some choices.
+type enumeration struct {
 	reducers []*protocol.Reduce
 	seats    int
 	choices  []choice
@@ -111,8 +112,8 @@ type poll struct {
 	sums    bool
 }
 
-func newPoll(reducers []*protocol.Reduce, seats int, values []protocol.Value) *poll {
-	p := &poll{reducers: reducers, seats: seats, choices: make([]choice, len(values)), cutoffs: make([][2]*big.Int, len(reducers))}
+func newEnumeration(reducers []*protocol.Reduce, seats int, values []protocol.Value) *enumeration {
+	p := &enumeration{reducers: reducers, seats: seats, choices: make([]choice, len(values)), cutoffs: make([][2]*big.Int, len(reducers))}
 	averaged := false
 	for i, r := range reducers {
 		if p.quorums = append(p.quorums, quorums(r, seats)); averages(r, seats) {
@@ -160,7 +161,7 @@ func quorums(r *protocol.Reduce, seats int) [2]int {
 }
 
 // measure restates the values and cut-offs in whole units above the lowest value.
-func (p *poll) measure(values []protocol.Value) {
+func (p *enumeration) measure(values []protocol.Value) {
 	scale := big.NewRat(1, 1)
 	for _, value := range values {
 		scale.Mul(scale, new(big.Rat).SetInt(new(big.Rat).Mul(value.Number, scale).Denom()))
@@ -182,7 +183,7 @@ func (p *poll) measure(values []protocol.Value) {
 }
 
 // run adds what the reducers can emit to found. It reports false if the work ran out.
-func (p *poll) run(found map[combination]bool, work *budget) bool {
+func (p *enumeration) run(found map[combination]bool, work *budget) bool {
 	// Giving up leaves half of the work for the fields that follow.
 	reserve := *work / 2
 	filled := make([]map[tally]bool, p.seats) // by the number of answers so far
@@ -195,7 +196,7 @@ func (p *poll) run(found map[combination]bool, work *budget) bool {
 		for answers, tallies := range filled {
 			for t := range tallies {
 				if *work -= budget(1 + len(t.sum)/32); *work < reserve {
-					*work = reserve // whatever order the map took
+					*work = reserve // so that the work left does not depend on the order of the map
 					return false
 				}
 				if p.add(&t, choice, answers+1, &sum); answers+1 < p.seats {
@@ -210,7 +211,7 @@ func (p *poll) run(found map[combination]bool, work *budget) bool {
 }
 
 // add makes a choice the nth answer. sum is scratch space.
-func (p *poll) add(t *tally, choice, nth int, sum *big.Int) {
+func (p *enumeration) add(t *tally, choice, nth int, sum *big.Int) {
 	c, first := &p.choices[choice], t.middle
 	t.middle = 0
 	if p.sums {
@@ -245,7 +246,7 @@ func sidesOf(sum *big.Int, cutoffs [2]*big.Int) (sides [2]uint8) {
 	return sides
 }
 
-func (p *poll) outcomes(t *tally) (c combination) {
+func (p *enumeration) outcomes(t *tally) (c combination) {
 	for i, quorum := range p.quorums {
 		as := accept
 		for as < unresolved && int(t.sides[i][as]) < quorum[as] {

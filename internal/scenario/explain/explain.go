@@ -79,10 +79,10 @@ func Explain(p *protocol.Protocol) *Explanation {
 	e := &Explanation{Title: p.Title, ContentHash: p.Hash, Summary: summary(p), Unreachable: []string{}, Caveats: []string{}}
 	w, work := newWalk(p), budget(maxWork)
 	for _, domain := range p.Domains() {
-		combinations, doubt := combine(domain, &work)
+		combinations, caveat := combine(domain, &work)
 		w.constrain(domain.Reducers, combinations)
-		if doubt != "" {
-			e.Caveats = append(e.Caveats, fmt.Sprintf("For the field %q of %s, %s. Some of the paths counted may be impossible.", domain.Field, domain.Node.ID, doubt))
+		if caveat != "" {
+			e.Caveats = append(e.Caveats, fmt.Sprintf("For the field %q of %s, %s. Some of the paths counted may be impossible.", domain.Field, domain.Node.ID, caveat))
 		}
 	}
 	w.visit(0, cost{})

@@ -61,7 +61,7 @@ type step struct {
 	when          int // -1 if it always runs
 	wanted        state
 	field         int           // index into walk.forks
-	alone         [skipped]bool // what it could emit, were it its field's only reducer
+	alone         [skipped]bool // the outcomes that it can emit, ignoring the other reducers of its field
 
 	state state
 	ends  int // in hours from the start, at the latest
@@ -78,24 +78,25 @@ type walk struct {
 	endings          [skipped]Ending
 	mostPeople       int
 	known            map[string]*fork
-	counted          map[outlook][skipped]int // the paths from there to each outcome
+	counted          map[memoKey][skipped]int // the paths from there to each outcome
 }
 
-// An outlook is all that the rest of a walk depends on. The paths that follow
-// from one need to be counted only once.
-type outlook struct {
+// A memoKey holds everything that the rest of a walk depends on, so the paths
+// that follow from equal keys are counted only once.
+type memoKey struct {
 	next   int
 	cost   cost
 	output state
 	forks  [maxReducers]*fork
-	ahead  [maxReducers + 1]prospect
+	ahead  [maxReducers + 1]pendingStep
 }
 
-// A prospect is what the settled steps mean for one that is still to come.
-type prospect struct {
-	barred bool  // its condition has failed
-	starts int16 // in hours, at the earliest
-	// The first input that counts is a skipped review node, or a reducer that decided.
+// A pendingStep is what the settled steps have already fixed about a later step.
+type pendingStep struct {
+	conditionFailed bool
+	starts          int16 // in hours, at the earliest
+	// input is the position, from 1, of the first input that fixes the outcome: a
+	// skipped review node, or a reducer that decided. as is that input's state.
 	input uint8
 	as    state
 }
@@ -105,7 +106,7 @@ const shortWalk = 3
 
 func newWalk(p *protocol.Protocol) *walk {
 	place := func(id string) int { return slices.Index(p.Order, p.Node(id)) }
-	w := &walk{output: place(p.Output), deadline: int(p.Deadline / time.Hour), known: map[string]*fork{}, counted: map[outlook][skipped]int{}}
+	w := &walk{output: place(p.Output), deadline: int(p.Deadline / time.Hour), known: map[string]*fork{}, counted: map[memoKey][skipped]int{}}
 	for i, outcome := range outcomes {
 		w.endings[i] = Ending{Outcome: outcome, Paths: []Path{}}
 	}
@@ -141,14 +142,14 @@ func (w *walk) constrain(reducers []*protocol.Node, can possible) {
 	w.forks = append(w.forks, root)
 }
 
-func (w *walk) outlook(next int, c cost) outlook {
-	o := outlook{next: next, cost: c}
+func (w *walk) memoKey(next int, c cost) memoKey {
+	o := memoKey{next: next, cost: c}
 	if copy(o.forks[:], w.forks); w.output < next {
 		o.output = w.steps[w.output].state
 	}
 	for i := next; i < len(w.steps); i++ {
 		s, p := &w.steps[i], &o.ahead[i]
-		p.barred = s.when >= 0 && s.when < next && w.steps[s.when].state != s.wanted
+		p.conditionFailed = s.when >= 0 && s.when < next && w.steps[s.when].state != s.wanted
 		for _, need := range s.needs {
 			if need < next {
 				p.starts = max(p.starts, int16(w.steps[need].ends))
@@ -170,12 +171,13 @@ func (w *walk) visit(i int, c cost) {
 		w.take(i, c)
 		return
 	}
-	w.recall(i, c)
+	w.visitMemoized(i, c)
 }
 
-// recall reuses an earlier count, unless one of its paths would still be listed.
-func (w *walk) recall(i int, c cost) {
-	o := w.outlook(i, c)
+// visitMemoized reuses an earlier count of the paths from step i, unless some of
+// them still have to be listed.
+func (w *walk) visitMemoized(i int, c cost) {
+	o := w.memoKey(i, c)
 	paths, reusable := w.counted[o]
 	for as, count := range paths {
 		reusable = reusable && (count == 0 || len(w.endings[as].Paths) == MaxListedPaths)
@@ -198,7 +200,7 @@ func (w *walk) recall(i int, c cost) {
 
 func (w *walk) take(i int, c cost) {
 	if i == len(w.steps) {
-		w.arrive(c)
+		w.recordPath(c)
 		return
 	}
 	s := &w.steps[i]
@@ -209,7 +211,7 @@ func (w *walk) take(i int, c cost) {
 	}
 	switch review := s.node.Review; {
 	case review == nil && w.steps[s.inputs[0]].node.Review != nil:
-		w.count(i, runs, c)
+		w.branch(i, runs, c)
 	case !runs:
 		w.settle(i, skipped, c)
 	case review == nil:
@@ -239,8 +241,8 @@ func (w *walk) coalesce(s *step) state {
 	return unresolved
 }
 
-// count follows each outcome of a reducer that reads answers.
-func (w *walk) count(i int, runs bool, c cost) {
+// branch follows each outcome of a reducer that reads answers.
+func (w *walk) branch(i int, runs bool, c cost) {
 	s := &w.steps[i]
 	before := w.forks[s.field]
 	switch {
@@ -260,7 +262,7 @@ func (w *walk) count(i int, runs bool, c cost) {
 	w.forks[s.field] = before
 }
 
-func (w *walk) arrive(c cost) {
+func (w *walk) recordPath(c cost) {
 	e := &w.endings[min(w.steps[w.output].state, unresolved)]
 	if e.PathCount++; e.PathCount == 1 || c.reviews < e.MinReviews {
 		e.MinReviews = c.reviews

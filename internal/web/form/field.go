@@ -102,7 +102,8 @@ func (b *builder) group(f *Field) {
 }
 
 // slots returns a list's slots. A list that has never been shown starts with the
-// items that it needs; the empty value that every shown list posts tells them apart.
+// items that it needs. A list that has been shown always posts an empty value, which
+// is how an emptied list is told from a new one.
 func (b *builder) slots(f *Field) (slots []int) {
 	if !b.values.Has(f.Name) && !f.Clearable {
 		for slot := range min(f.minItems, maxBlankItems) {
@@ -213,7 +214,7 @@ func (f *Field) walk(trail []string, visit func(*Field, []string)) {
 	}
 }
 
-// spread types a value into the controls of its shape, so that reading them gives it back.
+// spread fills the controls of a shape from a value, so that reading them gives the same value.
 func spread(values url.Values, shape *Shape, name string, value *jsondoc.Value) {
 	switch kind := shape.Kind; {
 	case kind == Group && value.Is(jsondoc.Object):
@@ -247,8 +248,8 @@ func spread(values url.Values, shape *Shape, name string, value *jsondoc.Value) 
 	}
 }
 
-// spreadMember falls back to a JSON box where the controls would read as another
-// value, as those of an empty optional list read as no list.
+// spreadMember uses a JSON box if the usual controls would change the value. For
+// example, the controls of an empty optional list would be read as no list.
 func spreadMember(values url.Values, shape *Shape, name string, value *jsondoc.Value) {
 	spread(values, shape, name, value)
 	read, _ := jsondoc.ParseJSON([]byte((&builder{values: values}).field(shape, name, true).json))

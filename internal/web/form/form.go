@@ -105,7 +105,7 @@ func Restore(bundle *v1.Bundle, draft *v1.Draft) *Form {
 	return New(bundle, values)
 }
 
-// Spread types a draft's fields into a form, and loses none of them.
+// Spread returns the form values that show a draft. No field of the draft is lost.
 func Spread(bundle *v1.Bundle, draft *v1.Draft) url.Values {
 	values := url.Values{}
 	if draft == nil {
@@ -180,7 +180,7 @@ func (f *Form) readAnswer() {
 	}
 }
 
-// Draft returns exactly what was typed, and as much of it as has a meaning.
+// Draft returns exactly what was typed, and the parts of it that can be read as an answer.
 func (f *Form) Draft() *v1.Draft {
 	var text strings.Builder
 	encoder := json.NewEncoder(&text)
@@ -231,13 +231,13 @@ func (f *Form) Focus(name string) {
 	})
 }
 
-// Hush forgets the problems of unfinished typing, for a form that was not submitted.
+// Hush clears the problems of a form that was not submitted, because its input may be unfinished.
 func (f *Form) Hush() {
 	f.root.walk(nil, func(field *Field, _ []string) { field.Problems = nil })
 }
 
-// Place puts each of the engine's problems at its field, or at the nearest that
-// holds it. A field that could not be read keeps its own, which names the cause.
+// Place attaches each of the engine's problems to its field, or to the nearest enclosing
+// field. A field that could not be read keeps its own problem, which names the cause.
 func (f *Form) Place(problems []*v1.Problem) {
 	unread := map[*Field]bool{}
 	f.root.walk(nil, func(field *Field, _ []string) { unread[field] = len(field.Problems) > 0 })

@@ -1,6 +1,6 @@
 // Package form turns a rubric into the fields of a page, and what was typed into
-// them into an answer. It never judges an answer: it only reports typing that
-// has no JSON meaning.
+// them into an answer. It never judges an answer: it only reports input that
+// cannot be read as JSON.
 package form
 
 import (

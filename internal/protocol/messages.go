@@ -54,7 +54,7 @@ func compareFailures(a, b *failure) int {
 		cmp.Compare(a.AbsoluteKeywordLocation, b.AbsoluteKeywordLocation), cmp.Compare(a.KeywordLocation, b.KeywordLocation))
 }
 
-// invalid words the library's reasons for refusing the subschema at base.
+// invalid adds a problem for each reason why the library refused the subschema at base.
 func (r *report) invalid(base string, err error) {
 	root, ok := errors.AsType[*failure](err)
 	if !ok {
@@ -70,7 +70,7 @@ func (r *report) invalid(base string, err error) {
 	}
 }
 
-// explain words the library's reasons for refusing value. It returns at least one problem.
+// explain turns the library's reasons for refusing value into problems. It returns at least one.
 func (s *schema) explain(err error, value *jsondoc.Value) []Problem {
 	var r report
 	if root, ok := errors.AsType[*failure](err); ok {
@@ -172,7 +172,7 @@ func (r *report) unknown(path string, object *jsondoc.Value, sub *subschema) {
 	}
 }
 
-// alternatives words a failed anyOf or oneOf by the first reason against each choice.
+// alternatives describes a failed anyOf or oneOf by giving the first problem with each choice.
 func (s *schema) alternatives(f *failure, document *jsondoc.Value) string {
 	const mostShown = 4
 	if len(f.Causes) == 0 {
@@ -195,7 +195,7 @@ func typeName(name string) string {
 	}[name]
 }
 
-// requirement says what a keyword asks of v, or nothing if the failure's own message does.
+// requirement says what a keyword asks of v. It returns "" if the library's own message is clear enough.
 func requirement(sub *subschema, keyword string, v *jsondoc.Value) string {
 	rule := sub.source.Get(keyword)
 	bound := func(relation string) string {

@@ -5,7 +5,8 @@ import (
 	"testing"
 )
 
-func TestASlipIsNamedWhereItIs(t *testing.T) {
+func TestATypoIsNamedWhereItIs(t *testing.T) {
+	t.Parallel()
 	for source, want := range map[string]string{
 		"```yaml\na: 1\n```\n":                  "1:1: error: this is a Markdown code fence",
 		"{\n  // why\n  \"a\": 1,\n  \"b\": 2}": "2:3: error: a comment starts with #",
