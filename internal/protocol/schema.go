@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/url"
-	"regexp/syntax"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
@@ -40,7 +39,9 @@ func (o *outline) compile() (*schema, []Problem) {
 	s.compiler.Draft = jsonschema.Draft2020
 	s.compiler.AssertFormat = true
 	s.compiler.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("a schema is never loaded from outside") }
-	s.compiler.Formats["regex"] = isPattern
+	for name, check := range ownFormats {
+		s.compiler.Formats[name] = libraryFormat(check)
+	}
 	s.compiler.RegisterExtension(distinctKeyword, nil, distinctItems{})
 	err := s.compiler.AddResource(schemaURL, bytes.NewReader(o.root.sanitized.JSON()))
 	if err == nil {
@@ -89,14 +90,6 @@ func (s *schema) check(sub *subschema, value *jsondoc.Value, b *budget) []Proble
 		r.problems = s.explain(err, value)
 	}
 	return r.finish(value, byPath)
-}
-
-// isPattern only parses, where the library's own check compiles: a response of
-// repeats such as a{1000} would cost a thousand times its size.
-func isPattern(value any) bool {
-	expression, _ := value.(string)
-	_, err := syntax.Parse(expression, syntax.Perl)
-	return err == nil
 }
 
 // libraryURL addresses a subschema as the library spells it: percent-encoded.
