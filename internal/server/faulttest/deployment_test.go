@@ -46,6 +46,9 @@ type deployment struct {
 
 // deploy starts the servers and the first engine, all at once.
 func deploy(t *testing.T) *deployment {
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that start a NATS cluster")
+	}
 	d := &deployment{t: t, site: storetest.NewSite(t), clock: fastClock{time.Now().Round(0)}, routes: map[*process][]*link{}, uplinks: map[*process][]*link{}}
 	d.sound, d.abandon = context.WithCancelCause(t.Context())
 	// Servers dial the addresses that their peers advertise, which would go round the links.

@@ -20,8 +20,8 @@ var unguarded = flag.Bool("unguarded", false, "show that the fault test fails on
 // The overlay gives the expected sequence a header that means nothing to NATS, so
 // that engines still write and read it, and the server checks nothing.
 func TestFaultsAreFoundWithoutTheSequenceCheck(t *testing.T) {
-	if !*unguarded {
-		t.Skip("it builds everything again; pass -unguarded")
+	if !*unguarded || testing.Short() {
+		t.Skip("it builds everything again; pass -unguarded, without -short")
 	}
 	dir, replace := t.TempDir(), map[string]string{}
 	for _, path := range Must(filepath.Glob(Must(filepath.Abs("../../store/*.go"))(t)))(t) {

@@ -52,3 +52,25 @@ func (c *Client) AuditClean(tb testing.TB) {
 		}
 	}
 }
+
+// AuditReport returns what the whole-log audit finds, and what it only notes.
+func (c *Client) AuditReport(tb testing.TB) (findings, notices []*v1.Finding) {
+	tb.Helper()
+	stream := Must(c.AuditLog(tb.Context(), new(v1.AuditLogRequest)))(tb)
+	defer stream.Close()
+	for {
+		progress := Must(stream.Receive())(tb)
+		if findings, notices = append(findings, progress.Findings...), append(notices, progress.Notices...); progress.Done {
+			return findings, notices
+		}
+	}
+}
+
+// ExportVerified returns a record, and fails the test unless it verifies with the
+// engine's public key.
+func (e *Engine) ExportVerified(id string) *audit.Parsed {
+	e.tb.Helper()
+	record := e.Export(id)
+	Must(audit.Verify(record, Must(e.Admin.ListKeys(e.tb.Context(), new(v1.ListKeysRequest)))(e.tb).PublicKey))(e.tb)
+	return record
+}

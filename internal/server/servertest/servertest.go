@@ -3,8 +3,7 @@
 package servertest
 
 import (
-	"context"
-	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"os"
@@ -17,6 +16,7 @@ import (
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
 
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
 	"github.com/assize/assize/internal/server"
@@ -113,6 +113,13 @@ func NewClient(url func() string, token string, options ...connecthttp.Option) *
 	}
 }
 
+// Actor returns the client's user and token, as a commit names them.
+func (c *Client) Actor(tb testing.TB) *ev.Actor {
+	tb.Helper()
+	caller := Must(c.GetCaller(tb.Context(), new(v1.GetCallerRequest)))(tb)
+	return &ev.Actor{UserId: caller.User.Id, TokenId: caller.TokenInfo.Id}
+}
+
 // Client returns a client with the token.
 func (e *Engine) Client(token string) *Client {
 	return NewClient(func() string { return e.URL() }, token)
@@ -125,6 +132,16 @@ func (e *Engine) User(name string, roles ...string) *Client {
 	client := e.Client(Must(e.Admin.CreateToken(e.tb.Context(), &v1.CreateTokenRequest{UserId: id}))(e.tb).Token)
 	client.ID = id
 	return client
+}
+
+// Reviewers creates reviewers named "Reviewer 1", "Reviewer 2" and so on.
+func (e *Engine) Reviewers(count int) []*Client {
+	e.tb.Helper()
+	list := make([]*Client, count)
+	for i := range list {
+		list[i] = e.User(fmt.Sprint("Reviewer ", i+1))
+	}
+	return list
 }
 
 // Campaign creates a campaign and returns its id.
@@ -174,45 +191,8 @@ func (e *Engine) Process(id string) *v1.Process {
 	return Must(e.Admin.GetProcess(e.tb.Context(), &v1.GetProcessRequest{ProcessId: id}))(e.tb).Process
 }
 
-// Must returns a function that gives value, or fails its test if err is not nil.
-func Must[T any](value T, err error) func(testing.TB) T {
-	return func(tb testing.TB) T {
-		tb.Helper()
-		if err != nil {
-			tb.Fatal(err)
-		}
-		return value
-	}
-}
-
-// Refused returns a function that fails its test unless err has the code, and
-// a message that starts with the reason and holds each of the mentions.
-func Refused[T any](_ T, err error) func(tb testing.TB, code connect.Code, reason string, mentions ...string) {
-	return func(tb testing.TB, code connect.Code, reason string, mentions ...string) {
-		tb.Helper()
-		refused, _ := errors.AsType[*connect.Error](err)
-		if refused == nil || refused.Code() != code || !strings.HasPrefix(refused.Message(), reason+": ") {
-			tb.Fatalf("got %v, want %s with the reason %s", err, code, reason)
-		}
-		for _, mention := range mentions {
-			if !strings.Contains(refused.Message(), mention) {
-				tb.Errorf("%q does not mention %q", refused.Message(), mention)
-			}
-		}
-	}
-}
-
-// Await asks until done is true, for what an engine does in the background and
-// shows only to those who ask. It gives up after a minute.
-func Await(tb testing.TB, what string, done func() bool) {
-	tb.Helper()
-	ctx, cancel := context.WithTimeout(tb.Context(), time.Minute)
-	defer cancel()
-	for ticks := time.Tick(10 * time.Millisecond); !done(); {
-		select {
-		case <-ticks:
-		case <-ctx.Done():
-			tb.Fatalf("gave up waiting until %s", what)
-		}
-	}
+// Commits returns the commits of a process, in order.
+func (e *Engine) Commits(processID string) []*ev.Commit {
+	e.tb.Helper()
+	return Must(e.Admin.ListProcessEvents(e.tb.Context(), &v1.ListProcessEventsRequest{ProcessId: processID, PageSize: 1000}))(e.tb).Commits
 }

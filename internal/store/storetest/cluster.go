@@ -12,8 +12,12 @@ import (
 )
 
 // Cluster starts three servers on loopback, and waits until they know each other.
+// Under -short it skips the test.
 func Cluster(t testing.TB) []*server.Server {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that start a NATS cluster")
+	}
 	var ports []int
 	var routes []string
 	for range 3 {

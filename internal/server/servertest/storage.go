@@ -1,0 +1,75 @@
+package servertest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/store"
+)
+
+// TakeBackup returns the whole archive that Backup sends.
+func (c *Client) TakeBackup(ctx context.Context) (archive []byte, err error) {
+	stream, err := c.Backup(ctx, new(v1.BackupRequest))
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	for {
+		piece, err := stream.Receive()
+		if errors.Is(err, io.EOF) {
+			return archive, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		archive = append(archive, piece.Chunk...)
+	}
+}
+
+// FilesHolding returns the files under dir that contain text.
+func FilesHolding(tb testing.TB, dir, text string) (found []string) {
+	tb.Helper()
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		var content []byte
+		if err == nil && entry.Type().IsRegular() {
+			content, err = os.ReadFile(path)
+		}
+		if bytes.Contains(content, []byte(text)) {
+			found = append(found, strings.TrimPrefix(path, dir))
+		}
+		if errors.Is(err, fs.ErrNotExist) { // a serving engine has just removed it
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return found
+}
+
+// StopAndAppend stops the engine and adds a commit to the named aggregate, as an
+// engine that crashed or was dishonest could have done.
+func (e *Engine) StopAndAppend(name string, actor *ev.Actor, list []*ev.Event) {
+	e.tb.Helper()
+	e.Stop()
+	st := Must(store.Open(e.tb.Context(), store.Options{Dir: e.Options.DataDir}))(e.tb)
+	var at fold.Position
+	Must(0, fold.NewReader(st.Log()).Read(e.tb.Context(), name, &at, func(*ev.Commit, []byte) error { return nil }))(e.tb)
+	data, _, err := at.Seal(&ev.Commit{Aggregate: name, Salt: make([]byte, events.SaltBytes), Time: timestamppb.New(e.Clock.Now()), Actor: actor, Events: list})
+	Must(st.Log().Append(e.tb.Context(), name, at.Seq, Must(data, err)(e.tb)))(e.tb)
+	Must(0, st.Close())(e.tb)
+}
