@@ -49,12 +49,14 @@ func startTogether(t *testing.T, natsURL string, keyFiles ...string) (engines []
 }
 
 func TestAnEngineThatLosesTheRaceForTheFirstKeySaysWhatToCopy(t *testing.T) {
+	t.Parallel()
 	_, failures, _ := startTogether(t, storetest.Server(t), "", "")
 	if err := errors.Join(failures...); (failures[0] == nil) == (failures[1] == nil) || !errors.Is(err, signing.ErrWrongKey) {
 		t.Errorf("the engines started with %v", failures)
 	}
 }
 
+// This test does not run in parallel, because a cluster chooses its ports before it takes them.
 func TestEnginesStartedTogetherOnAnEmptyClusterActAsOne(t *testing.T) {
 	var urls []string
 	for _, srv := range storetest.Cluster(t) {
@@ -66,7 +68,7 @@ func TestEnginesStartedTogetherOnAnEmptyClusterActAsOne(t *testing.T) {
 	one, other := NewClient(engines[0].URL, token), NewClient(engines[1].URL, token)
 	ana := Must(one.CreateUser(ctx, &v1.CreateUserRequest{DisplayName: "Ana"}))(t).User.Id
 	issued := Must(other.CreateToken(ctx, &v1.CreateTokenRequest{UserId: ana}))(t)
-	protocolID := Must(one.PublishProtocol(ctx, &v1.PublishProtocolRequest{Slug: "panel", Source: panelOf(1)}))(t).Protocol.Id
+	protocolID := Must(one.PublishProtocol(ctx, &v1.PublishProtocolRequest{Slug: "panel", Source: PanelOf(1)}))(t).Protocol.Id
 
 	t.Run("a query includes the last write through another engine", func(t *testing.T) {
 		for i := range 20 {
@@ -83,7 +85,7 @@ func TestEnginesStartedTogetherOnAnEmptyClusterActAsOne(t *testing.T) {
 	})
 
 	t.Run("a reviewer is offered a seat as soon as another engine adds them to its pool", func(t *testing.T) {
-		forCampaigns := strings.Replace(panelOf(1), "any_participant", "campaign_reviewers", 1)
+		forCampaigns := strings.Replace(PanelOf(1), "any_participant", "campaign_reviewers", 1)
 		protocolID := Must(one.PublishProtocol(ctx, &v1.PublishProtocolRequest{Slug: "campaign", Source: forCampaigns}))(t).Protocol.Id
 		campaign := Must(one.CreateCampaign(ctx, &v1.CreateCampaignRequest{Name: "Spring"}))(t).Campaign.Id
 		Must(one.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, Subject: &v1.Subject{Id: "c", Title: "C", NoSubmitter: true, CampaignId: campaign}}))(t)
@@ -102,7 +104,7 @@ func TestEnginesStartedTogetherOnAnEmptyClusterActAsOne(t *testing.T) {
 		for _, engine := range engines {
 			reviewer := NewClient(engine.URL, issued.Token)
 			held := Must(reviewer.ClaimNextReview(ctx, new(v1.ClaimNextReviewRequest)))(t).Assignment
-			receipt := Must(reviewer.SubmitReview(ctx, &v1.SubmitReviewRequest{ProcessId: held.ProcessId, AssignmentId: held.Id, ResponseJson: pass}))(t).Receipt
+			receipt := Must(reviewer.SubmitReview(ctx, &v1.SubmitReviewRequest{ProcessId: held.ProcessId, AssignmentId: held.Id, ResponseJson: Pass}))(t).Receipt
 			if !strings.Contains(receipt.String(), key) {
 				t.Errorf("the receipt %v is not signed by %s", receipt, key)
 			}

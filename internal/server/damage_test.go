@@ -2,7 +2,6 @@ package server_test
 
 import (
 	"bytes"
-	"database/sql"
 	"errors"
 	"fmt"
 	"os"
@@ -52,15 +51,16 @@ func refusesToStart(t *testing.T, e *Engine, mention string) {
 }
 
 func TestAFlippedBitIsNamed(t *testing.T) {
+	t.Parallel()
 	// The middle one is its process's last commit, so no later hash misses it.
 	for _, marker := range []string{"first-commit", "middle-commit", "last-commit"} {
 		for _, removed := range [][]string{nil, {projection.File}} {
 			t.Run(fmt.Sprint(marker, " without ", removed), func(t *testing.T) {
 				e := Start(t)
-				ana, protocolID := e.User("Ana"), e.Publish(panelOf(1))
+				ana, protocolID := e.User("Ana"), e.Publish(PanelOf(1))
 				id := e.Begin(protocolID, &v1.Subject{Id: "first-commit"})
 				Must(ana.SubmitReview(t.Context(), &v1.SubmitReviewRequest{
-					ProcessId: id, AssignmentId: e.Claim(ana, id, "panel").Assignment.Id, ResponseJson: pass, RationaleMd: "middle-commit",
+					ProcessId: id, AssignmentId: e.Claim(ana, id, "panel").Assignment.Id, ResponseJson: Pass, RationaleMd: "middle-commit",
 				}))(t)
 				e.Begin(protocolID, &v1.Subject{Id: "last-commit"})
 				Must(e.Admin.ListProcesses(t.Context(), new(v1.ListProcessesRequest)))(t)
@@ -77,6 +77,7 @@ func TestAFlippedBitIsNamed(t *testing.T) {
 }
 
 func TestATruncatedLogIsNamed(t *testing.T) {
+	t.Parallel()
 	const index = "nats/jetstream/ENGINE/streams/ASSIZE_LOG/msgs/index.db" // NATS writes it when it stops
 	for mention, removed := range map[string][]string{
 		"holds only": {projection.File, "log.mark"}, "was acknowledged": {index, projection.File}, "the view has read": {index, "log.mark"},
@@ -84,7 +85,7 @@ func TestATruncatedLogIsNamed(t *testing.T) {
 		for _, tornBytes := range []int64{0, 20} {
 			t.Run(fmt.Sprint(mention, " torn ", tornBytes), func(t *testing.T) {
 				e := Start(t)
-				protocolID, path := e.Publish(panelOf(1)), logFile(t, e.Options.DataDir)
+				protocolID, path := e.Publish(PanelOf(1)), logFile(t, e.Options.DataDir)
 				size := Must(os.Stat(path))(t).Size()
 				e.Begin(protocolID, &v1.Subject{Id: "s"})
 				Must(e.Admin.ListProcesses(t.Context(), new(v1.ListProcessesRequest)))(t)
@@ -98,8 +99,9 @@ func TestATruncatedLogIsNamed(t *testing.T) {
 }
 
 func TestTheLossOfWhatWasAcknowledgedJustBeforeAKillIsNamed(t *testing.T) {
+	t.Parallel()
 	e := Start(t)
-	protocolID := e.Publish(panelOf(1))
+	protocolID := e.Publish(PanelOf(1))
 	e.Stop()
 	path := logFile(t, e.Options.DataDir)
 	size := Must(os.Stat(path))(t).Size()
@@ -114,6 +116,7 @@ func TestTheLossOfWhatWasAcknowledgedJustBeforeAKillIsNamed(t *testing.T) {
 }
 
 func TestASecondProcessIsRefusedAndDisturbsNothing(t *testing.T) {
+	t.Parallel()
 	e := Start(t)
 	e.Stop()
 	child, url := startChild(t, e.Options.DataDir)
@@ -129,6 +132,7 @@ func TestASecondProcessIsRefusedAndDisturbsNothing(t *testing.T) {
 }
 
 func TestANearlyFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {
+	t.Parallel()
 	var free, readings atomic.Uint64
 	free.Store(1 << 40)
 	e, ctx := Start(t, func(o *server.Options) {
@@ -140,8 +144,8 @@ func TestANearlyFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {
 		Await(t, "the disk is read again", func() bool { return readings.Load() > before+1 })
 	}
 	ana := e.User("Ana")
-	id := e.Begin(e.Publish(panelOf(1)), &v1.Subject{Id: "s", Artifacts: []*ev.Artifact{e.Upload("a.txt", "text/plain", []byte("text"))}})
-	answer := &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: e.Claim(ana, id, "panel").Assignment.Id, ResponseJson: pass}
+	id := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s", Artifacts: []*ev.Artifact{e.Upload("a.txt", "text/plain", []byte("text"))}})
+	answer := &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: e.Claim(ana, id, "panel").Assignment.Id, ResponseJson: Pass}
 
 	setFree(store.ReserveBytes + 1000)
 	Refused(e.Admin.Upload(ctx, make([]byte, 100_000)))(t, connect.CodeResourceExhausted, "store_full")
@@ -153,35 +157,12 @@ func TestANearlyFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {
 			t.Errorf("the list is %v", listed)
 		}
 		e.Export(id)
-		Must(takeBackup(ctx, e.Admin))(t)
+		Must(e.Admin.TakeBackup(ctx))(t)
 		e.Stop()
 		e.Restart()
 	}
 	setFree(1 << 40)
 	Must(ana.SubmitReview(ctx, answer))(t)
 	e.Upload("b.bin", "application/octet-stream", make([]byte, 100_000))
-	e.AuditClean()
-}
-
-func TestAViewThatCannotBeWrittenCatchesUpLater(t *testing.T) {
-	e, ctx := Start(t), t.Context()
-	ana, protocolID := e.User("Ana"), e.Publish(panelOf(1))
-	id := e.Begin(protocolID, &v1.Subject{Id: "s"})
-	claim := e.Claim(ana, id, "panel").Assignment
-	view := Must(sql.Open("sqlite", filepath.Join(e.Options.DataDir, projection.File)+"?_pragma=busy_timeout(10000)"))(t)
-	defer view.Close()
-	Must(view.ExecContext(ctx, `CREATE TRIGGER no_room BEFORE UPDATE ON position BEGIN SELECT RAISE(ABORT, 'no room'); END`))(t)
-	e.Begin(protocolID, &v1.Subject{Id: "other"})
-	Refused(e.Admin.ListProcesses(ctx, new(v1.ListProcessesRequest)))(t, connect.CodeUnavailable, "unavailable", "cannot write its view")
-	Must(ana.SubmitReview(ctx, &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: claim.Id, ResponseJson: pass}))(t)
-	if got := e.Process(id); got.Outcome != ev.Outcome_OUTCOME_ACCEPT {
-		t.Errorf("the process is %v", got)
-	}
-	Must(view.ExecContext(ctx, `DROP TRIGGER no_room`))(t)
-	Await(t, "lists work again", func() bool {
-		_, err := e.Admin.ListProcesses(ctx, new(v1.ListProcessesRequest))
-		return err == nil
-	})
-	watch(t, e.Admin, &v1.WatchRequest{FromStart: true}).take(3)
 	e.AuditClean()
 }

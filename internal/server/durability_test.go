@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -37,7 +38,9 @@ func TestMain(m *testing.M) {
 	if dir == "" {
 		os.Exit(m.Run())
 	}
-	engine, err := server.Start(context.Background(), server.Options{DataDir: dir, Listen: "127.0.0.1:0", Now: new(Clock).Now, NATSListen: os.Getenv(childNATSListen), WebhookAllow: ownLoopback})
+	options := server.Options{DataDir: dir, Listen: "127.0.0.1:0", Now: new(Clock).Now, NATSListen: os.Getenv(childNATSListen)}
+	AllowLoopbackWebhooks(&options)
+	engine, err := server.Start(context.Background(), options)
 	if err != nil {
 		panic(err)
 	}
@@ -45,10 +48,15 @@ func TestMain(m *testing.M) {
 	bufio.NewScanner(os.Stdin).Scan()
 }
 
-func startChild(t *testing.T, dir string) (child *exec.Cmd, url string) {
+// startChild serves a directory from a second process, which the test can kill.
+// Each of env is a further variable for that process, as NAME=VALUE.
+func startChild(t *testing.T, dir string, env ...string) (child *exec.Cmd, url string) {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that run an engine in a second process")
+	}
 	child = exec.CommandContext(t.Context(), os.Args[0])
-	child.Env, child.Stderr = append(os.Environ(), childDataDir+"="+dir), t.Output()
+	child.Env, child.Stderr = slices.Concat(os.Environ(), env, []string{childDataDir + "=" + dir}), t.Output()
 	Must(child.StdinPipe())(t)
 	output := Must(child.StdoutPipe())(t)
 	if err := child.Start(); err != nil {
@@ -88,54 +96,26 @@ func sameAnswers(t *testing.T, got, want []proto.Message) {
 	}
 }
 
-// acknowledged is a command that the engine said it had recorded.
-type acknowledged struct {
-	processID, assignmentID string
-	answered                bool
-}
-
-// work runs one process after another until a call fails.
-func work(ctx context.Context, platform *Client, panel []*Client, protocolID, prefix string, acks chan<- acknowledged) {
-	for n := 0; ; n++ {
-		started, err := platform.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, Subject: &v1.Subject{Id: fmt.Sprint(prefix, "-", n), Title: "S", NoSubmitter: true}})
-		if err != nil {
-			return
-		}
-		id := started.Process.Id
-		acks <- acknowledged{processID: id}
-		for _, reviewer := range panel {
-			claimed, err := reviewer.ClaimReview(ctx, &v1.ClaimReviewRequest{ProcessId: id, NodeId: "panel"})
-			if err != nil {
-				return
-			}
-			acks <- acknowledged{id, claimed.Assignment.Id, false}
-			if _, err := reviewer.SubmitReview(ctx, &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: claimed.Assignment.Id, ResponseJson: pass}); err != nil {
-				return
-			}
-			acks <- acknowledged{id, claimed.Assignment.Id, true}
-		}
-	}
-}
-
 func TestAKillUnderLoadLosesNothingAndARebuiltViewAnswersTheSame(t *testing.T) {
+	t.Parallel()
 	const workers, killAfter = 20, 600
 	e := Start(t)
-	panel, protocolID := reviewers(e, 3), e.Publish(panelOf(3))
+	panel, protocolID := e.Reviewers(3), e.Publish(PanelOf(3))
 	e.Stop()
 	child, url := startChild(t, e.Options.DataDir)
 	if _, err := server.Start(t.Context(), e.Options); !errors.Is(err, store.ErrLocked) {
 		t.Errorf("a second process on the directory got %v", err)
 	}
 	remote := func(client *Client) *Client { return NewClient(func() string { return url }, client.Token) }
-	acks := make(chan acknowledged)
+	acks := make(chan Acknowledged)
 	var load sync.WaitGroup
 	for worker := range workers {
 		load.Go(func() {
-			work(t.Context(), remote(e.Admin), []*Client{remote(panel[0]), remote(panel[1]), remote(panel[2])}, protocolID, fmt.Sprint(worker), acks)
+			RunProcesses(t.Context(), remote(e.Admin), []*Client{remote(panel[0]), remote(panel[1]), remote(panel[2])}, protocolID, fmt.Sprint(worker), acks)
 		})
 	}
 	go func() { load.Wait(); close(acks) }()
-	var promised []acknowledged
+	var promised []Acknowledged
 	for ack := range acks {
 		if promised = append(promised, ack); len(promised) == killAfter {
 			if err := child.Process.Kill(); err != nil {
@@ -149,15 +129,15 @@ func TestAKillUnderLoadLosesNothingAndARebuiltViewAnswersTheSame(t *testing.T) {
 	_ = child.Wait() // it was killed
 
 	e.Restart()
-	recorded := map[acknowledged]bool{}
+	recorded := map[Acknowledged]bool{}
 	for _, ack := range promised {
-		if ack.assignmentID != "" {
+		if ack.AssignmentID != "" {
 			continue
 		}
 		recorded[ack] = true
-		for _, assignment := range Must(e.Admin.ReplayProcess(t.Context(), &v1.ReplayProcessRequest{ProcessId: ack.processID}))(t).Process.Assignments {
-			recorded[acknowledged{ack.processID, assignment.Id, false}] = true
-			recorded[acknowledged{ack.processID, assignment.Id, assignment.Answer != nil}] = true
+		for _, assignment := range Must(e.Admin.ReplayProcess(t.Context(), &v1.ReplayProcessRequest{ProcessId: ack.ProcessID}))(t).Process.Assignments {
+			recorded[Acknowledged{ProcessID: ack.ProcessID, AssignmentID: assignment.Id, Answered: false}] = true
+			recorded[Acknowledged{ProcessID: ack.ProcessID, AssignmentID: assignment.Id, Answered: assignment.Answer != nil}] = true
 		}
 	}
 	for _, ack := range promised {
@@ -184,6 +164,7 @@ func TestAKillUnderLoadLosesNothingAndARebuiltViewAnswersTheSame(t *testing.T) {
 }
 
 func TestTwoEnginesAndAProjectorShareOneLog(t *testing.T) {
+	t.Parallel()
 	natsURL, ctx := storetest.Server(t), t.Context()
 	e := Start(t, func(o *server.Options) { o.NATSURL = natsURL })
 	another := func(start func(context.Context, server.Options) (*server.Server, error)) func(*Client) *Client {
@@ -198,8 +179,8 @@ func TestTwoEnginesAndAProjectorShareOneLog(t *testing.T) {
 		}
 	}
 	second, projector := another(server.Start), another(server.StartProjector)
-	panel := reviewers(e, 4)
-	protocolID := e.Publish(panelOf(3))
+	panel := e.Reviewers(4)
+	protocolID := e.Publish(PanelOf(3))
 	id := e.Begin(protocolID, &v1.Subject{Id: "s"})
 	e.Begin(protocolID, &v1.Subject{Id: "open"})
 
@@ -209,9 +190,9 @@ func TestTwoEnginesAndAProjectorShareOneLog(t *testing.T) {
 	e.Claim(panel[2], id, "panel")
 	Refused(second(panel[3]).ClaimReview(ctx, &v1.ClaimReviewRequest{ProcessId: id, NodeId: "panel"}))(t, connect.CodeFailedPrecondition, "no_open_seat")
 	Must(panel[1].DeclineReview(ctx, &v1.DeclineReviewRequest{ProcessId: id, AssignmentId: claim.Id}))(t)
-	e.Review(second(panel[3]), id, "panel", pass)
-	e.Review(panel[0], id, "panel", pass)
-	e.Review(second(panel[2]), id, "panel", fail)
+	e.Review(second(panel[3]), id, "panel", Pass)
+	e.Review(panel[0], id, "panel", Pass)
+	e.Review(second(panel[2]), id, "panel", Fail)
 
 	want := answers(t, e.Admin, panel)
 	for _, via := range []func(*Client) *Client{second, projector} {
@@ -224,6 +205,7 @@ func TestTwoEnginesAndAProjectorShareOneLog(t *testing.T) {
 }
 
 func TestAnEngineStopsAtACommitThatItCannotRead(t *testing.T) {
+	t.Parallel()
 	natsURL, ctx := storetest.Server(t), t.Context()
 	e := Start(t, func(o *server.Options) { o.NATSURL = natsURL })
 	st := Must(store.Open(ctx, store.Options{Dir: t.TempDir(), URL: natsURL}))(t)

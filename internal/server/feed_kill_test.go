@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"reflect"
 	"sync"
 	"testing"
@@ -18,11 +17,9 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/feed"
-	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/store/storetest"
 )
-
-var ownLoopback = []netip.Prefix{netip.MustParsePrefix("127.0.0.1/32")}
 
 // A witness keeps the endings that reach one subscriber, by process.
 type witness struct {
@@ -35,7 +32,7 @@ type witness struct {
 func newWitness(t *testing.T) *witness { return &witness{t: t, endings: map[string]feed.Event{}} }
 
 func (w *witness) see(text []byte) {
-	event := cloudEvent(w.t, text)
+	event := DecodeCloudEvent(w.t, text)
 	if event.Type != feed.ProcessEnded {
 		return
 	}
@@ -77,9 +74,10 @@ func (w *witness) followStream(ctx context.Context, by *Client, request *v1.Watc
 }
 
 func TestEverySubscriberSeesEveryEndingThoughTheEngineIsKilled(t *testing.T) {
+	t.Parallel()
 	const kills, workers = 8, 8
-	e, random := Start(t, func(o *server.Options) { o.WebhookAllow = ownLoopback }), rand.New(rand.NewPCG(5, 1))
-	dir, reviewer, protocolID := e.Options.DataDir, e.User("Ana"), e.Publish(panelOf(1))
+	e, random := Start(t, AllowLoopbackWebhooks), rand.New(rand.NewPCG(5, 1))
+	dir, reviewer, protocolID := e.Options.DataDir, e.User("Ana"), e.Publish(PanelOf(1))
 	overHTTP := newWitness(t)
 	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if body, err := io.ReadAll(r.Body); err == nil { // a kill can cut one short
@@ -89,34 +87,33 @@ func TestEverySubscriberSeesEveryEndingThoughTheEngineIsKilled(t *testing.T) {
 	defer endpoint.Close()
 	Must(e.Admin.CreateWebhook(t.Context(), &v1.CreateWebhookRequest{Url: endpoint.URL}))(t)
 	e.Stop()
-	t.Setenv(childNATSListen, "127.0.0.1:0")
 	overNATS, overConnect, request := newWitness(t), newWitness(t), &v1.WatchRequest{FromStart: true}
 	witnesses := map[string]*witness{"NATS": overNATS, "Connect": overConnect, "The webhook": overHTTP}
 	var acknowledgedEndings []string
 
 	for life := range kills + 1 {
-		child, url := startChild(t, dir)
+		child, url := startChild(t, dir, childNATSListen+"=127.0.0.1:0")
 		remote := func(client *Client) *Client { return NewClient(func() string { return url }, client.Token) }
 		var stream, load sync.WaitGroup
 		stream.Go(func() { overConnect.followStream(t.Context(), remote(e.Admin), request) })
-		consumer := Must(subscribe(t, subscriberURL(t, dir)).CreateOrUpdateConsumer(t.Context(), feedStream, jetstream.ConsumerConfig{Durable: "witness", AckWait: time.Second}))(t)
+		consumer := Must(storetest.Subscribe(t, SubscriberURL(t, dir)).CreateOrUpdateConsumer(t.Context(), storetest.FeedStream, jetstream.ConsumerConfig{Durable: "witness", AckWait: time.Second}))(t)
 		consuming := Must(consumer.Consume(func(msg jetstream.Msg) {
 			overNATS.see(msg.Data())
 			_ = msg.Ack() // one that is lost brings a repeat
 		}))(t)
 
 		if life < kills {
-			acks := make(chan acknowledged)
+			acks := make(chan Acknowledged)
 			for worker := range workers {
 				load.Go(func() {
-					work(t.Context(), remote(e.Admin), []*Client{remote(reviewer)}, protocolID, fmt.Sprint(life, "-", worker), acks)
+					RunProcesses(t.Context(), remote(e.Admin), []*Client{remote(reviewer)}, protocolID, fmt.Sprint(life, "-", worker), acks)
 				})
 			}
 			go func() { load.Wait(); close(acks) }()
 			left := 30 + random.IntN(200)
 			for ack := range acks {
-				if ack.answered {
-					acknowledgedEndings = append(acknowledgedEndings, ack.processID)
+				if ack.Answered {
+					acknowledgedEndings = append(acknowledgedEndings, ack.ProcessID)
 				}
 				if left--; left == 0 {
 					Must(0, child.Process.Kill())(t)

@@ -36,6 +36,7 @@ type manifest struct {
 }
 
 func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
+	t.Parallel()
 	folders := Must(filepath.Glob(filepath.Join(fixtures, "format-*")))(t)
 	if len(folders) == 0 {
 		t.Fatal("there are no fixtures")
@@ -95,7 +96,7 @@ func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir str
 	if name != "Ana" || held.Draft.GetRationaleMd() != "Half done." || string(file) != "A paper." || len(hooks) != 1 {
 		t.Errorf("the name is %q, the draft %v, the file %q and the webhooks %v", name, held.Draft, file, hooks)
 	}
-	if e.Review(reviewer, facts.Running, "panel", pass); e.Process(facts.Running).Outcome != ev.Outcome_OUTCOME_ACCEPT {
+	if e.Review(reviewer, facts.Running, "panel", Pass); e.Process(facts.Running).Outcome != ev.Outcome_OUTCOME_ACCEPT {
 		t.Error("the running process does not go on to its decision")
 	}
 	e.AuditClean()

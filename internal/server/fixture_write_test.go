@@ -33,7 +33,7 @@ var newFixture = flag.String("write-fixture", "", "write what this version store
 func wrongThenRight(t *testing.T) hosted.Options {
 	var calls atomic.Int32
 	provider := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		reply := `{"response":` + pass + `}`
+		reply := `{"response":` + Pass + `}`
 		if calls.Add(1) == 1 {
 			reply = `{"response":{}}`
 		}
@@ -55,9 +55,9 @@ func wrongThenRight(t *testing.T) hosted.Options {
 
 // fillFixture gives an engine a little of everything that it stores, and returns what to export.
 func fillFixture(t *testing.T, e *Engine, facts *manifest) (exports map[string]string) {
-	ctx, panel, ana, sam := t.Context(), reviewers(e, 3), e.User("Ana"), e.User("Sam", "submitter")
+	ctx, panel, ana, sam := t.Context(), e.Reviewers(3), e.User("Ana"), e.User("Sam", "submitter")
 	skill := Must(e.Admin.PublishSkill(ctx, &v1.PublishSkillRequest{Name: "method", SkillMd: "# Read twice"}))(t).Skill.Id
-	single := e.Publish(strings.Replace(panelOf(1), "    visibility:", "    skills: [{skill_version_id: "+skill+", requirement: required}]\n    visibility:", 1))
+	single := e.Publish(strings.Replace(PanelOf(1), "    visibility:", "    skills: [{skill_version_id: "+skill+", requirement: required}]\n    visibility:", 1))
 	files := func() []*ev.Artifact { return []*ev.Artifact{e.Upload("paper.txt", "text/plain", []byte("A paper."))} }
 	exports = map[string]string{"deadline": e.Begin(single, &v1.Subject{Id: "deadline"})}
 	e.Claim(ana, exports["deadline"], "panel")
@@ -67,21 +67,21 @@ func fillFixture(t *testing.T, e *Engine, facts *manifest) (exports map[string]s
 	e.Claim(panel[0], exports["retry"], "panel")
 	Must(e.Admin.CancelProcess(ctx, &v1.CancelProcessRequest{ProcessId: exports["retry"], Reason: "withdrawn"}))(t)
 
-	split := e.Begin(e.Publish(escalation(t)), &v1.Subject{Id: "split", SubmitterUserId: sam.ID, CampaignId: e.Campaign(panel...), Artifacts: files()})
+	split := e.Begin(e.Publish(Escalation(t)), &v1.Subject{Id: "split", SubmitterUserId: sam.ID, CampaignId: e.Campaign(panel...), Artifacts: files()})
 	Must(panel[0].DeclineReview(ctx, &v1.DeclineReviewRequest{ProcessId: split, AssignmentId: e.Claim(panel[0], split, "panel").Assignment.Id, Reason: "later"}))(t)
-	for i, response := range []string{pass, fail, uncertain} {
+	for i, response := range []string{Pass, Fail, Uncertain} {
 		e.Review(panel[i], split, "panel", response)
 	}
-	exports["split"], facts.Receipt = split, Must(protojson.MarshalOptions{UseProtoNames: true}.Marshal(e.Review(ana, split, "expert", fail).Receipt))(t)
+	exports["split"], facts.Receipt = split, Must(protojson.MarshalOptions{UseProtoNames: true}.Marshal(e.Review(ana, split, "expert", Fail).Receipt))(t)
 	Must(e.Admin.RotateKey(ctx, new(v1.RotateKeyRequest)))(t)
 
-	scored, _, _ := strings.Cut(strings.Replace(panelOf(3), "[verdict]", "[amount]", 1), "    op: k_of_n")
+	scored, _, _ := strings.Cut(strings.Replace(PanelOf(3), "[verdict]", "[amount]", 1), "    op: k_of_n")
 	exports["mean"] = e.Begin(e.Publish(scored+"    op: threshold\n    config: {field: amount, aggregate: mean, accept_gte: 4, reject_lt: 2}\noutput: decision\npolicy: {assignment_timeout_hours: 72}"), &v1.Subject{Id: "mean"})
 	for i, amount := range []string{"4", "4", "5"} {
 		e.Review(panel[i], exports["mean"], "panel", `{"amount":`+amount+`}`)
 	}
 
-	model := strings.NewReplacer("kind: human", "kind: agent", "eligibility: {rule: any_participant}", "allowed: [{provider: anthropic, model: m, config: {}}]").Replace(panelOf(1))
+	model := strings.NewReplacer("kind: human", "kind: agent", "eligibility: {rule: any_participant}", "allowed: [{provider: anthropic, model: m, config: {}}]").Replace(PanelOf(1))
 	exports["hosted"] = e.Begin(e.Publish(model), &v1.Subject{Id: "hosted"})
 	Await(t, "the model has answered", func() bool {
 		e.Clock.Advance(100 * time.Millisecond)
@@ -89,10 +89,10 @@ func fillFixture(t *testing.T, e *Engine, facts *manifest) (exports map[string]s
 	})
 
 	contract := "{title: Twice, stages: [{key: tests, kind: program}, {key: read, kind: review, review_protocol_id: " + single + "}]}"
-	v := verification{e, t, Must(e.Admin.PublishContract(ctx, &v1.PublishContractRequest{Source: contract}))(t).Contract.Id}
-	exports["run"] = v.start("run")
-	e.Review(ana, v.report(exports["run"], run.Pass).Stages[1].ProcessId, "panel", pass)
-	v.ended(exports["run"])
+	v := Verification{Engine: e, ContractID: Must(e.Admin.PublishContract(ctx, &v1.PublishContractRequest{Source: contract}))(t).Contract.Id}
+	exports["run"] = v.BeginRun("run")
+	e.Review(ana, v.ReportTests(exports["run"], run.Pass).Stages[1].ProcessId, "panel", Pass)
+	v.AwaitEnd(exports["run"])
 
 	facts.Running = e.Begin(single, &v1.Subject{Id: "running", Artifacts: files(), PriorScores: structpb.NewNumberValue(0.1)})
 	e.Claim(panel[2], facts.Running, "panel")
@@ -127,7 +127,7 @@ func TestWriteFixture(t *testing.T) {
 		Must(create("records/" + name + ".json").Write(e.ExportText(id)))(t)
 		Must(audit.Verify(e.Export(id), facts.PublicKey))(t)
 	}
-	Must(create("assize.backup").Write(Must(takeBackup(t.Context(), e.Admin))(t)))(t)
+	Must(create("assize.backup").Write(Must(e.Admin.TakeBackup(t.Context()))(t)))(t)
 	e.Stop()
 	archive := zip.NewWriter(create("data.zip"))
 	Must(0, archive.AddFS(os.DirFS(e.Options.DataDir)))(t)

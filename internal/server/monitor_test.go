@@ -1,7 +1,10 @@
 package server_test
 
 import (
+	"bytes"
+	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -22,6 +25,7 @@ import (
 )
 
 func TestNeitherTheLogNorTheMetricsHoldASecretOrAnAnswer(t *testing.T) {
+	t.Parallel()
 	logFile := Must(os.Create(filepath.Join(t.TempDir(), "log")))(t)
 	t.Cleanup(func() { _ = logFile.Close() })
 	e, ctx := Start(t, func(o *server.Options) {
@@ -33,32 +37,32 @@ func TestNeitherTheLogNorTheMetricsHoldASecretOrAnAnswer(t *testing.T) {
 	hook := Must(e.Admin.CreateWebhook(ctx, &v1.CreateWebhookRequest{Url: strings.Replace(endpoint.URL, "//", "//site:MARKER-password@", 1) + "/MARKER-path?key=MARKER-key"}))(t)
 
 	ana := e.User("MARKER-name")
-	id := e.Begin(e.Publish(panelOf(1)), &v1.Subject{Id: "MARKER-subject", Artifacts: []*ev.Artifact{e.Upload("MARKER-key", "text/plain", []byte("MARKER-file"))}})
+	id := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "MARKER-subject", Artifacts: []*ev.Artifact{e.Upload("MARKER-key", "text/plain", []byte("MARKER-file"))}})
 	assignment := e.Claim(ana, id, "panel").Assignment.Id
 	uri := Must(e.Admin.ListMaterials(ctx, &v1.ListMaterialsRequest{ProcessId: id}))(t).Materials[0].Uri
 	download := Must(ana.CreateDownloadLink(ctx, &v1.CreateDownloadLinkRequest{Uri: uri}))(t).Url
-	wantTransfer(t, http.MethodGet, download, "", http.StatusOK, "MARKER-file")
-	link, cookie := sessionOf(t, e, ana)
+	WantResponse(t, http.MethodGet, download, "", http.StatusOK, "MARKER-file")
+	link, cookie := e.SignIn(ana)
 	for _, url := range []string{link, link + "/more", download + "x", e.URL() + "/MARKER-path?MARKER-query", e.URL() + "/assize.v1.ReviewService/MARKER"} {
-		fetch(t, http.MethodGet, url, nil)
-		fetch(t, "MARKER", url, nil)
+		Fetch(t, http.MethodGet, url, nil)
+		Fetch(t, "MARKER", url, nil)
 	}
-	fetch(t, http.MethodPost, e.URL()+"/reviews/"+id+"/"+assignment, strings.NewReader("MARKER=%zz"), "Cookie", cookie, "Content-Type", "application/x-www-form-urlencoded")
+	Fetch(t, http.MethodPost, e.URL()+"/reviews/"+id+"/"+assignment, strings.NewReader("MARKER=%zz"), "Cookie", cookie, "Content-Type", "application/x-www-form-urlencoded")
 	for _, tool := range []string{"MARKER-tool", "submit_review"} {
-		fetch(t, http.MethodPost, e.URL()+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"`+tool+`","arguments":{"MARKER":1}}}`),
+		Fetch(t, http.MethodPost, e.URL()+"/mcp", strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"`+tool+`","arguments":{"MARKER":1}}}`),
 			"Authorization", "Bearer "+ana.Token, "Content-Type", "application/json", "Accept", "application/json, text/event-stream")
 	}
-	post(t, e.URL(), "MARKER-token", "DirectoryService/GetCaller", "{}")
-	post(t, e.URL(), ana.Token, "ReviewService/SubmitReview", `{"MARKER`)
+	PostJSON(t, e.URL(), "MARKER-token", "DirectoryService/GetCaller", "{}")
+	PostJSON(t, e.URL(), ana.Token, "ReviewService/SubmitReview", `{"MARKER`)
 	submit := &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: assignment, ResponseJson: `{"verdict":"MARKER-answer"}`, RationaleMd: "MARKER-rationale"}
 	Refused(ana.SubmitReview(ctx, submit))(t, connect.CodeInvalidArgument, "invalid_response")
 	submit.ResponseJson = `{"verdict":"pass","note":"MARKER-answer"}`
 	Must(ana.SubmitReview(ctx, submit))(t)
 	Await(t, "a delivery has failed", func() bool { return strings.Contains(string(Must(os.ReadFile(logFile.Name()))(t)), "delivery failed") })
-	awaitMetric(t, e, `assize_deliveries_total{result="failed",transport="webhook"}`)
-	awaitMetric(t, e, `assize_deliveries_total{result="ok",transport="jetstream"}`)
-	awaitMetric(t, e, `assize_requests_total{call="mcp submit_review",result="invalid_request"}`)
-	metrics := scrape(t, e.URL(), e.Options.DataDir)
+	e.AwaitMetric(`assize_deliveries_total{result="failed",transport="webhook"}`)
+	e.AwaitMetric(`assize_deliveries_total{result="ok",transport="jetstream"}`)
+	e.AwaitMetric(`assize_requests_total{call="mcp submit_review",result="invalid_request"}`)
+	metrics := ScrapeMetrics(t, e.URL(), e.Options.DataDir)
 	e.Stop()
 
 	log := string(Must(os.ReadFile(logFile.Name()))(t))
@@ -84,31 +88,52 @@ func TestNeitherTheLogNorTheMetricsHoldASecretOrAnAnswer(t *testing.T) {
 }
 
 func TestMetricsFollowTheWork(t *testing.T) {
+	t.Parallel()
 	nats := storetest.Server(t)
 	e := Start(t, func(o *server.Options) { o.NATSURL = nats })
 	ana := e.User("Ana")
-	wantTransfer(t, http.MethodGet, e.URL()+"/metrics", "", http.StatusUnauthorized, server.MetricsTokenFile, "Authorization", "Bearer "+ana.Token)
-	e.Claim(ana, e.Begin(e.Publish(panelOf(3)), &v1.Subject{Id: "s"}), "panel")
+	WantResponse(t, http.MethodGet, e.URL()+"/metrics", "", http.StatusUnauthorized, server.MetricsTokenFile, "Authorization", "Bearer "+ana.Token)
+	e.Claim(ana, e.Begin(e.Publish(PanelOf(3)), &v1.Subject{Id: "s"}), "panel")
 	for _, line := range []string{
 		`assize_open_seats{state="free"} 2`, `assize_open_seats{state="held"} 1`, "assize_nodes_near_deadline 0", "assize_view_lag_commits 0", "assize_log_up 1",
 		`assize_requests_total{call="ClaimReview",result="ok"}`, `assize_request_seconds_count{call="StartProcess"}`, "assize_conflicts_total", "go_goroutines",
 	} {
-		awaitMetric(t, e, line)
+		e.AwaitMetric(line)
 	}
 	lateness := func() string {
-		_, rest, _ := strings.Cut(scrape(t, e.URL(), e.Options.DataDir), "\nassize_timer_lateness_seconds_sum ")
+		_, rest, _ := strings.Cut(ScrapeMetrics(t, e.URL(), e.Options.DataDir), "\nassize_timer_lateness_seconds_sum ")
 		return strings.Fields(rest)[0]
 	}
 	before := lateness()
 	e.Clock.Advance(49 * time.Hour)
-	awaitMetric(t, e, "assize_nodes_near_deadline 1")
-	awaitMetric(t, e, `assize_open_seats{state="free"} 3`)
+	e.AwaitMetric("assize_nodes_near_deadline 1")
+	e.AwaitMetric(`assize_open_seats{state="free"} 3`)
 	Await(t, "the lapse counts as late", func() bool { return lateness() != before })
 
 	options := server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", NATSURL: nats, Logger: e.Options.Logger}
 	projector := Must(server.StartProjector(t.Context(), options))(t)
 	defer func() { Must(0, projector.Close())(t) }()
-	if text := scrape(t, projector.URL(), options.DataDir); !strings.Contains(text, "\nassize_open_nodes 1\n") {
+	if text := ScrapeMetrics(t, projector.URL(), options.DataDir); !strings.Contains(text, "\nassize_open_nodes 1\n") {
 		t.Errorf("the projector gives %s", text)
+	}
+}
+
+// This test does not run in parallel, because another test could take the port that it waits to see closed.
+func TestShutdownFailsHealthAndFinishesCommandsInFlight(t *testing.T) {
+	e := Start(t, func(o *server.Options) { o.Drain = 2 * time.Second })
+	inFlight := e.SendWithoutBody(e.Admin, "DirectoryService/CreateCampaign")
+	e.AwaitMetric(`assize_requests_open{class="calls"} 1`)
+	go e.Stop()
+	Await(t, "health fails", func() bool {
+		status, _, _ := Fetch(t, http.MethodGet, e.URL()+"/healthz", nil)
+		return status == http.StatusServiceUnavailable
+	})
+	Await(t, "the port closes", func() bool {
+		conn, err := net.Dial("tcp", inFlight.RemoteAddr().String())
+		return err != nil || conn.Close() != nil
+	})
+	Must(io.WriteString(inFlight, WithheldBody))(t)
+	if reply := Must(io.ReadAll(inFlight))(t); !bytes.HasPrefix(reply, []byte("HTTP/1.1 200")) {
+		t.Errorf("got %s", reply)
 	}
 }

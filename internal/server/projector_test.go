@@ -4,21 +4,19 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"connectrpc.com/connect/v2"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/projection"
-	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/signing"
-	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
 
@@ -30,12 +28,13 @@ func startProjector(t *testing.T, options server.Options) *server.Server {
 }
 
 func TestTwoProjectorsFeedSubscribersWhileNoEngineRuns(t *testing.T) {
+	t.Parallel()
 	const total = 40
 	logURL, feedURL := storetest.Server(t), storetest.Server(t)
-	e := Start(t, allowOwnEndpoints, func(o *server.Options) { o.NATSURL = logURL })
+	e := Start(t, AllowLoopbackWebhooks, func(o *server.Options) { o.NATSURL = logURL })
 	// The endpoint holds what it is sent once it has taken its share, so each server stops with work left.
 	var share atomic.Int64
-	h := addHook(t, e, true, func(r *http.Request, _ string) bool {
+	h := e.AddEndpoint(true, func(r *http.Request, _ string) bool {
 		if share.Load() == 0 {
 			<-r.Context().Done()
 			return false
@@ -43,7 +42,7 @@ func TestTwoProjectorsFeedSubscribersWhileNoEngineRuns(t *testing.T) {
 		share.Add(-1)
 		return true
 	})
-	openNodes(e, 0, total)
+	e.BeginPanels(0, total)
 	head := Must(e.Admin.GetLag(t.Context(), new(v1.GetLagRequest)))(t).LogSequence
 	e.Stop()
 
@@ -55,17 +54,17 @@ func TestTwoProjectorsFeedSubscribersWhileNoEngineRuns(t *testing.T) {
 	}
 	share.Store(total / 2)
 	first, second := start(), start()
-	h.awaitAccepted(total / 2)
+	h.AwaitAccepted(total / 2)
 	Must(0, first.Close())(t)
 	Must(0, second.Close())(t)
 	share.Store(10 * total)
 	start()
 	last := start()
-	h.awaitAccepted(total)
+	h.AwaitAccepted(total)
 
-	js := subscribe(t, feedURL)
-	pull(t, js, "all", "", total)
-	if state := Must(js.Stream(t.Context(), feedStream))(t).CachedInfo().State; state.Msgs != total {
+	js := storetest.Subscribe(t, feedURL)
+	PullFeed(t, js, "all", "", total)
+	if state := Must(js.Stream(t.Context(), storetest.FeedStream))(t).CachedInfo().State; state.Msgs != total {
 		t.Errorf("the stream has %d events, want %d", state.Msgs, total)
 	}
 	if lag := Must(NewClient(last.URL, e.Admin.Token).GetLag(t.Context(), new(v1.GetLagRequest)))(t); lag.LogSequence != head || lag.ViewSequence != head || lag.CommitsBehind != 0 {
@@ -74,9 +73,10 @@ func TestTwoProjectorsFeedSubscribersWhileNoEngineRuns(t *testing.T) {
 }
 
 func TestAProjectorRebuildsAndExportsWithTheKey(t *testing.T) {
+	t.Parallel()
 	e := Start(t, func(o *server.Options) { o.NATSURL = storetest.Server(t) })
-	ana, id := e.User("Ana"), e.Begin(e.Publish(panelOf(1)), &v1.Subject{Id: "s"})
-	e.Review(ana, id, "panel", pass)
+	ana, id := e.User("Ana"), e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s"})
+	e.Review(ana, id, "panel", Pass)
 	Refused(ana.GetLag(t.Context(), new(v1.GetLagRequest)))(t, connect.CodePermissionDenied, "wrong_role")
 	head := Must(e.Admin.GetLag(t.Context(), new(v1.GetLagRequest)))(t).LogSequence
 
@@ -100,20 +100,20 @@ func TestAProjectorRebuildsAndExportsWithTheKey(t *testing.T) {
 		t.Errorf("the progress of %d commits was %v", head, shown)
 	}
 	e.Admin = NewClient(projector.URL, e.Admin.Token)
-	verifies(t, e, id)
+	e.ExportVerified(id)
 	e.AuditClean()
 }
 
-func TestAViewThatHasReadNothingLagsByTheWholeLog(t *testing.T) {
-	e, ctx := Start(t), t.Context()
-	head := Must(e.Admin.GetLag(ctx, new(v1.GetLagRequest)))(t).LogSequence
-	e.Stop()
-	st := Must(store.Open(ctx, store.Options{Dir: e.Options.DataDir, ReadOnly: true}))(t)
-	defer st.Close()
-	reader := repository.New(st.Log(), time.Now)
-	view := Must(projection.Open(ctx, t.TempDir(), reader, e.Options.Logger))(t)
-	defer view.Close()
-	if lag := Must(view.Lag(ctx))(t); head == 0 || lag.CommitsBehind != head || lag.ViewSequence != 0 {
-		t.Errorf("a log of %d commits gives %v", head, lag)
+func TestAProjectorServesTheFeed(t *testing.T) {
+	t.Parallel()
+	e := Start(t, func(o *server.Options) { o.NATSURL = storetest.Server(t) })
+	options := e.Options
+	options.DataDir = t.TempDir()
+	projector := Must(server.StartProjector(t.Context(), options))(t)
+	t.Cleanup(func() { Must(0, projector.Close())(t) })
+	there, here := NewClient(projector.URL, e.Admin.Token).WatchFeed(t, new(v1.WatchRequest)), e.Admin.WatchFeed(t, new(v1.WatchRequest))
+	e.Review(e.User("Ana"), e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s"}), "panel", Pass)
+	if got, want := there.Take(2), here.Take(2); !reflect.DeepEqual(got, want) {
+		t.Errorf("the projector gives %+v, and the engine %+v", got, want)
 	}
 }

@@ -14,10 +14,12 @@ import (
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/store/storetest"
 )
 
 // The data directory is a file, so settings that pass the check fail at the next step, and nothing is ever bound.
 func TestPlainTextBeyondLoopbackIsRefused(t *testing.T) {
+	t.Parallel()
 	const passed = "not a directory"
 	file := filepath.Join(t.TempDir(), "file")
 	Must(0, os.WriteFile(file, nil, 0o600))(t)
@@ -50,6 +52,7 @@ func TestPlainTextBeyondLoopbackIsRefused(t *testing.T) {
 func selfSigned(o *server.Options) { o.Exposure.SelfSigned = true }
 
 func TestASelfSignedCertificateLastsAndCoversSubscribers(t *testing.T) {
+	t.Parallel()
 	e := Start(t, selfSigned, func(o *server.Options) { o.PublicURL, o.NATSListen = "https://192.168.1.20:8443", "127.0.0.1:0" })
 	first := e.Fingerprint()
 	e.Stop()
@@ -64,8 +67,8 @@ func TestASelfSignedCertificateLastsAndCoversSubscribers(t *testing.T) {
 	}
 	colleague.CloseIdleConnections()
 
-	address := subscriberURL(t, e.Options.DataDir)
-	Must(subscribe(t, address, nats.Secure(&tls.Config{RootCAs: trusted})).AccountInfo(t.Context()))(t)
+	address := SubscriberURL(t, e.Options.DataDir)
+	Must(storetest.Subscribe(t, address, nats.Secure(&tls.Config{RootCAs: trusted})).AccountInfo(t.Context()))(t)
 	if _, err := nats.Connect(strings.Replace(address, "tls://", "nats://", 1)); err == nil || !strings.Contains(err.Error(), "certificate") {
 		t.Errorf("a subscriber that asked for no TLS got %v", err)
 	}
@@ -78,6 +81,7 @@ func TestASelfSignedCertificateLastsAndCoversSubscribers(t *testing.T) {
 }
 
 func TestACertificateIsReadAgainWhenItsFilesChange(t *testing.T) {
+	t.Parallel()
 	old, renewed, dir := Start(t, selfSigned), Start(t, selfSigned), t.TempDir()
 	install := func(from *Engine, name string) string {
 		path := filepath.Join(dir, name)

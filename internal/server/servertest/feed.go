@@ -12,14 +12,14 @@ import (
 	cloudevents "github.com/cloudevents/sdk-go/v2/event"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/server"
 	"github.com/assize/assize/internal/store/storetest"
 )
 
 // DecodeCloudEvent decodes a message of the feed, and fails the test unless the
 // official CloudEvents library accepts it.
-func DecodeCloudEvent(tb testing.TB, text []byte) (event query.Event) {
+func DecodeCloudEvent(tb testing.TB, text []byte) (event feed.Event) {
 	tb.Helper()
 	official := cloudevents.New()
 	if err := json.Unmarshal(text, &official); err != nil || official.Validate() != nil {
@@ -54,7 +54,7 @@ func (c *Client) WatchFeed(tb testing.TB, request *v1.WatchRequest) *FeedWatch {
 }
 
 // Take waits for the next count events, and returns each with its cursor.
-func (w *FeedWatch) Take(count int) (list []query.Event) {
+func (w *FeedWatch) Take(count int) (list []feed.Event) {
 	w.tb.Helper()
 	for len(list) < count {
 		if response := Must(w.Receive())(w.tb); response.Event != nil {

@@ -10,13 +10,14 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/events"
-	"github.com/assize/assize/internal/projection/fold"
+	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -67,8 +68,8 @@ func (e *Engine) StopAndAppend(name string, actor *ev.Actor, list []*ev.Event) {
 	e.tb.Helper()
 	e.Stop()
 	st := Must(store.Open(e.tb.Context(), store.Options{Dir: e.Options.DataDir}))(e.tb)
-	var at fold.Position
-	Must(0, fold.NewReader(st.Log()).Read(e.tb.Context(), name, &at, func(*ev.Commit, []byte) error { return nil }))(e.tb)
+	var at repository.Position
+	Must(0, repository.New(st.Log(), time.Now).Read(e.tb.Context(), name, &at, func(*ev.Commit, []byte) error { return nil }))(e.tb)
 	data, _, err := at.Seal(&ev.Commit{Aggregate: name, Salt: make([]byte, events.SaltBytes), Time: timestamppb.New(e.Clock.Now()), Actor: actor, Events: list})
 	Must(st.Log().Append(e.tb.Context(), name, at.Seq, Must(data, err)(e.tb)))(e.tb)
 	Must(0, st.Close())(e.tb)

@@ -12,7 +12,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/server"
 )
 
@@ -48,7 +48,7 @@ func (e *Engine) AddEndpoint(fromStart bool, accepts func(r *http.Request, subje
 	p := &Endpoint{engine: e, tried: Tally{}, accepted: Tally{}}
 	receiver := httptest.NewUnstartedServer(nil)
 	created := Must(e.Admin.CreateWebhook(e.tb.Context(), &v1.CreateWebhookRequest{
-		Url: "http://site:hush@" + receiver.Listener.Addr().String() + "/in?key=hush", FromStart: fromStart, Filter: &v1.FeedFilter{Types: []string{query.NodeOpened}},
+		Url: "http://site:hush@" + receiver.Listener.Addr().String() + "/in?key=hush", FromStart: fromStart, Filter: &v1.FeedFilter{Types: []string{feed.NodeOpened}},
 	}))(e.tb)
 	p.WebhookID = created.Webhook.Id
 	verifier := Must(standardwebhooks.NewWebhook(created.Secret))(e.tb)
@@ -59,7 +59,7 @@ func (e *Engine) AddEndpoint(fromStart bool, accepts func(r *http.Request, subje
 		}
 		event := DecodeCloudEvent(e.tb, body)
 		_, password, _ := r.BasicAuth()
-		if err := verifier.Verify(body, r.Header); err != nil || r.Header.Get("Webhook-Id") != event.ID || event.Type != query.NodeOpened ||
+		if err := verifier.Verify(body, r.Header); err != nil || r.Header.Get("Webhook-Id") != event.ID || event.Type != feed.NodeOpened ||
 			r.Header.Get("Content-Type") != "application/cloudevents+json" || password != "hush" || r.URL.RawQuery != "key=hush" {
 			e.tb.Errorf("%s with %v: %v", body, r.Header, err)
 		}

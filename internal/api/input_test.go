@@ -1,4 +1,4 @@
-package server_test
+package api_test
 
 import (
 	"errors"
@@ -10,16 +10,17 @@ import (
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
 	"connectrpc.com/connect/v2/connectproto"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	. "github.com/assize/assize/internal/server/servertest"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 )
 
 func TestBadInputNamesItsCauseAndRecordsNothing(t *testing.T) {
+	t.Parallel()
 	e := Start(t)
-	ana, sam, protocolID := e.User("Ana"), e.User("Sam", "submitter"), e.Publish(panelOf(1))
+	ana, sam, protocolID := e.User("Ana"), e.User("Sam", "submitter"), e.Publish(PanelOf(1))
 	id := e.Begin(protocolID, &v1.Subject{Id: "s"})
 	admin, assignment := e.Admin.Token, e.Claim(ana, id, "panel").Assignment.Id
 	submit := func(rest string) string {
@@ -36,7 +37,7 @@ func TestBadInputNamesItsCauseAndRecordsNothing(t *testing.T) {
 		{ana.Token + "x", "ReviewService/PickReview", `{}`, "unauthenticated", "unauthenticated", "does not know"},
 		{"assize-*.>", "ReviewService/PickReview", `{}`, "unauthenticated", "unauthenticated", "does not know"},
 		{admin, "ReviewService/PickReview", `{}`, "permission_denied", "wrong_role", "reviewer"},
-		{admin, submitRPC, submit(`"response":` + pass), "permission_denied", "wrong_role", "reviewer"},
+		{admin, submitRPC, submit(`"response":` + Pass), "permission_denied", "wrong_role", "reviewer"},
 		{sam.Token, "ReviewService/ClaimReview", `{"process_id":"` + id + `","node_id":"panel"}`, "permission_denied", "not_eligible", "reviewer role"},
 		{ana.Token, "ProcessService/GetProcess", `{"process_id":"` + id + `"}`, "permission_denied", "wrong_role", "platform or auditor"},
 		{ana.Token, "DirectoryService/CreateToken", `{"user_id":"` + sam.ID + `"}`, "permission_denied", "wrong_role", "admin"},
@@ -46,19 +47,19 @@ func TestBadInputNamesItsCauseAndRecordsNothing(t *testing.T) {
 		{ana.Token, "ReviewService/ClaimReview", `{}`, "invalid_argument", "invalid_request", "no process was named"},
 		{ana.Token, "ReviewService/PickReview", `{"page_sise":1}`, "invalid_argument", "invalid_request", "page_sise"},
 		{ana.Token, "ReviewService/PickReview", `{`, "invalid_argument", "invalid_request", "could not be read"},
-		{ana.Token, submitRPC, submit(`"respons":` + pass), "invalid_argument", "invalid_request", "respons"},
-		{ana.Token, submitRPC, submit(`"response":` + pass + `,"response":` + fail), "invalid_argument", "invalid_request", "duplicate"},
+		{ana.Token, submitRPC, submit(`"respons":` + Pass), "invalid_argument", "invalid_request", "respons"},
+		{ana.Token, submitRPC, submit(`"response":` + Pass + `,"response":` + Fail), "invalid_argument", "invalid_request", "duplicate"},
 		{ana.Token, submitRPC, submit(`"rationale_md":"x"`), "invalid_argument", "invalid_response", "/response: is required"},
 		{ana.Token, submitRPC, submit(`"response":"pass"`), "invalid_argument", "invalid_response", "object"},
 		{ana.Token, submitRPC, submit(`"response":{"verdict":"Pass"},"confidence":2`), "invalid_argument", "invalid_response", "/confidence"},
-		{ana.Token, submitRPC, submit(`"response":` + pass + `,"confidence":"NaN"`), "invalid_argument", "invalid_response", "/confidence"},
+		{ana.Token, submitRPC, submit(`"response":` + Pass + `,"confidence":"NaN"`), "invalid_argument", "invalid_response", "/confidence"},
 		{ana.Token, submitRPC, submit(`"response":{"verdict":"pass","verdict":"fail"}`), "invalid_argument", "invalid_response", "/response/verdict"},
 		{ana.Token, submitRPC, submit(`"response":{"verdict":"pass","amount":9007199254740993}`), "invalid_argument", "invalid_response", "/response/amount"},
 		{ana.Token, submitRPC, submit(`"response":{"verdict":"pass","amount":1e999999999}`), "invalid_argument", "invalid_response", "/response/amount"},
 		{ana.Token, submitRPC, submit(`"response":{"verdict":"pass","a":` + strings.Repeat("[", 5000) + strings.Repeat("]", 5000) + `}`), "invalid_argument", "invalid_response", "deep"},
-		{ana.Token, submitRPC, submit(`"response":` + pass + `,"citations":[{"uri":"assize://materials/x"},{"uri":"page 4"}]`), "invalid_argument", "invalid_response", "/citations/1/uri"},
-		{ana.Token, submitRPC, submit(`"response":` + pass + `,"assistance":{"provider":"p","model":"m","config":{"seed":9007199254740993}}`), "invalid_argument", "invalid_request", "/assistance/config/seed"},
-		{ana.Token, submitRPC, submit(`"response":` + pass + `,"rationale_md":"` + strings.Repeat("x", 200<<10) + `"`), "invalid_argument", "invalid_response", "128 KiB"},
+		{ana.Token, submitRPC, submit(`"response":` + Pass + `,"citations":[{"uri":"assize://materials/x"},{"uri":"page 4"}]`), "invalid_argument", "invalid_response", "/citations/1/uri"},
+		{ana.Token, submitRPC, submit(`"response":` + Pass + `,"assistance":{"provider":"p","model":"m","config":{"seed":9007199254740993}}`), "invalid_argument", "invalid_request", "/assistance/config/seed"},
+		{ana.Token, submitRPC, submit(`"response":` + Pass + `,"rationale_md":"` + strings.Repeat("x", 200<<10) + `"`), "invalid_argument", "invalid_response", "128 KiB"},
 		{ana.Token, submitRPC, submit(`"rationale_md":"` + strings.Repeat("x", 2<<20) + `"`), "resource_exhausted", "too_large", "2 MiB"},
 		{admin, startRPC, start(`"body_md":""`), "invalid_argument", "invalid_subject", "no_submitter"},
 		{admin, startRPC, start(`"submitter_user_id":"usr_0000000000"`), "invalid_argument", "invalid_subject", "usr_0000000000"},
@@ -76,7 +77,7 @@ func TestBadInputNamesItsCauseAndRecordsNothing(t *testing.T) {
 		{admin, "DirectoryService/CreateUser", `{"display_name":" "}`, "invalid_argument", "invalid_request", "/display_name"},
 		{admin, "DirectoryService/CreateCampaign", `{"name":"C","reviewer_user_ids":["usr_0000000000"]}`, "not_found", "not_found", "usr_0000000000"},
 	} {
-		_, reply := post(t, e.URL(), c.token, c.procedure, c.body)
+		_, reply := PostJSON(t, e.URL(), c.token, c.procedure, c.body)
 		if !strings.Contains(reply, `"code":"`+c.code+`"`) || !strings.Contains(reply, `"message":"`+c.reason+": ") || !strings.Contains(reply, c.mention) {
 			t.Errorf("%s %.150s\n got %.400s\nwant %s, %s, %s", c.procedure, c.body, reply, c.code, c.reason, c.mention)
 		}
@@ -84,11 +85,11 @@ func TestBadInputNamesItsCauseAndRecordsNothing(t *testing.T) {
 	ctx := t.Context()
 	processes, users := Must(e.Admin.ListProcesses(ctx, new(v1.ListProcessesRequest)))(t).Processes, Must(e.Admin.ListUsers(ctx, new(v1.ListUsersRequest)))(t).Users
 	campaigns := Must(e.Admin.ListCampaigns(ctx, new(v1.ListCampaignsRequest)))(t).Campaigns
-	if recorded := commits(t, e, id); len(recorded) != 2 || len(processes) != 1 || len(users) != 3 || len(campaigns) != 0 {
+	if recorded := e.Commits(id); len(recorded) != 2 || len(processes) != 1 || len(users) != 3 || len(campaigns) != 0 {
 		t.Errorf("%d commits, %d processes, %d users, %d campaigns", len(recorded), len(processes), len(users), len(campaigns))
 	}
 
-	status, reply := post(t, e.URL(), ana.Token, submitRPC, submit(`"response":{"amount":0.1,"verdict":"pass"},"confidence":0`))
+	status, reply := PostJSON(t, e.URL(), ana.Token, submitRPC, submit(`"response":{"amount":0.1,"verdict":"pass"},"confidence":0`))
 	if status != http.StatusOK || !strings.Contains(reply, `"node_id"`) || !strings.Contains(reply, "ASSIGNMENT_STATUS_COMPLETED") {
 		t.Fatalf("a good answer got %d %s", status, reply)
 	}
@@ -98,9 +99,10 @@ func TestBadInputNamesItsCauseAndRecordsNothing(t *testing.T) {
 }
 
 func TestARefusalCarriesItsProblemsOverGRPCWeb(t *testing.T) {
+	t.Parallel()
 	e := Start(t)
 	ana := e.User("Ana")
-	id := e.Begin(e.Publish(panelOf(1)), &v1.Subject{Id: "s"})
+	id := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s"})
 	_, err := NewClient(e.URL, ana.Token, connecthttp.WithGRPCWeb()).SubmitReview(t.Context(), &v1.SubmitReviewRequest{
 		ProcessId: id, AssignmentId: e.Claim(ana, id, "panel").Assignment.Id, ResponseJson: `{"amount":"much"}`,
 	})
@@ -113,11 +115,12 @@ func TestARefusalCarriesItsProblemsOverGRPCWeb(t *testing.T) {
 }
 
 func TestABundleInJSONKeepsTheAuthorsOrder(t *testing.T) {
+	t.Parallel()
 	e := Start(t)
-	ana, id := e.User("Ana"), e.Begin(e.Publish(panelOf(1)), &v1.Subject{Id: "s"})
+	ana, id := e.User("Ana"), e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s"})
 	want := e.Claim(ana, id, "panel")
 	for range 2 { // the second comes from the cache
-		_, reply := post(t, e.URL(), ana.Token, "ReviewService/ClaimReview", `{"process_id":"`+id+`","node_id":"panel"}`)
+		_, reply := PostJSON(t, e.URL(), ana.Token, "ReviewService/ClaimReview", `{"process_id":"`+id+`","node_id":"panel"}`)
 		got := new(v1.ClaimReviewResponse)
 		if err := protojson.Unmarshal([]byte(reply), got); err != nil || !proto.Equal(got, want) {
 			t.Errorf("JSON gives %s, %v; protobuf gives %v", reply, err, want)

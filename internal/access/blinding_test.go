@@ -1,4 +1,4 @@
-package server_test
+package access_test
 
 import (
 	"encoding/binary"
@@ -218,6 +218,7 @@ func (s *snoop) followEveryLink() {
 var incidental = regexp.MustCompile(`127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloads/[\w.-]+|\b(ras|tok|rpt|usr_0)\w{20,}|"(public_key|key_id)": ?"[^"]*"`)
 
 func TestAReviewerCanFindNothingHiddenThroughAnyDoor(t *testing.T) {
+	t.Parallel()
 	for _, roles := range [][]string{{"reviewer"}, {"reviewer", "auditor", "platform"}} {
 		var transcripts [2]string
 		for i := range transcripts {

@@ -1,4 +1,4 @@
-package server_test
+package feed_test
 
 import (
 	"errors"
@@ -22,35 +22,6 @@ import (
 	"github.com/assize/assize/internal/store/storetest"
 )
 
-const feedStream = "ASSIZE_FEED"
-
-func subscriberURL(t *testing.T, dir string) string {
-	t.Helper()
-	return strings.TrimSpace(string(Must(os.ReadFile(filepath.Join(dir, server.FeedURLFile)))(t)))
-}
-
-func subscribe(t *testing.T, address string, options ...nats.Option) jetstream.JetStream {
-	t.Helper()
-	conn := Must(nats.Connect(address, append(options, nats.NoReconnect())...))(t)
-	t.Cleanup(conn.Close)
-	return Must(jetstream.New(conn))(t)
-}
-
-// pull takes and acknowledges a durable consumer's next messages, and returns their subjects.
-func pull(t *testing.T, js jetstream.JetStream, durable, filter string, count int) (subjects []string) {
-	t.Helper()
-	consumer := Must(js.CreateOrUpdateConsumer(t.Context(), feedStream, jetstream.ConsumerConfig{Durable: durable, FilterSubject: filter}))(t)
-	for range count {
-		msg := Must(consumer.Next())(t)
-		if event := cloudEvent(t, msg.Data()); msg.Headers().Get(jetstream.MsgIDHeader) != event.ID || msg.Headers().Get("Content-Type") != "application/cloudevents+json" {
-			t.Errorf("%s came with %v", msg.Data(), msg.Headers())
-		}
-		Must(0, msg.DoubleAck(t.Context()))(t)
-		subjects = append(subjects, msg.Subject())
-	}
-	return subjects
-}
-
 func sameSubjects(t *testing.T, got []string, protocolID string, want ...string) {
 	t.Helper()
 	if !slices.EqualFunc(got, want, func(got, want string) bool { return got == "assize.feed."+want+"."+protocolID }) {
@@ -58,10 +29,11 @@ func sameSubjects(t *testing.T, got []string, protocolID string, want ...string)
 	}
 }
 
+// This test does not run in parallel, because it gives up a port and takes it again.
 func TestAFeedTurnedOnLaterIsPublishedFromTheStart(t *testing.T) {
 	e := Start(t)
-	ana, protocolID := e.User("Ana"), e.Publish(panelOf(1))
-	e.Review(ana, e.Begin(protocolID, &v1.Subject{Id: "early"}), "panel", pass)
+	ana, protocolID := e.User("Ana"), e.Publish(PanelOf(1))
+	e.Review(ana, e.Begin(protocolID, &v1.Subject{Id: "early"}), "panel", Pass)
 	path := filepath.Join(e.Options.DataDir, server.FeedURLFile)
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("with no flag, the URL's file gives %v", err)
@@ -72,16 +44,16 @@ func TestAFeedTurnedOnLaterIsPublishedFromTheStart(t *testing.T) {
 	if mode := Must(os.Stat(path))(t).Mode(); mode != 0o600 {
 		t.Errorf("the URL's file has mode %v", mode)
 	}
-	before := subscriberURL(t, e.Options.DataDir)
-	sameSubjects(t, pull(t, subscribe(t, before), "all", "", 2), protocolID, "node.opened", "process.accept")
+	before := SubscriberURL(t, e.Options.DataDir)
+	sameSubjects(t, PullFeed(t, storetest.Subscribe(t, before), "all", "", 2), protocolID, "node.opened", "process.accept")
 
 	e.Stop()
 	e.Options.NATSListen = Must(url.Parse(before))(t).Host
 	e.Restart()
 	Must(e.Admin.CancelProcess(t.Context(), &v1.CancelProcessRequest{ProcessId: e.Begin(protocolID, &v1.Subject{Id: "late"}), Reason: "withdrawn"}))(t)
-	js := subscribe(t, before)
-	sameSubjects(t, pull(t, js, "all", "", 2), protocolID, "node.opened", "process.cancelled")
-	sameSubjects(t, pull(t, js, "endings", "assize.feed.process.*."+protocolID, 2), protocolID, "process.accept", "process.cancelled")
+	js := storetest.Subscribe(t, before)
+	sameSubjects(t, PullFeed(t, js, "all", "", 2), protocolID, "node.opened", "process.cancelled")
+	sameSubjects(t, PullFeed(t, js, "endings", "assize.feed.process.*."+protocolID, 2), protocolID, "process.accept", "process.cancelled")
 
 	taken := e.Options
 	taken.DataDir = t.TempDir()
@@ -91,15 +63,16 @@ func TestAFeedTurnedOnLaterIsPublishedFromTheStart(t *testing.T) {
 }
 
 func TestASubscriberCanOnlyReadTheFeed(t *testing.T) {
+	t.Parallel()
 	e, ctx := Start(t, func(o *server.Options) { o.NATSListen = "127.0.0.1:0" }), t.Context()
-	address := subscriberURL(t, e.Options.DataDir)
+	address := SubscriberURL(t, e.Options.DataDir)
 	for _, login := range []string{"", "subscriber:wrong@", "engine:@"} {
 		if _, err := nats.Connect("nats://" + login + Must(url.Parse(address))(t).Host); !errors.Is(err, nats.ErrAuthorization) {
 			t.Errorf("connecting as %q gives %v", login, err)
 		}
 	}
 	violations := make(chan error, 100)
-	js := subscribe(t, address, nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { violations <- err }))
+	js := storetest.Subscribe(t, address, nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { violations <- err }))
 	conn := js.Conn()
 	denied := func(what string, err error) {
 		t.Helper()
@@ -117,11 +90,11 @@ func TestASubscriberCanOnlyReadTheFeed(t *testing.T) {
 	// The engine reads a vote from its log through inboxes, and its publisher is acknowledged through them.
 	inboxes := Must(conn.SubscribeSync("_INBOX.>"))(t)
 	Must(0, conn.Flush())(t)
-	ana, protocolID := e.User("Ana"), e.Publish(panelOf(1))
+	ana, protocolID := e.User("Ana"), e.Publish(PanelOf(1))
 	id := e.Begin(protocolID, &v1.Subject{Id: "s"})
-	e.Review(ana, id, "panel", pass)
+	e.Review(ana, id, "panel", Pass)
 	e.Export(id)
-	pull(t, subscribe(t, address), "honest", "", 2)
+	PullFeed(t, storetest.Subscribe(t, address), "honest", "", 2)
 	Must(0, conn.Flush())(t)
 	overheard := ""
 	for pending, _, _ := inboxes.Pending(); pending > 0; pending-- {
@@ -142,7 +115,7 @@ func TestASubscriberCanOnlyReadTheFeed(t *testing.T) {
 	}
 	reserved := []string{intake}
 	for _, verb := range []string{"PURGE", "DELETE", "UPDATE", "CREATE", "MSG.DELETE"} {
-		reserved = append(reserved, "$JS.API.STREAM."+verb+"."+feedStream)
+		reserved = append(reserved, "$JS.API.STREAM."+verb+"."+storetest.FeedStream)
 	}
 	ordinary := []string{public, "assize.log.directory", "assize.log.process." + id}
 	for _, subject := range slices.Concat(reserved, ordinary) {
@@ -151,27 +124,28 @@ func TestASubscriberCanOnlyReadTheFeed(t *testing.T) {
 	for i, target := range slices.Concat(reserved, ordinary) {
 		// The server itself writes to a reply address, and to a push consumer's subject.
 		consumer := fmt.Sprint("thief", i)
-		pull(t, js, consumer, "", 0)
-		for _, request := range []string{"$JS.API.INFO", "$JS.API.CONSUMER.MSG.NEXT." + feedStream + "." + consumer} {
+		PullFeed(t, js, consumer, "", 0)
+		for _, request := range []string{"$JS.API.INFO", "$JS.API.CONSUMER.MSG.NEXT." + storetest.FeedStream + "." + consumer} {
 			if err := conn.PublishRequest(request, target, nil); slices.Contains(reserved, target) {
 				denied(target, err)
 			}
 		}
-		_, err := js.CreatePushConsumer(ctx, feedStream, jetstream.ConsumerConfig{Durable: "push" + consumer, DeliverSubject: target})
+		_, err := js.CreatePushConsumer(ctx, storetest.FeedStream, jetstream.ConsumerConfig{Durable: "push" + consumer, DeliverSubject: target})
 		if err == nil && slices.Contains(reserved, target) {
 			t.Errorf("a consumer may push to %s", target)
 		}
 	}
 
 	e.Begin(protocolID, &v1.Subject{Id: "after"})
-	sameSubjects(t, pull(t, js, "fresh", "", 3), protocolID, "node.opened", "process.accept", "node.opened")
-	if state := Must(js.Stream(ctx, feedStream))(t).CachedInfo().State; state.Msgs != 3 || state.LastSeq != 3 {
+	sameSubjects(t, PullFeed(t, js, "fresh", "", 3), protocolID, "node.opened", "process.accept", "node.opened")
+	if state := Must(js.Stream(ctx, storetest.FeedStream))(t).CachedInfo().State; state.Msgs != 3 || state.LastSeq != 3 {
 		t.Errorf("the stream is %+v", state)
 	}
 	e.AuditClean()
 }
 
 func TestEnginesShareAnExternalFeedAndRefillOneThatWasDeleted(t *testing.T) {
+	t.Parallel()
 	logURL, feedURL, ctx := storetest.Server(t), storetest.Server(t), t.Context()
 	e := Start(t, func(o *server.Options) { o.NATSURL, o.FeedNATSURL = logURL, feedURL })
 	options := e.Options
@@ -190,25 +164,25 @@ func TestEnginesShareAnExternalFeedAndRefillOneThatWasDeleted(t *testing.T) {
 	second := Must(server.Start(ctx, options))(t)
 	t.Cleanup(func() { Must(0, second.Close())(t) })
 
-	ana, protocolID, js := e.User("Ana"), e.Publish(panelOf(1)), subscribe(t, feedURL)
+	ana, protocolID, js := e.User("Ana"), e.Publish(PanelOf(1)), storetest.Subscribe(t, feedURL)
 	var want []string
 	for i := range 5 {
-		e.Review(ana, e.Begin(protocolID, &v1.Subject{Id: fmt.Sprint(i)}), "panel", fail)
+		e.Review(ana, e.Begin(protocolID, &v1.Subject{Id: fmt.Sprint(i)}), "panel", Fail)
 		want = append(want, "node.opened", "process.reject")
 	}
-	sameSubjects(t, pull(t, js, "all", "", len(want)), protocolID, want...)
+	sameSubjects(t, PullFeed(t, js, "all", "", len(want)), protocolID, want...)
 
 	// One with the same configuration takes its place before any publisher can miss it.
-	config := Must(js.Stream(ctx, feedStream))(t).CachedInfo().Config
-	Must(0, js.DeleteStream(ctx, feedStream))(t)
+	config := Must(js.Stream(ctx, storetest.FeedStream))(t).CachedInfo().Config
+	Must(0, js.DeleteStream(ctx, storetest.FeedStream))(t)
 	Must(js.CreateOrUpdateStream(ctx, config))(t)
 	// What a slower publisher was sending at that moment comes first.
 	refilled := func() {
-		sameSubjects(t, slices.Sorted(slices.Values(pull(t, js, "all", "", len(want)))), protocolID, slices.Sorted(slices.Values(want))...)
+		sameSubjects(t, slices.Sorted(slices.Values(PullFeed(t, js, "all", "", len(want)))), protocolID, slices.Sorted(slices.Values(want))...)
 	}
 	refilled()
 
-	Must(0, js.DeleteStream(ctx, feedStream))(t)
-	Await(t, "the stream is made again", func() bool { _, err := js.Stream(ctx, feedStream); return err == nil })
+	Must(0, js.DeleteStream(ctx, storetest.FeedStream))(t)
+	Await(t, "the stream is made again", func() bool { _, err := js.Stream(ctx, storetest.FeedStream); return err == nil })
 	refilled()
 }

@@ -1,13 +1,7 @@
-package server_test
+package query_test
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"fmt"
-	"io"
-	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -21,30 +15,14 @@ import (
 	"github.com/assize/assize/internal/store/storetest"
 )
 
-// wantTransfer makes a plain HTTP request, with headers in pairs, and checks the status and a part of the reply.
-func wantTransfer(t *testing.T, method, url, body string, status int, part string, headers ...string) {
-	t.Helper()
-	request := Must(http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body)))(t)
-	for i := 0; i < len(headers); i += 2 {
-		request.Header.Set(headers[i], headers[i+1])
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer response.Body.Close()
-	if reply := string(Must(io.ReadAll(response.Body))(t)); response.StatusCode != status || !strings.Contains(reply, part) {
-		t.Fatalf("%s %s: got %d %.200q, want %d with %q", method, url, response.StatusCode, reply, status, part)
-	}
-}
-
 func TestWhoMayReadAMaterial(t *testing.T) {
+	t.Parallel()
 	e, ctx := Start(t), t.Context()
 	content := append(bytes.Repeat([]byte("0123456789"), 120_000), "end"...)
 	paper, evidence := e.Upload("paper", "text/plain", content), e.Upload("log", "text/plain", []byte("hidden"))
 	paper.Size, evidence.StageEvidence = 0, true
 	remote := &ev.Artifact{Key: "data", MediaType: "text/csv", Sha256: strings.Repeat("0", 64), Url: "https://example.org/data"}
-	protocolID, subject := e.Publish(panelOf(3)), &v1.Subject{Id: "s", Artifacts: []*ev.Artifact{paper, evidence, remote}}
+	protocolID, subject := e.Publish(PanelOf(3)), &v1.Subject{Id: "s", Artifacts: []*ev.Artifact{paper, evidence, remote}}
 	id := e.Begin(protocolID, subject)
 	e.Begin(protocolID, subject) // a repeat, although the size was filled in
 	listed := Must(e.Admin.ListMaterials(ctx, &v1.ListMaterialsRequest{ProcessId: id}))(t).Materials
@@ -78,62 +56,28 @@ func TestWhoMayReadAMaterial(t *testing.T) {
 	closed(ben, uri)
 	Refused(ana.Read(ctx, listed[2].Uri))(t, connect.CodeFailedPrecondition, "stored_elsewhere", remote.Url)
 	plain := e.URL() + "/" + strings.TrimPrefix(uri, "assize://")
-	wantTransfer(t, "GET", plain, "", 401, `"code":"unauthenticated"`)
-	wantTransfer(t, "GET", plain, "", 206, "89end", "Authorization", "Bearer "+ana.Token, "Range", "bytes=-5")
+	WantResponse(t, "GET", plain, "", 401, `"code":"unauthenticated"`)
+	WantResponse(t, "GET", plain, "", 206, "89end", "Authorization", "Bearer "+ana.Token, "Range", "bytes=-5")
 
 	link := func() string {
 		return Must(ana.CreateDownloadLink(ctx, &v1.CreateDownloadLinkRequest{Uri: uri}))(t).Url
 	}
 	first := link()
-	wantTransfer(t, "GET", first, "", 200, "89end")
+	WantResponse(t, "GET", first, "", 200, "89end")
 	e.Clock.Advance(5 * time.Minute)
-	wantTransfer(t, "GET", first, "", 401, "expired")
+	WantResponse(t, "GET", first, "", 401, "expired")
 	second := link()
 	Must(ana.DeclineReview(ctx, &v1.DeclineReviewRequest{ProcessId: id, AssignmentId: claim.Id}))(t)
-	wantTransfer(t, "GET", second, "", 404, "not_found")
+	WantResponse(t, "GET", second, "", 404, "not_found")
 
-	e.Review(ben, id, "panel", pass)
+	e.Review(ben, id, "panel", Pass)
 	e.Clock.Advance(e.Claim(cy, id, "panel").Assignment.HoldUntil.AsTime().Sub(e.Clock.Now()))
 	reads(ben)
 	closed(cy, uri)
 }
 
-func TestUploadsAndTheStartsThatNameThem(t *testing.T) {
-	e, ctx := Start(t, func(o *server.Options) { o.MaxArtifactBytes = 5 }), t.Context()
-	url, bearer, hash := e.URL()+"/artifacts", "Bearer "+e.Admin.Token, fmt.Sprintf("%x", sha256.Sum256([]byte("12345")))
-	wantTransfer(t, "POST", url, "12345", 200, `{"sha256":"`+hash+`","size":5}`, "Authorization", bearer)
-	wantTransfer(t, "POST", url, "123456", 429, "too_large", "Authorization", bearer)
-	wantTransfer(t, "POST", url, "1", 400, "--data-binary", "Authorization", bearer, "Content-Type", "multipart/form-data; boundary=x")
-	wantTransfer(t, "POST", url, "1", 403, "wrong_role", "Authorization", "Bearer "+e.User("ana").Token)
-	Refused(e.Admin.Upload(ctx, []byte("123456")))(t, connect.CodeResourceExhausted, "too_large")
-
-	protocolID := e.Publish(panelOf(1))
-	for mention, artifact := range map[string]*ev.Artifact{
-		`hash of "paper"`: {Sha256: strings.Repeat("0", 64)},
-		`"paper" has 5`:   {Sha256: hash, Size: 4},
-		"0/url":           {Sha256: hash, Url: "JavaScript:alert(1)"},
-		"data:":           {Sha256: hash, Url: "data:text/html,x"},
-	} {
-		artifact.Key, artifact.MediaType = "paper", "text/plain"
-		subject := &v1.Subject{Id: "s", Title: "T", NoSubmitter: true, Artifacts: []*ev.Artifact{artifact}}
-		Refused(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, Subject: subject}))(t, connect.CodeInvalidArgument, "invalid_subject", mention)
-	}
-
-	spool := filepath.Join(e.Options.DataDir, "uploads")
-	wantEmpty := func() {
-		t.Helper()
-		if left := Must(os.ReadDir(spool))(t); len(left) > 0 {
-			t.Errorf("left %v", left)
-		}
-	}
-	wantEmpty()
-	e.Stop()
-	Must(0, os.WriteFile(filepath.Join(spool, "1.assize-upload"), nil, 0o600))(t)
-	e.Restart()
-	wantEmpty()
-}
-
 func TestASkillReachesReviewersThroughAProjector(t *testing.T) {
+	t.Parallel()
 	natsURL := storetest.Server(t)
 	e, ctx := Start(t, func(o *server.Options) { o.NATSURL = natsURL }), t.Context()
 	const id, text = "skv_0000000000", "Add up each column."
@@ -149,7 +93,7 @@ func TestASkillReachesReviewersThroughAProjector(t *testing.T) {
 	Refused(e.User("other", "author").YankSkill(ctx, &v1.YankSkillRequest{SkillVersionId: id}))(t, connect.CodePermissionDenied, "wrong_role")
 	Must(author.YankSkill(ctx, &v1.YankSkillRequest{SkillVersionId: id}))(t)
 
-	source := strings.Replace(panelOf(1), "    rubric:", "    skills: [{skill_version_id: "+id+", requirement: required}]\n    rubric:", 1)
+	source := strings.Replace(PanelOf(1), "    rubric:", "    skills: [{skill_version_id: "+id+", requirement: required}]\n    rubric:", 1)
 	skill := e.Claim(ana, e.Begin(e.Publish(source), &v1.Subject{Id: "s"}), "panel").Bundle.Materials[0]
 	options := e.Options
 	options.DataDir = t.TempDir()

@@ -1,4 +1,4 @@
-package server_test
+package command_test
 
 import (
 	"fmt"
@@ -22,62 +22,9 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-// verification is an engine with a contract: a program stage, "tests", and then
-// a review stage for each protocol, "review0" and so on.
-type verification struct {
-	*Engine
-	t          *testing.T
-	contractID string
-}
-
-func newVerification(t *testing.T, protocols ...string) verification {
-	t.Helper()
-	e := Start(t)
-	source := "title: Checked twice\nstages:\n  - {key: tests, kind: program, title: Unit tests}\n"
-	for i, protocol := range protocols {
-		source += fmt.Sprintf("  - {key: review%d, kind: review, review_protocol_id: %s}\n", i, e.Publish(protocol))
-	}
-	return verification{e, t, Must(e.Admin.PublishContract(t.Context(), &v1.PublishContractRequest{Source: source}))(t).Contract.Id}
-}
-
-func (v verification) start(subjectID string) string {
-	v.t.Helper()
-	return Must(v.Admin.StartRun(v.t.Context(), &v1.StartRunRequest{ContractId: v.contractID, Subject: &v1.Subject{Id: subjectID, Title: "S", NoSubmitter: true}}))(v.t).Run.Id
-}
-
-func (v verification) report(id string, result ev.StageResult) *v1.Run {
-	v.t.Helper()
-	return Must(v.Admin.ReportStage(v.t.Context(), &v1.ReportStageRequest{
-		RunId: id, StageKey: "tests", Result: result, Evidence: structpb.NewStringValue("ALL GREEN"),
-		Artifacts: []*ev.Artifact{v.Upload("output.txt", "text/plain", []byte("ok"))},
-	}))(v.t).Run
-}
-
-func (v verification) await(id, what string, reached func(*v1.Run) bool) (current *v1.Run) {
-	v.t.Helper()
-	Await(v.t, what, func() bool {
-		current = Must(v.Admin.GetRun(v.t.Context(), &v1.GetRunRequest{RunId: id}))(v.t).Run
-		return reached(current)
-	})
-	return current
-}
-
-func (v verification) ended(id string) *v1.Run {
-	v.t.Helper()
-	return v.await(id, "the run ends", func(r *v1.Run) bool { return r.Status != run.Running })
-}
-
-// parkedOn waits until the process of a stage has started, and returns its id.
-func (v verification) parkedOn(id string, stage int) string {
-	v.t.Helper()
-	return v.await(id, "the stage's process starts", func(r *v1.Run) bool {
-		_, err := v.Admin.GetProcess(v.t.Context(), &v1.GetProcessRequest{ProcessId: r.Stages[stage].ProcessId})
-		return err == nil
-	}).Stages[stage].ProcessId
-}
-
 func TestARunReachesEachEndingAndItsRecordVerifies(t *testing.T) {
-	v, ctx := newVerification(t, panelOf(1)), t.Context()
+	t.Parallel()
+	v, ctx := StartVerification(t, PanelOf(1)), t.Context()
 	ana, key := v.User("Ana"), Must(v.Admin.ListKeys(ctx, new(v1.ListKeysRequest)))(t).PublicKey
 	answer := func(response string) func(string, string) {
 		return func(_, processID string) { v.Review(ana, processID, "panel", response) }
@@ -87,9 +34,9 @@ func TestARunReachesEachEndingAndItsRecordVerifies(t *testing.T) {
 		review func(runID, processID string)
 		want   ev.RunStatus
 	}{
-		{run.Pass, answer(pass), run.Verified},
-		{run.Pass, answer(fail), run.Refuted},
-		{run.Pass, answer(uncertain), run.Undetermined},
+		{run.Pass, answer(Pass), run.Verified},
+		{run.Pass, answer(Fail), run.Refuted},
+		{run.Pass, answer(Uncertain), run.Undetermined},
 		{run.Fail, nil, run.Refuted},
 		{run.Unclear, nil, run.Undetermined},
 		{run.Pass, func(string, string) { v.Clock.Advance(72 * time.Hour) }, run.Undetermined},
@@ -103,11 +50,11 @@ func TestARunReachesEachEndingAndItsRecordVerifies(t *testing.T) {
 			}
 		}, run.Cancelled},
 	} {
-		id := v.start(fmt.Sprint(i))
-		if reported := v.report(id, c.tests); c.review != nil {
+		id := v.BeginRun(fmt.Sprint(i))
+		if reported := v.ReportTests(id, c.tests); c.review != nil {
 			c.review(id, reported.Stages[1].ProcessId)
 		}
-		live := v.ended(id)
+		live := v.AwaitEnd(id)
 		verified, replayed := Must(audit.Verify(v.Export(id), key))(t), Must(v.Admin.ReplayRun(ctx, &v1.ReplayRunRequest{RunId: id}))(t)
 		if live.Status != c.want || verified.Run.Status != c.want || verified.Files != 1 || !proto.Equal(replayed.Run, live) {
 			t.Errorf("case %d ends as %v, verifies as %v with %d files, and replays as %v", i, live, verified.Run.Status, verified.Files, replayed.Run)
@@ -119,7 +66,7 @@ func TestARunReachesEachEndingAndItsRecordVerifies(t *testing.T) {
 	v.AuditClean()
 
 	// A run's record cannot take in another run's process, or do without its own.
-	accepted, rejected := v.Export(v.start("0")), v.Export(v.start("1"))
+	accepted, rejected := v.Export(v.BeginRun("0")), v.Export(v.BeginRun("1"))
 	for _, processes := range [][]*v1.Record{nil, accepted.Record.Processes, append(accepted.Record.Processes, rejected.Record.Processes...)} {
 		rejected.Record.Processes = processes
 		if _, err := audit.Verify(rejected, key); err == nil {
@@ -129,11 +76,12 @@ func TestARunReachesEachEndingAndItsRecordVerifies(t *testing.T) {
 }
 
 func TestEvidenceReachesOnlyTheNodesThatAskForIt(t *testing.T) {
-	v, ctx := newVerification(t, panelOf(1), strings.Replace(panelOf(1), "stage_evidence: false", "stage_evidence: true", 1)), t.Context()
-	both, id := v.User("Both", "reviewer", "auditor"), v.start("s")
-	v.report(id, run.Pass)
+	t.Parallel()
+	v, ctx := StartVerification(t, PanelOf(1), strings.Replace(PanelOf(1), "stage_evidence: false", "stage_evidence: true", 1)), t.Context()
+	both, id := v.User("Both", "reviewer", "auditor"), v.BeginRun("s")
+	v.ReportTests(id, run.Pass)
 	for stage, shown := range []bool{false, true} {
-		processID := v.parkedOn(id, stage+1)
+		processID := v.AwaitStageProcess(id, stage+1)
 		bundle := v.Claim(both, processID, "panel").Bundle.String()
 		if strings.Contains(bundle, "ALL GREEN") != shown || strings.Contains(bundle, "tests/output.txt") != shown {
 			t.Errorf("stage %d shows %s", stage, bundle)
@@ -142,16 +90,17 @@ func TestEvidenceReachesOnlyTheNodesThatAskForIt(t *testing.T) {
 			t.Errorf("a reviewer is shown %s", outline)
 		}
 		Refused(both.ReplayRun(ctx, &v1.ReplayRunRequest{RunId: id}))(t, connect.CodePermissionDenied, "blinded")
-		v.Review(both, processID, "panel", pass)
+		v.Review(both, processID, "panel", Pass)
 	}
-	if ended := v.ended(id); ended.Status != run.Verified {
+	if ended := v.AwaitEnd(id); ended.Status != run.Verified {
 		t.Errorf("the run is %v", ended)
 	}
 }
 
 func TestARunRefusesWhatDoesNotFit(t *testing.T) {
-	v, ctx := newVerification(t, escalation(t)), t.Context()
-	start := &v1.StartRunRequest{ContractId: v.contractID, Subject: &v1.Subject{Id: "s", Title: "S", NoSubmitter: true, BodyMd: strings.Repeat("x", 100<<10)}}
+	t.Parallel()
+	v, ctx := StartVerification(t, Escalation(t)), t.Context()
+	start := &v1.StartRunRequest{ContractId: v.ContractID, Subject: &v1.Subject{Id: "s", Title: "S", NoSubmitter: true, BodyMd: strings.Repeat("x", 100<<10)}}
 	Refused(v.Admin.StartRun(ctx, start))(t, connect.CodeInvalidArgument, "invalid_subject", "/subject/campaign_id")
 	start.Subject.CampaignId = v.Campaign()
 	id := Must(v.Admin.StartRun(ctx, start))(t).Run.Id
@@ -168,7 +117,7 @@ func TestARunRefusesWhatDoesNotFit(t *testing.T) {
 	Must(report("tests", run.Pass, "ok"))(t)
 	Refused(report("tests", run.Fail, "ok"))(t, connect.CodeFailedPrecondition, "already_completed")
 
-	triage := v.Publish(strings.Replace(panelOf(1), "acceptance", "triage", 1))
+	triage := v.Publish(strings.Replace(PanelOf(1), "acceptance", "triage", 1))
 	Refused(v.Admin.PublishContract(ctx, &v1.PublishContractRequest{
 		Source: "title: T\nstages:\n- {key: a, kind: review, review_protocol_id: " + triage + "}\n- {key: a, knd: program}",
 	}))(t, connect.CodeInvalidArgument, "invalid_contract", "needs acceptance", "earlier stage", `line 4, column 12: /stages/1/knd`, `did you mean "kind"`)
@@ -176,8 +125,9 @@ func TestARunRefusesWhatDoesNotFit(t *testing.T) {
 
 // The engine is stopped, and the log is left as a crash at the worst moments would leave it.
 func TestARunMovesOnAfterACrashBetweenAnyTwoSteps(t *testing.T) {
-	v, ctx := newVerification(t, panelOf(1), panelOf(1)), t.Context()
-	ana, id := v.User("Ana"), v.start("s")
+	t.Parallel()
+	v, ctx := StartVerification(t, PanelOf(1), PanelOf(1)), t.Context()
+	ana, id := v.User("Ana"), v.BeginRun("s")
 	crashAfter := func(by *Client, write func(*repository.Repository, time.Time) (string, repository.Position, []*ev.Event)) {
 		caller := Must(by.GetCaller(ctx, new(v1.GetCallerRequest)))(t)
 		v.Stop()
@@ -195,15 +145,15 @@ func TestARunMovesOnAfterACrashBetweenAnyTwoSteps(t *testing.T) {
 		read := Must(reader.Run(ctx, id, nil))(t)
 		return events.Runs.Aggregate(id), read.At, Must(read.Report(&ev.StageReported{StageKey: "tests", Result: run.Pass}))(t)
 	})
-	first := v.parkedOn(id, 1)
+	first := v.AwaitStageProcess(id, 1)
 	claim := v.Claim(ana, first, "panel").Assignment
-	facts := commits(t, v.Engine, first)[1].Events[0].GetSeatClaimed().Facts
+	facts := v.Commits(first)[1].Events[0].GetSeatClaimed().Facts
 	crashAfter(ana, func(reader *repository.Repository, now time.Time) (string, repository.Position, []*ev.Event) {
 		read := Must(reader.Process(ctx, first, nil))(t)
-		respond := aggregate.Respond{AssignmentID: claim.Id, UserID: ana.ID, Answer: &ev.Answer{ResponseJson: pass}, Facts: facts}
+		respond := aggregate.Respond{AssignmentID: claim.Id, UserID: ana.ID, Answer: &ev.Answer{ResponseJson: Pass}, Facts: facts}
 		return events.Processes.Aggregate(first), read.At, Must(read.Decide(respond, now))(t)
 	})
-	second := v.parkedOn(id, 2)
+	second := v.AwaitStageProcess(id, 2)
 	crashAfter(v.Admin, func(reader *repository.Repository, _ time.Time) (string, repository.Position, []*ev.Event) {
 		read := Must(reader.Run(ctx, id, nil))(t)
 		return events.Runs.Aggregate(id), read.At, Must(read.Cancel("withdrawn"))(t)

@@ -1,4 +1,4 @@
-package server_test
+package access_test
 
 import (
 	"strings"
@@ -11,14 +11,15 @@ import (
 )
 
 func TestARunningProcessIsClosedToReviewersWhateverElseTheyAre(t *testing.T) {
+	t.Parallel()
 	e, ctx := Start(t), t.Context()
-	panel, sam := reviewers(e, 2), e.User("Sam", "submitter")
+	panel, sam := e.Reviewers(2), e.User("Sam", "submitter")
 	both, former := e.User("Both", "reviewer", "auditor", "admin"), e.User("Former", "reviewer", "auditor")
 	platform, auditor := e.User("Platform", "platform"), e.User("Auditor", "auditor")
-	id := e.Begin(e.Publish(escalation(t)), &v1.Subject{Id: "s", SubmitterUserId: sam.ID, AttemptNotes: "NOTES", CampaignId: e.Campaign(panel[0], panel[1], former)})
-	e.Review(panel[0], id, "panel", pass)
-	e.Review(panel[1], id, "panel", fail)
-	e.Review(former, id, "panel", uncertain)
+	id := e.Begin(e.Publish(Escalation(t)), &v1.Subject{Id: "s", SubmitterUserId: sam.ID, AttemptNotes: "NOTES", CampaignId: e.Campaign(panel[0], panel[1], former)})
+	e.Review(panel[0], id, "panel", Pass)
+	e.Review(panel[1], id, "panel", Fail)
+	e.Review(former, id, "panel", Uncertain)
 	Must(e.Admin.UpdateUser(ctx, &v1.UpdateUserRequest{UserId: former.ID, RemoveRoles: []string{"reviewer"}}))(t)
 
 	seen := func(by *Client) string {
@@ -55,11 +56,11 @@ func TestARunningProcessIsClosedToReviewersWhateverElseTheyAre(t *testing.T) {
 	Refused(both.ListOpenNodes(ctx, new(v1.ListOpenNodesRequest)))(t, connect.CodePermissionDenied, "blinded")
 	Refused(both.CreateWebhook(ctx, &v1.CreateWebhookRequest{Url: "https://hooks.invalid/"}))(t, connect.CodePermissionDenied, "blinded")
 	Refused(Must(both.Watch(ctx, new(v1.WatchRequest)))(t).Receive())(t, connect.CodePermissionDenied, "blinded")
-	Refused(takeBackup(ctx, both))(t, connect.CodePermissionDenied, "blinded")
+	Refused(both.TakeBackup(ctx))(t, connect.CodePermissionDenied, "blinded")
 	check(platform, true, false)
 	check(auditor, true, true)
 
-	e.Review(both, id, "expert", pass)
+	e.Review(both, id, "expert", Pass)
 	for _, anyone := range []*Client{both, former, platform, auditor} {
 		check(anyone, true, true)
 	}

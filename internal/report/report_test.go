@@ -1,4 +1,4 @@
-package server_test
+package report_test
 
 import (
 	"encoding/csv"
@@ -81,6 +81,7 @@ func wantColumns(t *testing.T, by *Client, name string, filter *v1.ProcessFilter
 }
 
 func TestReports(t *testing.T) {
+	t.Parallel()
 	e, ctx := Start(t), t.Context()
 	ana, ben, zoe, both := e.User("Ana"), e.User("Ben"), e.User("Zoë"), e.User("Both", "reviewer", "auditor")
 	submitter, protocolID := e.User("Sam", "submitter"), e.Publish(secondOpinion)

@@ -1,4 +1,4 @@
-package server_test
+package query_test
 
 import (
 	"testing"
@@ -10,6 +10,7 @@ import (
 )
 
 func TestEveryTemplateStartsOnAFreshEngine(t *testing.T) {
+	t.Parallel()
 	e, ctx := Start(t), t.Context()
 	author, reviewer := e.User("ana", "author"), e.User("ben", "reviewer")
 	templates := Must(author.ListTemplates(ctx, new(v1.ListTemplatesRequest)))(t).Templates

@@ -1,4 +1,4 @@
-package server_test
+package command_test
 
 import (
 	"bytes"
@@ -9,20 +9,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"connectrpc.com/connect/v2"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/repository"
 	. "github.com/assize/assize/internal/server/servertest"
-	"github.com/assize/assize/internal/store"
 )
 
 // onDisk returns those of the markers that some file in the data directory holds.
@@ -58,32 +53,8 @@ func goneFromDisk(t *testing.T, e *Engine, markers []string, kept string, erase 
 	}
 }
 
-func verifies(t *testing.T, e *Engine, id string) *audit.Parsed {
-	t.Helper()
-	record := e.Export(id)
-	Must(audit.Verify(record, Must(e.Admin.ListKeys(t.Context(), new(v1.ListKeysRequest)))(t).PublicKey))(t)
-	return record
-}
-
-// appendStopped stops the engine, and adds a commit to its log as a crashed or dishonest engine could have.
-func appendStopped(t *testing.T, e *Engine, name string, actor *ev.Actor, list []*ev.Event) {
-	t.Helper()
-	e.Stop()
-	st := Must(store.Open(t.Context(), store.Options{Dir: e.Options.DataDir}))(t)
-	var at repository.Position
-	Must(0, repository.New(st.Log(), time.Now).Read(t.Context(), name, &at, func(*ev.Commit, []byte) error { return nil }))(t)
-	data, _, err := at.Seal(&ev.Commit{Aggregate: name, Salt: make([]byte, events.SaltBytes), Time: timestamppb.New(e.Clock.Now()), Actor: actor, Events: list})
-	Must(st.Log().Append(t.Context(), name, at.Seq, Must(data, err)(t)))(t)
-	Must(0, st.Close())(t)
-}
-
-func actorOf(t *testing.T, client *Client) *ev.Actor {
-	t.Helper()
-	caller := Must(client.GetCaller(t.Context(), new(v1.GetCallerRequest)))(t)
-	return &ev.Actor{UserId: caller.User.Id, TokenId: caller.TokenInfo.Id}
-}
-
 func TestAnErasedUserIsGoneFromDiskAndEveryRecordVerifies(t *testing.T) {
+	t.Parallel()
 	e, ctx := Start(t), t.Context()
 	sync := &v1.SyncUserRequest{ExternalId: "marked-external", DisplayName: "marked-old-name", Email: "marked-mail@example.org"}
 	id := Must(e.Admin.SyncUser(ctx, sync))(t).User.Id
@@ -93,16 +64,16 @@ func TestAnErasedUserIsGoneFromDiskAndEveryRecordVerifies(t *testing.T) {
 	ana := e.Client(Must(e.Admin.CreateToken(ctx, &v1.CreateTokenRequest{UserId: id, Label: "marked-label"}))(t).Token)
 	ana.ID = id
 	Must(e.Admin.CreateSignInLink(ctx, &v1.CreateSignInLinkRequest{UserId: id}))(t)
-	ben, protocolID := e.User("Ben"), e.Publish(panelOf(1))
+	ben, protocolID := e.User("Ben"), e.Publish(PanelOf(1))
 	campaign := e.Campaign(ana, ben)
 	answered, held := e.Begin(protocolID, &v1.Subject{Id: "answered", CampaignId: campaign}), e.Begin(protocolID, &v1.Subject{Id: "held"})
-	e.Review(ana, answered, "panel", pass)
+	e.Review(ana, answered, "panel", Pass)
 	claim := e.Claim(ana, held, "panel").Assignment
 	Must(ana.SaveDraft(ctx, &v1.SaveDraftRequest{ProcessId: held, AssignmentId: claim.Id, Draft: &v1.Draft{RationaleMd: "marked-draft"}}))(t)
 
 	erase := &v1.EraseUserRequest{UserId: id}
 	Refused(ben.EraseUser(ctx, erase))(t, connect.CodePermissionDenied, "wrong_role")
-	Refused(e.Admin.EraseUser(ctx, &v1.EraseUserRequest{UserId: actorOf(t, e.Admin).UserId}))(t, connect.CodeFailedPrecondition, "last_admin")
+	Refused(e.Admin.EraseUser(ctx, &v1.EraseUserRequest{UserId: e.Admin.Actor(t).UserId}))(t, connect.CodeFailedPrecondition, "last_admin")
 	goneFromDisk(t, e, []string{"marked-external", "marked-name", "marked-mail", "marked-label", "marked-draft", "marked-"}, "kept-external", func() {
 		for _, released := range []uint32{1, 0} {
 			if got := Must(e.Admin.EraseUser(ctx, erase))(t); got.ClaimsReleased != released || got.User.ErasedAt == nil || got.User.DisplayName != identity.ErasedName || got.User.Roles != nil {
@@ -132,21 +103,22 @@ func TestAnErasedUserIsGoneFromDiskAndEveryRecordVerifies(t *testing.T) {
 		t.Error("a sync revived the id")
 	}
 
-	e.Review(ben, held, "panel", fail)
-	released := commits(t, e, held)[2].Events[0].GetClaimReleased()
+	e.Review(ben, held, "panel", Fail)
+	released := e.Commits(held)[2].Events[0].GetClaimReleased()
 	if released.GetCause() != ev.ReleaseCause_RELEASE_CAUSE_USER_ERASED || e.Process(held).Assignments[0].Status != aggregate.Closed {
 		t.Errorf("the claim ended with %v, as %v", released, e.Process(held).Assignments[0])
 	}
-	verifies(t, e, answered)
-	verifies(t, e, held)
+	e.ExportVerified(answered)
+	e.ExportVerified(held)
 	e.AuditClean()
 }
 
 func TestAnErasedFileIsGoneFromDiskAndSaysSo(t *testing.T) {
+	t.Parallel()
 	e, ctx := Start(t), t.Context()
 	content := []byte("marked-start" + strings.Repeat(".", 1<<20) + "marked-end")
 	file, kept := e.Upload("paper.txt", "text/plain", content), e.Upload("data.txt", "text/plain", []byte("kept-file"))
-	ana, protocolID := e.User("Ana"), e.Publish(panelOf(1))
+	ana, protocolID := e.User("Ana"), e.Publish(PanelOf(1))
 	subject := &v1.Subject{Id: "s", Artifacts: []*ev.Artifact{file, kept}}
 	id := e.Begin(protocolID, subject)
 	uri := e.Claim(ana, id, "panel").Bundle.Materials[0].Uri
@@ -167,8 +139,8 @@ func TestAnErasedFileIsGoneFromDiskAndSaysSo(t *testing.T) {
 	}
 	subject.Id = "another"
 	Refused(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, Subject: subject}))(t, connect.CodeInvalidArgument, "invalid_subject", "/artifacts/0/sha256", "erased")
-	e.Review(ana, id, "panel", pass)
-	files := verifies(t, e, id).Files
+	e.Review(ana, id, "panel", Pass)
+	files := e.ExportVerified(id).Files
 	if _, has := files[kept.Sha256]; !has || len(files) != 1 {
 		t.Errorf("the record holds %v", files)
 	}
@@ -176,12 +148,13 @@ func TestAnErasedFileIsGoneFromDiskAndSaysSo(t *testing.T) {
 }
 
 func TestAnErasureThatWasCutShortIsFinishedAtStart(t *testing.T) {
+	t.Parallel()
 	e := Start(t)
-	ana, admin, file := e.User("marked-name"), actorOf(t, e.Admin), e.Upload("paper.txt", "text/plain", []byte("marked-file"))
-	id := e.Begin(e.Publish(panelOf(1)), &v1.Subject{Id: "kept-subject"})
+	ana, admin, file := e.User("marked-name"), e.Admin.Actor(t), e.Upload("paper.txt", "text/plain", []byte("marked-file"))
+	id := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "kept-subject"})
 	e.Claim(ana, id, "panel")
-	appendStopped(t, e, events.Directory, admin, events.Wrap(&ev.UserErased{UserId: ana.ID}))
-	appendStopped(t, e, events.Directory, admin, events.Wrap(&ev.FileErased{Sha256: file.Sha256}))
+	e.StopAndAppend(events.Directory, admin, events.Wrap(&ev.UserErased{UserId: ana.ID}))
+	e.StopAndAppend(events.Directory, admin, events.Wrap(&ev.FileErased{Sha256: file.Sha256}))
 	goneFromDisk(t, e, []string{"marked-name", "marked-file"}, "kept-subject", func() {
 		e.Restart()
 		Await(t, "the markers are gone", func() bool { return len(onDisk(t, e, "marked-")) == 0 })

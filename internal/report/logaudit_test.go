@@ -1,7 +1,6 @@
-package server_test
+package report_test
 
 import (
-	"bytes"
 	"database/sql"
 	"errors"
 	"io"
@@ -15,62 +14,15 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
-	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
-
-func TestRecordsAndReceiptsOutliveARotation(t *testing.T) {
-	e, ctx := Start(t), t.Context()
-	publicKey := func() string { return Must(e.Admin.ListKeys(ctx, new(v1.ListKeysRequest)))(t).PublicKey }
-	ana := e.User("Ana")
-	id := e.Begin(e.Publish(panelOf(1)), &v1.Subject{Id: "s", Artifacts: []*ev.Artifact{e.Upload("paper", "text/plain", []byte("A paper."))}})
-	submitted := e.Review(ana, id, "panel", pass)
-	if again := Must(ana.GetAssignment(ctx, &v1.GetAssignmentRequest{ProcessId: id, AssignmentId: submitted.Assignment.Id}))(t); !proto.Equal(again.Receipt, submitted.Receipt) {
-		t.Errorf("the receipt was %v and is now %v", submitted.Receipt, again.Receipt)
-	}
-	key, before := publicKey(), e.Export(id)
-	keyFile := filepath.Join(e.Options.DataDir, signing.KeyFile)
-	oldKey := Must(os.ReadFile(keyFile))(t)
-	rotated := Must(e.Admin.RotateKey(ctx, new(v1.RotateKeyRequest)))(t).Key.PublicKey
-	e.Stop()
-	e.Restart()
-	after := e.Export(id)
-	if after.Record.Head.PublicKey != rotated || rotated == key || publicKey() != key {
-		t.Errorf("signed by %s after a rotation from %s to %s", after.Record.Head.PublicKey, key, rotated)
-	}
-	for _, record := range []*audit.Parsed{before, after} {
-		verified := Must(audit.Verify(record, key))(t)
-		if err := verified.CheckReceipt(submitted.Receipt); err != nil || verified.Files != 1 {
-			t.Errorf("%d files, and the receipt gives %v", verified.Files, err)
-		}
-	}
-
-	e.Stop()
-	if files := filesHolding(t, e.Options.DataDir, string(bytes.Split(Must(os.ReadFile(keyFile))(t), []byte("\n"))[1])); len(files) != 1 {
-		t.Errorf("the private key is in %v", files)
-	}
-	for _, spoil := range []func() error{func() error { return os.WriteFile(keyFile, oldKey, 0o600) }, func() error { return os.Remove(keyFile) }} {
-		Must(0, spoil())(t)
-		if _, err := server.Start(ctx, e.Options); !errors.Is(err, signing.ErrWrongKey) {
-			t.Fatalf("starting without the key gave %v", err)
-		}
-	}
-	e.Options.ReplaceLostKey = true
-	e.Restart()
-	if _, err := audit.Verify(e.Export(id), key); err == nil {
-		t.Error("a key that nobody endorsed passes for the old one")
-	}
-	Must(audit.Verify(e.Export(id), publicKey()))(t)
-	Must(audit.Verify(before, key))(t)
-	e.AuditClean()
-}
 
 func findings(t *testing.T, by *Client) (text string) {
 	t.Helper()
@@ -88,17 +40,18 @@ func findings(t *testing.T, by *Client) (text string) {
 }
 
 func TestTheWholeLogAuditFindsFalseFacts(t *testing.T) {
+	t.Parallel()
 	natsURL, ctx := storetest.Server(t), t.Context()
 	e := Start(t, func(o *server.Options) { o.NATSURL = natsURL })
 	ana, outsider, both := e.User("Ana"), e.User("Outsider"), e.User("Both", "reviewer", "auditor")
-	campaign, protocolID := e.Campaign(ana), e.Publish(escalation(t))
+	campaign, protocolID := e.Campaign(ana), e.Publish(Escalation(t))
 	st := Must(store.Open(ctx, store.Options{Dir: t.TempDir(), URL: natsURL}))(t)
 	defer st.Close()
 
 	// Each forgery repeats, on a process of its own, a claim that Ana really made.
 	model := e.Begin(protocolID, &v1.Subject{Id: "model", CampaignId: campaign})
 	e.Claim(ana, model, "panel")
-	claim := commits(t, e, model)[1]
+	claim := e.Commits(model)[1]
 	Must(e.Admin.UpdateCampaignReviewers(ctx, &v1.UpdateCampaignReviewersRequest{CampaignId: campaign, RemoveUserIds: []string{ana.ID}}))(t)
 	e.AuditClean()
 	forge := func(want string, change func(*ev.Commit, *ev.SeatClaimed)) {
@@ -124,9 +77,10 @@ func TestTheWholeLogAuditFindsFalseFacts(t *testing.T) {
 }
 
 func TestTheWholeLogAuditFindsAWrongView(t *testing.T) {
+	t.Parallel()
 	e := Start(t)
-	protocolID, ana := e.Publish(panelOf(1)), e.User("Ana")
-	e.Review(ana, e.Begin(protocolID, &v1.Subject{Id: "done"}), "panel", pass)
+	protocolID, ana := e.Publish(PanelOf(1)), e.User("Ana")
+	e.Review(ana, e.Begin(protocolID, &v1.Subject{Id: "done"}), "panel", Pass)
 	lapsing := e.Begin(protocolID, &v1.Subject{Id: "running"})
 	e.Claim(ana, lapsing, "panel")
 	e.Clock.Advance(3 * time.Hour)
@@ -149,5 +103,40 @@ func TestTheWholeLogAuditFindsAWrongView(t *testing.T) {
 		e.Stop()
 		Must(0, os.Remove(view))(t)
 		e.Restart()
+	}
+}
+
+func TestTheAuditNamesWhatWasRecordedWithoutAuthority(t *testing.T) {
+	t.Parallel()
+	e := Start(t)
+	ana, admin := e.User("Ana"), e.Admin.Actor(t)
+	id := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s"})
+	claim := e.Claim(ana, id, "panel").Assignment
+	forged := []struct {
+		aggregate string
+		actor     *ev.Actor
+		events    []*ev.Event
+		mention   string
+	}{
+		{events.Directory, nil, directory.FirstAdmin("usr_0000000001", "tok_0000000001"), "names no actor"},
+		{events.Directory, nil, events.Wrap(&ev.TokenIssued{TokenId: "tok_0000000002", UserId: admin.UserId}), "names no actor"},
+		{events.Directory, nil, events.Wrap(&ev.AdminRecovered{TokenId: "tok_0000000003", UserId: ana.ID}), "is not an admin"},
+		{events.Directory, admin, events.Wrap(&ev.AdminRecovered{TokenId: "tok_0000000004", UserId: admin.UserId}), "names an actor"},
+		{events.Directory, nil, events.Wrap(&ev.AdminRecovered{TokenId: "tok_0000000005", UserId: admin.UserId}, &ev.UserCreated{UserId: "usr_0000000002", Roles: []string{"admin"}}), "names no actor"},
+		{events.Directory, ana.Actor(t), events.Wrap(&ev.UserErased{UserId: "usr_0000000002"}), "admin role"},
+		{events.Processes.Aggregate(id), nil, events.Wrap(&ev.ClaimReleased{AssignmentId: claim.Id, Cause: ev.ReleaseCause_RELEASE_CAUSE_USER_ERASED}, &ev.SeatOpened{NodeId: "panel", Seat: 1}), "has been erased"},
+	}
+	for _, commit := range forged {
+		e.StopAndAppend(commit.aggregate, commit.actor, commit.events)
+	}
+	e.Restart()
+	findings, _ := e.Admin.AuditReport(t)
+	if len(findings) != len(forged) {
+		t.Fatalf("the audit finds %v", findings)
+	}
+	for i, found := range findings {
+		if !strings.Contains(found.Message, forged[i].mention) {
+			t.Errorf("%v does not mention %q", found, forged[i].mention)
+		}
 	}
 }

@@ -1,11 +1,10 @@
-package server_test
+package backup_test
 
 import (
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -27,24 +26,6 @@ import (
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
-
-func takeBackup(ctx context.Context, by *Client) (archive []byte, err error) {
-	stream, err := by.Backup(ctx, new(v1.BackupRequest))
-	if err != nil {
-		return nil, err
-	}
-	defer stream.Close()
-	for {
-		piece, err := stream.Receive()
-		if errors.Is(err, io.EOF) {
-			return archive, nil
-		}
-		if err != nil {
-			return nil, err
-		}
-		archive = append(archive, piece.Chunk...)
-	}
-}
 
 // restore moves an engine, and so its clients, to a restored copy.
 func restore(t *testing.T, e *Engine, archive []byte, natsURL string) {
@@ -73,6 +54,7 @@ func churn(ctx context.Context, admin *Client, protocolID string) {
 	}
 }
 
+// This test does not run in parallel, because a cluster chooses its ports before it takes them.
 func TestABackupUnderLoadRestoresWhole(t *testing.T) {
 	for name, target := range map[string]func(*testing.T) string{
 		"embedded": func(*testing.T) string { return "" },
@@ -81,23 +63,23 @@ func TestABackupUnderLoadRestoresWhole(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			natsURL := target(t)
 			e, ctx := Start(t), t.Context()
-			panel, protocolID := reviewers(e, 3), e.Publish(panelOf(3))
+			panel, protocolID := e.Reviewers(3), e.Publish(PanelOf(3))
 			key := Must(e.Admin.ListKeys(ctx, new(v1.ListKeysRequest)))(t).PublicKey
 			old := e.Begin(protocolID, &v1.Subject{Id: "old", Artifacts: []*ev.Artifact{e.Upload("big.txt", "text/plain", bytes.Repeat([]byte("paper "), 300_000))}})
 			for _, reviewer := range panel {
-				e.Review(reviewer, old, "panel", pass)
+				e.Review(reviewer, old, "panel", Pass)
 			}
 			oldHead := e.Export(old).Record.Head.Hash
-			Refused(takeBackup(ctx, e.User("Auditor", "auditor", "platform")))(t, connect.CodePermissionDenied, "wrong_role")
+			Refused(e.User("Auditor", "auditor", "platform").TakeBackup(ctx))(t, connect.CodePermissionDenied, "wrong_role")
 
 			loaded, stop := context.WithCancel(ctx)
-			acks := make(chan acknowledged)
+			acks := make(chan Acknowledged)
 			var load sync.WaitGroup
 			for worker := range 8 {
-				load.Go(func() { work(loaded, e.Admin, panel, protocolID, fmt.Sprint(worker), acks) })
+				load.Go(func() { RunProcesses(loaded, e.Admin, panel, protocolID, fmt.Sprint(worker), acks) })
 			}
 			load.Go(func() { churn(loaded, e.Admin, protocolID) })
-			var promised []acknowledged
+			var promised []Acknowledged
 			for range 200 {
 				promised = append(promised, <-acks)
 			}
@@ -106,7 +88,7 @@ func TestABackupUnderLoadRestoresWhole(t *testing.T) {
 					continue
 				}
 			}()
-			archive, err := takeBackup(ctx, e.Admin)
+			archive, err := e.Admin.TakeBackup(ctx)
 			stop()
 			load.Wait()
 			close(acks)
@@ -117,9 +99,9 @@ func TestABackupUnderLoadRestoresWhole(t *testing.T) {
 			}
 			e.AuditClean()
 			for _, ack := range promised {
-				found := ack.assignmentID == ""
-				for _, assignment := range Must(e.Admin.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: ack.processID}))(t).Process.Assignments {
-					found = found || assignment.Id == ack.assignmentID && (assignment.Answer != nil || !ack.answered)
+				found := ack.AssignmentID == ""
+				for _, assignment := range Must(e.Admin.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: ack.ProcessID}))(t).Process.Assignments {
+					found = found || assignment.Id == ack.AssignmentID && (assignment.Answer != nil || !ack.Answered)
 				}
 				if !found {
 					t.Errorf("lost %+v", ack)
@@ -141,7 +123,7 @@ func TestABackupUnderLoadRestoresWhole(t *testing.T) {
 			if head := e.Export(old).Record.Head.Hash; head != oldHead {
 				t.Errorf("the old record's head is %s, and was %s", head, oldHead)
 			}
-			e.Review(panel[0], e.Begin(protocolID, &v1.Subject{Id: "new"}), "panel", pass)
+			e.Review(panel[0], e.Begin(protocolID, &v1.Subject{Id: "new"}), "panel", Pass)
 			e.User("Cleo") // appends to a restored aggregate
 			e.Stop()
 			e.Restart()
@@ -151,59 +133,60 @@ func TestABackupUnderLoadRestoresWhole(t *testing.T) {
 }
 
 func TestSubscribersNoticeARestoredLog(t *testing.T) {
-	e, ctx := Start(t, allowOwnEndpoints), t.Context()
-	h := addHook(t, e, true, func(_ *http.Request, subject string) bool { return subject != "s0" })
-	openNodes(e, 0, 3)
-	h.awaitAccepted(2)
-	first := Must(takeBackup(ctx, e.Admin))(t)
-	openNodes(e, 3, 4)
-	seen := watch(t, e.Admin, &v1.WatchRequest{FromStart: true}).take(4)
+	t.Parallel()
+	e, ctx := Start(t, AllowLoopbackWebhooks), t.Context()
+	h := e.AddEndpoint(true, func(_ *http.Request, subject string) bool { return subject != "s0" })
+	e.BeginPanels(0, 3)
+	h.AwaitAccepted(2)
+	first := Must(e.Admin.TakeBackup(ctx))(t)
+	e.BeginPanels(3, 4)
+	seen := e.Admin.WatchFeed(t, &v1.WatchRequest{FromStart: true}).Take(4)
 
 	restore(t, e, first, "")
-	openNodes(e, 10, 15) // so that the new log is longer than the old one was
-	restore(t, e, Must(takeBackup(ctx, e.Admin))(t), "")
+	e.BeginPanels(10, 15) // so that the new log is longer than the old one was
+	restore(t, e, Must(e.Admin.TakeBackup(ctx))(t), "")
 
-	if next := watch(t, e.Admin, &v1.WatchRequest{Cursor: seen[1].Cursor}).take(2); next[0].ID != seen[2].ID || next[1].Subject != "s10" {
+	if next := e.Admin.WatchFeed(t, &v1.WatchRequest{Cursor: seen[1].Cursor}).Take(2); next[0].ID != seen[2].ID || next[1].Subject != "s10" {
 		t.Errorf("a cursor from before the backup goes on with %+v", next)
 	}
 	_, err := Must(e.Admin.Watch(ctx, &v1.WatchRequest{Cursor: seen[3].Cursor}))(t).Receive()
 	Refused(0, err)(t, connect.CodeFailedPrecondition, "stale_cursor", "restored")
 	_, advice, _ := strings.Cut(err.Error(), "go on from the cursor ")
 	rejoin, _, _ := strings.Cut(advice, ",")
-	if next := watch(t, e.Admin, &v1.WatchRequest{Cursor: rejoin}).take(1); next[0].Subject != "s10" {
+	if next := e.Admin.WatchFeed(t, &v1.WatchRequest{Cursor: rejoin}).Take(1); next[0].Subject != "s10" {
 		t.Errorf("the advised cursor goes on with %+v", next)
 	}
 	Await(t, "the webhook has the new events, and still retries the old one", func() bool {
 		e.Clock.Advance(time.Second)
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		return h.accepted["s10"]*h.accepted["s11"]*h.accepted["s12"]*h.accepted["s13"]*h.accepted["s14"] > 0 && h.tried["s0"] > 2
+		accepted := h.Accepted()
+		return accepted["s10"]*accepted["s11"]*accepted["s12"]*accepted["s13"]*accepted["s14"] > 0 && h.Tried()["s0"] > 2
 	})
 }
 
 // A backup reads the buckets after it has fixed the log's end, so a position in one can be beyond that end.
 func TestPositionsBeyondABackupsEndLoseNothing(t *testing.T) {
+	t.Parallel()
 	ctx, natsURL := t.Context(), storetest.Server(t)
-	e := Start(t, allowOwnEndpoints, func(o *server.Options) { o.NATSURL = natsURL })
-	h := addHook(t, e, true, acceptAll)
+	e := Start(t, AllowLoopbackWebhooks, func(o *server.Options) { o.NATSURL = natsURL })
+	h := e.AddEndpoint(true, AcceptAll)
 	st := Must(store.Open(ctx, store.Options{Dir: t.TempDir(), URL: natsURL}))(t)
 	defer st.Close()
-	openNodes(e, 0, 2)
+	e.BeginPanels(0, 2)
 	header := &pb.Header{Entries: Must(st.Log().Head(ctx))(t), SigningKey: Must(os.ReadFile(filepath.Join(e.Options.DataDir, signing.KeyFile)))(t)}
-	openNodes(e, 2, 4)
-	h.awaitAccepted(4)
+	e.BeginPanels(2, 4)
+	h.AwaitAccepted(4)
 	e.Stop()
 	var archive bytes.Buffer
 	Must(0, backup.Write(ctx, &archive, st, header, func(_, _ uint64) {}))(t)
 
 	restore(t, e, archive.Bytes(), "")
-	openNodes(e, 4, 8)
+	e.BeginPanels(4, 8)
 	Await(t, "the new events are accepted", func() bool {
 		e.Clock.Advance(time.Second)
-		got, _ := h.count(h.accepted)
+		got, _ := h.Accepted().Count()
 		return got == 8
 	})
-	if _, requests := h.count(h.accepted); requests > 8+2 { // the stop may have cut off the note of the last two
-		t.Errorf("the webhook started again: %v", h.accepted)
+	if _, requests := h.Accepted().Count(); requests > 8+2 { // the stop may have cut off the note of the last two
+		t.Errorf("the webhook started again: %v", h.Accepted())
 	}
 }

@@ -1,4 +1,4 @@
-package server_test
+package identity_test
 
 import (
 	"context"
@@ -36,6 +36,7 @@ func syncUser(t *testing.T, by *Client, externalID string) string {
 }
 
 func TestASyncRecordsOnlyItsOwnChangesAndNoExternalID(t *testing.T) {
+	t.Parallel()
 	e, ctx := Start(t), t.Context()
 	site, local := e.User("Site", "delegate"), e.User("Local")
 	ana, ben := syncUser(t, site, "ana@example.org"), syncUser(t, e.Admin, "ben@example.org")
@@ -89,6 +90,7 @@ func TestASyncRecordsOnlyItsOwnChangesAndNoExternalID(t *testing.T) {
 }
 
 func TestSimultaneousSyncsOnTwoEnginesMakeOneUserAndOneCampaign(t *testing.T) {
+	t.Parallel()
 	natsURL, ctx := storetest.Server(t), t.Context()
 	e := Start(t, func(o *server.Options) { o.NATSURL = natsURL })
 	options := e.Options
@@ -117,12 +119,13 @@ func TestSimultaneousSyncsOnTwoEnginesMakeOneUserAndOneCampaign(t *testing.T) {
 }
 
 func TestADelegateGetsWhatTheReviewerWouldAndNoMore(t *testing.T) {
+	t.Parallel()
 	e, ctx := Start(t), t.Context()
 	site, local := e.User("Site", "delegate", "admin"), e.User("Local")
 	anaID, benID := syncUser(t, site, "ana"), syncUser(t, site, "ben")
 	own := Must(e.Admin.CreateToken(ctx, &v1.CreateTokenRequest{UserId: anaID, ReviewOnly: true}))(t)
 	ana, asAna := e.Client(own.Token), actingAs(t, "ana")
-	id := e.Begin(e.Publish(panelOf(1)), &v1.Subject{Id: "s", Artifacts: []*ev.Artifact{e.Upload("a.txt", "text/plain", []byte("The paper"))}})
+	id := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s", Artifacts: []*ev.Artifact{e.Upload("a.txt", "text/plain", []byte("The paper"))}})
 
 	if got, want := Must(site.PickReview(asAna, new(v1.PickReviewRequest)))(t), Must(ana.PickReview(ctx, new(v1.PickReviewRequest)))(t); len(got.Seats) != 1 || !proto.Equal(got, want) {
 		t.Errorf("got the picks %v, want %v", got, want)
@@ -171,9 +174,9 @@ func TestADelegateGetsWhatTheReviewerWouldAndNoMore(t *testing.T) {
 	Must(e.Admin.UpdateUser(ctx, &v1.UpdateUserRequest{UserId: benID, AddRoles: []string{"author"}}))(t)
 	Refused(site.GetCaller(actingAs(t, "ben"), who))(t, denied, "wrong_role", "beyond")
 
-	Must(site.SubmitReview(asAna, &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: claim.Assignment.Id, ResponseJson: pass}))(t)
+	Must(site.SubmitReview(asAna, &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: claim.Assignment.Id, ResponseJson: Pass}))(t)
 	both := &ev.Actor{UserId: anaID, DelegateUserId: site.ID, TokenId: Must(site.GetCaller(ctx, who))(t).TokenInfo.Id}
-	if list := commits(t, e, id); len(list) != 3 || !proto.Equal(list[1].Actor, both) || !proto.Equal(list[2].Actor, both) {
+	if list := e.Commits(id); len(list) != 3 || !proto.Equal(list[1].Actor, both) || !proto.Equal(list[2].Actor, both) {
 		t.Errorf("want a claim and an answer by %v, got %v", both, list)
 	}
 	Must(e.Admin.UpdateUser(ctx, &v1.UpdateUserRequest{UserId: site.ID, RemoveRoles: []string{"delegate"}}))(t)

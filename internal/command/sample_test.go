@@ -1,0 +1,59 @@
+package command_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"connectrpc.com/connect/v2"
+	"google.golang.org/protobuf/proto"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/audit"
+	. "github.com/assize/assize/internal/server/servertest"
+)
+
+func TestAnAuditSampleIsBlindedConflictedAndRepeatable(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	protocolID, people := e.Publish(PanelOf(1)), e.Reviewers(2)
+	var ids []string
+	for i := range 5 {
+		id := e.Begin(protocolID, &v1.Subject{Id: fmt.Sprint(i), Artifacts: []*ev.Artifact{e.Upload("a.txt", "text/plain", []byte("A"))}})
+		claim := e.Claim(people[0], id, "panel")
+		Must(people[0].SubmitReview(ctx, &v1.SubmitReviewRequest{
+			ProcessId: id, AssignmentId: claim.Assignment.Id, ResponseJson: `{"verdict":"pass","amount":1,"grade":"fail"}`,
+			RationaleMd: "Sound.", Citations: []*ev.Citation{{Uri: claim.Bundle.Materials[0].Uri}},
+		}))(t)
+		ids = append(ids, id)
+	}
+	Must(e.Admin.CancelProcess(ctx, &v1.CancelProcessRequest{ProcessId: e.BeginAndAnswer(protocolID, "cancelled", nil), Reason: "Withdrawn."}))(t)
+	Refused(e.Admin.StartAuditSample(ctx, &v1.StartAuditSampleRequest{ProtocolId: protocolID, Size: 1, Seed: "s"}))(t, connect.CodeInvalidArgument, "invalid_request", "must be audit")
+
+	for hidden, shown := range map[string]int{"[]": 1, "[prior_scores]": 0} {
+		source := strings.NewReplacer("acceptance", "audit", "verdict", "grade", "hidden: []", "hidden: "+hidden).Replace(PanelOf(1))
+		request := &v1.StartAuditSampleRequest{ProtocolId: e.Publish(source), Size: 2, Seed: "spring"}
+		for _, started := range Must(e.Admin.StartAuditSample(ctx, request))(t).Started {
+			id := started.Process.Id
+			Refused(people[0].ClaimReview(ctx, &v1.ClaimReviewRequest{ProcessId: id, NodeId: "panel"}))(t, connect.CodePermissionDenied, "not_eligible")
+			claim := e.Claim(people[1], id, "panel")
+			bundle, report := claim.Bundle, claim.Bundle.Reports[0]
+			if !report.Audited || report.RationaleMd != "Sound." || len(report.Response.GetFields()) != 3*shown || len(bundle.Results) != shown ||
+				report.Citations[0].Uri != bundle.Materials[0].Uri || strings.Contains(bundle.String(), people[0].ID) {
+				t.Errorf("hiding %s: %v", hidden, bundle)
+			}
+			e.Review(people[1], id, "panel", `{"grade":"pass"}`)
+			if later := Must(people[1].GetAssignment(ctx, &v1.GetAssignmentRequest{ProcessId: id, AssignmentId: claim.Assignment.Id}))(t); !proto.Equal(later.Bundle, bundle) {
+				t.Errorf("the bundle became %v", later.Bundle)
+			}
+		}
+		again := Must(e.Admin.StartAuditSample(ctx, request))(t)
+		for i, id := range audit.Draw("spring", ids, 2) {
+			if again.Population != 5 || again.Started[i].Created || again.Started[i].Process.Subject.AuditedProcessId != id {
+				t.Errorf("the repeat gave %v", again)
+			}
+		}
+	}
+	e.AuditClean()
+}

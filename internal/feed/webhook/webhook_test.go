@@ -1,0 +1,139 @@
+package webhook_test
+
+import (
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect/v2"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/server"
+	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/store"
+	"github.com/assize/assize/internal/store/storetest"
+)
+
+func TestARejectedEventIsTriedForADayAcrossARestartAndCanBeRedelivered(t *testing.T) {
+	t.Parallel()
+	log := Must(os.Create(filepath.Join(t.TempDir(), "log")))(t)
+	defer log.Close()
+	e, ctx := Start(t, AllowLoopbackWebhooks, func(o *server.Options) { o.Logger = slog.New(slog.NewTextHandler(log, nil)) }), t.Context()
+	var mended atomic.Bool
+	h := e.AddEndpoint(false, func(_ *http.Request, subject string) bool { return subject > "s2" || mended.Load() })
+	e.BeginPanels(0, 6)
+	h.AwaitAccepted(3)
+	Await(t, "three are retrying", func() bool { return h.Webhook().Retrying == 3 && h.Webhook().LastDeliveredAt != nil })
+	e.Stop()
+	e.Restart()
+
+	e.Clock.Advance(24*time.Hour - time.Second)
+	Await(t, "they are tried again", func() bool { return h.Webhook().LastError == "HTTP 500" })
+	if state := h.Webhook(); len(h.FailedDeliveries()) != 0 || state.State != v1.WebhookState_WEBHOOK_STATE_RETRYING || strings.Contains(state.String(), "hush") {
+		t.Errorf("within a day: %v, %v", state, h.FailedDeliveries())
+	}
+	Await(t, "they have failed", func() bool { e.Clock.Advance(time.Minute); return h.Webhook().Retrying == 0 })
+	failed := h.FailedDeliveries()
+	if len(failed) != 3 || failed[0].Attempts < 2 || failed[0].LastError != "HTTP 500" || failed[0].FailedAt.AsTime().Sub(failed[0].FirstAttemptAt.AsTime()) < 24*time.Hour {
+		t.Fatalf("the failed list is %v", failed)
+	}
+
+	mended.Store(true)
+	Must(e.Admin.Redeliver(ctx, &v1.RedeliverRequest{WebhookId: h.WebhookID, EventId: failed[0].EventId}))(t)
+	h.AwaitAccepted(4)
+	if count := Must(e.Admin.Redeliver(ctx, &v1.RedeliverRequest{WebhookId: h.WebhookID, All: true}))(t).Count; count != 2 {
+		t.Errorf("%d were left to redeliver", count)
+	}
+	h.AwaitAccepted(6)
+	Refused(e.Admin.Redeliver(ctx, &v1.RedeliverRequest{WebhookId: h.WebhookID, EventId: failed[1].EventId}))(t, connect.CodeNotFound, "not_found")
+	if text := string(Must(os.ReadFile(log.Name()))(t)); !strings.Contains(text, h.WebhookID) || strings.Contains(text, "hush") || strings.Contains(text, "whsec_") {
+		t.Errorf("the log is %s", text)
+	}
+}
+
+func TestDeadAndSlowEndpointsDelayNoOtherAndCatchUp(t *testing.T) {
+	t.Parallel()
+	e := Start(t, AllowLoopbackWebhooks)
+	e.BeginPanels(0, 30)
+	var mended atomic.Bool
+	released := make(chan struct{})
+	dead := e.AddEndpoint(true, func(*http.Request, string) bool { return mended.Load() })
+	slow := e.AddEndpoint(true, func(r *http.Request, _ string) bool {
+		select {
+		case <-released:
+			return true
+		case <-r.Context().Done():
+			return false
+		}
+	})
+	healthy, late := e.AddEndpoint(true, AcceptAll), e.AddEndpoint(false, AcceptAll)
+	e.BeginPanels(30, 32)
+	healthy.AwaitAccepted(32)
+	late.AwaitAccepted(2)
+	Await(t, "the dead one is down", func() bool { return dead.Webhook().State == v1.WebhookState_WEBHOOK_STATE_DOWN })
+	_, slowEnded := slow.Tried().Count()
+	if _, requests := dead.Tried().Count(); requests != 5 || slowEnded != 0 {
+		t.Errorf("the dead endpoint got %d requests, and %d ended at the slow one", requests, slowEnded)
+	}
+	close(released)
+	mended.Store(true)
+	e.Clock.Advance(time.Minute)
+	slow.AwaitAccepted(32)
+	dead.AwaitAccepted(32)
+
+	Must(e.Admin.DeleteWebhook(t.Context(), &v1.DeleteWebhookRequest{WebhookId: late.WebhookID}))(t)
+	if late.Webhook() != nil {
+		t.Error("a deleted webhook is listed")
+	}
+}
+
+func TestEnginesShareAWebhookAndTakeOverFromOneThatDied(t *testing.T) {
+	t.Parallel()
+	url := storetest.Server(t)
+	e := Start(t, AllowLoopbackWebhooks, func(o *server.Options) { o.NATSURL = url })
+	options := e.Options
+	options.DataDir, options.KeyFile = t.TempDir(), filepath.Join(e.Options.DataDir, "signing.key")
+	other := Must(server.Start(t.Context(), options))(t)
+	defer other.Close()
+	h := e.AddEndpoint(false, AcceptAll)
+	e.BeginPanels(0, 40)
+	h.AwaitAccepted(40)
+	if _, requests := h.Tried().Count(); requests != 40 {
+		t.Errorf("two engines made %d requests for 40 events", requests)
+	}
+
+	// What a killed engine leaves behind is a lease that nobody renews.
+	e.Stop()
+	Must(0, other.Close())(t)
+	st := Must(store.Open(t.Context(), store.Options{Dir: t.TempDir(), URL: url, Logger: options.Logger}))(t)
+	defer st.Close()
+	records := Must(st.Bucket(t.Context(), "webhooks", 0))(t)
+	stored, _, err := records.Get(t.Context(), h.WebhookID)
+	Must(0, err)(t)
+	Must(0, records.Put(t.Context(), h.WebhookID, append([]byte(`{"holder":"killed",`), stored[1:]...)))(t)
+	e.Restart()
+	e.BeginPanels(40, 42)
+	h.AwaitAccepted(42)
+}
+
+func TestWebhookRequestsAreChecked(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	endpoint := httptest.NewServer(http.NotFoundHandler())
+	defer endpoint.Close()
+	Refused(e.Admin.CreateWebhook(ctx, &v1.CreateWebhookRequest{Url: endpoint.URL}))(t, connect.CodeInvalidArgument, "invalid_request", "--webhook-allow 127.0.0.1/32")
+	Refused(e.Admin.DeleteWebhook(ctx, &v1.DeleteWebhookRequest{WebhookId: "whk_0123456789"}))(t, connect.CodeNotFound, "not_found")
+	Refused(e.Admin.ListFailedDeliveries(ctx, new(v1.ListFailedDeliveriesRequest)))(t, connect.CodeInvalidArgument, "invalid_request")
+	ana := e.User("Ana", "reviewer", "auditor")
+	Refused(ana.CreateWebhook(ctx, &v1.CreateWebhookRequest{Url: endpoint.URL}))(t, connect.CodePermissionDenied, "wrong_role")
+	Refused(ana.ListWebhooks(ctx, new(v1.ListWebhooksRequest)))(t, connect.CodePermissionDenied, "wrong_role")
+	Refused(ana.DeleteWebhook(ctx, new(v1.DeleteWebhookRequest)))(t, connect.CodePermissionDenied, "wrong_role")
+	Refused(ana.ListFailedDeliveries(ctx, new(v1.ListFailedDeliveriesRequest)))(t, connect.CodePermissionDenied, "wrong_role")
+	Refused(ana.Redeliver(ctx, new(v1.RedeliverRequest)))(t, connect.CodePermissionDenied, "wrong_role")
+}

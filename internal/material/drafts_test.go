@@ -1,0 +1,40 @@
+package material_test
+
+import (
+	"testing"
+	"time"
+
+	"connectrpc.com/connect/v2"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	. "github.com/assize/assize/internal/server/servertest"
+)
+
+func TestADraftIsPrivateOutlivesALapseAndIsErasedOnceSubmitted(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	ana, ben := e.User("Ana"), e.User("Ben")
+	id := e.Begin(e.Publish(PanelOf(3)), &v1.Subject{Id: "s"})
+	draftOf := func(reviewer *Client) string {
+		request := &v1.GetAssignmentRequest{ProcessId: id, AssignmentId: e.Claim(reviewer, id, "panel").Assignment.Id}
+		return Must(reviewer.GetAssignment(ctx, request))(t).Draft.GetRationaleMd()
+	}
+	save := &v1.SaveDraftRequest{ProcessId: id, AssignmentId: e.Claim(ana, id, "panel").Assignment.Id, Draft: &v1.Draft{ResponseJson: `{}`, RationaleMd: "HALF A THOUGHT"}}
+	Refused(ben.SaveDraft(ctx, save))(t, connect.CodeFailedPrecondition, "no_claim")
+	e.Clock.Advance(3 * time.Hour)
+	if saved := Must(ana.SaveDraft(ctx, save))(t); len(saved.Problems) != 1 || saved.Problems[0].Path != "/response/verdict" {
+		t.Errorf("the draft's problems are %v", saved.Problems)
+	}
+	if mine, theirs := draftOf(ana), draftOf(ben); mine != "HALF A THOUGHT" || theirs != "" {
+		t.Errorf("Ana's draft is %q and Ben's %q", mine, theirs)
+	}
+
+	e.Review(ana, id, "panel", Pass)
+	Refused(ana.SaveDraft(ctx, save))(t, connect.CodeFailedPrecondition, "already_completed")
+	e.Stop()
+	if len(FilesHolding(t, e.Options.DataDir, "HALF A THOUGHT")) == 0 {
+		t.Fatal("the search does not find the draft while it is there")
+	}
+	e.Restart()
+	Await(t, "the draft is erased", func() bool { return len(FilesHolding(t, e.Options.DataDir, "HALF A THOUGHT")) == 0 })
+}

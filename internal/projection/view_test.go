@@ -1,0 +1,56 @@
+package projection_test
+
+import (
+	"database/sql"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect/v2"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/projection"
+	"github.com/assize/assize/internal/repository"
+	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/store"
+)
+
+func TestAViewThatCannotBeWrittenCatchesUpLater(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	ana, protocolID := e.User("Ana"), e.Publish(PanelOf(1))
+	id := e.Begin(protocolID, &v1.Subject{Id: "s"})
+	claim := e.Claim(ana, id, "panel").Assignment
+	view := Must(sql.Open("sqlite", filepath.Join(e.Options.DataDir, projection.File)+"?_pragma=busy_timeout(10000)"))(t)
+	defer view.Close()
+	Must(view.ExecContext(ctx, `CREATE TRIGGER no_room BEFORE UPDATE ON position BEGIN SELECT RAISE(ABORT, 'no room'); END`))(t)
+	e.Begin(protocolID, &v1.Subject{Id: "other"})
+	Refused(e.Admin.ListProcesses(ctx, new(v1.ListProcessesRequest)))(t, connect.CodeUnavailable, "unavailable", "cannot write its view")
+	Must(ana.SubmitReview(ctx, &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: claim.Id, ResponseJson: Pass}))(t)
+	if got := e.Process(id); got.Outcome != ev.Outcome_OUTCOME_ACCEPT {
+		t.Errorf("the process is %v", got)
+	}
+	Must(view.ExecContext(ctx, `DROP TRIGGER no_room`))(t)
+	Await(t, "lists work again", func() bool {
+		_, err := e.Admin.ListProcesses(ctx, new(v1.ListProcessesRequest))
+		return err == nil
+	})
+	e.Admin.WatchFeed(t, &v1.WatchRequest{FromStart: true}).Take(3)
+	e.AuditClean()
+}
+
+func TestAViewThatHasReadNothingLagsByTheWholeLog(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	head := Must(e.Admin.GetLag(ctx, new(v1.GetLagRequest)))(t).LogSequence
+	e.Stop()
+	st := Must(store.Open(ctx, store.Options{Dir: e.Options.DataDir, ReadOnly: true}))(t)
+	defer st.Close()
+	reader := repository.New(st.Log(), time.Now)
+	view := Must(projection.Open(ctx, t.TempDir(), reader, e.Options.Logger))(t)
+	defer view.Close()
+	if lag := Must(view.Lag(ctx))(t); head == 0 || lag.CommitsBehind != head || lag.ViewSequence != 0 {
+		t.Errorf("a log of %d commits gives %v", head, lag)
+	}
+}

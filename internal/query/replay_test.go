@@ -1,0 +1,77 @@
+package query_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect/v2"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	. "github.com/assize/assize/internal/server/servertest"
+)
+
+func TestReplayStopsAtAnyEventOrInstant(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	began, auditor := e.Clock.Now(), e.User("Both", "auditor", "reviewer")
+	id := e.BeginAndAnswer(e.Publish(PanelOf(3)), "s", e.Reviewers(3), Pass, Fail, Pass)
+	whole := Must(auditor.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id}))(t)
+	WantMentions(t, whole.Why, `Reviewer 2 answered panel seat 2: verdict = "fail"`, "2 to accept (needs 2)", "completed: accept, by decision")
+	var answers, seen int
+	var evaluated bool
+	for _, step := range whole.Steps {
+		part := Must(auditor.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id, UntilEvent: step.Event}))(t)
+		if evaluated = evaluated || step.Kind == "reducer_evaluated"; step.Kind == "response_submitted" {
+			answers++
+		}
+		seen = len(slices.DeleteFunc(part.Process.Assignments, func(a *v1.Assignment) bool { return a.Answer == nil }))
+		if len(part.Steps) != int(step.Event) || seen != answers || (part.Process.Nodes[1].Outcome != 0) != evaluated ||
+			(part.Process.Status == aggregate.Running) == (step.Kind == "process_ended") {
+			t.Fatalf("after %v: %v", step, part)
+		}
+	}
+	part := Must(auditor.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id, UntilTime: timestamppb.New(began.Add(2 * time.Minute))}))(t)
+	WantMentions(t, part.Why, "panel is open, with 2 of 3 answers")
+	Refused(auditor.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id, UntilEvent: 99}))(t, connect.CodeInvalidArgument, "invalid_request", fmt.Sprint("has ", len(whole.Steps)))
+	Refused(auditor.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id, UntilTime: timestamppb.New(began.Add(-1))}))(t, connect.CodeInvalidArgument, "invalid_request", "before")
+}
+
+func TestReplayCountsALapseFromWhenItWasDue(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	id := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s"})
+	due := e.Claim(e.User("Ana"), id, "panel").Assignment.HoldUntil.AsTime()
+	e.Clock.Advance(100 * time.Hour)
+	Await(t, "the deadline", func() bool { return e.Process(id).Status == aggregate.Inconclusive })
+	for at, want := range map[time.Time]v1.AssignmentStatus{due.Add(-1): aggregate.Held, due: aggregate.Lapsed} {
+		got := Must(e.Admin.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id, UntilTime: timestamppb.New(at)}))(t).Process
+		if got.Status != aggregate.Running || got.Assignments[0].Status != want {
+			t.Errorf("at %v: %v", at, got)
+		}
+	}
+}
+
+func TestTheSubmittersReplayNamesNoReviewer(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	ana, ben, cy, platform := e.User("secret Ana"), e.User("secret Ben"), e.User("secret Cy"), e.User("Platform", "platform")
+	id := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s", ConflictedUserIds: []string{cy.ID}})
+	Must(ben.DeclineReview(ctx, &v1.DeclineReviewRequest{ProcessId: id, AssignmentId: e.Claim(ben, id, "panel").Assignment.Id, Reason: "secret"}))(t)
+	request := &v1.ReplayProcessRequest{ProcessId: id, ForSubmitter: true}
+	Refused(platform.ReplayProcess(ctx, request))(t, connect.CodePermissionDenied, "blinded")
+	Must(ana.SubmitReview(ctx, &v1.SubmitReviewRequest{
+		ProcessId: id, AssignmentId: e.Claim(ana, id, "panel").Assignment.Id, ResponseJson: Pass, RationaleMd: "Sound.",
+		Assistance: &v1.Assistance{Provider: "secret", Model: "secret"},
+	}))(t)
+	text := Must(platform.ReplayProcess(ctx, request))(t).String()
+	if strings.Contains(text, "secret") || strings.Contains(text, "usr_") {
+		t.Error(text)
+	}
+	WantMentions(t, []string{text}, "Sound.", "A reviewer declined")
+	Refused(platform.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id}))(t, connect.CodePermissionDenied, "wrong_role")
+}
