@@ -134,7 +134,7 @@ func TestAnArchiveHoldsEveryBucketAndFileAndNothingErased(t *testing.T) {
 	from, err := store.Open(ctx, store.Options{Dir: dir})
 	check(t, err)
 	defer from.Close()
-	bucket, err := from.Bucket(ctx, "any-name", time.Hour)
+	bucket, err := from.Bucket(ctx, "any-name")
 	check(t, err)
 	blobs, err := from.Blobs(ctx)
 	check(t, err)
@@ -158,7 +158,7 @@ func TestAnArchiveHoldsEveryBucketAndFileAndNothingErased(t *testing.T) {
 	to, err := store.Open(ctx, into)
 	check(t, err)
 	defer to.Close()
-	if contents, err := to.Contents(ctx); err != nil || !maps.Equal(contents.Buckets, map[string]time.Duration{"any-name": time.Hour}) {
+	if contents, err := to.Contents(ctx); err != nil || !slices.Equal(contents.Buckets, []string{"any-name"}) {
 		t.Errorf("the buckets are %v, %v", contents.Buckets, err)
 	}
 	if got := to.Log().Ancestors(); !maps.Equal(got, map[string]uint64{"OLD": 2500, from.Log().ID(): 2500}) || to.Log().ID() == from.Log().ID() {

@@ -47,7 +47,7 @@ func fill(ctx context.Context, archive *reader, target *store.Restoration) (Summ
 	return archive.read(ctx, func(item *pb.Item, content io.Reader) (err error) {
 		switch kind := item.Kind.(type) {
 		case *pb.Item_Bucket:
-			bucket, err = target.Bucket(ctx, kind.Bucket.Name, kind.Bucket.Lifetime.AsDuration())
+			bucket, err = target.Bucket(ctx, kind.Bucket.Name)
 		case *pb.Item_Value:
 			err = bucket.Put(ctx, kind.Value.Key, kind.Value.Data)
 		case *pb.Item_Entry:

@@ -3,9 +3,6 @@ package backup
 import (
 	"context"
 	"io"
-	"maps"
-	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -37,8 +34,8 @@ func Write(ctx context.Context, to io.Writer, st *store.Store, header *pb.Header
 		return err
 	}
 	// Buckets come first, because they alone change.
-	for _, name := range slices.Sorted(maps.Keys(contents.Buckets)) {
-		if err := w.bucket(ctx, name, contents.Buckets[name]); err != nil {
+	for _, name := range contents.Buckets {
+		if err := w.bucket(ctx, name); err != nil {
 			return err
 		}
 	}
@@ -56,12 +53,12 @@ type writer struct {
 	put   func(*pb.Item) error
 }
 
-func (w writer) bucket(ctx context.Context, name string, lifetime time.Duration) error {
-	bucket, err := w.store.Bucket(ctx, name, lifetime)
+func (w writer) bucket(ctx context.Context, name string) error {
+	bucket, err := w.store.Bucket(ctx, name)
 	if err != nil {
 		return err
 	}
-	if err := w.put(&pb.Item{Kind: &pb.Item_Bucket{Bucket: &pb.Bucket{Name: name, Lifetime: durationpb.New(lifetime)}}}); err != nil {
+	if err := w.put(&pb.Item{Kind: &pb.Item_Bucket{Bucket: &pb.Bucket{Name: name, Lifetime: durationpb.New(0)}}}); err != nil {
 		return err
 	}
 	return bucket.Scan(ctx, func(key string, value []byte) error {

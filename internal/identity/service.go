@@ -29,13 +29,13 @@ type Service struct {
 // Open opens the buckets.
 func Open(ctx context.Context, st *store.Store, repo *repository.Repository, now func() time.Time) (s *Service, err error) {
 	s = &Service{repository: repo, now: now}
-	if s.tokens.Bucket, err = st.Bucket(ctx, "tokens", 0); err != nil {
+	if s.tokens.Bucket, err = st.Bucket(ctx, "tokens"); err != nil {
 		return nil, err
 	}
-	if s.profiles.Bucket, err = st.Bucket(ctx, "profiles", 0); err != nil {
+	if s.profiles.Bucket, err = st.Bucket(ctx, "profiles"); err != nil {
 		return nil, err
 	}
-	if s.external.Bucket, err = st.Bucket(ctx, "external_ids", 0); err != nil {
+	if s.external.Bucket, err = st.Bucket(ctx, "external_ids"); err != nil {
 		return nil, err
 	}
 	if s.tokenHashes, err = lru.New[string, []byte](cacheSize); err != nil {

@@ -18,7 +18,7 @@ type Drafts struct {
 
 // OpenDrafts opens the drafts of a store.
 func OpenDrafts(ctx context.Context, st *store.Store) (Drafts, error) {
-	bucket, err := st.Bucket(ctx, "drafts", 0)
+	bucket, err := st.Bucket(ctx, "drafts")
 	return Drafts{bucket}, err
 }
 

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -11,15 +10,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
-
-// takenHeader marks the message with which Take wins a key. It counts as no
-// value, and is erased along with the value.
-const takenHeader = "Assize-Taken"
 
 var (
 	bucketName = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
@@ -39,20 +33,18 @@ type Bucket struct {
 	logger *slog.Logger
 }
 
-// Bucket opens the named bucket, creating it unless the store is read-only. A
-// value expires ttl after it was written, or never if ttl is 0. Expiry hides a
-// value without overwriting it: its bytes go when the server drops their file.
-func (s *Store) Bucket(ctx context.Context, name string, ttl time.Duration) (*Bucket, error) {
-	return s.bucket(ctx, name, ttl, s.readOnly)
+// Bucket opens the named bucket, creating it unless the store is read-only.
+func (s *Store) Bucket(ctx context.Context, name string) (*Bucket, error) {
+	return s.bucket(ctx, name, s.readOnly)
 }
 
 // DeliveryBucket opens a bucket of subscribers' positions. A read-only store
 // may create and write it too, so that a projector can feed them.
 func (s *Store) DeliveryBucket(ctx context.Context, name string) (*Bucket, error) {
-	return s.bucket(ctx, name, 0, false)
+	return s.bucket(ctx, name, false)
 }
 
-func (s *Store) bucket(ctx context.Context, name string, ttl time.Duration, readOnly bool) (*Bucket, error) {
+func (s *Store) bucket(ctx context.Context, name string, readOnly bool) (*Bucket, error) {
 	if !bucketName.MatchString(name) {
 		return nil, fmt.Errorf("%w %.80q: a bucket is 1 to 64 of a-z, 0-9, _ and -", ErrInvalidName, name)
 	}
@@ -69,7 +61,6 @@ func (s *Store) bucket(ctx context.Context, name string, ttl time.Duration, read
 			Name:     b.name,
 			Subjects: []string{b.prefix + ">"},
 			Storage:  jetstream.FileStorage,
-			MaxAge:   ttl,
 		})
 	}
 	if err != nil {
@@ -79,10 +70,11 @@ func (s *Store) bucket(ctx context.Context, name string, ttl time.Duration, read
 		return nil, err
 	}
 	b.lease = s.leaseOn(found.CachedInfo())
-	if config := found.CachedInfo().Config; config.MaxAge != ttl && !readOnly {
-		config.MaxAge, config.Duplicates = ttl, 0 // the server fits the window to the age
+	// Values never expire, so a max_age that an operator has set is removed.
+	if config := found.CachedInfo().Config; config.MaxAge != 0 && !readOnly {
+		config.MaxAge, config.Duplicates = 0, 0 // the server chooses the duplicate window again
 		if _, err := s.js.UpdateStream(ctx, config); err != nil {
-			return nil, fmt.Errorf("change the lifetime of the bucket %s: %w", name, err)
+			return nil, fmt.Errorf("remove max_age from the bucket %s: %w", name, err)
 		}
 	}
 	return b, nil
@@ -94,7 +86,7 @@ func (b *Bucket) Get(ctx context.Context, key string) (value []byte, revision ui
 	if err != nil {
 		return nil, 0, err
 	}
-	if !msg.isValue() {
+	if msg.Seq == 0 {
 		return nil, 0, ErrNotFound
 	}
 	return msg.Data, msg.Seq, nil
@@ -112,10 +104,10 @@ func (b *Bucket) Create(ctx context.Context, key string, value []byte) error {
 		if err != nil {
 			return err
 		}
-		if msg.isValue() {
+		if msg.Seq > 0 {
 			return ErrConflict
 		}
-		if err := b.Update(ctx, key, value, msg.Seq); !errors.Is(err, ErrConflict) {
+		if err := b.Update(ctx, key, value, 0); !errors.Is(err, ErrConflict) {
 			return err
 		}
 	}
@@ -137,33 +129,6 @@ func (b *Bucket) Erase(ctx context.Context, key string) error {
 		return err
 	}
 	return b.eraseThrough(ctx, subject, math.MaxUint64)
-}
-
-// Take returns a key's value and erases it. Of simultaneous callers one gets
-// the value, and the others ErrNotFound.
-func (b *Bucket) Take(ctx context.Context, key string) ([]byte, error) {
-	if err := b.admit(ctx, nil); err != nil {
-		return nil, err
-	}
-	for {
-		value, revision, err := b.Get(ctx, key)
-		if err != nil {
-			return nil, err
-		}
-		taken := guarded(b.prefix+key, revision, nil)
-		taken.Header.Set(takenHeader, "1")
-		seq, err := b.publish(ctx, taken)
-		if errors.Is(err, ErrConflict) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		if err := b.eraseThrough(ctx, taken.Subject, seq); err != nil {
-			return nil, unknownOutcome(err)
-		}
-		return value, nil
-	}
 }
 
 // Each visits, in order, the keys that are prefix or start with its whole
@@ -190,17 +155,13 @@ func (b *Bucket) Each(ctx context.Context, prefix string, visit func(key string,
 		latest[strings.TrimPrefix(msg.Subject, b.prefix)], after = msg, msg.Seq
 	}
 	for _, key := range slices.Sorted(maps.Keys(latest)) {
-		if msg := latest[key]; msg.isValue() {
+		if msg := latest[key]; msg.Seq > 0 {
 			if err := visit(key, msg.Data); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-func (m message) isValue() bool {
-	return m.Seq > 0 && !bytes.Contains(m.Header, []byte(takenHeader))
 }
 
 // subject does not quote a bad key, which may be a mistyped secret.

@@ -13,9 +13,9 @@ import (
 	"github.com/assize/assize/internal/store/storetest"
 )
 
-func bucket(t *testing.T, s *store.Store, ttl time.Duration) *store.Bucket {
+func bucket(t *testing.T, s *store.Store) *store.Bucket {
 	t.Helper()
-	b, err := s.Bucket(t.Context(), "people", ttl)
+	b, err := s.Bucket(t.Context(), "people")
 	check(t, err)
 	return b
 }
@@ -30,7 +30,7 @@ func wantValue(t *testing.T, b *store.Bucket, key, want string) (revision uint64
 }
 
 func TestBucketRevisions(t *testing.T) {
-	ctx, b := t.Context(), bucket(t, storetest.Open(t), 0)
+	ctx, b := t.Context(), bucket(t, storetest.Open(t))
 	_, _, err := b.Get(ctx, "ana")
 	wantErr(t, err, store.ErrNotFound)
 	check(t, b.Erase(ctx, "ana"))
@@ -49,19 +49,19 @@ func TestBucketRevisions(t *testing.T) {
 
 func TestBucketRefusesWildcards(t *testing.T) {
 	ctx, s := t.Context(), storetest.Open(t)
-	b := bucket(t, s, 0)
+	b := bucket(t, s)
 	for _, key := range []string{"", "*", ">", "a.*", "a..b", "a b", strings.Repeat("a", 5000)} {
 		_, _, err := b.Get(ctx, key)
 		wantErr(t, err, store.ErrInvalidName)
 		wantErr(t, b.Put(ctx, key, nil), store.ErrInvalidName)
 		wantErr(t, b.Erase(ctx, key), store.ErrInvalidName)
-		_, err = s.Bucket(ctx, key, 0)
+		_, err = s.Bucket(ctx, key)
 		wantErr(t, err, store.ErrInvalidName)
 	}
 }
 
 func TestEachMatchesWholeTokens(t *testing.T) {
-	b := bucket(t, storetest.Open(t), 0)
+	b := bucket(t, storetest.Open(t))
 	for i, key := range []string{"ben", "ana.y.z", "ana.x", "anabel.x", "ana", "ana.x"} {
 		check(t, b.Put(t.Context(), key, fmt.Append(nil, i)))
 	}
@@ -85,18 +85,15 @@ func TestEachMatchesWholeTokens(t *testing.T) {
 func TestErasedBytesLeaveTheDisk(t *testing.T) {
 	ctx, opts := t.Context(), store.Options{Dir: t.TempDir()}
 	s := open(t, opts)
-	b := bucket(t, s, 0)
+	b := bucket(t, s)
 	for i := range 3 {
-		for _, key := range []string{"kept", "erased", "taken"} {
+		for _, key := range []string{"kept", "erased"} {
 			check(t, b.Put(ctx, key, fmt.Appendf(nil, "%s-secret-%d", key, i)))
 		}
 	}
 	check(t, b.Erase(ctx, "erased"))
-	if value, err := b.Take(ctx, "taken"); err != nil || string(value) != "taken-secret-2" {
-		t.Fatalf("Take = %q, %v", value, err)
-	}
 	search := func() {
-		for text, want := range map[string]int{"erased-secret": 0, "taken-secret": 0, "kept-secret-1": 0, "kept-secret-2": 1} {
+		for text, want := range map[string]int{"erased-secret": 0, "kept-secret-1": 0, "kept-secret-2": 1} {
 			if got := len(filesHolding(t, filepath.Join(opts.Dir, "nats"), text)); got != want {
 				t.Errorf("%s is in %d files, want %d", text, got, want)
 			}
@@ -105,50 +102,50 @@ func TestErasedBytesLeaveTheDisk(t *testing.T) {
 	search()
 	check(t, s.Close())
 	search()
-	b = bucket(t, open(t, opts), 0)
+	b = bucket(t, open(t, opts))
 	wantValue(t, b, "kept", "kept-secret-2")
 	_, _, err := b.Get(ctx, "erased")
 	wantErr(t, err, store.ErrNotFound)
 }
 
-// contend has many callers create one key and then take it.
+// contend has many callers create one key at once, in several rounds.
 func contend(t *testing.T, b *store.Bucket) {
 	t.Helper()
-	oneWins := func(refusal error, try func() error) {
+	for range 10 {
 		var wins atomic.Int32
 		together(16, func(int) {
-			if err := try(); err == nil {
+			if err := b.Create(t.Context(), "code", []byte("once")); err == nil {
 				wins.Add(1)
-			} else if !errors.Is(err, refusal) {
+			} else if !errors.Is(err, store.ErrConflict) {
 				t.Error(err)
 			}
 		})
 		if wins.Load() != 1 {
-			t.Fatalf("%d callers won, want one, and the rest to get %q", wins.Load(), refusal)
+			t.Fatalf("%d callers won, want one, and the rest to get %q", wins.Load(), store.ErrConflict)
 		}
-	}
-	for range 10 {
-		oneWins(store.ErrConflict, func() error { return b.Create(t.Context(), "code", []byte("once")) })
-		oneWins(store.ErrNotFound, func() error {
-			_, err := b.Take(t.Context(), "code")
-			return err
-		})
+		check(t, b.Erase(t.Context(), "code"))
 	}
 }
 
-func TestOneCallerCreatesAndOneTakes(t *testing.T) {
-	contend(t, bucket(t, storetest.Open(t), 0))
+func TestOneCallerCreates(t *testing.T) {
+	contend(t, bucket(t, storetest.Open(t)))
 }
 
-func TestLifetimeFollowsTheCaller(t *testing.T) {
+func TestOpeningABucketRemovesItsMaxAge(t *testing.T) {
 	url := storetest.Server(t)
 	s, js := open(t, store.Options{URL: url}), admin(t, url)
-	for _, ttl := range []time.Duration{time.Hour, time.Minute, 0} {
-		bucket(t, s, ttl)
-		stream, err := js.Stream(t.Context(), "ASSIZE_BUCKET_people")
-		check(t, err)
-		if got := stream.CachedInfo().Config.MaxAge; got != ttl {
-			t.Errorf("values expire after %v, want %v", got, ttl)
-		}
+	bucket(t, s)
+	stream, err := js.Stream(t.Context(), "ASSIZE_BUCKET_people")
+	check(t, err)
+	config := stream.CachedInfo().Config
+	config.MaxAge = time.Hour
+	_, err = js.UpdateStream(t.Context(), config)
+	check(t, err)
+
+	bucket(t, s)
+	info, err := stream.Info(t.Context())
+	check(t, err)
+	if info.Config.MaxAge != 0 {
+		t.Errorf("values expire after %v", info.Config.MaxAge)
 	}
 }

@@ -34,7 +34,7 @@ func TestClusterOutlivesItsLeader(t *testing.T) {
 		t.Fatalf("the log has %d replicas, want 3", replicas)
 	}
 	race(t, first.Log(), second.Log())
-	contend(t, bucket(t, first, 0))
+	contend(t, bucket(t, first))
 
 	var leader *server.Server
 	for _, srv := range servers {

@@ -22,7 +22,7 @@ func checkLogConfig(c jetstream.StreamConfig) error {
 	})
 }
 
-// checkBucketConfig leaves out max_age, which the engine sets.
+// checkBucketConfig does not check max_age, because opening a bucket removes it.
 func checkBucketConfig(c jetstream.StreamConfig, prefix string) error {
 	return checkConfig(c, "a bucket", []string{prefix + ">"}, map[string]bool{
 		"deny_delete is on, so nothing can be erased": c.DenyDelete,

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -19,8 +19,8 @@ const (
 
 // Contents says what a store holds.
 type Contents struct {
-	// Buckets has the lifetime of each bucket's values, by its name.
-	Buckets map[string]time.Duration
+	// Buckets holds the names of the buckets, sorted.
+	Buckets []string
 	// Bytes is about how much is stored.
 	Bytes uint64
 
@@ -31,7 +31,7 @@ type Contents struct {
 func (s *Store) Contents(ctx context.Context) (Contents, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
-	found := Contents{Buckets: map[string]time.Duration{}}
+	var found Contents
 	// A cluster's list of names is whole, whereas its list of streams leaves out those that do not answer.
 	names := s.js.StreamNames(ctx)
 	for name := range names.Name() {
@@ -49,9 +49,10 @@ func (s *Store) Contents(ctx context.Context) (Contents, error) {
 		}
 		found.Bytes += described.CachedInfo().State.Bytes
 		if bucket, ok := strings.CutPrefix(name, bucketStreamPrefix); ok {
-			found.Buckets[bucket] = described.CachedInfo().Config.MaxAge
+			found.Buckets = append(found.Buckets, bucket)
 		}
 	}
+	slices.Sort(found.Buckets)
 	return found, nil
 }
 
@@ -61,7 +62,7 @@ func (b *Bucket) Scan(ctx context.Context, visit func(key string, value []byte) 
 	return b.walk(ctx, b.prefix+">", func(msg message) error {
 		// A crash can leave a replaced revision behind.
 		latest, err := b.last(ctx, msg.Subject)
-		if err != nil || latest.Seq != msg.Seq || !msg.isValue() {
+		if err != nil || latest.Seq != msg.Seq {
 			return err
 		}
 		return visit(strings.TrimPrefix(msg.Subject, b.prefix), msg.Data)

@@ -173,7 +173,7 @@ func TestFollowEnds(t *testing.T) {
 func TestFullStoreRefusesWritesAndServesReads(t *testing.T) {
 	opts := store.Options{Dir: t.TempDir(), MaxBytes: 1 << 20}
 	s := open(t, opts)
-	people := bucket(t, s, 0)
+	people := bucket(t, s)
 	check(t, people.Put(t.Context(), "ana", []byte("Ana")))
 	entries := fill(t, s.Log(), "a", 2, 600_000)
 	var full atomic.Int32

@@ -144,7 +144,7 @@ func TestBucketsAndFilesThatCouldLoseDataAreRefused(t *testing.T) {
 	url, ctx := storetest.Server(t), t.Context()
 	s, js := open(t, store.Options{URL: url}), admin(t, url)
 	for name, reopen := range map[string]func() error{
-		"ASSIZE_BUCKET_people": func() error { _, err := s.Bucket(ctx, "people", 0); return err },
+		"ASSIZE_BUCKET_people": func() error { _, err := s.Bucket(ctx, "people"); return err },
 		"OBJ_ASSIZE_FILES":     func() error { _, err := s.Blobs(ctx); return err },
 	} {
 		check(t, reopen())

@@ -59,13 +59,13 @@ func TestReadOnlyCreatesNothing(t *testing.T) {
 	}
 	writer := open(t, store.Options{URL: url})
 	reader := open(t, store.Options{URL: url, ReadOnly: true})
-	_, err := reader.Bucket(t.Context(), "people", 0)
+	_, err := reader.Bucket(t.Context(), "people")
 	wantErr(t, err, store.ErrNotCreated)
 	_, err = reader.Log().Append(t.Context(), "a", 0, nil)
 	wantErr(t, err, store.ErrReadOnly)
 
-	check(t, bucket(t, writer, 0).Put(t.Context(), "ana", []byte("Ana")))
-	people := bucket(t, reader, 0)
+	check(t, bucket(t, writer).Put(t.Context(), "ana", []byte("Ana")))
+	people := bucket(t, reader)
 	wantErr(t, people.Erase(t.Context(), "ana"), store.ErrReadOnly)
 	wantValue(t, people, "ana", "Ana")
 	entries := fill(t, writer.Log(), "a", 2, 0)

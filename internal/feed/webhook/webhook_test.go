@@ -113,7 +113,7 @@ func TestEnginesShareAWebhookAndTakeOverFromOneThatDied(t *testing.T) {
 	Must(0, other.Close())(t)
 	st := Must(store.Open(t.Context(), store.Options{Dir: t.TempDir(), URL: url, Logger: options.Logger}))(t)
 	defer st.Close()
-	records := Must(st.Bucket(t.Context(), "webhooks", 0))(t)
+	records := Must(st.Bucket(t.Context(), "webhooks"))(t)
 	stored, _, err := records.Get(t.Context(), h.WebhookID)
 	Must(0, err)(t)
 	Must(0, records.Put(t.Context(), h.WebhookID, append([]byte(`{"holder":"killed",`), stored[1:]...)))(t)
