@@ -49,21 +49,22 @@ type Blobs struct {
 
 // Blobs opens the object store, creating it unless the store is read-only.
 func (s *Store) Blobs(ctx context.Context) (*Blobs, error) {
-	const name = blobStream
-	found, err := s.js.Stream(ctx, name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		found, err = s.createStream(ctx, jetstream.StreamConfig{
-			Name: name, Subjects: []string{chunkPrefix + ">", metaPrefix + ">"},
-			Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
-		})
+	want := jetstream.StreamConfig{
+		Name: blobStream, Subjects: []string{chunkPrefix + ">", metaPrefix + ">"},
+		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
 	}
+	found, err := openStream(ctx, s.js, want, missingStreamError(s.readOnly))
 	if err != nil {
 		return nil, fmt.Errorf("open the store of files: %w", err)
 	}
 	if err := checkBlobConfig(found.CachedInfo().Config); err != nil {
 		return nil, err
 	}
-	return &Blobs{stream: stream{conn: s.conn, name: name, lease: s.leaseOn(found.CachedInfo()), readOnly: s.readOnly, space: s.space}, admin: found, logger: s.logger}, nil
+	return &Blobs{
+		stream: stream{conn: s.conn, name: blobStream, lease: s.leaseOn(found.CachedInfo()), readOnly: s.readOnly, space: s.space},
+		admin:  found,
+		logger: s.logger,
+	}, nil
 }
 
 // object is a blob's description, which is written after all of its chunks.

@@ -53,16 +53,8 @@ func (s *Store) bucket(ctx context.Context, name string, readOnly bool) (*Bucket
 		prefix: "assize.bucket." + name + ".",
 		logger: s.logger,
 	}
-	found, err := s.js.Stream(ctx, b.name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) && readOnly {
-		err = ErrNotCreated
-	} else if errors.Is(err, jetstream.ErrStreamNotFound) {
-		found, err = createReplicated(ctx, s.js, jetstream.StreamConfig{
-			Name:     b.name,
-			Subjects: []string{b.prefix + ">"},
-			Storage:  jetstream.FileStorage,
-		})
-	}
+	want := jetstream.StreamConfig{Name: b.name, Subjects: []string{b.prefix + ">"}, Storage: jetstream.FileStorage}
+	found, err := openStream(ctx, s.js, want, missingStreamError(readOnly))
 	if err != nil {
 		return nil, fmt.Errorf("open the bucket %s: %w", name, err)
 	}

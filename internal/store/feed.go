@@ -70,10 +70,7 @@ func (f *Feed) Ensure(ctx context.Context) (FeedState, error) {
 		Subjects:         []string{feedIntake + ">"},
 		SubjectTransform: &jetstream.SubjectTransformConfig{Source: feedIntake + ">", Destination: feedPrefix + ">"},
 	}
-	found, err := f.js.Stream(ctx, feedStream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		found, err = createReplicated(ctx, f.js, want)
-	}
+	found, err := openStream(ctx, f.js, want, nil)
 	if err != nil {
 		return FeedState{}, fmt.Errorf("open %s: %w", feedStream, err)
 	}

@@ -146,14 +146,12 @@ func (s *Store) openLog(ctx context.Context, markPath string) error {
 
 // findLog creates the log only if this directory has never seen one.
 func (s *Store) findLog(ctx context.Context, seen mark) (*jetstream.StreamInfo, error) {
-	found, err := s.js.Stream(ctx, logStream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if seen.LogID != "" {
-			return nil, fmt.Errorf("%w: NATS has no log, but this data directory has seen log %s reach entry %d; %s",
-				ErrDamaged, seen.LogID, seen.Seq, markAdvice)
-		}
-		found, err = s.createStream(ctx, newLogConfig())
+	ifMissing := missingStreamError(s.readOnly)
+	if seen.LogID != "" {
+		ifMissing = fmt.Errorf("%w: NATS has no log, but this data directory has seen log %s reach entry %d; %s",
+			ErrDamaged, seen.LogID, seen.Seq, markAdvice)
 	}
+	found, err := openStream(ctx, s.js, newLogConfig(), ifMissing)
 	if err == nil && checkLeader(found.CachedInfo()) != nil {
 		found, err = awaitStream(ctx, s.js, logStream)
 	}

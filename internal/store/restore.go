@@ -140,7 +140,7 @@ func (r *Restoration) begin(ctx context.Context, ancestors map[string]uint64) er
 	for id, seq := range ancestors {
 		r.config.Metadata[ancestorPrefix+id] = strconv.FormatUint(seq, 10)
 	}
-	made, err := r.createStream(ctx, r.config)
+	made, err := createStream(ctx, r.js, r.config)
 	if err != nil {
 		return err
 	}

@@ -182,17 +182,33 @@ func pause(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// createStream makes a stream with three replicas on a cluster and one on a
-// lone server, or returns the one that another engine has just made. It does
-// not settle for one replica on a cluster, where a server may merely be down.
-func (s *Store) createStream(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
-	if s.readOnly {
-		return nil, ErrNotCreated
+// openStream returns the stream that config names, and creates it if it is
+// missing. A caller that must not create it passes the error to return instead
+// as ifMissing. The caller checks the configuration of the stream that it gets.
+func openStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig, ifMissing error) (jetstream.Stream, error) {
+	found, err := js.Stream(ctx, config.Name)
+	if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return found, err
 	}
-	return createReplicated(ctx, s.js, config)
+	if ifMissing != nil {
+		return nil, ifMissing
+	}
+	return createStream(ctx, js, config)
 }
 
-func createReplicated(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
+// missingStreamError returns openStream's ifMissing for a caller that creates
+// its stream unless it is read-only.
+func missingStreamError(readOnly bool) error {
+	if readOnly {
+		return ErrNotCreated
+	}
+	return nil
+}
+
+// createStream creates a stream with three replicas on a cluster, or with one on
+// a single server. If another engine has just created it, that stream is returned.
+// A cluster never gets only one replica, because a server may just be down.
+func createStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
 	config.Replicas = 3
 	created, err := js.CreateStream(ctx, config)
 	if hasCode(err, codeNotClustered) {
