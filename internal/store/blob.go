@@ -21,6 +21,7 @@ import (
 
 const (
 	blobBucket  = "ASSIZE_FILES"
+	blobStream  = "OBJ_" + blobBucket
 	chunkPrefix = "$O." + blobBucket + ".C."
 	metaPrefix  = "$O." + blobBucket + ".M."
 	chunkBytes  = 512 << 10
@@ -30,9 +31,6 @@ const (
 	// MaxBlobBytes is the longest blob whose index fits in one message.
 	MaxBlobBytes = 8 << 30
 )
-
-// ErrBlobDamaged means that a blob's stored bytes are lost, or are not those that were put.
-var ErrBlobDamaged = errors.New("a stored file is damaged")
 
 // Blobs holds immutable files, each named by its SHA-256 in hex.
 //
@@ -227,6 +225,38 @@ func (b *Blobs) Sweep(ctx context.Context, before time.Time) error {
 			return err
 		}
 		if last.Seq > 0 && last.Time.Before(before) {
+			if err := b.eraseThrough(ctx, subject, math.MaxUint64); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// Erase marks a blob as erased, and overwrites every chunk that was stored for
+// its hash. A repeat finishes one that was cut short.
+func (b *Blobs) Erase(ctx context.Context, hash string) error {
+	for {
+		found, err := b.describe(ctx, hash)
+		if errors.Is(err, ErrBlobErased) {
+			return b.eraseChunks(ctx, hash)
+		}
+		if err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrBlobDamaged) {
+			err = b.putDescription(ctx, jetstream.ObjectInfo{ObjectMeta: jetstream.ObjectMeta{Name: hash}, Bucket: blobBucket, Deleted: true}, found.revision)
+		}
+		if err != nil && !errors.Is(err, ErrConflict) {
+			return err
+		}
+	}
+}
+
+func (b *Blobs) eraseChunks(ctx context.Context, hash string) error {
+	info, err := b.admin.Info(ctx, jetstream.WithSubjectFilter(chunkPrefix+">"))
+	if err != nil {
+		return err
+	}
+	for subject := range info.State.Subjects {
+		if strings.HasPrefix(subject, chunkPrefix+hash+"-") {
 			if err := b.eraseThrough(ctx, subject, math.MaxUint64); err != nil {
 				return err
 			}

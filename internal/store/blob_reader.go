@@ -7,7 +7,9 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 )
 
 // Open returns a reader of a blob, or ErrNotFound. The reader holds one chunk
@@ -75,4 +77,22 @@ func (r *chunkReader) load(number int64) error {
 	}
 	r.number, r.chunk = number, msg.Data
 	return nil
+}
+
+// Scan visits every blob. One that was erased has nil content.
+func (b *Blobs) Scan(ctx context.Context, visit func(hash string, content *io.SectionReader) error) error {
+	return b.walk(ctx, metaPrefix+">", func(msg message) error {
+		hash, err := base64.URLEncoding.DecodeString(strings.TrimPrefix(msg.Subject, metaPrefix))
+		if err != nil {
+			return fmt.Errorf("%w: %s", ErrBlobDamaged, msg.Subject)
+		}
+		content, err := b.Open(ctx, string(hash))
+		if errors.Is(err, ErrNotFound) {
+			return nil
+		}
+		if err != nil && !errors.Is(err, ErrBlobErased) {
+			return err
+		}
+		return visit(string(hash), content)
+	})
 }

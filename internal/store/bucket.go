@@ -15,6 +15,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+const bucketStreamPrefix = "ASSIZE_BUCKET_"
+
 var (
 	bucketName = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
 	keyName    = regexp.MustCompile(`^[A-Za-z0-9_=/-]+(\.[A-Za-z0-9_=/-]+)*$`)
@@ -136,15 +138,12 @@ func (b *Bucket) Each(ctx context.Context, prefix string, visit func(key string,
 		}
 		latest[prefix], filter = msg, b.prefix+prefix+".>"
 	}
-	for after := uint64(0); ; {
-		msg, found, err := b.next(ctx, filter, after)
-		if err != nil {
-			return err
-		}
-		if !found {
-			break
-		}
-		latest[strings.TrimPrefix(msg.Subject, b.prefix)], after = msg, msg.Seq
+	err := b.walk(ctx, filter, func(msg message) error {
+		latest[strings.TrimPrefix(msg.Subject, b.prefix)] = msg
+		return nil
+	})
+	if err != nil {
+		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(latest)) {
 		if msg := latest[key]; msg.Seq > 0 {
@@ -154,6 +153,19 @@ func (b *Bucket) Each(ctx context.Context, prefix string, visit func(key string,
 		}
 	}
 	return nil
+}
+
+// Scan visits every value, holding one at a time. A key that is written
+// meanwhile may be visited again, with its later value.
+func (b *Bucket) Scan(ctx context.Context, visit func(key string, value []byte) error) error {
+	return b.walk(ctx, b.prefix+">", func(msg message) error {
+		// A crash can leave a replaced revision behind.
+		latest, err := b.last(ctx, msg.Subject)
+		if err != nil || latest.Seq != msg.Seq {
+			return err
+		}
+		return visit(strings.TrimPrefix(msg.Subject, b.prefix), msg.Data)
+	})
 }
 
 // subject does not quote a bad key, which may be a mistyped secret.
@@ -190,25 +202,14 @@ func (b *Bucket) write(ctx context.Context, key string, msg *nats.Msg) (err erro
 	return nil
 }
 
-// eraseThrough overwrites a subject's messages up to and including a sequence.
-// It goes oldest first, so an interruption never brings back an old value.
-func (s stream) eraseThrough(ctx context.Context, subject string, through uint64) error {
-	var tried uint64
-	var failure error
-	for {
-		msg, found, err := s.next(ctx, subject, 0)
-		if err != nil || !found || msg.Seq > through {
-			return err
+// EraseReplaced overwrites the earlier revisions that interrupted writes left behind.
+func (b *Bucket) EraseReplaced(ctx context.Context) error {
+	seen := map[string]bool{}
+	return b.walk(ctx, b.prefix+">", func(msg message) error {
+		if seen[msg.Subject] {
+			return b.eraseThrough(ctx, msg.Subject, msg.Seq-1)
 		}
-		// A delete also fails when another caller got there first, so a failure
-		// counts only if the message is still there.
-		if failure != nil && msg.Seq == tried {
-			return fmt.Errorf("erase from %s: %w", s.name, failure)
-		}
-		tried = msg.Seq
-		_, failure = s.request(ctx, &nats.Msg{
-			Subject: "$JS.API.STREAM.MSG.DELETE." + s.name,
-			Data:    fmt.Appendf(nil, `{"seq":%d,"no_erase":false}`, msg.Seq),
-		})
-	}
+		seen[msg.Subject] = true
+		return nil
+	})
 }

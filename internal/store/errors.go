@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -33,6 +35,12 @@ var (
 	ErrNotCreated = errors.New("it does not exist yet; start an engine first, which creates it")
 	// ErrReadOnly means that a write was asked of a read-only store.
 	ErrReadOnly = errors.New("the store was opened read-only")
+	// ErrBlobDamaged means that a blob's stored bytes are lost, or differ from those that were put.
+	ErrBlobDamaged = errors.New("a stored file is damaged")
+	// ErrBlobErased means that a blob was erased on purpose. It cannot be put again.
+	ErrBlobErased = errors.New("a stored file was erased")
+	// ErrNotEmpty means that a restore would overwrite something.
+	ErrNotEmpty = errors.New("a backup is restored only into an empty place")
 )
 
 // Unreachable reports whether err means that the server could not be asked or
@@ -54,4 +62,28 @@ func Unreachable(err error) bool {
 		}
 	}
 	return false
+}
+
+// JetStream's error codes.
+const (
+	codeAccountFull     jetstream.ErrorCode = 10002
+	codeNoPeers         jetstream.ErrorCode = 10005
+	codeServerFull      jetstream.ErrorCode = 10023
+	codeWrongSequence   jetstream.ErrorCode = 10071
+	codeNotClustered    jetstream.ErrorCode = 10074
+	codeStreamOffline   jetstream.ErrorCode = 10118
+	codeSubjectBusy     jetstream.ErrorCode = 10164
+	codeBatchDisabled   jetstream.ErrorCode = 10174
+	codeBatchIncomplete jetstream.ErrorCode = 10176
+	codeBatchTooLarge   jetstream.ErrorCode = 10199
+	codeTooManyBatches  jetstream.ErrorCode = 10210
+)
+
+func hasCode(err error, codes ...jetstream.ErrorCode) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && slices.Contains(codes, refusal.ErrorCode)
+}
+
+func unknownOutcome(cause error) error {
+	return fmt.Errorf("%w: %w", ErrUnknownOutcome, cause)
 }

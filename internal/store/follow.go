@@ -46,6 +46,29 @@ func (l *Log) Follow(ctx context.Context, after uint64, handle func([]Entry) err
 	}
 }
 
+// Scan visits the entries from the first through a sequence that the log has reached.
+func (l *Log) Scan(ctx context.Context, through uint64, visit func(Entry) error) error {
+	if through == 0 {
+		return nil
+	}
+	reached := errors.New("the scan has reached its last entry")
+	err := l.Follow(ctx, 0, func(entries []Entry) error {
+		for _, entry := range entries {
+			if err := visit(entry); err != nil {
+				return err
+			}
+			if entry.Seq == through {
+				return reached
+			}
+		}
+		return nil
+	})
+	if errors.Is(err, reached) {
+		return nil
+	}
+	return err
+}
+
 // follower pulls by hand, because the client library's consumers neither say
 // what is ready nor tell a lost delivery from a lost entry.
 type follower struct {

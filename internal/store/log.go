@@ -178,3 +178,32 @@ func newLogConfig() jetstream.StreamConfig {
 		Metadata:           map[string]string{logIDKey: rand.Text()},
 	}
 }
+
+// checkWhole finds the entries that the server has dropped as unreadable.
+func checkWhole(state jetstream.StreamState) error {
+	if state.Msgs != state.LastSeq {
+		return fmt.Errorf("%w: it holds only %d of entries 1 to %d; restore it from a backup", ErrDamaged, state.Msgs, state.LastSeq)
+	}
+	return nil
+}
+
+// proofreadAtOpen is the longest log that is proofread before it is used: about half a second's reading.
+const proofreadAtOpen = 100_000
+
+// beginProofreading has the server check every entry's checksum, which it does
+// only when it reads one. A long log is left to FinishProofreading.
+func (l *Log) beginProofreading(ctx context.Context) (err error) {
+	if l.unproofread, err = l.Head(ctx); err != nil || l.unproofread > proofreadAtOpen {
+		return err
+	}
+	return l.FinishProofreading(ctx)
+}
+
+// FinishProofreading reads an embedded log that was too long to read at Open,
+// and fails with ErrDamaged at an entry that cannot be read. The log can be used
+// meanwhile, because reading an aggregate checks that aggregate.
+func (l *Log) FinishProofreading(ctx context.Context) error {
+	through := l.unproofread
+	l.unproofread = 0
+	return l.Scan(ctx, through, func(Entry) error { return nil })
+}

@@ -26,9 +26,6 @@ const (
 	previousHeader = "Assize-Previous"
 )
 
-// ErrNotEmpty means that a restore would overwrite something.
-var ErrNotEmpty = errors.New("a backup is restored only into an empty place")
-
 // Ancestors returns the ids of the logs that this one was restored from, each
 // with the last entry that the two share.
 func (l *Log) Ancestors() map[string]uint64 { return maps.Clone(l.ancestors) }
@@ -102,27 +99,6 @@ func Restore(ctx context.Context, opts Options, ancestors map[string]uint64, fil
 		return err
 	}
 	return r.finish(ctx, filepath.Join(opts.Dir, markFile))
-}
-
-// CheckEmpty returns ErrNotEmpty unless a directory is empty or does not exist.
-func CheckEmpty(dir string) error {
-	return eachInDir(dir, func(path string) error {
-		return fmt.Errorf("%w, and %s exists; choose a new data directory", ErrNotEmpty, path)
-	})
-}
-
-// eachInDir passes over what a newly made file system holds.
-func eachInDir(dir string, visit func(path string) error) error {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil
-	}
-	for _, entry := range entries {
-		if err == nil && entry.Name() != "lost+found" {
-			err = visit(filepath.Join(dir, entry.Name()))
-		}
-	}
-	return err
 }
 
 func (r *Restoration) begin(ctx context.Context, ancestors map[string]uint64) error {

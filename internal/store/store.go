@@ -11,22 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/url"
-	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 
-	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-)
-
-// Names within the data directory.
-const (
-	lockFile = "lock"
-	markFile = "log.mark"
-	natsDir  = "nats"
 )
 
 // Options say where a store keeps its data.
@@ -120,71 +111,41 @@ func (s *Store) Close() error {
 	return s.closeErr
 }
 
-// lock is needed because NATS takes none: two servers on one directory both
-// acknowledge writes, and overwrite each other's.
-func (s *Store) lock(dir string) error {
-	if dir == "" {
-		return errors.New("no data directory was given")
-	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return fmt.Errorf("create the data directory: %w", err)
-	}
-	lock := flock.New(filepath.Join(dir, lockFile))
-	held, err := lock.TryLock()
-	if err != nil {
-		return fmt.Errorf("lock the data directory: %w", err)
-	}
-	if !held {
-		return fmt.Errorf("%s: %w; stop that process first", dir, ErrLocked)
-	}
-	s.closers = append(s.closers, lock.Unlock)
-	return nil
+// Contents says what a store holds.
+type Contents struct {
+	// Buckets holds the names of the buckets, sorted.
+	Buckets []string
+	// Bytes is about how much is stored.
+	Bytes uint64
+
+	streams []string
 }
 
-func (s *Store) connect(ctx context.Context, opts Options) (err error) {
-	if err := opts.Access.check(opts); err != nil {
-		return err
-	}
-	login := opts.Access.login(opts.Access.Creds)
-	s.feedLogin = opts.Access.login(opts.Access.FeedCreds)
-	if opts.URL == "" {
-		if login, err = s.embed(opts); err != nil {
-			return err
+// Contents lists the store's streams, whoever opened them.
+func (s *Store) Contents(ctx context.Context) (Contents, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	var found Contents
+	// A cluster's list of names is whole, whereas its list of streams leaves out those that do not answer.
+	names := s.js.StreamNames(ctx)
+	for name := range names.Name() {
+		if name == logStream || name == blobStream || strings.HasPrefix(name, bucketStreamPrefix) {
+			found.streams = append(found.streams, name)
 		}
 	}
-	if s.conn, s.js, err = s.dial(opts.URL, login); err != nil || opts.URL == "" || opts.ReadOnly {
-		return err
+	if err := names.Err(); err != nil {
+		return found, fmt.Errorf("list the JetStream streams: %w", err)
 	}
-	return s.checkSynced(ctx, opts.Access)
-}
-
-// dial makes a connection that lasts until the store is closed.
-func (s *Store) dial(address string, login []nats.Option) (*nats.Conn, jetstream.JetStream, error) {
-	options := []nats.Option{
-		nats.Name("assize"),
-		nats.MaxReconnects(-1),
-		nats.ReconnectWait(reconnectPause),
-		nats.IgnoreAuthErrorAbort(), // a server that is starting, or slow, can refuse a good password
-		nats.NoCallbacksAfterClientClose(),
-		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
-			s.logger.Warn("lost the connection to NATS; reconnecting", "error", err)
-		}),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			s.logger.Warn("NATS reported an error", "error", err)
-		}),
+	for _, name := range found.streams {
+		described, err := s.js.Stream(ctx, name)
+		if err != nil {
+			return found, fmt.Errorf("describe %s: %w", name, err)
+		}
+		found.Bytes += described.CachedInfo().State.Bytes
+		if bucket, ok := strings.CutPrefix(name, bucketStreamPrefix); ok {
+			found.Buckets = append(found.Buckets, bucket)
+		}
 	}
-	conn, err := nats.Connect(address, append(options, login...)...)
-	if malformed, ok := errors.AsType[*url.Error](err); ok {
-		// The whole error would quote the URL, which may hold a password.
-		return nil, nil, fmt.Errorf("the NATS URL is not like nats://HOST:PORT: %w", malformed.Err)
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("connect to NATS: %w", err)
-	}
-	s.closers = append(s.closers, func() error { conn.Close(); return nil })
-	if conn.MaxPayload() < maxMessageBytes {
-		return nil, nil, fmt.Errorf("the NATS server's max_payload is %d bytes; raise it to at least %d", conn.MaxPayload(), maxMessageBytes)
-	}
-	js, err := jetstream.New(conn)
-	return conn, js, err
+	slices.Sort(found.Buckets)
+	return found, nil
 }

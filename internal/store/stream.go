@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
@@ -23,26 +22,6 @@ const (
 	requestTimeout = 5 * time.Second
 	reconnectPause = 250 * time.Millisecond
 )
-
-// JetStream's error codes.
-const (
-	codeAccountFull     jetstream.ErrorCode = 10002
-	codeNoPeers         jetstream.ErrorCode = 10005
-	codeServerFull      jetstream.ErrorCode = 10023
-	codeWrongSequence   jetstream.ErrorCode = 10071
-	codeNotClustered    jetstream.ErrorCode = 10074
-	codeStreamOffline   jetstream.ErrorCode = 10118
-	codeSubjectBusy     jetstream.ErrorCode = 10164
-	codeBatchDisabled   jetstream.ErrorCode = 10174
-	codeBatchIncomplete jetstream.ErrorCode = 10176
-	codeBatchTooLarge   jetstream.ErrorCode = 10199
-	codeTooManyBatches  jetstream.ErrorCode = 10210
-)
-
-func hasCode(err error, codes ...jetstream.ErrorCode) bool {
-	refusal, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && slices.Contains(codes, refusal.ErrorCode)
-}
 
 // stream reads and writes one JetStream stream through its leader. The client
 // library would send reads to any replica once a stream allows direct gets,
@@ -169,10 +148,6 @@ func (s stream) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
 	}
 }
 
-func unknownOutcome(cause error) error {
-	return fmt.Errorf("%w: %w", ErrUnknownOutcome, cause)
-}
-
 func pause(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
@@ -182,58 +157,39 @@ func pause(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// openStream returns the stream that config names, and creates it if it is
-// missing. A caller that must not create it passes the error to return instead
-// as ifMissing. The caller checks the configuration of the stream that it gets.
-func openStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig, ifMissing error) (jetstream.Stream, error) {
-	found, err := js.Stream(ctx, config.Name)
-	if !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return found, err
-	}
-	if ifMissing != nil {
-		return nil, ifMissing
-	}
-	return createStream(ctx, js, config)
-}
-
-// missingStreamError returns openStream's ifMissing for a caller that creates
-// its stream unless it is read-only.
-func missingStreamError(readOnly bool) error {
-	if readOnly {
-		return ErrNotCreated
-	}
-	return nil
-}
-
-// createStream creates a stream with three replicas on a cluster, or with one on
-// a single server. If another engine has just created it, that stream is returned.
-// A cluster never gets only one replica, because a server may just be down.
-func createStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
-	config.Replicas = 3
-	created, err := js.CreateStream(ctx, config)
-	if hasCode(err, codeNotClustered) {
-		config.Replicas = 1
-		created, err = js.CreateStream(ctx, config)
-	}
-	if hasCode(err, codeNoPeers) {
-		return nil, fmt.Errorf("a NATS cluster needs three servers running, each with room, to create %s: %w", config.Name, err)
-	}
-	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) || errors.Is(err, jetstream.ErrStreamNotFound) {
-		return awaitStream(ctx, js, config.Name)
-	}
-	return created, err
-}
-
-// awaitStream finds a stream that another engine is making. A cluster knows its
-// name before the replicas have it, and they have it before they elect a leader.
-func awaitStream(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Stream, error) {
-	return read(ctx, func(ctx context.Context) (jetstream.Stream, error) {
-		found, err := js.Stream(ctx, name)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			return nil, fmt.Errorf("%s is being made: %w", name, errNoLeader)
-		} else if err != nil {
-			return nil, err
+// walk visits the messages whose subjects match, in order, until there is no next one.
+func (s stream) walk(ctx context.Context, filter string, visit func(message) error) error {
+	for after := uint64(0); ; {
+		msg, found, err := s.next(ctx, filter, after)
+		if !found {
+			return err
 		}
-		return found, checkLeader(found.CachedInfo())
-	})
+		if err := visit(msg); err != nil {
+			return err
+		}
+		after = msg.Seq
+	}
+}
+
+// eraseThrough overwrites a subject's messages up to and including a sequence.
+// It goes oldest first, so an interruption never brings back an old value.
+func (s stream) eraseThrough(ctx context.Context, subject string, through uint64) error {
+	var tried uint64
+	var failure error
+	for {
+		msg, found, err := s.next(ctx, subject, 0)
+		if err != nil || !found || msg.Seq > through {
+			return err
+		}
+		// A delete also fails when another caller got there first, so a failure
+		// counts only if the message is still there.
+		if failure != nil && msg.Seq == tried {
+			return fmt.Errorf("erase from %s: %w", s.name, failure)
+		}
+		tried = msg.Seq
+		_, failure = s.request(ctx, &nats.Msg{
+			Subject: "$JS.API.STREAM.MSG.DELETE." + s.name,
+			Data:    fmt.Appendf(nil, `{"seq":%d,"no_erase":false}`, msg.Seq),
+		})
+	}
 }

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +10,62 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 )
+
+// openStream returns the stream that config names, and creates it if it is
+// missing. A caller that must not create it passes the error to return instead
+// as ifMissing. The caller checks the configuration of the stream that it gets.
+func openStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig, ifMissing error) (jetstream.Stream, error) {
+	found, err := js.Stream(ctx, config.Name)
+	if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return found, err
+	}
+	if ifMissing != nil {
+		return nil, ifMissing
+	}
+	return createStream(ctx, js, config)
+}
+
+// missingStreamError returns openStream's ifMissing for a caller that creates
+// its stream unless it is read-only.
+func missingStreamError(readOnly bool) error {
+	if readOnly {
+		return ErrNotCreated
+	}
+	return nil
+}
+
+// createStream creates a stream with three replicas on a cluster, or with one on
+// a single server. If another engine has just created it, that stream is returned.
+// A cluster never gets only one replica, because a server may just be down.
+func createStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
+	config.Replicas = 3
+	created, err := js.CreateStream(ctx, config)
+	if hasCode(err, codeNotClustered) {
+		config.Replicas = 1
+		created, err = js.CreateStream(ctx, config)
+	}
+	if hasCode(err, codeNoPeers) {
+		return nil, fmt.Errorf("a NATS cluster needs three servers running, each with room, to create %s: %w", config.Name, err)
+	}
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) || errors.Is(err, jetstream.ErrStreamNotFound) {
+		return awaitStream(ctx, js, config.Name)
+	}
+	return created, err
+}
+
+// awaitStream finds a stream that another engine is making. A cluster knows its
+// name before the replicas have it, and they have it before they elect a leader.
+func awaitStream(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Stream, error) {
+	return read(ctx, func(ctx context.Context) (jetstream.Stream, error) {
+		found, err := js.Stream(ctx, name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, fmt.Errorf("%s is being made: %w", name, errNoLeader)
+		} else if err != nil {
+			return nil, err
+		}
+		return found, checkLeader(found.CachedInfo())
+	})
+}
 
 // checkLogConfig refuses every setting that could lose, alter or add to history,
 // or that the log's own reads and writes cannot work with.
