@@ -50,7 +50,7 @@ func Open(ctx context.Context, st *store.Store, dataDir string, maxBytes int64) 
 	if err != nil {
 		return nil, err
 	}
-	files := &Files{Blobs: blobs, spool: filepath.Join(dataDir, spoolDir), maxBytes: maxBytes, room: st.TakeRoom}
+	files := &Files{Blobs: blobs, spool: filepath.Join(dataDir, spoolDir), maxBytes: maxBytes, room: st.TakeSpace}
 	// Only this package's own files go: the directory may have been someone's before.
 	left, _ := os.ReadDir(files.spool)
 	for _, entry := range left {

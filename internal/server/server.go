@@ -120,7 +120,7 @@ func (s *Server) open(ctx context.Context, readOnly bool) error {
 	if err := s.publishFeed(ctx, st); err != nil {
 		return err
 	}
-	s.workers.Go(func() error { return st.Log().FinishProofreading(s.working) })
+	s.workers.Go(func() error { return st.Log().FinishVerifyingChecksums(s.working) })
 	s.logLag()
 	if !readOnly || s.options.Webhooks {
 		if err := s.deliverWebhooks(ctx, st); err != nil {

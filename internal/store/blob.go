@@ -34,11 +34,11 @@ const (
 
 // Blobs holds immutable files, each named by its SHA-256 in hex.
 //
-// They are objects of a JetStream object store, which any NATS client can read,
-// but they are written and read here, one acknowledged chunk at a time. The
-// client library may describe an object whose chunk was refused, drops the
-// chunks of a name that is put twice, buffers for a slow reader, cannot seek,
-// and checks the hash only after it has handed out the bytes.
+// They are objects of a JetStream object store, so any NATS client can read them. This
+// package writes and reads their chunks itself, because the client library has several
+// faults. It may publish the description of an object whose chunk was refused, and it
+// drops the chunks of a name that is put twice. It also buffers for a slow reader,
+// cannot seek, and checks the hash only after it has returned the bytes.
 type Blobs struct {
 	stream
 	admin  jetstream.Stream
@@ -59,7 +59,7 @@ func (s *Store) Blobs(ctx context.Context) (*Blobs, error) {
 		return nil, err
 	}
 	return &Blobs{
-		stream: stream{conn: s.conn, name: blobStream, lease: s.leaseOn(found.CachedInfo()), readOnly: s.readOnly, space: s.space},
+		stream: stream{conn: s.conn, name: blobStream, leaderLease: s.leaderLeaseFor(found.CachedInfo()), readOnly: s.readOnly, space: s.space},
 		admin:  found,
 		logger: s.logger,
 	}, nil
@@ -96,7 +96,8 @@ func (b *Blobs) describe(ctx context.Context, hash string) (object, error) {
 	return found, nil
 }
 
-// damaged also logs, because a download that has begun can only be cut off.
+// damaged returns ErrBlobDamaged. It also logs the damage, because a download that has
+// begun can only be cut off, which tells nobody the reason.
 func (b *Blobs) damaged(hash string) error {
 	b.logger.Error("a stored file is damaged; upload it again, or restore a backup", "sha256", hash)
 	return fmt.Errorf("%w: %s", ErrBlobDamaged, hash)
@@ -108,10 +109,10 @@ func (b *Blobs) Size(ctx context.Context, hash string) (uint64, error) {
 	return found.Size, err
 }
 
-// Put stores content that has this hash. It leaves a sound copy as it is, and
-// replaces a damaged one. A blob appears whole or not at all.
+// Put stores content that has this hash. It leaves an intact copy as it is, and
+// replaces a damaged one. Readers see either the whole blob or nothing.
 func (b *Blobs) Put(ctx context.Context, hash string, content io.Reader) error {
-	if err := b.admit(ctx, nil); err != nil {
+	if err := b.checkWrite(ctx, nil); err != nil {
 		return err
 	}
 	earlier, err := b.describe(ctx, hash)
@@ -184,7 +185,7 @@ func (b *Blobs) putDescription(ctx context.Context, info jetstream.ObjectInfo, r
 	if err != nil {
 		return err
 	}
-	if err := b.admit(ctx, data); err != nil {
+	if err := b.checkWrite(ctx, data); err != nil {
 		return err
 	}
 	msg := guarded(metaSubject(info.Name), revision, data)
@@ -203,8 +204,9 @@ func (b *Blobs) discard(ctx context.Context, attempt string) {
 	}
 }
 
-// Sweep frees the chunks that belong to no blob and were last added to before a
-// time: those of a put that a crash cut short, and of a copy that was replaced.
+// Sweep frees the chunks that belong to no blob, if their upload wrote its last chunk
+// before the given time. Such chunks are left when a crash interrupts Put, and when a
+// damaged copy is replaced.
 func (b *Blobs) Sweep(ctx context.Context, before time.Time) error {
 	info, err := b.admin.Info(ctx, jetstream.WithSubjectFilter(chunkPrefix+">"))
 	if err != nil {
@@ -233,8 +235,8 @@ func (b *Blobs) Sweep(ctx context.Context, before time.Time) error {
 	return nil
 }
 
-// Erase marks a blob as erased, and overwrites every chunk that was stored for
-// its hash. A repeat finishes one that was cut short.
+// Erase marks a blob as erased, and overwrites every chunk that was stored for its
+// hash. Calling it again finishes an erasure that was interrupted.
 func (b *Blobs) Erase(ctx context.Context, hash string) error {
 	for {
 		found, err := b.describe(ctx, hash)

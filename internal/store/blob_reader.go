@@ -12,9 +12,9 @@ import (
 	"strings"
 )
 
-// Open returns a reader of a blob, or ErrNotFound. The reader holds one chunk
-// in memory, checks each before it gives out any of it, and works while ctx does.
-// It is for one goroutine.
+// Open returns a reader of a blob, or ErrNotFound. The reader holds one chunk in
+// memory, and verifies each chunk's checksum before it returns any of its bytes. It
+// stops working when ctx ends, and is not safe for concurrent use.
 func (b *Blobs) Open(ctx context.Context, hash string) (*io.SectionReader, error) {
 	found, err := b.describe(ctx, hash)
 	if err != nil {
@@ -64,7 +64,7 @@ func (r *chunkReader) ReadAt(p []byte, offset int64) (n int, err error) {
 
 func (r *chunkReader) load(number int64) error {
 	entry := r.index[number*indexEntryBytes:][:indexEntryBytes]
-	msg, _, err := r.blobs.get(r.ctx, query{From: binary.BigEndian.Uint64(entry)})
+	msg, _, err := r.blobs.get(r.ctx, getRequest{From: binary.BigEndian.Uint64(entry)})
 	if err != nil {
 		return err
 	}

@@ -22,13 +22,13 @@ var (
 	keyName    = regexp.MustCompile(`^[A-Za-z0-9_=/-]+(\.[A-Za-z0-9_=/-]+)*$`)
 )
 
-// Bucket holds one erasable value for each key. A key is dot-separated tokens
-// of letters, digits and _ = / -; it stays in the server's index for a while
-// after it is erased, so it must be no secret. Reads go to the leader.
+// Bucket holds one erasable value for each key. A key is dot-separated tokens of
+// letters, digits and _ = / -. It must not be a secret, because it stays in the
+// server's index for a while after it is erased. Reads go to the leader.
 //
-// A bucket is a plain stream, because JetStream's own buckets drop a replaced
-// value in a way that leaves its bytes on disk and out of reach. Here every
-// write erases the revisions before it.
+// A bucket is a plain stream, because JetStream's own buckets leave the bytes of a
+// replaced value on disk, where they cannot be erased. Here every write erases the
+// revisions before it.
 type Bucket struct {
 	stream
 	prefix string
@@ -40,8 +40,9 @@ func (s *Store) Bucket(ctx context.Context, name string) (*Bucket, error) {
 	return s.bucket(ctx, name, s.readOnly)
 }
 
-// DeliveryBucket opens a bucket of subscribers' positions. A read-only store
-// may create and write it too, so that a projector can feed them.
+// DeliveryBucket opens a bucket that records what has been delivered to subscribers.
+// Even a read-only store may create and write it, so that a projector can deliver the
+// feed.
 func (s *Store) DeliveryBucket(ctx context.Context, name string) (*Bucket, error) {
 	return s.bucket(ctx, name, false)
 }
@@ -63,7 +64,7 @@ func (s *Store) bucket(ctx context.Context, name string, readOnly bool) (*Bucket
 	if err := checkBucketConfig(found.CachedInfo().Config, b.prefix); err != nil {
 		return nil, err
 	}
-	b.lease = s.leaseOn(found.CachedInfo())
+	b.leaderLease = s.leaderLeaseFor(found.CachedInfo())
 	// Values never expire, so a max_age that an operator has set is removed.
 	if config := found.CachedInfo().Config; config.MaxAge != 0 && !readOnly {
 		config.MaxAge, config.Duplicates = 0, 0 // the server chooses the duplicate window again
@@ -119,15 +120,16 @@ func (b *Bucket) Erase(ctx context.Context, key string) error {
 	if err != nil {
 		return err
 	}
-	if err := b.admit(ctx, nil); err != nil {
+	if err := b.checkWrite(ctx, nil); err != nil {
 		return err
 	}
 	return b.eraseThrough(ctx, subject, math.MaxUint64)
 }
 
-// Each visits, in order, the keys that are prefix or start with its whole
-// tokens; "" means all. It reads them before the first visit, so visit may
-// change the bucket. It stops at visit's first error, and returns it.
+// Each visits keys in sorted order. It visits the key that equals prefix and those
+// that start with prefix and a dot, or every key if prefix is empty. It reads all
+// values before the first visit, so visit may change the bucket. It stops at visit's
+// first error, and returns it.
 func (b *Bucket) Each(ctx context.Context, prefix string, visit func(key string, value []byte) error) error {
 	latest := map[string]message{}
 	filter := b.prefix + ">"
@@ -155,8 +157,8 @@ func (b *Bucket) Each(ctx context.Context, prefix string, visit func(key string,
 	return nil
 }
 
-// Scan visits every value, holding one at a time. A key that is written
-// meanwhile may be visited again, with its later value.
+// Scan visits every value, and holds only one in memory at a time. A key that is
+// written during the scan may be visited again, with its later value.
 func (b *Bucket) Scan(ctx context.Context, visit func(key string, value []byte) error) error {
 	return b.walk(ctx, b.prefix+">", func(msg message) error {
 		// A crash can leave a replaced revision behind.
@@ -168,7 +170,8 @@ func (b *Bucket) Scan(ctx context.Context, visit func(key string, value []byte) 
 	})
 }
 
-// subject does not quote a bad key, which may be a mistyped secret.
+// subject returns the NATS subject of a key. Its error does not quote a bad key,
+// because that may be a mistyped secret.
 func (b *Bucket) subject(key string) (string, error) {
 	if len(key) > maxNameBytes || !keyName.MatchString(key) {
 		return "", fmt.Errorf("%w: a key is dot-separated tokens of letters, digits and _ = / -, of at most %d bytes", ErrInvalidName, maxNameBytes)
@@ -189,7 +192,7 @@ func (b *Bucket) write(ctx context.Context, key string, msg *nats.Msg) (err erro
 	if msg.Subject, err = b.subject(key); err != nil {
 		return err
 	}
-	if err := b.admit(ctx, msg.Data); err != nil {
+	if err := b.checkWrite(ctx, msg.Data); err != nil {
 		return err
 	}
 	seq, err := b.publish(ctx, msg)

@@ -10,10 +10,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// Access is what external servers ask for besides a URL. Every field may be empty.
+// Access holds what is needed to connect to external servers, besides their URL. Every
+// field may be empty.
 type Access struct {
-	// CA is a PEM file of the authorities to trust in place of the system's. Cert
-	// and Key are a client certificate. All three serve every connection.
+	// CA is a PEM file of the authorities to trust in place of the system's. Cert and
+	// Key are a client certificate. All three are used for every connection.
 	CA, Cert, Key string
 	// Creds, FeedCreds and SystemCreds are the credentials files of the users in
 	// the log's, the feed's and the system account.
@@ -36,9 +37,11 @@ func (a Access) check(opts Options) error {
 	return nil
 }
 
-// login returns how to connect to an external server with one of the credentials files.
+// login returns the options for connecting to an external server with one of the
+// credentials files.
 func (a Access) login(creds string) []nats.Option {
-	// A server that hangs, or a link that drops packets, closes no connection.
+	// Only pings reveal a server that hangs or a link that drops packets, because
+	// neither closes the connection.
 	options := []nats.Option{nats.PingInterval(pingInterval), nats.MaxPingsOutstanding(maxPingsUnanswered)}
 	if creds != "" {
 		options = append(options, nats.UserCredentials(creds))

@@ -16,8 +16,9 @@ const (
 	natsDir  = "nats"
 )
 
-// lock is needed because NATS takes none: two servers on one directory both
-// acknowledge writes, and overwrite each other's.
+// lock keeps other processes out of the data directory. NATS takes no lock of its own,
+// so two servers on one directory would both acknowledge writes and overwrite each
+// other's.
 func (s *Store) lock(dir string) error {
 	if dir == "" {
 		return errors.New("no data directory was given")
@@ -37,8 +38,8 @@ func (s *Store) lock(dir string) error {
 	return nil
 }
 
-// WriteFile replaces a file of the data directory whole and durably, so that a
-// crash leaves the new content or the old. Only the owner can read it.
+// WriteFile replaces a file of the data directory atomically and durably, so that a
+// crash leaves either the new content or the old. Only the owner can read it.
 func WriteFile(path string, data []byte) error {
 	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
@@ -66,7 +67,8 @@ func CheckEmpty(dir string) error {
 	})
 }
 
-// eachInDir passes over what a newly made file system holds.
+// eachInDir visits the entries of a directory, if it exists. It skips lost+found,
+// which a newly made file system already has.
 func eachInDir(dir string, visit func(path string) error) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, os.ErrNotExist) {

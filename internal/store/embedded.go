@@ -19,10 +19,12 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// The engine has an account to itself, because subject permissions do not keep
-// other users of an account from reading the log or appending to it. The name
-// is part of the path on disk. This is configuration text because only accounts
-// declared so have their stored bytes counted when the server sizes its limit.
+// accountsConfig gives the engine an account of its own, because subject permissions
+// do not keep other users of an account from reading the log or appending to it. The
+// account's name is part of the path on disk.
+//
+// The accounts are declared as configuration text, because the server counts the bytes
+// already stored only for such accounts when it works out its storage limit.
 const accountsConfig = `accounts { ENGINE { jetstream: enabled, users: [{user: engine, password: %q, allowed_connection_types: [IN_PROCESS]}] }, %s }`
 
 // embed starts a server within this process, and returns how to connect to it.
@@ -38,7 +40,7 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 		JetStream:         true,
 		StoreDir:          dir,
 		SyncAlways:        true,
-		JetStreamMaxStore: cmp.Or(opts.MaxBytes, 1<<60), // left to itself, it would go by the room at start for good
+		JetStreamMaxStore: cmp.Or(opts.MaxBytes, 1<<60), // the default is fixed by the free space at start
 	}
 	password := rand.Text()
 	urlFile := filepath.Join(opts.Dir, FeedURLFile)
@@ -80,7 +82,7 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 		if err := srv.ShutdownJetStream(); err != nil {
 			return err
 		}
-		return srv.EnableJetStream(new(streams)) // a copy, to whose StoreDir the server adds a subdirectory
+		return srv.EnableJetStream(new(streams)) // pass a copy, because the server changes its StoreDir
 	}))
 	s.closers = append(s.closers, s.space.stop) // before the server stops
 	if opts.FeedListen != "" {
@@ -92,8 +94,8 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 	return []nats.Option{nats.InProcessServer(srv), nats.UserInfo("engine", password)}, nil
 }
 
-// serverLogger passes on the server's warnings and errors. It keeps a fatal
-// one, which is the only way in which the server says why it did not start.
+// serverLogger passes on the server's warnings and errors. It also keeps a fatal
+// error, because the server has no other way to say why it did not start.
 type serverLogger struct {
 	to    *slog.Logger
 	space *space
@@ -122,14 +124,15 @@ func (l *serverLogger) Fatalf(format string, args ...any) {
 	l.to.Error(message)
 }
 
-// FeedURLFile in the data directory holds the URL with which subscribers
-// connect to the embedded server. Their password lasts as long as the file.
+// FeedURLFile in the data directory holds the URL with which subscribers connect to
+// the embedded server. Their password stays the same until the file is deleted.
 const FeedURLFile = "feed.url"
 
 // maxSubscribers bounds the embedded server's connections.
 const maxSubscribers = 1024
 
-// A subscriber may look at the feed and keep consumers of it, and no more.
+// subscribersAccount declares the feed's account. Its subscriber may read the feed and
+// manage consumers of it, and can do nothing else.
 const subscribersAccount = `SUBSCRIBERS { jetstream: enabled, users: [
 	{user: feed, password: %q, allowed_connection_types: [IN_PROCESS]}
 	{user: subscriber, password: %q, permissions: {

@@ -43,21 +43,21 @@ var (
 	ErrNotEmpty = errors.New("a backup is restored only into an empty place")
 )
 
-// Unreachable reports whether err means that the server could not be asked or
-// did not answer, so that the same call may work later.
+// Unreachable reports whether err means that the server could not be reached or did
+// not answer, so that the same call may work later.
 func Unreachable(err error) bool {
 	if refused, ok := errors.AsType[*jetstream.APIError](err); ok && (refused.Code == 503 || refused.ErrorCode == codeNoPeers || refused.ErrorCode == codeStreamOffline) {
 		return true
 	}
-	if broken, ok := errors.AsType[*net.OpError](err); ok && broken.Op == "write" { // a request that is too long to buffer meets the socket
+	if broken, ok := errors.AsType[*net.OpError](err); ok && broken.Op == "write" { // a request too long to buffer fails with the socket's own error
 		return true
 	}
-	for _, passing := range []error{
+	for _, temporary := range []error{
 		ErrUnknownOutcome, context.DeadlineExceeded, context.Canceled, jetstream.ErrNoStreamResponse,
 		nats.ErrTimeout, nats.ErrNoResponders, nats.ErrConnectionClosed, nats.ErrConnectionReconnecting,
 		nats.ErrDisconnected, nats.ErrReconnectBufExceeded, nats.ErrStaleConnection, nats.ErrSlowConsumer, errNoLeader,
 	} {
-		if errors.Is(err, passing) {
+		if errors.Is(err, temporary) {
 			return true
 		}
 	}

@@ -14,10 +14,11 @@ import (
 const (
 	feedStream = "ASSIZE_FEED"
 	feedPrefix = "assize.feed."
-	// feedIntake is where messages enter the stream, which renames them. A server
-	// answers to a reply address whatever the asker's permissions, so a subscriber
-	// could write to a stream that listened on an ordinary subject. No client may
-	// name a reply address under $JS, and this is the part of it that a stream may have.
+	// feedIntake starts the subjects on which the stream receives messages, which it
+	// then renames to start with feedPrefix. An ordinary subject would let subscribers
+	// write to the stream, because a server sends a reply to any address that a
+	// request names, whatever the sender's permissions. Clients may not name a reply
+	// address under $JS, and a stream is allowed to listen under $JS.EVENT.
 	feedIntake = "$JS.EVENT.ASSIZE_FEED."
 	// feedInbox keeps the publisher's acknowledgements out of _INBOX, where a
 	// subscriber could learn their addresses and forge one.
@@ -25,15 +26,16 @@ const (
 	maxFeedConsumers = 1000
 )
 
-// Feed is the stream that subscribers read, in an account apart from the log's.
+// Feed is the stream that subscribers read. It is in a different account from the log.
 type Feed struct {
 	stream
 	js jetstream.JetStream
 }
 
-// FeedState tells one life of the stream from another, and how far it has got.
+// FeedState identifies the feed's stream, and says how far it has been written.
 type FeedState struct {
-	// ID changes when the stream is made again. It is a valid bucket key.
+	// ID changes when the stream is deleted and created again. It is a valid bucket
+	// key.
 	ID      string
 	LastSeq uint64
 }
@@ -82,9 +84,9 @@ func (f *Feed) Ensure(ctx context.Context) (FeedState, error) {
 }
 
 // Publish stores a message under assize.feed.<subject>, and returns once it is
-// acknowledged. The server drops a repeat of an id that it saw lately.
+// acknowledged. The server drops a message whose id it has seen recently.
 func (f *Feed) Publish(ctx context.Context, subject, id, contentType string, data []byte) error {
-	if err := f.admit(ctx, data); err != nil {
+	if err := f.checkWrite(ctx, data); err != nil {
 		return err
 	}
 	header := nats.Header{jetstream.MsgIDHeader: {id}, "Content-Type": {contentType}}

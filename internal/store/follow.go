@@ -11,17 +11,18 @@ import (
 )
 
 const (
-	// pullWait is how long the server holds a pull open. It delays no entry, and
-	// sets how soon a dead server is noticed.
+	// pullWait is how long the server holds a pull request open. It does not delay
+	// entries, and only decides how soon a dead server is noticed.
 	pullWait = time.Second
 	// consumerIdle is how long the server keeps the consumer of a follower that died.
 	consumerIdle = 30 * time.Second
 )
 
-// Follow hands over every entry with Seq greater than after, in order and once,
-// in batches of what is ready: at most 4,096 entries and 4 MiB. The handler may
-// keep a batch. Follow waits out a lost connection or leader, and returns only
-// the context's error, the handler's, ErrDamaged, or that the store was closed.
+// Follow passes every entry with Seq greater than after to handle, in order and
+// exactly once. Each batch holds the entries that are ready, up to 4,096 entries and 4
+// MiB, and the handler may keep it. Follow retries after a lost connection or leader.
+// It returns only when the context ends, the handler fails, the log is damaged
+// (ErrDamaged), or the store is closed.
 func (l *Log) Follow(ctx context.Context, after uint64, handle func([]Entry) error) error {
 	f := follower{log: l, after: after, handle: handle}
 	for warned := false; ; {
@@ -46,7 +47,8 @@ func (l *Log) Follow(ctx context.Context, after uint64, handle func([]Entry) err
 	}
 }
 
-// Scan visits the entries from the first through a sequence that the log has reached.
+// Scan visits the entries from the first up to and including through, which must be a
+// sequence that the log has already reached.
 func (l *Log) Scan(ctx context.Context, through uint64, visit func(Entry) error) error {
 	if through == 0 {
 		return nil
@@ -69,8 +71,8 @@ func (l *Log) Scan(ctx context.Context, through uint64, visit func(Entry) error)
 	return err
 }
 
-// follower pulls by hand, because the client library's consumers neither say
-// what is ready nor tell a lost delivery from a lost entry.
+// follower sends its own pull requests. The client library's consumers do not say
+// which entries are ready, and cannot tell a lost delivery from a lost entry.
 type follower struct {
 	log    *Log
 	handle func([]Entry) error
@@ -103,7 +105,8 @@ func (f *follower) consume(ctx context.Context) error {
 	for {
 		before := f.after
 		err := f.pull(ctx, consumer.CachedInfo().Name)
-		// What arrived before a fault is sound.
+		// The entries that arrived before an error are valid, so they are still
+		// handled.
 		if err := errors.Join(err, f.flush()); err != nil {
 			return err
 		}
@@ -115,8 +118,8 @@ func (f *follower) consume(ctx context.Context) error {
 	}
 }
 
-// checkPosition finds the damage that looks like silence to a consumer: a log
-// that was replaced or shortened, or whose next entry cannot be read.
+// checkPosition looks for damage that a consumer would see only as a lack of new
+// entries: a log that was replaced or shortened, or whose next entry cannot be read.
 func (f *follower) checkPosition(ctx context.Context) error {
 	head, err := f.log.Head(ctx)
 	if err != nil || head == f.after {
@@ -152,11 +155,11 @@ func missing(first, last uint64) error {
 // pull makes one bounded request, and flushes whenever it has caught up.
 func (f *follower) pull(ctx context.Context, consumer string) error {
 	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, maxReadEntries, maxReadBytes, pullWait.Nanoseconds())
-	replies, err := f.log.ask("$JS.API.CONSUMER.MSG.NEXT."+logStream+"."+consumer, request)
+	replies, err := f.log.requestMany("$JS.API.CONSUMER.MSG.NEXT."+logStream+"."+consumer, request)
 	if err != nil {
 		return err
 	}
-	defer hangUp(replies)
+	defer unsubscribe(replies)
 	for range maxReadEntries {
 		msg, err := receive(ctx, replies, 3*pullWait) // a live server ends a pull within pullWait
 		if err != nil || isStatus(msg) {

@@ -12,17 +12,18 @@ import (
 )
 
 const (
-	// An atomic batch costs about six syncs, so a few appends are cheaper singly.
+	// An atomic batch costs about six syncs, so a few appends are cheaper to send one
+	// by one.
 	minBatchEntries = 12
 	maxBatchEntries = 1000 // the server's limit
 	maxBatchBytes   = 4 << 20
-	// maxRemembered bounds the subjects whose latest sequence is kept.
+	// maxRemembered limits the number of subjects whose latest sequence is kept.
 	maxRemembered = 1 << 14
 )
 
-// groupCommit shares a sync among concurrent appends, which a stream with one
-// replica does not do by itself. Appends go in rounds: those that arrive during
-// one round make up the next, so nothing ever waits for a timer.
+// groupCommit lets concurrent appends share a disk sync, which a stream with one
+// replica does not do by itself. Appends are sent in rounds. Those that arrive during
+// one round make up the next, so no append ever waits for a timer.
 type groupCommit struct {
 	stream
 	mark *highWater
@@ -30,8 +31,9 @@ type groupCommit struct {
 	mu      sync.Mutex
 	busy    bool // a round is in progress
 	waiting []*write
-	// latest holds recent acknowledgements. The losers of a race are refused from
-	// it, since one of them would have the server reject a whole batch.
+	// latest holds the last acknowledged sequence of recent subjects. An append that
+	// expects an older one is refused here, because it would make the server reject
+	// its whole batch.
 	latest map[string]uint64
 }
 
@@ -82,11 +84,12 @@ func (g *groupCommit) remember(subject string, seq uint64) {
 	g.latest[subject] = max(g.latest[subject], seq)
 }
 
-// nextRound takes what waits. It returns nil, and ends the caller's turn at
-// sending, when there is nothing to send.
+// nextRound makes a round of the waiting writes. If there are none it returns nil, and
+// the caller is no longer responsible for sending.
 func (g *groupCommit) nextRound() []*write { return g.extend(nil) }
 
-// extend adds what waits to a round, which has at most one write for each subject.
+// extend adds waiting writes to a round. A round has at most one write for each
+// subject.
 func (g *groupCommit) extend(round []*write) []*write {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -118,18 +121,19 @@ func (g *groupCommit) extend(round []*write) []*write {
 	return round
 }
 
-// drain sends rounds until none is left. A round serves many callers, so no
-// one caller's context may cut it short.
+// drain sends rounds until no write is waiting. It uses a context of its own, because
+// a round serves many callers and one of them must not cancel it.
 func (g *groupCommit) drain(round []*write) {
 	ctx := context.Background()
-	// After a full batch more are on their way, however few wait.
-	for crowded := false; round != nil; round = g.nextRound() {
-		if crowded || len(round) >= minBatchEntries {
+	// After a large round more writes are probably about to arrive, so the next round
+	// is sent as a batch even if it starts small.
+	for underLoad := false; round != nil; round = g.nextRound() {
+		if underLoad || len(round) >= minBatchEntries {
 			round = g.sendTogether(ctx, round)
 		} else {
 			g.sendSingly(ctx, round)
 		}
-		crowded = len(round) >= minBatchEntries
+		underLoad = len(round) >= minBatchEntries
 	}
 }
 
@@ -150,9 +154,9 @@ func (g *groupCommit) sendSingly(ctx context.Context, round []*write) {
 	sends.Wait()
 }
 
-// sendTogether sends a round as one batch, and returns it with the writes that
-// joined it. Opening a batch is half of the server's work on it, so those that
-// arrive meanwhile need not wait for the next.
+// sendTogether sends a round as one batch. Opening a batch is half of the server's
+// work on it, so writes that arrive during that time join this round. It returns the
+// round with those writes added.
 func (g *groupCommit) sendTogether(ctx context.Context, round []*write) []*write {
 	open, err := g.openBatch(ctx, round[0].message())
 	if err != nil {
@@ -167,7 +171,7 @@ func (g *groupCommit) sendTogether(ctx context.Context, round []*write) []*write
 	last, err := open.commit(ctx, rest)
 	switch {
 	case err == nil:
-		g.mark.raise(last) // once, so that the callers find it raised
+		g.mark.raise(last) // one write of the mark serves the whole batch
 		seq := last - uint64(len(round))
 		for _, w := range round {
 			seq++
@@ -197,17 +201,18 @@ func (g *groupCommit) sendTogether(ctx context.Context, round []*write) []*write
 
 func (w *write) message() *nats.Msg { return guarded(w.subject, w.expected, w.data) }
 
-// A batch is messages that the server stores together, under consecutive
-// sequences and with one sync of the stream, or not at all.
+// A batch is a group of messages that the server stores either all or not at all. They
+// get consecutive sequences, and share one sync of the stream.
 type batch struct {
 	stream
 	id, subject string
 	count       int
 }
 
-// openBatch returns once the server has made room for a batch, and has its first message.
+// openBatch sends the first message of a batch, and returns once the server has
+// accepted it.
 func (s stream) openBatch(ctx context.Context, first *nats.Msg) (*batch, error) {
-	b := &batch{stream: s, id: rand.Text()[:16], subject: first.Subject} // the id is stored with every entry, so no longer than need be
+	b := &batch{stream: s, id: rand.Text()[:16], subject: first.Subject} // the id is short because every entry stores it
 	_, err := s.request(ctx, b.number(first))
 	return b, err
 }

@@ -14,10 +14,11 @@ import (
 )
 
 const (
-	// leaseLength is how long a leader is believed after it last heard from a majority.
-	// NATS followers wait at least four seconds before they elect another.
-	leaseLength = 3 * time.Second
-	// askAgainAfter is when a read is sent again. One that reaches no leader is dropped in silence.
+	// leaderLeaseLength is how long a leader is trusted after it last heard from a
+	// majority. NATS followers wait at least four seconds before they elect another.
+	leaderLeaseLength = 3 * time.Second
+	// askAgainAfter is how long to wait before sending a read again. NATS drops a read
+	// that reaches no leader, and sends no error.
 	askAgainAfter = time.Second
 
 	pingInterval       = time.Second
@@ -35,30 +36,33 @@ func checkLeader(info *jetstream.StreamInfo) error {
 	return nil
 }
 
-// A lease keeps reads of a replicated stream current. A leader that is cut off
-// goes on answering them for ten seconds or more, while its successor takes writes.
-// A nil lease is that of a stream with one replica.
-type lease struct {
+// A leaderLease keeps reads of a replicated stream from being stale. Without it, a
+// leader that is cut off from its peers would go on answering reads for ten seconds or
+// more, while a new leader takes writes. A stream with one replica has a nil leader
+// lease.
+type leaderLease struct {
 	js   jetstream.JetStream
 	name string
-	term atomic.Pointer[leaseTerm]
+	term atomic.Pointer[leaderLeaseTerm]
 }
 
-type leaseTerm struct {
+type leaderLeaseTerm struct {
 	until time.Time
-	// reconnects ties the term to one connection: another server may reach another leader.
+	// reconnects limits the term to one connection, because after a reconnect another
+	// server may route reads to another leader.
 	reconnects uint64
 }
 
-func (s *Store) leaseOn(info *jetstream.StreamInfo) *lease {
+func (s *Store) leaderLeaseFor(info *jetstream.StreamInfo) *leaderLease {
 	if info.Config.Replicas <= 1 {
 		return nil
 	}
-	return &lease{js: s.js, name: info.Config.Name}
+	return &leaderLease{js: s.js, name: info.Config.Name}
 }
 
-// hold fails unless no other leader can have been elected yet.
-func (l *lease) hold(ctx context.Context) error {
+// confirm returns nil only if no other leader can have been elected yet. It renews the
+// leader lease if its term has ended.
+func (l *leaderLease) confirm(ctx context.Context) error {
 	if l == nil {
 		return nil
 	}
@@ -69,8 +73,9 @@ func (l *lease) hold(ctx context.Context) error {
 	return err
 }
 
-// renew returns the stream's state, from a leader that a majority followed a moment ago.
-func (l *lease) renew(ctx context.Context) (*jetstream.StreamInfo, error) {
+// renew starts a new term, and returns the stream's state. It fails unless the leader
+// has recently heard from a majority of the replicas.
+func (l *leaderLease) renew(ctx context.Context) (*jetstream.StreamInfo, error) {
 	asked, reconnects := time.Now(), l.js.Conn().Stats().Reconnects
 	found, err := l.js.Stream(ctx, l.name)
 	if err != nil {
@@ -81,18 +86,19 @@ func (l *lease) renew(ctx context.Context) (*jetstream.StreamInfo, error) {
 		return info, err
 	}
 	silence, ok := majoritySilence(info)
-	if !ok || silence >= leaseLength {
+	if !ok || silence >= leaderLeaseLength {
 		return nil, fmt.Errorf("%s: %w", l.name, errNoLeader)
 	}
-	l.term.Store(&leaseTerm{asked.Add(leaseLength - silence), reconnects})
+	l.term.Store(&leaderLeaseTerm{asked.Add(leaderLeaseLength - silence), reconnects})
 	return info, nil
 }
 
-// majoritySilence returns the least time within which the leader has heard from a majority.
+// majoritySilence returns how long ago the leader last heard from a majority of the
+// replicas. It returns false if the leader never has.
 func majoritySilence(info *jetstream.StreamInfo) (time.Duration, bool) {
 	var silences []time.Duration
 	for _, peer := range info.Cluster.Replicas {
-		if peer.Active > 0 { // 0 is never
+		if peer.Active > 0 { // 0 means that the peer was never heard from
 			silences = append(silences, peer.Active)
 		}
 	}
@@ -104,10 +110,11 @@ func majoritySilence(info *jetstream.StreamInfo) (time.Duration, bool) {
 	return silences[needed-1], true
 }
 
-// stayWithMajority moves a connection to the next server whenever the stream has seemed
-// leaderless for a while. A server that is cut off from its peers still answers pings.
+// stayWithMajority moves a connection to the next server whenever the stream has
+// seemed to have no leader for a while. The client would not move by itself, because a
+// server that is cut off from its peers still answers pings.
 func (s *Store) stayWithMajority(js jetstream.JetStream, name string) {
-	conn, probe := js.Conn(), &lease{js: js, name: name}
+	conn, probe := js.Conn(), &leaderLease{js: js, name: name}
 	if conn.ConnectedClusterName() == "" {
 		return
 	}
@@ -129,9 +136,10 @@ func (s *Store) stayWithMajority(js jetstream.JetStream, name string) {
 	s.closers = append(s.closers, func() error { stop(); watcher.Wait(); return nil })
 }
 
-// read makes a request that changes nothing, for as long as one request may take.
-// It sends it again each second, without giving up on an answer that is merely slow.
-func read[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
+// retryRead makes a request that changes nothing, and repeats it each second until it
+// is answered or requestTimeout has passed. Earlier attempts stay open, so a slow
+// answer is still accepted.
+func retryRead[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	type answer struct {
@@ -163,13 +171,14 @@ func read[T any](ctx context.Context, request func(context.Context) (T, error)) 
 	}
 }
 
-// query makes a request that changes nothing, of a leader that is still one.
-func (s stream) query(ctx context.Context, msg *nats.Msg) (reply, error) {
-	if s.lease == nil {
+// askLeader makes a request that changes nothing. On a replicated stream it first
+// confirms the leader lease, so that the answer is not stale.
+func (s stream) askLeader(ctx context.Context, msg *nats.Msg) (reply, error) {
+	if s.leaderLease == nil {
 		return s.request(ctx, msg)
 	}
-	return read(ctx, func(ctx context.Context) (reply, error) {
-		if err := s.lease.hold(ctx); err != nil {
+	return retryRead(ctx, func(ctx context.Context) (reply, error) {
+		if err := s.leaderLease.confirm(ctx); err != nil {
 			return reply{}, err
 		}
 		return s.request(ctx, msg)
@@ -178,8 +187,8 @@ func (s stream) query(ctx context.Context, msg *nats.Msg) (reply, error) {
 
 // state returns the log's state according to its leader.
 func (l *Log) state(ctx context.Context) (*jetstream.StreamInfo, error) {
-	if l.lease != nil {
-		return read(ctx, l.lease.renew)
+	if l.leaderLease != nil {
+		return retryRead(ctx, l.leaderLease.renew)
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

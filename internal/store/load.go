@@ -16,18 +16,19 @@ const (
 	// One bulk read ends at whichever of these it reaches first.
 	maxReadEntries = 4096
 	maxReadBytes   = 4 << 20
-	// maxScans keeps the bulk reads in flight well under the 64 MiB at which the
-	// server drops a connection as too slow.
+	// maxScans limits concurrent bulk reads, so that their pending replies stay well
+	// under the 64 MiB at which the server drops a connection as a slow consumer.
 	maxScans = 4
-	// maxSingleReads is how many entries are read one by one when catching up. A
-	// bulk read from the middle of the log first counts through much of it.
+	// maxSingleReads is how many entries are read one by one before a bulk read is
+	// tried. A bulk read that starts in the middle of the log is slow to begin,
+	// because the server first counts through much of the log.
 	maxSingleReads = 16
 )
 
-// Load returns the aggregate's entries with Seq greater than after, in order.
-// They include every append that was acknowledged, to anyone, before the call.
-// When there are none it costs one small round trip. A hole among the entries
-// is ErrDamaged.
+// Load returns the aggregate's entries with Seq greater than after, in order. They
+// include every append that any engine had acknowledged before the call. When there
+// are none it costs one small round trip. It returns ErrDamaged if an entry is
+// missing.
 func (l *Log) Load(ctx context.Context, aggregate string, after uint64) ([]Entry, error) {
 	subject, err := logSubject(aggregate)
 	if err != nil {
@@ -54,13 +55,15 @@ func (ld *loader) run(ctx context.Context) error {
 			return err
 		}
 	}
-	// The leader says where the aggregate ends; any replica may supply the way there.
+	// Only the leader knows the aggregate's last entry. The entries before that one
+	// may come from any replica.
 	last, err := ld.log.last(ctx, ld.subject)
 	if err != nil {
 		return err
 	}
 	if last.Seq == 0 {
-		// The server answers so too when it cannot read the last entry.
+		// The server also reports no last entry when it cannot read that entry, so
+		// check whether there is a first one.
 		if found, err := ld.step(ctx); !found {
 			return err
 		}
@@ -90,8 +93,8 @@ func (ld *loader) run(ctx context.Context) error {
 	return nil
 }
 
-// add checks an entry against the sequence that its append expected, because
-// the server passes over an entry with a bad checksum in silence.
+// add gathers an entry, after checking that the entry before it was gathered too. The
+// server skips an entry with a bad checksum and reports no error.
 func (ld *loader) add(seq uint64, header nats.Header, data []byte) error {
 	previous, err := strconv.ParseUint(cmp.Or(header.Get(jetstream.ExpectedLastSubjSeqHeader), header.Get(previousHeader)), 10, 64)
 	if err != nil {
@@ -128,15 +131,15 @@ func (ld *loader) scan(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	body, err := json.Marshal(query{From: ld.after + 1, NextFor: ld.subject, Batch: maxReadEntries, MaxBytes: maxReadBytes})
+	body, err := json.Marshal(getRequest{From: ld.after + 1, NextFor: ld.subject, Batch: maxReadEntries, MaxBytes: maxReadBytes})
 	if err != nil {
 		return err
 	}
-	replies, err := ld.log.ask("$JS.API.DIRECT.GET."+logStream, body)
+	replies, err := ld.log.requestMany("$JS.API.DIRECT.GET."+logStream, body)
 	if err != nil {
 		return err
 	}
-	defer hangUp(replies)
+	defer unsubscribe(replies)
 	for previous := "0"; ; {
 		msg, err := receive(ctx, replies, askAgainAfter)
 		// The replica may be down or hung, and the leader can supply the entries instead.
@@ -161,21 +164,23 @@ func (ld *loader) scan(ctx context.Context) error {
 	}
 }
 
-// ask sends a request that has many replies. The caller must hang up.
-func (l *Log) ask(subject string, body []byte) (*nats.Subscription, error) {
+// requestMany sends a request that has many replies. The caller must unsubscribe.
+func (l *Log) requestMany(subject string, body []byte) (*nats.Subscription, error) {
 	replies, err := l.conn.SubscribeSync(l.conn.NewInbox())
 	if err != nil {
 		return nil, err
 	}
 	if err := l.conn.PublishRequest(subject, replies.Subject, body); err != nil {
-		hangUp(replies)
+		unsubscribe(replies)
 		return nil, err
 	}
 	return replies, nil
 }
 
-// hangUp can fail only on a closed connection, which has no subscriptions.
-func hangUp(replies *nats.Subscription) { _ = replies.Unsubscribe() }
+// unsubscribe ends a subscription. It ignores the error, which can only be that the
+// connection is closed and the subscription is already gone.
+func unsubscribe(replies *nats.Subscription) { _ = replies.Unsubscribe() }
 
-// isStatus tells the server's note that a request is over from a stored message.
+// isStatus reports whether msg is the server's notice that a request has ended, and
+// not a stored message.
 func isStatus(msg *nats.Msg) bool { return msg.Header.Get("Status") != "" }

@@ -41,8 +41,9 @@ type Log struct {
 	scans  chan struct{} // holds a token for each bulk read in progress
 
 	ancestors map[string]uint64
-	// unproofread is the last entry that FinishProofreading has to read, or 0.
-	unproofread uint64
+	// unverifiedThrough is the last entry that FinishVerifyingChecksums has to read,
+	// or 0.
+	unverifiedThrough uint64
 }
 
 // ID is the random identity that the log was given when it was created.
@@ -56,7 +57,7 @@ func (l *Log) Append(ctx context.Context, aggregate string, expected uint64, dat
 	if err != nil {
 		return 0, err
 	}
-	if err := l.admit(ctx, data); err != nil {
+	if err := l.checkWrite(ctx, data); err != nil {
 		return 0, fmt.Errorf("append to %s: %w", aggregate, err)
 	}
 	var seq uint64
@@ -115,7 +116,7 @@ func (s *Store) openLog(ctx context.Context, markPath string) error {
 	if err := seen.check(now); err != nil {
 		return err
 	}
-	if err := checkWhole(info.State); err != nil {
+	if err := checkNoEntryLost(info.State); err != nil {
 		return err
 	}
 	ancestors, err := readAncestors(info.Config.Metadata)
@@ -123,7 +124,7 @@ func (s *Store) openLog(ctx context.Context, markPath string) error {
 		return err
 	}
 	s.log = &Log{
-		stream:    stream{conn: s.conn, name: logStream, lease: s.leaseOn(info), readOnly: s.readOnly, space: s.space},
+		stream:    stream{conn: s.conn, name: logStream, leaderLease: s.leaderLeaseFor(info), readOnly: s.readOnly, space: s.space},
 		id:        now.LogID,
 		ancestors: ancestors,
 		js:        s.js,
@@ -144,7 +145,9 @@ func (s *Store) openLog(ctx context.Context, markPath string) error {
 	return nil
 }
 
-// findLog creates the log only if this directory has never seen one.
+// findLog returns the log's stream once it has a leader. It creates the log only if
+// this data directory has never seen one, because a new log would hide the loss of the
+// old one.
 func (s *Store) findLog(ctx context.Context, seen mark) (*jetstream.StreamInfo, error) {
 	ifMissing := missingStreamError(s.readOnly)
 	if seen.LogID != "" {
@@ -179,31 +182,34 @@ func newLogConfig() jetstream.StreamConfig {
 	}
 }
 
-// checkWhole finds the entries that the server has dropped as unreadable.
-func checkWhole(state jetstream.StreamState) error {
+// checkNoEntryLost returns ErrDamaged if the server has dropped entries that it could
+// not read.
+func checkNoEntryLost(state jetstream.StreamState) error {
 	if state.Msgs != state.LastSeq {
 		return fmt.Errorf("%w: it holds only %d of entries 1 to %d; restore it from a backup", ErrDamaged, state.Msgs, state.LastSeq)
 	}
 	return nil
 }
 
-// proofreadAtOpen is the longest log that is proofread before it is used: about half a second's reading.
-const proofreadAtOpen = 100_000
+// maxEntriesVerifiedAtOpen is the length of the longest log whose checksums are
+// verified before it is used. Reading that many entries takes about half a second.
+const maxEntriesVerifiedAtOpen = 100_000
 
-// beginProofreading has the server check every entry's checksum, which it does
-// only when it reads one. A long log is left to FinishProofreading.
-func (l *Log) beginProofreading(ctx context.Context) (err error) {
-	if l.unproofread, err = l.Head(ctx); err != nil || l.unproofread > proofreadAtOpen {
+// beginVerifyingChecksums reads the whole log, because the server verifies an entry's
+// checksum only when it reads the entry. It leaves a long log to
+// FinishVerifyingChecksums.
+func (l *Log) beginVerifyingChecksums(ctx context.Context) (err error) {
+	if l.unverifiedThrough, err = l.Head(ctx); err != nil || l.unverifiedThrough > maxEntriesVerifiedAtOpen {
 		return err
 	}
-	return l.FinishProofreading(ctx)
+	return l.FinishVerifyingChecksums(ctx)
 }
 
-// FinishProofreading reads an embedded log that was too long to read at Open,
-// and fails with ErrDamaged at an entry that cannot be read. The log can be used
-// meanwhile, because reading an aggregate checks that aggregate.
-func (l *Log) FinishProofreading(ctx context.Context) error {
-	through := l.unproofread
-	l.unproofread = 0
+// FinishVerifyingChecksums reads an embedded log that was too long to read at Open,
+// and returns ErrDamaged at an entry that cannot be read. The log can be used
+// meanwhile, because Load checks the entries of each aggregate that it reads.
+func (l *Log) FinishVerifyingChecksums(ctx context.Context) error {
+	through := l.unverifiedThrough
+	l.unverifiedThrough = 0
 	return l.Scan(ctx, through, func(Entry) error { return nil })
 }

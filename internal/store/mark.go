@@ -16,8 +16,9 @@ const (
 		markFile + " and view.db from the data directory"
 )
 
-// mark says how far which log is known to have reached. It is kept outside the
-// stream, because NATS recovers from a damaged file by silently shortening it.
+// mark is the high-water mark: a log's identity, and the highest sequence that it is
+// known to have reached. It is kept outside the stream, because NATS recovers from a
+// damaged file by shortening it without reporting an error.
 type mark struct {
 	LogID string `json:"log_id"`
 	Seq   uint64 `json:"seq"`
@@ -39,7 +40,8 @@ func readMark(path string) (mark, error) {
 	return m, nil
 }
 
-// check refuses a log that does not continue the marked one.
+// check returns ErrDamaged if the log is not the one that the mark names, or is
+// shorter than the mark says.
 func (m mark) check(now mark) error {
 	if m.LogID != "" && m.LogID != now.LogID {
 		return fmt.Errorf("%w: NATS holds log %s, but this data directory belongs to log %s; %s", ErrDamaged, now.LogID, m.LogID, markAdvice)
@@ -59,8 +61,9 @@ func (m mark) write(path string) error {
 	return nil
 }
 
-// highWater overwrites the mark before each acknowledgement, so that it outlives
-// a killed process and needs no new room on the disk. It syncs in the background.
+// highWater keeps the mark's file up to date. It writes before each append is
+// acknowledged, so that the mark survives a killed process. It overwrites the file in
+// place, which needs no new disk space, and syncs it in the background.
 type highWater struct {
 	file   *os.File
 	stop   chan struct{}
@@ -96,7 +99,8 @@ func keepMark(path string, start mark, logger *slog.Logger) (*highWater, error) 
 	return h, nil
 }
 
-// raise relies on the text never getting shorter, and on its fitting in one sector.
+// raise records that the log has reached seq. Overwriting the file in place is safe
+// because the text never gets shorter, and fits in one disk sector.
 func (h *highWater) raise(seq uint64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -45,7 +45,7 @@ func createStream(ctx context.Context, js jetstream.JetStream, config jetstream.
 		created, err = js.CreateStream(ctx, config)
 	}
 	if hasCode(err, codeNoPeers) {
-		return nil, fmt.Errorf("a NATS cluster needs three servers running, each with room, to create %s: %w", config.Name, err)
+		return nil, fmt.Errorf("a NATS cluster needs three servers running, each with free storage, to create %s: %w", config.Name, err)
 	}
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) || errors.Is(err, jetstream.ErrStreamNotFound) {
 		return awaitStream(ctx, js, config.Name)
@@ -53,10 +53,11 @@ func createStream(ctx context.Context, js jetstream.JetStream, config jetstream.
 	return created, err
 }
 
-// awaitStream finds a stream that another engine is making. A cluster knows its
-// name before the replicas have it, and they have it before they elect a leader.
+// awaitStream waits until a stream that another engine is creating has a leader. A
+// cluster reserves the name first, then creates the replicas, and only then elects a
+// leader.
 func awaitStream(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Stream, error) {
-	return read(ctx, func(ctx context.Context) (jetstream.Stream, error) {
+	return retryRead(ctx, func(ctx context.Context) (jetstream.Stream, error) {
 		found, err := js.Stream(ctx, name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			return nil, fmt.Errorf("%s is being made: %w", name, errNoLeader)
@@ -95,7 +96,9 @@ func checkBlobConfig(c jetstream.StreamConfig) error {
 	})
 }
 
-// checkConfig names a stream's own faults, and the settings with which any stream loses or alters messages.
+// checkConfig returns an error that lists a stream's unsafe settings. The caller
+// passes in faults those that are specific to its kind of stream, and checkConfig adds
+// those with which any stream could lose or alter messages.
 func checkConfig(c jetstream.StreamConfig, contents string, subjects []string, faults map[string]bool) error {
 	maps.Copy(faults, map[string]bool{
 		"max_msgs is set":             c.MaxMsgs > 0,

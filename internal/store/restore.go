@@ -21,8 +21,9 @@ const (
 	restoringKey = "assize.restoring"
 	// ancestorPrefix starts the metadata key of each log that this one was restored from.
 	ancestorPrefix = "assize.ancestor."
-	// previousHeader holds the sequence of the aggregate's entry before a restored
-	// one. The header that guards an append can name a subject only once in a batch.
+	// previousHeader holds, in a restored entry, the sequence of the aggregate's
+	// previous entry. A restore cannot use the expected-sequence header for this,
+	// because NATS allows that only once for each subject in a batch.
 	previousHeader = "Assize-Previous"
 )
 
@@ -36,7 +37,8 @@ func (l *Log) Shares(logID string) (through uint64, isAncestor bool) {
 	return through, isAncestor
 }
 
-// readAncestors also refuses a log whose restore did not finish.
+// readAncestors reads a log's ancestors from its metadata. It returns ErrDamaged for a
+// log whose restore did not finish.
 func readAncestors(metadata map[string]string) (map[string]uint64, error) {
 	if metadata[restoringKey] != "" {
 		return nil, fmt.Errorf("%w: a restore into it has not finished; if none is running, empty the data directory, "+
@@ -55,7 +57,8 @@ func readAncestors(metadata map[string]string) (map[string]uint64, error) {
 	return ancestors, nil
 }
 
-// Restoration is a store that is being filled, by one goroutine. It has no Log yet.
+// Restoration is a store that is being filled from a backup. It has no Log yet, and is
+// not safe for concurrent use.
 type Restoration struct {
 	*Store
 	config  jetstream.StreamConfig
@@ -67,9 +70,9 @@ type Restoration struct {
 	bytes  int
 }
 
-// Restore makes a log with a new identity in an empty place, and has fill store
-// its entries, buckets and files. No engine opens the log until fill has
-// succeeded. After a failure the place is emptied again.
+// Restore creates a log with a new identity, and calls fill to store its entries,
+// buckets and files. The data directory and the NATS account must be empty, and are
+// emptied again after a failure. No engine can open the log until fill has succeeded.
 func Restore(ctx context.Context, opts Options, ancestors map[string]uint64, fill func(*Restoration) error) (err error) {
 	if err := CheckEmpty(opts.Dir); err != nil {
 		return err
@@ -127,13 +130,13 @@ func (r *Restoration) begin(ctx context.Context, ancestors map[string]uint64) er
 	return nil
 }
 
-// Append adds the log's next entry. It keeps data.
+// Append adds the log's next entry. The caller must not change data afterwards.
 func (r *Restoration) Append(ctx context.Context, aggregate string, data []byte) error {
 	subject, err := logSubject(aggregate)
 	if err != nil {
 		return err
 	}
-	if err := r.TakeRoom(len(data)); err != nil {
+	if err := r.TakeSpace(len(data)); err != nil {
 		return err
 	}
 	r.batch = append(r.batch, &nats.Msg{Subject: subject, Data: data, Header: nats.Header{previousHeader: {strconv.FormatUint(r.latest[aggregate], 10)}}})
@@ -176,7 +179,8 @@ func (r *Restoration) finish(ctx context.Context, markPath string) error {
 	return err
 }
 
-// deleteStreams takes the log last, because while it is there no engine starts on the rest.
+// deleteStreams removes what a failed restore created. It deletes the log last,
+// because the unfinished log keeps engines from starting on the other streams.
 func (r *Restoration) deleteStreams(ctx context.Context) error {
 	made, err := r.Contents(ctx)
 	for _, name := range made.streams {

@@ -10,24 +10,26 @@ import (
 )
 
 const (
-	// ReserveBytes is the room that writes leave on the data directory's disk,
+	// ReserveBytes is the space that writes leave free on the data directory's disk,
 	// for the view and for NATS's own files.
 	ReserveBytes  = 64 << 20
 	spaceInterval = 100 * time.Millisecond
 )
 
-// space keeps the reserve, because a stream takes no more writes after one that
-// the disk refused. It reads the disk in the background, and counts down in between.
+// space refuses writes before the disk is full, because a stream accepts no more
+// writes once the disk has refused one. It measures the free space in the background,
+// and between measurements subtracts the size of each write.
 type space struct {
 	spare atomic.Int64 // free bytes beyond the reserve
-	// overrun is set when the disk filled between two readings and refused the
-	// embedded server, until reopen has read its streams again.
+	// overrun is set when the disk filled up between two measurements and refused a
+	// write of the embedded server. It is cleared once the streams are reopened.
 	overrun atomic.Bool
 	reopen  atomic.Pointer[func() error]
 	stop    func() error
 }
 
-// noteFailure looks among what the embedded server logs for a write that found no room.
+// noteFailure sets overrun if an error that the embedded server logs says that the
+// disk is full.
 func (s *space) noteFailure(details []any) {
 	for _, detail := range details {
 		if err, ok := detail.(error); ok && errors.Is(err, errDiskFull) {
@@ -36,8 +38,8 @@ func (s *space) noteFailure(details []any) {
 	}
 }
 
-// mend opens the streams again if the disk has refused one.
-func (s *space) mend() error {
+// reopenIfOverrun opens the streams again if the disk has refused a write.
+func (s *space) reopenIfOverrun() error {
 	reopen := s.reopen.Load()
 	if reopen == nil || !s.overrun.Load() {
 		return nil
@@ -56,12 +58,12 @@ func (s *space) take(bytes int) error {
 		return nil
 	}
 	s.spare.Add(int64(bytes))
-	return fmt.Errorf("%w: the data directory's disk is down to its last %d MiB; writes resume when there is room", ErrFull, ReserveBytes>>20)
+	return fmt.Errorf("%w: the data directory's disk is down to its last %d MiB; writes resume when there is free space", ErrFull, ReserveBytes>>20)
 }
 
-// TakeRoom counts bytes that the caller is about to write in the data
-// directory, or returns ErrFull if they would eat into the reserve.
-func (s *Store) TakeRoom(bytes int) error { return s.space.take(bytes) }
+// TakeSpace counts bytes that the caller is about to write in the data directory. It
+// returns ErrFull if they would leave less than ReserveBytes free.
+func (s *Store) TakeSpace(bytes int) error { return s.space.take(bytes) }
 
 func (s *Store) watchSpace(opts Options) error {
 	read := opts.FreeBytes
@@ -83,7 +85,7 @@ func (s *Store) watchSpace(opts Options) error {
 		if low {
 			return nil
 		}
-		return s.space.mend()
+		return s.space.reopenIfOverrun()
 	}
 	if err := measure(); err != nil {
 		return err
@@ -111,8 +113,8 @@ func (s *Store) watchSpace(opts Options) error {
 
 func logSpace(logger *slog.Logger, low bool, free uint64) {
 	if low {
-		logger.Error("the disk is nearly full, so writes are refused until there is room", "free_bytes", free, "reserve_bytes", ReserveBytes)
+		logger.Error("the disk is nearly full, so writes are refused until there is free space", "free_bytes", free, "reserve_bytes", ReserveBytes)
 	} else {
-		logger.Info("the disk has room again, so writes resume", "free_bytes", free)
+		logger.Info("the disk has free space again, so writes resume", "free_bytes", free)
 	}
 }

@@ -20,7 +20,7 @@ func TestWritesResumeAfterTheDiskFilledBetweenTwoReadings(t *testing.T) {
 	}
 	ctx, dir, filler := t.Context(), filepath.Join(*smallDisk, "data"), filepath.Join(*smallDisk, "filler")
 	t.Cleanup(func() { check(t, errors.Join(os.RemoveAll(dir), os.RemoveAll(filler))) })
-	// The reading shows room until the filler is there and the log has been refused.
+	// The reading shows free space until the filler is there and the log has been refused.
 	var refused atomic.Bool
 	s, err := store.Open(ctx, store.Options{Dir: dir, FreeBytes: func() (uint64, error) {
 		if refused.Load() {

@@ -28,21 +28,23 @@ type Options struct {
 	// URL names an external NATS server, or several with commas between. If it
 	// is empty, a server runs within this process.
 	URL string
-	// FeedListen is the address at which that server admits subscribers to the
-	// feed. If it is empty, the server opens no port.
+	// FeedListen is the address at which the embedded server accepts subscribers to
+	// the feed. If it is empty, the server opens no port.
 	FeedListen string
 	// FeedTLS, if set, is required of subscribers at that address.
 	FeedTLS *tls.Config
-	// FeedURL puts the feed on an external server, in an account apart from the log's.
+	// FeedURL puts the feed on an external server, in a different account from the
+	// log.
 	FeedURL string
-	// Access is how to be admitted to external servers.
+	// Access holds the credentials and certificates for external servers.
 	Access Access
 	// ReadOnly creates no log, bucket or high-water mark, and refuses writes.
 	ReadOnly bool
 	// MaxBytes is the size at which the embedded server refuses writes with
 	// ErrFull. Zero means that only the disk limits it.
 	MaxBytes int64
-	// FreeBytes reads the room on Dir's disk. Nil means to ask the system.
+	// FreeBytes returns the free space on Dir's disk. If it is nil, the operating
+	// system is asked.
 	FreeBytes func() (uint64, error)
 	// Logger receives warnings and errors. Nil means slog.Default.
 	Logger *slog.Logger
@@ -84,8 +86,8 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 	if err := s.openLog(ctx, filepath.Join(opts.Dir, markFile)); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	if opts.URL == "" { // the only copy, which no replica can mend
-		if err := s.log.beginProofreading(ctx); err != nil {
+	if opts.URL == "" { // an embedded log has no replica that could repair it
+		if err := s.log.beginVerifyingChecksums(ctx); err != nil {
 			return nil, errors.Join(err, s.Close())
 		}
 	}
@@ -126,7 +128,8 @@ func (s *Store) Contents(ctx context.Context) (Contents, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	var found Contents
-	// A cluster's list of names is whole, whereas its list of streams leaves out those that do not answer.
+	// Ask for names, because a cluster's list of streams leaves out those that do not
+	// answer.
 	names := s.js.StreamNames(ctx)
 	for name := range names.Name() {
 		if name == logStream || name == blobStream || strings.HasPrefix(name, bucketStreamPrefix) {

@@ -14,8 +14,8 @@ import (
 
 const (
 	maxMessageBytes = 1 << 20
-	// MaxEntryBytes is the longest entry or bucket value: a NATS message, less
-	// room for its headers.
+	// MaxEntryBytes is the length of the longest entry or bucket value. It is the
+	// limit of a NATS message, minus an allowance for headers.
 	MaxEntryBytes = maxMessageBytes - 512
 	maxNameBytes  = 512
 
@@ -27,11 +27,11 @@ const (
 // library would send reads to any replica once a stream allows direct gets,
 // and a replica can be behind an acknowledged write.
 type stream struct {
-	lease    *lease
-	conn     *nats.Conn
-	name     string
-	readOnly bool
-	space    *space
+	leaderLease *leaderLease
+	conn        *nats.Conn
+	name        string
+	readOnly    bool
+	space       *space
 }
 
 type message struct {
@@ -42,8 +42,8 @@ type message struct {
 	Time    time.Time `json:"time"`
 }
 
-// query selects stored messages. Only a direct get may set Batch and MaxBytes.
-type query struct {
+// getRequest selects stored messages. Only a direct get may set Batch and MaxBytes.
+type getRequest struct {
 	From     uint64 `json:"seq,omitempty"`
 	NextFor  string `json:"next_by_subj,omitempty"`
 	LastFor  string `json:"last_by_subj,omitempty"`
@@ -66,7 +66,7 @@ func (s stream) request(ctx context.Context, msg *nats.Msg) (reply, error) {
 	if err != nil {
 		return r, err
 	}
-	if len(answer.Data) == 0 { // how the server takes a message of a batch
+	if len(answer.Data) == 0 { // the server accepts a message of a batch with an empty reply
 		return r, nil
 	}
 	if err := json.Unmarshal(answer.Data, &r); err != nil {
@@ -80,21 +80,21 @@ func (s stream) request(ctx context.Context, msg *nats.Msg) (reply, error) {
 
 // next returns the first message after a sequence whose subject matches.
 func (s stream) next(ctx context.Context, filter string, after uint64) (message, bool, error) {
-	return s.get(ctx, query{From: after + 1, NextFor: filter})
+	return s.get(ctx, getRequest{From: after + 1, NextFor: filter})
 }
 
 // last returns a subject's latest message, or one with Seq 0 if it has none.
 func (s stream) last(ctx context.Context, subject string) (message, error) {
-	msg, _, err := s.get(ctx, query{LastFor: subject})
+	msg, _, err := s.get(ctx, getRequest{LastFor: subject})
 	return msg, err
 }
 
-func (s stream) get(ctx context.Context, q query) (msg message, found bool, err error) {
+func (s stream) get(ctx context.Context, q getRequest) (msg message, found bool, err error) {
 	body, err := json.Marshal(q)
 	if err != nil {
 		return message{}, false, err
 	}
-	r, err := s.query(ctx, &nats.Msg{Subject: "$JS.API.STREAM.MSG.GET." + s.name, Data: body})
+	r, err := s.askLeader(ctx, &nats.Msg{Subject: "$JS.API.STREAM.MSG.GET." + s.name, Data: body})
 	if hasCode(err, jetstream.JSErrCodeMessageNotFound) {
 		return message{}, false, nil
 	}
@@ -111,15 +111,16 @@ func guarded(subject string, expected uint64, data []byte) *nats.Msg {
 	return &nats.Msg{Subject: subject, Header: header, Data: data}
 }
 
-// admit refuses a write that need not be sent.
-func (s stream) admit(ctx context.Context, data []byte) error {
+// checkWrite returns an error for a write that must not be sent: the stream is
+// read-only, the data is too large, the disk is nearly full, or ctx has ended.
+func (s stream) checkWrite(ctx context.Context, data []byte) error {
 	if s.readOnly {
 		return ErrReadOnly
 	}
 	if len(data) > MaxEntryBytes {
 		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), MaxEntryBytes)
 	}
-	if len(data) > 0 { // an erasure has none, and needs no room
+	if len(data) > 0 { // an erasure has no data, and needs no disk space
 		if err := s.space.take(len(data)); err != nil {
 			return err
 		}
@@ -127,8 +128,8 @@ func (s stream) admit(ctx context.Context, data []byte) error {
 	return ctx.Err()
 }
 
-// publish stores one message. It sends it again only after an answer that says
-// it was not stored, so ErrConflict is never caused by the message itself.
+// publish stores one message. It retries only after an answer that says the message
+// was not stored, so ErrConflict is never caused by an earlier attempt of its own.
 func (s stream) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
 	giveUp := time.Now().Add(requestTimeout)
 	for wait := time.Millisecond; ; wait = min(2*wait, reconnectPause) {
@@ -139,7 +140,7 @@ func (s stream) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
 		case hasCode(err, codeWrongSequence):
 			return 0, ErrConflict
 		case hasCode(err, codeServerFull, codeAccountFull):
-			return 0, fmt.Errorf("%w; give NATS more room and restart it", ErrFull)
+			return 0, fmt.Errorf("%w; give NATS more storage and restart it", ErrFull)
 		}
 		notYet := hasCode(err, codeSubjectBusy) || errors.Is(err, nats.ErrNoResponders)
 		if !notYet || time.Now().After(giveUp) || pause(ctx, wait) != nil {

@@ -30,8 +30,8 @@ type serverSettings struct {
 	name string
 }
 
-// checkSynced refuses external servers that acknowledge a write before it is on
-// disk. Only the system account and the monitoring port tell.
+// checkSynced refuses external servers that acknowledge a write before it is on disk.
+// That setting can be read only through the system account or the monitoring port.
 func (s *Store) checkSynced(ctx context.Context, access Access) error {
 	if access.SystemURL == "" {
 		s.logger.Warn("cannot tell whether NATS syncs before it acknowledges; unless every server has sync_interval: always, " +
@@ -46,14 +46,14 @@ func (s *Store) checkSynced(ctx context.Context, access Access) error {
 	if err != nil {
 		return fmt.Errorf("read the NATS servers' settings with --nats-system: %w", err)
 	}
-	var lax []string
+	var unsynced []string
 	for _, server := range servers {
 		if !server.Disabled && !server.Config.SyncAlways {
-			lax = append(lax, server.name)
+			unsynced = append(unsynced, server.name)
 		}
 	}
-	if slices.Sort(lax); len(lax) > 0 {
-		return fmt.Errorf("NATS acknowledges writes before they are on disk, on %s; set sync_interval: always in the jetstream block of each server, and restart it", strings.Join(lax, ", "))
+	if slices.Sort(unsynced); len(unsynced) > 0 {
+		return fmt.Errorf("NATS acknowledges writes before they are on disk, on %s; set sync_interval: always in the jetstream block of each server, and restart it", strings.Join(unsynced, ", "))
 	}
 	if !slices.ContainsFunc(servers, func(server serverSettings) bool { return server.ID == s.conn.ConnectedServerId() }) {
 		return fmt.Errorf("--nats-system does not reach %s, the server that --nats reaches; give both the same servers", s.conn.ConnectedServerName())
@@ -111,7 +111,8 @@ func (s *Store) askSystemAccount(ctx context.Context, access Access) ([]serverSe
 	return servers, nil
 }
 
-// askMonitors passes over a server that is down, unless all are.
+// askMonitors reads each server's settings from its monitoring port. It skips a server
+// that is down, and fails only if none answers.
 func askMonitors(ctx context.Context, access Access) (servers []serverSettings, failures error) {
 	for address := range strings.SplitSeq(access.SystemURL, ",") {
 		monitor, err := url.Parse(strings.TrimSpace(address))
