@@ -98,7 +98,7 @@ linters:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access}/**"]
           deny: [{pkg: github.com/assize/assize/internal/access, desc: imports point down}]
         aggregate:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access,aggregate}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access,paging,aggregate}/**"]
           deny: [{pkg: github.com/assize/assize/internal/aggregate, desc: imports point down}]
         protocol:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access,aggregate,protocol}/**"]
@@ -112,6 +112,11 @@ linters:
         nats:
           files: ["**/internal/**", "!$test", "!**/internal/store/**"]
           deny: [{pkg: github.com/nats-io, desc: only store knows NATS}]
+        decisions:
+          files: ["**/internal/aggregate/**", "!$test"]
+          deny:
+            - {pkg: net/url, desc: what it accepts changes with the Go release}
+            - {pkg: mime, desc: what it accepts changes with the Go release}
         pure:
           files: ["**/internal/{audit,scenario,access,aggregate,protocol,events}/**", "!$test"]
           deny:
@@ -132,6 +137,7 @@ linters:
     presets: [std-error-handling]
     rules:
       - {linters: [forbidigo], text: time is an argument, path-except: "^internal/(audit|scenario|access|aggregate|protocol|events)/"}
+      - {linters: [forbidigo], text: events.OfProcess, path: _test\.go$}
       - {linters: [exhaustive], text: 'switch of type ([^e]|e[^v]|ev[^e]|eventsv1\.)'} # any type but those of package events
 
 formatters:

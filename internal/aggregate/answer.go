@@ -105,7 +105,7 @@ func (p *Process) checkCitations(problems *refusal.Problems, node *protocol.Node
 	var materials []*v1.Material
 	for i, citation := range citations {
 		uri := citation.GetUri()
-		if !isAbsoluteURI(uri) {
+		if !protocol.IsAbsoluteURI(uri) {
 			problems.Add("invalid", fmt.Sprintf("/citations/%d/uri", i), "must be the assize: URI of one of your materials, or an absolute URI such as https://example.org/paper")
 			continue
 		}

@@ -2,7 +2,6 @@ package aggregate
 
 import (
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/protocol"
 )
 
 const materialPrefix = materialScheme + "://materials/"
@@ -65,6 +65,5 @@ func MatchUploads(path string, artifacts []*ev.Artifact, uploaded map[string]uin
 
 // runsScript reports whether following a URL could run what it holds.
 func runsScript(address string) bool {
-	parsed, err := url.Parse(address)
-	return err == nil && slices.Contains([]string{"javascript", "data", "vbscript"}, parsed.Scheme)
+	return slices.Contains([]string{"javascript", "data", "vbscript"}, protocol.URIScheme(address))
 }

@@ -3,8 +3,6 @@ package aggregate
 import (
 	"cmp"
 	"fmt"
-	"mime"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -178,24 +176,19 @@ func CheckArtifacts(problems *refusal.Problems, path string, artifacts []*ev.Art
 		if slices.ContainsFunc(artifacts[:i], func(earlier *ev.Artifact) bool { return earlier.Key == artifact.Key }) {
 			problems.Add("duplicate", at+"/key", "%.80q is the key of an earlier artifact", artifact.Key)
 		}
-		if base, _, err := mime.ParseMediaType(artifact.MediaType); err != nil || !strings.Contains(base, "/") || len(artifact.MediaType) > maxKeyLength {
+		if !protocol.IsMediaType(artifact.MediaType) || len(artifact.MediaType) > maxKeyLength {
 			problems.Add("invalid", at+"/media_type", "must be a media type, such as application/pdf")
 		}
 		if !sha256Pattern.MatchString(artifact.Sha256) {
 			problems.Add("invalid", at+"/sha256", "must be the file's SHA-256, as 64 lower-case hex digits")
 		}
-		if artifact.Url != "" && (len(artifact.Url) > maxURLBytes || !isAbsoluteURI(artifact.Url)) {
+		if artifact.Url != "" && (len(artifact.Url) > maxURLBytes || !protocol.IsAbsoluteURI(artifact.Url)) {
 			problems.Add("invalid", at+"/url", "must be an absolute URL of at most %d bytes", maxURLBytes)
 		}
 		if runsScript(artifact.Url) {
 			problems.Add("invalid", at+"/url", "must say where the file is kept; a javascript:, data: or vbscript: URL could run in a reviewer's browser")
 		}
 	}
-}
-
-func isAbsoluteURI(text string) bool {
-	parsed, err := url.Parse(text)
-	return err == nil && parsed.IsAbs() && len(text) > len(parsed.Scheme)+1
 }
 
 // checkFit notes where a subject does not suit this protocol.

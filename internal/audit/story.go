@@ -2,7 +2,6 @@ package audit
 
 import (
 	"fmt"
-	"math/big"
 	"strings"
 	"time"
 
@@ -148,14 +147,8 @@ func reasoning(reducer *protocol.Reduce, step *ev.ReducerEvaluated) string {
 			reducer.Field, list, step.AcceptMatches, reducer.Accept.K, step.RejectMatches, reducer.Reject.K)
 	default:
 		return fmt.Sprintf("%s was %s; the %s is %s (accept from %s, reject below %s)",
-			reducer.Field, list, reducer.Aggregate, step.Aggregate, decimal(reducer.AcceptGTE), decimal(reducer.RejectLT))
+			reducer.Field, list, reducer.Aggregate, step.Aggregate, protocol.Decimal(reducer.AcceptGTE), protocol.Decimal(reducer.RejectLT))
 	}
-}
-
-// decimal writes a number that came from a document, and so has a finite decimal form.
-func decimal(number *big.Rat) string {
-	digits, _ := number.FloatPrec()
-	return number.FloatString(digits)
 }
 
 func ending(ended *ev.ProcessEnded) string {

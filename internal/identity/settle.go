@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/store"
 )
@@ -35,11 +34,10 @@ func (s *Service) Settle(ctx context.Context, through uint64) error {
 			continue
 		}
 		for _, event := range commit.Events {
-			switch kind := event.Kind.(type) {
-			case *ev.Event_UserCreated:
-				err = awaitKey(ctx, s.profiles.Bucket, kind.UserCreated.UserId, giveUp)
-			case *ev.Event_TokenIssued:
-				err = awaitKey(ctx, s.tokens.Bucket, kind.TokenIssued.TokenId, giveUp)
+			if created := event.GetUserCreated(); created != nil {
+				err = awaitKey(ctx, s.profiles.Bucket, created.UserId, giveUp)
+			} else if issued := event.GetTokenIssued(); issued != nil {
+				err = awaitKey(ctx, s.tokens.Bucket, issued.TokenId, giveUp)
 			}
 			if err != nil {
 				return err

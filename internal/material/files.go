@@ -32,13 +32,13 @@ type Files struct {
 	*store.Blobs
 	spool    string
 	maxBytes int64
-	room     room
+	space    spaceCheck
 }
 
-// room is a writer that keeps nothing, and refuses what the disk has no room for.
-type room func(bytes int) error
+// spaceCheck is a writer that keeps nothing, and refuses what the disk has no space for.
+type spaceCheck func(bytes int) error
 
-func (take room) Write(data []byte) (int, error) { return len(data), take(len(data)) }
+func (take spaceCheck) Write(data []byte) (int, error) { return len(data), take(len(data)) }
 
 // Open opens the files of a store, and removes the uploads that a crash left in
 // its data directory. An upload may have at most maxBytes.
@@ -50,7 +50,7 @@ func Open(ctx context.Context, st *store.Store, dataDir string, maxBytes int64) 
 	if err != nil {
 		return nil, err
 	}
-	files := &Files{Blobs: blobs, spool: filepath.Join(dataDir, spoolDir), maxBytes: maxBytes, room: st.TakeSpace}
+	files := &Files{Blobs: blobs, spool: filepath.Join(dataDir, spoolDir), maxBytes: maxBytes, space: st.TakeSpace}
 	// Only this package's own files go: the directory may have been someone's before.
 	left, _ := os.ReadDir(files.spool)
 	for _, entry := range left {
@@ -76,7 +76,7 @@ func (f *Files) Upload(ctx context.Context, content io.Reader, declared int64) (
 	}
 	defer func() { err = errors.Join(err, spooled.Close(), os.Remove(spooled.Name())) }()
 	sum := sha256.New()
-	length, err := io.Copy(io.MultiWriter(f.room, spooled, sum), io.LimitReader(content, f.maxBytes+1))
+	length, err := io.Copy(io.MultiWriter(f.space, spooled, sum), io.LimitReader(content, f.maxBytes+1))
 	if err != nil {
 		return "", 0, spoolError(err)
 	}

@@ -57,7 +57,7 @@ func TestIsAbsoluteURI(t *testing.T) {
 
 func TestURIScheme(t *testing.T) {
 	t.Parallel()
-	for text, want := range map[string]string{"JavaScript:a": "javascript", "a+b.1-:": "a+b.1-", "": "", "data": "", ":a": "", "1a:b": "", "a/b:c": "", " data:": ""} {
+	for text, want := range map[string]string{"JavaScript:a": "javascript", "a+b.1-:": "a+b.1-", "": "", "data": "", ":a": "", "1a:b": "", "a/b:c": "", "a data:": ""} {
 		if got := URIScheme(text); got != want {
 			t.Errorf("URIScheme(%q) = %q, want %q", text, got, want)
 		}

@@ -53,7 +53,7 @@ func (r *Repository) write(ctx context.Context, c change) (*ev.Commit, error) {
 			if err := c.load(); err != nil {
 				return nil, err
 			}
-			current, behind = true, false
+			current = true
 		}
 		decided, err := c.decide()
 		if err != nil || len(decided.commit.Events) == 0 {
