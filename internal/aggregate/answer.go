@@ -82,7 +82,7 @@ func checkResponse(problems *refusal.Problems, rubric *protocol.Rubric, text str
 	case text == "":
 		problems.Add("required", "/response", "is required: a JSON object that meets the rubric's response_schema")
 	case response != nil:
-		problems.Within("/response", rubric.Check(response))
+		problems.Within("/response", rubric.Check(response, protocol.Dialect1))
 	}
 }
 

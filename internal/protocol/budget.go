@@ -62,7 +62,7 @@ func (b *budget) spend(count, each int) bool {
 func (b *budget) charge(sub *subschema, v *jsondoc.Value, depth, pathBytes int) bool {
 	pathBytes += len("/properties")
 	b.spend(1, sub.fixedCost+len(sub.path)+depth*pathBytes)
-	b.spend(len(v.Text), 1+patternCost*sub.patternSize)
+	b.spend(len(v.Text), 1+patternCost*sub.pattern.size)
 	b.spend(len(v.Items)+len(v.Members), entryCost)
 	if sub.source.Kind == jsondoc.Bool {
 		return b.spend(1, visitCost)
@@ -105,14 +105,14 @@ func (b *budget) chargeEdge(from *subschema, e edge, v *jsondoc.Value, depth, pa
 		for _, m := range v.Members {
 			value := m.Value
 			switch {
-			case !b.spend(len(m.Key)+1, patternCost*e.size):
+			case !b.spend(len(m.Key)+1, patternCost*e.pattern.size):
 				return
 			case e.keyword == "propertyNames":
 				value = &jsondoc.Value{Kind: jsondoc.String, Text: m.Key}
-			case e.pattern == nil && from.properties[m.Key] != nil, e.pattern != nil && !e.pattern.MatchString(m.Key):
+			case e.pattern.Regexp == nil && from.properties[m.Key] != nil, e.pattern.Regexp != nil && !e.pattern.MatchString(m.Key):
 				continue
 			}
-			b.charge(e.to, value, depth, pathBytes+len(m.Key)+e.size)
+			b.charge(e.to, value, depth, pathBytes+len(m.Key)+e.pattern.size+e.pattern.addedBytes)
 		}
 	default:
 		b.charge(e.to, v, depth, pathBytes)

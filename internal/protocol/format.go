@@ -1,8 +1,11 @@
 package protocol
 
 import (
+	"maps"
 	"regexp/syntax"
 	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v5"
 )
 
 // ownFormats replaces the schema library's checks of some formats. The library
@@ -19,12 +22,58 @@ var ownFormats = map[string]func(text string) bool{
 	"regex":         isPattern,
 }
 
-// libraryFormat adapts a check to the library, for which a format allows every value that is not a string.
-func libraryFormat(check func(text string) bool) func(value any) bool {
-	return func(value any) bool {
-		text, isString := value.(string)
-		return !isString || check(text)
+// dialect2Formats are the formats that Dialect2 checks differently.
+var dialect2Formats = map[string]func(text string) bool{
+	"uri":  isRFC3986URI,
+	"time": func(text string) bool { return timeSyntax.MatchString(text) && jsonschema.Formats["time"](text) },
+	"date-time": func(text string) bool {
+		return dateTimeSyntax.MatchString(text) && jsonschema.Formats["date-time"](text)
+	},
+}
+
+// libraryFormats returns the checks that replace the library's own in a dialect.
+func libraryFormats(dialect Dialect) map[string]func(value any) bool {
+	checks := maps.Clone(ownFormats)
+	if dialect == Dialect2 {
+		maps.Copy(checks, dialect2Formats)
 	}
+	formats := make(map[string]func(value any) bool, len(checks))
+	for name, check := range checks {
+		formats[name] = func(value any) bool {
+			text, isString := value.(string)
+			return !isString || check(text) // a format says nothing about other kinds of value
+		}
+	}
+	return formats
+}
+
+// The library checks the ranges in a time, but allows a sign in place of a
+// digit, as in +8:30:06Z. These add RFC 3339's rule that each field is all digits.
+var (
+	timeSyntax     = anchored(fullTime)
+	dateTimeSyntax = anchored(`\d{4}-\d\d-\d\d[Tt]` + fullTime)
+)
+
+const fullTime = `\d\d:\d\d:\d\d(?:\.\d+)?(?:[Zz]|[+-]\d\d:\d\d)`
+
+// The grammar of RFC 3986, section 3.
+const (
+	uriUserInfo  = `(?:[` + plainCharacters + `:]|` + percentEscape + `)*`
+	uriHostName  = `(?:[` + plainCharacters + `]|` + percentEscape + `)*`
+	uriFutureIP  = `\[[Vv][0-9A-Fa-f]+\.[` + plainCharacters + `:]+\]`
+	uriIPv6      = `\[([0-9A-Fa-f:.]+)\]` // isIPv6 checks what this captures
+	uriAuthority = `(?:` + uriUserInfo + `@)?(?:` + uriHostName + `|` + uriFutureIP + `|` + uriIPv6 + `)` + optionalPort
+	uriCharacter = `(?:[` + plainCharacters + `:@]|` + percentEscape + `)`
+	uriSegments  = `(?:/` + uriCharacter + `*)*`
+	uriHierarchy = `(?://` + uriAuthority + uriSegments + `|/?(?:` + uriCharacter + `+` + uriSegments + `)?)`
+	uriQuery     = `(?:` + uriCharacter + `|[/?])*` // a fragment has the same characters
+)
+
+var rfc3986URI = anchored(schemeSyntax + `:` + uriHierarchy + `(?:\?` + uriQuery + `)?(?:#` + uriQuery + `)?`)
+
+func isRFC3986URI(text string) bool {
+	match := rfc3986URI.FindStringSubmatch(text)
+	return match != nil && (match[1] == "" || isIPv6(match[1]))
 }
 
 var (
@@ -38,7 +87,7 @@ var (
 
 const decimalOctet = `(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])`
 
-// parseURIFormat is parseLenientURI with the check of the host that all the URI formats share.
+// parseURIFormat is parseLenientURI with the check of the host that the lenient URI formats share.
 func parseURIFormat(text string) (lenientURI, bool) {
 	uri, ok := parseLenientURI(text)
 	if match := bracketedHost.FindStringSubmatch(uri.host); match != nil {

@@ -13,8 +13,8 @@ import (
 	"github.com/assize/assize/internal/protocol"
 )
 
-// pinnedFormats is what each format accepts and refuses, whether or not its RFC
-// agrees. Recorded answers rely on it. If an upgrade of Go or of the schema
+// pinnedFormats is what each format accepts and refuses in Dialect1, whether or not
+// its RFC agrees. Recorded answers rely on it. If an upgrade of Go or of the schema
 // library changes a verdict, keep the case and add the format to ownFormats.
 var pinnedFormats = []struct {
 	names             string
@@ -51,11 +51,11 @@ func quoted(text string) string {
 }
 
 // expectVerdicts checks texts as the property x of a protocol made by withSchema.
-func expectVerdicts(t *testing.T, p *protocol.Protocol, accepted, refused []string) {
+func expectVerdicts(t *testing.T, p *protocol.Protocol, dialect protocol.Dialect, accepted, refused []string) {
 	t.Helper()
 	for _, text := range slices.Concat(accepted, refused) {
-		if problems := check(t, p, quoted(text)); (problems == nil) != slices.Contains(accepted, text) {
-			t.Errorf("%q has the wrong verdict: %v", text, problems)
+		if problems := checkIn(t, p, dialect, quoted(text)); (problems == nil) != slices.Contains(accepted, text) {
+			t.Errorf("%q has the wrong verdict in dialect %d: %v", text, dialect, problems)
 		}
 	}
 }
@@ -69,7 +69,10 @@ func TestFormatsKeepTheirVerdicts(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				p := mustValidate(t, withSchema(t, "{format: "+name+"}", ""))
-				expectVerdicts(t, p, c.accepted, c.refused)
+				expectVerdicts(t, p, protocol.Dialect1, c.accepted, c.refused)
+				if !slices.Contains([]string{"uri", "time", "date-time"}, name) {
+					expectVerdicts(t, p, protocol.Dialect2, c.accepted, c.refused)
+				}
 				if problems := check(t, p, "1"); problems != nil {
 					t.Errorf("a format applies only to strings, but a number has %v", problems)
 				}
@@ -81,10 +84,31 @@ func TestFormatsKeepTheirVerdicts(t *testing.T) {
 	}
 }
 
+func TestDialect2FormatsFollowTheirRFCs(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ accepted, refused []string }{
+		"uri": {
+			[]string{"https://u:p@example.org:80/a//b%20?c=/?#d/?", "a:", "a:/", "a://", "file:///a", "mailto:a@example.org", "urn:isbn:1", "http://[::ffff:1.2.3.4]:/", "http://[v1.a:b]/", "http://%41/"},
+			[]string{"", "see: page 3", "/a", "//a", "1a:b", "urn:100%", "a:?%", "a:#b#c", "a:b\n", "a:#\n", "a:[b]", "a:<b>", `http://a/\`, "http://a/{b}", "http://a/b c", "http://a/é",
+				"http://bücher.example/", "http://a:80:80/", "http://a:b/", "http://u@v@a/", "http://a]/", "http://[]/", "http://[1.2.3.4]/", "http://[1::2::3]/", "http://[fe80::1%25en0]/"},
+		},
+		"time": {
+			[]string{"08:30:06Z", "08:30:06.283z", "23:59:60Z", "15:59:60-08:00", "00:29:60+00:30", "08:30:06-00:00"},
+			[]string{"+8:30:06Z", "08:-0:06Z", "08:30:+6Z", "08:30:06++1:00", "08:30:06+01:-0", "08:30:06", "24:00:00Z", "22:59:60Z", "08:30:06+24:00", "08:30:06Z\n"},
+		},
+		"date-time": {
+			[]string{"2026-01-02T08:30:06Z", "2024-02-29t08:30:06.5+01:00", "2016-12-31T23:59:60Z"},
+			[]string{"2026-01-02T+8:30:06Z", "2026-01-02T08:30:06+01:+0", "2026-02-29T08:30:06Z", "2026-01-02 08:30:06Z"},
+		},
+	} {
+		expectVerdicts(t, mustValidate(t, withSchema(t, "{format: "+name+"}", "")), protocol.Dialect2, c.accepted, c.refused)
+	}
+}
+
 func TestContentKeywordsAreNotChecked(t *testing.T) {
 	t.Parallel()
 	p := mustValidate(t, withSchema(t, "{contentEncoding: base64, contentMediaType: application/json, contentSchema: false}", ""))
-	expectVerdicts(t, p, []string{"not base64 {"}, nil)
+	expectVerdicts(t, p, protocol.Dialect2, []string{"not base64 {"}, nil)
 }
 
 // Classes such as \p{L}, and the flag (?i), follow Go's Unicode tables. Newer
@@ -96,5 +120,5 @@ func TestPatternsKeepTheirUnicodeVersion(t *testing.T) {
 	}
 	const letterSince15, letterSince16 = "\U00011F04", "\u1C89"
 	p := mustValidate(t, withSchema(t, `{pattern: '^\p{L}$'}`, ""))
-	expectVerdicts(t, p, []string{"é", letterSince15}, []string{"1", letterSince16})
+	expectVerdicts(t, p, protocol.Dialect2, []string{"é", letterSince15}, []string{"1", letterSince16})
 }

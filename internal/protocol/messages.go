@@ -90,13 +90,13 @@ func (s *schema) origin(f *failure) (*subschema, string) {
 	_, fragment, _ := strings.Cut(f.AbsoluteKeywordLocation, "#")
 	pointer := plainPointer(fragment)
 	if f.Message == "not allowed" {
-		return cmp.Or(s.byPath[pointer], s.root), ""
+		return cmp.Or(s.byLibraryPath[pointer], s.root), ""
 	}
 	keyword := ""
 	for pointer != "" {
 		slash := strings.LastIndexByte(pointer, '/')
 		pointer, keyword = pointer[:slash], pointer[slash+1:]
-		if sub := s.byPath[pointer]; sub != nil {
+		if sub := s.byLibraryPath[pointer]; sub != nil {
 			return sub, keyword
 		}
 	}
@@ -116,7 +116,7 @@ func (s *schema) describe(f *failure, document *jsondoc.Value) []Problem {
 		r.missing(path, v, rule, "")
 	case "dependentRequired":
 		for _, m := range members(rule) {
-			if strings.HasPrefix(plainPointer(f.AbsoluteKeywordLocation), schemaURL+"#"+jsondoc.Child(sub.path+"/"+keyword, m.Key)+"/") {
+			if strings.HasPrefix(plainPointer(f.AbsoluteKeywordLocation), schemaURL+"#"+jsondoc.Child(sub.libraryPath+"/"+keyword, m.Key)+"/") {
 				r.missing(path, v, m.Value, " when "+jsondoc.Quote(m.Key)+" is set")
 			}
 		}
@@ -156,7 +156,7 @@ func (r *report) unknown(path string, object *jsondoc.Value, sub *subschema) {
 		known = append(known, m.Key)
 	}
 	for _, m := range object.Members {
-		matches := func(e edge) bool { return e.pattern != nil && e.pattern.MatchString(m.Key) }
+		matches := func(e edge) bool { return e.pattern.Regexp != nil && e.pattern.MatchString(m.Key) }
 		if sub.properties[m.Key] == nil && !slices.ContainsFunc(sub.edges, matches) {
 			extra = append(extra, m.Key)
 		}

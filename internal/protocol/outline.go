@@ -2,8 +2,6 @@ package protocol
 
 import (
 	"maps"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strconv"
 	"strings"
@@ -61,17 +59,20 @@ var (
 
 // subschema is one schema within a schema, with its references resolved.
 type subschema struct {
-	path   string
-	source *jsondoc.Value
+	path string // a JSON Pointer into the author's schema
+	// libraryPath is the JSON Pointer into the sanitized schema. It differs from
+	// path only below a "patternProperties" that has a translated key.
+	libraryPath string
+	source      *jsondoc.Value
 	// sanitized is the copy that the library gets. It has known keywords only, and
 	// its references can resolve only to subschemas that the outline checked.
 	sanitized *jsondoc.Value
 	compiled  *jsonschema.Schema // see schema.prepare
 
-	edges       []edge // in authored order, with "$ref" last; not "properties"
-	properties  map[string]*subschema
-	patternSize int // of the "pattern" keyword
-	fixedCost   int // the part of a check's cost that does not depend on the value
+	edges      []edge // in authored order, with "$ref" last; not "properties"
+	properties map[string]*subschema
+	pattern    pattern // of the "pattern" keyword
+	fixedCost  int     // the part of a check's cost that does not depend on the value
 
 	count, height int // once references are expanded; count is -1 while being measured
 }
@@ -79,9 +80,8 @@ type subschema struct {
 // edge leads from a subschema to one that it holds or refers to.
 type edge struct {
 	keyword string
-	index   int            // in a schemaList
-	pattern *regexp.Regexp // under patternProperties
-	size    int            // of pattern
+	index   int     // in a schemaList
+	pattern pattern // under patternProperties
 	to      *subschema
 }
 
@@ -95,11 +95,14 @@ type outline struct {
 	anchors     map[string]*subschema
 	patternSize int
 	tooLarge    bool
+
+	dialect          Dialect
+	dependsOnDialect bool // see schema
 }
 
-func readOutline(source *jsondoc.Value) *outline {
-	o := &outline{byPath: map[string]*subschema{}, anchors: map[string]*subschema{}}
-	o.root = o.read(source, "")
+func readOutline(source *jsondoc.Value, dialect Dialect) *outline {
+	o := &outline{dialect: dialect, byPath: map[string]*subschema{}, anchors: map[string]*subschema{}}
+	o.root = o.read(source, "", "")
 	for _, sub := range o.all {
 		if !o.tooLarge {
 			o.link(sub)
@@ -120,8 +123,8 @@ func (o *outline) overLimit(path, format string, limit int) {
 
 const tooManySubschemas = "the schema has more than %d subschemas once its references are expanded; simplify it"
 
-func (o *outline) read(source *jsondoc.Value, path string) *subschema {
-	sub := &subschema{path: path, source: source, sanitized: source}
+func (o *outline) read(source *jsondoc.Value, path, libraryPath string) *subschema {
+	sub := &subschema{path: path, libraryPath: libraryPath, source: source, sanitized: source}
 	switch {
 	case len(o.all) == maxSubschemas:
 		o.overLimit("", tooManySubschemas, maxSubschemas)
@@ -144,8 +147,16 @@ func (o *outline) read(source *jsondoc.Value, path string) *subschema {
 			sub.sanitized.Members = append(sub.sanitized.Members, m)
 		}
 	}
-	sub.fixedCost = fixedCost(source)
+	sub.fixedCost = fixedCost(source) + sub.pattern.addedBytes
 	return sub
+}
+
+// readChild reads a subschema that parent holds at path.
+func (o *outline) readChild(parent *subschema, source *jsondoc.Value, path string) *subschema {
+	if parent.libraryPath == parent.path {
+		return o.read(source, path, path)
+	}
+	return o.read(source, path, parent.libraryPath+path[len(parent.path):])
 }
 
 // keyword returns the value that the library gets for a keyword, or nil for none.
@@ -168,17 +179,19 @@ func (o *outline) keyword(sub *subschema, keyword string, v *jsondoc.Value) *jso
 	case s == countData && whole(v) == largestWhole: // the library overflows on more than an int
 		return &jsondoc.Value{Kind: jsondoc.Number, Text: strconv.Itoa(largestWhole)}
 	case s == oneSchema:
-		child := o.read(v, path)
+		child := o.readChild(sub, v, path)
 		sub.edges = append(sub.edges, edge{keyword: keyword, to: child})
 		return child.sanitized
 	case s == schemaList && v.Kind == jsondoc.Array:
 		list := &jsondoc.Value{Kind: jsondoc.Array}
 		for i, item := range v.Items {
-			child := o.read(item, path+"/"+strconv.Itoa(i))
+			child := o.readChild(sub, item, path+"/"+strconv.Itoa(i))
 			sub.edges = append(sub.edges, edge{keyword: keyword, index: i, to: child})
 			list.Items = append(list.Items, child.sanitized)
 		}
 		return list
+	case keyword == "patternProperties" && v.Kind == jsondoc.Object:
+		return o.patternProperties(sub, path, v)
 	case s == schemaMap && v.Kind == jsondoc.Object:
 		return o.named(sub, keyword, path, v)
 	default:
@@ -192,18 +205,38 @@ func (o *outline) named(sub *subschema, keyword, path string, v *jsondoc.Value) 
 		sub.properties = make(map[string]*subschema, len(v.Members))
 	}
 	for _, m := range v.Members {
-		e := edge{keyword: keyword, to: o.read(m.Value, jsondoc.Child(path, m.Key))}
+		e := edge{keyword: keyword, to: o.readChild(sub, m.Value, jsondoc.Child(path, m.Key))}
 		object.Members = append(object.Members, jsondoc.Member{Key: m.Key, Value: e.to.sanitized})
 		switch keyword {
 		case "properties":
 			sub.properties[m.Key] = e.to
 		case "$defs", "definitions": // reached only by reference
-		case "patternProperties":
-			e.pattern, e.size = o.pattern(e.to.path, m.Key)
-			fallthrough
 		default:
 			sub.edges = append(sub.edges, e)
 		}
+	}
+	return object
+}
+
+// patternProperties returns the keyword's value for the library. If any key is
+// translated, the library gets numbers for keys, and installPatterns replaces
+// them. The translations could be long, or equal to one another.
+func (o *outline) patternProperties(sub *subschema, path string, v *jsondoc.Value) *jsondoc.Value {
+	const keyword = "patternProperties"
+	patterns, numbered := make([]pattern, len(v.Members)), false
+	for i, m := range v.Members {
+		patterns[i] = o.readPattern(jsondoc.Child(path, m.Key), m.Key)
+		numbered = numbered || patterns[i].translated
+	}
+	object := &jsondoc.Value{Kind: jsondoc.Object}
+	for i, m := range v.Members {
+		key := m.Key
+		if numbered {
+			key = strconv.Itoa(i)
+		}
+		child := o.read(m.Value, jsondoc.Child(path, m.Key), jsondoc.Child(sub.libraryPath+"/"+keyword, key))
+		sub.edges = append(sub.edges, edge{keyword: keyword, pattern: patterns[i], to: child})
+		object.Members = append(object.Members, jsondoc.Member{Key: key, Value: child.sanitized})
 	}
 	return object
 }
@@ -236,40 +269,15 @@ func (o *outline) data(sub *subschema, keyword, path string, v *jsondoc.Value) *
 		}
 		o.anchors[v.Text] = sub
 	case keyword == "pattern":
-		_, sub.patternSize = o.pattern(path, v.Text)
+		if sub.pattern = o.readPattern(path, v.Text); sub.pattern.translated {
+			return nil // installPatterns gives it to the library
+		}
+	case keyword == "format" && dialect2Formats[v.Text] != nil:
+		o.dependsOnDialect = true
 	case keyword == "format" && jsonschema.Formats[v.Text] == nil:
 		o.warn("unknown_format", path, "%s is not a known format, so it is not checked%s", show(v), suggest(v.Text, formatNames, "; use a pattern instead"))
 	}
 	return v
-}
-
-func (o *outline) pattern(path, expression string) (*regexp.Regexp, int) {
-	if o.tooLarge {
-		return nil, 0
-	}
-	tree, err := syntax.Parse(expression, syntax.Perl)
-	if err != nil {
-		o.fail("invalid_schema", path, "%s is not an RE2 pattern, which has no lookaround or backreferences: %.120s", jsondoc.Quote(expression), err)
-		return nil, 0
-	}
-	size := expandedSize(tree)
-	if o.patternSize += size; o.patternSize > maxPatternSize {
-		o.overLimit(path, "the schema's patterns have more than %d parts once repeats are expanded; use maxLength in place of {n,m}", maxPatternSize)
-		return nil, 0
-	}
-	return regexp.MustCompile(expression), size // it parsed just above
-}
-
-// expandedSize estimates the program that a pattern compiles to.
-func expandedSize(re *syntax.Regexp) int {
-	size := 1 + len(re.Rune)/64
-	if re.Op == syntax.OpLiteral {
-		size = len(re.Rune)
-	}
-	for _, part := range re.Sub {
-		size += expandedSize(part) * max(re.Min, re.Max, 1)
-	}
-	return min(size, maxPatternSize+1)
 }
 
 // link resolves the $ref of sub, if it has one.
@@ -292,7 +300,7 @@ func (o *outline) link(sub *subschema) {
 		return
 	}
 	sub.edges = append(sub.edges, edge{keyword: "$ref", to: target})
-	address := &jsondoc.Value{Kind: jsondoc.String, Text: libraryURL(target.path)}
+	address := &jsondoc.Value{Kind: jsondoc.String, Text: libraryURL(target.libraryPath)}
 	sub.sanitized.Members = append(sub.sanitized.Members, jsondoc.Member{Key: "$ref", Value: address})
 }
 

@@ -190,7 +190,8 @@ func run(t *testing.T, p *protocol.Protocol) {
 		}
 		settled[n.ID] = true
 		if n.Review != nil {
-			n.Review.Rubric.Check(response)
+			n.Review.Rubric.Check(response, protocol.Dialect1)
+			n.Review.Rubric.Check(response, protocol.Dialect2)
 		} else {
 			n.Reduce.Values([]string{"1", "2"})
 		}

@@ -157,15 +157,21 @@ type Rubric struct {
 	RationaleRequired, ConfidenceRequired bool
 	MinCitations                          int
 
-	schema *schema
+	schema         *schema // in Dialect2
+	dialect1Schema func() *schema
 }
 
 // Check returns what keeps a response from meeting the response schema, sorted
 // by path: at most jsondoc.MaxProblems, and nothing when it does meet it. A
 // response that would take too long to check is refused as too_complex.
-func (r *Rubric) Check(response *jsondoc.Value) []Problem {
+// A schema with a pattern that Dialect1 cannot read is always checked in Dialect2.
+func (r *Rubric) Check(response *jsondoc.Value, dialect Dialect) []Problem {
 	if response == nil {
 		response = &jsondoc.Value{}
 	}
-	return r.schema.check(r.schema.root, response, newBudget())
+	s := r.schema
+	if dialect == Dialect1 {
+		s = r.dialect1Schema()
+	}
+	return s.check(s.root, response, newBudget())
 }

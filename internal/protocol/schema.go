@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
@@ -19,11 +21,13 @@ const schemaURL = "assize://schema"
 // schema is a JSON Schema that is safe to run on anyone's input. The library
 // decides what is valid. The subschemas are used to bound its work and to explain its errors.
 type schema struct {
-	root     *subschema
-	byPath   map[string]*subschema
-	compiler *jsonschema.Compiler // used only while a protocol is being validated
+	root          *subschema
+	byLibraryPath map[string]*subschema
+	compiler      *jsonschema.Compiler // used only while a protocol is being validated
 	// commented means that a subschema's $comment is the message for its failures.
 	commented bool
+	// dependsOnDialect means that Dialect2 reads a pattern or a format of this schema differently from Dialect1.
+	dependsOnDialect bool
 }
 
 // compile returns nil if the schema has errors. Problems have no positions yet,
@@ -35,17 +39,21 @@ func (o *outline) compile() (*schema, []Problem) {
 	if o.failed {
 		return nil, o.problems
 	}
-	s := &schema{root: o.root, byPath: o.byPath, compiler: jsonschema.NewCompiler()}
+	s := &schema{root: o.root, byLibraryPath: make(map[string]*subschema, len(o.all)), compiler: jsonschema.NewCompiler(), dependsOnDialect: o.dependsOnDialect}
+	for _, sub := range o.all {
+		s.byLibraryPath[sub.libraryPath] = sub
+	}
 	s.compiler.Draft = jsonschema.Draft2020
 	s.compiler.AssertFormat = true
 	s.compiler.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("a schema is never loaded from outside") }
-	for name, check := range ownFormats {
-		s.compiler.Formats[name] = libraryFormat(check)
-	}
+	s.compiler.Formats = libraryFormats(o.dialect)
 	s.compiler.RegisterExtension(distinctKeyword, nil, distinctItems{})
 	err := s.compiler.AddResource(schemaURL, bytes.NewReader(o.root.sanitized.JSON()))
 	if err == nil {
 		err = s.prepare(s.root)
+	}
+	for i := 0; i < len(o.all) && err == nil; i++ {
+		err = s.installPatterns(o.all[i])
 	}
 	if err != nil {
 		o.invalid("", err)
@@ -76,9 +84,33 @@ func (o *outline) checkKeywords() {
 // prepare makes sub ready to be given to check.
 func (s *schema) prepare(sub *subschema) (err error) {
 	if sub.compiled == nil {
-		sub.compiled, err = s.compiler.Compile(libraryURL(sub.path))
+		sub.compiled, err = s.compiler.Compile(libraryURL(sub.libraryPath))
 	}
 	return err
+}
+
+// installPatterns puts the translated patterns of sub into the library's compiled
+// form of it, because the library has no option for another syntax of patterns.
+func (s *schema) installPatterns(sub *subschema) error {
+	hasTranslatedKey := slices.ContainsFunc(sub.edges, func(e edge) bool { return e.pattern.translated })
+	if !sub.pattern.translated && !hasTranslatedKey {
+		return nil
+	}
+	if err := s.prepare(sub); err != nil {
+		return err
+	}
+	sub.compiled.Pattern = sub.pattern.Regexp
+	sub.compiled.PatternProperties = map[*regexp.Regexp]*jsonschema.Schema{}
+	for _, e := range sub.edges {
+		if e.keyword != "patternProperties" {
+			continue
+		}
+		if err := s.prepare(e.to); err != nil {
+			return err
+		}
+		sub.compiled.PatternProperties[e.pattern.Regexp] = e.to.compiled
+	}
+	return nil
 }
 
 // check returns the problems of value under sub, sorted by path.

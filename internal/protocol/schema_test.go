@@ -24,11 +24,16 @@ func withSchema(t testing.TB, x, defs string) []byte {
 
 func check(t testing.TB, p *protocol.Protocol, x string) []protocol.Problem {
 	t.Helper()
+	return checkIn(t, p, protocol.Dialect2, x)
+}
+
+func checkIn(t testing.TB, p *protocol.Protocol, dialect protocol.Dialect, x string) []protocol.Problem {
+	t.Helper()
 	response, problems := jsondoc.ParseJSON([]byte(`{"worked":true,"x":` + x + `}`))
 	if response == nil {
 		t.Fatal(problems)
 	}
-	return p.Nodes[0].Review.Rubric.Check(response)
+	return p.Nodes[0].Review.Rubric.Check(response, dialect)
 }
 
 // chain returns $defs d0 to dN, each but the last made by format from the reference to the next.

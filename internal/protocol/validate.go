@@ -22,7 +22,7 @@ var loadDocumentSchema = sync.OnceValue(func() *schema {
 	if source == nil {
 		panic(fmt.Sprint("the embedded schema does not parse: ", problems))
 	}
-	s, problems := readOutline(source).compile()
+	s, problems := readOutline(source, Dialect2).compile()
 	if s == nil {
 		panic(fmt.Sprint("the embedded schema does not compile: ", problems))
 	}
@@ -32,7 +32,7 @@ var loadDocumentSchema = sync.OnceValue(func() *schema {
 
 // Validate reads a YAML or JSON document, or a Record, and returns its problems in source
 // order, at most jsondoc.MaxProblems of them. The protocol is nil exactly when
-// one of them is an error.
+// one of them is an error. Response schemas are read in Dialect2.
 func Validate(source []byte) (*Protocol, []Problem) {
 	doc, problems := readDocument(source, jsondoc.Parse)
 	if doc == nil {
@@ -147,13 +147,13 @@ func (v *validator) link() {
 			v.fail("missing_key", path, "a review node needs a response schema")
 			continue
 		}
-		o := readOutline(source)
+		o := readOutline(source, Dialect2)
 		if subschemas += len(o.all); subschemas > maxDocumentSubschemas {
 			v.fail("schema_limit", path, "the response schemas have more than %d subschemas together; simplify them", maxDocumentSubschemas)
 			return
 		}
-		var problems []Problem
-		n.Review.Rubric.schema, problems = o.compile()
+		s, problems := o.compile()
+		n.Review.Rubric.schema, n.Review.Rubric.dialect1Schema = s, inDialect1(s)
 		for _, p := range problems {
 			p.Path = path + p.Path
 			v.add(p)
