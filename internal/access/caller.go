@@ -3,6 +3,7 @@ package access
 import (
 	"cmp"
 	"strings"
+	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate/catalog"
@@ -19,6 +20,8 @@ type Caller struct {
 	ReviewOnly bool
 	// DelegateID is set when a delegate acts for the user. The token is then the delegate's.
 	DelegateID string
+	// Until is when anything that the caller makes must end, or zero if it need not.
+	Until time.Time
 }
 
 // Actor returns the caller as a commit names them.

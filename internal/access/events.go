@@ -11,6 +11,22 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
+// Version is what differs between the access rules of the versions that have
+// written logs. The audit judges a commit by the version that wrote it. The
+// table's roles are the same in each; a version that changes one adds it here.
+type Version struct {
+	// TokensEndWithParents is set if a token stops working when its parent does.
+	TokensEndWithParents bool
+}
+
+var versions = [events.FormatVersion + 1]Version{
+	1: {},
+	2: {TokensEndWithParents: true},
+}
+
+// VersionOf returns the access rules under which a commit was written.
+func VersionOf(commit *ev.Commit) Version { return versions[commit.FormatVersion] }
+
 // An Authority says who may record an event in the log. The zero Authority is nobody's.
 type Authority struct {
 	// Operation is the one by which a user records the event, if a user may.
@@ -160,7 +176,7 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor) 
 		return Authority{Operation: EraseFile}
 	case events.KeyAdded:
 		return Authority{Operation: RotateKey, Engine: true}
-	case events.AdminRecovered:
+	case events.AdminRecovered, events.FormatRaised:
 		return byEngine
 	}
 	return Authority{}

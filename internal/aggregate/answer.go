@@ -61,7 +61,7 @@ func (p *Process) checkAnswer(node *protocol.Node, given *ev.Answer) (*ev.Answer
 	}
 
 	rubric := &node.Review.Rubric
-	checkResponse(&problems, rubric, answer.ResponseJson, response)
+	p.checkResponse(&problems, rubric, answer.ResponseJson, response)
 	if rubric.RationaleRequired && strings.TrimSpace(answer.RationaleMd) == "" {
 		problems.Add("required", "/rationale_md", "is required: give the justification that you want read")
 	}
@@ -77,12 +77,12 @@ func (p *Process) checkAnswer(node *protocol.Node, given *ev.Answer) (*ev.Answer
 }
 
 // checkResponse takes a response as text and, if that could be parsed, as a value.
-func checkResponse(problems *refusal.Problems, rubric *protocol.Rubric, text string, response *jsondoc.Value) {
+func (p *Process) checkResponse(problems *refusal.Problems, rubric *protocol.Rubric, text string, response *jsondoc.Value) {
 	switch {
 	case text == "":
 		problems.Add("required", "/response", "is required: a JSON object that meets the rubric's response_schema")
 	case response != nil:
-		problems.Within("/response", rubric.Check(response, protocol.Dialect1))
+		problems.Within("/response", rubric.Check(response, p.Rules().Dialect))
 	}
 }
 

@@ -2,6 +2,7 @@ package aggregate
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -149,12 +150,29 @@ func (p *Process) blindSubject(review *protocol.Review) *v1.BundleSubject {
 
 func withholdScores(report *v1.Report, reducerFields []string) {
 	report.Confidence = nil
-	fields := report.Response.GetFields()
-	for name, value := range fields {
-		if _, number := value.Kind.(*structpb.Value_NumberValue); number || slices.Contains(reducerFields, name) {
-			delete(fields, name)
-		}
+	removeScores(structpb.NewStructValue(report.Response), reducerFields)
+}
+
+// removeScores takes every number, and every field that a reducer reads, out of
+// a value at any depth. It reports whether the value itself must go: a number,
+// or a list or an object that held nothing else.
+func removeScores(value *structpb.Value, reducerFields []string) (spent bool) {
+	switch kind := value.Kind.(type) {
+	case *structpb.Value_NumberValue:
+		return true
+	case *structpb.Value_ListValue:
+		list, before := kind.ListValue, len(kind.ListValue.Values)
+		list.Values = slices.DeleteFunc(list.Values, func(item *structpb.Value) bool { return removeScores(item, reducerFields) })
+		return before > 0 && len(list.Values) == 0
+	case *structpb.Value_StructValue:
+		fields := kind.StructValue.GetFields()
+		before := len(fields)
+		maps.DeleteFunc(fields, func(name string, member *structpb.Value) bool {
+			return slices.Contains(reducerFields, name) || removeScores(member, reducerFields)
+		})
+		return before > 0 && len(fields) == 0
 	}
+	return false
 }
 
 // materials lists the files of a node's bundles. A file has the same URI for

@@ -43,7 +43,9 @@ func CommandOf(commit *ev.Commit) Command {
 	switch events.OfProcess(first) {
 	case events.ProcessStarted:
 		started := first.GetProcessStarted()
-		return Start{started.IdempotencyKey, started.Subject, started.Skills, started.DirectoryVersion, started.RunId, started.StageKey}
+		return Start{
+			started.IdempotencyKey, started.Subject, started.Skills, started.DirectoryVersion, started.SubmitterOrganizationIds, started.RunId, started.StageKey,
+		}
 	case events.SeatClaimed:
 		claimed := first.GetSeatClaimed()
 		if claimed.Hosted != nil {
@@ -89,6 +91,9 @@ func (c Claim) decide(t *turn) error {
 	}
 	if err := p.checkEligible(node, c.UserID, c.Facts); err != nil {
 		return err
+	}
+	if slices.Contains(DeclinedTooOften(p.Progress, node.ID), c.UserID) {
+		return refusal.NotEligible.New("you have declined node %s %d times, the most allowed; pick another", node.ID, p.Rules().MaxDeclines)
 	}
 	if p.Progress.Status != Running {
 		return errFinished()

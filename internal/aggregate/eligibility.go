@@ -1,9 +1,11 @@
 package aggregate
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"slices"
+	"strings"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -15,16 +17,21 @@ import (
 // A Pool is the people to whom a review node is open, for subjects of one
 // campaign and organization. Conflicted then names individuals to leave out.
 type Pool struct {
-	Review                     *protocol.Review
-	CampaignID, OrganizationID string
+	Review     *protocol.Review
+	CampaignID string
+	// excluded holds the ids of the organizations whose members are left out.
+	// They are joined into one string so that a Pool can be the key of a map.
+	excluded string
 }
+
+const idSeparator = "\x00"
 
 // PoolOf returns the pool of a review node for a subject. Subjects that differ
 // in nothing that the node looks at, and share a campaign, have equal pools.
 func PoolOf(review *protocol.Review, subject *v1.Subject) Pool {
 	pool := Pool{Review: review, CampaignID: subject.CampaignId}
 	if review.ExcludeSubmitterOrganization {
-		pool.OrganizationID = subject.OrganizationId
+		pool.excluded = cmp.Or(subject.OrganizationId, strings.Join(subject.SubmitterOrganizationIds, idSeparator))
 	}
 	return pool
 }
@@ -44,6 +51,39 @@ type People interface {
 	Position() uint64
 	IsReviewer(userID string) bool
 	IsMember(groupID, userID string) bool
+	// OrganizationsOf returns the ids of a user's organizations, in any order.
+	OrganizationsOf(userID string) []string
+}
+
+// SubmitterOrganizations returns the organizations that a start must record for
+// exclude_submitter_organization: the submitter's, if the subject names none.
+func (plan *Plan) SubmitterOrganizations(dir People, subject *ev.Subject) []string {
+	if !plan.needsOrganizations(subject) {
+		return nil
+	}
+	return distinct(dir.OrganizationsOf(subject.SubmitterUserId))
+}
+
+func (plan *Plan) needsOrganizations(subject *ev.Subject) bool {
+	return subject.GetOrganizationId() == "" && subject.GetSubmitterUserId() != "" &&
+		slices.ContainsFunc(plan.Nodes, func(node *protocol.Node) bool { return node.Review != nil && node.Review.ExcludeSubmitterOrganization })
+}
+
+// DeclinedTooOften returns the people who have declined a node as often as its process's rules allow.
+func DeclinedTooOften(progress *v1.Process, nodeID string) (userIDs []string) {
+	limit := RulesOf(progress).MaxDeclines
+	if limit == 0 || len(progress.Assignments) < limit {
+		return nil
+	}
+	declines := map[string]int{}
+	for _, assignment := range progress.Assignments {
+		if assignment.NodeId == nodeID && assignment.Status == Declined && assignment.Hosted == nil {
+			if declines[assignment.UserId]++; declines[assignment.UserId] == limit {
+				userIDs = append(userIDs, assignment.UserId)
+			}
+		}
+	}
+	return userIDs
 }
 
 // Facts returns what the directory says of a user that bears on the pool.
@@ -53,8 +93,17 @@ func (pool Pool) Facts(dir People, userID string) *ev.Facts {
 		HasReviewerRole:       dir.IsReviewer(userID),
 		InCampaign:            dir.IsMember(pool.CampaignID, userID),
 		InNodeOrganization:    dir.IsMember(pool.Review.Eligibility.OrganizationID, userID),
-		InSubjectOrganization: dir.IsMember(pool.OrganizationID, userID),
+		InSubjectOrganization: pool.excludes(dir, userID),
 	}
+}
+
+func (pool Pool) excludes(dir People, userID string) bool {
+	for id := range strings.SplitSeq(pool.excluded, idSeparator) {
+		if dir.IsMember(id, userID) {
+			return true
+		}
+	}
+	return false
 }
 
 // Admits reports whether a user with these facts is in the pool.
@@ -166,9 +215,10 @@ func countUpTo(limit int, ids iter.Seq[string]) (count int) {
 }
 
 // CountPools returns how many people may review a subject on each human node.
-func CountPools(document *protocol.Protocol, dir *directory.State, subject *v1.Subject) []*v1.PoolCount {
+func (plan *Plan) CountPools(dir *directory.State, given *ev.Subject) []*v1.PoolCount {
+	subject := Summary(given, plan.SubmitterOrganizations(dir, given)...)
 	var pools []*v1.PoolCount
-	for _, node := range document.Nodes {
+	for _, node := range plan.Nodes {
 		if review := node.Review; review != nil && !review.Hosted {
 			eligible := countUpTo(math.MaxInt, candidates(dir, review, subject))
 			pools = append(pools, &v1.PoolCount{NodeId: node.ID, Seats: uint32(review.Count), Eligible: uint32(eligible)})

@@ -65,7 +65,7 @@ func (plan *Plan) FieldsRead(nodeID string) []string {
 	return fields
 }
 
-// Process is the state of one process. Its fields are for reading; only Apply changes them.
+// Process is the state of one process. Once it has started, only Apply changes its fields.
 type Process struct {
 	Plan *Plan
 	// Progress holds statuses, ids and times, and none of the texts. It is nil
@@ -74,6 +74,9 @@ type Process struct {
 	Started  *ev.ProcessStarted
 	// StartedBy is the user who started the process, or "" if the engine did.
 	StartedBy string
+	// StartsUnder is the version of the rules that judges a start. It is the
+	// latest, unless an old commit is being decided again.
+	StartsUnder uint32
 
 	records map[string]*record // by assignment id
 }
@@ -90,7 +93,7 @@ type record struct {
 
 // New returns a process that has not started.
 func New(plan *Plan) *Process {
-	return &Process{Plan: plan, records: map[string]*record{}}
+	return &Process{Plan: plan, StartsUnder: events.RulesVersion, records: map[string]*record{}}
 }
 
 // Apply folds a commit into the state. It fails only on a commit that Decide or

@@ -9,6 +9,7 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
@@ -22,9 +23,13 @@ type Rehearsal struct {
 	Events []*ev.Event
 }
 
-// Rehearse starts a plan.
-func Rehearse(plan *Plan) (*Rehearsal, error) {
+// Rehearse starts a plan under the latest rules.
+func Rehearse(plan *Plan) (*Rehearsal, error) { return RehearseUnder(plan, events.RulesVersion) }
+
+// RehearseUnder starts a plan under one version of the rules.
+func RehearseUnder(plan *Plan, rulesVersion uint32) (*Rehearsal, error) {
 	r := &Rehearsal{Process: New(plan)}
+	r.Process.StartsUnder = rulesVersion
 	return r, r.play(func(t *turn) {
 		t.emit(&ev.ProcessStarted{ProtocolId: plan.ID, ProtocolHash: plan.Hash, Subject: new(ev.Subject)})
 		t.settle()
@@ -65,7 +70,7 @@ func (r *Rehearsal) fill(nodeID, responseJSON string, excused func(jsondoc.Probl
 	}
 	var problems refusal.Problems
 	response := Canonicalize(&problems, "/response", &responseJSON)
-	checkResponse(&problems, &node.Review.Rubric, responseJSON, response)
+	p.checkResponse(&problems, &node.Review.Rubric, responseJSON, response)
 	problems = slices.DeleteFunc(problems, excused)
 	if err := problems.Refuse(refusal.InvalidResponse, "the response does not meet the node's response_schema"); err != nil {
 		return err
@@ -88,5 +93,5 @@ func (r *Rehearsal) play(move func(*turn)) error {
 	t := r.Process.turn(time.Time{})
 	move(t)
 	r.Events = append(r.Events, t.events...)
-	return r.Process.Apply(&ev.Commit{Time: timestamppb.New(t.now), Events: t.events})
+	return r.Process.Apply(&ev.Commit{RulesVersion: r.Process.Rules().Version, Time: timestamppb.New(t.now), Events: t.events})
 }

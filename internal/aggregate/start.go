@@ -20,12 +20,13 @@ import (
 // Limits on a subject. Together they keep the first commit inside the log's message limit.
 const (
 	// MaxSubjectBytes bounds the body, notes, prior scores and stage evidence together.
-	MaxSubjectBytes = 128 << 10
-	MaxArtifacts    = 100
-	MaxConflicted   = 2000
-	maxKeyLength    = 255
-	maxTitleLength  = 500
-	maxURLBytes     = 2048
+	MaxSubjectBytes  = 128 << 10
+	MaxArtifacts     = 100
+	MaxConflicted    = 2000
+	maxOrganizations = 2000
+	maxKeyLength     = 255
+	maxTitleLength   = 500
+	maxURLBytes      = 2048
 )
 
 var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
@@ -37,6 +38,8 @@ type Start struct {
 	Subject          *ev.Subject
 	Skills           []*ev.Skill
 	DirectoryVersion uint64
+	// OrganizationIDs are what SubmitterOrganizations found in that directory.
+	OrganizationIDs []string
 	// RunID and StageKey are set for the process of a review stage.
 	RunID, StageKey string
 }
@@ -66,6 +69,13 @@ func (c Start) decide(t *turn) error {
 		return p.ErrStartedDifferently()
 	}
 	p.Plan.checkFit(subject, &problems)
+	var organizationIDs []string
+	if p.Rules().FindsOrganizations && p.Plan.needsOrganizations(subject) {
+		organizationIDs = distinct(c.OrganizationIDs)
+	}
+	if len(organizationIDs) > maxOrganizations {
+		problems.Add("required", "/subject/organization_id", "is required, because the submitter is in more than %d organizations", maxOrganizations)
+	}
 	if err := problems.Refuse(refusal.InvalidSubject, "the process was not started"); err != nil {
 		return err
 	}
@@ -79,6 +89,7 @@ func (c Start) decide(t *turn) error {
 	t.emit(&ev.ProcessStarted{
 		ProtocolId: p.Plan.ID, ProtocolHash: p.Plan.Hash, IdempotencyKey: c.IdempotencyKey,
 		Subject: subject, Skills: c.Skills, DirectoryVersion: c.DirectoryVersion, RunId: c.RunID, StageKey: c.StageKey,
+		SubmitterOrganizationIds: organizationIDs,
 	})
 	t.settle()
 	return nil

@@ -1,6 +1,8 @@
 package aggregate
 
 import (
+	"fmt"
+
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -11,6 +13,10 @@ import (
 // Track folds a commit into a process's progress, which is nil before the first.
 // The aggregate and the views share it, so they cannot disagree on a status.
 func Track(progress *v1.Process, plan *Plan, commit *ev.Commit) (*v1.Process, error) {
+	if progress != nil && commit.RulesVersion != progress.RulesVersion {
+		return nil, fmt.Errorf("%w %d of %s: it has rules version %d, and its process keeps version %d",
+			events.ErrUnreadable, commit.Version, commit.Aggregate, commit.RulesVersion, progress.RulesVersion)
+	}
 	for _, event := range commit.Events {
 		if started := event.GetProcessStarted(); started != nil && progress == nil && started.ProtocolHash == plan.Hash {
 			progress = begin(plan, commit, started)
@@ -26,7 +32,7 @@ func begin(plan *Plan, commit *ev.Commit, started *ev.ProcessStarted) *v1.Proces
 	id, _ := events.Processes.ID(commit.Aggregate)
 	progress := &v1.Process{
 		Id: id, Status: Running, ProtocolId: started.ProtocolId, ProtocolHash: started.ProtocolHash, StartedAt: commit.Time,
-		Subject: Summary(started.Subject), RunId: started.RunId,
+		Subject: Summary(started.Subject, started.SubmitterOrganizationIds...), RunId: started.RunId, RulesVersion: commit.RulesVersion,
 		Nodes: make([]*v1.Node, len(plan.Nodes)),
 	}
 	for i, node := range plan.Nodes {
@@ -38,14 +44,15 @@ func begin(plan *Plan, commit *ev.Commit, started *ev.ProcessStarted) *v1.Proces
 	return progress
 }
 
-// Summary returns a subject without its texts and artifacts.
-func Summary(subject *ev.Subject) *v1.Subject {
+// Summary returns a subject without its texts and artifacts, and with the
+// submitter's organizations that its start found.
+func Summary(subject *ev.Subject, organizationIDs ...string) *v1.Subject {
 	return &v1.Subject{
 		Id: subject.GetId(), Kind: subject.GetKind(), Title: subject.GetTitle(),
 		SubmitterUserId: subject.GetSubmitterUserId(), NoSubmitter: subject.GetNoSubmitter(),
 		OrganizationId: subject.GetOrganizationId(), CampaignId: subject.GetCampaignId(),
 		ConflictedUserIds: subject.GetConflictedUserIds(), AuditedProcessId: subject.GetAuditedProcessId(),
-		RetriedProcessId: subject.GetRetriedProcessId(),
+		RetriedProcessId: subject.GetRetriedProcessId(), SubmitterOrganizationIds: organizationIDs,
 	}
 }
 

@@ -10,9 +10,11 @@ import (
 	"github.com/assize/assize/internal/protocol"
 )
 
-// PoolWarnings names the nodes that too few people can fill, and those whose
-// reviewers could be reading their own reports.
-func (plan *Plan) PoolWarnings(dir *directory.State, subject *v1.Subject) refusal.Problems {
+// PoolWarnings names the nodes that too few people can fill, those whose
+// reviewers could be reading their own reports, and those that cannot exclude
+// the submitter's organization.
+func (plan *Plan) PoolWarnings(dir *directory.State, given *ev.Subject) refusal.Problems {
+	subject := Summary(given, plan.SubmitterOrganizations(dir, given)...)
 	var warnings refusal.Problems
 	for _, node := range plan.Nodes {
 		if node.Review == nil || node.Review.Hosted {
@@ -21,6 +23,9 @@ func (plan *Plan) PoolWarnings(dir *directory.State, subject *v1.Subject) refusa
 		if size := countUpTo(node.Review.Count, candidates(dir, node.Review, subject)); size < node.Review.Count {
 			warnings.Warn("small_pool", nodePath(node), "node %s needs %d reviewers and only %d are eligible; unless that changes, the process is inconclusive once the node reaches its deadline",
 				node.ID, node.Review.Count, size)
+		}
+		if node.Review.ExcludeSubmitterOrganization && PoolOf(node.Review, subject).excluded == "" {
+			warnings.Warn("no_organization", nodePath(node), "exclude_submitter_organization excludes nobody from node %s, because neither the subject nor its submitter has an organization", node.ID)
 		}
 		for _, id := range node.Review.PriorNodes {
 			if prior := plan.Node(id).Review; prior != nil && overlap(dir, subject, node.Review, prior) {

@@ -54,6 +54,8 @@ func (p *past) checkActor(commit *ev.Commit, need access.Need) error {
 		return errors.New("its token is not one that was issued to its actor")
 	case !token.WorkedAt(recently):
 		return errors.New("its token had been revoked or had expired")
+	case access.VersionOf(commit).TokensEndWithParents && token.Parent != nil && !token.Parent.WorkedAt(recently):
+		return errors.New("its token had ended with the token that made it")
 	case !p.held(token.UserID, recently, func(held directory.Roles) bool { return need.MetBy(token.Carries(held)) }):
 		return fmt.Errorf("its actor did not have the %s role", need.Roles().Names()[0])
 	}
@@ -69,7 +71,7 @@ func (p *past) checkDelegate(commit *ev.Commit, operation *access.Operation) err
 	if !p.now.IsSynced(actor.UserId) || !p.held(actor.UserId, commit.Time.AsTime().Add(-staleness), directory.Roles.Delegable) {
 		return errors.New("its actor is not someone for whom a delegate could act")
 	}
-	own := &ev.Commit{Time: commit.Time, Actor: &ev.Actor{UserId: actor.DelegateUserId, TokenId: actor.TokenId}}
+	own := &ev.Commit{FormatVersion: commit.FormatVersion, Time: commit.Time, Actor: &ev.Actor{UserId: actor.DelegateUserId, TokenId: actor.TokenId}}
 	if err := p.checkActor(own, access.Delegate); err != nil {
 		return fmt.Errorf("with its delegate as the actor: %w", err)
 	}

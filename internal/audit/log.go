@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -25,6 +27,10 @@ type Log struct {
 	Processes uint64
 	// Notices are sound commits that an auditor should know of. The caller may empty it.
 	Notices []*v1.Finding
+
+	// format is the newest that any commit has had, and formatSince the time of the first such commit.
+	format      uint32
+	formatSince time.Time
 
 	past      *past
 	catalog   *catalog.State
@@ -65,7 +71,7 @@ func (l *Log) Take(name string, data []byte) (ended *Chain, wrong *Difference) {
 	version := chain.Head.Version + 1
 	commit, head, err := chain.Head.Next(name, data)
 	if chain.Head, chain.broken = head, err != nil; err == nil {
-		err = l.check(chain, commit)
+		err = cmp.Or(l.check(chain, commit), l.checkFormat(commit))
 	}
 	if chain.Process != nil && !chain.broken && chain.Process.Progress.Status != aggregate.Running {
 		ended = chain
@@ -96,6 +102,19 @@ func (l *Log) Running() iter.Seq[*Chain] {
 			}
 		}
 	}
+}
+
+// checkFormat refuses an older format once the log has a newer one. Otherwise a
+// writer could choose the version whose rules suit it.
+func (l *Log) checkFormat(commit *ev.Commit) error {
+	at := commit.Time.AsTime()
+	if commit.FormatVersion > l.format {
+		l.format, l.formatSince = commit.FormatVersion, at
+	}
+	if commit.FormatVersion < l.format && at.Sub(l.formatSince).Abs() > staleness {
+		return fmt.Errorf("it has format version %d, and the log has had version %d since %s", commit.FormatVersion, l.format, instant(l.formatSince))
+	}
+	return nil
 }
 
 func (l *Log) check(chain *Chain, commit *ev.Commit) error {
@@ -145,9 +164,9 @@ func (l *Log) checkInputs(process *aggregate.Process, commit *ev.Commit) error {
 	case events.ProcessStarted:
 		started := first.GetProcessStarted()
 		if started.RunId != "" {
-			return cmp.Or(l.stage(process), l.skills(started.Skills))
+			return cmp.Or(l.stage(process), l.skills(started.Skills), l.organizations(process, commit))
 		}
-		return cmp.Or(l.parties(started.Subject, started.DirectoryVersion, commit), l.skills(started.Skills))
+		return cmp.Or(l.parties(started.Subject, started.DirectoryVersion, commit), l.skills(started.Skills), l.organizations(process, commit))
 	case events.SeatClaimed:
 		if claimed := first.GetSeatClaimed(); claimed.Hosted == nil {
 			return l.facts(process, commit, claimed.NodeId, claimed.Facts)
@@ -174,6 +193,21 @@ func (l *Log) parties(subject *ev.Subject, directoryVersion uint64, commit *ev.C
 	}
 	if unknown := refusal.As(aggregate.CheckParties(dir, subject)); unknown != nil {
 		return fmt.Errorf("its subject names what the directory did not have: %s", unknown.Problems[0].Message)
+	}
+	return nil
+}
+
+func (l *Log) organizations(process *aggregate.Process, commit *ev.Commit) error {
+	if !process.Rules().FindsOrganizations {
+		return nil
+	}
+	started := process.Started
+	dir, err := l.past.at(started.DirectoryVersion, commit)
+	if err != nil {
+		return err
+	}
+	if actual := process.Plan.SubmitterOrganizations(dir, started.Subject); !slices.Equal(actual, started.SubmitterOrganizationIds) {
+		return fmt.Errorf("it records the submitter's organizations as %v, and the directory said %v", started.SubmitterOrganizationIds, actual)
 	}
 	return nil
 }

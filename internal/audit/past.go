@@ -63,6 +63,15 @@ func (t then) IsMember(groupID, userID string) bool {
 	return t.members[[2]string{groupID, userID}].at(t.version)
 }
 
+func (t then) OrganizationsOf(userID string) (ids []string) {
+	for _, group := range t.now.Groups {
+		if group.Kind == ev.GroupKind_GROUP_KIND_ORGANIZATION && t.IsMember(group.ID, userID) {
+			ids = append(ids, group.ID)
+		}
+	}
+	return ids
+}
+
 func (t then) Has(prefix events.Prefix, id string) bool {
 	return prefix.Fits(id) && t.created[id] > 0 && t.created[id] <= t.version
 }
@@ -87,18 +96,18 @@ func (p *past) take(commit *ev.Commit) (err error) {
 		if !firstAdmin {
 			err = cmp.Or(err, p.checkEvent(commit, event, access.DirectoryAuthority(event, p.now, commit.Actor)))
 		}
-		expected, refused := p.decide(event)
+		expected, refused := p.decide(event, commit.FormatVersion)
 		if refused != nil {
 			err = cmp.Or(err, fmt.Errorf("the rules refuse it: %w", refused))
 		}
-		alone := &ev.Commit{Aggregate: events.Directory, Time: commit.Time, Actor: commit.Actor, Events: []*ev.Event{event}}
+		alone := &ev.Commit{FormatVersion: commit.FormatVersion, Aggregate: events.Directory, Time: commit.Time, Actor: commit.Actor, Events: []*ev.Event{event}}
 		err = cmp.Or(err, compare(expected, alone.Events), p.now.Apply(alone))
 		p.remember(event, uint64(len(p.times)))
 	}
 	return err
 }
 
-func (p *past) decide(event *ev.Event) ([]*ev.Event, error) {
+func (p *past) decide(event *ev.Event, formatVersion uint32) ([]*ev.Event, error) {
 	switch events.OfDirectory(event) {
 	case events.UserCreated:
 		if event.GetUserCreated().Synced {
@@ -131,6 +140,8 @@ func (p *past) decide(event *ev.Event) ([]*ev.Event, error) {
 		return p.now.RecoverAdmin(event.GetAdminRecovered())
 	case events.KeyAdded:
 		return p.now.AddKey(event.GetKeyAdded())
+	case events.FormatRaised:
+		return p.now.RaiseFormat(formatVersion), nil
 	}
 	return nil, nil
 }

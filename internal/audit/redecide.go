@@ -47,6 +47,12 @@ func decideAgain(process *aggregate.Process, commit *ev.Commit) ([]*ev.Event, er
 	if !process.Clock(at).Equal(at) {
 		return nil, errors.New("its time is before that of the commit that it follows")
 	}
+	if process.Progress == nil {
+		// Each format so far starts processes under the rules of its own number.
+		if process.StartsUnder = commit.RulesVersion; commit.RulesVersion != commit.FormatVersion {
+			return nil, fmt.Errorf("it starts under rules version %d, and an engine of version %d does not", commit.RulesVersion, commit.FormatVersion)
+		}
+	}
 	command, due := aggregate.CommandOf(commit), process.Advance(at)
 	switch {
 	case command == nil && commit.Actor != nil:

@@ -35,7 +35,7 @@ func (w *WhatIf) Run(recorded *aggregate.Process) (*v1.WhatIfResult, error) {
 		ProcessId: progress.Id, SubjectId: progress.Subject.Id, SubjectTitle: progress.Subject.Title,
 		Status: progress.Status, Recorded: progress.Outcome,
 	}
-	rehearsal, err := aggregate.Rehearse(w.plan)
+	rehearsal, err := aggregate.RehearseUnder(w.plan, progress.RulesVersion) // the answers were given under those rules
 	if err != nil {
 		return nil, err
 	}

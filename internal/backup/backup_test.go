@@ -88,7 +88,7 @@ func TestAFailedRestoreNamesTheCauseAndLeavesNothing(t *testing.T) {
 		"hash":                   archiveOf(t, 0, file...),
 		"later version":          archiveOf(t, 0, new(pb.Item)),
 		"follows its end":        slices.Concat(whole, whole[len(formatName)+2:]),
-		"use a newer one":        []byte("assize backup 2\n"),
+		"use a newer one":        []byte("assize backup 3\n"),
 		"not a file that engine": []byte("name,email\n"),
 	} {
 		if _, err := Check(t.Context(), bytes.NewReader(archive)); err == nil || !strings.Contains(err.Error(), cause) {

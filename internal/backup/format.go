@@ -14,16 +14,20 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"strconv"
 	"strings"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 
 	pb "github.com/assize/assize/gen/assize/backup/v1"
+	"github.com/assize/assize/internal/events"
 )
 
 const (
-	formatName    = "assize backup "
-	formatVersion = "1"
+	formatName = "assize backup "
+	// formatVersion follows that of commits, so that an older program refuses the
+	// archive at its first line. The layout is the same in every version so far.
+	formatVersion = events.FormatVersion
 	chunkBytes    = 512 << 10
 	maxItemBytes  = 2 << 20
 )
@@ -41,7 +45,7 @@ type encoder struct {
 }
 
 func newEncoder(to io.Writer) (*encoder, error) {
-	if _, err := io.WriteString(to, formatName+formatVersion+"\n"); err != nil {
+	if _, err := fmt.Fprintf(to, "%s%d\n", formatName, formatVersion); err != nil {
 		return nil, err
 	}
 	zip, err := gzip.NewWriterLevel(to, gzip.BestSpeed)
@@ -73,13 +77,14 @@ func newDecoder(from io.Reader) (*decoder, error) {
 		return nil, err
 	}
 	version, ours := strings.CutPrefix(string(line), formatName)
-	switch {
-	case errors.Is(err, io.EOF) && strings.HasPrefix(formatName+formatVersion, string(line)): //nolint:gocritic // the line was cut short, so it is the prefix
+	version = strings.TrimSuffix(version, "\n")
+	switch number, _ := strconv.Atoi(version); {
+	case errors.Is(err, io.EOF) && (ours || strings.HasPrefix(formatName, string(line))): //nolint:gocritic // the line was cut short, so it is the prefix
 		return nil, unreadable(err)
 	case !ours:
 		return nil, errors.New("this is not a file that engine backup wrote")
-	case version != formatVersion+"\n":
-		return nil, fmt.Errorf("the backup has format %.20q, and this program reads format %s; use a newer one", strings.TrimSuffix(version, "\n"), formatVersion)
+	case number < 1 || number > formatVersion:
+		return nil, fmt.Errorf("the backup has format %.20q, and this program reads up to format %d; use a newer one", version, formatVersion)
 	}
 	zip, err := gzip.NewReader(raw)
 	if err != nil {

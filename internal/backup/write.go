@@ -5,7 +5,6 @@ import (
 	"io"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/assize/assize/gen/assize/backup/v1"
 	"github.com/assize/assize/internal/store"
@@ -58,7 +57,7 @@ func (w writer) bucket(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if err := w.put(&pb.Item{Kind: &pb.Item_Bucket{Bucket: &pb.Bucket{Name: name, Lifetime: durationpb.New(0)}}}); err != nil {
+	if err := w.put(&pb.Item{Kind: &pb.Item_Bucket{Bucket: &pb.Bucket{Name: name}}}); err != nil {
 		return err
 	}
 	return bucket.Scan(ctx, func(key string, value []byte) error {

@@ -72,7 +72,7 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 					return nil, err
 				}
 			}
-			start.DirectoryVersion = dir.Position()
+			start.DirectoryVersion, start.OrganizationIDs = dir.Position(), plan.SubmitterOrganizations(dir, start.Subject)
 			decided, err := process.Decide(start, now)
 			if len(decided) > 0 && checkOnly {
 				return nil, cmp.Or(aggregate.CheckParties(dir, start.Subject), errWouldStart)
@@ -94,7 +94,7 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 	}
 	if response.Created {
 		err = s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
-			warnings = append(warnings, plan.PoolWarnings(dir, aggregate.Summary(start.Subject))...)
+			warnings = append(warnings, plan.PoolWarnings(dir, start.Subject)...)
 			return nil
 		})
 	}

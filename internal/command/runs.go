@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -92,10 +93,11 @@ func (s *Service) checkReviewStages(ctx context.Context, contract *run.Contract,
 		if err != nil {
 			return nil, err
 		}
-		if _, err := aggregate.New(plan).Decide(aggregate.Start{Subject: subject, Skills: plan.ResolveSkills(listed.Skill)}, s.Now()); err != nil {
+		start := aggregate.Start{Subject: subject, Skills: plan.ResolveSkills(listed.Skill), OrganizationIDs: plan.SubmitterOrganizations(dir, subject)}
+		if _, err := aggregate.New(plan).Decide(start, s.Now()); err != nil {
 			return nil, err
 		}
-		warnings = append(warnings, plan.PoolWarnings(dir, aggregate.Summary(subject))...)
+		warnings = append(warnings, plan.PoolWarnings(dir, subject)...)
 	}
 	return warnings, aggregate.CheckParties(dir, subject)
 }
@@ -177,5 +179,11 @@ func (s *Service) startStage(ctx context.Context, r *run.Run) error {
 	}); err != nil {
 		return err
 	}
-	return s.Repository.ChangeProcess(ctx, repository.ProcessChange{ProcessID: stage.ProcessID, Plan: plan, Decide: just(start)})
+	return s.Repository.ChangeProcess(ctx, repository.ProcessChange{
+		ProcessID: stage.ProcessID, Plan: plan,
+		Decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
+			start.DirectoryVersion, start.OrganizationIDs = dir.Position(), plan.SubmitterOrganizations(dir, start.Subject)
+			return process.Decide(start, now)
+		},
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/material"
 	"github.com/assize/assize/internal/projection"
@@ -54,4 +55,9 @@ func (s *Service) changeDirectory(ctx context.Context, operation *access.Operati
 		return err
 	}
 	return s.Repository.Directory.Change(ctx, caller.Actor(), decide)
+}
+
+// RaiseFormat marks a log that an older engine wrote as one of this version.
+func (s *Service) RaiseFormat(ctx context.Context) error {
+	return s.Repository.Directory.Change(ctx, nil, func(dir *directory.State) ([]*ev.Event, error) { return dir.RaiseFormat(events.FormatVersion), nil })
 }

@@ -73,6 +73,10 @@ func (s *Service) CreateToken(ctx context.Context, request *v1.CreateTokenReques
 
 // CreateSignInLink returns a link that signs one browser in, once.
 func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignInLinkRequest) (*v1.CreateSignInLinkResponse, error) {
+	caller, err := identity.Authorize(ctx, access.CreateSignInLink)
+	if err != nil {
+		return nil, err
+	}
 	life := defaultLinkLife
 	var problems refusal.Problems
 	if request.ExpiresIn != nil {
@@ -80,7 +84,7 @@ func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignIn
 			problems.Add("out_of_range", "/expires_in", "must be above zero and at most 30 days")
 		}
 	}
-	until := s.Now().Add(life)
+	until := events.Earliest(s.Now().Add(life), caller.Until)
 	issued := &ev.TokenIssued{UserId: request.UserId, Browser: true, ExpiresAt: timestamppb.New(until.Add(identity.SessionLength))}
 	if err := s.issue(ctx, access.CreateSignInLink, issued, problems); err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ package events
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -16,11 +17,13 @@ import (
 )
 
 const (
-	// FormatVersion changes when a commit gains anything that an older reader
-	// would silently miss. A new kind of event does not count: readers stop at it.
-	FormatVersion = 1
-	// RulesVersion changes when the same command could give different events.
-	RulesVersion = 1
+	// FormatVersion is the version of the commits that this program writes. It
+	// changes when a commit gains anything that an older reader would silently
+	// miss, or when who may write one changes. Every earlier version is read.
+	FormatVersion = 2
+	// RulesVersion is the version under which processes start. It changes, with
+	// FormatVersion, when the same command could give different events.
+	RulesVersion = 2
 	// SaltBytes is the length of a commit's salt.
 	SaltBytes = 16
 )
@@ -45,9 +48,10 @@ func (h Head) link() []byte {
 }
 
 // Seal links a commit to the chain, and returns the bytes to store and the head
-// that follows them. The caller has set its aggregate, salt, time, actor and events.
+// that follows them. The caller has set its aggregate, salt, time, actor and
+// events. A version that the caller has not set is this program's.
 func (h Head) Seal(commit *ev.Commit) ([]byte, Head, error) {
-	commit.FormatVersion, commit.RulesVersion = FormatVersion, RulesVersion
+	commit.FormatVersion, commit.RulesVersion = cmp.Or(commit.FormatVersion, FormatVersion), cmp.Or(commit.RulesVersion, RulesVersion)
 	commit.Version, commit.PreviousHash = h.Version+1, h.link()
 	data, err := proto.Marshal(commit)
 	if err != nil {
@@ -89,8 +93,8 @@ func Decode(data []byte) (*ev.Commit, error) {
 	if err := proto.Unmarshal(data, commit); err != nil {
 		return nil, fmt.Errorf("it cannot be decoded: %w", err)
 	}
-	if commit.FormatVersion != FormatVersion || commit.RulesVersion != RulesVersion {
-		return nil, fmt.Errorf("it has format version %d and rules version %d, and this program reads %d and %d; use a newer one",
+	if commit.FormatVersion < 1 || commit.FormatVersion > FormatVersion || commit.RulesVersion < 1 || commit.RulesVersion > RulesVersion {
+		return nil, fmt.Errorf("it has format version %d and rules version %d, and this program reads up to %d and %d; use a newer one",
 			commit.FormatVersion, commit.RulesVersion, FormatVersion, RulesVersion)
 	}
 	if len(commit.Events) == 0 || !commit.Time.IsValid() || len(commit.Salt) != SaltBytes {

@@ -55,3 +55,11 @@ func Stamp(at time.Time) *timestamppb.Timestamp {
 	}
 	return timestamppb.New(at)
 }
+
+// Earliest returns the earlier of two times, where the zero time means never.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}

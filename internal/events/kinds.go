@@ -49,6 +49,7 @@ const (
 	GroupRenamed   DirectoryEvent = "group_renamed"
 	MembersChanged DirectoryEvent = "members_changed"
 	KeyAdded       DirectoryEvent = "key_added"
+	FormatRaised   DirectoryEvent = "format_raised"
 	FileErased     DirectoryEvent = "file_erased"
 )
 

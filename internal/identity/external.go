@@ -105,7 +105,7 @@ func (s *Service) actAs(ctx context.Context, delegate access.Caller, named []str
 	err = s.repository.Directory.Read(ctx, func(dir *directory.State) error {
 		roles, err := dir.ActFor(named[0])
 		if err == nil {
-			caller = access.Caller{UserID: named[0], TokenID: delegate.TokenID, DelegateID: delegate.UserID, Roles: roles, ReviewOnly: true}
+			caller = access.Caller{UserID: named[0], TokenID: delegate.TokenID, DelegateID: delegate.UserID, Roles: roles, ReviewOnly: true, Until: delegate.Until}
 		}
 		return err
 	})

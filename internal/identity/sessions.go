@@ -8,6 +8,7 @@ import (
 
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -39,7 +40,7 @@ func (s *Service) OpenSession(ctx context.Context, linkSecret string) (secret st
 	if err != nil {
 		return "", time.Time{}, err
 	}
-	secret, expires = newSecret(caller.TokenID), s.now().Add(SessionLength)
+	secret, expires = newSecret(caller.TokenID), events.Earliest(s.now().Add(SessionLength), caller.Until)
 	err = s.tokens.put(ctx, caller.TokenID, tokenRecord{Hash: digest(secret), TicketKey: []byte(rand.Text()), Use: sessionUse, Until: expires}, revision)
 	if errors.Is(err, store.ErrConflict) {
 		err = errBrowser(linkUse)

@@ -11,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
 )
 
 // User returns a user with their details. The caller has checked who may see them.
@@ -76,7 +77,7 @@ func (s *Service) describe(ctx context.Context, token *v1.TokenInfo) error {
 	}
 	if token.Label = record.Label; record.Use != "" {
 		token.Label = map[string]string{linkUse: "sign-in link", sessionUse: "browser session"}[record.Use]
-		token.ExpiresAt = timestamppb.New(record.Until)
+		token.ExpiresAt = timestamppb.New(events.Earliest(record.Until, token.ExpiresAt.AsTime()))
 	}
 	return err
 }

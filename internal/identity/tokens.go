@@ -111,15 +111,19 @@ func (s *Service) Authenticate(ctx context.Context, secret string) (access.Calle
 func (s *Service) holder(ctx context.Context, tokenID string) (caller access.Caller, err error) {
 	err = s.repository.Directory.Read(ctx, func(dir *directory.State) error {
 		token, err := dir.Token(tokenID)
-		switch {
-		case err != nil:
+		if err != nil {
 			return errUnknownToken()
-		case !token.RevokedAt.IsZero():
-			return refusal.Unauthenticated.New("this token was revoked at %s; ask for a new one", token.RevokedAt.Format(time.RFC3339))
+		}
+		switch expires, revoked := token.Ends(); {
+		case !revoked.IsZero():
+			return refusal.Unauthenticated.New("this token was revoked at %s; ask for a new one", revoked.Format(time.RFC3339))
 		case !token.Works(s.now()):
-			return refusal.Unauthenticated.New("this token expired at %s; ask for a new one", token.ExpiresAt.Format(time.RFC3339))
+			return refusal.Unauthenticated.New("this token expired at %s; ask for a new one", expires.Format(time.RFC3339))
 		}
 		caller = access.Caller{UserID: token.UserID, TokenID: token.ID, Roles: token.Carries(dir.RolesOf(token.UserID)), ReviewOnly: token.ReviewOnly}
+		if parent := dir.ParentFor(tokenID); parent != nil {
+			caller.Until = parent.ExpiresAt
+		}
 		return nil
 	})
 	return caller, err

@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
 
@@ -68,7 +69,7 @@ type Opening struct {
 	Free, Held int
 	// HeldUntil is when the first hold ends, if there is one.
 	HeldUntil time.Time
-	// Excluded are conflicted or have completed a seat.
+	// Excluded are conflicted, have completed a seat, or have declined too often.
 	Excluded, Holders, Decliners []string
 
 	process uint64
@@ -123,7 +124,7 @@ func (b *Board) update(process uint64, progress *v1.Process, plan *aggregate.Pla
 // of the opening that were handed out share the old ones.
 func (o *Opening) count(progress *v1.Process, node *v1.Node) {
 	o.Free, o.HeldUntil = int(node.Seats), time.Time{}
-	o.Excluded, o.Holders, o.Decliners = aggregate.Conflicted(o.Node.Review, progress.Subject), nil, nil
+	o.Excluded, o.Holders, o.Decliners = append(aggregate.Conflicted(o.Node.Review, progress.Subject), aggregate.DeclinedTooOften(progress, node.Id)...), nil, nil
 	for _, assignment := range progress.Assignments {
 		switch {
 		case assignment.NodeId != node.Id:
@@ -131,21 +132,13 @@ func (o *Opening) count(progress *v1.Process, node *v1.Node) {
 			o.Free, o.Excluded = o.Free-1, append(o.Excluded, assignment.UserId)
 		case assignment.Status == aggregate.Held:
 			o.Free, o.Holders = o.Free-1, append(o.Holders, assignment.UserId)
-			o.HeldUntil = earlier(o.HeldUntil, assignment.HoldUntil.AsTime())
+			o.HeldUntil = events.Earliest(o.HeldUntil, assignment.HoldUntil.AsTime())
 		case assignment.Status == aggregate.Declined && !slices.Contains(o.Decliners, assignment.UserId):
 			o.Decliners = append(o.Decliners, assignment.UserId)
 		}
 	}
 	o.Held = len(o.Holders)
 	o.leaseAt = aggregate.NextLease(progress, o.Plan, o.Node)
-}
-
-// earlier returns the earlier of two times, where a zero a means none yet.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || b.Before(a) {
-		return b
-	}
-	return a
 }
 
 func (b *Board) insert(opening *Opening) {

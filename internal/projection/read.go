@@ -3,6 +3,7 @@ package projection
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"iter"
 	"math"
 	"strconv"
@@ -48,13 +49,15 @@ func scanAll[T any](ctx context.Context, db querier, query string, args []any, s
 }
 
 func (v *View) rows(ctx context.Context, query string, args ...any) iter.Seq2[Row, error] {
-	return scanAll(ctx, v.db, query, args, func(rows *sql.Rows) (Row, error) {
-		row, encoded := Row{Progress: new(v1.Process)}, sql.RawBytes{}
-		if err := rows.Scan(&row.Seq, &encoded); err != nil {
-			return row, err
-		}
-		return row, proto.Unmarshal(encoded, row.Progress)
-	})
+	return scanAll(ctx, v.db, query, args, scanRow)
+}
+
+func scanRow(rows *sql.Rows) (Row, error) {
+	row, encoded := Row{Progress: new(v1.Process)}, sql.RawBytes{}
+	if err := rows.Scan(&row.Seq, &encoded); err != nil {
+		return row, err
+	}
+	return row, proto.Unmarshal(encoded, row.Progress)
 }
 
 // rowsPerRead is how many rows are read before the connection is given back, so
@@ -149,17 +152,30 @@ func (v *View) Assignments(ctx context.Context, userID string, statuses []v1.Ass
 		}
 		wanted = `(1 << a.status) & ` + strconv.Itoa(mask)
 	}
-	query := `SELECT a.claimed_at, a.process, a.place, p.progress FROM ` + from + ` JOIN processes p ON p.seq = a.process
+	page := `SELECT a.claimed_at, a.process, a.place FROM ` + from + `
 		WHERE a.user_id = ? AND (a.claimed_at, a.process, a.place) < (?, ?, ?) AND ` + wanted + `
 		ORDER BY a.claimed_at DESC, a.process DESC, a.place DESC LIMIT ?`
 	args := []any{userID, before.ClaimedAt, before.Process, before.Place, limit}
-	return collect(scanAll(ctx, v.db, query, args, func(rows *sql.Rows) (AssignmentRow, error) {
-		row, encoded := AssignmentRow{Progress: new(v1.Process)}, sql.RawBytes{}
-		if err := rows.Scan(&row.Key.ClaimedAt, &row.Key.Process, &row.Key.Place, &encoded); err != nil {
+	tx, err := v.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = tx.Rollback() }() // it wrote nothing
+
+	// A process is read once, however many of the assignments are its own.
+	processes := map[int64]*v1.Process{}
+	for row, err := range scanAll(ctx, tx, `SELECT seq, progress FROM processes WHERE seq IN (SELECT process FROM (`+page+`))`, args, scanRow) {
+		if err != nil {
+			return nil, err
+		}
+		processes[int64(row.Seq)] = row.Progress
+	}
+	return collect(scanAll(ctx, tx, page, args, func(rows *sql.Rows) (row AssignmentRow, err error) {
+		if err := rows.Scan(&row.Key.ClaimedAt, &row.Key.Process, &row.Key.Place); err != nil {
 			return row, err
 		}
-		if err := proto.Unmarshal(encoded, row.Progress); err != nil {
-			return row, err
+		if row.Progress = processes[row.Key.Process]; row.Key.Place >= int64(len(row.Progress.GetAssignments())) {
+			return row, fmt.Errorf("the view lists an assignment that its process lacks; stop the server and delete %s", File)
 		}
 		row.Assignment = row.Progress.Assignments[row.Key.Place]
 		return row, nil

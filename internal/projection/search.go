@@ -120,18 +120,18 @@ func (b *Board) search(search Search, limit int, available func(*Opening) bool) 
 			case slices.Contains(opening.Excluded, search.UserID) || slices.Contains(opening.Holders, search.UserID):
 			case !opening.Deadline.After(search.Now):
 			case opening.Free == 0:
-				heldUntil = earlier(heldUntil, opening.HeldUntil)
+				heldUntil = events.Earliest(heldUntil, opening.HeldUntil)
 			case slices.Contains(opening.Decliners, search.UserID):
 				declined.add(opening)
 			case available(opening):
 				fresh.add(opening)
 			default: // about to be held
-				heldUntil = earlier(heldUntil, search.Now.Add(q.plan.Hold))
+				heldUntil = events.Earliest(heldUntil, search.Now.Add(q.plan.Hold))
 			}
 		}
 	}
 	if fullUntil != math.MaxInt64 {
-		heldUntil = earlier(heldUntil, time.Unix(0, fullUntil))
+		heldUntil = events.Earliest(heldUntil, time.Unix(0, fullUntil))
 	}
 	return fresh.openings, Offers{fresh.copies(), declined.copies(), heldUntil}
 }

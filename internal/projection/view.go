@@ -29,7 +29,7 @@ const File = "view.db"
 
 // schemaVersion changes whenever the tables or their meaning do. A view of
 // another version is rebuilt.
-const schemaVersion = 3
+const schemaVersion = 4
 
 const schema = `
 CREATE TABLE position (schema_version INTEGER NOT NULL, log_id TEXT NOT NULL, seq INTEGER NOT NULL);

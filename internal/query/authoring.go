@@ -78,7 +78,7 @@ func (s *Service) CountPools(ctx context.Context, request *v1.CountPoolsRequest)
 	subject := &ev.Subject{CampaignId: request.CampaignId, SubmitterUserId: request.SubmitterUserId, OrganizationId: request.OrganizationId}
 	response := new(v1.CountPoolsResponse)
 	err = s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
-		response.Pools = aggregate.CountPools(document, dir, aggregate.Summary(subject))
+		response.Pools = aggregate.NewPlan("", document).CountPools(dir, subject)
 		if unknown := refusal.As(aggregate.CheckParties(dir, subject)); unknown != nil {
 			problems := refusal.Problems(unknown.Problems)
 			for i := range problems {

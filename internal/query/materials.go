@@ -105,7 +105,7 @@ func (s *Service) CreateDownloadLink(ctx context.Context, request *v1.CreateDown
 	if _, err := s.Files.Size(ctx, material.Sha256); errors.Is(err, store.ErrBlobErased) {
 		return nil, err
 	}
-	until := s.Now().Add(downloadLife).Truncate(time.Second)
+	until := events.Earliest(s.Now().Add(downloadLife), caller.Until).Truncate(time.Second)
 	ticket, err := s.Identity.Seal(ctx, caller, downloadPurpose, request.Uri, until)
 	return &v1.CreateDownloadLinkResponse{Url: s.PublicURL + DownloadPath + ticket, ExpiresAt: events.Stamp(until)}, err
 }

@@ -158,7 +158,7 @@ func (r *Repository) processChange(ctx context.Context, c ProcessChange, known *
 // dueCommit returns the process's next commit, holding whatever has fallen due.
 func (r *Repository) dueCommit(id string, process *aggregate.Process) *ev.Commit {
 	now := process.Clock(r.now())
-	return &ev.Commit{Aggregate: events.Processes.Aggregate(id), Time: timestamppb.New(now), Events: process.Advance(now)}
+	return &ev.Commit{Aggregate: events.Processes.Aggregate(id), RulesVersion: process.Rules().Version, Time: timestamppb.New(now), Events: process.Advance(now)}
 }
 
 // RecordDue records what is due from the view's copy of a process, which spares

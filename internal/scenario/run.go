@@ -95,7 +95,7 @@ func (r *run) start(root *jsondoc.Value) {
 	}
 	subject.NoSubmitter = subject.SubmitterUserId == ""
 	skills := plan.ResolveSkills(func(id string) *ev.Skill { return &ev.Skill{SkillVersionId: id, Name: id} })
-	if err := r.do(aggregate.Start{Subject: subject, Skills: skills}); err != nil {
+	if err := r.do(aggregate.Start{Subject: subject, Skills: skills, OrganizationIDs: plan.SubmitterOrganizations(r.world, subject)}); err != nil {
 		r.add(cmp.Or(given, root), "the process could not start: %v", err)
 	}
 }

@@ -29,6 +29,15 @@ func newWorld(plan *aggregate.Plan) *world {
 // IsMember and the methods beside it let the world stand in for the directory.
 func (w *world) IsMember(group, person string) bool { return w.belongs[membership{group, person}] }
 
+func (w *world) OrganizationsOf(person string) (ids []string) {
+	for member, belongs := range w.belongs {
+		if belongs && member.person == person && member.group != campaign {
+			ids = append(ids, member.group)
+		}
+	}
+	return ids
+}
+
 func (w *world) IsReviewer(string) bool { return true }
 
 func (w *world) Position() uint64 { return 0 }
@@ -37,7 +46,9 @@ func (w *world) apply(decided []*ev.Event) error {
 	if len(decided) == 0 {
 		return nil
 	}
-	return w.process.Apply(&ev.Commit{Aggregate: events.Processes.Aggregate("scenario"), Time: timestamppb.New(w.now), Events: decided})
+	return w.process.Apply(&ev.Commit{
+		Aggregate: events.Processes.Aggregate("scenario"), RulesVersion: w.process.Rules().Version, Time: timestamppb.New(w.now), Events: decided,
+	})
 }
 
 func (w *world) wait(duration time.Duration) error {

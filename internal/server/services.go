@@ -87,6 +87,9 @@ func (s *Server) openWriteSide(ctx context.Context) error {
 	if err := s.use.Commands.EnsureKey(ctx, s.options.ReplaceLostKey); err != nil {
 		return err
 	}
+	if err := s.use.Commands.RaiseFormat(ctx); err != nil {
+		return err
+	}
 	path, written := filepath.Join(s.options.DataDir, AdminTokenFile), false
 	created, err := s.use.Commands.Bootstrap(ctx, func(secret string) error {
 		written = true

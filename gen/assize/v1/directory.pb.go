@@ -960,7 +960,8 @@ type CreateTokenRequest struct {
 	// Default, for a review-only token: the caller.
 	UserId string `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	Label  string `protobuf:"bytes,2,opt,name=label,proto3" json:"label,omitempty"`
-	// Such as "3600s". Without it the token works until it is revoked.
+	// Such as "3600s". Without it the token works until it is revoked. Unless an
+	// admin makes it, it also ends with an expiring token that made it.
 	ExpiresIn *durationpb.Duration `protobuf:"bytes,3,opt,name=expires_in,json=expiresIn,proto3" json:"expires_in,omitempty"`
 	// The token may review and do nothing else.
 	ReviewOnly    bool `protobuf:"varint,4,opt,name=review_only,json=reviewOnly,proto3" json:"review_only,omitempty"`

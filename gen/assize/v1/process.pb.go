@@ -148,6 +148,71 @@ func (AssignmentStatus) EnumDescriptor() ([]byte, []int) {
 	return file_assize_v1_process_proto_rawDescGZIP(), []int{1}
 }
 
+// Sight is how much of a process a reader may see.
+type Sight int32
+
+const (
+	Sight_SIGHT_UNSPECIFIED Sight = 0
+	// Its title and the reader's own assignments. Its status is given as running
+	// for as long as it, or a related process, runs.
+	Sight_SIGHT_OUTLINE Sight = 1
+	// The subject and the nodes, and nothing that names or counts a reviewer.
+	Sight_SIGHT_NODES Sight = 2
+	// The subject, the nodes, and who has which seat.
+	Sight_SIGHT_SEATS Sight = 3
+	// The submitter's version: the outcome, and each report's rationale and the
+	// fields that reducers read. It names no reviewer.
+	Sight_SIGHT_SUBMITTER  Sight = 4
+	Sight_SIGHT_EVERYTHING Sight = 5
+)
+
+// Enum value maps for Sight.
+var (
+	Sight_name = map[int32]string{
+		0: "SIGHT_UNSPECIFIED",
+		1: "SIGHT_OUTLINE",
+		2: "SIGHT_NODES",
+		3: "SIGHT_SEATS",
+		4: "SIGHT_SUBMITTER",
+		5: "SIGHT_EVERYTHING",
+	}
+	Sight_value = map[string]int32{
+		"SIGHT_UNSPECIFIED": 0,
+		"SIGHT_OUTLINE":     1,
+		"SIGHT_NODES":       2,
+		"SIGHT_SEATS":       3,
+		"SIGHT_SUBMITTER":   4,
+		"SIGHT_EVERYTHING":  5,
+	}
+)
+
+func (x Sight) Enum() *Sight {
+	p := new(Sight)
+	*p = x
+	return p
+}
+
+func (x Sight) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Sight) Descriptor() protoreflect.EnumDescriptor {
+	return file_assize_v1_process_proto_enumTypes[2].Descriptor()
+}
+
+func (Sight) Type() protoreflect.EnumType {
+	return &file_assize_v1_process_proto_enumTypes[2]
+}
+
+func (x Sight) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Sight.Descriptor instead.
+func (Sight) EnumDescriptor() ([]byte, []int) {
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{2}
+}
+
 // Subject is what a process reviews. Its text is permanent.
 type Subject struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -174,8 +239,11 @@ type Subject struct {
 	AuditedProcessId string `protobuf:"bytes,14,opt,name=audited_process_id,json=auditedProcessId,proto3" json:"audited_process_id,omitempty"`
 	// Set by RetryProcess: the inconclusive process that this one follows.
 	RetriedProcessId string `protobuf:"bytes,15,opt,name=retried_process_id,json=retriedProcessId,proto3" json:"retried_process_id,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Set by the start, if the subject names no organization and a node excludes
+	// the submitter's: those that the submitter was in.
+	SubmitterOrganizationIds []string `protobuf:"bytes,16,rep,name=submitter_organization_ids,json=submitterOrganizationIds,proto3" json:"submitter_organization_ids,omitempty"`
+	unknownFields            protoimpl.UnknownFields
+	sizeCache                protoimpl.SizeCache
 }
 
 func (x *Subject) Reset() {
@@ -313,6 +381,13 @@ func (x *Subject) GetRetriedProcessId() string {
 	return ""
 }
 
+func (x *Subject) GetSubmitterOrganizationIds() []string {
+	if x != nil {
+		return x.SubmitterOrganizationIds
+	}
+	return nil
+}
+
 type Process struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -333,7 +408,11 @@ type Process struct {
 	UpdatedAt   *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
 	EndedAt     *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	// Set if it is a review stage of a verification run.
-	RunId         string `protobuf:"bytes,14,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	RunId string `protobuf:"bytes,14,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	// The version of the rules under which it started, and which it keeps.
+	RulesVersion uint32 `protobuf:"varint,15,opt,name=rules_version,json=rulesVersion,proto3" json:"rules_version,omitempty"`
+	// How much of the process this message shows to its caller.
+	Sight         Sight `protobuf:"varint,16,opt,name=sight,proto3,enum=assize.v1.Sight" json:"sight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -464,6 +543,20 @@ func (x *Process) GetRunId() string {
 		return x.RunId
 	}
 	return ""
+}
+
+func (x *Process) GetRulesVersion() uint32 {
+	if x != nil {
+		return x.RulesVersion
+	}
+	return 0
+}
+
+func (x *Process) GetSight() Sight {
+	if x != nil {
+		return x.Sight
+	}
+	return Sight_SIGHT_UNSPECIFIED
 }
 
 type Node struct {
@@ -1600,9 +1693,11 @@ type ReplayProcessRequest struct {
 	// Stop after this event, counted from 1, or at this instant.
 	UntilEvent uint32                 `protobuf:"varint,2,opt,name=until_event,json=untilEvent,proto3" json:"until_event,omitempty"`
 	UntilTime  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=until_time,json=untilTime,proto3" json:"until_time,omitempty"`
-	// Leave out who reviewed, and with what assistance. A platform may ask for
-	// this version of a finished process.
-	ForSubmitter  bool `protobuf:"varint,4,opt,name=for_submitter,json=forSubmitter,proto3" json:"for_submitter,omitempty"`
+	// Give the submitter's version, which a platform may ask for once the process
+	// has finished. The subject's submitter, and anyone conflicted, get no other.
+	ForSubmitter bool `protobuf:"varint,4,opt,name=for_submitter,json=forSubmitter,proto3" json:"for_submitter,omitempty"`
+	// With for_submitter: response fields to give beside those that reducers read.
+	Fields        []string `protobuf:"bytes,5,rep,name=fields,proto3" json:"fields,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1663,6 +1758,13 @@ func (x *ReplayProcessRequest) GetForSubmitter() bool {
 		return x.ForSubmitter
 	}
 	return false
+}
+
+func (x *ReplayProcessRequest) GetFields() []string {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
 }
 
 type ReplayProcessResponse struct {
@@ -2044,7 +2146,7 @@ var File_assize_v1_process_proto protoreflect.FileDescriptor
 
 const file_assize_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x17assize/v1/process.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xda\x04\n" +
+	"\x17assize/v1/process.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x05\n" +
 	"\aSubject\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\x17\n" +
@@ -2062,7 +2164,8 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\tartifacts\x18\f \x03(\v2\x1a.assize.events.v1.ArtifactR\tartifacts\x12.\n" +
 	"\x13conflicted_user_ids\x18\r \x03(\tR\x11conflictedUserIds\x12,\n" +
 	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\x12,\n" +
-	"\x12retried_process_id\x18\x0f \x01(\tR\x10retriedProcessId\"\xe1\x04\n" +
+	"\x12retried_process_id\x18\x0f \x01(\tR\x10retriedProcessId\x12<\n" +
+	"\x1asubmitter_organization_ids\x18\x10 \x03(\tR\x18submitterOrganizationIds\"\xae\x05\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
@@ -2081,7 +2184,9 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"updated_at\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x125\n" +
 	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x15\n" +
-	"\x06run_id\x18\x0e \x01(\tR\x05runId\"\xb1\x02\n" +
+	"\x06run_id\x18\x0e \x01(\tR\x05runId\x12#\n" +
+	"\rrules_version\x18\x0f \x01(\rR\frulesVersion\x12&\n" +
+	"\x05sight\x18\x10 \x01(\x0e2\x10.assize.v1.SightR\x05sight\"\xb1\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x15.assize.v1.NodeStatusR\x06status\x12\x14\n" +
@@ -2184,7 +2289,7 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"page_token\x18\x03 \x01(\tR\tpageToken\"w\n" +
 	"\x19ListProcessEventsResponse\x122\n" +
 	"\acommits\x18\x01 \x03(\v2\x18.assize.events.v1.CommitR\acommits\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb6\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xce\x01\n" +
 	"\x14ReplayProcessRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x1f\n" +
@@ -2192,7 +2297,8 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"untilEvent\x129\n" +
 	"\n" +
 	"until_time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tuntilTime\x12#\n" +
-	"\rfor_submitter\x18\x04 \x01(\bR\fforSubmitter\"\x9e\x01\n" +
+	"\rfor_submitter\x18\x04 \x01(\bR\fforSubmitter\x12\x16\n" +
+	"\x06fields\x18\x05 \x03(\tR\x06fields\"\x9e\x01\n" +
 	"\x15ReplayProcessResponse\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.assize.v1.ProcessR\aprocess\x12+\n" +
 	"\x05steps\x18\x02 \x03(\v2\x15.assize.v1.ReplayStepR\x05steps\x12\x18\n" +
@@ -2244,7 +2350,14 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x1aASSIGNMENT_STATUS_DECLINED\x10\x03\x12\x1c\n" +
 	"\x18ASSIGNMENT_STATUS_LAPSED\x10\x04\x12\x1c\n" +
 	"\x18ASSIGNMENT_STATUS_CLOSED\x10\x05\x12\x1d\n" +
-	"\x19ASSIGNMENT_STATUS_INVALID\x10\x062\xad\x05\n" +
+	"\x19ASSIGNMENT_STATUS_INVALID\x10\x06*~\n" +
+	"\x05Sight\x12\x15\n" +
+	"\x11SIGHT_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rSIGHT_OUTLINE\x10\x01\x12\x0f\n" +
+	"\vSIGHT_NODES\x10\x02\x12\x0f\n" +
+	"\vSIGHT_SEATS\x10\x03\x12\x13\n" +
+	"\x0fSIGHT_SUBMITTER\x10\x04\x12\x14\n" +
+	"\x10SIGHT_EVERYTHING\x10\x052\xad\x05\n" +
 	"\x0eProcessService\x12O\n" +
 	"\fStartProcess\x12\x1e.assize.v1.StartProcessRequest\x1a\x1f.assize.v1.StartProcessResponse\x12O\n" +
 	"\fRetryProcess\x12\x1e.assize.v1.RetryProcessRequest\x1a\x1f.assize.v1.RetryProcessResponse\x12I\n" +
@@ -2270,114 +2383,116 @@ func file_assize_v1_process_proto_rawDescGZIP() []byte {
 	return file_assize_v1_process_proto_rawDescData
 }
 
-var file_assize_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_assize_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
 var file_assize_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_assize_v1_process_proto_goTypes = []any{
 	(NodeStatus)(0),                   // 0: assize.v1.NodeStatus
 	(AssignmentStatus)(0),             // 1: assize.v1.AssignmentStatus
-	(*Subject)(nil),                   // 2: assize.v1.Subject
-	(*Process)(nil),                   // 3: assize.v1.Process
-	(*Node)(nil),                      // 4: assize.v1.Node
-	(*Assignment)(nil),                // 5: assize.v1.Assignment
-	(*Answer)(nil),                    // 6: assize.v1.Answer
-	(*Assistance)(nil),                // 7: assize.v1.Assistance
-	(*StartProcessRequest)(nil),       // 8: assize.v1.StartProcessRequest
-	(*StartProcessResponse)(nil),      // 9: assize.v1.StartProcessResponse
-	(*RetryProcessRequest)(nil),       // 10: assize.v1.RetryProcessRequest
-	(*RetryProcessResponse)(nil),      // 11: assize.v1.RetryProcessResponse
-	(*GetProcessRequest)(nil),         // 12: assize.v1.GetProcessRequest
-	(*GetProcessResponse)(nil),        // 13: assize.v1.GetProcessResponse
-	(*ProcessFilter)(nil),             // 14: assize.v1.ProcessFilter
-	(*ListProcessesRequest)(nil),      // 15: assize.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),     // 16: assize.v1.ListProcessesResponse
-	(*CancelProcessRequest)(nil),      // 17: assize.v1.CancelProcessRequest
-	(*CancelProcessResponse)(nil),     // 18: assize.v1.CancelProcessResponse
-	(*ListProcessEventsRequest)(nil),  // 19: assize.v1.ListProcessEventsRequest
-	(*ListProcessEventsResponse)(nil), // 20: assize.v1.ListProcessEventsResponse
-	(*ReplayProcessRequest)(nil),      // 21: assize.v1.ReplayProcessRequest
-	(*ReplayProcessResponse)(nil),     // 22: assize.v1.ReplayProcessResponse
-	(*ReplayStep)(nil),                // 23: assize.v1.ReplayStep
-	(*ListOpenNodesRequest)(nil),      // 24: assize.v1.ListOpenNodesRequest
-	(*ListOpenNodesResponse)(nil),     // 25: assize.v1.ListOpenNodesResponse
-	(*OpenNode)(nil),                  // 26: assize.v1.OpenNode
-	(*structpb.Value)(nil),            // 27: google.protobuf.Value
-	(*v1.Artifact)(nil),               // 28: assize.events.v1.Artifact
-	(v1.ProcessStatus)(0),             // 29: assize.events.v1.ProcessStatus
-	(v1.Outcome)(0),                   // 30: assize.events.v1.Outcome
-	(*timestamppb.Timestamp)(nil),     // 31: google.protobuf.Timestamp
-	(*v1.HostedModel)(nil),            // 32: assize.events.v1.HostedModel
-	(*v1.Failure)(nil),                // 33: assize.events.v1.Failure
-	(*v1.Usage)(nil),                  // 34: assize.events.v1.Usage
-	(*structpb.Struct)(nil),           // 35: google.protobuf.Struct
-	(*v1.Citation)(nil),               // 36: assize.events.v1.Citation
-	(*Problem)(nil),                   // 37: assize.v1.Problem
-	(*v1.Commit)(nil),                 // 38: assize.events.v1.Commit
+	(Sight)(0),                        // 2: assize.v1.Sight
+	(*Subject)(nil),                   // 3: assize.v1.Subject
+	(*Process)(nil),                   // 4: assize.v1.Process
+	(*Node)(nil),                      // 5: assize.v1.Node
+	(*Assignment)(nil),                // 6: assize.v1.Assignment
+	(*Answer)(nil),                    // 7: assize.v1.Answer
+	(*Assistance)(nil),                // 8: assize.v1.Assistance
+	(*StartProcessRequest)(nil),       // 9: assize.v1.StartProcessRequest
+	(*StartProcessResponse)(nil),      // 10: assize.v1.StartProcessResponse
+	(*RetryProcessRequest)(nil),       // 11: assize.v1.RetryProcessRequest
+	(*RetryProcessResponse)(nil),      // 12: assize.v1.RetryProcessResponse
+	(*GetProcessRequest)(nil),         // 13: assize.v1.GetProcessRequest
+	(*GetProcessResponse)(nil),        // 14: assize.v1.GetProcessResponse
+	(*ProcessFilter)(nil),             // 15: assize.v1.ProcessFilter
+	(*ListProcessesRequest)(nil),      // 16: assize.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),     // 17: assize.v1.ListProcessesResponse
+	(*CancelProcessRequest)(nil),      // 18: assize.v1.CancelProcessRequest
+	(*CancelProcessResponse)(nil),     // 19: assize.v1.CancelProcessResponse
+	(*ListProcessEventsRequest)(nil),  // 20: assize.v1.ListProcessEventsRequest
+	(*ListProcessEventsResponse)(nil), // 21: assize.v1.ListProcessEventsResponse
+	(*ReplayProcessRequest)(nil),      // 22: assize.v1.ReplayProcessRequest
+	(*ReplayProcessResponse)(nil),     // 23: assize.v1.ReplayProcessResponse
+	(*ReplayStep)(nil),                // 24: assize.v1.ReplayStep
+	(*ListOpenNodesRequest)(nil),      // 25: assize.v1.ListOpenNodesRequest
+	(*ListOpenNodesResponse)(nil),     // 26: assize.v1.ListOpenNodesResponse
+	(*OpenNode)(nil),                  // 27: assize.v1.OpenNode
+	(*structpb.Value)(nil),            // 28: google.protobuf.Value
+	(*v1.Artifact)(nil),               // 29: assize.events.v1.Artifact
+	(v1.ProcessStatus)(0),             // 30: assize.events.v1.ProcessStatus
+	(v1.Outcome)(0),                   // 31: assize.events.v1.Outcome
+	(*timestamppb.Timestamp)(nil),     // 32: google.protobuf.Timestamp
+	(*v1.HostedModel)(nil),            // 33: assize.events.v1.HostedModel
+	(*v1.Failure)(nil),                // 34: assize.events.v1.Failure
+	(*v1.Usage)(nil),                  // 35: assize.events.v1.Usage
+	(*structpb.Struct)(nil),           // 36: google.protobuf.Struct
+	(*v1.Citation)(nil),               // 37: assize.events.v1.Citation
+	(*Problem)(nil),                   // 38: assize.v1.Problem
+	(*v1.Commit)(nil),                 // 39: assize.events.v1.Commit
 }
 var file_assize_v1_process_proto_depIdxs = []int32{
-	27, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
-	27, // 1: assize.v1.Subject.stage_evidence:type_name -> google.protobuf.Value
-	28, // 2: assize.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
-	29, // 3: assize.v1.Process.status:type_name -> assize.events.v1.ProcessStatus
-	30, // 4: assize.v1.Process.outcome:type_name -> assize.events.v1.Outcome
-	2,  // 5: assize.v1.Process.subject:type_name -> assize.v1.Subject
-	4,  // 6: assize.v1.Process.nodes:type_name -> assize.v1.Node
-	5,  // 7: assize.v1.Process.assignments:type_name -> assize.v1.Assignment
-	31, // 8: assize.v1.Process.started_at:type_name -> google.protobuf.Timestamp
-	31, // 9: assize.v1.Process.updated_at:type_name -> google.protobuf.Timestamp
-	31, // 10: assize.v1.Process.ended_at:type_name -> google.protobuf.Timestamp
-	0,  // 11: assize.v1.Node.status:type_name -> assize.v1.NodeStatus
-	31, // 12: assize.v1.Node.deadline:type_name -> google.protobuf.Timestamp
-	30, // 13: assize.v1.Node.outcome:type_name -> assize.events.v1.Outcome
-	1,  // 14: assize.v1.Assignment.status:type_name -> assize.v1.AssignmentStatus
-	31, // 15: assize.v1.Assignment.claimed_at:type_name -> google.protobuf.Timestamp
-	31, // 16: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
-	31, // 17: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
-	6,  // 18: assize.v1.Assignment.answer:type_name -> assize.v1.Answer
-	32, // 19: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
-	33, // 20: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
-	34, // 21: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
-	35, // 22: assize.v1.Answer.response:type_name -> google.protobuf.Struct
-	36, // 23: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
-	7,  // 24: assize.v1.Answer.assistance:type_name -> assize.v1.Assistance
-	27, // 25: assize.v1.Assistance.config:type_name -> google.protobuf.Value
-	2,  // 26: assize.v1.StartProcessRequest.subject:type_name -> assize.v1.Subject
-	3,  // 27: assize.v1.StartProcessResponse.process:type_name -> assize.v1.Process
-	37, // 28: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
-	9,  // 29: assize.v1.RetryProcessResponse.started:type_name -> assize.v1.StartProcessResponse
-	3,  // 30: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
-	29, // 31: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
-	30, // 32: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
-	14, // 33: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
-	3,  // 34: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
-	3,  // 35: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
-	38, // 36: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
-	31, // 37: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
-	3,  // 38: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
-	23, // 39: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
-	31, // 40: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
-	26, // 41: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
-	31, // 42: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
-	8,  // 43: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
-	10, // 44: assize.v1.ProcessService.RetryProcess:input_type -> assize.v1.RetryProcessRequest
-	12, // 45: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
-	15, // 46: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
-	17, // 47: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
-	19, // 48: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
-	21, // 49: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
-	24, // 50: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
-	9,  // 51: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
-	11, // 52: assize.v1.ProcessService.RetryProcess:output_type -> assize.v1.RetryProcessResponse
-	13, // 53: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
-	16, // 54: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
-	18, // 55: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
-	20, // 56: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
-	22, // 57: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
-	25, // 58: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
-	51, // [51:59] is the sub-list for method output_type
-	43, // [43:51] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	28, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
+	28, // 1: assize.v1.Subject.stage_evidence:type_name -> google.protobuf.Value
+	29, // 2: assize.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
+	30, // 3: assize.v1.Process.status:type_name -> assize.events.v1.ProcessStatus
+	31, // 4: assize.v1.Process.outcome:type_name -> assize.events.v1.Outcome
+	3,  // 5: assize.v1.Process.subject:type_name -> assize.v1.Subject
+	5,  // 6: assize.v1.Process.nodes:type_name -> assize.v1.Node
+	6,  // 7: assize.v1.Process.assignments:type_name -> assize.v1.Assignment
+	32, // 8: assize.v1.Process.started_at:type_name -> google.protobuf.Timestamp
+	32, // 9: assize.v1.Process.updated_at:type_name -> google.protobuf.Timestamp
+	32, // 10: assize.v1.Process.ended_at:type_name -> google.protobuf.Timestamp
+	2,  // 11: assize.v1.Process.sight:type_name -> assize.v1.Sight
+	0,  // 12: assize.v1.Node.status:type_name -> assize.v1.NodeStatus
+	32, // 13: assize.v1.Node.deadline:type_name -> google.protobuf.Timestamp
+	31, // 14: assize.v1.Node.outcome:type_name -> assize.events.v1.Outcome
+	1,  // 15: assize.v1.Assignment.status:type_name -> assize.v1.AssignmentStatus
+	32, // 16: assize.v1.Assignment.claimed_at:type_name -> google.protobuf.Timestamp
+	32, // 17: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
+	32, // 18: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
+	7,  // 19: assize.v1.Assignment.answer:type_name -> assize.v1.Answer
+	33, // 20: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
+	34, // 21: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
+	35, // 22: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
+	36, // 23: assize.v1.Answer.response:type_name -> google.protobuf.Struct
+	37, // 24: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
+	8,  // 25: assize.v1.Answer.assistance:type_name -> assize.v1.Assistance
+	28, // 26: assize.v1.Assistance.config:type_name -> google.protobuf.Value
+	3,  // 27: assize.v1.StartProcessRequest.subject:type_name -> assize.v1.Subject
+	4,  // 28: assize.v1.StartProcessResponse.process:type_name -> assize.v1.Process
+	38, // 29: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
+	10, // 30: assize.v1.RetryProcessResponse.started:type_name -> assize.v1.StartProcessResponse
+	4,  // 31: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
+	30, // 32: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
+	31, // 33: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
+	15, // 34: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
+	4,  // 35: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
+	4,  // 36: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
+	39, // 37: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
+	32, // 38: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
+	4,  // 39: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
+	24, // 40: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
+	32, // 41: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
+	27, // 42: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
+	32, // 43: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
+	9,  // 44: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
+	11, // 45: assize.v1.ProcessService.RetryProcess:input_type -> assize.v1.RetryProcessRequest
+	13, // 46: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
+	16, // 47: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
+	18, // 48: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
+	20, // 49: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
+	22, // 50: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
+	25, // 51: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
+	10, // 52: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
+	12, // 53: assize.v1.ProcessService.RetryProcess:output_type -> assize.v1.RetryProcessResponse
+	14, // 54: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
+	17, // 55: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
+	19, // 56: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
+	21, // 57: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
+	23, // 58: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
+	26, // 59: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
+	52, // [52:60] is the sub-list for method output_type
+	44, // [44:52] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_process_proto_init() }
@@ -2393,7 +2508,7 @@ func file_assize_v1_process_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_process_proto_rawDesc), len(file_assize_v1_process_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      3,
 			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,

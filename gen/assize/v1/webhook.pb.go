@@ -32,6 +32,8 @@ const (
 	WebhookState_WEBHOOK_STATE_RETRYING WebhookState = 2
 	// Several events in a row failed. The rest wait in the feed, and are tried one at a time.
 	WebhookState_WEBHOOK_STATE_DOWN WebhookState = 3
+	// The expiring token that made it has expired or was revoked. Nothing more is sent.
+	WebhookState_WEBHOOK_STATE_ENDED WebhookState = 4
 )
 
 // Enum value maps for WebhookState.
@@ -41,12 +43,14 @@ var (
 		1: "WEBHOOK_STATE_ACTIVE",
 		2: "WEBHOOK_STATE_RETRYING",
 		3: "WEBHOOK_STATE_DOWN",
+		4: "WEBHOOK_STATE_ENDED",
 	}
 	WebhookState_value = map[string]int32{
 		"WEBHOOK_STATE_UNSPECIFIED": 0,
 		"WEBHOOK_STATE_ACTIVE":      1,
 		"WEBHOOK_STATE_RETRYING":    2,
 		"WEBHOOK_STATE_DOWN":        3,
+		"WEBHOOK_STATE_ENDED":       4,
 	}
 )
 
@@ -92,7 +96,11 @@ type Webhook struct {
 	Retrying        uint32                 `protobuf:"varint,8,opt,name=retrying,proto3" json:"retrying,omitempty"`
 	LastDeliveredAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=last_delivered_at,json=lastDeliveredAt,proto3" json:"last_delivered_at,omitempty"`
 	// Why the latest attempt failed, if it did.
-	LastError     string `protobuf:"bytes,10,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	LastError string `protobuf:"bytes,10,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	// Set if someone who is no admin made it with a token that expires.
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Its creator has the reviewer role, so it is not sent what is closed to reviewers.
+	Blinded       bool `protobuf:"varint,12,opt,name=blinded,proto3" json:"blinded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -195,6 +203,20 @@ func (x *Webhook) GetLastError() string {
 		return x.LastError
 	}
 	return ""
+}
+
+func (x *Webhook) GetExpiresAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpiresAt
+	}
+	return nil
+}
+
+func (x *Webhook) GetBlinded() bool {
+	if x != nil {
+		return x.Blinded
+	}
+	return false
 }
 
 type FailedDelivery struct {
@@ -779,7 +801,7 @@ var File_assize_v1_webhook_proto protoreflect.FileDescriptor
 
 const file_assize_v1_webhook_proto_rawDesc = "" +
 	"\n" +
-	"\x17assize/v1/webhook.proto\x12\tassize.v1\x1a\x14assize/v1/feed.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8c\x03\n" +
+	"\x17assize/v1/webhook.proto\x12\tassize.v1\x1a\x14assize/v1/feed.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\x03\n" +
 	"\aWebhook\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12-\n" +
@@ -793,7 +815,10 @@ const file_assize_v1_webhook_proto_rawDesc = "" +
 	"\x11last_delivered_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x0flastDeliveredAt\x12\x1d\n" +
 	"\n" +
 	"last_error\x18\n" +
-	" \x01(\tR\tlastError\"\x84\x02\n" +
+	" \x01(\tR\tlastError\x129\n" +
+	"\n" +
+	"expires_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x18\n" +
+	"\ablinded\x18\f \x01(\bR\ablinded\"\x84\x02\n" +
 	"\x0eFailedDelivery\x12\x19\n" +
 	"\bevent_id\x18\x01 \x01(\tR\aeventId\x12\x1d\n" +
 	"\n" +
@@ -835,12 +860,13 @@ const file_assize_v1_webhook_proto_rawDesc = "" +
 	"\bevent_id\x18\x02 \x01(\tR\aeventId\x12\x10\n" +
 	"\x03all\x18\x03 \x01(\bR\x03all\")\n" +
 	"\x11RedeliverResponse\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\rR\x05count*{\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count*\x94\x01\n" +
 	"\fWebhookState\x12\x1d\n" +
 	"\x19WEBHOOK_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14WEBHOOK_STATE_ACTIVE\x10\x01\x12\x1a\n" +
 	"\x16WEBHOOK_STATE_RETRYING\x10\x02\x12\x16\n" +
-	"\x12WEBHOOK_STATE_DOWN\x10\x032\xba\x03\n" +
+	"\x12WEBHOOK_STATE_DOWN\x10\x03\x12\x17\n" +
+	"\x13WEBHOOK_STATE_ENDED\x10\x042\xba\x03\n" +
 	"\x0eWebhookService\x12R\n" +
 	"\rCreateWebhook\x12\x1f.assize.v1.CreateWebhookRequest\x1a .assize.v1.CreateWebhookResponse\x12O\n" +
 	"\fListWebhooks\x12\x1e.assize.v1.ListWebhooksRequest\x1a\x1f.assize.v1.ListWebhooksResponse\x12R\n" +
@@ -886,27 +912,28 @@ var file_assize_v1_webhook_proto_depIdxs = []int32{
 	14, // 1: assize.v1.Webhook.created_at:type_name -> google.protobuf.Timestamp
 	0,  // 2: assize.v1.Webhook.state:type_name -> assize.v1.WebhookState
 	14, // 3: assize.v1.Webhook.last_delivered_at:type_name -> google.protobuf.Timestamp
-	14, // 4: assize.v1.FailedDelivery.first_attempt_at:type_name -> google.protobuf.Timestamp
-	14, // 5: assize.v1.FailedDelivery.failed_at:type_name -> google.protobuf.Timestamp
-	13, // 6: assize.v1.CreateWebhookRequest.filter:type_name -> assize.v1.FeedFilter
-	1,  // 7: assize.v1.CreateWebhookResponse.webhook:type_name -> assize.v1.Webhook
-	1,  // 8: assize.v1.ListWebhooksResponse.webhooks:type_name -> assize.v1.Webhook
-	2,  // 9: assize.v1.ListFailedDeliveriesResponse.deliveries:type_name -> assize.v1.FailedDelivery
-	3,  // 10: assize.v1.WebhookService.CreateWebhook:input_type -> assize.v1.CreateWebhookRequest
-	5,  // 11: assize.v1.WebhookService.ListWebhooks:input_type -> assize.v1.ListWebhooksRequest
-	7,  // 12: assize.v1.WebhookService.DeleteWebhook:input_type -> assize.v1.DeleteWebhookRequest
-	9,  // 13: assize.v1.WebhookService.ListFailedDeliveries:input_type -> assize.v1.ListFailedDeliveriesRequest
-	11, // 14: assize.v1.WebhookService.Redeliver:input_type -> assize.v1.RedeliverRequest
-	4,  // 15: assize.v1.WebhookService.CreateWebhook:output_type -> assize.v1.CreateWebhookResponse
-	6,  // 16: assize.v1.WebhookService.ListWebhooks:output_type -> assize.v1.ListWebhooksResponse
-	8,  // 17: assize.v1.WebhookService.DeleteWebhook:output_type -> assize.v1.DeleteWebhookResponse
-	10, // 18: assize.v1.WebhookService.ListFailedDeliveries:output_type -> assize.v1.ListFailedDeliveriesResponse
-	12, // 19: assize.v1.WebhookService.Redeliver:output_type -> assize.v1.RedeliverResponse
-	15, // [15:20] is the sub-list for method output_type
-	10, // [10:15] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	14, // 4: assize.v1.Webhook.expires_at:type_name -> google.protobuf.Timestamp
+	14, // 5: assize.v1.FailedDelivery.first_attempt_at:type_name -> google.protobuf.Timestamp
+	14, // 6: assize.v1.FailedDelivery.failed_at:type_name -> google.protobuf.Timestamp
+	13, // 7: assize.v1.CreateWebhookRequest.filter:type_name -> assize.v1.FeedFilter
+	1,  // 8: assize.v1.CreateWebhookResponse.webhook:type_name -> assize.v1.Webhook
+	1,  // 9: assize.v1.ListWebhooksResponse.webhooks:type_name -> assize.v1.Webhook
+	2,  // 10: assize.v1.ListFailedDeliveriesResponse.deliveries:type_name -> assize.v1.FailedDelivery
+	3,  // 11: assize.v1.WebhookService.CreateWebhook:input_type -> assize.v1.CreateWebhookRequest
+	5,  // 12: assize.v1.WebhookService.ListWebhooks:input_type -> assize.v1.ListWebhooksRequest
+	7,  // 13: assize.v1.WebhookService.DeleteWebhook:input_type -> assize.v1.DeleteWebhookRequest
+	9,  // 14: assize.v1.WebhookService.ListFailedDeliveries:input_type -> assize.v1.ListFailedDeliveriesRequest
+	11, // 15: assize.v1.WebhookService.Redeliver:input_type -> assize.v1.RedeliverRequest
+	4,  // 16: assize.v1.WebhookService.CreateWebhook:output_type -> assize.v1.CreateWebhookResponse
+	6,  // 17: assize.v1.WebhookService.ListWebhooks:output_type -> assize.v1.ListWebhooksResponse
+	8,  // 18: assize.v1.WebhookService.DeleteWebhook:output_type -> assize.v1.DeleteWebhookResponse
+	10, // 19: assize.v1.WebhookService.ListFailedDeliveries:output_type -> assize.v1.ListFailedDeliveriesResponse
+	12, // 20: assize.v1.WebhookService.Redeliver:output_type -> assize.v1.RedeliverResponse
+	16, // [16:21] is the sub-list for method output_type
+	11, // [11:16] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_webhook_proto_init() }

@@ -41,10 +41,17 @@ func Plan(tb testing.TB, source string) *aggregate.Plan {
 // Start starts a process. Each of the protocol's skills exists.
 func Start(tb testing.TB, plan *aggregate.Plan, subject *ev.Subject) *Run {
 	tb.Helper()
+	return StartUnder(tb, events.RulesVersion, plan, subject)
+}
+
+// StartUnder is Start as one version of the engine would have done it.
+func StartUnder(tb testing.TB, version uint32, plan *aggregate.Plan, subject *ev.Subject) *Run {
+	tb.Helper()
 	r := &Run{
 		Process: aggregate.New(plan), Now: time.Date(2026, 3, 2, 9, 0, 0, 0, time.UTC), tb: tb,
 		name: events.Processes.Aggregate(aggregate.Start{Subject: subject}.ProcessID(plan.ID)),
 	}
+	r.StartsUnder = version
 	skills := plan.ResolveSkills(func(id string) *ev.Skill { return &ev.Skill{SkillVersionId: id, Name: "method"} })
 	if err := r.Do("platform", aggregate.Start{Subject: subject, Skills: skills}); err != nil {
 		tb.Fatal(err)
@@ -76,7 +83,10 @@ func (r *Run) commit(actor *ev.Actor, decided []*ev.Event) {
 	if len(decided) == 0 {
 		return
 	}
-	commit := &ev.Commit{Aggregate: r.name, Salt: make([]byte, events.SaltBytes), Time: timestamppb.New(r.Clock(r.Now)), Actor: actor, Events: decided}
+	commit := &ev.Commit{
+		FormatVersion: r.Rules().Version, RulesVersion: r.Rules().Version,
+		Aggregate: r.name, Salt: make([]byte, events.SaltBytes), Time: timestamppb.New(r.Clock(r.Now)), Actor: actor, Events: decided,
+	}
 	data, head, err := r.Head.Seal(commit)
 	if err == nil {
 		err = r.Apply(commit)

@@ -21,6 +21,8 @@ type State struct {
 	// ErasedFiles are SHA-256 hashes, in the order erased.
 	ErasedFiles []string
 
+	// format is the newest that any of its commits has.
+	format  uint32
 	version uint64
 	users   map[string]*User
 	tokens  map[string]*Token
@@ -80,18 +82,28 @@ func (d *State) Position() uint64 { return d.version }
 // IsReviewer reports whether a user has the reviewer role.
 func (d *State) IsReviewer(userID string) bool { return d.RolesOf(userID).Grants(Reviewer) }
 
+// RaiseFormat marks a log of an older format as one of this version, so that
+// older engines refuse it. A new log, or a repeat, gives no events.
+func (d *State) RaiseFormat(version uint32) []*ev.Event {
+	if d.version == 0 || d.format >= version {
+		return nil
+	}
+	return events.Wrap(&ev.FormatRaised{FormatVersion: version})
+}
+
 // Apply folds a commit into the state.
 func (d *State) Apply(commit *ev.Commit) error {
 	for _, event := range commit.Events {
-		if !d.apply(event, commit.Time.AsTime()) {
+		if !d.apply(event, commit) {
 			return events.Misplaced(commit, event)
 		}
 	}
-	d.version++
+	d.version, d.format = d.version+1, max(d.format, commit.FormatVersion)
 	return nil
 }
 
-func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
+func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
+	at := commit.Time.AsTime()
 	switch events.OfDirectory(event) {
 	case events.UserCreated:
 		roles, err := ParseRoles(event.GetUserCreated().Roles)
@@ -105,15 +117,7 @@ func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
 			return true
 		}
 	case events.TokenIssued:
-		issued := event.GetTokenIssued()
-		token := &Token{ID: issued.TokenId, UserID: issued.UserId, ReviewOnly: issued.ReviewOnly, Browser: issued.Browser, CreatedAt: at}
-		if issued.ExpiresAt != nil {
-			token.ExpiresAt = issued.ExpiresAt.AsTime()
-		}
-		if user := d.users[token.UserID]; user != nil {
-			d.tokens[token.ID], user.Tokens = token, append(user.Tokens, token)
-			return true
-		}
+		return d.applyIssue(event.GetTokenIssued(), d.ParentFor(commit.Actor.GetTokenId()), at)
 	case events.TokenRevoked:
 		if token := d.tokens[event.GetTokenRevoked().TokenId]; token != nil {
 			token.RevokedAt = at
@@ -126,6 +130,8 @@ func (d *State) apply(event *ev.Event, at time.Time) (fits bool) {
 		return true
 	case events.AdminRecovered:
 		return d.applyRecovery(event.GetAdminRecovered(), at)
+	case events.FormatRaised:
+		return true // Apply notes the commit's format
 	case events.KeyAdded:
 		d.Keys = append(d.Keys, event.GetKeyAdded())
 		return true

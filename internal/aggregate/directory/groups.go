@@ -134,3 +134,13 @@ func (d *State) changeMembers(groupID string, add, remove []string) ([]*ev.Event
 	}
 	return events.Wrap(changed), nil
 }
+
+// OrganizationsOf returns the ids of the organizations that a user is in.
+func (d *State) OrganizationsOf(userID string) (ids []string) {
+	for _, group := range d.Groups {
+		if _, member := group.members[userID]; member && group.Kind == ev.GroupKind_GROUP_KIND_ORGANIZATION {
+			ids = append(ids, group.ID)
+		}
+	}
+	return ids
+}

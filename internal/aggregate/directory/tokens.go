@@ -14,11 +14,22 @@ type Token struct {
 	ID, UserID                      string
 	ReviewOnly, Browser             bool
 	CreatedAt, ExpiresAt, RevokedAt time.Time
+	// Parent is the expiring token with which this one ends, or nil.
+	Parent *Token
+}
+
+// Ends returns when the token or its parent expires, and when either was revoked.
+func (t *Token) Ends() (expires, revoked time.Time) {
+	if t.Parent == nil {
+		return t.ExpiresAt, t.RevokedAt
+	}
+	return events.Earliest(t.ExpiresAt, t.Parent.ExpiresAt), events.Earliest(t.RevokedAt, t.Parent.RevokedAt)
 }
 
 // Works reports whether a token is neither revoked nor expired.
 func (t *Token) Works(now time.Time) bool {
-	return t.RevokedAt.IsZero() && (t.ExpiresAt.IsZero() || now.Before(t.ExpiresAt))
+	expires, revoked := t.Ends()
+	return revoked.IsZero() && (expires.IsZero() || now.Before(expires))
 }
 
 // Carries returns those of its user's roles that the token may use.
@@ -67,6 +78,33 @@ func (d *State) IssueToken(issued *ev.TokenIssued) ([]*ev.Event, error) {
 	return events.Wrap(issued), nil
 }
 
+// ParentFor returns the token with which anything that a token makes must end,
+// or nil. That is the token itself if it is an expiring API token, and its own
+// parent if it is a browser's. What an admin makes has none.
+func (d *State) ParentFor(tokenID string) *Token {
+	switch maker := d.tokens[tokenID]; {
+	case maker == nil || maker.Carries(d.RolesOf(maker.UserID))&Admin != 0:
+		return nil
+	case maker.Parent != nil || maker.Browser || maker.ExpiresAt.IsZero():
+		return maker.Parent
+	default:
+		return maker
+	}
+}
+
+func (d *State) applyIssue(issued *ev.TokenIssued, parent *Token, at time.Time) (fits bool) {
+	user := d.users[issued.UserId]
+	if user == nil {
+		return false
+	}
+	token := &Token{ID: issued.TokenId, UserID: user.ID, ReviewOnly: issued.ReviewOnly, Browser: issued.Browser, CreatedAt: at, Parent: parent}
+	if issued.ExpiresAt != nil {
+		token.ExpiresAt = issued.ExpiresAt.AsTime()
+	}
+	d.tokens[token.ID], user.Tokens = token, append(user.Tokens, token)
+	return true
+}
+
 // RevokeToken ends a token. A repeat gives no events.
 func (d *State) RevokeToken(id string) ([]*ev.Event, error) {
 	token, err := d.Token(id)
@@ -105,18 +143,19 @@ func (d *State) applyRecovery(recovered *ev.AdminRecovered, at time.Time) (fits 
 	if user := d.users[recovered.UserId]; user != nil && recovered.RevokeOthers {
 		user.revokeTokens(at)
 	}
-	return d.apply(events.Wrap(&ev.TokenIssued{TokenId: recovered.TokenId, UserId: recovered.UserId})[0], at)
+	return d.applyIssue(&ev.TokenIssued{TokenId: recovered.TokenId, UserId: recovered.UserId}, nil, at)
 }
 
 // Show returns the token as the API shows it, without the label, which the log does not hold.
 func (t *Token) Show() *v1.TokenInfo {
+	expires, revoked := t.Ends()
 	return &v1.TokenInfo{
 		Id: t.ID, UserId: t.UserID, ReviewOnly: t.ReviewOnly, Browser: t.Browser,
-		CreatedAt: events.Stamp(t.CreatedAt), ExpiresAt: events.Stamp(t.ExpiresAt), RevokedAt: events.Stamp(t.RevokedAt),
+		CreatedAt: events.Stamp(t.CreatedAt), ExpiresAt: events.Stamp(expires), RevokedAt: events.Stamp(revoked),
 	}
 }
 
-// WorkedAt reports whether a token had neither been revoked nor expired before an instant.
+// WorkedAt reports whether the token itself, leaving its parent aside, had neither been revoked nor expired before an instant.
 func (t *Token) WorkedAt(at time.Time) bool {
 	notBefore := func(end time.Time) bool { return end.IsZero() || !end.Before(at) }
 	return notBefore(t.RevokedAt) && notBefore(t.ExpiresAt)

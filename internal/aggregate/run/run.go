@@ -169,12 +169,9 @@ func subjectAfter(subject *ev.Subject, passed []*Progress) *ev.Subject {
 }
 
 // StageStart returns the command that starts the process of a review stage that
-// has started. The caller adds the skills.
+// has started. The caller adds the skills, and what the directory says.
 func (r *Run) StageStart(stage *Progress) aggregate.Start {
-	return aggregate.Start{
-		Subject: subjectAfter(r.Started.Subject, r.Stages[:slices.Index(r.Stages, stage)]), DirectoryVersion: r.Started.DirectoryVersion,
-		RunID: r.ID, StageKey: stage.Key,
-	}
+	return aggregate.Start{Subject: subjectAfter(r.Started.Subject, r.Stages[:slices.Index(r.Stages, stage)]), RunID: r.ID, StageKey: stage.Key}
 }
 
 // Show returns the run as the API does. An outline has nothing that a review

@@ -9,7 +9,6 @@ package backupv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
-	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -279,10 +278,8 @@ func (x *Header) GetAdminToken() []byte {
 }
 
 type Bucket struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	// Zero if values do not expire.
-	Lifetime      *durationpb.Duration `protobuf:"bytes,2,opt,name=lifetime,proto3" json:"lifetime,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -322,13 +319,6 @@ func (x *Bucket) GetName() string {
 		return x.Name
 	}
 	return ""
-}
-
-func (x *Bucket) GetLifetime() *durationpb.Duration {
-	if x != nil {
-		return x.Lifetime
-	}
-	return nil
 }
 
 type Value struct {
@@ -501,7 +491,7 @@ var File_assize_backup_v1_backup_proto protoreflect.FileDescriptor
 
 const file_assize_backup_v1_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x1dassize/backup/v1/backup.proto\x12\x10assize.backup.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x02\n" +
+	"\x1dassize/backup/v1/backup.proto\x12\x10assize.backup.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x02\n" +
 	"\x04Item\x122\n" +
 	"\x06header\x18\x01 \x01(\v2\x18.assize.backup.v1.HeaderH\x00R\x06header\x122\n" +
 	"\x06bucket\x18\x02 \x01(\v2\x18.assize.backup.v1.BucketH\x00R\x06bucket\x12/\n" +
@@ -522,10 +512,9 @@ const file_assize_backup_v1_backup_proto_rawDesc = "" +
 	"adminToken\x1a<\n" +
 	"\x0eAncestorsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"S\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\",\n" +
 	"\x06Bucket\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\x125\n" +
-	"\blifetime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\blifetime\"-\n" +
+	"\x04name\x18\x01 \x01(\tR\x04nameJ\x04\b\x02\x10\x03R\blifetime\"-\n" +
 	"\x05Value\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\"9\n" +
@@ -560,7 +549,6 @@ var file_assize_backup_v1_backup_proto_goTypes = []any{
 	(*File)(nil),                  // 5: assize.backup.v1.File
 	nil,                           // 6: assize.backup.v1.Header.AncestorsEntry
 	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 8: google.protobuf.Duration
 }
 var file_assize_backup_v1_backup_proto_depIdxs = []int32{
 	1, // 0: assize.backup.v1.Item.header:type_name -> assize.backup.v1.Header
@@ -570,12 +558,11 @@ var file_assize_backup_v1_backup_proto_depIdxs = []int32{
 	5, // 4: assize.backup.v1.Item.file:type_name -> assize.backup.v1.File
 	7, // 5: assize.backup.v1.Header.taken_at:type_name -> google.protobuf.Timestamp
 	6, // 6: assize.backup.v1.Header.ancestors:type_name -> assize.backup.v1.Header.AncestorsEntry
-	8, // 7: assize.backup.v1.Bucket.lifetime:type_name -> google.protobuf.Duration
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_assize_backup_v1_backup_proto_init() }

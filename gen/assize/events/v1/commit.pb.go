@@ -27,9 +27,9 @@ const (
 // Commit is one message of the log: everything that one command caused.
 type Commit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// How the commit is encoded. A reader stops at a version it does not know.
+	// The version that wrote the commit. A reader stops at one that it does not know.
 	FormatVersion uint32 `protobuf:"varint,1,opt,name=format_version,json=formatVersion,proto3" json:"format_version,omitempty"`
-	// The rules by which the events were decided.
+	// The rules by which the events were decided. A process keeps those of its first commit.
 	RulesVersion uint32 `protobuf:"varint,2,opt,name=rules_version,json=rulesVersion,proto3" json:"rules_version,omitempty"`
 	// The aggregate's name, such as "directory" or "process.rpr_...".
 	Aggregate string `protobuf:"bytes,3,opt,name=aggregate,proto3" json:"aggregate,omitempty"`
@@ -234,6 +234,7 @@ type Event struct {
 	//	*Event_UserErased
 	//	*Event_FileErased
 	//	*Event_AdminRecovered
+	//	*Event_FormatRaised
 	//	*Event_DocumentStored
 	//	*Event_ProtocolPublished
 	//	*Event_SlugChanged
@@ -541,6 +542,15 @@ func (x *Event) GetAdminRecovered() *AdminRecovered {
 	return nil
 }
 
+func (x *Event) GetFormatRaised() *FormatRaised {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_FormatRaised); ok {
+			return x.FormatRaised
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDocumentStored() *DocumentStored {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_DocumentStored); ok {
@@ -774,6 +784,10 @@ type Event_AdminRecovered struct {
 	AdminRecovered *AdminRecovered `protobuf:"bytes,42,opt,name=admin_recovered,json=adminRecovered,proto3,oneof"`
 }
 
+type Event_FormatRaised struct {
+	FormatRaised *FormatRaised `protobuf:"bytes,43,opt,name=format_raised,json=formatRaised,proto3,oneof"`
+}
+
 type Event_DocumentStored struct {
 	DocumentStored *DocumentStored `protobuf:"bytes,50,opt,name=document_stored,json=documentStored,proto3,oneof"`
 }
@@ -882,6 +896,8 @@ func (*Event_FileErased) isEvent_Kind() {}
 
 func (*Event_AdminRecovered) isEvent_Kind() {}
 
+func (*Event_FormatRaised) isEvent_Kind() {}
+
 func (*Event_DocumentStored) isEvent_Kind() {}
 
 func (*Event_ProtocolPublished) isEvent_Kind() {}
@@ -926,7 +942,7 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x05Actor\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12(\n" +
-	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\x92\x17\n" +
+	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xd9\x17\n" +
 	"\x05Event\x12K\n" +
 	"\x0fprocess_started\x18\x01 \x01(\v2 .assize.events.v1.ProcessStartedH\x00R\x0eprocessStarted\x12?\n" +
 	"\vnode_opened\x18\x02 \x01(\v2\x1c.assize.events.v1.NodeOpenedH\x00R\n" +
@@ -961,7 +977,8 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"userErased\x12?\n" +
 	"\vfile_erased\x18) \x01(\v2\x1c.assize.events.v1.FileErasedH\x00R\n" +
 	"fileErased\x12K\n" +
-	"\x0fadmin_recovered\x18* \x01(\v2 .assize.events.v1.AdminRecoveredH\x00R\x0eadminRecovered\x12K\n" +
+	"\x0fadmin_recovered\x18* \x01(\v2 .assize.events.v1.AdminRecoveredH\x00R\x0eadminRecovered\x12E\n" +
+	"\rformat_raised\x18+ \x01(\v2\x1e.assize.events.v1.FormatRaisedH\x00R\fformatRaised\x12K\n" +
 	"\x0fdocument_stored\x182 \x01(\v2 .assize.events.v1.DocumentStoredH\x00R\x0edocumentStored\x12T\n" +
 	"\x12protocol_published\x183 \x01(\v2#.assize.events.v1.ProtocolPublishedH\x00R\x11protocolPublished\x12B\n" +
 	"\fslug_changed\x184 \x01(\v2\x1d.assize.events.v1.SlugChangedH\x00R\vslugChanged\x12K\n" +
@@ -1025,19 +1042,20 @@ var file_assize_events_v1_commit_proto_goTypes = []any{
 	(*UserErased)(nil),            // 29: assize.events.v1.UserErased
 	(*FileErased)(nil),            // 30: assize.events.v1.FileErased
 	(*AdminRecovered)(nil),        // 31: assize.events.v1.AdminRecovered
-	(*DocumentStored)(nil),        // 32: assize.events.v1.DocumentStored
-	(*ProtocolPublished)(nil),     // 33: assize.events.v1.ProtocolPublished
-	(*SlugChanged)(nil),           // 34: assize.events.v1.SlugChanged
-	(*ProtocolYanked)(nil),        // 35: assize.events.v1.ProtocolYanked
-	(*SkillPublished)(nil),        // 36: assize.events.v1.SkillPublished
-	(*SkillYanked)(nil),           // 37: assize.events.v1.SkillYanked
-	(*ContractPublished)(nil),     // 38: assize.events.v1.ContractPublished
-	(*ContractYanked)(nil),        // 39: assize.events.v1.ContractYanked
-	(*RunStarted)(nil),            // 40: assize.events.v1.RunStarted
-	(*StageStarted)(nil),          // 41: assize.events.v1.StageStarted
-	(*StageReported)(nil),         // 42: assize.events.v1.StageReported
-	(*StageReviewed)(nil),         // 43: assize.events.v1.StageReviewed
-	(*RunEnded)(nil),              // 44: assize.events.v1.RunEnded
+	(*FormatRaised)(nil),          // 32: assize.events.v1.FormatRaised
+	(*DocumentStored)(nil),        // 33: assize.events.v1.DocumentStored
+	(*ProtocolPublished)(nil),     // 34: assize.events.v1.ProtocolPublished
+	(*SlugChanged)(nil),           // 35: assize.events.v1.SlugChanged
+	(*ProtocolYanked)(nil),        // 36: assize.events.v1.ProtocolYanked
+	(*SkillPublished)(nil),        // 37: assize.events.v1.SkillPublished
+	(*SkillYanked)(nil),           // 38: assize.events.v1.SkillYanked
+	(*ContractPublished)(nil),     // 39: assize.events.v1.ContractPublished
+	(*ContractYanked)(nil),        // 40: assize.events.v1.ContractYanked
+	(*RunStarted)(nil),            // 41: assize.events.v1.RunStarted
+	(*StageStarted)(nil),          // 42: assize.events.v1.StageStarted
+	(*StageReported)(nil),         // 43: assize.events.v1.StageReported
+	(*StageReviewed)(nil),         // 44: assize.events.v1.StageReviewed
+	(*RunEnded)(nil),              // 45: assize.events.v1.RunEnded
 }
 var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	3,  // 0: assize.events.v1.Commit.time:type_name -> google.protobuf.Timestamp
@@ -1071,24 +1089,25 @@ var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	29, // 28: assize.events.v1.Event.user_erased:type_name -> assize.events.v1.UserErased
 	30, // 29: assize.events.v1.Event.file_erased:type_name -> assize.events.v1.FileErased
 	31, // 30: assize.events.v1.Event.admin_recovered:type_name -> assize.events.v1.AdminRecovered
-	32, // 31: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
-	33, // 32: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
-	34, // 33: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
-	35, // 34: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
-	36, // 35: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
-	37, // 36: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
-	38, // 37: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
-	39, // 38: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
-	40, // 39: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
-	41, // 40: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
-	42, // 41: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
-	43, // 42: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
-	44, // 43: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	32, // 31: assize.events.v1.Event.format_raised:type_name -> assize.events.v1.FormatRaised
+	33, // 32: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
+	34, // 33: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
+	35, // 34: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
+	36, // 35: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
+	37, // 36: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
+	38, // 37: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
+	39, // 38: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
+	40, // 39: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
+	41, // 40: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
+	42, // 41: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
+	43, // 42: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
+	44, // 43: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
+	45, // 44: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_commit_proto_init() }
@@ -1129,6 +1148,7 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_UserErased)(nil),
 		(*Event_FileErased)(nil),
 		(*Event_AdminRecovered)(nil),
+		(*Event_FormatRaised)(nil),
 		(*Event_DocumentStored)(nil),
 		(*Event_ProtocolPublished)(nil),
 		(*Event_SlugChanged)(nil),

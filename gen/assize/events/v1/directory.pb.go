@@ -699,6 +699,52 @@ func (x *AdminRecovered) GetRevokeOthers() bool {
 	return false
 }
 
+// FormatRaised is the first commit that an engine adds to a log of an older
+// format. Older engines cannot read it, so they refuse the log as they start.
+type FormatRaised struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	FormatVersion uint32                 `protobuf:"varint,1,opt,name=format_version,json=formatVersion,proto3" json:"format_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FormatRaised) Reset() {
+	*x = FormatRaised{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FormatRaised) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FormatRaised) ProtoMessage() {}
+
+func (x *FormatRaised) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FormatRaised.ProtoReflect.Descriptor instead.
+func (*FormatRaised) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *FormatRaised) GetFormatVersion() uint32 {
+	if x != nil {
+		return x.FormatVersion
+	}
+	return 0
+}
+
 var File_assize_events_v1_directory_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_directory_proto_rawDesc = "" +
@@ -746,7 +792,9 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"\x0eAdminRecovered\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12#\n" +
-	"\rrevoke_others\x18\x03 \x01(\bR\frevokeOthers*]\n" +
+	"\rrevoke_others\x18\x03 \x01(\bR\frevokeOthers\"5\n" +
+	"\fFormatRaised\x12%\n" +
+	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion*]\n" +
 	"\tGroupKind\x12\x1a\n" +
 	"\x16GROUP_KIND_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17GROUP_KIND_ORGANIZATION\x10\x01\x12\x17\n" +
@@ -766,7 +814,7 @@ func file_assize_events_v1_directory_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_events_v1_directory_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_assize_events_v1_directory_proto_goTypes = []any{
 	(GroupKind)(0),                // 0: assize.events.v1.GroupKind
 	(*UserCreated)(nil),           // 1: assize.events.v1.UserCreated
@@ -780,10 +828,11 @@ var file_assize_events_v1_directory_proto_goTypes = []any{
 	(*UserErased)(nil),            // 9: assize.events.v1.UserErased
 	(*FileErased)(nil),            // 10: assize.events.v1.FileErased
 	(*AdminRecovered)(nil),        // 11: assize.events.v1.AdminRecovered
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(*FormatRaised)(nil),          // 12: assize.events.v1.FormatRaised
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_assize_events_v1_directory_proto_depIdxs = []int32{
-	12, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
+	13, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
 	0,  // 1: assize.events.v1.GroupCreated.kind:type_name -> assize.events.v1.GroupKind
 	2,  // [2:2] is the sub-list for method output_type
 	2,  // [2:2] is the sub-list for method input_type
@@ -803,7 +852,7 @@ func file_assize_events_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_directory_proto_rawDesc), len(file_assize_events_v1_directory_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

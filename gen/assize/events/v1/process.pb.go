@@ -839,10 +839,13 @@ type ProcessStarted struct {
 	// The directory in which the submitter, organization and campaign were found.
 	DirectoryVersion uint64 `protobuf:"varint,6,opt,name=directory_version,json=directoryVersion,proto3" json:"directory_version,omitempty"`
 	// Set if the engine started it, for a review stage of a run.
-	RunId         string `protobuf:"bytes,7,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
-	StageKey      string `protobuf:"bytes,8,opt,name=stage_key,json=stageKey,proto3" json:"stage_key,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	RunId    string `protobuf:"bytes,7,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
+	StageKey string `protobuf:"bytes,8,opt,name=stage_key,json=stageKey,proto3" json:"stage_key,omitempty"`
+	// Since rules version 2: the organizations that the submitter was in, if the
+	// subject names none and a node excludes the submitter's.
+	SubmitterOrganizationIds []string `protobuf:"bytes,9,rep,name=submitter_organization_ids,json=submitterOrganizationIds,proto3" json:"submitter_organization_ids,omitempty"`
+	unknownFields            protoimpl.UnknownFields
+	sizeCache                protoimpl.SizeCache
 }
 
 func (x *ProcessStarted) Reset() {
@@ -929,6 +932,13 @@ func (x *ProcessStarted) GetStageKey() string {
 		return x.StageKey
 	}
 	return ""
+}
+
+func (x *ProcessStarted) GetSubmitterOrganizationIds() []string {
+	if x != nil {
+		return x.SubmitterOrganizationIds
+	}
+	return nil
 }
 
 type NodeOpened struct {
@@ -2304,7 +2314,7 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\vin_campaign\x18\x03 \x01(\bR\n" +
 	"inCampaign\x120\n" +
 	"\x14in_node_organization\x18\x04 \x01(\bR\x12inNodeOrganization\x126\n" +
-	"\x17in_subject_organization\x18\x05 \x01(\bR\x15inSubjectOrganization\"\xc6\x02\n" +
+	"\x17in_subject_organization\x18\x05 \x01(\bR\x15inSubjectOrganization\"\x84\x03\n" +
 	"\x0eProcessStarted\x12\x1f\n" +
 	"\vprotocol_id\x18\x01 \x01(\tR\n" +
 	"protocolId\x12#\n" +
@@ -2314,7 +2324,8 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\x06skills\x18\x05 \x03(\v2\x17.assize.events.v1.SkillR\x06skills\x12+\n" +
 	"\x11directory_version\x18\x06 \x01(\x04R\x10directoryVersion\x12\x15\n" +
 	"\x06run_id\x18\a \x01(\tR\x05runId\x12\x1b\n" +
-	"\tstage_key\x18\b \x01(\tR\bstageKey\"]\n" +
+	"\tstage_key\x18\b \x01(\tR\bstageKey\x12<\n" +
+	"\x1asubmitter_organization_ids\x18\t \x03(\tR\x18submitterOrganizationIds\"]\n" +
 	"\n" +
 	"NodeOpened\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x126\n" +
