@@ -102,3 +102,15 @@ func (c Caller) MayActForOthers(roles directory.Roles) error {
 	}
 	return nil
 }
+
+// StillMay refuses to go on with a long request of which the caller, as they
+// are now, could see less than they could when it began.
+func (c Caller) StillMay(o *Operation, before Caller) error {
+	if err := c.May(o); err != nil {
+		return err
+	}
+	if o.Shows != NoProcess && (before.Roles&^c.Roles != 0 || (c.Reviews() && !before.Reviews())) {
+		return refusal.Blinded.New("your roles changed while this was under way; ask again")
+	}
+	return nil
+}

@@ -1,60 +1,94 @@
 package access
 
 import (
-	"math/big"
-	"slices"
-
-	"google.golang.org/protobuf/proto"
-
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/aggregate/run"
 )
 
-// Level is how much of a process a reader may see.
-type Level int
-
+// Short names for how much of a process a reader may see. The API's Sight says what each holds.
 const (
-	// Outline is that the process exists and runs, and the reader's own assignments.
-	Outline Level = iota
-	// Status adds the subject, the nodes and who holds which seat.
-	Status
-	// Everything adds answers, reducer results and events.
-	Everything
+	Outline    = v1.Sight_SIGHT_OUTLINE
+	Nodes      = v1.Sight_SIGHT_NODES
+	Seats      = v1.Sight_SIGHT_SEATS
+	Submitter  = v1.Sight_SIGHT_SUBMITTER
+	Everything = v1.Sight_SIGHT_EVERYTHING
 )
 
 // Sight is what one reader may see of one process, other than through a bundle.
 type Sight struct {
-	Level  Level
+	Level v1.Sight
+
 	reader Caller
+	// fields are the response fields that the caller added to the submitter's version.
+	fields []string
 }
 
-// SightOf returns what a platform or an auditor may see of a process. While it
-// runs, anyone who reviews, or has reviewed it, is left with their bundle,
-// whatever other role they have.
-func (c Caller) SightOf(progress *v1.Process) Sight {
+// SightOf returns what a platform or an auditor may see of a process. This is
+// the only statement of that rule: the first case that fits is used.
+func (c Caller) SightOf(progress *v1.Process, standing Standing) Sight {
+	running, party := progress.Status == aggregate.Running, standing.Party && !Admin.MetBy(c.Roles)
 	switch {
-	case progress.Status != aggregate.Running:
-		return Sight{Everything, c}
-	case c.Reviews() || slices.ContainsFunc(progress.Assignments, c.holds):
-		return Sight{Outline, c}
-	case Auditor.MetBy(c.Roles):
-		return Sight{Everything, c}
+	case (running || standing.Running) && (c.Reviews() || standing.Reviewed):
+		return Sight{Level: Outline, reader: c}
+	case party && running:
+		return Sight{Level: Nodes, reader: c}
+	case party:
+		return Sight{Level: Submitter, reader: c}
+	case running && !Auditor.MetBy(c.Roles):
+		return Sight{Level: Seats, reader: c}
 	default:
-		return Sight{Status, c}
+		return Sight{Level: Everything, reader: c}
 	}
+}
+
+// SightOfRun returns what a platform or an auditor may see of a run: its outline
+// or everything. A run holds all that its processes hide, and names no reviewer.
+func (c Caller) SightOfRun(r *run.Run, standing Standing) Sight {
+	if (r.Status == run.Running || standing.Running) && (c.Reviews() || standing.Reviewed) {
+		return Sight{Level: Outline, reader: c}
+	}
+	return Sight{Level: Everything, reader: c}
 }
 
 func (c Caller) holds(assignment *v1.Assignment) bool {
 	return assignment.Hosted == nil && assignment.UserId == c.UserID
 }
 
-// CheckOpen refuses a reader to whom the answers and events of a process or a run are closed.
+// ShowsReviewers reports whether the reader may know who holds which seat, and how many do.
+func (s Sight) ShowsReviewers() bool { return s.Level == Seats || s.Level == Everything }
+
+// ShowsResults reports whether the reader may see what reducers read and gave.
+func (s Sight) ShowsResults() bool { return s.Level == Submitter || s.Level == Everything }
+
+// CheckOpen refuses a reader who may not see everything of a process or a run.
 func (s Sight) CheckOpen(id string) error {
-	if s.Level == Everything {
+	switch s.Level {
+	case Everything:
 		return nil
+	case Nodes:
+		return refusal.Blinded.New("you submitted the subject of %s or are conflicted on it, so its reviews are closed to you until it ends", id)
+	case Submitter:
+		return refusal.Blinded.New("you submitted the subject of %s or are conflicted on it, so you may see only the submitter's version, which replay gives", id)
+	case Seats:
+		return refusal.Blinded.New("%s is running, and until it ends its answers are closed to all but auditors who do not review", id)
+	default:
+		return refusal.Blinded.New("%s, or a related process, is running, and until that ends it is closed to all but auditors who do not review", id)
 	}
-	return refusal.Blinded.New("%s is running, and until it ends its answers are closed to all but auditors who do not review", id)
+}
+
+// ForSubmitter narrows a sight to the submitter's version, with the named
+// response fields added. Only a reader who sees those fields may name them.
+func (s Sight) ForSubmitter(id string, fields []string) (Sight, error) {
+	if s.Level == Submitter && len(fields) == 0 {
+		return s, nil
+	}
+	if err := s.CheckOpen(id); err != nil {
+		return s, err
+	}
+	return Sight{Level: Submitter, reader: s.reader, fields: fields}, nil
 }
 
 // CheckRepeat refuses to compare a start with a process or a run that is closed
@@ -63,53 +97,24 @@ func (s Sight) CheckRepeat(id, startedBy string) error {
 	if s.Level != Outline || startedBy == s.reader.UserID {
 		return nil
 	}
-	return refusal.Blinded.New("%s was started with the same key or subject id, and is closed to you while it runs", id)
+	return refusal.Blinded.New("%s was started with the same key or subject id, and is closed to you while it, or a related process, runs", id)
 }
 
-// Summarize returns a copy of a process's progress, less what is out of sight.
-func (s Sight) Summarize(progress *v1.Process) *v1.Process {
-	shown := proto.CloneOf(progress)
+// Allows reports whether a filter asks only about what is in sight. A process
+// never matches one that asks for more, because the match would give that away.
+func (s Sight) Allows(filter *v1.ProcessFilter) bool {
+	if reviewer := filter.GetReviewerUserId(); reviewer != "" && reviewer != s.reader.UserID && !s.ShowsReviewers() {
+		return false
+	}
+	return s.Level != Outline || (filter.GetOutcome() == 0 && filter.GetCampaignId() == "" && filter.GetSubmitterUserId() == "" &&
+		(filter.GetStatus() == 0 || filter.GetStatus() == aggregate.Running))
+}
+
+// Status returns a process's status as the reader sees it. In outline, one that
+// has ended is still running, because something related to it is.
+func (s Sight) Status(progress *v1.Process) ev.ProcessStatus {
 	if s.Level == Outline {
-		shown.Subject = &v1.Subject{Id: shown.Subject.Id, Kind: shown.Subject.Kind, Title: shown.Subject.Title}
-		shown.Nodes, shown.UpdatedAt = nil, nil
-		shown.Assignments = slices.DeleteFunc(shown.Assignments, func(assignment *v1.Assignment) bool { return !s.reader.holds(assignment) })
+		return aggregate.Running
 	}
-	for _, node := range shown.Nodes {
-		if s.Level != Everything {
-			node.Outcome, node.Aggregate, node.ChosenNodeId = 0, "", ""
-		}
-		if exact, ok := new(big.Rat).SetString(node.Aggregate); ok {
-			nearest, _ := exact.Float64()
-			node.Value = &nearest
-		}
-	}
-	return shown
-}
-
-// Show is Summarize with the subject's texts and the answers, where they are in sight.
-func (s Sight) Show(p *aggregate.Process) *v1.Process {
-	shown := s.Summarize(p.Progress)
-	if s.Level >= Status {
-		subject := p.Started.Subject
-		shown.Subject.BodyMd, shown.Subject.AttemptNotes, shown.Subject.Artifacts = subject.BodyMd, subject.AttemptNotes, subject.Artifacts
-		shown.Subject.PriorScores, shown.Subject.StageEvidence = aggregate.ValueOf(subject.PriorScoresJson), aggregate.ValueOf(subject.StageEvidenceJson)
-	}
-	if s.Level == Everything {
-		for _, assignment := range shown.Assignments {
-			p.AddAnswer(assignment)
-		}
-	}
-	return shown
-}
-
-// Anonymize takes out of a shown process who reviewed, with what assistance, and
-// why they declined. The conflicted go too: in an audit they are earlier reviewers.
-func Anonymize(shown *v1.Process) {
-	shown.Subject.ConflictedUserIds = nil
-	for _, assignment := range shown.Assignments {
-		assignment.UserId, assignment.DeclineReason = "", ""
-		if assignment.Answer != nil {
-			assignment.Answer.Assistance = nil
-		}
-	}
+	return progress.Status
 }

@@ -44,23 +44,44 @@ func (p *Process) AllMaterials() []*v1.Material {
 	return list
 }
 
-// MatchUploads compares the artifacts at path that have no url with the sizes of
-// the uploaded files, by hash. It fills in a size of 0, and returns what is wrong.
-func MatchUploads(path string, artifacts []*ev.Artifact, uploaded map[string]uint64) refusal.Problems {
+// Upload is what the store holds under a hash.
+type Upload struct {
+	Size   uint64
+	Erased bool
+}
+
+// MatchUploads compares the artifacts at path that have no url with the uploaded
+// files, by hash. It fills in a size of 0, and returns what is wrong.
+func MatchUploads(path string, artifacts []*ev.Artifact, uploads map[string]Upload) refusal.Problems {
 	var problems refusal.Problems
 	for i, artifact := range artifacts {
 		at := fmt.Sprintf("%s/%d", path, i)
-		switch size, found := uploaded[artifact.Sha256]; {
+		switch upload, found := uploads[artifact.Sha256]; {
 		case artifact.Url != "":
 		case !found:
 			problems.Add("not_uploaded", at+"/sha256", "no uploaded file has the hash of %.80q; upload it first, or give its url", artifact.Key)
+		case upload.Erased:
+			problems.Add("erased", at+"/sha256", "names a file that an admin erased; leave it out")
 		case artifact.Size == 0:
-			artifact.Size = size
-		case artifact.Size != size:
-			problems.Add("wrong_size", at+"/size", "is %d, and the file uploaded for %.80q has %d bytes", artifact.Size, artifact.Key, size)
+			artifact.Size = upload.Size
+		case artifact.Size != upload.Size:
+			problems.Add("wrong_size", at+"/size", "is %d, and the file uploaded for %.80q has %d bytes", artifact.Size, artifact.Key, upload.Size)
 		}
 	}
 	return problems
+}
+
+// FillSizes fills in each size of 0 from a recorded artifact with the same hash.
+// So a repeat equals the request that was recorded, even once its file is erased
+// and the store no longer knows the size.
+func FillSizes(artifacts, recorded []*ev.Artifact) {
+	for _, artifact := range artifacts[:min(len(artifacts), MaxArtifacts)] { // more are refused
+		for _, earlier := range recorded {
+			if artifact.Size == 0 && artifact.Url == "" && earlier.Url == "" && artifact.Sha256 == earlier.Sha256 {
+				artifact.Size = earlier.Size
+			}
+		}
+	}
 }
 
 // runsScript reports whether following a URL could run what it holds.

@@ -103,12 +103,12 @@ func bounded(failure *ev.Failure) *ev.Failure {
 	}
 }
 
-// ModelBehind returns the model that an assignment ran or declared, if any.
-func (p *Process) ModelBehind(assignment *v1.Assignment) protocol.Model {
+// ModelBehind returns the model that an assignment ran or its answer declared, if any.
+func ModelBehind(assignment *v1.Assignment, answer *ev.Answer) protocol.Model {
 	if hosted := assignment.Hosted; hosted != nil {
 		return protocol.Model{Provider: hosted.Provider, Model: hosted.Model}
 	}
-	declared := p.Answer(assignment.Id).GetAssistance()
+	declared := answer.GetAssistance()
 	return protocol.Model{Provider: declared.GetProvider(), Model: declared.GetModel()}
 }
 

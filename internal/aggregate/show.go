@@ -5,6 +5,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 )
 
@@ -18,17 +19,21 @@ func Detach(processID string, assignment *v1.Assignment) *v1.Assignment {
 // AddAnswer fills a copy of an assignment with what its reviewer said.
 func (p *Process) AddAnswer(shown *v1.Assignment) {
 	kept := p.records[shown.Id]
-	shown.DeclineReason, shown.Failure, shown.Usage = kept.declineReason, kept.failure, kept.usage
-	if kept.answer == nil {
-		return
+	shown.Answer, shown.DeclineReason, shown.Failure, shown.Usage = ShowAnswer(kept.answer), kept.declineReason, kept.failure, kept.usage
+}
+
+// ShowAnswer returns a recorded answer as the API shows it, or nil for none.
+func ShowAnswer(answer *ev.Answer) *v1.Answer {
+	if answer == nil {
+		return nil
 	}
-	shown.Answer = &v1.Answer{
-		Response: ValueOf(kept.answer.ResponseJson).GetStructValue(), RationaleMd: kept.answer.RationaleMd,
-		Citations: kept.answer.Citations, Confidence: kept.answer.Confidence,
+	shown := &v1.Answer{
+		Response: ValueOf(answer.ResponseJson).GetStructValue(), RationaleMd: answer.RationaleMd, Citations: answer.Citations, Confidence: answer.Confidence,
 	}
-	if declared := kept.answer.Assistance; declared != nil {
-		shown.Answer.Assistance = &v1.Assistance{Provider: declared.Provider, Model: declared.Model, Config: ValueOf(declared.ConfigJson)}
+	if declared := answer.Assistance; declared != nil {
+		shown.Assistance = &v1.Assistance{Provider: declared.Provider, Model: declared.Model, Config: ValueOf(declared.ConfigJson)}
 	}
+	return shown
 }
 
 // ValueOf converts recorded JSON, or returns nil for none. Nothing is rounded,

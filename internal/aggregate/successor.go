@@ -50,5 +50,5 @@ func (plan *Plan) AuditOf(audited *Process, campaignID string) (Start, error) {
 	subject, problems := CheckStart("", subject)
 	plan.checkFit(subject, &problems)
 	start := Start{IdempotencyKey: "audit/" + plan.ID + "/" + audited.Progress.Id, Subject: subject}
-	return start, problems.Refuse(refusal.InvalidSubject, "the subject of "+audited.Progress.Id+" does not suit the audit protocol")
+	return start, problems.Refuse(refusal.InvalidSubject, "its subject does not suit the audit protocol")
 }

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"net/http"
+	"path"
 
 	"connectrpc.com/connect/v2"
 
@@ -49,7 +50,27 @@ func (g guard) serveAdmitted(ctx context.Context, spec connect.Spec, stream conn
 		caller, _ := identity.CallerOf(ctx) // admit has just set it
 		stream = promoted{stream, func() error { return gate.Admit(ctx, class, caller.Sender()) }}
 	}
-	return next(ctx, spec, stream)
+	if class == gate.Call || class == gate.Watch { // a watch checks its caller before each page
+		return next(ctx, spec, stream)
+	}
+	return gate.Follow(ctx, g.identity, access.Row(access.RPC, methodOf(spec)), func(ctx context.Context) error {
+		return next(ctx, spec, followed{stream, ctx})
+	})
+}
+
+func methodOf(spec connect.Spec) string { return path.Base(spec.Procedure) }
+
+// followed is a stream that sends nothing more once its context has ended.
+type followed struct {
+	connect.ServerStream
+	ctx context.Context
+}
+
+func (f followed) Send(message any) error {
+	if err := f.ctx.Err(); err != nil {
+		return err
+	}
+	return f.ServerStream.Send(message)
 }
 
 // promoted is a stream of one request, which is admitted once it is received.
@@ -71,8 +92,12 @@ func (m materials) withBearer(next route) route {
 		if err != nil {
 			return err
 		}
-		return next(w, r.WithContext(ctx))
+		return m.follow(w, r.WithContext(ctx), next)
 	}
+}
+
+func (m materials) follow(w http.ResponseWriter, r *http.Request, next route) error {
+	return gate.Follow(r.Context(), m.Identity, access.Row(access.Route, r.Pattern), func(ctx context.Context) error { return next(w, r.WithContext(ctx)) })
 }
 
 // getDownload counts a download against whoever made its link.
@@ -85,5 +110,5 @@ func (m materials) getDownload(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return m.serveMaterial(w, r.WithContext(ctx), uri)
+	return m.follow(w, r.WithContext(ctx), func(w http.ResponseWriter, r *http.Request) error { return m.serveMaterial(w, r, uri) })
 }

@@ -130,7 +130,7 @@ type guard struct {
 // it describes the API and no data.
 func (g guard) intercept(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) (err error) {
-		gate.Name(ctx, spec.Procedure[strings.LastIndexByte(spec.Procedure, '/')+1:])
+		gate.Name(ctx, methodOf(spec))
 		request := ctx // without the timeout, which has ended by the time a failure is explained
 		defer func() {
 			if cause := recover(); cause != nil {

@@ -16,8 +16,8 @@ import (
 type Narrator struct {
 	// Process has had the commits applied.
 	Process *aggregate.Process
-	// Name returns what to call a user. Without it, nothing is told of who
-	// reviewed, with what assistance, or why they declined.
+	// Name returns what to call a user. Without it, nothing is told of who or
+	// what reviewed, with what assistance, or why they declined or failed.
 	Name func(userID string) string
 }
 
@@ -58,7 +58,11 @@ func (n Narrator) tell(event *ev.Event) string {
 	case events.LeaseRenewed:
 		return n.about(event.GetLeaseRenewed().AssignmentId, "The hold of %s on %s was renewed until ") + instant(event.GetLeaseRenewed().HoldUntil.AsTime())
 	case events.LeaseFailed:
-		return n.about(event.GetLeaseFailed().AssignmentId, "%s gave no answer for %s: ") + aggregate.DescribeFailure(event.GetLeaseFailed().Failure)
+		text := n.about(event.GetLeaseFailed().AssignmentId, "%s gave no answer for %s")
+		if n.Name != nil { // the detail can quote the reply
+			text += ": " + aggregate.DescribeFailure(event.GetLeaseFailed().Failure)
+		}
+		return text
 	case events.ClaimReleased:
 		return n.about(event.GetClaimReleased().AssignmentId, "The claim of %s on %s was released, because its holder was erased")
 	case events.ClaimClosed:
@@ -87,7 +91,7 @@ func (n Narrator) about(assignmentID, format string) string {
 	assignment := n.Process.Assignment(assignmentID)
 	who := "a reviewer"
 	switch {
-	case assignment.Hosted != nil:
+	case n.Name != nil && assignment.Hosted != nil:
 		who = fmt.Sprintf("%q", aggregate.DescribeModel(assignment.Hosted))
 	case n.Name != nil:
 		who = n.Name(assignment.UserId)

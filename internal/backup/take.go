@@ -14,6 +14,7 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store"
 )
@@ -21,6 +22,7 @@ import (
 // Service takes backups of a server's store.
 type Service struct {
 	Store    *store.Store
+	View     *projection.View
 	Identity *identity.Service
 	Signing  *signing.Service
 	DataDir  string
@@ -29,11 +31,17 @@ type Service struct {
 
 // Take gives an admin an archive of every command acknowledged so far.
 func (s *Service) Take(ctx context.Context, to io.Writer, progress func(done, total uint64)) error {
-	if _, err := identity.Authorize(ctx, access.Backup); err != nil {
+	caller, err := identity.Authorize(ctx, access.Backup)
+	if err != nil {
 		return err
 	}
+	if closed, err := s.View.For(caller).WithoutReviewers(ctx); err != nil {
+		return err
+	} else if len(closed) > 0 {
+		return refusal.Blinded.New("a backup would reveal a running process that you have reviewed; ask as an admin who does not review")
+	}
 	header := &pb.Header{TakenAt: timestamppb.New(s.Now())}
-	err := s.Signing.Pinned(func(key []byte) (err error) {
+	err = s.Signing.Pinned(func(key []byte) (err error) {
 		header.SigningKey = key
 		if header.Entries, err = s.Store.Log().Head(ctx); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 
 	eventsv1 "github.com/assize/assize/gen/assize/events/v1"
 	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
@@ -42,6 +43,9 @@ func (c *processGetCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 			a.out.Blank()
 			a.out.Table(table)
 		}
+		if note, ok := sightNotes[process.GetSight()]; ok {
+			a.notes.Linef("%s", note)
+		}
 	})
 }
 
@@ -49,6 +53,13 @@ func (c *processGetCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 func processStatusText(process *assizev1.Process) string {
 	return joinNonEmpty(", ", events.Word(process.GetStatus()), events.Word(process.GetOutcome()),
 		textIf(process.GetDecidingNodeId() != "", "decided by "+process.GetDecidingNodeId()), process.GetReason())
+}
+
+// sightNotes say why a reader was shown less than their role would give.
+var sightNotes = map[assizev1.Sight]string{
+	access.Outline:   "Because you review, the rest is closed to you while this process, or a related one, runs.",
+	access.Nodes:     "Because you submitted this subject or are conflicted on it, its reviews are closed to you until it ends.",
+	access.Submitter: "Because you submitted this subject or are conflicted on it, this is the submitter's version.",
 }
 
 func nodeTable(process *assizev1.Process) *console.Table {
@@ -61,7 +72,7 @@ func nodeTable(process *assizev1.Process) *console.Table {
 	table := console.NewTable("NODE", "STATUS", "DETAIL")
 	for _, node := range process.GetNodes() {
 		table.Add(node.GetId(), events.Word(node.GetStatus()), joinNonEmpty(", ",
-			textIf(node.GetSeats() > 0, fmt.Sprintf("%d of %s", completed[node.GetId()], count(node.GetSeats(), "review"))),
+			textIf(node.GetSeats() > 0 && process.GetSight() != access.Nodes, fmt.Sprintf("%d of %s", completed[node.GetId()], count(node.GetSeats(), "review"))),
 			textIf(node.GetStatus() == assizev1.NodeStatus_NODE_STATUS_OPEN, timeLeft(node.GetDeadline())+" left"),
 			events.Word(node.GetOutcome()),
 			textIf(node.GetAggregate() != "", "on "+node.GetAggregate()),

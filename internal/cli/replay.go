@@ -2,12 +2,14 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 )
@@ -17,7 +19,8 @@ type replayCmd struct {
 
 	UntilEvent   *uint32    `xor:"until" placeholder:"N" help:"Stop after this event, counted from 1."`
 	UntilTime    *time.Time `xor:"until" placeholder:"TIME" help:"Stop at this instant, such as 2030-01-31T12:00:00Z."`
-	ForSubmitter bool       `help:"Leave out who reviewed, with what assistance, and why they declined."`
+	ForSubmitter bool       `help:"Give the submitter's version: the outcome, and each report's rationale and the fields that reducers read. It names no reviewer."`
+	Field        []string   `sep:"none" placeholder:"NAME" help:"With --for-submitter, one more response field to give. Repeat it for several."`
 }
 
 func (*replayCmd) Help() string {
@@ -25,7 +28,10 @@ func (*replayCmd) Help() string {
 }
 
 func (c *replayCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	request := &assizev1.ReplayProcessRequest{ProcessId: c.Process, ForSubmitter: c.ForSubmitter}
+	request := &assizev1.ReplayProcessRequest{ProcessId: c.Process, ForSubmitter: c.ForSubmitter, Fields: c.Field}
+	if len(c.Field) > 0 && !c.ForSubmitter {
+		return usageErrorf("--field goes with --for-submitter")
+	}
 	if c.UntilEvent != nil {
 		if request.UntilEvent = *c.UntilEvent; request.UntilEvent == 0 {
 			return usageErrorf("--until-event counts from 1")
@@ -44,6 +50,12 @@ func printReplay(out *console.Console, replay *assizev1.ReplayProcessResponse) {
 	out.Blank()
 	out.Table(replayTable(replay.GetSteps()))
 	out.Section("Why", strings.Join(replay.GetWhy(), "\n"))
+	if process.GetSight() == access.Submitter {
+		for _, given := range process.GetAssignments() {
+			answer := given.GetAnswer()
+			out.Section(fmt.Sprintf("Report from %s, seat %d", given.GetNodeId(), given.GetSeat()), report(inline(answer.GetResponse()), answer.GetRationaleMd(), nil, nil))
+		}
+	}
 	out.Blank()
 	out.Fields("Recomputed", processStatusText(process), "Checked", count(replay.GetCommits(), "commit")+" decided again, and equal to the log")
 }

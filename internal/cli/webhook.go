@@ -53,6 +53,9 @@ func (c *webhookAddCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 	res, err := api.Webhooks.CreateWebhook(ctx, &assizev1.CreateWebhookRequest{Url: c.URL, FromStart: c.FromStart, Filter: filter})
 	return a.show(res, err, func() {
 		a.created(res.GetSecret(), "Added %s. Keep its signing secret now: it cannot be shown again.", res.GetWebhook().GetId())
+		if until := res.GetWebhook().GetExpiresAt(); until != nil {
+			a.notes.Linef("It ends with your token, at %s. For one that lasts, add it with a token that does not expire.", formatTime(until))
+		}
 	})
 }
 
@@ -63,7 +66,7 @@ func (*webhookListCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 	return a.show(res, err, func() {
 		table := console.NewTable("ID", "STATE", "RETRYING", "LAST DELIVERED", "URL", "LAST ERROR")
 		for _, hook := range res.GetWebhooks() {
-			table.Add(hook.GetId(), events.Word(hook.GetState()), fmt.Sprint(hook.GetRetrying()),
+			table.Add(hook.GetId(), events.Word(hook.GetState())+textIf(hook.GetBlinded(), ", blinded"), fmt.Sprint(hook.GetRetrying()),
 				cmp.Or(formatTime(hook.GetLastDeliveredAt()), "never"), hook.GetUrl(), hook.GetLastError())
 		}
 		a.list(table, "There are no webhooks.")

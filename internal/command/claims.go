@@ -62,7 +62,10 @@ func (s *Service) claim(ctx context.Context, caller access.Caller, processID, no
 }
 
 // ClaimNextReview claims the most urgent seat that the caller can have and has not declined.
-func (s *Service) ClaimNextReview(ctx context.Context, request *v1.ClaimNextReviewRequest) (*v1.ClaimNextReviewResponse, error) {
+func (s *Service) ClaimNextReview(ctx context.Context, request *v1.ClaimNextReviewRequest) (_ *v1.ClaimNextReviewResponse, err error) {
+	defer func() {
+		err = refusal.Unrepeatable(err, "a seat may have been claimed all the same; list your assignments before you ask again, which would claim another")
+	}()
 	caller, err := identity.Authorize(ctx, access.ClaimNextReview)
 	if err != nil {
 		return nil, err

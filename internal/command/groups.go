@@ -15,11 +15,11 @@ import (
 // CreateOrganization adds an organization with its first members.
 func (s *Service) CreateOrganization(ctx context.Context, request *v1.CreateOrganizationRequest) (*v1.CreateOrganizationResponse, error) {
 	id, err := s.createGroup(ctx, access.CreateOrganization, ev.GroupKind_GROUP_KIND_ORGANIZATION, request.Id, request.Name, request.MemberUserIds)
-	if err != nil {
-		return nil, err
+	response := new(v1.CreateOrganizationResponse)
+	if err == nil {
+		response.Organization, err = repository.Get(ctx, s.Repository.Directory, (*directory.State).Organization, id)
 	}
-	organization, err := repository.Get(ctx, s.Repository.Directory, (*directory.State).Organization, id)
-	return &v1.CreateOrganizationResponse{Organization: organization}, err
+	return response, adviseID(err, request.Id, id)
 }
 
 // UpdateOrganizationMembers adds and removes members.
@@ -37,11 +37,11 @@ func (s *Service) UpdateOrganizationMembers(ctx context.Context, request *v1.Upd
 // CreateCampaign adds a campaign with its first reviewers.
 func (s *Service) CreateCampaign(ctx context.Context, request *v1.CreateCampaignRequest) (*v1.CreateCampaignResponse, error) {
 	id, err := s.createGroup(ctx, access.CreateCampaign, ev.GroupKind_GROUP_KIND_CAMPAIGN, request.Id, request.Name, request.ReviewerUserIds)
-	if err != nil {
-		return nil, err
+	response := new(v1.CreateCampaignResponse)
+	if err == nil {
+		response.Campaign, err = repository.Get(ctx, s.Repository.Directory, (*directory.State).Campaign, id)
 	}
-	campaign, err := repository.Get(ctx, s.Repository.Directory, (*directory.State).Campaign, id)
-	return &v1.CreateCampaignResponse{Campaign: campaign}, err
+	return response, adviseID(err, request.Id, id)
 }
 
 // UpdateCampaignReviewers adds and removes reviewers.

@@ -3,7 +3,6 @@ package command
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -27,20 +26,17 @@ func (s *Service) UploadArtifact(ctx context.Context, content io.Reader, declare
 
 // matchUploads is aggregate.MatchUploads against the store.
 func (s *Service) matchUploads(ctx context.Context, path string, artifacts []*ev.Artifact) (refusal.Problems, error) {
-	uploaded := map[string]uint64{}
-	var problems refusal.Problems
-	for i, artifact := range artifacts[:min(len(artifacts), aggregate.MaxArtifacts)] { // the aggregate refuses more
+	uploads := map[string]aggregate.Upload{}
+	for _, artifact := range artifacts[:min(len(artifacts), aggregate.MaxArtifacts)] { // the aggregate refuses more
 		if artifact.Url != "" {
 			continue
 		}
-		if size, err := s.Files.Size(ctx, artifact.Sha256); err == nil {
-			uploaded[artifact.Sha256] = size
-		} else if errors.Is(err, store.ErrBlobErased) {
-			uploaded[artifact.Sha256] = artifact.Size // so that nobody is told to upload it
-			problems.Add("erased", fmt.Sprintf("%s/%d/sha256", path, i), "names a file that an admin erased; leave it out")
+		size, err := s.Files.Size(ctx, artifact.Sha256)
+		if erased := errors.Is(err, store.ErrBlobErased); err == nil || erased {
+			uploads[artifact.Sha256] = aggregate.Upload{Size: size, Erased: erased}
 		} else if !errors.Is(err, store.ErrNotFound) {
 			return nil, err
 		}
 	}
-	return append(problems, aggregate.MatchUploads(path, artifacts, uploaded)...), nil
+	return aggregate.MatchUploads(path, artifacts, uploads), nil
 }

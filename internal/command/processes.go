@@ -36,22 +36,10 @@ func (s *Service) StartProcess(ctx context.Context, request *v1.StartProcessRequ
 // errWouldStart ends a check that found nothing wrong before it records anything.
 var errWouldStart = errors.New("the process would start")
 
+// start starts a process, or returns the one that the same start made. With
+// checkOnly it records nothing, and files that cannot be used are warnings.
 func (s *Service) start(ctx context.Context, caller access.Caller, protocolID string, start aggregate.Start, checkOnly bool) (*v1.StartProcessResponse, error) {
-	var warnings refusal.Problems
-	var plan *aggregate.Plan
-	err := s.Repository.Catalog.Read(ctx, func(listed *catalog.State) error {
-		entry, err := listed.Protocols().Get(protocolID)
-		if err != nil {
-			return err
-		}
-		if plan, err = s.Repository.Plan(ctx, protocolID); err != nil {
-			return err
-		}
-		if start.Skills = plan.ResolveSkills(listed.Skill); entry.Yanked() {
-			warnings.Warn("yanked", "/protocol_id", "protocol %s was yanked by its publisher", protocolID)
-		}
-		return nil
-	})
+	plan, warnings, err := s.prepareStart(ctx, protocolID, &start)
 	if err != nil {
 		return nil, err
 	}
@@ -59,18 +47,18 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 	if err != nil {
 		return nil, err
 	}
+	var progress *v1.Process // of the process that was met or made
+	var startedBy string
 	response := new(v1.StartProcessResponse)
 	err = s.Repository.ChangeProcess(ctx, repository.ProcessChange{
 		ProcessID: start.ProcessID(protocolID), Actor: caller.Actor(), Plan: plan,
 		Decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
+			if process.Started != nil {
+				progress, startedBy = proto.CloneOf(process.Progress), process.StartedBy
+				aggregate.FillSizes(start.Subject.Artifacts, process.Started.Subject.Artifacts)
+			}
 			if process.Plan.ID != protocolID {
 				return nil, process.ErrStartedDifferently()
-			}
-			// An audit's or a retry's subject is the engine's copy, and so no guess.
-			if process.Progress != nil && start.Subject.AuditedProcessId+start.Subject.RetriedProcessId == "" {
-				if err := caller.SightOf(process.Progress).CheckRepeat(process.Progress.Id, process.StartedBy); err != nil {
-					return nil, err
-				}
 			}
 			start.DirectoryVersion, start.OrganizationIDs = dir.Position(), plan.SubmitterOrganizations(dir, start.Subject)
 			decided, err := process.Decide(start, now)
@@ -83,23 +71,53 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 			return decided, err
 		},
 		Done: func(process *aggregate.Process, commit *ev.Commit) {
-			response.Process, response.Created = caller.SightOf(process.Progress).Summarize(process.Progress), commit != nil
+			progress, response.Created = proto.CloneOf(process.Progress), commit != nil
 		},
 	})
 	if errors.Is(err, errWouldStart) {
 		return &v1.StartProcessResponse{Created: true, Warnings: refusal.Show(unmatched)}, nil
 	}
-	if err != nil {
+	if progress == nil {
 		return nil, err
 	}
-	if response.Created {
+	// An audit's or a retry's subject is the engine's copy. Any other is the caller's own.
+	own := start.Subject.AuditedProcessId == "" && start.Subject.RetriedProcessId == ""
+	sight, failure := caller.SightOf(progress, access.Standing{}), error(nil)
+	if !own || !response.Created { // otherwise the process holds only what the caller has just sent
+		sight, failure = s.View.For(caller).Sight(ctx, progress)
+	}
+	if own && !response.Created {
+		failure = cmp.Or(failure, sight.CheckRepeat(progress.Id, startedBy))
+	}
+	if err := cmp.Or(failure, err); err != nil {
+		return nil, err
+	}
+	if response.Created && (own || sight.ShowsReviewers()) { // the size of a pool depends on who is conflicted
 		err = s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
 			warnings = append(warnings, plan.PoolWarnings(dir, start.Subject)...)
 			return nil
 		})
 	}
-	response.Warnings = refusal.Show(warnings)
+	response.Process, response.Warnings = sight.Summarize(progress), refusal.Show(warnings)
 	return response, err
+}
+
+// prepareStart finds a start's protocol, and gives the start its skills.
+func (s *Service) prepareStart(ctx context.Context, protocolID string, start *aggregate.Start) (plan *aggregate.Plan, warnings refusal.Problems, err error) {
+	err = s.Repository.Catalog.Read(ctx, func(listed *catalog.State) error {
+		entry, err := listed.Protocols().Get(protocolID)
+		if err != nil {
+			return err
+		}
+		if plan, err = s.Repository.Plan(ctx, protocolID); err != nil {
+			return err
+		}
+		if start.Skills = plan.ResolveSkills(listed.Skill); entry.Yanked() {
+			warnings.Warn("yanked", "/protocol_id", "protocol %s was yanked by its publisher", protocolID)
+		}
+		return nil
+	})
+	return plan, warnings, err
 }
 
 // CancelProcess ends a running process without an outcome.
@@ -108,13 +126,16 @@ func (s *Service) CancelProcess(ctx context.Context, request *v1.CancelProcessRe
 	if err != nil {
 		return nil, err
 	}
-	response := new(v1.CancelProcessResponse)
-	return response, s.Repository.ChangeProcess(ctx, repository.ProcessChange{
+	var progress *v1.Process
+	err = s.Repository.ChangeProcess(ctx, repository.ProcessChange{
 		ProcessID: request.ProcessId, Actor: caller.Actor(), Decide: just(aggregate.Cancel{Reason: request.Reason}),
-		Done: func(process *aggregate.Process, _ *ev.Commit) {
-			response.Process = caller.SightOf(process.Progress).Summarize(process.Progress)
-		},
+		Done: func(process *aggregate.Process, _ *ev.Commit) { progress = proto.CloneOf(process.Progress) },
 	})
+	if err != nil {
+		return nil, err
+	}
+	shown, err := s.View.For(caller).Summarize(ctx, progress)
+	return &v1.CancelProcessResponse{Process: shown}, err
 }
 
 func subjectOf(given *v1.Subject) (*ev.Subject, error) {

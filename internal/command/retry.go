@@ -29,11 +29,5 @@ func (s *Service) RetryProcess(ctx context.Context, request *v1.RetryProcessRequ
 		return nil, err
 	}
 	started, err := s.start(ctx, caller, plan.ID, start, false)
-	if err != nil {
-		return nil, err
-	}
-	if caller.SightOf(started.Process).Level == access.Outline {
-		started.Warnings = nil // the size of a pool depends on who is conflicted
-	}
-	return &v1.RetryProcessResponse{Started: started}, nil
+	return &v1.RetryProcessResponse{Started: started}, err
 }

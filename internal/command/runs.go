@@ -56,6 +56,7 @@ func (s *Service) StartRun(ctx context.Context, request *v1.StartRunRequest) (*v
 			return nil, r.ErrStartedDifferently()
 		}
 		if r.Started != nil {
+			aggregate.FillSizes(subject.Artifacts, r.Artifacts())
 			sight, err := s.View.For(caller).RunSight(ctx, r)
 			if err := cmp.Or(err, sight.CheckRepeat(r.ID, r.StartedBy)); err != nil {
 				return nil, err
@@ -108,14 +109,24 @@ func (s *Service) ReportStage(ctx context.Context, request *v1.ReportStageReques
 	if err != nil {
 		return nil, err
 	}
-	problems, err := s.matchUploads(ctx, "/artifacts", request.Artifacts)
+	const notRecorded = "the report was not recorded"
+	unmatched, err := s.matchUploads(ctx, "/artifacts", request.Artifacts)
+	var problems refusal.Problems
 	reported := &ev.StageReported{
 		StageKey: request.StageKey, Result: request.Result, EvidenceJson: jsonText(&problems, "/evidence", request.Evidence), Artifacts: request.Artifacts,
 	}
-	if err := cmp.Or(err, problems.Refuse(refusal.InvalidRequest, "the report was not recorded")); err != nil {
+	if err := cmp.Or(err, problems.Refuse(refusal.InvalidRequest, notRecorded)); err != nil {
 		return nil, err
 	}
-	if _, err := s.Repository.ChangeRun(ctx, request.RunId, nil, caller.Actor(), func(r *run.Run) ([]*ev.Event, error) { return r.Report(reported) }); err != nil {
+	_, err = s.Repository.ChangeRun(ctx, request.RunId, nil, caller.Actor(), func(r *run.Run) ([]*ev.Event, error) {
+		aggregate.FillSizes(reported.Artifacts, r.Artifacts())
+		decided, err := r.Report(reported)
+		if len(decided) > 0 {
+			err = unmatched.Refuse(refusal.InvalidRequest, notRecorded)
+		}
+		return decided, err
+	})
+	if err != nil {
 		return nil, err
 	}
 	shown, err := s.settled(ctx, caller, request.RunId)

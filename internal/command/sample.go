@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"fmt"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
@@ -10,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/repository"
 )
 
@@ -18,8 +20,9 @@ const (
 	maxSeedLength = 255
 )
 
-// StartAuditSample starts an audit of each process of a seeded sample. If it
-// fails part of the way, repeating it starts the rest.
+// StartAuditSample starts an audit of each process of a seeded sample, or of
+// none if any cannot be audited. If an outage stops it part of the way,
+// repeating it starts the rest.
 func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSampleRequest) (*v1.StartAuditSampleResponse, error) {
 	caller, err := identity.Authorize(ctx, access.StartAuditSample)
 	if err != nil {
@@ -33,33 +36,47 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 	if err != nil {
 		return nil, err
 	}
-	auditOf := func(id string) (aggregate.Start, error) {
-		audited, err := s.Repository.Process(ctx, id, nil)
-		if err != nil {
-			return aggregate.Start{}, err
-		}
-		return plan.AuditOf(audited.Process, request.CampaignId)
-	}
-	// Every subject is checked before any is started, and read again so that none is kept in memory.
+	// Every audit is checked before any is started. Each subject is read again, so that none is kept in memory.
 	drawn := audit.Draw(request.Seed, population, int(request.Size))
 	for _, id := range drawn {
-		if _, err := auditOf(id); err != nil {
+		if err := s.checkAudit(ctx, caller, plan, id, request.CampaignId); err != nil {
 			return nil, err
 		}
 	}
 	response := &v1.StartAuditSampleResponse{Population: uint64(len(population))}
 	for _, id := range drawn {
-		start, err := auditOf(id)
-		if err != nil {
-			return nil, err
-		}
-		started, err := s.start(ctx, caller, plan.ID, start, false)
+		started, err := s.startAudit(ctx, caller, plan, id, request.CampaignId, false)
 		if err != nil {
 			return nil, err
 		}
 		response.Started = append(response.Started, started)
 	}
 	return response, nil
+}
+
+func (s *Service) startAudit(ctx context.Context, caller access.Caller, plan *aggregate.Plan, auditedID, campaignID string, checkOnly bool) (*v1.StartProcessResponse, error) {
+	audited, err := s.Repository.Process(ctx, auditedID, nil)
+	if err != nil {
+		return nil, err
+	}
+	start, err := plan.AuditOf(audited.Process, campaignID)
+	if err != nil {
+		return nil, err
+	}
+	return s.start(ctx, caller, plan.ID, start, checkOnly)
+}
+
+// checkAudit refuses, by name, a process whose audit could not be started.
+func (s *Service) checkAudit(ctx context.Context, caller access.Caller, plan *aggregate.Plan, auditedID, campaignID string) error {
+	const headline = "no audit was started, because %s cannot be audited: %s"
+	checked, err := s.startAudit(ctx, caller, plan, auditedID, campaignID, true)
+	if refused := refusal.As(err); refused != nil && refused.Reason.Class != refusal.TryAgain {
+		return &refusal.Error{Reason: refused.Reason, Message: fmt.Sprintf(headline, auditedID, refused.Message), Problems: refused.Problems}
+	}
+	if checked.GetCreated() && len(checked.Warnings) > 0 { // a check gives the files that cannot be used as warnings
+		return refusal.InvalidSubject.New(headline, auditedID, "one of its files was erased or is missing; draw with another seed, or a filter that leaves it out")
+	}
+	return err
 }
 
 // auditPlan checks a request for a sample, and returns the plan that it names.
@@ -90,12 +107,26 @@ func (s *Service) auditPlan(ctx context.Context, request *v1.StartAuditSampleReq
 // only if the filter names their protocol and that is not the auditing one.
 func (s *Service) auditable(ctx context.Context, caller access.Caller, filter *v1.ProcessFilter, auditProtocolID string) ([]string, error) {
 	audits := filter.GetProtocolId() != "" && filter.GetProtocolId() != auditProtocolID
-	var ids []string
-	for row, err := range s.View.For(caller).Processes(ctx, filter, 0) {
+	candidate := func(row projection.Seen) bool {
+		return aggregate.HasOutcome(row.Progress) && (audits || row.Progress.Subject.AuditedProcessId == "")
+	}
+	// A list passes over a process when the filter asks what is closed to the
+	// caller. A sample that did so would be biased, and would differ when repeated.
+	lens := s.View.For(caller)
+	for row, err := range lens.Processes(ctx, &v1.ProcessFilter{ProtocolId: filter.GetProtocolId(), SubjectId: filter.GetSubjectId()}, 0) {
 		if err != nil {
 			return nil, err
 		}
-		if aggregate.HasOutcome(row.Progress) && (audits || row.Progress.Subject.AuditedProcessId == "") {
+		if candidate(row) && !row.Sight.Allows(filter) {
+			return nil, refusal.Blinded.New("no audit was started: the filter asks about %s what is closed to you; filter by protocol alone, or ask as a user who neither reviews nor is a party to it", row.Progress.Id)
+		}
+	}
+	var ids []string
+	for row, err := range lens.Processes(ctx, filter, 0) {
+		if err != nil {
+			return nil, err
+		}
+		if candidate(row) {
 			ids = append(ids, row.Progress.Id)
 		}
 	}

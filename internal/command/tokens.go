@@ -25,6 +25,8 @@ const (
 	maxLinkLife     = 30 * 24 * time.Hour
 )
 
+const unusedToken = "a token may have been recorded, but nobody has its secret; ask for another, and revoke the first if it is listed"
+
 // issue records a token.
 func (s *Service) issue(ctx context.Context, operation *access.Operation, issued *ev.TokenIssued, problems refusal.Problems) error {
 	caller, err := identity.Authorize(ctx, operation)
@@ -50,7 +52,8 @@ func (s *Service) issue(ctx context.Context, operation *access.Operation, issued
 }
 
 // CreateToken issues a token, and returns its secret for the only time.
-func (s *Service) CreateToken(ctx context.Context, request *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error) {
+func (s *Service) CreateToken(ctx context.Context, request *v1.CreateTokenRequest) (_ *v1.CreateTokenResponse, err error) {
+	defer func() { err = refusal.Unrepeatable(err, unusedToken) }()
 	issued := &ev.TokenIssued{UserId: request.UserId, ReviewOnly: request.ReviewOnly}
 	var problems refusal.Problems
 	problems.Text("/label", request.Label, maxLabelLength)
@@ -72,7 +75,8 @@ func (s *Service) CreateToken(ctx context.Context, request *v1.CreateTokenReques
 }
 
 // CreateSignInLink returns a link that signs one browser in, once.
-func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignInLinkRequest) (*v1.CreateSignInLinkResponse, error) {
+func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignInLinkRequest) (_ *v1.CreateSignInLinkResponse, err error) {
+	defer func() { err = refusal.Unrepeatable(err, unusedToken) }()
 	caller, err := identity.Authorize(ctx, access.CreateSignInLink)
 	if err != nil {
 		return nil, err

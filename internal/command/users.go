@@ -56,11 +56,20 @@ func (s *Service) CreateUser(ctx context.Context, request *v1.CreateUserRequest)
 	if err == nil {
 		err = s.changeProfile(ctx, id, setProfile(profile))
 	}
-	if err != nil {
-		return nil, err
+	response := new(v1.CreateUserResponse)
+	if err == nil {
+		response.User, err = s.Identity.User(ctx, id)
 	}
-	user, err := s.Identity.User(ctx, id)
-	return &v1.CreateUserResponse{User: user}, err
+	return response, adviseID(err, request.Id, id)
+}
+
+// adviseID adds advice to the failure of a call that creates something under an
+// id. Sent again with no id given, it would make up a second one.
+func adviseID(err error, given, id string) error {
+	if given != "" {
+		return err
+	}
+	return refusal.Unrepeatable(err, "it may have been created all the same; send the request again with the id %s, which records nothing twice", id)
 }
 
 // UpdateUser changes a user's details and roles.

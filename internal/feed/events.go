@@ -38,6 +38,9 @@ type Event struct {
 
 	// Cursor resumes the feed after this event.
 	Cursor string `json:"-"`
+	// One of these is what the event is about.
+	progress *v1.Process
+	run      *run.Run
 }
 
 // EventData is what an event says. Each type sets the fields that it has.
@@ -67,6 +70,22 @@ type EventData struct {
 func (e *Event) Matches(filter *v1.FeedFilter) bool {
 	return (len(filter.GetTypes()) == 0 || slices.Contains(filter.Types, e.Type)) &&
 		slices.Contains([]string{"", e.Data.ProtocolID, e.Data.ContractID}, filter.GetSourceId())
+}
+
+// Shows reports whether a reader may have an event that was just read. They get
+// none about a process or a run that they see only in outline.
+func (s *Service) Shows(ctx context.Context, reader access.Caller, event *Event) (bool, error) {
+	if reader.May(access.Row(access.FeedEvent, event.Type)) != nil {
+		return false, nil
+	}
+	var sight access.Sight
+	var err error
+	if event.run != nil {
+		sight, err = s.View.AsSaved(reader).RunSight(ctx, event.run)
+	} else {
+		sight, err = s.View.AsSaved(reader).Sight(ctx, event.progress)
+	}
+	return err == nil && sight.Level != access.Outline, err
 }
 
 // CheckFilter refuses a filter that names something unknown, or that selects a
@@ -100,6 +119,7 @@ func checkTypes(caller access.Caller, filter *v1.FeedFilter) error {
 
 func (s *Service) describeProcess(ctx context.Context, event *Event, announcement projection.Announcement) error {
 	progress := announcement.Progress
+	event.progress = progress
 	event.Source = fmt.Sprint("/assize/protocols/", progress.ProtocolId)
 	event.Data = EventData{
 		ProcessID: progress.Id, RunID: progress.RunId, ProtocolID: progress.ProtocolId, ProtocolHash: progress.ProtocolHash,
@@ -126,6 +146,7 @@ func (s *Service) describeRun(ctx context.Context, event *Event, id string) erro
 		return err
 	}
 	subject := ended.Started.Subject
+	event.run = ended.Run
 	event.Type, event.Time, event.Source = RunEnded, ended.Updated.AsTime(), fmt.Sprint("/assize/contracts/", ended.ContractID)
 	event.Data = EventData{
 		RunID: id, ContractID: ended.ContractID, ContractHash: ended.Contract.Hash, SubjectID: subject.Id, SubjectTitle: subject.Title, CampaignID: subject.CampaignId,

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/crash"
 	"github.com/assize/assize/internal/metrics"
 	"github.com/assize/assize/internal/store"
 )
@@ -52,7 +53,7 @@ func (p *Publisher) Run(ctx context.Context) {
 	var pause time.Duration
 	for {
 		began := time.Now()
-		err := p.publish(ctx)
+		err := crash.Contain(func() error { return p.publish(ctx) })()
 		if ctx.Err() != nil {
 			return
 		}

@@ -21,7 +21,7 @@ const (
 	tokenCheckInterval = 500 * time.Millisecond
 )
 
-// Watch sends a platform the feed until ctx ends or its token stops working.
+// Watch sends a platform the feed until ctx ends, or its token or its roles no longer allow that.
 func (s *Service) Watch(ctx context.Context, request *v1.WatchRequest, send func(*v1.WatchResponse) error) error {
 	caller, err := identity.Authorize(ctx, access.Watch)
 	if err != nil {
@@ -37,14 +37,23 @@ func (s *Service) Watch(ctx context.Context, request *v1.WatchRequest, send func
 	if err := send(&v1.WatchResponse{Cursor: cursor}); err != nil {
 		return err
 	}
+	// Whether an old event is shown depends on what has started since.
+	if err := s.View.Sync(ctx); err != nil {
+		return err
+	}
 	sent := time.Now()
 	err = s.Follow(ctx, cursor, tokenCheckInterval, func(page []*Event, next string) error {
 		caller, err := s.Identity.Refresh(ctx, caller)
-		if err := cmp.Or(err, caller.May(access.Watch)); err != nil {
+		if err := cmp.Or(err, caller.May(access.Watch), checkTypes(caller, request.Filter)); err != nil {
 			return err
 		}
 		for _, event := range page {
 			if !event.Matches(request.Filter) {
+				continue
+			}
+			if shown, err := s.Shows(ctx, caller, event); err != nil {
+				return err
+			} else if !shown {
 				continue
 			}
 			response, err := event.response()

@@ -62,6 +62,10 @@ func refusalOf(err error) *refusal.Error {
 	if refused := refusal.As(err); refused != nil {
 		return refused
 	}
+	again, retry := "send the same request again, which records nothing twice", "try again"
+	if unrepeatable, ok := errors.AsType[*refusal.UnrepeatableError](err); ok {
+		again, retry = unrepeatable.Advice, unrepeatable.Advice
+	}
 	switch {
 	case errors.Is(err, store.ErrDamaged), errors.Is(err, events.ErrUnreadable):
 		return refusal.LogDamaged.New("nothing is decided on a record that cannot be read; tell the operator: %v", err)
@@ -72,9 +76,9 @@ func refusalOf(err error) *refusal.Error {
 	case errors.Is(err, store.ErrFull):
 		return refusal.StoreFull.New("the engine has no disk space to record this, and recorded nothing; tell the operator")
 	case errors.Is(err, store.ErrUnknownOutcome):
-		return refusal.Unavailable.New("the log did not confirm the write in time; send the same request again, which records nothing twice")
+		return refusal.Unavailable.New("the log did not confirm the write in time; %s", again)
 	case errors.Is(err, context.DeadlineExceeded), store.Unreachable(err):
-		return refusal.Unavailable.New("the engine could not reach its log, or catch up with it, in time; try again")
+		return refusal.Unavailable.New("the engine could not reach its log, or catch up with it, in time; %s", retry)
 	}
 	return nil
 }
@@ -82,4 +86,42 @@ func refusalOf(err error) *refusal.Error {
 // Handle adds a page or a plain HTTP endpoint to mux. It panics unless the access table has its row.
 func Handle(mux *http.ServeMux, pattern string, handler http.Handler) {
 	mux.Handle(access.Row(access.Route, pattern).Name, handler)
+}
+
+// followInterval is how often a long request's caller is checked again.
+const followInterval = 250 * time.Millisecond
+
+// Follow serves a long request, and ends it if its caller's token stops working
+// or their roles change so that they could see less. serve must stop sending
+// once its context ends.
+func Follow(ctx context.Context, people *identity.Service, row *access.Operation, serve func(context.Context) error) error {
+	before, err := identity.CallerOf(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		for ticks := time.Tick(followInterval); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+			}
+			now, err := people.Refresh(ctx, before)
+			// An outage is no refusal: it changes nobody's roles, and ends the request by itself if it lasts.
+			if refused := refusal.As(err); refused != nil && refused.Reason.Class != refusal.TryAgain {
+				cancel(refused)
+			} else if err == nil && now.Roles != before.Roles {
+				if err := now.StillMay(row, before); err != nil {
+					cancel(err)
+				}
+			}
+		}
+	}()
+	err = serve(ctx)
+	if cause := refusal.As(context.Cause(ctx)); err != nil && cause != nil {
+		return cause
+	}
+	return err
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/crash"
 	"github.com/assize/assize/internal/metrics"
 )
 
@@ -82,16 +83,24 @@ func (w *Worker) dispatch(ctx context.Context) bool {
 	case <-ctx.Done():
 		return false
 	}
-	lease := w.lease(ctx)
+	var lease *command.Lease
+	w.contain(ctx, func() { lease = w.lease(ctx) })
 	if lease == nil {
 		<-w.slots
 		return false
 	}
 	w.calls.Go(func() {
 		defer func() { <-w.slots }()
-		w.fill(ctx, lease)
+		w.contain(ctx, func() { w.fill(ctx, lease) })
 	})
 	return true
+}
+
+// contain runs work, and logs a panic in it instead of letting that end the engine.
+func (w *Worker) contain(ctx context.Context, work func()) {
+	if err := crash.Contain(func() error { work(); return nil })(); err != nil {
+		w.warn(ctx, "the hosted worker failed, and goes on", err.Error())
+	}
 }
 
 func (w *Worker) lease(ctx context.Context) *command.Lease {
@@ -133,9 +142,10 @@ func (w *Worker) fill(ctx context.Context, lease *command.Lease) {
 	defer cancel()
 	w.calls.Go(func() {
 		defer cancel()
-		w.keep(ctx, lease)
+		w.contain(ctx, func() { w.keep(ctx, lease) })
 	})
-	got := w.call(ctx, lease)
+	got := result{failure: outage("the engine failed during the call; its log has the cause")} // what a panic leaves
+	w.contain(ctx, func() { got = w.call(ctx, lease) })
 	metrics.HostedCall(got.failure == nil || got.failure.Kind == aggregate.FailedRequirement)
 	if got.retryAfter > 0 {
 		w.pausedUntil.Store(w.commands.Now().Add(got.retryAfter).UnixNano())

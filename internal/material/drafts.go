@@ -1,8 +1,10 @@
 package material
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -50,20 +52,29 @@ func (d Drafts) Get(ctx context.Context, key DraftKey) (*v1.Draft, error) {
 	return draft, proto.Unmarshal(data, draft)
 }
 
-// Erase erases those of a user's drafts, or of everyone's if userID is
-// empty, for which spent is true.
+// Erase erases those of a user's drafts, or of everyone's if userID is empty,
+// for which spent is true. A draft that cannot be decoded is given to spent as an
+// empty one. If spent fails for a draft, the others are still looked at, and the
+// first such failure is returned.
 func (d Drafts) Erase(ctx context.Context, userID string, spent func(DraftKey, *v1.Draft) (bool, error)) error {
-	return d.bucket.Each(ctx, userID, func(name string, data []byte) error {
+	var first error
+	err := d.bucket.Each(ctx, userID, func(name string, data []byte) error {
 		var key DraftKey
 		key.UserID, key.ProcessID, _ = strings.Cut(name, ".")
 		key.ProcessID, key.NodeID, _ = strings.Cut(key.ProcessID, ".")
 		draft := new(v1.Draft)
-		if err := proto.Unmarshal(data, draft); err != nil {
-			return err
+		if proto.Unmarshal(data, draft) != nil {
+			draft.Reset()
 		}
-		if erase, err := spent(key, draft); !erase || err != nil {
+		switch erase, err := spent(key, draft); {
+		case store.Unreachable(err): // every other draft would wait to fail in the same way
 			return err
+		case err != nil:
+			first = cmp.Or(first, fmt.Errorf("a draft on %s: %w", key.ProcessID, err))
+		case erase:
+			return d.bucket.Erase(ctx, name)
 		}
-		return d.bucket.Erase(ctx, name)
+		return nil
 	})
+	return errors.Join(first, err)
 }

@@ -23,8 +23,8 @@ func (v *View) Process(ctx context.Context, id string) (*v1.Process, events.Head
 }
 
 // Check returns what is wrong with the rest of the file, given that each
-// process's progress is right: the columns and the assignments must follow from
-// it, and the log must have started as many processes up to seq.
+// process's progress is right: the columns, assignments and parties must follow
+// from it, and the log must have started as many processes up to seq.
 func (v *View) Check(ctx context.Context, seq, processes uint64) (faults []string, err error) {
 	tx, err := v.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
@@ -39,8 +39,8 @@ func (v *View) Check(ctx context.Context, seq, processes uint64) (faults []strin
 		faults = append(faults, fmt.Sprintf("the view has %d processes, and the log %d", rows, processes))
 	}
 
-	// The assignments are compared as sets, by a sum of their hashes.
-	var expected, actual uint64
+	// The assignments and the parties are compared as sets, by a sum of their hashes.
+	var expected, actual, parties uint64
 	const query = `SELECT seq, id, protocol_id, campaign_id, subject_id, submitter, status, outcome, next_due, progress FROM processes`
 	for fault, err := range scanAll(ctx, tx, query, nil, func(rows *sql.Rows) (string, error) {
 		var got columns
@@ -54,6 +54,9 @@ func (v *View) Check(ctx context.Context, seq, processes uint64) (faults []strin
 		}
 		for place := range progress.Assignments {
 			expected += maphash.Comparable(checkSeed, assignmentRowOf(got.seq, progress, place))
+		}
+		for _, row := range partyRowsOf(got.seq, progress) {
+			parties += maphash.Comparable(checkSeed, row)
 		}
 		return "", nil
 	}) {
@@ -75,6 +78,18 @@ func (v *View) Check(ctx context.Context, seq, processes uint64) (faults []strin
 	}
 	if expected != actual {
 		faults = append(faults, "the view's assignments differ from its processes")
+	}
+	for row, err := range scanAll(ctx, tx, `SELECT * FROM parties`, nil, func(rows *sql.Rows) (row partyRow, err error) {
+		err = rows.Scan(&row.userID, &row.process)
+		return row, err
+	}) {
+		if err != nil {
+			return nil, err
+		}
+		parties -= maphash.Comparable(checkSeed, row)
+	}
+	if parties != 0 {
+		faults = append(faults, "the view's parties differ from its processes")
 	}
 	return faults, nil
 }

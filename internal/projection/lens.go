@@ -1,14 +1,13 @@
 package projection
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"iter"
+	"math"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
-	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/aggregate/run"
 )
 
@@ -17,71 +16,61 @@ import (
 type Lens struct {
 	view   *View
 	reader access.Caller
+	// saved is set once the file is known to hold all that the request must see.
+	saved bool
+	// stranger is set if the reader neither reviews, nor has anything to do with any process.
+	stranger bool
+	// standings has those of each subject with several cases, by subject id and then by case.
+	standings map[string]map[string]access.Standing
 }
 
 // For returns a reader's lens.
-func (v *View) For(reader access.Caller) *Lens { return &Lens{view: v, reader: reader} }
+func (v *View) For(reader access.Caller) *Lens {
+	return &Lens{view: v, reader: reader, standings: map[string]map[string]access.Standing{}}
+}
+
+// AsSaved returns a lens for what was just read from the file. It goes by the
+// file alone, and so waits for nothing.
+func (v *View) AsSaved(reader access.Caller) *Lens {
+	lens := v.For(reader)
+	lens.saved = true
+	return lens
+}
 
 // Sight returns what the reader may see of a process.
-func (l *Lens) Sight(_ context.Context, progress *v1.Process) (access.Sight, error) {
-	return l.reader.SightOf(progress), nil
+func (l *Lens) Sight(ctx context.Context, progress *v1.Process) (access.Sight, error) {
+	own := l.reader.CaseOf(progress, nil)
+	standing := access.Standing{Party: own.Party, Reviewed: own.Reviewed}
+	// What is related can only narrow a sight, and there is none narrower than the outline.
+	if sight := l.reader.SightOf(progress, standing); l.stranger || sight.Level == access.Outline {
+		return sight, nil
+	}
+	wider, err := l.standing(ctx, progress.Subject.GetId(), progress.Id, nil)
+	if err != nil {
+		return access.Sight{Level: access.Outline}, err
+	}
+	return l.reader.SightOf(progress, access.Standing{Running: wider.Running, Party: own.Party || wider.Party, Reviewed: wider.Reviewed}), nil
 }
 
-// RunSight returns what the reader may see of a run. While it runs it holds all
-// that its processes hide, so it is closed to those who review.
+// Summarize returns a copy of a process's progress, less what the reader may not see.
+func (l *Lens) Summarize(ctx context.Context, progress *v1.Process) (*v1.Process, error) {
+	sight, err := l.Sight(ctx, progress)
+	if err != nil {
+		return nil, err
+	}
+	return sight.Summarize(progress), nil
+}
+
+// RunSight returns what the reader may see of a run.
 func (l *Lens) RunSight(ctx context.Context, r *run.Run) (access.Sight, error) {
-	progress := new(v1.Process)
-	if stage := r.Current(); r.Status == run.Running && l.reader.Reviews() {
-		progress.Status = aggregate.Running
-	} else if stage.ProcessID != "" && stage.Reviewed == nil {
-		if process, err := l.view.repo.Process(ctx, stage.ProcessID, nil); err == nil {
-			progress = process.Progress
-		} else if !errors.Is(err, refusal.NotFound) {
-			return access.Sight{}, err
-		}
+	if sight := l.reader.SightOfRun(r, access.Standing{}); l.stranger || sight.Level == access.Outline {
+		return sight, nil
 	}
-	return l.reader.SightOf(progress), nil
-}
-
-// Seen is a process in the view, with what the reader may see of it.
-type Seen struct {
-	Row
-	Sight access.Sight
-}
-
-// Processes yields the processes that a filter selects, newest first, starting
-// below the sequence before, or at the newest if that is 0. A filter on a person
-// passes over those that the reader sees only in outline, because a match would
-// tell who submitted or reviews them.
-func (l *Lens) Processes(ctx context.Context, filter *v1.ProcessFilter, before uint64) iter.Seq2[Seen, error] {
-	byPerson := filter.GetSubmitterUserId() != "" || filter.GetReviewerUserId() != ""
-	return func(yield func(Seen, error) bool) {
-		err := l.CheckFilter(ctx, filter)
-		if err == nil {
-			err = l.view.Sync(ctx)
-		}
-		if err != nil {
-			yield(Seen{}, err)
-			return
-		}
-		for row, err := range l.view.processes(ctx, filter, before) {
-			seen := Seen{Row: row}
-			if err == nil {
-				seen.Sight, err = l.Sight(ctx, row.Progress)
-			}
-			if err == nil && byPerson && seen.Sight.Level == access.Outline {
-				continue
-			}
-			if !yield(seen, err) {
-				return
-			}
-		}
+	standing, err := l.standing(ctx, r.Started.Subject.Id, r.ID, r)
+	if err != nil {
+		return access.Sight{Level: access.Outline}, err
 	}
-}
-
-// CheckFilter refuses a filter that names something unknown.
-func (l *Lens) CheckFilter(ctx context.Context, filter *v1.ProcessFilter) error {
-	return l.view.repo.CheckNamed(ctx, filter.GetProtocolId(), filter.GetCampaignId(), filter.GetSubmitterUserId(), filter.GetReviewerUserId())
+	return l.reader.SightOfRun(r, standing), nil
 }
 
 // Run returns a run, with as much as the reader may see of it.
@@ -94,5 +83,103 @@ func (l *Lens) Run(ctx context.Context, id string) (*v1.Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	return read.Show(sight.Level == access.Outline), nil
+	return sight.ShowRun(read.Run), nil
+}
+
+// involved selects the processes in which a user is a party, or has or had an assignment.
+const involved = `SELECT process FROM assignments WHERE user_id = ?1 UNION ALL SELECT process FROM parties WHERE user_id = ?1`
+
+// sync prepares the lens for many processes: it waits for the file, and finds
+// out whether the reader can be spared the search for what is related to each.
+func (l *Lens) sync(ctx context.Context) error {
+	if err := l.view.Sync(ctx); err != nil {
+		return err
+	}
+	some, err := l.view.ids(ctx, involved+` LIMIT 1`, l.reader.UserID)
+	l.saved, l.stranger = true, err == nil && len(some) == 0 && !l.reader.Reviews()
+	return err
+}
+
+// Seen is a process in the view, with what the reader may see of it.
+type Seen struct {
+	Row
+	Sight access.Sight
+}
+
+// Processes yields the processes that a filter selects as the reader sees them,
+// newest first, starting below the sequence before, or at the newest if that is 0.
+func (l *Lens) Processes(ctx context.Context, filter *v1.ProcessFilter, before uint64) iter.Seq2[Seen, error] {
+	return func(yield func(Seen, error) bool) {
+		if err := cmp.Or(l.CheckFilter(ctx, filter), l.sync(ctx)); err != nil {
+			yield(Seen{}, err)
+			return
+		}
+		for row, err := range l.view.processes(ctx, filter, before, !l.stranger) {
+			seen := Seen{Row: row}
+			if err == nil {
+				seen.Sight, err = l.Sight(ctx, row.Progress)
+			}
+			selected := err != nil || (seen.Sight.Allows(filter) && (filter.GetStatus() == 0 || filter.GetStatus() == seen.Sight.Status(row.Progress)))
+			if selected && !yield(seen, err) {
+				return
+			}
+		}
+	}
+}
+
+// CheckFilter refuses a filter that names something unknown.
+func (l *Lens) CheckFilter(ctx context.Context, filter *v1.ProcessFilter) error {
+	return l.view.repo.CheckNamed(ctx, filter.GetProtocolId(), filter.GetCampaignId(), filter.GetSubmitterUserId(), filter.GetReviewerUserId())
+}
+
+// Runs returns up to limit of the runs that a filter selects as the reader sees
+// them, newest first, below the sequence before unless that is 0. If there are
+// more, next is the sequence to go on below.
+func (l *Lens) Runs(ctx context.Context, filter *v1.ListRunsRequest, before uint64, limit int) (runs []*v1.Run, next uint64, err error) {
+	if err := l.sync(ctx); err != nil {
+		return nil, 0, err
+	}
+	for before = cmp.Or(before, math.MaxInt64); ; {
+		rows, err := l.view.matchingRuns(ctx, filter, before)
+		if err != nil || len(rows) == 0 {
+			return runs, 0, err
+		}
+		for _, row := range rows {
+			shown, err := l.Run(ctx, row.id)
+			if err != nil {
+				return nil, 0, err
+			}
+			if (filter.Status == 0 || filter.Status == shown.Status) && (filter.StageKey == "" || filter.StageKey == shown.StageKey) {
+				if len(runs) == limit {
+					return runs, next, nil
+				}
+				runs, next = append(runs, shown), row.seq
+			}
+			before = row.seq
+		}
+	}
+}
+
+// WithoutReviewers returns the ids of the running processes in which the reader
+// may not know or count who reviews. It is for a reader without the reviewer role.
+func (l *Lens) WithoutReviewers(ctx context.Context) (map[string]bool, error) {
+	if err := l.sync(ctx); err != nil || l.stranger {
+		return nil, err
+	}
+	rows, err := collect(l.view.rows(ctx, `SELECT seq, progress FROM processes WHERE next_due IS NOT NULL
+		AND subject_id IN (SELECT subject_id FROM processes WHERE seq IN (`+involved+`))`, l.reader.UserID))
+	if err != nil {
+		return nil, err
+	}
+	closed := map[string]bool{}
+	for _, row := range rows {
+		sight, err := l.Sight(ctx, row.Progress)
+		if err != nil {
+			return nil, err
+		}
+		if !sight.ShowsReviewers() {
+			closed[row.Progress.Id] = true
+		}
+	}
+	return closed, nil
 }

@@ -65,11 +65,16 @@ func scanRow(rows *sql.Rows) (Row, error) {
 const rowsPerRead = 200
 
 // processes yields the processes that match, newest first, starting below the
-// sequence before, or at the newest if that is 0.
-func (v *View) processes(ctx context.Context, filter *v1.ProcessFilter, before uint64) iter.Seq2[Row, error] {
+// sequence before, or at the newest if that is 0. With asIfRunning, a filter for
+// running processes also takes those whose subject has anything else running.
+func (v *View) processes(ctx context.Context, filter *v1.ProcessFilter, before uint64, asIfRunning bool) iter.Seq2[Row, error] {
+	status := `status = ?`
+	if asIfRunning && filter.GetStatus() == aggregate.Running {
+		status = `(status = ? OR ` + subjectRuns("processes") + `)`
+	}
 	query, args := `SELECT seq, progress FROM processes WHERE seq < ?`, []any{nil}
 	for _, condition := range []struct{ sql, value string }{
-		{`status = ?`, number(filter.GetStatus())},
+		{status, number(filter.GetStatus())},
 		{`outcome = ?`, number(filter.GetOutcome())},
 		{`protocol_id = ?`, filter.GetProtocolId()},
 		{`campaign_id = ?`, filter.GetCampaignId()},
@@ -104,6 +109,13 @@ func (v *View) processes(ctx context.Context, filter *v1.ProcessFilter, before u
 			}
 		}
 	}
+}
+
+// subjectRuns is the condition that some process or run with the subject id of
+// a table's row is running. 1 is that status for both.
+func subjectRuns(table string) string {
+	return fmt.Sprintf(`EXISTS (SELECT 1 FROM processes other WHERE other.subject_id = %[1]s.subject_id AND other.status = 1)
+		OR EXISTS (SELECT 1 FROM runs other WHERE other.subject_id = %[1]s.subject_id AND other.status = 1)`, table)
 }
 
 func collect[T any](items iter.Seq2[T, error]) (list []T, err error) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"math"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -59,20 +58,25 @@ func (v *View) StalledRuns(ctx context.Context, limit int) ([]string, error) {
 	return v.ids(ctx, `SELECT id FROM runs WHERE stalled ORDER BY seq LIMIT ?`, limit)
 }
 
-// RunRow is a run in the view. Seq orders runs by their start.
-type RunRow struct {
-	Seq uint64
-	ID  string
+// runRow is a run in the view. seq orders runs by their start.
+type runRow struct {
+	seq            uint64
+	id, contractID string
+	status         ev.RunStatus
 }
 
-// Runs returns up to limit of the runs that match, newest first, below the
-// sequence before unless that is 0.
-func (v *View) Runs(ctx context.Context, filter *v1.ListRunsRequest, before uint64, limit int) ([]RunRow, error) {
-	const query = `SELECT seq, id FROM runs WHERE seq < ? AND ? IN (0, status) AND ? IN ('', contract_id)
-		AND ? IN ('', subject_id) AND ? IN ('', stage_key) ORDER BY seq DESC LIMIT ?`
-	args := []any{cmp.Or(before, math.MaxInt64), int32(filter.Status), filter.ContractId, filter.SubjectId, filter.StageKey, limit}
-	return collect(scanAll(ctx, v.db, query, args, func(rows *sql.Rows) (row RunRow, err error) {
-		err = rows.Scan(&row.Seq, &row.ID)
+func (v *View) runs(ctx context.Context, where string, args ...any) ([]runRow, error) {
+	return collect(scanAll(ctx, v.db, `SELECT seq, id, contract_id, status FROM runs WHERE `+where, args, func(rows *sql.Rows) (row runRow, err error) {
+		err = rows.Scan(&row.seq, &row.id, &row.contractID, &row.status)
 		return row, err
 	}))
+}
+
+// matchingRuns returns some of the runs that may match, newest first, below the
+// sequence before. A filter for running runs also takes those whose subject has
+// anything else running.
+func (v *View) matchingRuns(ctx context.Context, filter *v1.ListRunsRequest, before uint64) ([]runRow, error) {
+	return v.runs(ctx, `seq < ?1 AND (?2 IN (0, status) OR (?2 = 1 AND (`+subjectRuns("runs")+`))) AND ?3 IN ('', contract_id)
+		AND ?4 IN ('', subject_id) AND ?5 IN ('', stage_key) ORDER BY seq DESC LIMIT ?6`,
+		before, int32(filter.Status), filter.ContractId, filter.SubjectId, filter.StageKey, rowsPerRead)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -17,6 +18,7 @@ type batch struct {
 	seq         uint64
 	processes   []processRow
 	assignments []assignmentRow
+	parties     []partyRow
 	runs        []runChange
 	feed        []feedRow
 	// parents are the runs of the processes.
@@ -60,6 +62,22 @@ type assignmentRow struct {
 	process   uint64
 	place     int
 	status    int32
+}
+
+type partyRow struct {
+	userID  string
+	process uint64
+}
+
+func partyRowsOf(seq uint64, progress *v1.Process) (rows []partyRow) {
+	conflicted, submitter := progress.Subject.GetConflictedUserIds(), progress.Subject.GetSubmitterUserId()
+	for _, id := range conflicted {
+		rows = append(rows, partyRow{id, seq})
+	}
+	if submitter != "" && !slices.Contains(conflicted, submitter) {
+		rows = append(rows, partyRow{submitter, seq})
+	}
+	return rows
 }
 
 // save writes what has changed, with the log position, in one transaction.
@@ -132,6 +150,9 @@ func (v *View) snapshot() (batch, error) {
 		if progress.RunId != "" {
 			rows.parents = append(rows.parents, progress.RunId)
 		}
+		if process.savedVersion == 0 {
+			rows.parties = append(rows.parties, partyRowsOf(process.seq, progress)...)
+		}
 		process.savedVersion = process.head.Version
 		process.savedStatuses = append(process.savedStatuses, make([]v1.AssignmentStatus, len(progress.Assignments)-len(process.savedStatuses))...)
 		for place, assignment := range progress.Assignments {
@@ -160,6 +181,12 @@ func (b batch) write(ctx context.Context, tx *sql.Tx) error {
 		func(stmt *sql.Stmt, row *assignmentRow) (sql.Result, error) {
 			return stmt.ExecContext(ctx, row.userID, row.claimedAt, row.process, row.place, row.status)
 		})
+	if err == nil {
+		err = execEach(ctx, tx, b.parties, `INSERT OR IGNORE INTO parties VALUES (?, ?)`,
+			func(stmt *sql.Stmt, row *partyRow) (sql.Result, error) {
+				return stmt.ExecContext(ctx, row.userID, row.process)
+			})
+	}
 	if err == nil {
 		err = errors.Join(b.writeRuns(ctx, tx), b.writeFeed(ctx, tx))
 	}

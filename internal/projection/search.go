@@ -156,8 +156,8 @@ func (b *Board) Leasable(now time.Time, limit int) []Opening {
 }
 
 // List returns up to limit, at least 1, of the most urgent openings in scope,
-// and how many there are in all.
-func (b *Board) List(scope Scope, limit int) (openings []Opening, total int) {
+// and how many there are in all. It leaves out those of the closed processes.
+func (b *Board) List(scope Scope, closed map[string]bool, limit int) (openings []Opening, total int) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
 	urgent := shortlist{limit: limit}
@@ -165,9 +165,11 @@ func (b *Board) List(scope Scope, limit int) (openings []Opening, total int) {
 		if !scope.covers(pool, q.plan) {
 			continue
 		}
-		total += len(q.entries)
-		for _, e := range q.entries[:min(limit, len(q.entries))] {
-			urgent.add(e.Opening)
+		for _, e := range q.entries {
+			if len(closed) == 0 || !closed[e.ProcessID] {
+				total++
+				urgent.add(e.Opening)
+			}
 		}
 	}
 	return urgent.copies(), total

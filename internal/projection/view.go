@@ -62,6 +62,11 @@ CREATE TABLE assignments (
 ) WITHOUT ROWID;
 CREATE INDEX assignments_held ON assignments (user_id, claimed_at) WHERE status = 1;
 
+CREATE TABLE parties (             -- each process's submitter and conflicted users
+  user_id TEXT NOT NULL,
+  process INTEGER NOT NULL,
+  PRIMARY KEY (user_id, process)
+) WITHOUT ROWID;
 CREATE TABLE runs (
   seq         INTEGER PRIMARY KEY,
   id          TEXT NOT NULL UNIQUE,
@@ -72,6 +77,7 @@ CREATE TABLE runs (
   process_id  TEXT NOT NULL,       -- of that stage, if it is a review
   stalled     INTEGER NOT NULL     -- it waits for the engine
 );
+CREATE INDEX runs_subject ON runs (subject_id);
 CREATE INDEX runs_stalled ON runs (seq) WHERE stalled;
 
 CREATE TABLE feed (place INTEGER PRIMARY KEY, process INTEGER NOT NULL, node_id TEXT NOT NULL, run_id TEXT NOT NULL);

@@ -57,16 +57,18 @@ func (s *Service) ListProcesses(ctx context.Context, request *v1.ListProcessesRe
 
 // ListOpenNodes lists the nodes that wait for reviewers, and who could still fill them.
 func (s *Service) ListOpenNodes(ctx context.Context, request *v1.ListOpenNodesRequest) (*v1.ListOpenNodesResponse, error) {
-	if _, err := identity.Authorize(ctx, access.ListOpenNodes); err != nil {
+	caller, err := identity.Authorize(ctx, access.ListOpenNodes)
+	if err != nil {
 		return nil, err
 	}
 	if err := s.Repository.CheckNamed(ctx, request.ProtocolId, request.CampaignId); err != nil {
 		return nil, err
 	}
-	if err := s.View.SyncBoard(ctx); err != nil {
+	closed, err := s.View.For(caller).WithoutReviewers(ctx)
+	if err != nil {
 		return nil, err
 	}
-	openings, total := s.View.Board.List(projection.Scope{CampaignID: request.CampaignId, ProtocolID: request.ProtocolId}, paging.Size(request.PageSize))
+	openings, total := s.View.Board.List(projection.Scope{CampaignID: request.CampaignId, ProtocolID: request.ProtocolId}, closed, paging.Size(request.PageSize))
 	response := &v1.ListOpenNodesResponse{Total: uint32(total)}
 	return response, s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
 		sizes := map[aggregate.Pool]uint32{}

@@ -61,7 +61,7 @@ func (s *Service) Export(ctx context.Context, request *v1.ExportRecordRequest) (
 
 // processRecord returns the unsigned record of a process, and the files that it names.
 func (s *Service) processRecord(ctx context.Context, operation *access.Operation, id string) (record *v1.Record, files []*ev.Artifact, err error) {
-	h, err := s.readCommits(ctx, operation, id)
+	h, err := s.readOpen(ctx, operation, id)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -24,10 +24,21 @@ func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRe
 	if err != nil {
 		return nil, err
 	}
+	switch {
+	case request.ForSubmitter || h.sight.Level == access.Submitter:
+		h.sight, err = h.sight.ForSubmitter(request.ProcessId, request.Fields)
+	case len(request.Fields) > 0:
+		err = refusal.InvalidRequest.New("fields goes with for_submitter; without that, every field is given")
+	default:
+		err = h.sight.CheckOpen(request.ProcessId)
+	}
+	if err != nil {
+		return nil, err
+	}
 	checked := aggregate.New(h.process.Plan)
 	for _, commit := range h.commits {
 		switch err := audit.Redecide(checked, commit); {
-		case err != nil && request.ForSubmitter: // a difference quotes events, which name reviewers
+		case err != nil && !h.sight.ShowsReviewers(): // a difference quotes events, which name reviewers
 			return nil, refusal.LogDamaged.New("commit %d does not follow from the rules; an auditor's replay says why", commit.Version)
 		case err != nil:
 			return nil, refusal.LogDamaged.New("the record does not follow from the rules: %v", err)
@@ -44,10 +55,10 @@ func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRe
 		}
 	}
 	shown := h.sight.Show(narrator.Process)
-	if request.ForSubmitter {
-		access.Anonymize(shown)
-	} else if narrator.Name, err = s.reviewerNames(ctx, shown); err != nil {
-		return nil, err
+	if h.sight.ShowsReviewers() {
+		if narrator.Name, err = s.reviewerNames(ctx, shown); err != nil {
+			return nil, err
+		}
 	}
 	return &v1.ReplayProcessResponse{Process: shown, Steps: narrator.Story(told), Why: narrator.Why(told), Commits: uint64(len(h.commits))}, nil
 }
@@ -77,7 +88,7 @@ func (s *Service) reviewerNames(ctx context.Context, process *v1.Process) (_ fun
 	return func(userID string) string { return cmp.Or(names[userID], userID) }, nil
 }
 
-// recorded is a process with all of its commits, read for someone who may see them.
+// recorded is a process with all of its commits, and what the caller may see of it.
 type recorded struct {
 	sight   access.Sight
 	process *aggregate.Process
@@ -99,7 +110,14 @@ func (s *Service) readCommits(ctx context.Context, operation *access.Operation, 
 		return nil, err
 	}
 	h.process = process.Process
-	if h.sight, err = s.View.For(caller).Sight(ctx, process.Progress); err != nil {
+	h.sight, err = s.View.For(caller).Sight(ctx, process.Progress)
+	return h, err
+}
+
+// readOpen is readCommits for an operation that shows everything.
+func (s *Service) readOpen(ctx context.Context, operation *access.Operation, processID string) (*recorded, error) {
+	h, err := s.readCommits(ctx, operation, processID)
+	if err != nil {
 		return nil, err
 	}
 	return h, h.sight.CheckOpen(processID)
@@ -107,7 +125,7 @@ func (s *Service) readCommits(ctx context.Context, operation *access.Operation, 
 
 // ListProcessEvents returns a process's commits, oldest first.
 func (s *Service) ListProcessEvents(ctx context.Context, request *v1.ListProcessEventsRequest) (*v1.ListProcessEventsResponse, error) {
-	h, err := s.readCommits(ctx, access.ListProcessEvents, request.ProcessId)
+	h, err := s.readOpen(ctx, access.ListProcessEvents, request.ProcessId)
 	if err != nil {
 		return nil, err
 	}

@@ -29,36 +29,23 @@ func (s *Service) GetRun(ctx context.Context, request *v1.GetRunRequest) (*v1.Ge
 
 // ListRuns lists runs, newest first.
 func (s *Service) ListRuns(ctx context.Context, request *v1.ListRunsRequest) (*v1.ListRunsResponse, error) {
-	if _, err := identity.Authorize(ctx, access.ListRuns); err != nil {
+	caller, err := identity.Authorize(ctx, access.ListRuns)
+	if err != nil {
 		return nil, err
 	}
 	before, err := paging.Cursor(request.PageToken)
 	if err == nil && request.ContractId != "" {
 		_, err = repository.Listed(ctx, s.Repository, (*catalog.State).Contracts, request.ContractId)
 	}
-	if err == nil {
-		err = s.View.Sync(ctx)
-	}
 	if err != nil {
 		return nil, err
 	}
-	limit := paging.Size(request.PageSize)
-	rows, err := s.View.Runs(ctx, request, before, limit+1)
-	if err != nil {
-		return nil, err
+	runs, next, err := s.View.For(caller).Runs(ctx, request, before, paging.Size(request.PageSize))
+	response := &v1.ListRunsResponse{Runs: runs}
+	if next != 0 {
+		response.NextPageToken = strconv.FormatUint(next, 10)
 	}
-	response := new(v1.ListRunsResponse)
-	if len(rows) > limit {
-		rows, response.NextPageToken = rows[:limit], strconv.FormatUint(rows[limit-1].Seq, 10)
-	}
-	for _, row := range rows {
-		found, err := s.GetRun(ctx, &v1.GetRunRequest{RunId: row.ID})
-		if err != nil {
-			return nil, err
-		}
-		response.Runs = append(response.Runs, found.Run)
-	}
-	return response, nil
+	return response, err
 }
 
 // runRecord returns the unsigned record of a run, with those of its processes,
@@ -110,5 +97,5 @@ func (s *Service) ReplayRun(ctx context.Context, request *v1.ReplayRunRequest) (
 	if err != nil {
 		return nil, refusal.LogDamaged.New("the record does not follow from the rules: %v", err)
 	}
-	return &v1.ReplayRunResponse{Run: checked.Run.Show(false), Steps: audit.RunStory(checked.Run, record.Commits), Commits: uint64(checked.Commits)}, nil
+	return &v1.ReplayRunResponse{Run: checked.Run.Show(), Steps: audit.RunStory(checked.Run, record.Commits), Commits: uint64(checked.Commits)}, nil
 }

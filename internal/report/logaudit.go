@@ -81,25 +81,32 @@ func (a *logAudit) take(ctx context.Context, entry store.Entry) error {
 	return nil
 }
 
-// finding keeps the detail, which can quote an answer, from a reader to whom the process is closed.
+// finding keeps the detail, which can quote a subject or an answer, from a reader who may not see those.
 func (a *logAudit) finding(ctx context.Context, wrong *audit.Difference) *v1.Finding {
 	found := &v1.Finding{Aggregate: wrong.Aggregate, Commit: wrong.Commit, Message: wrong.Why.Error()}
-	if id, ok := events.Processes.ID(wrong.Aggregate); ok {
-		if !a.isOpen(ctx, id) {
-			found.Message = "it does not follow from the rules; the process is running, so ask an auditor who does not review for the detail"
-		}
+	if sight, err := a.sightOf(ctx, wrong.Aggregate); err != nil || sight.Level != access.Everything {
+		found.Message = "it does not follow from the rules, and is closed to you; ask an auditor who neither reviews nor is a party to it for the detail"
 	}
 	return found
 }
 
-// isOpen reports whether the reader may see all of a process. After a failure they may not.
-func (a *logAudit) isOpen(ctx context.Context, id string) bool {
-	progress, _, err := a.View.Process(ctx, id)
-	if err != nil || progress == nil {
-		return err == nil
+// sightOf returns what the reader may see of the named aggregate.
+func (a *logAudit) sightOf(ctx context.Context, name string) (access.Sight, error) {
+	if id, ok := events.Processes.ID(name); ok {
+		if progress, _, err := a.View.Process(ctx, id); err != nil {
+			return access.Sight{}, err
+		} else if progress != nil {
+			return a.lens.Sight(ctx, progress)
+		}
 	}
-	sight, err := a.lens.Sight(ctx, progress)
-	return err == nil && sight.Level == access.Everything
+	if id, ok := events.Runs.ID(name); ok {
+		read, err := a.Repository.Run(ctx, id, nil)
+		if err != nil {
+			return access.Sight{}, err
+		}
+		return a.lens.RunSight(ctx, read.Run)
+	}
+	return access.Sight{Level: access.Everything}, nil
 }
 
 func (a *logAudit) find(found *v1.Finding) error {

@@ -23,7 +23,10 @@ func (s *Service) GetStatistics(ctx context.Context, request *v1.GetStatisticsRe
 		if err != nil {
 			return nil, err
 		}
-		tally.Add(process.Process)
+		tally.AddOutcome(process.Process)
+		if process.sight.ShowsReviewers() {
+			tally.AddReviewers(process.Process)
+		}
 	}
 	response := tally.Statistics()
 	for _, reviewer := range response.Reviewers {

@@ -91,7 +91,8 @@ func (s *Service) otherPlan(ctx context.Context, request *v1.WhatIfRequest) (*ag
 func (s *Service) recorded(ctx context.Context, caller access.Caller, request *v1.WhatIfRequest) iter.Seq2[seenProcess, error] {
 	if request.ProcessId == "" {
 		return s.walk(ctx, caller, request.Filter, func(row projection.Seen) bool {
-			return aggregate.HasOutcome(row.Progress) || request.Filter.Status == aggregate.Cancelled
+			// Another protocol can read any field of an answer.
+			return row.Sight.Level == access.Everything && (aggregate.HasOutcome(row.Progress) || request.Filter.Status == aggregate.Cancelled)
 		})
 	}
 	return func(yield func(seenProcess, error) bool) {

@@ -15,6 +15,7 @@ import (
 	"github.com/assize/assize/internal/api"
 	"github.com/assize/assize/internal/backup"
 	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/crash"
 	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/hosted"
 	"github.com/assize/assize/internal/identity"
@@ -64,7 +65,7 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store) error {
 		},
 		Reports: &report.Service{Repository: repo, View: s.view, Identity: people},
 		Feed:    &feed.Service{Repository: repo, View: s.view, Identity: people, Now: o.Now},
-		Backups: &backup.Service{Store: st, Identity: people, Signing: signer, DataDir: o.DataDir, Now: o.Now},
+		Backups: &backup.Service{Store: st, View: s.view, Identity: people, Signing: signer, DataDir: o.DataDir, Now: o.Now},
 	}
 
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -121,7 +122,7 @@ func (s *Server) openWriteSide(ctx context.Context) error {
 func (s *Server) every(interval time.Duration, what string, chore func(context.Context) error) {
 	s.workers.Go(func() error {
 		for ticks := time.Tick(interval); ; {
-			if err := chore(s.working); err != nil && s.working.Err() == nil {
+			if err := crash.Contain(func() error { return chore(s.working) })(); err != nil && s.working.Err() == nil {
 				s.options.Logger.Warn("could not "+what+"; it will be tried again", "cause", err)
 			}
 			select {

@@ -2,6 +2,7 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 	"mime"
@@ -15,12 +16,16 @@ import (
 
 // attachment sends its headers with its first byte, so that a refusal before then can still be a page.
 type attachment struct {
+	ctx             context.Context
 	to              http.ResponseWriter
 	name, mediaType string
 	started         bool
 }
 
 func (a *attachment) Write(p []byte) (int, error) {
+	if err := a.ctx.Err(); err != nil {
+		return 0, err
+	}
 	if !a.started {
 		a.started = true
 		a.to.Header().Set("Content-Type", a.mediaType)
@@ -32,7 +37,7 @@ func (a *attachment) Write(p []byte) (int, error) {
 // download streams a file. A failure part of the way breaks the connection, so
 // that half a file does not pass for a whole one.
 func (s *site) download(w http.ResponseWriter, r *http.Request, name, mediaType string, write func(io.Writer) error) error {
-	file := &attachment{to: w, name: name, mediaType: mediaType}
+	file := &attachment{ctx: r.Context(), to: w, name: name, mediaType: mediaType}
 	err := write(file)
 	if err == nil {
 		_, err = file.Write(nil) // an empty file needs its headers too

@@ -122,7 +122,9 @@ func (s *site) admit(row *access.Operation, handle handler) handler {
 		if r = r.WithContext(ctx); err == nil {
 			_, err = identity.Authorize(ctx, row)
 		}
-		if err == nil {
+		if err == nil && long {
+			err = gate.Follow(ctx, s.read.Identity, row, func(ctx context.Context) error { return handle(w, r.WithContext(ctx)) })
+		} else if err == nil {
 			err = handle(w, r)
 		}
 		if err != nil {

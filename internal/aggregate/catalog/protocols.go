@@ -18,6 +18,8 @@ import (
 type Protocol struct {
 	Listing
 	Slug, Hash, Title, Purpose string
+
+	held []string
 }
 
 // Show returns the entry as the API shows it.
@@ -92,5 +94,16 @@ func (c *State) suffixed(publisher, slug string) string {
 
 func (c *State) giveSlug(entry *Protocol, slug string) {
 	delete(c.slugs, slugKey{entry.Publisher, entry.Slug})
+	entry.held = append(slices.Clip(entry.held), entry.Publisher+"/"+slug)
 	entry.Slug, c.slugs[slugKey{entry.Publisher, slug}] = slug, entry
+}
+
+// SlugsHeld returns every slug that a protocol has held, each as PUBLISHER/SLUG.
+// The caller may keep the list. It refuses an unknown id.
+func (c *State) SlugsHeld(protocolID string) ([]string, error) {
+	entry, err := c.protocols.Get(protocolID)
+	if err != nil {
+		return nil, err
+	}
+	return entry.held, nil
 }

@@ -124,3 +124,22 @@ func Unknown(kind, id string) *Error {
 	}
 	return NotFound.New("there is no %s %.80q", kind, id)
 }
+
+// UnrepeatableError is the failure of a call that may have taken effect, and
+// that would take effect twice if it were sent again.
+type UnrepeatableError struct {
+	error
+	// Advice says what to do if the outcome is unknown.
+	Advice string
+}
+
+func (e *UnrepeatableError) Unwrap() error { return e.error }
+
+// Unrepeatable adds advice to a failure, which is used in place of "send it
+// again" if the outcome is unknown. It returns nil for no failure.
+func Unrepeatable(err error, format string, args ...any) error {
+	if err == nil {
+		return nil
+	}
+	return &UnrepeatableError{err, fmt.Sprintf(format, args...)}
+}

@@ -174,28 +174,21 @@ func (r *Run) StageStart(stage *Progress) aggregate.Start {
 	return aggregate.Start{Subject: subjectAfter(r.Started.Subject, r.Stages[:slices.Index(r.Stages, stage)]), RunID: r.ID, StageKey: stage.Key}
 }
 
-// Show returns the run as the API does. An outline has nothing that a review
-// node could hide.
-func (r *Run) Show(outline bool) *v1.Run {
-	subject := r.Started.Subject
+// Show returns the whole run as the API shows it.
+func (r *Run) Show() *v1.Run {
 	shown := &v1.Run{
 		Id: r.ID, Status: r.Status, Reason: r.Reason, ContractId: r.ContractID, ContractHash: r.Contract.Hash,
-		Subject: &v1.Subject{Id: subject.Id, Kind: subject.Kind, Title: subject.Title}, StageKey: r.Current().Key, StartedAt: r.Stages[0].startedAt,
+		Subject: aggregate.Summary(r.Started.Subject), StageKey: r.Current().Key, StartedAt: r.Stages[0].startedAt,
 	}
 	if r.Status != Running {
 		shown.EndedAt = r.Updated
-	}
-	if !outline {
-		shown.Subject = aggregate.Summary(subject)
 	}
 	for i, planned := range r.Contract.Stages {
 		stage := &v1.Stage{Key: planned.Key, Kind: planned.Kind, Title: planned.Title}
 		if i < len(r.Stages) {
 			progress := r.Stages[i]
 			stage.Result, stage.ProcessId, stage.StartedAt, stage.EndedAt = progress.Result(), progress.ProcessID, progress.startedAt, progress.endedAt
-			if !outline {
-				stage.Evidence, stage.Artifacts = aggregate.ValueOf(progress.Reported.GetEvidenceJson()), progress.Reported.GetArtifacts()
-			}
+			stage.Evidence, stage.Artifacts = aggregate.ValueOf(progress.Reported.GetEvidenceJson()), progress.Reported.GetArtifacts()
 		}
 		shown.Stages = append(shown.Stages, stage)
 	}
@@ -209,4 +202,16 @@ func (r *Run) Artifacts() []*ev.Artifact {
 		list = append(list, stage.Reported.GetArtifacts()...)
 	}
 	return list
+}
+
+// ReviewStages returns the protocol of each review stage of a contract, by the
+// id that the stage's process has or will have in a run.
+func (c *Contract) ReviewStages(runID string) map[string]string {
+	protocolIDs := map[string]string{}
+	for _, stage := range c.Stages {
+		if stage.Kind == Review {
+			protocolIDs[aggregate.Start{RunID: runID, StageKey: stage.Key}.ProcessID(stage.ProtocolID)] = stage.ProtocolID
+		}
+	}
+	return protocolIDs
 }

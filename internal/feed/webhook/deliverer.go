@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/crash"
 	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/store"
 )
@@ -68,14 +69,14 @@ type deliverer struct {
 
 func (d *deliverer) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		err := d.look(ctx)
+		err := crash.Contain(func() error { return d.look(ctx) })()
 		if errors.Is(err, store.ErrNotFound) {
 			// One may have been added while the webhook was being deleted.
 			if err = d.eraseFailures(ctx, d.id); err == nil {
 				return
 			}
 		}
-		if err != nil && !errors.Is(err, errLockLost) && ctx.Err() == nil {
+		if err != nil && !errors.Is(err, errLockLost) && !errors.Is(err, errEnded) && ctx.Err() == nil {
 			d.logger.Warn("could not serve a webhook; it will be tried again", "webhook", d.id, "cause", err)
 			sleep(ctx, lockTimeout)
 		}
@@ -92,9 +93,14 @@ func (d *deliverer) look(ctx context.Context) error {
 	if revision != d.revision {
 		d.revision, d.since = revision, time.Now()
 	}
+	owner, err := d.ownerOf(ctx, stored.Endpoint)
+	if err != nil {
+		return err
+	}
 	now := d.read.Now()
 	_, due := stored.Progress.due(now)
 	switch {
+	case owner.ended:
 	case stored.Holder != "" && stored.Holder != d.name && time.Since(d.since) < lockTimeout:
 	case stored.Holder != "", due, stored.takesRedelivery():
 		return d.takeTurn(ctx, stored)

@@ -7,6 +7,9 @@ import (
 	"time"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -29,10 +32,40 @@ type endpoint struct {
 	SourceID  string    `json:"source_id,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	CreatedBy string    `json:"created_by"`
+	// EndsWith is the id of the expiring token that made it, unless an admin did.
+	EndsWith string `json:"ends_with,omitempty"`
 }
 
 func (e endpoint) filter() *v1.FeedFilter {
 	return &v1.FeedFilter{Types: e.Types, SourceId: e.SourceID}
+}
+
+// owner is an endpoint's creator as they are now.
+type owner struct {
+	// reader is whom the endpoint reads as. A webhook belongs to the deployment,
+	// so it keeps the platform role if its creator loses that.
+	reader access.Caller
+	// ended is set once the token that the endpoint ends with has stopped working.
+	ended   bool
+	expires time.Time
+}
+
+func (s *Service) ownerOf(ctx context.Context, e endpoint) (found owner, err error) {
+	err = s.read.Repository.Directory.Read(ctx, func(dir *directory.State) error {
+		found = owner{reader: access.Caller{UserID: e.CreatedBy, Roles: dir.RolesOf(e.CreatedBy) | access.CreateWebhook.Needs.Roles()}}
+		if e.EndsWith == "" {
+			return nil
+		}
+		token, err := dir.Token(e.EndsWith)
+		if found.ended = err != nil || !token.Works(s.read.Now()); err == nil {
+			found.expires = token.ExpiresAt
+		}
+		return err
+	})
+	if errors.Is(err, refusal.NotFound) { // the log was restored from before the token was issued
+		err = nil
+	}
+	return found, err
 }
 
 // failure is an entry of the failed list.

@@ -69,10 +69,13 @@ func (s *Service) CreateWebhook(ctx context.Context, request *v1.CreateWebhookRe
 		return nil, err
 	}
 	cursor := s.read.Start()
-	if !request.FromStart {
-		if cursor, err = s.read.End(ctx); err != nil {
-			return nil, err
-		}
+	if request.FromStart {
+		err = s.read.View.Sync(ctx) // whether an old event is sent depends on what has started since
+	} else {
+		cursor, err = s.read.End(ctx)
+	}
+	if err != nil {
+		return nil, err
 	}
 	secret, now := make([]byte, secretBytes), s.read.Now()
 	rand.Read(secret)
@@ -91,29 +94,39 @@ func (s *Service) CreateWebhook(ctx context.Context, request *v1.CreateWebhookRe
 	if len(existing) >= maxWebhooks {
 		return nil, refusal.TooLarge.New("there may be at most %d webhooks; delete one first", maxWebhooks)
 	}
-	if err := put(ctx, s.records, created.Endpoint.ID, created); errors.Is(err, store.ErrUnknownOutcome) {
-		return nil, refusal.Unavailable.New("the store did not confirm the webhook in time; delete %s if it is listed, and create it again", created.Endpoint.ID)
-	} else if err != nil {
-		return nil, err
+	if !caller.Until.IsZero() {
+		created.Endpoint.EndsWith = caller.TokenID
 	}
-	return &v1.CreateWebhookResponse{Webhook: created.shown(), Secret: created.Endpoint.Secret}, nil
+	var shown *v1.Webhook
+	if err = put(ctx, s.records, created.Endpoint.ID, created); err == nil {
+		shown, err = s.show(ctx, created)
+	}
+	if err != nil {
+		return nil, refusal.Unrepeatable(err, "the webhook may exist all the same; delete %s if it is listed, and create it again", created.Endpoint.ID)
+	}
+	return &v1.CreateWebhookResponse{Webhook: shown, Secret: created.Endpoint.Secret}, nil
 }
 
-func (r record) shown() *v1.Webhook {
+func (s *Service) show(ctx context.Context, r record) (*v1.Webhook, error) {
 	e, p := r.Endpoint, r.Progress
+	owner, err := s.ownerOf(ctx, e)
+	if err != nil {
+		return nil, err
+	}
 	shown := &v1.Webhook{
 		Id: e.ID, Url: shownURL(e.URL), Filter: e.filter(), CreatedAt: timestamppb.New(e.CreatedAt), CreatedByUserId: e.CreatedBy,
 		State: v1.WebhookState_WEBHOOK_STATE_ACTIVE, Cursor: p.Cursor, Retrying: uint32(len(p.Retrying)), LastError: p.LastError,
+		ExpiresAt: events.Stamp(owner.expires), Blinded: owner.reader.Reviews(), LastDeliveredAt: events.Stamp(p.DeliveredAt),
 	}
-	if p.Firsts.Failures >= downAfter || len(p.Retrying) >= maxRetrying {
+	switch {
+	case owner.ended:
+		shown.State = v1.WebhookState_WEBHOOK_STATE_ENDED
+	case p.Firsts.Failures >= downAfter || len(p.Retrying) >= maxRetrying:
 		shown.State = v1.WebhookState_WEBHOOK_STATE_DOWN
-	} else if len(p.Retrying) > 0 {
+	case len(p.Retrying) > 0:
 		shown.State = v1.WebhookState_WEBHOOK_STATE_RETRYING
 	}
-	if !p.DeliveredAt.IsZero() {
-		shown.LastDeliveredAt = timestamppb.New(p.DeliveredAt)
-	}
-	return shown
+	return shown, nil
 }
 
 // ListWebhooks lists every webhook, oldest first.
@@ -127,7 +140,11 @@ func (s *Service) ListWebhooks(ctx context.Context, _ *v1.ListWebhooksRequest) (
 	}
 	response := new(v1.ListWebhooksResponse)
 	for _, found := range records {
-		response.Webhooks = append(response.Webhooks, found.shown())
+		shown, err := s.show(ctx, found)
+		if err != nil {
+			return nil, err
+		}
+		response.Webhooks = append(response.Webhooks, shown)
 	}
 	return response, nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/crash"
 	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/metrics"
 )
@@ -17,7 +18,10 @@ const (
 	relockTimeout   = 2 * time.Second
 )
 
-var errLockLost = errors.New("another deliverer has the lock")
+var (
+	errLockLost = errors.New("another deliverer has the lock")
+	errEnded    = errors.New("the token that made the webhook has stopped working")
+)
 
 // turn is one holding of a webhook's lock. Its record is ahead of the stored
 // one and true at every moment, so it may be saved at any.
@@ -74,7 +78,7 @@ func (t *turn) holding(ctx context.Context, work func(context.Context) error) er
 	working, stop := context.WithCancel(ctx)
 	defer stop()
 	done := make(chan error)
-	go func() { done <- work(working) }()
+	go func() { done <- crash.Contain(func() error { return work(working) })() }()
 	for {
 		select {
 		case err := <-done:
@@ -151,8 +155,26 @@ func (t *turn) retry(ctx context.Context, d delivery) error {
 	return t.attempt(ctx, &t.Progress.Retries, d, event)
 }
 
-// attempt sends an event once. An attempt that the engine cut short does not count.
+// allowed reports whether the webhook's creator may have an event now.
+func (t *turn) allowed(ctx context.Context, event *feed.Event) (bool, error) {
+	owner, err := t.ownerOf(ctx, t.Endpoint)
+	if err == nil && owner.ended {
+		err = errEnded
+	}
+	if err != nil {
+		return false, err
+	}
+	return t.read.Shows(ctx, owner.reader, event)
+}
+
+// attempt sends an event once, unless it is closed to the webhook's creator. An attempt that the engine cut short does not count.
 func (t *turn) attempt(ctx context.Context, through *throttle, d delivery, event *feed.Event) error {
+	if allowed, err := t.allowed(ctx, event); err != nil {
+		return err
+	} else if !allowed {
+		t.Progress.forget(d.EventID)
+		return nil
+	}
 	var problem string
 	err := t.holding(ctx, func(ctx context.Context) error {
 		if problem = t.send(ctx, t.Endpoint, event); problem == "" {

@@ -1,6 +1,6 @@
 // Package stats owns the arithmetic of reports: the measures of protocols,
 // reviewers and assistance, and the ranking of subjects. It reads nothing
-// itself, and is given only finished processes, which hide nothing from an auditor.
+// itself, and is given only finished processes.
 package stats
 
 import (
@@ -46,14 +46,18 @@ func NewTally() *Tally {
 	return &Tally{map[string]*protocolTally{}, map[string]*reviewerTally{}, map[protocol.Model]*assistanceTally{}}
 }
 
-// Add counts a finished process, and does not keep it.
-func (t *Tally) Add(p *aggregate.Process) {
+// AddOutcome counts a finished process toward its protocol's measures.
+func (t *Tally) AddOutcome(p *aggregate.Process) {
 	if t.protocols[p.Plan.ID] == nil {
 		t.protocols[p.Plan.ID] = &protocolTally{
 			title: p.Plan.Title, statuses: map[ev.ProcessStatus]uint64{}, outcomes: map[ev.Outcome]uint64{}, reliability: reliability{},
 		}
 	}
 	t.protocols[p.Plan.ID].add(p)
+}
+
+// AddReviewers counts a finished process toward the measures of its reviewers and their assistance.
+func (t *Tally) AddReviewers(p *aggregate.Process) {
 
 	assisted := map[protocol.Model][]*v1.Assignment{}
 	for _, assignment := range p.Progress.Assignments {
@@ -62,7 +66,7 @@ func (t *Tally) Add(p *aggregate.Process) {
 		}
 		if assignment.Status == aggregate.Answered {
 			// An answer with neither a person nor a model is nobody's unassisted work.
-			if model := p.ModelBehind(assignment); assignment.UserId != "" || model.Model != "" {
+			if model := aggregate.ModelBehind(assignment, p.Answer(assignment.Id)); assignment.UserId != "" || model.Model != "" {
 				assisted[model] = append(assisted[model], assignment)
 			}
 		}

@@ -21,7 +21,8 @@ func TestAnAssignmentWithNoUserIsNoReviewer(t *testing.T) {
 	run.Review("tester", "usr_ana", &ev.Answer{ResponseJson: `{"worked":true}`, RationaleMd: "It did."})
 	run.Progress.Assignments[0].UserId = ""
 	tally := NewTally()
-	tally.Add(run.Process)
+	tally.AddOutcome(run.Process)
+	tally.AddReviewers(run.Process)
 	if got := tally.Statistics(); len(got.Reviewers)+len(got.Assistance) != 0 || got.Protocols[0].Accepted != 1 || got.Protocols[0].Lapses.Total != 1 {
 		t.Errorf("got %v", got)
 	}

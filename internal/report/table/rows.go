@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
@@ -47,21 +48,21 @@ func (r Rows) Process(progress *v1.Process, sight access.Sight) []Cell {
 	}
 }
 
-// Assignments returns a row of AssignmentColumns for each claim, and none if
-// the process is closed to the reader.
+// Assignments returns a row of AssignmentColumns for each claim that is in sight.
 func (r Rows) Assignments(p *aggregate.Process, sight access.Sight) (rows [][]Cell) {
-	if sight.Level != access.Everything {
+	if !sight.ShowsResults() {
 		return nil
 	}
 	for _, claim := range sight.Show(p).Assignments {
-		answer, model := p.Answer(claim.Id), p.ModelBehind(claim)
+		answer := sight.Answer(p, claim)
+		model := aggregate.ModelBehind(claim, answer)
 		var confidence *float64
 		if answer != nil {
 			confidence = answer.Confidence
 		}
 		rows = append(rows, []Cell{
 			text(p.Progress.Subject.Id), text(claim.NodeId), number(&claim.Seat), text(r.Names[claim.UserId]), text(claim.UserId),
-			text(events.Word(claim.Status)), vote(p, claim), text(answer.GetRationaleMd()), number(confidence), recorded(answer.GetResponseJson()),
+			text(events.Word(claim.Status)), vote(p.Plan, claim.NodeId, answer), text(answer.GetRationaleMd()), number(confidence), recorded(answer.GetResponseJson()),
 			text(model.Provider), text(model.Model), text(claim.DeclineReason),
 			text(p.Plan.ID), text(p.Progress.Id), text(claim.Id), instant(claim.ClaimedAt), instant(claim.EndedAt),
 		})
@@ -71,9 +72,8 @@ func (r Rows) Assignments(p *aggregate.Process, sight access.Sight) (rows [][]Ce
 
 // vote is the field that reducers read of an answer or, where they read several
 // or none, the whole response.
-func vote(p *aggregate.Process, assignment *v1.Assignment) Cell {
-	answer := p.Answer(assignment.Id)
-	if fields := p.Plan.FieldsRead(assignment.NodeId); answer != nil && len(fields) == 1 {
+func vote(plan *aggregate.Plan, nodeID string, answer *ev.Answer) Cell {
+	if fields := plan.FieldsRead(nodeID); answer != nil && len(fields) == 1 {
 		return recorded(aggregate.FieldOf(answer, fields[0]))
 	}
 	return recorded(answer.GetResponseJson())
@@ -122,13 +122,15 @@ func NewSheet(plans []*aggregate.Plan) *Sheet {
 func (r Rows) Result(sheet *Sheet, p *aggregate.Process, sight access.Sight) []Cell {
 	row := make([]Cell, len(sheet.Columns))
 	copy(row, r.Process(p.Progress, sight))
-	if sight.Level != access.Everything {
+	if !sight.ShowsResults() {
 		return row
 	}
-	for _, node := range p.Progress.Nodes {
-		for _, held := range aggregate.Seats(p.Progress, node) {
+	shown := sight.Summarize(p.Progress)
+	for _, node := range shown.Nodes {
+		for _, held := range aggregate.Seats(shown, node) {
 			if held != nil {
-				copy(row[sheet.first[seat{node.Id, held.Seat}]:], []Cell{text(r.Names[held.UserId]), vote(p, held), text(p.Answer(held.Id).GetRationaleMd())})
+				answer := sight.Answer(p, held)
+				copy(row[sheet.first[seat{node.Id, held.Seat}]:], []Cell{text(r.Names[held.UserId]), vote(p.Plan, node.Id, answer), text(answer.GetRationaleMd())})
 			}
 		}
 	}

@@ -1,0 +1,126 @@
+package projection
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate/catalog"
+	"github.com/assize/assize/internal/aggregate/run"
+)
+
+// standing returns the reader's standing to a process or a run about a subject.
+// A run is given too, since the file may not hold it yet.
+func (l *Lens) standing(ctx context.Context, subjectID, id string, r *run.Run) (access.Standing, error) {
+	if known, ok := l.standings[subjectID][id]; ok {
+		return known, nil
+	}
+	cases, err := l.processCases(ctx, subjectID)
+	if err != nil {
+		return access.Standing{}, err
+	}
+	runCases, err := l.runCases(ctx, subjectID, cases, r)
+	if err != nil {
+		return access.Standing{}, err
+	}
+	standings := access.Standings(append(cases, runCases...))
+	if l.saved && len(standings) > 1 {
+		l.standings[subjectID] = standings
+	}
+	return standings[id], nil
+}
+
+// processCases returns the cases of a subject's processes, oldest first.
+func (l *Lens) processCases(ctx context.Context, subjectID string) ([]access.Case, error) {
+	bySeq := map[uint64]*v1.Process{}
+	if !l.saved {
+		// Taking these from memory spares waiting for the file, even one that cannot be written.
+		if err := l.view.SyncBoard(ctx); err != nil {
+			return nil, err
+		}
+		bySeq = l.view.unsavedOf(subjectID)
+	}
+	for row, err := range l.view.rows(ctx, `SELECT seq, progress FROM processes WHERE subject_id = ?`, subjectID) {
+		if err != nil {
+			return nil, err
+		}
+		bySeq[row.Seq] = cmp.Or(bySeq[row.Seq], row.Progress)
+	}
+	var cases []access.Case
+	for _, seq := range slices.Sorted(maps.Keys(bySeq)) {
+		slugs, err := l.slugs(ctx, bySeq[seq].ProtocolId)
+		if err != nil {
+			return nil, err
+		}
+		cases = append(cases, l.reader.CaseOf(bySeq[seq], slugs))
+	}
+	return cases, nil
+}
+
+// unsavedOf returns copies of those of a subject's processes that are newer in memory than in the file.
+func (v *View) unsavedOf(subjectID string) map[uint64]*v1.Process {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	bySeq := map[uint64]*v1.Process{}
+	for _, process := range v.unsaved {
+		if process.progress.Subject.GetId() == subjectID {
+			bySeq[process.seq] = proto.CloneOf(process.progress)
+		}
+	}
+	return bySeq
+}
+
+// runCases returns the cases of a subject's runs, given those of its processes.
+func (l *Lens) runCases(ctx context.Context, subjectID string, processes []access.Case, given *run.Run) ([]access.Case, error) {
+	rows, err := l.view.runs(ctx, `subject_id = ?`, subjectID)
+	if err != nil {
+		return nil, err
+	}
+	runs, started := map[string]runRow{}, map[string]bool{}
+	for _, row := range rows {
+		runs[row.id] = row
+	}
+	for _, process := range processes {
+		started[process.ID] = true
+		if id := process.RunID; id != "" && !l.saved && runs[id].status <= run.Running { // the file may be behind
+			read, err := l.view.repo.Run(ctx, id, nil)
+			if err != nil {
+				return nil, err
+			}
+			runs[id] = runRow{contractID: read.ContractID, status: read.Status}
+		}
+	}
+	if given != nil {
+		runs[given.ID] = runRow{contractID: given.ContractID, status: given.Status}
+	}
+	var cases []access.Case
+	for id, row := range runs {
+		contract, err := l.view.repo.Contract(ctx, row.contractID)
+		if err != nil {
+			return nil, err
+		}
+		one := access.Case{ID: id, RunID: id}
+		for processID, protocolID := range contract.ReviewStages(id) {
+			slugs, err := l.slugs(ctx, protocolID)
+			if err != nil {
+				return nil, err
+			}
+			one.Slugs, one.Running = append(one.Slugs, slugs...), one.Running || (row.status == run.Running && !started[processID])
+		}
+		cases = append(cases, one)
+	}
+	return cases, nil
+}
+
+func (l *Lens) slugs(ctx context.Context, protocolID string) (slugs []string, err error) {
+	err = l.view.repo.Catalog.Read(ctx, func(listed *catalog.State) error {
+		slugs, err = listed.SlugsHeld(protocolID)
+		return err
+	})
+	return slugs, err
+}
