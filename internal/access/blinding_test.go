@@ -14,7 +14,6 @@ import (
 	"testing"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -147,15 +146,7 @@ func (s *snoop) request(uri string, takes func(name string) bool) string {
 
 // callEveryRPC finds the RPCs in the descriptors, so that a new one is tried too.
 func (s *snoop) callEveryRPC() {
-	methods := map[string]protoreflect.MethodDescriptor{}
-	protoregistry.GlobalFiles.RangeFilesByPackage("assize.v1", func(file protoreflect.FileDescriptor) bool {
-		for i := range file.Services().Len() {
-			for service, j := file.Services().Get(i), 0; j < service.Methods().Len(); j++ {
-				methods[fmt.Sprintf("/%s/%s", service.FullName(), service.Methods().Get(j).Name())] = service.Methods().Get(j)
-			}
-		}
-		return true
-	})
+	methods := everyRPC()
 	for _, path := range slices.Sorted(maps.Keys(methods)) {
 		method := methods[path]
 		if method.Name() == "DeclineReview" || method.IsStreamingClient() {

@@ -1,12 +1,20 @@
 package access_test
 
 import (
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
 	"connectrpc.com/connect/v2"
 
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/feed"
 	. "github.com/assize/assize/internal/server/servertest"
 )
 
@@ -63,5 +71,107 @@ func TestARunningProcessIsClosedToReviewersWhateverElseTheyAre(t *testing.T) {
 	e.Review(both, id, "expert", Pass)
 	for _, anyone := range []*Client{both, former, platform, auditor} {
 		check(anyone, true, true)
+	}
+}
+
+func TestAFinishedProcessIsClosedToItsNextReviewerUntilTheyAreDone(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	both, protocolID := e.User("Both", "reviewer", "auditor", "platform"), e.Publish(PanelOf(1))
+	first := e.BeginAndAnswer(protocolID, "s", e.Reviewers(1), Pass)
+	unrelated := Must(e.Admin.PublishProtocol(ctx, &v1.PublishProtocolRequest{Slug: "other", Source: PanelOf(3)}))(t).Protocol.Id
+	e.Begin(unrelated, &v1.Subject{Id: "s"})
+	get := func() *v1.Process {
+		return Must(both.GetProcess(ctx, &v1.GetProcessRequest{ProcessId: first}))(t).Process
+	}
+	if got := get(); got.Sight != access.Everything {
+		t.Errorf("another protocol's process with the same subject id closes it: %v", got)
+	}
+	subject := &v1.Subject{Id: "s", Title: "s", NoSubmitter: true}
+	second := Must(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, IdempotencyKey: "again", Subject: subject}))(t).Process.Id
+	if got := get(); got.Sight != access.Outline || got.Status != aggregate.Running || got.Outcome != 0 || got.EndedAt != nil || got.Assignments != nil {
+		t.Errorf("during the second review it is %v", got)
+	}
+	running := &v1.ProcessFilter{Status: aggregate.Running, ProtocolId: protocolID}
+	if listed := Must(both.ListProcesses(ctx, &v1.ListProcessesRequest{Filter: running}))(t).Processes; len(listed) != 2 {
+		t.Errorf("the filter disagrees with the status that is shown: %v", listed)
+	}
+	if counted := Must(both.GetStatistics(ctx, new(v1.GetStatisticsRequest)))(t); len(counted.Protocols) > 0 {
+		t.Errorf("the statistics are %v", counted)
+	}
+	Refused(both.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, Subject: subject}))(t, connect.CodePermissionDenied, "blinded")
+	e.Review(both, second, "panel", Fail)
+	if got := get(); got.Sight != access.Everything || got.Outcome != ev.Outcome_OUTCOME_ACCEPT {
+		t.Errorf("after it, it is %v", got)
+	}
+}
+
+func TestAnEndedRunIsClosedToReviewersWhileAnotherReviewsItsSubject(t *testing.T) {
+	t.Parallel()
+	v, ctx := StartVerification(t, PanelOf(1)), t.Context()
+	both, first := v.User("Both", "reviewer", "auditor"), v.BeginRun("s")
+	v.Review(v.User("Ana"), v.ReportTests(first, run.Pass).Stages[1].ProcessId, "panel", Fail)
+	v.AwaitEnd(first)
+	second := Must(v.Admin.StartRun(ctx, &v1.StartRunRequest{ContractId: v.ContractID, IdempotencyKey: "again", Subject: &v1.Subject{Id: "s", Title: "S", NoSubmitter: true}}))(t).Run.Id
+	process := v.ReportTests(second, run.Pass).Stages[1].ProcessId
+	count := func(filter *v1.ListRunsRequest) int { return len(Must(both.ListRuns(ctx, filter))(t).Runs) }
+	if got := Must(both.GetRun(ctx, &v1.GetRunRequest{RunId: first}))(t).Run; got.Status != run.Running || got.Stages != nil {
+		t.Errorf("the first run is %v", got)
+	}
+	if refuted, running := count(&v1.ListRunsRequest{Status: run.Refuted}), count(&v1.ListRunsRequest{Status: run.Running}); refuted != 0 || running != 2 {
+		t.Errorf("%d are listed as refuted, and %d as running", refuted, running)
+	}
+	Refused(both.ReplayRun(ctx, &v1.ReplayRunRequest{RunId: first}))(t, connect.CodePermissionDenied, "blinded")
+	v.Review(both, process, "panel", Pass)
+	if v.AwaitEnd(second); count(&v1.ListRunsRequest{Status: run.Refuted}) != 1 {
+		t.Error("the first run stays closed")
+	}
+}
+
+func TestOpenNodesLeaveOutWhatTheReaderReviewedOrSubmitted(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	panel, former, sam := e.Reviewers(2), e.User("Former", "reviewer", "admin"), e.User("Sam", "platform")
+	id := e.Begin(e.Publish(Escalation(t)), &v1.Subject{Id: "split", SubmitterUserId: sam.ID, CampaignId: e.Campaign(panel[0], panel[1], former)})
+	other := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "other"})
+	e.Review(panel[0], id, "panel", Pass)
+	e.Review(panel[1], id, "panel", Fail)
+	e.Review(former, id, "panel", Uncertain)
+	e.SetRoles(former, "admin")
+	for _, reader := range []*Client{former, sam} {
+		if got := Must(reader.ListOpenNodes(ctx, new(v1.ListOpenNodesRequest)))(t); got.Total != 1 || len(got.Nodes) != 1 || got.Nodes[0].ProcessId != other {
+			t.Errorf("the open nodes are %v", got)
+		}
+	}
+	Refused(former.TakeBackup(ctx))(t, connect.CodePermissionDenied, "blinded")
+	watch := former.WatchFeed(t, &v1.WatchRequest{FromStart: true})
+	if first := watch.Take(1)[0]; first.Data.ProcessID != other {
+		t.Errorf("the feed starts with %v", first)
+	}
+	if got := Must(sam.GetProcess(ctx, &v1.GetProcessRequest{ProcessId: id}))(t).Process; got.Sight != access.Nodes || got.Assignments != nil || got.UpdatedAt != nil {
+		t.Errorf("its submitter sees %v", got)
+	}
+}
+
+func TestAWatchAndAWebhookStopTellingOfNodesWhenTheirOwnerReviews(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t, AllowLoopbackWebhooks), t.Context()
+	owner := e.User("Owner", "platform")
+	delivered := make(chan string, 8)
+	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		delivered <- DecodeCloudEvent(t, Must(io.ReadAll(r.Body))(t)).Type
+	}))
+	defer endpoint.Close()
+	Must(owner.CreateWebhook(ctx, &v1.CreateWebhookRequest{Url: endpoint.URL}))(t)
+	all, endings := owner.WatchFeed(t, new(v1.WatchRequest)), owner.WatchFeed(t, &v1.WatchRequest{Filter: &v1.FeedFilter{Types: []string{feed.ProcessEnded}}})
+
+	e.SetRoles(owner, "platform", "reviewer")
+	e.BeginAndAnswer(e.Publish(PanelOf(1)), "s", e.Reviewers(1), Pass)
+	Refused(all.Receive())(t, connect.CodePermissionDenied, "blinded")
+	if got, hooked := endings.Take(1)[0].Type, <-delivered; got != feed.ProcessEnded || hooked != feed.ProcessEnded {
+		t.Errorf("the watch of endings got %s, and the webhook %s", got, hooked)
+	}
+	if hook := Must(owner.ListWebhooks(ctx, new(v1.ListWebhooksRequest)))(t).Webhooks[0]; !hook.Blinded {
+		t.Errorf("the webhook is listed as %v", hook)
 	}
 }

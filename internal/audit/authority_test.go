@@ -68,3 +68,38 @@ func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
 		}
 	}
 }
+
+func TestACommitIsJudgedByTheVersionThatWroteIt(t *testing.T) {
+	const admin, ana = "usr_00000admin", "usr_0000000ana"
+	for version, want := range map[uint32]string{1: "", 2: "ended with the token that made it"} {
+		log, head := NewLog(), events.Head{}
+		take := func(version uint32, minute int64, actor *ev.Actor, list []*ev.Event) string {
+			data, next, err := head.Seal(&ev.Commit{
+				FormatVersion: version, RulesVersion: version, Aggregate: events.Directory, Salt: make([]byte, events.SaltBytes),
+				Time: &timestamppb.Timestamp{Seconds: 60 * minute}, Actor: actor, Events: list,
+			})
+			if head = next; err != nil {
+				t.Fatal(err)
+			}
+			if _, wrong := log.Take(events.Directory, data); wrong != nil {
+				return wrong.Error()
+			}
+			return ""
+		}
+		asAdmin := &ev.Actor{UserId: admin, TokenId: "tok_admin"}
+		sound := take(version, 0, nil, directory.FirstAdmin(admin, "tok_admin")) +
+			take(version, 0, asAdmin, events.Wrap(&ev.UserCreated{UserId: ana, Roles: []string{"reviewer"}},
+				&ev.TokenIssued{UserId: ana, TokenId: "tok_brief", ExpiresAt: &timestamppb.Timestamp{Seconds: 60}})) +
+			take(version, 0, &ev.Actor{UserId: ana, TokenId: "tok_brief"}, events.Wrap(&ev.TokenIssued{UserId: ana, TokenId: "tok_made", ReviewOnly: true}))
+		late := take(version, 60, &ev.Actor{UserId: ana, TokenId: "tok_made"}, events.Wrap(&ev.TokenRevoked{TokenId: "tok_made"}))
+		if sound != "" || (late == "") != (want == "") || !strings.Contains(late, want) {
+			t.Errorf("version %d finds %q, and then %q", version, sound, late)
+		}
+		if version == 1 {
+			raised := take(2, 61, nil, events.Wrap(&ev.FormatRaised{FormatVersion: 2}))
+			if older := take(1, 70, asAdmin, events.Wrap(&ev.UserErased{UserId: ana})); raised != "" || !strings.Contains(older, "has had version 2") {
+				t.Errorf("raising the format finds %q, and going back %q", raised, older)
+			}
+		}
+	}
+}

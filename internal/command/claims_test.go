@@ -79,3 +79,58 @@ func TestEligibilityFollowsTheDirectory(t *testing.T) {
 	Must(e.Admin.UpdateUser(ctx, &v1.UpdateUserRequest{UserId: ana.ID, AddRoles: []string{"reviewer"}}))(t)
 	Must(ana.SubmitReview(ctx, submit))(t)
 }
+
+func TestANodeDeclinedTwentyTimesIsRefusedAndNoLongerOffered(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	ana, ben := e.User("Ana"), e.User("Ben")
+	id := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s"})
+	for declines := range 20 {
+		if seats := Must(ana.PickReview(ctx, new(v1.PickReviewRequest)))(t).Seats; len(seats) != 1 {
+			t.Fatalf("after %d declines the seats are %v", declines, seats)
+		}
+		e.Decline(ana, id, "panel")
+	}
+	Refused(ana.ClaimReview(ctx, &v1.ClaimReviewRequest{ProcessId: id, NodeId: "panel"}))(t, connect.CodePermissionDenied, "not_eligible", "20 times")
+	if picked := Must(ana.PickReview(ctx, new(v1.PickReviewRequest)))(t); picked.NoSeat.GetReason() != "no_work" {
+		t.Errorf("Ana is offered %v", picked)
+	}
+	e.Review(ben, id, "panel", Pass)
+	e.AuditClean()
+}
+
+func TestTheSubmittersColleaguesAreExcludedWhenTheSubjectNamesNoOrganization(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	sam, loner, people := e.User("Sam"), e.User("Loner"), e.Reviewers(4)
+	organization := func(members ...string) string {
+		return Must(e.Admin.CreateOrganization(ctx, &v1.CreateOrganizationRequest{Name: "Lab", MemberUserIds: members}))(t).Organization.Id
+	}
+	lab := organization(sam.ID, people[0].ID)
+	organization(sam.ID, people[1].ID)
+	elsewhere := organization(people[3].ID)
+	protocolID := e.Publish(strings.Replace(PanelOf(1), "    visibility:", "    conflicts: {exclude_submitter: true, exclude_submitter_organization: true}\n    visibility:", 1))
+	start := func(id, submitter, organization string) *v1.StartProcessResponse {
+		subject := &v1.Subject{Id: id, Title: id, SubmitterUserId: submitter, OrganizationId: organization}
+		return Must(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, Subject: subject}))(t)
+	}
+	started, named := start("s", sam.ID, ""), start("named", sam.ID, elsewhere)
+	if len(started.Warnings) > 0 || len(started.Process.Subject.SubmitterOrganizationIds) != 2 {
+		t.Errorf("the start gave %v", started)
+	}
+	// The organizations are those at the start, and their members those at the claim.
+	Must(e.Admin.UpdateOrganizationMembers(ctx, &v1.UpdateOrganizationMembersRequest{OrganizationId: lab, AddUserIds: []string{people[2].ID}, RemoveUserIds: []string{sam.ID}}))(t)
+	for _, colleague := range people[:3] {
+		Refused(colleague.ClaimReview(ctx, &v1.ClaimReviewRequest{ProcessId: started.Process.Id, NodeId: "panel"}))(t, connect.CodePermissionDenied, "not_eligible")
+		if seats := Must(colleague.PickReview(ctx, new(v1.PickReviewRequest)))(t).Seats; len(seats) != 1 || seats[0].ProcessId != named.Process.Id {
+			t.Errorf("a colleague is offered %v", seats)
+		}
+	}
+	e.Review(people[3], started.Process.Id, "panel", Pass)
+	if start("s", sam.ID, "").Created {
+		t.Error("a repeat made a new process")
+	}
+	WantMentions(t, []string{start("alone", loner.ID, "").String()}, "excludes nobody")
+	e.ExportVerified(started.Process.Id)
+	e.AuditClean()
+}

@@ -15,6 +15,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	. "github.com/assize/assize/internal/server/servertest"
@@ -163,4 +164,28 @@ func TestAnErasureThatWasCutShortIsFinishedAtStart(t *testing.T) {
 		t.Errorf("the claim is %v", got)
 	}
 	e.AuditClean()
+}
+
+func TestAnExactRepeatSucceedsAfterItsFileWasErased(t *testing.T) {
+	t.Parallel()
+	v, ctx := StartVerification(t, PanelOf(1)), t.Context()
+	file := v.Upload("paper.txt", "text/plain", []byte("A paper."))
+	file.Size = 0 // which the engine fills in
+	subject := &v1.Subject{Id: "s", Title: "S", NoSubmitter: true, Artifacts: []*ev.Artifact{file}}
+	process := &v1.StartProcessRequest{ProtocolId: v.Publish(PanelOf(3)), Subject: subject}
+	start := &v1.StartRunRequest{ContractId: v.ContractID, Subject: subject}
+	processID, runID := Must(v.Admin.StartProcess(ctx, process))(t).Process.Id, Must(v.Admin.StartRun(ctx, start))(t).Run.Id
+	report := &v1.ReportStageRequest{RunId: runID, StageKey: "tests", Result: run.Pass, Artifacts: subject.Artifacts}
+	Must(v.Admin.ReportStage(ctx, report))(t)
+
+	Must(v.Admin.EraseFile(ctx, &v1.EraseFileRequest{Sha256: file.Sha256}))(t)
+	if again := Must(v.Admin.StartProcess(ctx, process))(t); again.Created || again.Process.Id != processID {
+		t.Errorf("the process's start gives %v", again)
+	}
+	if again := Must(v.Admin.StartRun(ctx, start))(t); again.Created || again.Run.Id != runID {
+		t.Errorf("the run's start gives %v", again)
+	}
+	Must(v.Admin.ReportStage(ctx, report))(t)
+	subject.Id = "new"
+	Refused(v.Admin.StartProcess(ctx, process))(t, connect.CodeInvalidArgument, "invalid_subject", "erased")
 }

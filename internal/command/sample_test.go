@@ -57,3 +57,36 @@ func TestAnAuditSampleIsBlindedConflictedAndRepeatable(t *testing.T) {
 	}
 	e.AuditClean()
 }
+
+func TestASampleStartsAllOrNone(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	protocolID, ana, both := e.Publish(PanelOf(1)), e.User("Ana"), e.User("Both", "reviewer", "platform")
+	var ids []string
+	files := map[string]string{}
+	for i := range 4 {
+		file := e.Upload("a.txt", "text/plain", fmt.Append(nil, i))
+		id := e.Begin(protocolID, &v1.Subject{Id: fmt.Sprint(i), Artifacts: []*ev.Artifact{file}})
+		e.Review(ana, id, "panel", Pass)
+		ids, files[id] = append(ids, id), file.Sha256
+	}
+	drawn := audit.Draw("s", ids, 4)
+	request := &v1.StartAuditSampleRequest{ProtocolId: e.Publish(strings.Replace(PanelOf(1), "acceptance", "audit", 1)), Size: 4, Seed: "s"}
+	audits := func() int {
+		return len(Must(e.Admin.ListProcesses(ctx, &v1.ListProcessesRequest{Filter: &v1.ProcessFilter{ProtocolId: request.ProtocolId}}))(t).Processes)
+	}
+	Must(e.Admin.EraseFile(ctx, &v1.EraseFileRequest{Sha256: files[drawn[2]]}))(t)
+	if Refused(both.StartAuditSample(ctx, request))(t, connect.CodeInvalidArgument, "invalid_subject", drawn[2], "erased"); audits() != 0 {
+		t.Errorf("%d audits were started", audits())
+	}
+
+	// Its audits close the sample to a reviewer, and a repeat must not draw others in their place.
+	request.Size = 2
+	Must(both.StartAuditSample(ctx, request))(t)
+	Must(e.Admin.EraseFile(ctx, &v1.EraseFileRequest{Sha256: files[drawn[0]]}))(t)
+	if again := Must(both.StartAuditSample(ctx, request))(t); again.Population != 4 || audits() != 2 {
+		t.Errorf("the repeat gave %v", again)
+	}
+	request.Filter = &v1.ProcessFilter{Outcome: ev.Outcome_OUTCOME_ACCEPT}
+	Refused(both.StartAuditSample(ctx, request))(t, connect.CodePermissionDenied, "blinded")
+}

@@ -17,6 +17,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
 )
 
@@ -200,5 +201,19 @@ func TestAnErasedMaterialFailsByName(t *testing.T) {
 	b.Restart()
 	if detail := b.ended(id, 1).Assignments[0].Failure.GetDetail(); !strings.HasPrefix(detail, "paper.txt cannot be sent") || !strings.Contains(detail, "erased") {
 		t.Errorf("the seat failed with %q", detail)
+	}
+}
+
+func TestAPanicInTheWorkerIsLoggedAndTheSeatIsFilledAllTheSame(t *testing.T) {
+	t.Parallel()
+	for _, function := range []string{"(*Worker).lease", "(*Lease).Reply"} {
+		var panicked func() bool
+		b := newBench(t, key, func(options *server.Options) { panicked = PanicIn(options, function) })
+		id := b.begin(&v1.Subject{Id: "paper"}, says(passes, "end_turn"), says(passes, "end_turn"))
+		Await(t, "the panic", panicked)
+		Await(t, "a seat is filled", func() bool { return strings.Contains(statuses(b.Process(id)), "completed") })
+		if _, log := b.seen(); !strings.Contains(log, "panic: a fault in "+function) {
+			t.Errorf("the log is %s", log)
+		}
 	}
 }

@@ -83,7 +83,7 @@ func (b *bench) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func newBench(t *testing.T, apiKey string) *bench {
+func newBench(t *testing.T, apiKey string, configure ...func(*server.Options)) *bench {
 	t.Helper()
 	b := &bench{t: t, script: make(chan http.HandlerFunc, 32)}
 	provider := httptest.NewServer(b)
@@ -91,6 +91,9 @@ func newBench(t *testing.T, apiKey string) *bench {
 	b.Engine = Start(t, func(options *server.Options) {
 		options.Hosted = hosted.Options{APIKey: apiKey, BaseURL: provider.URL, MaxCalls: 1}
 		options.Logger = slog.New(slog.NewTextHandler(b, nil))
+		for _, change := range configure {
+			change(options)
+		}
 	})
 	return b
 }

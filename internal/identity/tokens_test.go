@@ -1,8 +1,10 @@
 package identity_test
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -10,8 +12,10 @@ import (
 
 	"connectrpc.com/connect/v2"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
 )
@@ -66,4 +70,59 @@ func TestReviewersIssueOnlyTheirOwnReviewOnlyTokens(t *testing.T) {
 		t.Fatalf("the link is %s", link)
 	}
 	Refused(e.Client(secret).GetCaller(ctx, new(v1.GetCallerRequest)))(t, connect.CodeUnauthenticated, "unauthenticated", "browser")
+}
+
+func TestNothingOutlivesTheExpiringTokenThatMadeIt(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(e *Engine, makerID string){
+		"expired": func(e *Engine, _ string) { e.Clock.Advance(time.Minute) },
+		"revoked": func(e *Engine, makerID string) {
+			Must(e.Admin.RevokeToken(t.Context(), &v1.RevokeTokenRequest{TokenId: makerID}))(t)
+		},
+	} {
+		e, ctx := Start(t), t.Context()
+		ana, boss := e.User("Ana", "reviewer", "platform"), e.User("Boss", "reviewer", "admin")
+		brief := func(user *Client) (*Client, string) {
+			made := Must(e.Admin.CreateToken(ctx, &v1.CreateTokenRequest{UserId: user.ID, ExpiresIn: durationpb.New(time.Minute)}))(t)
+			return e.Client(made.Token), made.TokenInfo.Id
+		}
+		fromPage := func(cookie string) *Client {
+			_, _, page := Fetch(t, http.MethodPost, e.URL()+"/reviews/tokens", nil, "Cookie", cookie)
+			return e.Client(regexp.MustCompile(`assize-tok_[\w-]+`).FindString(page))
+		}
+		maker, makerID := brief(ana)
+		until := e.Clock.Now().Add(time.Minute)
+		agent := Must(maker.CreateToken(ctx, &v1.CreateTokenRequest{ReviewOnly: true}))(t)
+		link := Must(maker.CreateSignInLink(ctx, &v1.CreateSignInLinkRequest{UserId: ana.ID}))(t)
+		hook := Must(maker.CreateWebhook(ctx, &v1.CreateWebhookRequest{Url: "https://hooks.invalid/", Filter: &v1.FeedFilter{Types: []string{feed.RunEnded}}}))(t).Webhook
+		for _, said := range []*timestamppb.Timestamp{agent.TokenInfo.ExpiresAt, link.ExpiresAt, hook.ExpiresAt} {
+			if !said.AsTime().Equal(until) {
+				t.Errorf("something is said to end at %v", said)
+			}
+		}
+		_, header, _ := Fetch(t, http.MethodPost, link.Url, nil)
+		cookie, _, _ := strings.Cut(header.Get("Set-Cookie"), ";")
+		ending := []*Client{e.Client(agent.Token), fromPage(cookie)}
+		_, ordinary := e.SignIn(ana)
+		admin, adminID := brief(boss)
+		lasting := []*Client{fromPage(ordinary), e.Client(Must(admin.CreateToken(ctx, &v1.CreateTokenRequest{ReviewOnly: true}))(t).Token)}
+		for _, client := range ending {
+			Must(client.GetCaller(ctx, new(v1.GetCallerRequest)))(t)
+		}
+
+		end(e, makerID)
+		end(e, adminID)
+		for _, client := range ending {
+			Refused(client.GetCaller(ctx, new(v1.GetCallerRequest)))(t, connect.CodeUnauthenticated, "unauthenticated", name)
+		}
+		WantResponse(t, http.MethodGet, e.URL()+"/reviews", "", http.StatusUnauthorized, "signed out", "Cookie", cookie)
+		if state := Must(e.Admin.ListWebhooks(ctx, new(v1.ListWebhooksRequest)))(t).Webhooks[0].State; state != v1.WebhookState_WEBHOOK_STATE_ENDED {
+			t.Errorf("the webhook is %v", state)
+		}
+		e.Clock.Advance(40 * 24 * time.Hour) // the ordinary session has ended too
+		for _, client := range lasting {
+			Must(client.GetCaller(ctx, new(v1.GetCallerRequest)))(t)
+		}
+		e.AuditClean()
+	}
 }

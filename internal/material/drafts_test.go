@@ -1,13 +1,17 @@
 package material_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
 	"connectrpc.com/connect/v2"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/material"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/store/storetest"
 )
 
 func TestADraftIsPrivateOutlivesALapseAndIsErasedOnceSubmitted(t *testing.T) {
@@ -37,4 +41,27 @@ func TestADraftIsPrivateOutlivesALapseAndIsErasedOnceSubmitted(t *testing.T) {
 	}
 	e.Restart()
 	Await(t, "the draft is erased", func() bool { return len(FilesHolding(t, e.Options.DataDir, "HALF A THOUGHT")) == 0 })
+}
+
+func TestErasingDraftsGoesOnPastOneThatCannotBeJudged(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	drafts := Must(material.OpenDrafts(ctx, storetest.Open(t)))(t)
+	key := func(process string) material.DraftKey {
+		return material.DraftKey{UserID: "usr_ana", ProcessID: process, NodeID: "panel"}
+	}
+	for _, process := range []string{"a", "damaged", "z"} {
+		Must(0, drafts.Save(ctx, key(process), &v1.Draft{RationaleMd: process}))(t)
+	}
+	err := drafts.Erase(ctx, "", func(key material.DraftKey, _ *v1.Draft) (bool, error) {
+		if key.ProcessID == "damaged" {
+			return false, events.ErrUnreadable
+		}
+		return true, nil
+	})
+	for process, stays := range map[string]bool{"a": false, "damaged": true, "z": false} {
+		if left := Must(drafts.Get(ctx, key(process)))(t); (left != nil) != stays || !errors.Is(err, events.ErrUnreadable) {
+			t.Errorf("the sweep gave %v, and left %v of %s", err, left, process)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package projection_test
 
 import (
 	"database/sql"
+	"log/slog"
 	"path/filepath"
 	"testing"
 	"time"
@@ -52,5 +53,28 @@ func TestAViewThatHasReadNothingLagsByTheWholeLog(t *testing.T) {
 	defer view.Close()
 	if lag := Must(view.Lag(ctx))(t); head == 0 || lag.CommitsBehind != head || lag.ViewSequence != 0 {
 		t.Errorf("a log of %d commits gives %v", head, lag)
+	}
+}
+
+// Version 1 put no limit on declines, and neither version limits lapses.
+func TestAListOfAssignmentsReadsEachProcessOnce(t *testing.T) {
+	t.Parallel()
+	ctx, logger := t.Context(), slog.New(slog.DiscardHandler)
+	e := Start(t)
+	ana, id := e.User("Ana"), e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s"})
+	for range 10 {
+		e.Decline(ana, id, "panel")
+	}
+	Must(ana.ListMyAssignments(ctx, new(v1.ListMyAssignmentsRequest)))(t) // it waits for the file
+	e.Stop()
+	st := Must(store.Open(ctx, store.Options{Dir: e.Options.DataDir, Logger: logger}))(t)
+	defer st.Close()
+	view := Must(projection.Open(ctx, e.Options.DataDir, repository.New(st.Log(), time.Now), logger))(t)
+	defer view.Close()
+	rows := Must(view.Assignments(ctx, ana.ID, nil, projection.Newest, 7))(t)
+	for i, row := range rows {
+		if len(rows) != 7 || row.Progress != rows[0].Progress || row.Assignment != row.Progress.Assignments[9-i] {
+			t.Fatalf("row %d of %d has a copy of its own, or the wrong assignment", i, len(rows))
+		}
 	}
 }

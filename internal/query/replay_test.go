@@ -8,8 +8,10 @@ import (
 	"time"
 
 	"connectrpc.com/connect/v2"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	. "github.com/assize/assize/internal/server/servertest"
@@ -74,4 +76,31 @@ func TestTheSubmittersReplayNamesNoReviewer(t *testing.T) {
 	}
 	WantMentions(t, []string{text}, "Sound.", "A reviewer declined")
 	Refused(platform.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id}))(t, connect.CodePermissionDenied, "wrong_role")
+}
+
+func TestTheSubmittersVersionHoldsOnlyReducersFieldsAndThoseNamed(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	ana, sam, platform := e.User("Ana"), e.User("Sam", "auditor"), e.User("Platform", "platform")
+	id := e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s", SubmitterUserId: sam.ID})
+	Must(ana.SubmitReview(ctx, &v1.SubmitReviewRequest{
+		ProcessId: id, AssignmentId: e.Claim(ana, id, "panel").Assignment.Id, RationaleMd: "Sound.", Confidence: new(0.5),
+		ResponseJson: `{"verdict":"pass","to_chairs":"A weak author.","to_author":"Shorten it."}`, Citations: []*ev.Citation{{Uri: "https://example.org/mine"}},
+	}))(t)
+	for _, c := range []struct {
+		by      *Client
+		request *v1.ReplayProcessRequest
+		want    string
+	}{
+		{platform, &v1.ReplayProcessRequest{ProcessId: id, ForSubmitter: true}, `{"verdict":"pass"}`},
+		{platform, &v1.ReplayProcessRequest{ProcessId: id, ForSubmitter: true, Fields: []string{"to_author"}}, `{"verdict":"pass","to_author":"Shorten it."}`},
+		{sam, &v1.ReplayProcessRequest{ProcessId: id}, `{"verdict":"pass"}`},
+	} {
+		got := Must(c.by.ReplayProcess(ctx, c.request))(t)
+		want := &v1.Answer{Response: aggregate.ValueOf(c.want).GetStructValue(), RationaleMd: "Sound."}
+		if !proto.Equal(got.Process.Assignments[0].Answer, want) || strings.Contains(got.String(), "weak") {
+			t.Errorf("{%v} gives %v", c.request, got)
+		}
+	}
+	Refused(sam.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id, ForSubmitter: true, Fields: []string{"to_chairs"}}))(t, connect.CodePermissionDenied, "blinded")
 }

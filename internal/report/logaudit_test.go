@@ -14,6 +14,7 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/projection"
@@ -138,5 +139,46 @@ func TestTheAuditNamesWhatWasRecordedWithoutAuthority(t *testing.T) {
 		if !strings.Contains(found.Message, forged[i].mention) {
 			t.Errorf("%v does not mention %q", found, forged[i].mention)
 		}
+	}
+}
+
+func TestTheAuditDecidesTheCatalogAndEachStartAgain(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	admin, author, sam := e.Admin.Actor(t), e.User("Author", "author").Actor(t), e.User("Sam")
+	Must(e.Admin.CreateOrganization(ctx, &v1.CreateOrganizationRequest{Name: "Lab", MemberUserIds: []string{sam.ID}}))(t)
+	source := strings.Replace(PanelOf(1), "    visibility:", "    conflicts: {exclude_submitter: true, exclude_submitter_organization: true}\n    visibility:", 1)
+	protocolID := e.Publish(source)
+	skill := Must(e.Admin.PublishSkill(ctx, &v1.PublishSkillRequest{Name: "method", SkillMd: "Read twice."}))(t).Skill
+	model := e.Commits(e.Begin(protocolID, &v1.Subject{Id: "model", SubmitterUserId: sam.ID}))[0]
+	// start forges a start that follows from the process's own rules.
+	start := func(id string, change func(*ev.ProcessStarted)) (string, []*ev.Event) {
+		list := proto.CloneOf(model).Events
+		started := list[0].GetProcessStarted()
+		started.Subject.Id = id
+		change(started)
+		return events.Processes.Aggregate(aggregate.Start{Subject: started.Subject}.ProcessID(protocolID)), list
+	}
+	var want []string
+	forge := func(mention string, actor *ev.Actor) func(string, []*ev.Event) {
+		want = append(want, mention)
+		return func(name string, list []*ev.Event) { e.StopAndAppend(name, actor, list) }
+	}
+	forge("admin role", author)(events.Catalog, events.Wrap(&ev.ProtocolYanked{ProtocolId: protocolID}))
+	forge("the rules give none", admin)(events.Catalog, events.Wrap(&ev.ProtocolYanked{ProtocolId: protocolID}))
+	forge("not in the log", admin)(events.Catalog, events.Wrap(&ev.ContractPublished{ContractId: "vct_0000000000"}))
+	forge("never changes", author)(events.Catalog, events.Wrap(&ev.SkillPublished{PublisherUserId: author.UserId, Skill: &ev.Skill{SkillVersionId: skill.Id, Name: "other"}}))
+	forge("where the rules give", author)(events.Catalog, events.Wrap(&ev.SlugChanged{ProtocolId: protocolID, Slug: "mine"}))
+	forge("did not have", admin)(start("conflicted", func(s *ev.ProcessStarted) { s.Subject.ConflictedUserIds = []string{"usr_0000nobody"} }))
+	forge("the directory said", admin)(start("colleagues", func(s *ev.ProcessStarted) { s.SubmitterOrganizationIds = nil }))
+	forge("platform role", author)(start("author", func(*ev.ProcessStarted) {}))
+	forge("names no actor", nil)(start("nobody", func(*ev.ProcessStarted) {}))
+	e.Restart()
+	findings, _ := e.Admin.AuditReport(t)
+	if len(findings) != len(want) {
+		t.Fatalf("the audit finds %v", findings)
+	}
+	for i, found := range findings {
+		WantMentions(t, []string{found.Message}, want[i])
 	}
 }

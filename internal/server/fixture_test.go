@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/backup"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/store"
@@ -96,8 +99,37 @@ func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir str
 	if name != "Ana" || held.Draft.GetRationaleMd() != "Half done." || string(file) != "A paper." || len(hooks) != 1 {
 		t.Errorf("the name is %q, the draft %v, the file %q and the webhooks %v", name, held.Draft, file, hooks)
 	}
+	checkVersions(t, e, reviewer, facts.Running, Must(strconv.Atoi(strings.TrimPrefix(filepath.Base(folder), "format-")))(t))
 	if e.Review(reviewer, facts.Running, "panel", Pass); e.Process(facts.Running).Outcome != ev.Outcome_OUTCOME_ACCEPT {
 		t.Error("the running process does not go on to its decision")
 	}
+	Must(audit.Verify(e.Export(facts.Running), facts.PublicKey))(t)
+	e.Stop()
+	e.Restart()
 	e.AuditClean()
+}
+
+// checkVersions checks that a stored process keeps its rules while a new one gets
+// the latest, and that the log now starts by turning older engines away.
+func checkVersions(t *testing.T, e *Engine, reviewer *Client, storedID string, version int) {
+	t.Helper()
+	fresh := e.Begin(e.Process(storedID).ProtocolId, &v1.Subject{Id: "new"})
+	for id, want := range map[string]uint32{storedID: uint32(version), fresh: events.RulesVersion} {
+		for range 20 {
+			e.Decline(reviewer, id, "panel")
+		}
+		_, err := reviewer.ClaimReview(t.Context(), &v1.ClaimReviewRequest{ProcessId: id, NodeId: "panel"})
+		last := e.Commits(id)[len(e.Commits(id))-1]
+		if (err == nil) != (want == 1) || e.Process(id).RulesVersion != want || last.RulesVersion != want || last.FormatVersion != events.FormatVersion {
+			t.Errorf("under version %d, a claim after 20 declines gives %v, and the last commit is %v", want, err, last)
+		}
+	}
+	e.Stop()
+	st := Must(store.Open(t.Context(), store.Options{Dir: e.Options.DataDir}))(t)
+	entries := Must(st.Log().Load(t.Context(), events.Directory, 0))(t)
+	Must(0, st.Close())(t)
+	if last := Must(events.Decode(entries[len(entries)-1].Data))(t); last.FormatVersion != events.FormatVersion {
+		t.Errorf("the directory, which every engine reads first, ends with %v", last)
+	}
+	e.Restart()
 }

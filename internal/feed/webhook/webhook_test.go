@@ -137,3 +137,13 @@ func TestWebhookRequestsAreChecked(t *testing.T) {
 	Refused(ana.ListFailedDeliveries(ctx, new(v1.ListFailedDeliveriesRequest)))(t, connect.CodePermissionDenied, "wrong_role")
 	Refused(ana.Redeliver(ctx, new(v1.RedeliverRequest)))(t, connect.CodePermissionDenied, "wrong_role")
 }
+
+func TestAPanicInADeliveryEndsNeitherTheEngineNorTheWebhook(t *testing.T) {
+	t.Parallel()
+	var panicked func() bool
+	e := Start(t, AllowLoopbackWebhooks, func(options *server.Options) { panicked = PanicIn(options, "(*turn).attempt") })
+	endpoint := e.AddEndpoint(false, AcceptAll)
+	e.BeginPanels(0, 2)
+	Await(t, "the panic", panicked)
+	endpoint.AwaitAccepted(2)
+}

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -195,4 +197,33 @@ func (e *Engine) Process(id string) *v1.Process {
 func (e *Engine) Commits(processID string) []*ev.Commit {
 	e.tb.Helper()
 	return Must(e.Admin.ListProcessEvents(e.tb.Context(), &v1.ListProcessEventsRequest{ProcessId: processID, PageSize: 1000}))(e.tb).Commits
+}
+
+// SetRoles gives a user exactly these roles.
+func (e *Engine) SetRoles(user *Client, roles ...string) {
+	e.tb.Helper()
+	held := Must(e.Admin.GetUser(e.tb.Context(), &v1.GetUserRequest{UserId: user.ID}))(e.tb).User.Roles
+	lost := slices.DeleteFunc(held, func(role string) bool { return slices.Contains(roles, role) })
+	Must(e.Admin.UpdateUser(e.tb.Context(), &v1.UpdateUserRequest{UserId: user.ID, AddRoles: roles, RemoveRoles: lost}))(e.tb)
+}
+
+// Decline claims a seat and gives it back.
+func (e *Engine) Decline(reviewer *Client, processID, nodeID string) {
+	e.tb.Helper()
+	request := &v1.DeclineReviewRequest{ProcessId: processID, AssignmentId: e.Claim(reviewer, processID, nodeID).Assignment.Id}
+	Must(reviewer.DeclineReview(e.tb.Context(), request))(e.tb)
+}
+
+// PanicIn makes an engine's clock panic, once, when a function whose name holds
+// the text asks it for the time, directly or not. It reports whether that has happened.
+func PanicIn(options *server.Options, function string) (happened func() bool) {
+	var done atomic.Bool
+	now := options.Now
+	options.Now = func() time.Time {
+		if !done.Load() && strings.Contains(string(debug.Stack()), function) && done.CompareAndSwap(false, true) {
+			panic("a fault in " + function)
+		}
+		return now()
+	}
+	return done.Load
 }
