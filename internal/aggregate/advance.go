@@ -36,9 +36,9 @@ func firstDeadline(progress *v1.Process) (first *v1.Node) {
 	return first
 }
 
-// Advance returns what fell due up to and including now: lapses in time order,
-// and then a deadline, after which nothing lapses. These events are committed
-// on their own, before any command is judged. It reads only Plan and Progress.
+// Advance returns the events that fell due up to and including now: lapsed holds in time order,
+// and then the deadline if it was reached. No hold lapses after the deadline. These events are
+// committed on their own, before any command is judged. Advance reads only Plan and Progress.
 func (p *Process) Advance(now time.Time) []*ev.Event {
 	if due, ok := NextDue(p.Progress); !ok || due.After(now) {
 		return nil

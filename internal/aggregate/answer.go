@@ -24,8 +24,8 @@ const (
 	maxModelLength    = 120
 )
 
-// Canonicalize rewrites a caller's JSON text, if there is any, in RFC 8785 form
-// and returns its value. It notes why if it cannot.
+// Canonicalize rewrites a caller's JSON text in RFC 8785 form, and returns the parsed value. It
+// returns nil for an empty text, and also for an invalid one, whose problems it adds.
 func Canonicalize(problems *refusal.Problems, path string, text *string) *jsondoc.Value {
 	if *text == "" {
 		return nil
@@ -39,8 +39,8 @@ func Canonicalize(problems *refusal.Problems, path string, text *string) *jsondo
 	return value
 }
 
-// checkAnswer returns the answer as it is recorded, and a refusal that names
-// everything by which it fails the node's rubric.
+// checkAnswer returns the answer in the form in which it is recorded. If the answer fails the
+// node's rubric, it also returns a refusal that lists every problem.
 func (p *Process) checkAnswer(node *protocol.Node, given *ev.Answer) (*ev.Answer, error) {
 	const notRecorded = "the answer was not recorded and your claim is still open; fix these and submit again"
 	var problems refusal.Problems
@@ -76,7 +76,8 @@ func (p *Process) checkAnswer(node *protocol.Node, given *ev.Answer) (*ev.Answer
 	return answer, problems.Refuse(refusal.InvalidResponse, notRecorded)
 }
 
-// checkResponse takes a response as text and, if that could be parsed, as a value.
+// checkResponse checks a response against the rubric's schema. response is the parsed text, or nil
+// if the text could not be parsed.
 func (p *Process) checkResponse(problems *refusal.Problems, rubric *protocol.Rubric, text string, response *jsondoc.Value) {
 	switch {
 	case text == "":

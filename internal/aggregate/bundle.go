@@ -17,8 +17,8 @@ import (
 
 const materialScheme = "assize"
 
-// supply records on a new claim what its bundle holds and hides. The bundle is
-// built from that record, so it stays as it stood at the claim.
+// supply records, on a new claim, what its bundle includes and hides. The bundle is always built
+// from that record, so it does not change after the claim.
 func (p *Process) supply(claimed *ev.SeatClaimed, node *protocol.Node) {
 	review := node.Review
 	claimed.Hidden, claimed.SuppliedStageEvidence = review.Hidden, review.StageEvidence
@@ -46,8 +46,8 @@ func (p *Process) supply(claimed *ev.SeatClaimed, node *protocol.Node) {
 	}
 }
 
-// CheckReadable refuses an assignment whose bundle its reviewer may no longer
-// read: any but one that is completed, or held at now.
+// CheckReadable refuses an assignment whose bundle its reviewer may no longer read. A bundle is
+// readable while the assignment is held, and after it is completed.
 func CheckReadable(assignment *v1.Assignment, now time.Time) error {
 	switch {
 	case assignment.Status == Answered:
@@ -59,9 +59,9 @@ func CheckReadable(assignment *v1.Assignment, now time.Time) error {
 	}
 }
 
-// Bundle returns all that the holder of an assignment may see of the process.
-// Every surface shows this and nothing else. The caller adds what is not in
-// this process's log: the names of whichever ids it shows, and AddAudited.
+// Bundle returns everything that the holder of an assignment may see of the process. Every door
+// shows this and nothing else. The caller adds what this process's commits do not hold: the names
+// for the ids shown, and the audited reports (see AddAudited).
 func (p *Process) Bundle(assignmentID string) *v1.Bundle {
 	claimed := p.records[assignmentID].claimed
 	node := p.Plan.Node(claimed.NodeId)
@@ -153,9 +153,9 @@ func withholdScores(report *v1.Report, reducerFields []string) {
 	removeScores(structpb.NewStructValue(report.Response), reducerFields)
 }
 
-// removeScores takes every number, and every field that a reducer reads, out of
-// a value at any depth. It reports whether the value itself must go: a number,
-// or a list or an object that held nothing else.
+// removeScores removes every number, and every field that a reducer reads, from a value at any
+// depth. It reports whether the value itself must be removed, which is so for a number, and for a
+// list or an object that the removal left empty.
 func removeScores(value *structpb.Value, reducerFields []string) (spent bool) {
 	switch kind := value.Kind.(type) {
 	case *structpb.Value_NumberValue:

@@ -23,8 +23,9 @@ type Command interface {
 	decide(t *turn) error
 }
 
-// Decide judges a command at now, which is p.Clock's time, after whatever Advance
-// yields at that time was applied. No events and no error mean an exact repeat.
+// Decide judges a command. now must come from p.Clock, and the caller must first have applied the
+// events that Advance returns for that time. If Decide returns neither events nor an error, the
+// command is an exact repeat.
 func (p *Process) Decide(command Command, now time.Time) ([]*ev.Event, error) {
 	if _, starts := command.(Start); !starts && p.Progress == nil {
 		return nil, refusal.NotFound.New("the process has not started")
@@ -232,7 +233,7 @@ func (c Cancel) decide(t *turn) error {
 	return problems.Refuse(refusal.InvalidRequest, "the process was not cancelled")
 }
 
-// Own returns a user's assignment. Another's is refused exactly as one that does not exist.
+// Own returns a user's assignment. Another user's assignment gets the same refusal as one that does not exist.
 func (p *Process) Own(assignmentID, userID string) (*v1.Assignment, error) {
 	assignment := p.Assignment(assignmentID)
 	if assignment == nil || userID == "" || assignment.UserId != userID {

@@ -14,8 +14,8 @@ import (
 	"github.com/assize/assize/internal/protocol"
 )
 
-// A Pool is the people to whom a review node is open, for subjects of one
-// campaign and organization. Conflicted then names individuals to leave out.
+// A Pool is the people to whom a review node is open, for subjects of one campaign and
+// organization. It ignores individual conflicts of interest, which Conflicted lists.
 type Pool struct {
 	Review     *protocol.Review
 	CampaignID string
@@ -26,8 +26,8 @@ type Pool struct {
 
 const idSeparator = "\x00"
 
-// PoolOf returns the pool of a review node for a subject. Subjects that differ
-// in nothing that the node looks at, and share a campaign, have equal pools.
+// PoolOf returns the pool of a review node for a subject. Two subjects have equal pools if they
+// share a campaign and the node excludes the same organizations for both.
 func PoolOf(review *protocol.Review, subject *v1.Subject) Pool {
 	pool := Pool{Review: review, CampaignID: subject.CampaignId}
 	if review.ExcludeSubmitterOrganization {
@@ -46,7 +46,8 @@ func Conflicted(review *protocol.Review, subject *v1.Subject) []string {
 	return conflicted
 }
 
-// People is where facts come from: the directory, or the cast of a scenario.
+// People answers questions about roles and memberships. It is the directory, or the people that a
+// scenario file declares.
 type People interface {
 	Position() uint64
 	IsReviewer(userID string) bool
@@ -155,8 +156,8 @@ func (pool Pool) named(dir *directory.State) iter.Seq[string] {
 	}
 }
 
-// Facts returns what a claim or a response by the user on the node is judged
-// by, or nil if the process has no such review node.
+// Facts returns the directory's facts that decide whether the user may claim or answer the node.
+// It returns nil if the process has no such review node.
 func (p *Process) Facts(dir People, nodeID, userID string) *ev.Facts {
 	node := p.Plan.Node(nodeID)
 	if node == nil || node.Review == nil {
@@ -169,8 +170,9 @@ func eligible(review *protocol.Review, subject *v1.Subject, userID string, facts
 	return userID != "" && PoolOf(review, subject).Admits(userID, facts) && !slices.Contains(Conflicted(review, subject), userID)
 }
 
-// checkEligible never says whether the rule or a conflict stood in the way: a
-// conflict would tell who submitted the subject.
+// checkEligible refuses a user who may not review the node. The refusal never says whether the
+// eligibility rule or a conflict of interest was the cause, because a conflict would reveal who
+// submitted the subject.
 func (p *Process) checkEligible(node *protocol.Node, userID string, facts *ev.Facts) error {
 	switch {
 	case eligible(node.Review, p.Progress.Subject, userID, facts):

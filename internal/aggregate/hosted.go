@@ -19,8 +19,8 @@ const (
 	// LeaseTerm is how long a hosted seat is held unless its engine renews the hold.
 	LeaseTerm = 5 * time.Minute
 
-	// A seat's back-off doubles from firstBackOff until it is one part in
-	// backOffParts of the node's time, which keeps any deadline to a few dozen calls.
+	// A seat's back-off starts at firstBackOff and doubles, up to the node's time limit divided by
+	// backOffParts. So a seat makes at most a few dozen calls, however far off its deadline is.
 	firstBackOff = 2 * time.Second
 	backOffParts = 16
 )
@@ -68,8 +68,9 @@ func nextVacancy(progress *v1.Process, plan *Plan, node *protocol.Node) (next *v
 	return next
 }
 
-// backOff is the wait after a seat's last try. Tries that an engine abandoned are
-// counted apart from failures, so a crash is made good soon whatever came before it.
+// backOff returns how long a seat waits after its last try. Tries that an engine abandoned are
+// counted separately from tries that failed, so a seat is retried soon after a crash, however many
+// failures came before.
 func backOff(tries []*v1.Assignment, deadline time.Duration) (wait time.Duration) {
 	if len(tries) == 0 || tries[len(tries)-1].Failure.GetKind() == Unsupported {
 		return 0
@@ -83,7 +84,8 @@ func backOff(tries []*v1.Assignment, deadline time.Duration) (wait time.Duration
 	return wait
 }
 
-// NextLease returns from when a review node has a seat to lease, or zero if it has none.
+// NextLease returns the earliest time at which a seat of a review node can be leased, or zero if
+// it has no seat to lease.
 func NextLease(progress *v1.Process, plan *Plan, node *protocol.Node) time.Time {
 	if next := nextVacancy(progress, plan, node); next != nil {
 		return next.from
@@ -91,8 +93,8 @@ func NextLease(progress *v1.Process, plan *Plan, node *protocol.Node) time.Time 
 	return time.Time{}
 }
 
-// supported returns a node's configurations in turn from the one at start, less
-// those that the provider has declined on that node.
+// supported returns a node's allowed model configurations, beginning at index start and wrapping
+// around. It leaves out those that the provider has rejected as unsupported on that node.
 func (p *Process) supported(node *protocol.Node, start int) (models []*ev.HostedModel) {
 	for i := range node.Review.Allowed {
 		allowed := node.Review.Allowed[(start+i)%len(node.Review.Allowed)]
@@ -173,7 +175,7 @@ func (c Renew) decide(t *turn) error {
 	return nil
 }
 
-// Reply completes a hosted assignment, under the checks that a person's answer meets.
+// Reply completes a hosted assignment. Its answer gets the same checks as a person's.
 type Reply struct {
 	AssignmentID string
 	Answer       *ev.Answer

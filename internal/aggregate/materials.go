@@ -44,7 +44,7 @@ func (p *Process) AllMaterials() []*v1.Material {
 	return list
 }
 
-// Upload is what the store holds under a hash.
+// Upload describes the file that the store holds under a hash.
 type Upload struct {
 	Size   uint64
 	Erased bool
@@ -71,9 +71,9 @@ func MatchUploads(path string, artifacts []*ev.Artifact, uploads map[string]Uplo
 	return problems
 }
 
-// FillSizes fills in each size of 0 from a recorded artifact with the same hash.
-// So a repeat equals the request that was recorded, even once its file is erased
-// and the store no longer knows the size.
+// FillSizes gives each uploaded artifact that has no size the size of a recorded artifact with the
+// same hash. This makes a repeated request equal to the recorded one, even after the file is
+// erased and the store no longer knows its size.
 func FillSizes(artifacts, recorded []*ev.Artifact) {
 	for _, artifact := range artifacts[:min(len(artifacts), MaxArtifacts)] { // more are refused
 		for _, earlier := range recorded {
@@ -84,7 +84,7 @@ func FillSizes(artifacts, recorded []*ev.Artifact) {
 	}
 }
 
-// runsScript reports whether following a URL could run what it holds.
+// runsScript reports whether a browser could run a script by following the URL.
 func runsScript(address string) bool {
 	return slices.Contains([]string{"javascript", "data", "vbscript"}, protocol.URIScheme(address))
 }

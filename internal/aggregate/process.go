@@ -1,6 +1,6 @@
-// Package aggregate owns the rules of a review process. Advance yields what fell
-// due, Decide judges a command, and Apply folds a commit without judging it. The
-// package is pure: time, ids and the directory's facts are arguments.
+// Package aggregate owns the rules of a review process. Advance returns the events that fell due,
+// Decide judges a command, and Apply applies a commit without judging it. The package is pure:
+// time, ids and the directory's facts are arguments.
 package aggregate
 
 import (
@@ -96,8 +96,7 @@ func New(plan *Plan) *Process {
 	return &Process{Plan: plan, StartsUnder: events.RulesVersion, records: map[string]*record{}}
 }
 
-// Apply folds a commit into the state. It fails only on a commit that Decide or
-// Advance could not have made.
+// Apply updates the state with a commit. It fails only on a commit that Decide or Advance could not have made.
 func (p *Process) Apply(commit *ev.Commit) error {
 	progress, err := Track(p.Progress, p.Plan, commit)
 	if err != nil {
@@ -121,7 +120,7 @@ func (p *Process) Apply(commit *ev.Commit) error {
 			p.records[event.GetClaimDeclined().AssignmentId].declineReason = event.GetClaimDeclined().Reason
 		case events.NodeOpened, events.SeatOpened, events.ClaimLapsed, events.ClaimClosed, events.ClaimReleased, events.LeaseRenewed,
 			events.NodeCompleted, events.NodeSkipped, events.NodeClosed, events.ReducerEvaluated, events.DeadlineReached, events.ProcessEnded:
-			// Progress holds all that these say.
+			// These events change only Progress, which Track has already updated.
 		}
 	}
 	return nil

@@ -14,8 +14,8 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// A Rehearsal runs a plan on given responses, through the same turns as a real
-// process, but without people, eligibility or time.
+// A Rehearsal runs a plan on given responses. It uses the same decision code as a real process,
+// but has no people, eligibility or time.
 type Rehearsal struct {
 	// Process is the state so far.
 	Process *Process
@@ -47,9 +47,9 @@ func (r *Rehearsal) Open() []*protocol.Node {
 	return open
 }
 
-// Complete fills the next seat of an open node, hosted or not. A response that
-// fails the node's response_schema is refused and changes nothing; the rest of
-// the rubric, which no reducer reads, is not asked for.
+// Complete fills the next seat of an open node, hosted or not. A response that fails the node's
+// response_schema is refused and changes nothing. The rest of the rubric is not checked, because
+// no reducer reads it.
 func (r *Rehearsal) Complete(nodeID, responseJSON string) error {
 	return r.fill(nodeID, responseJSON, func(jsondoc.Problem) bool { return false })
 }

@@ -83,7 +83,8 @@ func answerFrom(root *jsondoc.Value) (*ev.Answer, []jsondoc.Problem) {
 	return answer, problems
 }
 
-// checkReplyKeys words its problems for the log, so it quotes and shortens a key that the model made up.
+// checkReplyKeys reports a value that is not an object, or that has unknown keys. The problems are
+// recorded in the log, so a key that the model made up is quoted and shortened.
 func checkReplyKeys(problems *refusal.Problems, path string, value *jsondoc.Value, known ...string) {
 	if !value.Is(jsondoc.Object) {
 		problems.Add("invalid", path, "must be a JSON object")

@@ -6,8 +6,8 @@ import (
 	"github.com/assize/assize/internal/protocol"
 )
 
-// Rules is all that differs between the versions of the rules. A process keeps,
-// for life, the version of its first commit.
+// Rules holds everything that differs between versions of the rules. A process always keeps the
+// version of its first commit.
 type Rules struct {
 	Version uint32
 	// Dialect is how a response schema's patterns and formats are read.
@@ -15,12 +15,14 @@ type Rules struct {
 	// MaxDeclines is how often one person may decline one node before they are
 	// refused it. Zero means that there is no limit.
 	MaxDeclines int
-	// FindsOrganizations says what exclude_submitter_organization does if the
-	// subject names none: exclude those that the submitter is in, or else nobody.
+	// FindsOrganizations says what exclude_submitter_organization does when the subject names no
+	// organization. If true, it excludes the organizations that the submitter is in. If false, it
+	// excludes nobody.
 	FindsOrganizations bool
 }
 
-// versions never loses or changes a released row: old commits are decided again by it.
+// versions holds the rules of each version. A released row must never be changed or removed,
+// because audits use it to decide old commits again.
 var versions = [events.RulesVersion + 1]Rules{
 	1: {Version: 1, Dialect: protocol.Dialect1},
 	2: {Version: 2, Dialect: protocol.Dialect2, MaxDeclines: 20, FindsOrganizations: true},
@@ -29,7 +31,8 @@ var versions = [events.RulesVersion + 1]Rules{
 // RulesOf returns the rules of a process that has started.
 func RulesOf(progress *v1.Process) Rules { return versions[progress.RulesVersion] }
 
-// Rules returns the rules that the process runs under or, before its start, would.
+// Rules returns the rules that the process runs under. Before the start, it returns those that the
+// process would start under.
 func (p *Process) Rules() Rules {
 	if p.Progress == nil {
 		return versions[p.StartsUnder]

@@ -9,7 +9,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 )
 
-// Detach returns a copy of an assignment that can stand outside its process.
+// Detach returns a copy of an assignment with its process's id filled in, so that it can be shown on its own.
 func Detach(processID string, assignment *v1.Assignment) *v1.Assignment {
 	shown := proto.CloneOf(assignment)
 	shown.ProcessId = processID

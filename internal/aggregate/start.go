@@ -31,8 +31,8 @@ const (
 
 var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-// Start begins a process. Skills are those of the protocol's that exist, and
-// DirectoryVersion is the directory that CheckParties accepted.
+// Start begins a process. Skills are the protocol's skill versions that exist in the catalog.
+// DirectoryVersion is the version of the directory against which CheckParties checked the subject.
 type Start struct {
 	IdempotencyKey   string
 	Subject          *ev.Subject
@@ -44,8 +44,7 @@ type Start struct {
 	RunID, StageKey string
 }
 
-// ProcessID derives the process's id, so that a repeated start meets the
-// process that the first one made.
+// ProcessID derives the process's id, so that a repeated start finds the process that the first one created.
 func (c Start) ProcessID(protocolID string) string {
 	switch {
 	case c.RunID != "":
@@ -95,7 +94,8 @@ func (c Start) decide(t *turn) error {
 	return nil
 }
 
-// ErrStartedDifferently refuses a start that derives this process's id from other content.
+// ErrStartedDifferently refuses a start that derives this process's id, but whose content differs
+// from the recorded start.
 func (p *Process) ErrStartedDifferently() error {
 	if p.Started.Subject.RetriedProcessId != "" {
 		return refusal.IdempotencyConflict.New("the process was already retried, as %s, under another protocol", p.Progress.Id)
@@ -107,9 +107,11 @@ func (p *Process) ErrStartedDifferently() error {
 	return refusal.IdempotencyConflict.New("%s was started with the same %s and different content; name a new idempotency_key for a second review", p.Progress.Id, what)
 }
 
-// Parties is where a start looks up whom its subject names: the directory now, or as it was.
+// Parties looks up the users and groups that a subject names. It is the current directory or, in
+// an audit, an earlier version of it.
 type Parties interface {
-	// Has reports whether there is a user, an organization or a campaign, as the prefix says, with the id.
+	// Has reports whether a user, an organization or a campaign has the id. The prefix says which
+	// of the three to look for.
 	Has(prefix events.Prefix, id string) bool
 }
 
@@ -131,7 +133,8 @@ func CheckParties(dir Parties, subject *ev.Subject) error {
 	return problems.Refuse(refusal.InvalidSubject, "the process was not started")
 }
 
-// CheckStart returns the subject as it is recorded, and what is wrong with it under any protocol.
+// CheckStart returns the subject in the form in which it is recorded, and those of its problems
+// that do not depend on the protocol.
 func CheckStart(idempotencyKey string, given *ev.Subject) (*ev.Subject, refusal.Problems) {
 	var problems refusal.Problems
 	problems.Text("/idempotency_key", idempotencyKey, maxKeyLength)
@@ -158,7 +161,8 @@ func CheckStart(idempotencyKey string, given *ev.Subject) (*ev.Subject, refusal.
 	return subject, problems
 }
 
-// checkConflicted returns the ids sorted and distinct, so that their order makes no start a different one.
+// checkConflicted returns the ids sorted and without duplicates, so that two starts which differ
+// only in their order count as the same start.
 func checkConflicted(problems *refusal.Problems, ids []string) []string {
 	if len(ids) > MaxConflicted {
 		problems.Add("too_many", "/subject/conflicted_user_ids", "has %d users, and the limit is %d", len(ids), MaxConflicted)

@@ -8,8 +8,8 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// RetryOf returns the start of an inconclusive process's successor under this
-// plan. Its id follows from the earlier process alone, so there is at most one.
+// RetryOf returns the command that starts a retry of an inconclusive process under this plan. The
+// retry's id is derived from the earlier process's id alone, so a process has at most one retry.
 func (plan *Plan) RetryOf(earlier *Process) (Start, error) {
 	id, status := earlier.Progress.Id, earlier.Progress.Status
 	switch {
@@ -26,9 +26,9 @@ func (plan *Plan) RetryOf(earlier *Process) (Start, error) {
 	return Start{Subject: subject}, nil
 }
 
-// AuditOf returns the start of this plan's audit of a finished process, or why
-// its subject does not suit the plan. The key names both, so a repeat meets the
-// same audit. An empty campaignID keeps the subject's own.
+// AuditOf returns the command that starts an audit of a finished process under this plan, or
+// refuses a subject that does not suit the plan. The idempotency key names both the plan and the
+// process, so a repeat finds the same audit. An empty campaignID keeps the subject's own campaign.
 func (plan *Plan) AuditOf(audited *Process, campaignID string) (Start, error) {
 	subject := proto.CloneOf(audited.Started.Subject)
 	subject.AuditedProcessId, subject.RetriedProcessId = audited.Progress.Id, ""

@@ -10,8 +10,8 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// Track folds a commit into a process's progress, which is nil before the first.
-// The aggregate and the views share it, so they cannot disagree on a status.
+// Track applies a commit to a process's progress, which is nil before the first commit. The
+// aggregate and the view both use it, so they cannot disagree on a status.
 func Track(progress *v1.Process, plan *Plan, commit *ev.Commit) (*v1.Process, error) {
 	if progress != nil && commit.RulesVersion != progress.RulesVersion {
 		return nil, fmt.Errorf("%w %d of %s: it has rules version %d, and its process keeps version %d",

@@ -16,12 +16,13 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// maxInlineValueBytes keeps a reducer step small whatever was answered: 25 long
-// values, read by several reducers, would pass the log's message limit.
+// maxInlineValueBytes is the longest value that a reducer's event records in full. A longer one is
+// recorded as its hash, because 25 long values read by several reducers would exceed the log's
+// message limit.
 const maxInlineValueBytes = 256
 
-// A turn gathers the events of one commit, and follows their effect on the
-// nodes without touching the process.
+// A turn collects the events of one commit. It tracks their effect on the nodes in its own copy,
+// and does not change the process.
 type turn struct {
 	process *Process
 	now     time.Time
@@ -57,8 +58,9 @@ func (t *turn) unsettled(id string) bool {
 	return status == NodePending || status == NodeOpen
 }
 
-// settle considers every node whose dependencies are settled, and completes the
-// process once all nodes are. One pass is enough, as Order puts dependencies first.
+// settle opens, skips or evaluates every pending node whose dependencies have finished, and
+// completes the process once all nodes have. One pass is enough, because Order puts dependencies
+// first.
 func (t *turn) settle() {
 	finished := true
 	for _, node := range t.process.Plan.Order {

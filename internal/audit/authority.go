@@ -44,8 +44,8 @@ func (p *past) checkEvent(commit *ev.Commit, event *ev.Event, authority access.A
 	return p.checkActor(commit, authority.Needs())
 }
 
-// checkActor checks that a commit's token was its actor's and worked, and that
-// the actor met a need, or had until a moment before.
+// checkActor checks that a commit's token belonged to its actor and worked, and that the actor had
+// the needed role. A token or a role that was lost within the staleness allowance still counts.
 func (p *past) checkActor(commit *ev.Commit, need access.Need) error {
 	actor, recently := commit.Actor, commit.Time.AsTime().Add(-staleness)
 	token, err := p.now.Token(actor.GetTokenId())
@@ -84,7 +84,7 @@ func (p *past) isFirstAdmin(commit *ev.Commit) bool {
 	return commit.Actor == nil && len(p.now.Users) == 0 && compare(directory.FirstAdmin(issued.GetUserId(), issued.GetTokenId()), commit.Events) == nil
 }
 
-// held reports whether a user's roles fitted at any moment since a time.
+// held reports whether a user's roles satisfied fit at any moment since the given time.
 func (p *past) held(userID string, since time.Time, fit func(directory.Roles) bool) bool {
 	for _, held := range slices.Backward(p.roles[userID]) {
 		if fit(held.value) {

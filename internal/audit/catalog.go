@@ -52,8 +52,8 @@ func (l *Log) checkPublisher(commit *ev.Commit) error {
 	})
 }
 
-// decideListing goes by a commit's last event, because a publication that moves
-// a slug first takes it from its holder.
+// decideListing decides a catalog commit again. It takes the command from the last event, because
+// a publication that moves a slug begins with an event that renames the slug's previous holder.
 func (l *Log) decideListing(commit *ev.Commit) ([]*ev.Event, error) {
 	publisher, last := commit.Actor.GetUserId(), commit.Events[len(commit.Events)-1]
 	switch events.OfCatalog(last) {

@@ -20,15 +20,15 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// Log checks a whole log, one commit at a time in the log's order. It forgets a
-// process once that has ended, so its memory follows what was running.
+// Log checks a whole log, one commit at a time in the log's order. It forgets a process once that
+// has ended, so it holds only the running processes in memory.
 type Log struct {
-	// Processes counts those started.
+	// Processes is how many processes have been started.
 	Processes uint64
-	// Notices are sound commits that an auditor should know of. The caller may empty it.
+	// Notices describe valid commits that an auditor should know about. The caller may empty the list.
 	Notices []*v1.Finding
 
-	// format is the newest that any commit has had, and formatSince the time of the first such commit.
+	// format is the highest format version so far, and formatSince is the time of the first commit that had it.
 	format      uint32
 	formatSince time.Time
 
@@ -47,7 +47,7 @@ type Chain struct {
 	run     *run.Run
 	// reviewed is how the process of a run's stage ended, until the run records that.
 	reviewed *ev.StageReviewed
-	// broken is set once nothing more can be said of the aggregate.
+	// broken is set after a fault that makes the aggregate's later commits impossible to check.
 	broken bool
 }
 
@@ -56,9 +56,9 @@ func NewLog() *Log {
 	return &Log{past: newPast(), catalog: catalog.New(), plans: map[string]*aggregate.Plan{}, contracts: map[string]*run.Contract{}, chains: map[string]*Chain{}}
 }
 
-// Take checks the next commit of the log. It returns the chain of a process
-// that the commit has ended, and what is wrong with the commit. An aggregate
-// that cannot be followed any further is reported once.
+// Take checks the next commit of the log. It returns the process's chain if the commit ended a
+// process, and a Difference if the commit is wrong. A broken aggregate is reported once, and its
+// later commits are skipped.
 func (l *Log) Take(name string, data []byte) (ended *Chain, wrong *Difference) {
 	chain := l.chains[name]
 	if chain == nil {
@@ -93,7 +93,7 @@ func (l *Log) Take(name string, data []byte) (ended *Chain, wrong *Difference) {
 	return ended, &Difference{name, version, err}
 }
 
-// Running yields the sound processes that have not ended.
+// Running yields the processes that have not ended and whose chains are not broken.
 func (l *Log) Running() iter.Seq[*Chain] {
 	return func(yield func(*Chain) bool) {
 		for _, chain := range l.chains {

@@ -18,13 +18,13 @@ const staleness = time.Minute
 
 // past is the directory at each of its versions.
 type past struct {
-	// now has had every event applied, one at a time.
+	// now is the current directory. Events are applied to it one at a time.
 	now *directory.State
 	// times holds the time of each commit.
 	times   []time.Time
 	roles   map[string]timeline[directory.Roles]
 	members map[[2]string]timeline[bool]
-	// created is the version that first has each user and group.
+	// created holds, for each user and group, the directory version that created it.
 	created map[string]uint64
 }
 
@@ -76,7 +76,8 @@ func (t then) Has(prefix events.Prefix, id string) bool {
 	return prefix.Fits(id) && t.created[id] > 0 && t.created[id] <= t.version
 }
 
-// at returns the version that a commit says it was judged by, if it could have been.
+// at returns the directory at the version that a commit says it was judged by. It fails if that
+// version did not exist yet, or was too old at the commit's time.
 func (p *past) at(version uint64, commit *ev.Commit) (then, error) {
 	switch latest := uint64(len(p.times)); {
 	case version > latest:
@@ -87,8 +88,8 @@ func (p *past) at(version uint64, commit *ev.Commit) (then, error) {
 	return then{p, version}, nil
 }
 
-// take checks who recorded each event of a directory commit, and decides it
-// again. It applies the commit whatever it finds.
+// take checks who recorded each event of a directory commit, and decides the event again. It
+// applies the commit even if it finds a fault.
 func (p *past) take(commit *ev.Commit) (err error) {
 	firstAdmin := p.isFirstAdmin(commit)
 	p.times = append(p.times, commit.Time.AsTime())

@@ -16,7 +16,7 @@ import (
 // maxRecordBytes bounds a record apart from its files, and each chunk of a file.
 const maxRecordBytes = 256 << 20
 
-// A Parsed is a record as read, and not yet believed.
+// Parsed is a record that has been read but not yet verified.
 type Parsed struct {
 	Record *v1.Record
 	// Files has the size of each file in the record, by the hash of its bytes.
@@ -93,7 +93,8 @@ func (r recordReader) each(opening, closing json.Delim, item func() error) error
 
 func (r recordReader) list(item func() error) error { return r.each('[', ']', item) }
 
-// object refuses a key that stands twice: other tools would show the other one.
+// object reads a JSON object. It refuses a duplicate key, because another tool could show a
+// different value from the one that was verified.
 func (r recordReader) object(member func(key string) error) error {
 	seen := map[string]bool{}
 	return r.each('{', '}', func() error {

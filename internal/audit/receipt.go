@@ -16,8 +16,8 @@ import (
 
 const receiptFormat = "assize.receipt/v1"
 
-// Receipt returns the unsigned receipt of a completed assignment, or nil. Its
-// salt derives from the commit's, and does not give that away.
+// Receipt returns the unsigned receipt of a completed assignment, or nil. The receipt's salt is a
+// hash of the commit's salt, so it does not reveal that salt.
 func Receipt(process *aggregate.Process, assignmentID string) *v1.Receipt {
 	answer := process.Answer(assignmentID)
 	if answer == nil {
@@ -30,7 +30,7 @@ func Receipt(process *aggregate.Process, assignmentID string) *v1.Receipt {
 	}
 }
 
-// hashAnswer hashes the salt and then each field, after its length in four bytes.
+// hashAnswer hashes the salt and then each field, prefixed with its length in four bytes.
 func hashAnswer(salt []byte, answer *ev.Answer) string {
 	var confidence []byte
 	if answer.Confidence != nil {

@@ -52,7 +52,8 @@ func aggregateOf(record *v1.Record) string {
 	return events.Processes.Aggregate(record.ProcessId)
 }
 
-// headStatement covers the chain's end, and so every commit, and the keys.
+// headStatement returns the statement that signs a record. It covers the hash of the last commit,
+// and through that every commit, as well as the list of keys.
 func headStatement(record *v1.Record) directory.Statement {
 	statement := directory.Statement{RecordFormat, aggregateOf(record), strconv.FormatUint(record.Head.GetVersion(), 10), record.Head.GetHash()}
 	for _, key := range record.Keys {
@@ -61,7 +62,7 @@ func headStatement(record *v1.Record) directory.Statement {
 	return statement
 }
 
-// Sign gives a record, and each within it, the engine's keys and its signature.
+// Sign adds the engine's public keys and its signature to a record, and to each record nested in it.
 func Sign(record *v1.Record, keys directory.Keys, key *directory.Key) {
 	record.Keys, record.Head.PublicKey = keys, key.Public
 	record.Head.Signature = key.Sign(headStatement(record))

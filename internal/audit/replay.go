@@ -49,8 +49,8 @@ func UntilTime(commits []*ev.Commit, until time.Time) ([]*ev.Commit, error) {
 	return commits, nil
 }
 
-// Why says how the commits bring the process to where it stands: the answers,
-// the rules that read them, the branches taken, and what it still waits for.
+// Why explains how the process reached its current state: the answers, the reducers that read
+// them, the branches taken, and what it still waits for.
 func (n Narrator) Why(commits []*ev.Commit) []string {
 	var why []string
 	for _, commit := range commits {
@@ -75,7 +75,7 @@ func (n Narrator) Why(commits []*ev.Commit) []string {
 	return why
 }
 
-// consequence tells an event that decides something, and gives "" for any other.
+// consequence describes an event that affects the outcome, and returns "" for any other event.
 func (n Narrator) consequence(event *ev.Event) string {
 	switch events.OfProcess(event) {
 	case events.NodeOpened:

@@ -23,7 +23,7 @@ func NewRunRecord(r *run.Run, commits []*v1.RecordCommit) (*v1.Record, error) {
 	return &v1.Record{Format: RecordFormat, RunId: r.ID, RunStatus: r.Status, Contract: contract, Commits: commits, Head: headOf(commits)}, err
 }
 
-// redecideRun is Redecide for a run. reviewed says how a process ended, or nil if it has not.
+// redecideRun is Redecide for a run. reviewed returns how a process ended, or nil if it has not ended.
 func redecideRun(r *run.Run, commit *ev.Commit, reviewed func(processID string) *ev.StageReviewed) error {
 	expected, err := decideRunAgain(r, commit, reviewed)
 	if err == nil {

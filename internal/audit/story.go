@@ -16,8 +16,8 @@ import (
 type Narrator struct {
 	// Process has had the commits applied.
 	Process *aggregate.Process
-	// Name returns what to call a user. Without it, nothing is told of who or
-	// what reviewed, with what assistance, or why they declined or failed.
+	// Name returns the name to show for a user. If it is nil, the story leaves out who or which
+	// model reviewed, what assisted them, and why they declined or failed.
 	Name func(userID string) string
 }
 

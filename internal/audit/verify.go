@@ -20,9 +20,9 @@ import (
 type Verified struct {
 	Record *v1.Record
 	Keys   directory.Keys
-	// Processes are as their commits, each decided again, leave them.
+	// Processes holds the state of each process after its commits were decided again.
 	Processes []*aggregate.Process
-	// Run is set if the record is of one.
+	// Run is set if this is the record of a run.
 	Run     *run.Run
 	Commits int
 	// Materials counts the distinct files that the record names, and Files those that it holds.

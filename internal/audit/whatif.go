@@ -17,8 +17,8 @@ type WhatIf struct {
 	nodeMap map[string]string
 }
 
-// NewWhatIf takes the other plan and, for any of its review nodes, the recorded
-// node whose answers it takes.
+// NewWhatIf prepares to run answers under another plan. nodeMap maps a review node of that plan to
+// the recorded node whose answers it should use.
 func NewWhatIf(plan *aggregate.Plan, nodeMap map[string]string) (*WhatIf, error) {
 	for _, id := range slices.Sorted(maps.Keys(nodeMap)) {
 		if !slices.Contains(reviewNodes(plan), id) {
@@ -28,7 +28,7 @@ func NewWhatIf(plan *aggregate.Plan, nodeMap map[string]string) (*WhatIf, error)
 	return &WhatIf{plan, nodeMap}, nil
 }
 
-// Run returns what would have become of a process, or which answers are missing to say.
+// Run returns the outcome that a process would have had, or lists the answers that are missing to compute it.
 func (w *WhatIf) Run(recorded *aggregate.Process) (*v1.WhatIfResult, error) {
 	progress := recorded.Progress
 	result := &v1.WhatIfResult{
@@ -39,7 +39,7 @@ func (w *WhatIf) Run(recorded *aggregate.Process) (*v1.WhatIfResult, error) {
 	if err != nil {
 		return nil, err
 	}
-	// In this order, every node that can open has done so before its turn.
+	// Order puts dependencies first, so a node that can open is open by the time the loop reaches it.
 	for _, node := range w.plan.Order {
 		if slices.Contains(rehearsal.Open(), node) {
 			if err := w.fill(rehearsal, node, recorded, result); err != nil {
@@ -56,8 +56,9 @@ func (w *WhatIf) Run(recorded *aggregate.Process) (*v1.WhatIfResult, error) {
 	return result, nil
 }
 
-// fill gives a node the earliest recorded answers. No later answer stands in
-// for one that does not fit: nobody knows what its reviewer would have said.
+// fill gives a node the earliest recorded answers. If one fails the node's schema, it is reported
+// as missing and not replaced by a later answer, because nobody knows what its reviewer would have
+// said.
 func (w *WhatIf) fill(rehearsal *aggregate.Rehearsal, node *protocol.Node, recorded *aggregate.Process, result *v1.WhatIfResult) error {
 	source, seats := w.source(node.ID, recorded.Plan), node.Review.Count
 	if known := reviewNodes(recorded.Plan); !slices.Contains(known, source) {

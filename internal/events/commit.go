@@ -60,7 +60,7 @@ func (h Head) Seal(commit *ev.Commit) ([]byte, Head, error) {
 	return data, Head{commit.Version, sha256.Sum256(data)}, nil
 }
 
-// Open is Next with an error that names the commit, and is ErrUnreadable.
+// Open is like Next, but its error names the commit and wraps ErrUnreadable.
 func (h Head) Open(aggregate string, data []byte) (*ev.Commit, Head, error) {
 	commit, next, err := h.Next(aggregate, data)
 	if err != nil {

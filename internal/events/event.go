@@ -43,7 +43,8 @@ func Kind(event *ev.Event) string {
 	return string(field.Name())
 }
 
-// Misplaced is the error for an event that an aggregate cannot hold where it stands.
+// Misplaced returns the error for an event that is not valid for its aggregate, or not in the
+// aggregate's present state.
 func Misplaced(commit *ev.Commit, event *ev.Event) error {
 	return fmt.Errorf("%w %d of %s: its %s event does not fit there", ErrUnreadable, commit.Version, commit.Aggregate, Kind(event))
 }

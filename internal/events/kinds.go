@@ -74,7 +74,7 @@ const (
 	RunEnded      RunEvent = "run_ended"
 )
 
-// OfProcess returns an event's kind. That of another aggregate's event matches no case.
+// OfProcess returns an event's kind. An event of another aggregate matches none of the ProcessEvent constants.
 func OfProcess(event *ev.Event) ProcessEvent { return ProcessEvent(Kind(event)) }
 
 // OfDirectory is OfProcess for the directory.

@@ -53,7 +53,7 @@ const (
 
 var idEncoding = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)
 
-// Derive returns the id that the same parts always give.
+// Derive returns a deterministic id: the same prefix and parts always give the same id.
 func (p Prefix) Derive(parts ...string) string {
 	input := append(make([]byte, 0, 128), p...)
 	for _, part := range parts {
@@ -81,7 +81,8 @@ func Word(value protoreflect.Enum) string {
 	return strings.ToLower(name[strings.LastIndexByte(name, '_')+1:])
 }
 
-// OrNamed returns an id as it is, and for any other text the id of the group of that name.
+// OrNamed returns idOrName unchanged if it is an id with this prefix. Otherwise it treats it as a
+// group's name, and derives the id from that.
 func (p Prefix) OrNamed(idOrName string) string {
 	if p.Fits(idOrName) {
 		return idOrName

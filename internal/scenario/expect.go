@@ -30,7 +30,7 @@ func (r *run) expect(expected *jsondoc.Value) {
 	}
 }
 
-// compare checks one word, where null expects that there is none.
+// compare checks one expected word against the actual one. An expected null means that there must be none.
 func (r *run) compare(expected *jsondoc.Value, what, actual string) {
 	if (expected.Is(jsondoc.Null) || r.is(expected, jsondoc.String, what)) && expected.Text != actual {
 		r.add(expected, "%s: expected %s, got %s", what, cmp.Or(expected.Text, "none"), cmp.Or(actual, "none"))

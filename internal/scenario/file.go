@@ -36,7 +36,8 @@ func (f *failures) object(value *jsondoc.Value, what string, known ...string) bo
 	return len(unknown) == 0
 }
 
-// is reports whether a value is there and of the kind. Being absent is no failure.
+// is reports whether a value is present and of the given kind. It records a failure for the wrong
+// kind, but not for an absent value.
 func (f *failures) is(value *jsondoc.Value, kind jsondoc.Kind, what string) bool {
 	if value != nil && value.Kind != kind {
 		f.add(value, "%s must be %s, not %s", what, kind, value.Kind)

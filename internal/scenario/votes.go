@@ -13,8 +13,8 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// cases plays the short form, which gives only each node's votes: once for the
-// file, or once for each of its cases. Every case is played, whichever fail.
+// cases plays the short form of a scenario, which gives only each node's votes, either at the top
+// level or in a list of cases. Every case is played, even if an earlier one fails.
 func (r *run) cases(root *jsondoc.Value, plan *aggregate.Plan) {
 	for _, key := range []string{"steps", "subject", "campaign_reviewers", "organizations"} {
 		if root.Get(key) != nil {

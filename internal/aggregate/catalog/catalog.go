@@ -38,7 +38,7 @@ func (c *State) Contracts() *List[*Contract] { return c.contracts }
 // Skills returns the published skill versions.
 func (c *State) Skills() *List[*SkillVersion] { return c.skills }
 
-// Apply folds a commit into the state.
+// Apply updates the state with a commit.
 func (c *State) Apply(commit *ev.Commit) error {
 	for _, event := range commit.Events {
 		if !c.apply(event, commit.Time.AsTime()) {

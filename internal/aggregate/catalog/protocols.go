@@ -54,9 +54,9 @@ func checkSlug(slug string) error {
 	return refusal.InvalidRequest.New("the slug %.80q must be words of a-z and 0-9 joined by hyphens, at most %d characters, such as two-of-three", slug, maxSlugLength)
 }
 
-// Publish gives a valid document a publisher's slug, and returns the protocol's
-// id. A repeat gives no events. If the slug names another document, that one
-// loses it only with moveSlug.
+// Publish lists a valid document under one of the publisher's slugs, and returns the protocol's
+// id. A repeat gives no events. If the slug already names another document, Publish refuses unless
+// moveSlug is set.
 func (c *State) Publish(publisher, slug string, document *protocol.Protocol, moveSlug bool) (string, []*ev.Event, error) {
 	if err := checkSlug(slug); err != nil {
 		return "", nil, err

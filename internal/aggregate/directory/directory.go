@@ -21,7 +21,7 @@ type State struct {
 	// ErasedFiles are SHA-256 hashes, in the order erased.
 	ErasedFiles []string
 
-	// format is the newest that any of its commits has.
+	// format is the highest format version among the directory's commits.
 	format  uint32
 	version uint64
 	users   map[string]*User
@@ -35,7 +35,7 @@ type User struct {
 	Roles     Roles
 	CreatedAt time.Time
 	Tokens    []*Token
-	// Synced marks a user whom a platform keeps in step.
+	// Synced marks a user whom a platform created, and keeps up to date, through SyncUser.
 	Synced bool
 	// ErasedAt is zero unless the user has been erased.
 	ErasedAt time.Time
@@ -54,12 +54,14 @@ func (d *State) User(id string) (*User, error) {
 	return nil, ErrUnknown(events.UserID, id)
 }
 
-// Has reports whether there is a user, an organization or a campaign, as the prefix says, with the id.
+// Has reports whether a user, an organization or a campaign has the id. The prefix says which of
+// the three to look for.
 func (d *State) Has(prefix events.Prefix, id string) bool {
 	return prefix.Fits(id) && (d.users[id] != nil || d.groups[id] != nil)
 }
 
-// ErrUnknown refuses an id that names no user, organization or campaign, as the prefix says.
+// ErrUnknown refuses an unknown id. The prefix says whether the message speaks of a user, an
+// organization or a campaign.
 func ErrUnknown(prefix events.Prefix, id string) *refusal.Error {
 	if prefix == events.UserID && id != "" && !strings.HasPrefix(id, string(prefix)) {
 		return refusal.NotFound.New("there is no user %.80q; a user is named by their id, which starts with %s", id, prefix)
@@ -91,7 +93,7 @@ func (d *State) RaiseFormat(version uint32) []*ev.Event {
 	return events.Wrap(&ev.FormatRaised{FormatVersion: version})
 }
 
-// Apply folds a commit into the state.
+// Apply updates the state with a commit.
 func (d *State) Apply(commit *ev.Commit) error {
 	for _, event := range commit.Events {
 		if !d.apply(event, commit) {

@@ -18,7 +18,7 @@ func (d *State) IsErased(userID string) bool {
 	return user != nil && user.Erased()
 }
 
-// Living returns a user who can still be given something, or refuses the id.
+// Living returns a user, or refuses an id that is unknown or erased.
 func (d *State) Living(userID string) (*User, error) {
 	if d.IsErased(userID) {
 		return nil, refusal.Erased.New("%s was erased, and that id can never be used again; create a user with a new id", userID)

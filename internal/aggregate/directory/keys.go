@@ -26,8 +26,8 @@ func NewKey(private ed25519.PrivateKey) *Key {
 	return &Key{private, keyPrefix + hex.EncodeToString(private.Public().(ed25519.PublicKey))}
 }
 
-// A Statement is what gets signed: lines, of which the first says what kind of
-// statement it is, so that no signature can pass for one of another kind.
+// A Statement is the lines of text that get signed. The first line names the kind of statement, so
+// that a signature on one kind cannot be reused for another.
 type Statement []string
 
 func (s Statement) bytes() []byte { return []byte(strings.Join(s, "\n") + "\n") }
@@ -47,7 +47,7 @@ func ParsePublicKey(text string) (ed25519.PublicKey, error) {
 	return key, nil
 }
 
-// SignedBy reports whether signature is the public key's, of the statement.
+// SignedBy reports whether signature is a valid signature of the statement by the public key.
 func (s Statement) SignedBy(publicKey, signature string) bool {
 	key, keyErr := ParsePublicKey(publicKey)
 	raw, err := hex.DecodeString(signature)
@@ -65,7 +65,7 @@ func (k *Key) Endorse(next *Key) *ev.KeyAdded {
 // before it, unless that one was lost.
 type Keys []*ev.KeyAdded
 
-// Check refuses a chain with an endorsement that is not its predecessor's.
+// Check fails if a key is malformed, or has an endorsement that the key before it did not sign.
 func (keys Keys) Check() error {
 	for i, key := range keys {
 		if _, err := ParsePublicKey(key.PublicKey); err != nil {
@@ -83,7 +83,8 @@ func (keys Keys) Index(publicKey string) int {
 	return slices.IndexFunc(keys, func(key *ev.KeyAdded) bool { return key.PublicKey == publicKey })
 }
 
-// Root returns the place of the oldest key from which endorsements lead to the key at index.
+// Root returns the index of the oldest key from which an unbroken chain of endorsements leads to
+// the key at index.
 func (keys Keys) Root(index int) int {
 	for index > 0 && keys[index].Endorsement != "" {
 		index--

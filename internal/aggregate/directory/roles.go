@@ -47,8 +47,8 @@ func (r Roles) Names() []string {
 	return names
 }
 
-// Grants reports whether these roles may do what any one of the wanted may. An
-// admin may do all but review and act for others.
+// Grants reports whether these roles include at least one of the wanted roles. Admin also counts
+// as author, platform and auditor.
 func (r Roles) Grants(wanted Roles) bool {
 	if r&Admin != 0 {
 		r |= Author | Platform | Auditor

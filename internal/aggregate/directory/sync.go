@@ -12,7 +12,7 @@ import (
 // syncedRoles are the roles that a sync gives and takes.
 const syncedRoles = Submitter | Reviewer
 
-// Delegable reports whether there is no role here that a sync could not give.
+// Delegable reports whether the set holds only roles that a sync can give.
 func (r Roles) Delegable() bool { return r&^syncedRoles == 0 }
 
 // RolesToSync returns the roles that a sync asks for, or refuses them.

@@ -14,11 +14,12 @@ type Token struct {
 	ID, UserID                      string
 	ReviewOnly, Browser             bool
 	CreatedAt, ExpiresAt, RevokedAt time.Time
-	// Parent is the expiring token with which this one ends, or nil.
+	// Parent is the expiring token that this one was issued with, or nil. This token stops working
+	// when its parent does.
 	Parent *Token
 }
 
-// Ends returns when the token or its parent expires, and when either was revoked.
+// Ends returns the earlier expiry and the earlier revocation of the token and its parent.
 func (t *Token) Ends() (expires, revoked time.Time) {
 	if t.Parent == nil {
 		return t.ExpiresAt, t.RevokedAt
@@ -78,9 +79,9 @@ func (d *State) IssueToken(issued *ev.TokenIssued) ([]*ev.Event, error) {
 	return events.Wrap(issued), nil
 }
 
-// ParentFor returns the token with which anything that a token makes must end,
-// or nil. That is the token itself if it is an expiring API token, and its own
-// parent if it is a browser's. What an admin makes has none.
+// ParentFor returns the token that limits the life of anything created with the given token, or
+// nil if there is no limit. An expiring API token is its own limit. A token that has a parent
+// passes that parent on. An admin's token sets no limit.
 func (d *State) ParentFor(tokenID string) *Token {
 	switch maker := d.tokens[tokenID]; {
 	case maker == nil || maker.Carries(d.RolesOf(maker.UserID))&Admin != 0:
@@ -155,7 +156,8 @@ func (t *Token) Show() *v1.TokenInfo {
 	}
 }
 
-// WorkedAt reports whether the token itself, leaving its parent aside, had neither been revoked nor expired before an instant.
+// WorkedAt reports whether the token had neither been revoked nor expired before the given time.
+// It ignores the token's parent.
 func (t *Token) WorkedAt(at time.Time) bool {
 	notBefore := func(end time.Time) bool { return end.IsZero() || !end.Before(at) }
 	return notBefore(t.RevokedAt) && notBefore(t.ExpiresAt)

@@ -37,7 +37,7 @@ func (p *Problems) Text(path, text string, limit int) {
 	}
 }
 
-// RequiredText is Text for one that needs more than white space.
+// RequiredText is like Text, and also reports a text that is empty or only white space.
 func (p *Problems) RequiredText(path, text string, limit int) {
 	if strings.TrimSpace(text) == "" {
 		p.Add("required", path, "is required")

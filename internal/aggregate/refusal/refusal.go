@@ -1,4 +1,4 @@
-// Package refusal owns the closed list of reasons for which the engine says no.
+// Package refusal owns the fixed list of reasons for which the engine refuses a request.
 package refusal
 
 import (
@@ -9,7 +9,7 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// Class says whose move it is after a refusal. Each door maps it to its own codes.
+// Class groups refusals by what the caller should do next. Each door maps it to its own status codes.
 type Class int
 
 // The classes of refusal.
@@ -86,7 +86,8 @@ type Error struct {
 	Problems []jsondoc.Problem
 }
 
-// listedProblems bounds a message, which gRPC carries in a header.
+// listedProblems is how many problems an error's text lists. The text must be short, because gRPC
+// carries it in a header.
 const listedProblems = 20
 
 func (e *Error) Error() string {
@@ -117,7 +118,8 @@ func As(err error) *Error {
 	return refused
 }
 
-// Unknown refuses an id that names nothing.
+// Unknown refuses an id that is empty or does not exist. kind is the noun that the message uses,
+// such as "process".
 func Unknown(kind, id string) *Error {
 	if id == "" {
 		return InvalidRequest.New("no %s was named; give its id", kind)

@@ -1,6 +1,6 @@
-// Package run is the aggregate of a verification run, which takes one subject
-// through a contract's stages, and owns the contract's small language. It is
-// pure. As with a process, Decide checks commands and Apply only changes state.
+// Package run is the aggregate of a verification run, which takes one subject through a contract's
+// stages. It also owns the contract's small language. It is pure: Start, Report, Resume and Cancel
+// judge commands, and Apply only changes state.
 package run
 
 import (

@@ -11,7 +11,7 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// Start begins a run. An exact repeat gives no events, here and below.
+// Start begins a run. Like the run's other commands, it gives no events for an exact repeat.
 func (r *Run) Start(idempotencyKey string, given *ev.Subject, directoryVersion uint64) ([]*ev.Event, error) {
 	subject, problems := aggregate.CheckStart(idempotencyKey, given)
 	if subject.StageEvidenceJson != "" {
@@ -34,13 +34,14 @@ func (r *Run) Start(idempotencyKey string, given *ev.Subject, directoryVersion u
 	}, r.next()), nil
 }
 
-// ErrStartedDifferently refuses a start that derives this run's id from other content.
+// ErrStartedDifferently refuses a start that derives this run's id, but whose content differs from
+// the recorded start.
 func (r *Run) ErrStartedDifferently() error {
 	return refusal.IdempotencyConflict.New("%s was started with the same key, or contract and subject id, and different content; name a new idempotency_key for a second run", r.ID)
 }
 
-// checkFits makes sure that no later review stage can fail to start for the
-// size of its subject, if nothing more is reported.
+// checkFits checks that the subject, with the evidence reported so far, is within a process's
+// limits. Otherwise a later review stage could not start.
 func (r *Run) checkFits(subject *ev.Subject, passed []*Progress) refusal.Problems {
 	for _, stage := range r.Contract.Stages[len(passed):] {
 		passed = append(slices.Clip(passed), &Progress{Stage: stage})
@@ -73,7 +74,7 @@ func (r *Run) after(ended proto.Message, result ev.StageResult) []*ev.Event {
 	}
 }
 
-// Report ends the program or external stage on which the run is parked.
+// Report ends the program or external stage that the run is waiting on.
 func (r *Run) Report(given *ev.StageReported) ([]*ev.Event, error) {
 	index := slices.IndexFunc(r.Contract.Stages, func(stage Stage) bool { return stage.Key == given.StageKey })
 	if index < 0 {
@@ -112,8 +113,8 @@ func Reviewed(process *aggregate.Process, head events.Head) *ev.StageReviewed {
 	return &ev.StageReviewed{StageKey: process.Started.StageKey, Status: process.Progress.Status, Outcome: process.Progress.Outcome, HeadHash: head.Hex()}
 }
 
-// Resume moves the run on from a review stage whose process has ended. It gives
-// no events unless the run is parked on that stage.
+// Resume moves the run on from a review stage whose process has ended. It gives no events unless
+// the run is waiting on that stage.
 func (r *Run) Resume(reviewed *ev.StageReviewed) []*ev.Event {
 	if r.Status != Running || r.Current().Kind != Review || r.Current().Key != reviewed.StageKey || reviewed.Status == aggregate.Running {
 		return nil

@@ -34,7 +34,7 @@ type Run struct {
 	// Started is nil before the start.
 	Started   *ev.RunStarted
 	StartedBy string
-	// Stages are those of the contract's that have started. The run is at the last.
+	// Stages are the contract's stages that have started. The last one is the current stage.
 	Stages  []*Progress
 	Status  ev.RunStatus
 	Reason  string
@@ -73,7 +73,7 @@ func resultOf(reviewed *ev.StageReviewed) ev.StageResult {
 	}
 }
 
-// IDOf derives a run's id, so that a repeated start meets the run that the first one made.
+// IDOf derives a run's id, so that a repeated start finds the run that the first one created.
 func IDOf(contractID, idempotencyKey, subjectID string) string {
 	if idempotencyKey != "" {
 		return events.RunID.Derive("key", idempotencyKey)
@@ -86,7 +86,7 @@ func New(id, contractID string, contract *Contract) *Run {
 	return &Run{ID: id, ContractID: contractID, Contract: contract}
 }
 
-// Current returns the stage on which a started run is parked, or at which it ended.
+// Current returns the stage that a started run is waiting on, or at which it ended.
 func (r *Run) Current() *Progress { return r.Stages[len(r.Stages)-1] }
 
 // Clock returns now, unless that would run the run's time backwards.
@@ -97,7 +97,7 @@ func (r *Run) Clock(now time.Time) time.Time {
 	return now
 }
 
-// Apply folds a commit into the state. It fails only on a commit that Decide could not have made.
+// Apply updates the state with a commit. It fails only on a commit that the run's commands could not have made.
 func (r *Run) Apply(commit *ev.Commit) error {
 	if r.Started == nil {
 		r.StartedBy = commit.Actor.GetUserId()
