@@ -32,7 +32,7 @@ const (
 	maxItemBytes  = 2 << 20
 )
 
-// ErrDamaged means that an archive is not whole.
+// ErrDamaged means that an archive is incomplete or corrupt.
 var ErrDamaged = errors.New("the backup is damaged")
 
 func damaged(format string, args ...any) error {
@@ -112,7 +112,7 @@ func (d *decoder) ReadByte() (byte, error) {
 	return one[0], err
 }
 
-// next returns the end only if the checksums match and nothing follows it.
+// next returns the next item. It returns the end marker only if the checksums match and nothing follows it.
 func (d *decoder) next() (*pb.Item, error) {
 	item, before := new(pb.Item), d.sum.Sum(nil)
 	if err := (protodelim.UnmarshalOptions{MaxSize: maxItemBytes}).UnmarshalFrom(d, item); err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// Summary describes an archive that is whole.
+// Summary describes an archive that passed every check.
 type Summary struct {
 	TakenAt    time.Time `json:"taken_at"`
 	Commits    uint64    `json:"commits"`
@@ -29,7 +29,7 @@ func Check(ctx context.Context, from io.Reader) (Summary, error) {
 	return archive.read(ctx, func(*pb.Item, io.Reader) error { return nil })
 }
 
-// A reader checks an archive as it hands it over.
+// A reader checks an archive while it reads it.
 type reader struct {
 	*decoder
 	header   *pb.Header
@@ -55,7 +55,7 @@ func open(from io.Reader) (*reader, error) {
 	return &reader{decoder: in, header: header, summary: summary, heads: map[string]events.Head{}}, nil
 }
 
-// read gives take each bucket, value, entry and file; the last with its content.
+// read calls take with each bucket, value, log entry and file. For a file it also passes the content.
 func (r *reader) read(ctx context.Context, take func(item *pb.Item, content io.Reader) error) (Summary, error) {
 	for ctx.Err() == nil {
 		item, err := r.next()

@@ -14,8 +14,8 @@ import (
 // AdminTokenFile is the name, in a data directory, of the first admin's token.
 const AdminTokenFile = "admin.token"
 
-// Restore stores an archive in an empty place, checking it as Check does. After
-// a failure the place is empty again.
+// Restore stores an archive in an empty data directory or cluster, checking it as Check does.
+// After a failure the target is empty again.
 func Restore(ctx context.Context, from io.Reader, into store.Options) (summary Summary, err error) {
 	archive, err := open(from)
 	if err != nil {

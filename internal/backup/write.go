@@ -10,9 +10,9 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-// Write archives a store that is in use: the log up to header.Entries, and the
-// buckets and files as they are now, which is no earlier. It calls progress
-// with the bytes read so far, and about how many there are.
+// Write archives a store that is in use: the log up to header.Entries, and the buckets and files
+// as they are now, so they are at least as new as that log. It calls progress with the bytes read
+// so far and an estimate of the total.
 func Write(ctx context.Context, to io.Writer, st *store.Store, header *pb.Header, progress func(done, total uint64)) error {
 	contents, err := st.Contents(ctx)
 	if err != nil {
@@ -32,7 +32,7 @@ func Write(ctx context.Context, to io.Writer, st *store.Store, header *pb.Header
 	if err := w.put(&pb.Item{Kind: &pb.Item_Header{Header: header}}); err != nil {
 		return err
 	}
-	// Buckets come first, because they alone change.
+	// Buckets are written first, because only their contents can be overwritten while the backup runs.
 	for _, name := range contents.Buckets {
 		if err := w.bucket(ctx, name); err != nil {
 			return err

@@ -59,8 +59,9 @@ func (s *Service) DeclineReview(ctx context.Context, request *v1.DeclineReviewRe
 	})
 }
 
-// endClaim executes a command on the caller's own assignment. The aggregate
-// judges a holder who has lost the reviewer role; anyone else without it is told so.
+// endClaim carries out a command that ends the caller's own assignment. If the caller has such an
+// assignment, the aggregate decides, even if they have lost the reviewer role. If they have
+// neither the assignment nor the role, the refusal names the missing role.
 func (s *Service) endClaim(ctx context.Context, caller access.Caller, operation *access.Operation, e repository.ProcessChange) error {
 	done, ended := e.Done, false
 	e.Actor, e.Done = caller.Actor(), func(process *aggregate.Process, commit *ev.Commit) {

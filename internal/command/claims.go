@@ -82,8 +82,8 @@ func (s *Service) ClaimNextReview(ctx context.Context, request *v1.ClaimNextRevi
 	if slot.refusal != nil {
 		return nil, slot.refusal
 	}
-	// The first try sees this engine's writes. Later ones, and so any empty
-	// answer, see every engine's.
+	// The first try waits only for this engine's writes. Later tries wait for every engine's, and
+	// only a later try may answer that there is no seat.
 	err = s.View.AwaitBoard(ctx, s.Repository.Written())
 	for attempt := 0; err == nil && attempt < repository.MaxAttempts; attempt++ {
 		response, failure := s.claimBest(ctx, caller, scope, slot)

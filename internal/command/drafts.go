@@ -22,8 +22,8 @@ const (
 	draftLife = 31 * 24 * time.Hour
 )
 
-// SaveDraft keeps the caller's unfinished answer. It works on a claim that has
-// ended, so that what someone typed is never refused for being late.
+// SaveDraft keeps the caller's unfinished answer. It also accepts a claim that has lapsed or was
+// declined or closed, so that what someone typed is never lost for being late.
 func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (*v1.SaveDraftResponse, error) {
 	caller, err := identity.Authorize(ctx, access.SaveDraft)
 	if err != nil {
@@ -63,8 +63,8 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 	}, nil
 }
 
-// SweepDrafts erases the drafts that were submitted or abandoned. Doing it apart
-// from the submit keeps a write off that path.
+// SweepDrafts erases the drafts that were submitted or abandoned. It runs in the background, so
+// that submitting a review needs no extra write.
 func (s *Service) SweepDrafts(ctx context.Context) error {
 	return s.Drafts.Erase(ctx, "", func(key material.DraftKey, draft *v1.Draft) (bool, error) {
 		if s.Now().Sub(draft.SavedAt.AsTime()) > draftLife {

@@ -35,8 +35,8 @@ func (s *Service) EraseUser(ctx context.Context, request *v1.EraseUserRequest) (
 	return &v1.EraseUserResponse{User: user, ClaimsReleased: released}, err
 }
 
-// finishErasing releases the claims and overwrites the details of the chosen
-// users among those that the log says are erased.
+// finishErasing releases the claims, and overwrites the drafts and personal details, of each user
+// who is erased in the log and for whom chosen returns true.
 func (s *Service) finishErasing(ctx context.Context, chosen func(userID string) bool) (released uint32, err error) {
 	tokenIDs := map[string][]string{}
 	err = s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
@@ -86,8 +86,9 @@ func (s *Service) releaseClaims(ctx context.Context, userID string) (released ui
 	}
 }
 
-// undoIfErased follows each write of a user's details to a bucket. An erasure
-// that came between the write's check and the write itself has missed it.
+// undoIfErased must be called after each write of a user's data to a bucket. If the user was
+// erased between the check and the write, the erasure missed that write, so this erases the user's
+// data again.
 func (s *Service) undoIfErased(ctx context.Context, userID string) error {
 	err := s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
 		_, err := dir.Living(userID)
@@ -127,7 +128,7 @@ func (s *Service) EraseFile(ctx context.Context, request *v1.EraseFileRequest) (
 	return new(v1.EraseFileResponse), s.Files.Erase(ctx, hash)
 }
 
-// FinishErasures carries out whatever the log says is erased and an interruption left.
+// FinishErasures completes every erasure that the log records, in case one was interrupted.
 func (s *Service) FinishErasures(ctx context.Context) error {
 	var hashes []string
 	err := s.Repository.Directory.Current(ctx, func(dir *directory.State) error {

@@ -10,9 +10,9 @@ import (
 	"github.com/assize/assize/internal/projection"
 )
 
-// holds limits how many seats one reviewer holds at once. It estimates the number
-// from this engine's own commits, and counts it in the view before it refuses.
-// Claims through other engines can pass the limit, but none is refused below it.
+// holds limits how many seats one reviewer holds at once. It estimates the number from this
+// engine's own commits, and recounts it in the view before it refuses a claim. Claims through
+// other engines can take a reviewer over the limit.
 type holds struct {
 	mu     sync.Mutex
 	byUser map[string]*holdCount

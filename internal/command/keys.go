@@ -13,9 +13,9 @@ import (
 
 var errOvertaken = errors.New("another engine added a key first")
 
-// EnsureKey gives a log without a signing key this engine's, making one if need
-// be, and otherwise fails unless this engine has the log's. With replaceLost, it
-// starts a new chain of keys instead of failing.
+// EnsureKey makes sure that this engine holds the log's current signing key. If the log has no key
+// yet, it records this engine's, and generates one if need be. If the log has a different key, it
+// fails, unless replaceLost is set: then it starts a new chain of keys.
 func (s *Service) EnsureKey(ctx context.Context, replaceLost bool) error {
 	signer := s.Signing
 	before, err := s.Signing.Keys(ctx)

@@ -13,8 +13,8 @@ import (
 	"github.com/assize/assize/internal/repository"
 )
 
-// A Lease is this engine's hold on a hosted seat. Its commands have no caller,
-// and no door offers them.
+// A Lease is this engine's assignment to a hosted seat. The engine issues its commands itself, so
+// they have no caller and no door offers them.
 type Lease struct {
 	// Assignment is as it stood when the seat was leased.
 	Assignment *v1.Assignment
@@ -59,7 +59,7 @@ func (l *Lease) Reply(ctx context.Context, text string, usage *ev.Usage) error {
 	})
 }
 
-// Fail records why there is no whole reply.
+// Fail records why the model gave no complete reply.
 func (l *Lease) Fail(ctx context.Context, failure *ev.Failure, usage *ev.Usage) error {
 	return l.service.Repository.ChangeProcess(ctx, repository.ProcessChange{
 		ProcessID: l.Assignment.ProcessId, Decide: just(aggregate.Fail{AssignmentID: l.Assignment.Id, Failure: failure, Usage: usage}),

@@ -33,7 +33,7 @@ func (s *Service) StartProcess(ctx context.Context, request *v1.StartProcessRequ
 	return s.start(ctx, caller, request.ProtocolId, aggregate.Start{IdempotencyKey: request.IdempotencyKey, Subject: subject}, request.CheckOnly)
 }
 
-// errWouldStart ends a check that found nothing wrong before it records anything.
+// errWouldStart stops a check-only start that found nothing wrong, before anything is recorded.
 var errWouldStart = errors.New("the process would start")
 
 // start starts a process, or returns the one that the same start made. With
@@ -80,7 +80,8 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 	if progress == nil {
 		return nil, err
 	}
-	// An audit's or a retry's subject is the engine's copy. Any other is the caller's own.
+	// The engine copies the subject of an audit or a retry from another process. Any other subject
+	// was sent by the caller.
 	own := start.Subject.AuditedProcessId == "" && start.Subject.RetriedProcessId == ""
 	sight, failure := caller.SightOf(progress, access.Standing{}), error(nil)
 	if !own || !response.Created { // otherwise the process holds only what the caller has just sent

@@ -18,8 +18,8 @@ import (
 	"github.com/assize/assize/internal/repository"
 )
 
-// settled returns a run after a command on it. It does at once what the loop
-// would, so that the process which the answer names exists.
+// settled returns a run after a command on it. It first moves the run on, as the timer loop would,
+// so that the process named in the response already exists.
 func (s *Service) settled(ctx context.Context, caller access.Caller, id string) (*v1.Run, error) {
 	if err := s.moveRun(ctx, id); err != nil {
 		s.Logger.Warn("a run could not be moved on, and the loop will try again", "run", id, "cause", err)
@@ -84,7 +84,8 @@ func (s *Service) StartRun(ctx context.Context, request *v1.StartRunRequest) (*v
 	return response, err
 }
 
-// checkReviewStages refuses now a subject that a later stage's process would.
+// checkReviewStages refuses, when the run starts, a subject that the process of a later review
+// stage would refuse.
 func (s *Service) checkReviewStages(ctx context.Context, contract *run.Contract, subject *ev.Subject, listed *catalog.State, dir *directory.State) (warnings refusal.Problems, err error) {
 	for _, stage := range contract.Stages {
 		if stage.Kind != run.Review {
@@ -133,7 +134,7 @@ func (s *Service) ReportStage(ctx context.Context, request *v1.ReportStageReques
 	return &v1.ReportStageResponse{Run: shown}, err
 }
 
-// CancelRun ends a run, and the process on which it is parked.
+// CancelRun ends a run, and the process that it is waiting on.
 func (s *Service) CancelRun(ctx context.Context, request *v1.CancelRunRequest) (*v1.CancelRunResponse, error) {
 	caller, err := identity.Authorize(ctx, access.CancelRun)
 	if err != nil {
@@ -146,9 +147,9 @@ func (s *Service) CancelRun(ctx context.Context, request *v1.CancelRunRequest) (
 	return &v1.CancelRunResponse{Run: shown}, err
 }
 
-// moveRun does whatever a run waits on the engine for: it starts the process of
-// its stage, moves on from one that has ended, or cancels one that it has left.
-// Each step can be repeated, so a crash between two loses nothing.
+// moveRun takes every step that a run needs from the engine. It starts the current stage's
+// process, resumes the run once that process has ended, or cancels the process if the run was
+// cancelled. Each step is idempotent, so a crash between two steps loses nothing.
 func (s *Service) moveRun(ctx context.Context, id string) error {
 	for {
 		read, err := s.Repository.Run(ctx, id, nil)

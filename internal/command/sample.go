@@ -20,9 +20,9 @@ const (
 	maxSeedLength = 255
 )
 
-// StartAuditSample starts an audit of each process of a seeded sample, or of
-// none if any cannot be audited. If an outage stops it part of the way,
-// repeating it starts the rest.
+// StartAuditSample draws a seeded sample of processes, and starts an audit of each. If any of them
+// cannot be audited, it starts none. If an outage stops it part of the way, repeating the request
+// starts the rest.
 func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSampleRequest) (*v1.StartAuditSampleResponse, error) {
 	caller, err := identity.Authorize(ctx, access.StartAuditSample)
 	if err != nil {
@@ -66,7 +66,7 @@ func (s *Service) startAudit(ctx context.Context, caller access.Caller, plan *ag
 	return s.start(ctx, caller, plan.ID, start, checkOnly)
 }
 
-// checkAudit refuses, by name, a process whose audit could not be started.
+// checkAudit checks that a process's audit could be started. The refusal names the process.
 func (s *Service) checkAudit(ctx context.Context, caller access.Caller, plan *aggregate.Plan, auditedID, campaignID string) error {
 	const headline = "no audit was started, because %s cannot be audited: %s"
 	checked, err := s.startAudit(ctx, caller, plan, auditedID, campaignID, true)
@@ -102,16 +102,16 @@ func (s *Service) auditPlan(ctx context.Context, request *v1.StartAuditSampleReq
 	return s.Repository.Plan(ctx, entry.Id)
 }
 
-// auditable returns the ids of the processes with an outcome that a filter
-// selects. So that a sample never draws its own results, audits are among them
-// only if the filter names their protocol and that is not the auditing one.
+// auditable returns the ids of the processes that a filter selects and that have an outcome.
+// Audits are included only if the filter names their protocol and that is not the auditing
+// protocol, so a sample never draws the audits that it started.
 func (s *Service) auditable(ctx context.Context, caller access.Caller, filter *v1.ProcessFilter, auditProtocolID string) ([]string, error) {
 	audits := filter.GetProtocolId() != "" && filter.GetProtocolId() != auditProtocolID
 	candidate := func(row projection.Seen) bool {
 		return aggregate.HasOutcome(row.Progress) && (audits || row.Progress.Subject.AuditedProcessId == "")
 	}
-	// A list passes over a process when the filter asks what is closed to the
-	// caller. A sample that did so would be biased, and would differ when repeated.
+	// A list silently skips a process if the filter tests a field that is hidden from the caller.
+	// That would bias a sample and change it on a repeat, so the request is refused instead.
 	lens := s.View.For(caller)
 	for row, err := range lens.Processes(ctx, &v1.ProcessFilter{ProtocolId: filter.GetProtocolId(), SubjectId: filter.GetSubjectId()}, 0) {
 		if err != nil {

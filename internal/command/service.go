@@ -41,14 +41,14 @@ type Service struct {
 	holds holds
 }
 
-// just is the Decide function of a command that needs no facts.
+// just returns a ProcessChange.Decide function for a command that needs nothing from the directory.
 func just(command aggregate.Command) func(*aggregate.Process, *directory.State, time.Time) ([]*ev.Event, error) {
 	return func(process *aggregate.Process, _ *directory.State, now time.Time) ([]*ev.Event, error) {
 		return process.Decide(command, now)
 	}
 }
 
-// changeDirectory authorizes an operation, and commits what decide makes of the directory.
+// changeDirectory authorizes an operation, and commits the events that decide returns for the current directory.
 func (s *Service) changeDirectory(ctx context.Context, operation *access.Operation, decide func(*directory.State) ([]*ev.Event, error)) error {
 	caller, err := identity.Authorize(ctx, operation)
 	if err != nil {

@@ -118,8 +118,9 @@ func (s *Service) RevokeToken(ctx context.Context, request *v1.RevokeTokenReques
 	return &v1.RevokeTokenResponse{TokenInfo: info}, err
 }
 
-// RecoverAdmin issues a token to an admin, by default the oldest, and returns its
-// secret. It has no caller, and no door offers it: the authority is access to the log.
+// RecoverAdmin issues a token to an admin, by default the oldest, and returns its secret. It
+// authorizes no caller and no door offers it, because only someone with direct access to the log
+// can run it.
 func (s *Service) RecoverAdmin(ctx context.Context, userID string, revokeOthers bool) (recovered *ev.AdminRecovered, secret string, err error) {
 	recovered = &ev.AdminRecovered{TokenId: identity.NewID(events.TokenID, s.Now()), RevokeOthers: revokeOthers}
 	err = s.Repository.Directory.Change(ctx, nil, func(dir *directory.State) ([]*ev.Event, error) {

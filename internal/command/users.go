@@ -13,9 +13,9 @@ import (
 	"github.com/assize/assize/internal/identity"
 )
 
-// Bootstrap gives an empty directory its first admin. keep is given the admin's
-// token before it is recorded, so that a crash cannot lose the only way in.
-// It reports whether that token is the one that now works.
+// Bootstrap creates the first admin if the directory is empty. It passes the admin's token to keep
+// before recording it, so that a crash cannot lose the only credential. It reports whether this
+// call created the admin.
 func (s *Service) Bootstrap(ctx context.Context, keep func(secret string) error) (created bool, err error) {
 	userID, tokenID := identity.NewID(events.UserID, s.Now()), identity.NewID(events.TokenID, s.Now())
 	err = s.Repository.Directory.Change(ctx, nil, func(dir *directory.State) ([]*ev.Event, error) {
@@ -34,7 +34,8 @@ func (s *Service) Bootstrap(ctx context.Context, keep func(secret string) error)
 	return created, err
 }
 
-// setProfile gives details to a user who has none, or has the same.
+// setProfile returns an edit that sets a user's details. The edit refuses if the user already has
+// different details.
 func setProfile(profile identity.Profile) func(*identity.Profile) error {
 	return func(stored *identity.Profile) error {
 		if *stored != (identity.Profile{}) && *stored != profile {
@@ -63,8 +64,8 @@ func (s *Service) CreateUser(ctx context.Context, request *v1.CreateUserRequest)
 	return response, adviseID(err, request.Id, id)
 }
 
-// adviseID adds advice to the failure of a call that creates something under an
-// id. Sent again with no id given, it would make up a second one.
+// adviseID adds advice to the failure of a call that generated its own id. The caller must retry
+// with that id, or the retry would create a second user or group.
 func adviseID(err error, given, id string) error {
 	if given != "" {
 		return err

@@ -1,5 +1,5 @@
-// Package identity owns what must be erasable about people, their names,
-// addresses, token hashes and sessions, and turns a credential into a caller.
+// Package identity turns a credential into a caller. It owns the personal data that must be
+// erasable: names, addresses, token hashes and sessions.
 package identity
 
 import (

@@ -11,8 +11,8 @@ import (
 // ErasedName is shown in place of an erased user's name.
 const ErasedName = "Erased user"
 
-// Erase overwrites all that the buckets hold of some users, who are given with
-// the ids of their tokens. A repeat finishes one that was cut short.
+// Erase overwrites everything that the buckets hold about some users. tokenIDs maps each user's id
+// to the ids of their tokens. Calling it again completes an erasure that was interrupted.
 func (s *Service) Erase(ctx context.Context, tokenIDs map[string][]string) error {
 	for userID, tokens := range tokenIDs {
 		for _, tokenID := range tokens {
@@ -25,7 +25,8 @@ func (s *Service) Erase(ctx context.Context, tokenIDs map[string][]string) error
 			return err
 		}
 	}
-	// The whole index is read, because a sync that was cut short leaves an entry that no profile leads to.
+	// The whole index is scanned, because an interrupted sync can leave an entry whose external id is in no
+	// profile.
 	err := s.external.Each(ctx, "", func(key string, _ []byte) error {
 		return s.dropFromShard(ctx, key, func(_, id string) bool {
 			_, erased := tokenIDs[id]

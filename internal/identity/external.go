@@ -21,9 +21,9 @@ const (
 	maxExternalIDLength = 255
 )
 
-// A shard is one part of the index from external ids to the engine's own. A
-// bucket's keys outlast erasure, so a key holds only 12 bits of an external id's
-// hash, and the id itself is in the value.
+// A shard is one part of the index from external ids to the engine's ids. A bucket's keys cannot
+// be erased, so a shard's key holds only 12 bits of the external id's hash, and the id itself is
+// in the value.
 type shard map[string]string
 
 func shardKey(kind events.Prefix, externalID string) string {
@@ -38,7 +38,8 @@ func (s *Service) shard(ctx context.Context, key string) (shard, uint64, error) 
 	return entries, revision, err
 }
 
-// checkExternalID refuses an id that ActAsHeader could not carry, or tell from a user id.
+// checkExternalID refuses an external id that cannot be sent in ActAsHeader, or that could be
+// mistaken for a user id.
 func checkExternalID(id string) error {
 	var problems refusal.Problems
 	problems.RequiredText("/external_id", id, maxExternalIDLength)
@@ -51,8 +52,8 @@ func checkExternalID(id string) error {
 	return problems.Refuse(refusal.InvalidRequest, "nothing was synced")
 }
 
-// Reserve returns the engine's id for an external id, and picks a fresh one the
-// first time. Simultaneous callers get the same, on whichever engine.
+// Reserve returns the engine's id for an external id, and generates one the first time. Concurrent
+// callers get the same id, even on different engines.
 func (s *Service) Reserve(ctx context.Context, kind events.Prefix, externalID string) (string, error) {
 	if err := checkExternalID(externalID); err != nil {
 		return "", err

@@ -21,7 +21,7 @@ const (
 type Profile struct {
 	DisplayName string `json:"display_name"`
 	Email       string `json:"email,omitempty"`
-	// ExternalID is a synced user's, and leads to their entry in the index.
+	// ExternalID is set for a synced user. It is their key in the index of external ids.
 	ExternalID string `json:"external_id,omitempty"`
 }
 

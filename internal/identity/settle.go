@@ -10,15 +10,16 @@ import (
 )
 
 const (
-	// settleWithin is how long a command may take to follow its commit with a bucket's value.
+	// settleWithin is how long a command may take, after its commit, to write the matching value to a bucket.
 	settleWithin = 2 * time.Second
-	// settleEntries is more than the log gains in that time.
+	// settleEntries is how far back Settle reads. It is more entries than the log gains in settleWithin.
 	settleEntries = 1 << 15
 )
 
-// Settle waits until the users and tokens that the log names up to a sequence
-// have their profiles and hashes, which commands on any engine write second. It
-// gives up on those that were erased, or whose command was cut short.
+// Settle waits until the users and tokens created up to a log sequence have their profiles and
+// hashes in the buckets. Commands write those after their commit, possibly on another engine.
+// Settle stops waiting after settleWithin, because a value never appears if it was erased or its
+// command was interrupted.
 func (s *Service) Settle(ctx context.Context, through uint64) error {
 	recent, err := s.repository.Log.Load(ctx, events.Directory, through-min(through, settleEntries))
 	if err != nil {

@@ -60,7 +60,8 @@ func (s *Service) Token(ctx context.Context, id string) (shown *v1.TokenInfo, er
 	return shown, s.AddLabels(ctx, shown)
 }
 
-// AddLabels fills in what the log does not hold of tokens.
+// AddLabels fills in the tokens' labels, and the expiry of sign-in links and sessions, which the
+// log does not hold.
 func (s *Service) AddLabels(ctx context.Context, tokens ...*v1.TokenInfo) error {
 	for _, token := range tokens {
 		if err := s.describe(ctx, token); err != nil {

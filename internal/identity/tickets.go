@@ -14,9 +14,9 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 )
 
-// A ticket lends a caller's identity for one purpose and a short time. It is
-// signed with a random key that is kept with the caller's token, so every
-// engine can check it and nothing is stored for it.
+// A ticket lets its bearer act as a caller, for one purpose and a short time. It is signed with a
+// random key that is stored with the caller's token, so every engine can check it and the ticket
+// itself need not be stored.
 type ticket struct {
 	TokenID string `json:"t"`
 	Payload string `json:"p"`

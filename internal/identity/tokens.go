@@ -48,7 +48,7 @@ func matches(hash []byte, secret string) bool {
 	return subtle.ConstantTimeCompare(hash, digest(secret)) == 1
 }
 
-// record returns what is kept of a token, or refuses its id as a bad credential.
+// record returns a token's stored record and its revision. It refuses an unknown id as unauthenticated.
 func (s *Service) record(ctx context.Context, tokenID string) (tokenRecord, uint64, error) {
 	if !events.TokenID.Fits(tokenID) {
 		return tokenRecord{}, 0, errUnknownToken()

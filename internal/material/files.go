@@ -35,7 +35,7 @@ type Files struct {
 	space    spaceCheck
 }
 
-// spaceCheck is a writer that keeps nothing, and refuses what the disk has no space for.
+// spaceCheck is a writer that discards its input, and fails if the disk has no space for that many bytes.
 type spaceCheck func(bytes int) error
 
 func (take spaceCheck) Write(data []byte) (int, error) { return len(data), take(len(data)) }
@@ -51,7 +51,8 @@ func Open(ctx context.Context, st *store.Store, dataDir string, maxBytes int64) 
 		return nil, err
 	}
 	files := &Files{Blobs: blobs, spool: filepath.Join(dataDir, spoolDir), maxBytes: maxBytes, space: st.TakeSpace}
-	// Only this package's own files go: the directory may have been someone's before.
+	// Only files with this package's suffix are removed, because the directory may have existed
+	// before and hold other files.
 	left, _ := os.ReadDir(files.spool)
 	for _, entry := range left {
 		if filepath.Ext(entry.Name()) == spoolSuffix {
@@ -69,7 +70,8 @@ func (f *Files) Upload(ctx context.Context, content io.Reader, declared int64) (
 	if declared > f.maxBytes {
 		return "", 0, f.errTooLarge()
 	}
-	// The hash is the file's name in the store, and is known only at its end.
+	// The upload is spooled to disk first, because the store names a file by its hash, which is
+	// known only after the last byte.
 	spooled, err := os.CreateTemp(f.spool, "*"+spoolSuffix)
 	if err != nil {
 		return "", 0, spoolError(err)

@@ -50,7 +50,7 @@ func Serve(w http.ResponseWriter, r *http.Request, m *v1.Material, content io.Re
 	header.Set("Referrer-Policy", "no-referrer")
 	header.Set("Cache-Control", "private, no-store")
 	header.Set("ETag", `"`+m.Sha256+`"`)
-	// Many small ranges could each cost a read of the store, so they get the whole file.
+	// A request for several ranges gets the whole file, because each small range could cost a read of the store.
 	if strings.Contains(r.Header.Get("Range"), ",") {
 		r = r.Clone(r.Context())
 		r.Header.Del("Range")
@@ -62,7 +62,7 @@ func Serve(w http.ResponseWriter, r *http.Request, m *v1.Material, content io.Re
 	}
 }
 
-// watchedReader notes the failure that http.ServeContent passes over.
+// watchedReader records a read error, which http.ServeContent ignores.
 type watchedReader struct {
 	io.ReadSeeker
 	failed bool

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// DownloadPath is where a door serves download links: the ticket follows it.
+	// DownloadPath is the path prefix of download links. The rest of the path is the ticket.
 	DownloadPath    = "/downloads/"
 	downloadPurpose = "download"
 	downloadLife    = 5 * time.Minute
@@ -78,7 +78,7 @@ func (s *Service) OpenMaterial(ctx context.Context, uri string) (*v1.Material, i
 	return material, content, nil
 }
 
-// recordedFile holds nothing that outlives its context.
+// recordedFile is an open file. Closing it does nothing, because its resources end with its context.
 type recordedFile struct{ io.ReadSeeker }
 
 func (recordedFile) Close() error { return nil }
@@ -92,7 +92,8 @@ func (s *Service) openRecorded(ctx context.Context, hash string) (recordedFile, 
 	return recordedFile{content}, err
 }
 
-// CreateDownloadLink returns a URL that stands for the caller, for one material and five minutes.
+// CreateDownloadLink returns a URL that reads one material with the caller's rights, without a
+// token, for five minutes.
 func (s *Service) CreateDownloadLink(ctx context.Context, request *v1.CreateDownloadLinkRequest) (*v1.CreateDownloadLinkResponse, error) {
 	caller, err := identity.Authorize(ctx, access.CreateDownloadLink)
 	if err != nil {
@@ -110,7 +111,8 @@ func (s *Service) CreateDownloadLink(ctx context.Context, request *v1.CreateDown
 	return &v1.CreateDownloadLinkResponse{Url: s.PublicURL + DownloadPath + ticket, ExpiresAt: events.Stamp(until)}, err
 }
 
-// RedeemDownload returns who made a link's ticket and for which material. OpenMaterial judges whether they may still read it.
+// RedeemDownload returns the caller who created a download link, and the URI of its material.
+// OpenMaterial checks whether they may still read it.
 func (s *Service) RedeemDownload(ctx context.Context, ticket string) (maker access.Caller, uri string, err error) {
 	return s.Identity.Unseal(ctx, downloadPurpose, ticket)
 }

@@ -14,7 +14,8 @@ import (
 	"github.com/assize/assize/internal/paging"
 )
 
-// ReplayProcess decides all of a process's commits again, and tells its story as far as asked.
+// ReplayProcess decides all of a process's commits again, and describes its events up to the
+// requested event or time.
 func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRequest) (*v1.ReplayProcessResponse, error) {
 	operation := access.ReplayProcess
 	if request.ForSubmitter {
@@ -114,7 +115,7 @@ func (s *Service) readCommits(ctx context.Context, operation *access.Operation, 
 	return h, err
 }
 
-// readOpen is readCommits for an operation that shows everything.
+// readOpen is like readCommits, but refuses a caller who may not see the whole process.
 func (s *Service) readOpen(ctx context.Context, operation *access.Operation, processID string) (*recorded, error) {
 	h, err := s.readCommits(ctx, operation, processID)
 	if err != nil {

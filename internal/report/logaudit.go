@@ -81,7 +81,8 @@ func (a *logAudit) take(ctx context.Context, entry store.Entry) error {
 	return nil
 }
 
-// finding keeps the detail, which can quote a subject or an answer, from a reader who may not see those.
+// finding converts a difference to a finding. The detail can quote a subject or an answer, so it
+// is withheld from a reader who may not see those.
 func (a *logAudit) finding(ctx context.Context, wrong *audit.Difference) *v1.Finding {
 	found := &v1.Finding{Aggregate: wrong.Aggregate, Commit: wrong.Commit, Message: wrong.Why.Error()}
 	if sight, err := a.sightOf(ctx, wrong.Aggregate); err != nil || sight.Level != access.Everything {

@@ -33,9 +33,9 @@ type seenProcess struct {
 	sight access.Sight
 }
 
-// walk yields, newest first and with their answers, the processes that a filter
-// selects and that wanted accepts. It holds only a few in memory at a time.
-// wanted sees the view's progress, which can be behind that of the process yielded.
+// walk yields the processes that a filter selects and that wanted accepts, newest first and with
+// their answers. It holds only a few in memory at a time. wanted is given the view's copy of a
+// process, which can be older than the one yielded.
 func (s *Service) walk(ctx context.Context, caller access.Caller, filter *v1.ProcessFilter, wanted func(projection.Seen) bool) iter.Seq2[seenProcess, error] {
 	return func(yield func(seenProcess, error) bool) {
 		var rows []projection.Seen

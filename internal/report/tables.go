@@ -95,9 +95,9 @@ func (e tableExport) results(ctx context.Context) error {
 	return cmp.Or(failed, err)
 }
 
-// layOut returns a sheet with columns for every process that the filter could
-// select, up to the sequence newest. It uses only the filter's fields that never
-// change for a process, since others may come to match while the sheet is written.
+// layOut returns a sheet with columns for every process that the filter could select, and the
+// sequence of the newest such process. It uses only the filter's fields that never change for a
+// process, because a process could start to match the others while the sheet is written.
 func (e tableExport) layOut(ctx context.Context) (sheet *table.Sheet, newest uint64, err error) {
 	fixed := &v1.ProcessFilter{ProtocolId: e.filter.GetProtocolId(), CampaignId: e.filter.GetCampaignId(), SubjectId: e.filter.GetSubjectId()}
 	var plans []*aggregate.Plan
@@ -139,7 +139,7 @@ func (e tableExport) write(ctx context.Context, columns []string, wanted func(pr
 	return nil
 }
 
-// learnNames looks up a process's reviewers. One without a name goes by their id.
+// learnNames looks up the names of a process's reviewers. A reviewer without a name is shown by id.
 func (e tableExport) learnNames(ctx context.Context, progress *v1.Process) error {
 	for _, assignment := range progress.Assignments {
 		if id := assignment.UserId; id != "" && e.rows.Names[id] == "" {

@@ -91,7 +91,7 @@ func (s *Service) otherPlan(ctx context.Context, request *v1.WhatIfRequest) (*ag
 func (s *Service) recorded(ctx context.Context, caller access.Caller, request *v1.WhatIfRequest) iter.Seq2[seenProcess, error] {
 	if request.ProcessId == "" {
 		return s.walk(ctx, caller, request.Filter, func(row projection.Seen) bool {
-			// Another protocol can read any field of an answer.
+			// Another protocol can read any field of an answer, so the caller must be allowed to see everything.
 			return row.Sight.Level == access.Everything && (aggregate.HasOutcome(row.Progress) || request.Filter.Status == aggregate.Cancelled)
 		})
 	}

@@ -30,18 +30,17 @@ type Signer struct {
 	changing sync.Mutex
 }
 
-// ErrWrongKey means that the key file is not the key that the log says signs.
+// ErrWrongKey means that the key file does not hold the log's current signing key.
 var ErrWrongKey = errors.New("this engine does not have the log's signing key")
 
-// OpenSigner reads the key file, if there is one. current is the public key
-// that the log says signs, or "".
+// OpenSigner reads the key file, if there is one. current is the log's current public key, or "".
 func OpenSigner(path, current string) (*Signer, error) {
 	s := &Signer{path: path}
 	return s, s.Load(current)
 }
 
-// Load reads the key file again. If the log says that the key beside it signs,
-// it first moves that one into place.
+// Load reads the key file again. If an interrupted rotation left the log's current key in the
+// ".next" file, it first moves that file into place.
 func (s *Signer) Load(current string) error {
 	if next, err := readKey(s.nextPath()); err == nil && next.Public == current {
 		if err := s.promote(); err != nil {
@@ -56,7 +55,8 @@ func (s *Signer) Load(current string) error {
 	return nil
 }
 
-// promote allows for an engine that shares the file, and has just done the same.
+// promote moves the ".next" key file into place. A missing file is not an error, because another
+// engine that shares the file may just have moved it.
 func (s *Signer) promote() error {
 	if err := os.Rename(s.nextPath(), s.path); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -69,7 +69,7 @@ func (s *Signer) nextPath() string { return s.path + ".next" }
 // Key returns the key, or nil if there is no key file.
 func (s *Signer) Key() *directory.Key { return s.key.Load() }
 
-// Require fails unless the key is the one that the log says signs.
+// Require fails unless this signer's key is current, the log's current public key.
 func (s *Signer) Require(current string) error {
 	if key := s.Key(); key == nil || key.Public != current {
 		return fmt.Errorf("%w, %s: copy %s from another engine or a backup to %s; if it is lost for good, start once with --replace-lost-key",
@@ -78,8 +78,8 @@ func (s *Signer) Require(current string) error {
 	return nil
 }
 
-// Replace makes a new key, has record put it in the log, and then signs with it.
-// The key before it endorses it if endorse is set.
+// Replace generates a new key, calls record to add it to the log, and then signs with it. If
+// endorse is set, the previous key endorses the new one.
 func (s *Signer) Replace(endorse bool, record func(*ev.KeyAdded) error) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()
@@ -134,7 +134,7 @@ func readKey(path string) (*directory.Key, error) {
 	return nil, fmt.Errorf("%s is not an Ed25519 private key in PEM", path)
 }
 
-// Pinned calls use with the key file's text, and lets no rotation run meanwhile.
+// Pinned calls use with the key file's contents, and blocks key rotation on this engine until use returns.
 func (s *Signer) Pinned(use func(text []byte) error) error {
 	s.changing.Lock()
 	defer s.changing.Unlock()

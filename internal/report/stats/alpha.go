@@ -17,7 +17,7 @@ type alpha struct {
 	metric string
 	units  uint64
 	all    pool
-	// within sums each unit's disagreement, divided by its size less one.
+	// within is the sum, over all units, of the unit's disagreement divided by (its size - 1).
 	within big.Rat
 }
 
@@ -37,8 +37,7 @@ func (a *alpha) add(values []string) {
 	a.units++
 }
 
-// value is one less the ratio of observed to expected disagreement, or nil
-// where none is to be expected.
+// value returns 1 - observed/expected disagreement, or nil if the expected disagreement is zero.
 func (a *alpha) value() *float64 {
 	expected := a.all.disagreement(a.metric)
 	if expected.Sign() == 0 {
@@ -49,7 +48,7 @@ func (a *alpha) value() *float64 {
 	return &nearest
 }
 
-// A pool is enough about some values to sum the distances between them.
+// A pool keeps the running totals from which the sum of the pairwise distances between some values is computed.
 type pool struct {
 	size         int64
 	counts       map[[sha256.Size]byte]int64 // by hash, since a value can be long

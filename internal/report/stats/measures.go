@@ -32,7 +32,7 @@ func (r *rate) show() *v1.Rate {
 
 type durations []time.Duration
 
-// percentile interpolates between the two nearest ranks. It is nil of nothing.
+// percentile interpolates between the two nearest ranks. It returns nil for an empty list.
 func (d durations) percentile(percent int) *durationpb.Duration {
 	if len(d) == 0 {
 		return nil
@@ -69,8 +69,9 @@ func (a *answers) add(p *aggregate.Process, assignment *v1.Assignment) {
 	}
 }
 
-// judgeOf returns the reducer that gives a review node's answers their lean: of
-// those that read it, the one that decided, or else the first. There may be none.
+// judgeOf returns the reducer that says whether an answer to a review node leans to accept or to
+// reject. Among the reducers that read the node, it is the one that decided the process, or else
+// the first. It returns nil if no reducer reads the node.
 func judgeOf(p *aggregate.Process, nodeID string) (judge *protocol.Reduce) {
 	for _, node := range p.Plan.Nodes {
 		if node.Reduce != nil && node.Reduce.Inputs[0] == nodeID && (judge == nil || node.ID == p.Progress.DecidingNodeId) {
@@ -80,12 +81,14 @@ func judgeOf(p *aggregate.Process, nodeID string) (judge *protocol.Reduce) {
 	return judge
 }
 
-// A reading is a field of a review node, as some reducer reads it.
+// A reading identifies a response field that a reducer reads, and the metric by which its
+// reliability is measured.
 type reading struct{ protocolID, nodeID, field, metric string }
 
 type reliability map[reading]*alpha
 
-// add takes some of a process's completed assignments as one unit of each reading.
+// add records the given completed assignments of one process as one unit, in Krippendorff's sense,
+// for each field that reducers read.
 func (r reliability) add(p *aggregate.Process, answered []*v1.Assignment) {
 	taken := map[reading]bool{}
 	for _, node := range p.Plan.Nodes {

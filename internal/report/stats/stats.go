@@ -65,7 +65,8 @@ func (t *Tally) AddReviewers(p *aggregate.Process) {
 			t.addReviewer(p, assignment)
 		}
 		if assignment.Status == aggregate.Answered {
-			// An answer with neither a person nor a model is nobody's unassisted work.
+			// An answer with neither a user nor a model is left out, so that it does not count as unassisted
+			// human work.
 			if model := aggregate.ModelBehind(assignment, p.Answer(assignment.Id)); assignment.UserId != "" || model.Model != "" {
 				assisted[model] = append(assisted[model], assignment)
 			}

@@ -24,7 +24,7 @@ var (
 	seatColumns = []string{"reviewer", "vote", "rationale"}
 )
 
-// Rows makes rows that hold only what is in sight.
+// Rows builds table rows that hold only what the reader may see.
 type Rows struct {
 	// Names holds reviewers' names by their ids.
 	Names map[string]string
@@ -48,7 +48,7 @@ func (r Rows) Process(progress *v1.Process, sight access.Sight) []Cell {
 	}
 }
 
-// Assignments returns a row of AssignmentColumns for each claim that is in sight.
+// Assignments returns a row of AssignmentColumns for each claim that the reader may see.
 func (r Rows) Assignments(p *aggregate.Process, sight access.Sight) (rows [][]Cell) {
 	if !sight.ShowsResults() {
 		return nil
@@ -70,8 +70,8 @@ func (r Rows) Assignments(p *aggregate.Process, sight access.Sight) (rows [][]Ce
 	return rows
 }
 
-// vote is the field that reducers read of an answer or, where they read several
-// or none, the whole response.
+// vote returns the one field of an answer that reducers read. If they read several fields or none,
+// it returns the whole response.
 func vote(plan *aggregate.Plan, nodeID string, answer *ev.Answer) Cell {
 	if fields := plan.FieldsRead(nodeID); answer != nil && len(fields) == 1 {
 		return recorded(aggregate.FieldOf(answer, fields[0]))

@@ -35,7 +35,7 @@ type Cell struct {
 	isText bool
 }
 
-// text is empty for "".
+// text returns a text cell, or the empty cell for "".
 func text(value string) Cell { return Cell{value, value != ""} }
 
 // Texts returns a row of text cells.
@@ -47,7 +47,7 @@ func Texts(values ...string) []Cell {
 	return cells
 }
 
-// recorded is a cell for valid JSON on one line, and is empty for "".
+// recorded returns a cell for one line of valid JSON, or the empty cell for "".
 func recorded(jsonText string) Cell {
 	var value string
 	if strings.HasPrefix(jsonText, `"`) && json.Unmarshal([]byte(jsonText), &value) == nil {
@@ -56,7 +56,7 @@ func recorded(jsonText string) Cell {
 	return Cell{value: jsonText}
 }
 
-// number is empty for nil.
+// number returns a number cell, or the empty cell for nil.
 func number[N uint32 | float64](value *N) Cell {
 	if value == nil {
 		return Cell{}
