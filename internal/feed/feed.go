@@ -32,8 +32,8 @@ func (s *Service) cursorAt(place projection.Place) string {
 // Start returns the cursor before the first event.
 func (s *Service) Start() string { return s.cursorAt(0) }
 
-// Rejoin returns where to go on from a stale cursor and miss nothing: where
-// this log left the cursor's, or else the start.
+// Rejoin returns a cursor from which a reader with a stale cursor misses nothing. If this log was
+// restored from the cursor's log, that is the last point they share. Otherwise it is the start.
 func (s *Service) Rejoin(stale string) string {
 	logID, _, _ := strings.Cut(stale, "-")
 	if shared, isAncestor := s.Repository.Log.Shares(logID); isAncestor {
@@ -73,8 +73,8 @@ func (s *Service) placeOf(ctx context.Context, cursor string) (projection.Place,
 	return place, nil
 }
 
-// Page returns the next events after a cursor, and the cursor to go on from.
-// It does not wait, and checks no role: that is for whoever delivers them.
+// Page returns the next events after a cursor, and the cursor to continue from. It does not wait.
+// It checks no role, so the caller must check each event with Shows.
 func (s *Service) Page(ctx context.Context, cursor string) (list []*Event, next string, err error) {
 	after, err := s.placeOf(ctx, cursor)
 	if err != nil {
@@ -94,7 +94,7 @@ func (s *Service) Page(ctx context.Context, cursor string) (list []*Event, next 
 		if err != nil {
 			return nil, "", err
 		}
-		// An ending's id covers its head, so that one decided again after a restore is a new event.
+		// An ending's id includes the head hash, so a process that ends again after a restore gives a new event.
 		event.ID = events.EventID.Derive(event.Data.ProcessID, event.Data.RunID, event.Data.NodeID, event.Time.Format(time.RFC3339Nano), event.Data.HeadHash)
 		event.Subject = event.Data.SubjectID
 		list = append(list, event)
@@ -111,8 +111,8 @@ func (s *Service) Await(ctx context.Context, cursor string) error {
 	return s.View.AwaitFeed(ctx, after)
 }
 
-// Follow hands visit each page after a cursor, with the cursor that follows
-// it, and an empty page whenever it has waited for idle. It ends only with an error.
+// Follow calls visit with each page after a cursor, and with the cursor that follows the page. If
+// nothing arrives within idle, it calls visit with an empty page. It returns only with an error.
 func (s *Service) Follow(ctx context.Context, cursor string, idle time.Duration, visit func(page []*Event, next string) error) error {
 	for {
 		page, next, err := s.Page(ctx, cursor)

@@ -29,14 +29,14 @@ var errReplaced = errors.New("the stream was made again or has lost messages, so
 type Publisher struct {
 	read   *Service
 	stream *store.Feed
-	// positions has one for each life of the stream. It is in the log's account,
-	// where no subscriber reaches.
+	// positions holds one position for each stream id, which changes when the stream is recreated.
+	// The bucket is in the log's NATS account, which subscribers cannot reach.
 	positions *store.Bucket
 	logger    *slog.Logger
 }
 
-// A position says that every event up to Cursor was in the stream when that
-// ended at LastSeq. That stays true, so publishers may overwrite each other's.
+// A position says that the stream held every event up to Cursor when its last sequence was
+// LastSeq. That stays true, so one publisher may overwrite another's position.
 type position struct {
 	Cursor  string `json:"cursor"`
 	LastSeq uint64 `json:"last_seq"`
@@ -70,7 +70,7 @@ func (p *Publisher) Run(ctx context.Context) {
 	}
 }
 
-// publish fills one life of the stream, until something fails.
+// publish copies events to the stream until something fails or the stream is recreated.
 func (p *Publisher) publish(ctx context.Context) error {
 	state, err := p.stream.Ensure(ctx)
 	if err != nil {
@@ -141,13 +141,14 @@ func (p *Publisher) resume(ctx context.Context, state store.FeedState) (string, 
 		if saved.LastSeq <= state.LastSeq {
 			start = p.read.Rejoin(saved.Cursor)
 		}
-		// Saved at once, since the old position would look right again when the stream had grown.
+		// The new position is saved at once, because the old one would look valid again after the stream had
+		// grown.
 		return start, p.save(ctx, state, start)
 	}
 	return saved.Cursor, err
 }
 
-// subjectOf returns KIND.OUTCOME.SOURCE. No token is text that a user chose.
+// subjectOf returns an event's NATS subject, KIND.OUTCOME.SOURCE. No part of it is text that a user chose.
 func subjectOf(event *Event) string {
 	kind, happening, _ := strings.Cut(strings.TrimPrefix(event.Type, "assize."), ".")
 	data := event.Data

@@ -37,7 +37,7 @@ func (s *Service) Watch(ctx context.Context, request *v1.WatchRequest, send func
 	if err := send(&v1.WatchResponse{Cursor: cursor}); err != nil {
 		return err
 	}
-	// Whether an old event is shown depends on what has started since.
+	// Whether an old event may be shown depends on the processes started since, so the view must be up to date.
 	if err := s.View.Sync(ctx); err != nil {
 		return err
 	}

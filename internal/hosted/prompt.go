@@ -55,7 +55,8 @@ type prompt struct {
 	blocks []anthropic.ContentBlockParamUnion
 	// keys names, for each block, the material that it carries, if any.
 	keys []string
-	// code is drawn after every material was fixed, so none can hold a marker.
+	// code is the random part of the markers around each material. It is generated after the
+	// materials were stored, so none of them can contain a marker.
 	code string
 }
 

@@ -20,12 +20,14 @@ import (
 )
 
 const (
-	// maxSilence ends a call on a dead connection. A live one has pings, however slow its model.
+	// maxSilence is how long a call may receive nothing before its connection counts as dead. The
+	// provider sends pings on a live connection, however slow the model is.
 	maxSilence    = 10 * time.Minute
 	maxCallTime   = 3 * time.Hour
 	maxRetryAfter = 5 * time.Minute
 	maxReplyBytes = 1 << 20
-	// minSecretBytes keeps a gateway's placeholder key, such as "none", from rewriting answers.
+	// minSecretBytes is the shortest API key that is redacted from replies. Redacting a gateway's
+	// placeholder key, such as "none", would corrupt answers.
 	minSecretBytes = 8
 )
 
@@ -80,9 +82,9 @@ func (p *provider) call(ctx context.Context, model *ev.HostedModel, asked *promp
 
 func (p *provider) redact(text string) string { return strings.ReplaceAll(text, p.key, "[key]") }
 
-// stream fails unless the message came to its end. It always streams, as the SDK
-// refuses a large max_tokens otherwise. It asks for no structured output, which
-// cannot express every response_schema: the aggregate checks the author's own.
+// stream makes the call, and fails unless the whole message arrives. It always streams, because
+// the SDK refuses a large max_tokens otherwise. It does not ask for structured output, which
+// cannot express every response_schema. The aggregate checks the reply against the schema instead.
 func (p *provider) stream(ctx context.Context, model *ev.HostedModel, asked *prompt, got *transcript) error {
 	ctx, stop := context.WithTimeout(ctx, maxCallTime)
 	defer stop()
@@ -115,7 +117,7 @@ func (p *provider) stream(ctx context.Context, model *ev.HostedModel, asked *pro
 	return cmp.Or(context.Cause(ctx), stream.Err(), errors.New("the stream ended before its message did"))
 }
 
-// watchedBody puts off a timer whenever bytes arrive.
+// watchedBody resets the silence timer on every read.
 type watchedBody struct {
 	io.ReadCloser
 	silence *time.Timer
@@ -126,7 +128,7 @@ func (b watchedBody) Read(p []byte) (int, error) {
 	return b.ReadCloser.Read(p)
 }
 
-// A transcript is what is kept of a stream. Thinking is not.
+// A transcript holds the text, stop reason and usage of a stream. The model's thinking is not kept.
 type transcript struct {
 	text  strings.Builder
 	stop  anthropic.StopReason
@@ -149,7 +151,8 @@ func (t *transcript) take(event *anthropic.MessageStreamEventUnion) {
 	}
 }
 
-// count takes running totals, of which an event may leave some out.
+// count records token usage. Events carry running totals and may omit some, so it keeps the
+// highest value of each.
 func (t *transcript) count(input, output int64) {
 	t.usage = &ev.Usage{
 		InputTokens:  max(t.usage.GetInputTokens(), uint64(max(input, 0))),
@@ -157,9 +160,10 @@ func (t *transcript) count(input, output int64) {
 	}
 }
 
-// classify takes an error for an outage unless it plainly blames the configuration
-// or the materials, because "unsupported" can end a process for good: a mistyped
-// base URL is a 404 too, and an empty account a 400.
+// classify converts a provider's error to a failure. It is an outage unless the error clearly
+// blames the configuration or the materials, because "unsupported" can end a process permanently.
+// The status alone is not enough: a mistyped base URL also gives 404, and an account without
+// credit gives 400.
 func classify(refused *anthropic.Error, model *ev.HostedModel, asked *prompt) *ev.Failure {
 	message, status := refused.Message, refused.StatusCode
 	detail := fmt.Sprintf("the provider answered %d %s: %s", status, refused.Type(), cmp.Or(message, http.StatusText(status)))

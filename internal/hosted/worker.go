@@ -26,14 +26,15 @@ const (
 	pollInterval    = 200 * time.Millisecond
 	// renewInterval leaves time to try a renewal again before the lease ends.
 	renewInterval = aggregate.LeaseTerm * 2 / 5
-	// spareOpenings keeps a few nodes that cannot be leased from hiding the rest.
+	// spareOpenings is how many nodes the worker tries at a time, so that a few which cannot be
+	// leased do not block the rest.
 	spareOpenings = 32
 )
 
 // Options are the provider's settings. Nothing is taken from the environment.
 type Options struct {
 	APIKey string
-	// BaseURL is the provider's own if it is empty.
+	// BaseURL is the address of the provider's API. If it is empty, the SDK's default is used.
 	BaseURL string
 	// MaxCalls bounds this engine's calls in flight; 0 means the default.
 	MaxCalls int
@@ -49,7 +50,7 @@ type Worker struct {
 	calls sync.WaitGroup
 	// pausedUntil is when the provider said to call again, in Unix nanoseconds.
 	pausedUntil atomic.Int64
-	// lastWarning keeps a lasting trouble to one line of the server's log.
+	// lastWarning is the last warning logged, so that a lasting problem is logged only once.
 	lastWarning atomic.Value
 }
 
@@ -153,7 +154,7 @@ func (w *Worker) fill(ctx context.Context, lease *command.Lease) {
 	if got.failure != nil && got.failure.Kind != aggregate.FailedRequirement {
 		w.warn(ctx, "a hosted model gave no reply", got.failure.Detail)
 	}
-	// A reply has been paid for, so it is offered for as long as the lease lasts.
+	// The reply has been paid for, so recording it is retried for as long as the lease lasts.
 	for ticks := time.Tick(time.Second); ctx.Err() == nil; {
 		err := got.record(ctx, lease)
 		if err == nil || overtaken(err) {

@@ -18,7 +18,7 @@ type Board struct {
 	mu        sync.RWMutex
 	queues    map[aggregate.Pool]*queue
 	byProcess map[uint64][]*Opening
-	// users numbers the people whom an entry has barred, from 1.
+	// users gives each user id a small number, starting at 1, for use in entry.barred.
 	users map[string]uint32
 }
 
@@ -27,13 +27,14 @@ type queue struct {
 	entries []entry // by urgency
 }
 
-// An entry repeats what most often rules an opening out, so that a search can
-// pass over 100,000 of them without following a pointer.
+// An entry is an opening in a queue. It holds a copy of the facts that most often rule the opening
+// out, so that a search can skip 100,000 entries without following a pointer.
 type entry struct {
 	*Opening
-	// barred numbers its excluded users and holders, or the first of them.
+	// barred holds the numbers (see Board.users) of the opening's excluded users and holders, as many as fit.
 	barred [6]uint32
-	// fullUntil is HeldUntil in Unix nanoseconds, if no seat is free and barred is complete.
+	// fullUntil is HeldUntil in Unix nanoseconds if no seat is free and barred lists everyone. Otherwise it is
+	// 0.
 	fullUntil int64
 }
 
@@ -42,7 +43,7 @@ func (q *queue) find(opening *Opening) int {
 	return at
 }
 
-// refresh makes an opening's entry agree with it.
+// refresh rebuilds an opening's entry after the opening has changed.
 func (b *Board) refresh(opening *Opening) {
 	fresh, barred := entry{Opening: opening}, slices.Concat(opening.Excluded, opening.Holders)
 	for i, id := range barred[:min(len(barred), len(fresh.barred))] {

@@ -12,8 +12,8 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// Process returns a process's progress as the file holds it, or nil, and the
-// commit up to which it does.
+// Process returns a process's progress as the file holds it, or nil, and the head of the last
+// commit that it includes.
 func (v *View) Process(ctx context.Context, id string) (*v1.Process, events.Head, error) {
 	process, err := v.load(ctx, id, 0)
 	if err != nil {
@@ -22,9 +22,9 @@ func (v *View) Process(ctx context.Context, id string) (*v1.Process, events.Head
 	return process.progress, process.head, nil
 }
 
-// Check returns what is wrong with the rest of the file, given that each
-// process's progress is right: the columns, assignments and parties must follow
-// from it, and the log must have started as many processes up to seq.
+// Check returns the faults in the rest of the file, assuming that each process's progress is
+// right. The columns, assignments and parties must match that progress, and the number of
+// processes started up to seq must equal processes.
 func (v *View) Check(ctx context.Context, seq, processes uint64) (faults []string, err error) {
 	tx, err := v.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {

@@ -11,11 +11,11 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// placesPerCommit is more than the announcements of one commit: one for each of
-// 16 nodes, and an ending.
+// placesPerCommit is how many places in the feed each commit has. A commit needs at most 17: one
+// for each of 16 nodes, and one for an ending.
 const placesPerCommit = 32
 
-// A Place in the feed derives from the log alone, so it is the same in every
+// A Place is a position in the feed. It is derived from the log alone, so it is the same in every
 // view and after every rebuild.
 type Place uint64
 
@@ -54,7 +54,7 @@ func (b batch) writeFeed(ctx context.Context, tx *sql.Tx) error {
 type Announcement struct {
 	Place         Place
 	RunID, NodeID string
-	// Progress and Head are the process's now, which for an ending is for good.
+	// Progress and Head are the process's current ones. For an ending they are final.
 	Progress *v1.Process
 	Head     events.Head
 }

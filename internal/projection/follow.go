@@ -19,7 +19,8 @@ import (
 const (
 	// saveInterval lets a busy process's commits share one write of its row.
 	saveInterval = 250 * time.Millisecond
-	// maxUnsaved is how many processes may wait in memory before folding pauses.
+	// maxUnsaved is how many changed processes may wait in memory before the view stops reading
+	// the log until they are saved.
 	maxUnsaved = 8192
 )
 
@@ -102,7 +103,7 @@ func (v *View) foldAll(ctx context.Context, entries []store.Entry) (int, error) 
 	return len(v.unsaved) + len(v.queued.runs), nil
 }
 
-// foldOther takes a commit that is not a process's. Only a run's has rows.
+// foldOther applies a commit of any aggregate other than a process. Only the commits of runs produce rows.
 func (v *View) foldOther(entry store.Entry) error {
 	commit, err := events.Decode(entry.Data)
 	if err != nil {

@@ -16,11 +16,13 @@ import (
 type Lens struct {
 	view   *View
 	reader access.Caller
-	// saved is set once the file is known to hold all that the request must see.
+	// saved is set once the file is known to include every commit that this request must see.
 	saved bool
-	// stranger is set if the reader neither reviews, nor has anything to do with any process.
+	// stranger is set if the reader is not a reviewer, and is neither a party to any process nor assigned to
+	// one.
 	stranger bool
-	// standings has those of each subject with several cases, by subject id and then by case.
+	// standings caches the reader's standings for subjects with several processes or runs, by
+	// subject id and then by process or run id.
 	standings map[string]map[string]access.Standing
 }
 
@@ -29,8 +31,8 @@ func (v *View) For(reader access.Caller) *Lens {
 	return &Lens{view: v, reader: reader, standings: map[string]map[string]access.Standing{}}
 }
 
-// AsSaved returns a lens for what was just read from the file. It goes by the
-// file alone, and so waits for nothing.
+// AsSaved returns a lens for rows that were just read from the file. It consults only the file, so
+// it never waits for the view to catch up.
 func (v *View) AsSaved(reader access.Caller) *Lens {
 	lens := v.For(reader)
 	lens.saved = true
@@ -41,7 +43,7 @@ func (v *View) AsSaved(reader access.Caller) *Lens {
 func (l *Lens) Sight(ctx context.Context, progress *v1.Process) (access.Sight, error) {
 	own := l.reader.CaseOf(progress, nil)
 	standing := access.Standing{Party: own.Party, Reviewed: own.Reviewed}
-	// What is related can only narrow a sight, and there is none narrower than the outline.
+	// Related processes can only reduce what the reader sees, and the outline is already the minimum.
 	if sight := l.reader.SightOf(progress, standing); l.stranger || sight.Level == access.Outline {
 		return sight, nil
 	}
@@ -89,8 +91,8 @@ func (l *Lens) Run(ctx context.Context, id string) (*v1.Run, error) {
 // involved selects the processes in which a user is a party, or has or had an assignment.
 const involved = `SELECT process FROM assignments WHERE user_id = ?1 UNION ALL SELECT process FROM parties WHERE user_id = ?1`
 
-// sync prepares the lens for many processes: it waits for the file, and finds
-// out whether the reader can be spared the search for what is related to each.
+// sync prepares the lens for many processes. It waits for the file to catch up, and finds out
+// whether the reader is a stranger, for whom related processes need not be looked up.
 func (l *Lens) sync(ctx context.Context) error {
 	if err := l.view.Sync(ctx); err != nil {
 		return err
@@ -160,8 +162,8 @@ func (l *Lens) Runs(ctx context.Context, filter *v1.ListRunsRequest, before uint
 	}
 }
 
-// WithoutReviewers returns the ids of the running processes in which the reader
-// may not know or count who reviews. It is for a reader without the reviewer role.
+// WithoutReviewers returns the ids of the running processes whose reviewers are hidden from the
+// reader, even as a count. The reader must not have the reviewer role.
 func (l *Lens) WithoutReviewers(ctx context.Context) (map[string]bool, error) {
 	if err := l.sync(ctx); err != nil || l.stranger {
 		return nil, err

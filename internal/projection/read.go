@@ -60,8 +60,8 @@ func scanRow(rows *sql.Rows) (Row, error) {
 	return row, proto.Unmarshal(encoded, row.Progress)
 }
 
-// rowsPerRead is how many rows are read before the connection is given back, so
-// that a slow consumer holds up nobody.
+// rowsPerRead is how many rows are read before the connection is returned to the pool, so that a
+// slow consumer does not block other readers.
 const rowsPerRead = 200
 
 // processes yields the processes that match, newest first, starting below the
@@ -111,8 +111,8 @@ func (v *View) processes(ctx context.Context, filter *v1.ProcessFilter, before u
 	}
 }
 
-// subjectRuns is the condition that some process or run with the subject id of
-// a table's row is running. 1 is that status for both.
+// subjectRuns returns an SQL condition that holds if any process or run is running on the same
+// subject as the table's row. Status 1 means running in both tables.
 func subjectRuns(table string) string {
 	return fmt.Sprintf(`EXISTS (SELECT 1 FROM processes other WHERE other.subject_id = %[1]s.subject_id AND other.status = 1)
 		OR EXISTS (SELECT 1 FROM runs other WHERE other.subject_id = %[1]s.subject_id AND other.status = 1)`, table)
@@ -141,7 +141,7 @@ type AssignmentKey struct {
 	ClaimedAt, Process, Place int64
 }
 
-// Newest stands above every assignment.
+// Newest is a key that sorts after every assignment. Pass it to Assignments for the first page.
 var Newest = AssignmentKey{ClaimedAt: math.MaxInt64}
 
 // AssignmentRow is an assignment with its process.
@@ -174,7 +174,7 @@ func (v *View) Assignments(ctx context.Context, userID string, statuses []v1.Ass
 	}
 	defer func() { _ = tx.Rollback() }() // it wrote nothing
 
-	// A process is read once, however many of the assignments are its own.
+	// Each process is read only once, even if several of the assignments belong to it.
 	processes := map[int64]*v1.Process{}
 	for row, err := range scanAll(ctx, tx, `SELECT seq, progress FROM processes WHERE seq IN (SELECT process FROM (`+page+`))`, args, scanRow) {
 		if err != nil {
@@ -221,10 +221,9 @@ func (v *View) ids(ctx context.Context, query string, args ...any) ([]string, er
 	}))
 }
 
-// IsCurrent reports whether a process stands for its subject under its protocol:
-// it is the newest that is not cancelled or, if all are, the newest. Processes
-// started after the sequence upTo are ignored, as are those outside the
-// campaign, if one is named.
+// IsCurrent reports whether a process is the current one for its subject and protocol: the newest
+// that is not cancelled or, if all are cancelled, the newest. Processes started after the sequence
+// upTo are ignored, as are those outside the campaign, if one is named.
 func (v *View) IsCurrent(ctx context.Context, progress *v1.Process, campaignID string, upTo uint64) (bool, error) {
 	const newest = `SELECT max(seq) FROM processes WHERE subject_id = ?1 AND protocol_id = ?2 AND ?3 IN ('', campaign_id) AND seq <= ?4`
 	found, err := collect(v.rows(ctx,

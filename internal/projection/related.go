@@ -14,8 +14,9 @@ import (
 	"github.com/assize/assize/internal/aggregate/run"
 )
 
-// standing returns the reader's standing to a process or a run about a subject.
-// A run is given too, since the file may not hold it yet.
+// standing returns how the reader relates to a process or a run, taking into account the other
+// processes and runs on the same subject. For a run, pass it as r, because the file may not hold
+// it yet.
 func (l *Lens) standing(ctx context.Context, subjectID, id string, r *run.Run) (access.Standing, error) {
 	if known, ok := l.standings[subjectID][id]; ok {
 		return known, nil
@@ -39,7 +40,8 @@ func (l *Lens) standing(ctx context.Context, subjectID, id string, r *run.Run) (
 func (l *Lens) processCases(ctx context.Context, subjectID string) ([]access.Case, error) {
 	bySeq := map[uint64]*v1.Process{}
 	if !l.saved {
-		// Taking these from memory spares waiting for the file, even one that cannot be written.
+		// Unsaved processes are taken from memory, so that this need not wait for the file and
+		// works even if the file cannot be written.
 		if err := l.view.SyncBoard(ctx); err != nil {
 			return nil, err
 		}

@@ -29,9 +29,9 @@ func runChangeOf(seq uint64, id string, commit *ev.Commit) runChange {
 	return change
 }
 
-// writeRuns follows the processes of a batch, because whether a run is stalled
-// depends on its process: one to start, one that has ended, or one that goes on
-// after its run was cancelled. 1 is the status of a running run or process.
+// writeRuns must run after the batch's processes are written, because whether a run is stalled
+// depends on its process. A run is stalled if its process has yet to start, has ended, or is still
+// running after the run was cancelled. Status 1 means running in both tables.
 func (b batch) writeRuns(ctx context.Context, tx *sql.Tx) error {
 	touched := b.parents
 	err := execEach(ctx, tx, b.runs, `

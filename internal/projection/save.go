@@ -80,9 +80,9 @@ func partyRowsOf(seq uint64, progress *v1.Process) (rows []partyRow) {
 	return rows
 }
 
-// save writes what has changed, with the log position, in one transaction.
-// Folding goes on meanwhile, so a process stays in memory until its row is safe to read.
-// After a failure, the next call writes the same rows.
+// save writes what has changed, with the log position, in one transaction. Commits keep being
+// applied meanwhile, so a process stays in memory until its row is up to date. After a failure,
+// the next call writes the same rows.
 func (v *View) save(ctx context.Context) error {
 	if v.unwritten == nil {
 		rows, err := v.snapshot()
@@ -114,7 +114,8 @@ func (v *View) save(ctx context.Context) error {
 	return nil
 }
 
-// noteSave tells the operator, and those who wait, when the file stops or starts taking writes.
+// noteSave logs when writes to the file start failing or succeed again. On a failure it also wakes
+// the callers that wait in Sync.
 func (v *View) noteSave(failure error) {
 	switch stuck := (*v.writable.Load()).Err() != nil; {
 	case failure != nil && !stuck:

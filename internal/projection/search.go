@@ -36,8 +36,8 @@ type Search struct {
 // Offers is the answer to a Search, most urgent first.
 type Offers struct {
 	Fresh []Opening
-	// Declined are offered after all the fresh ones. This and HeldUntil are
-	// complete only if Fresh is not full.
+	// Declined holds the nodes that the user has declined before, which are offered after all the
+	// fresh ones. Declined and HeldUntil are complete only if Fresh is shorter than the limit.
 	Declined []Opening
 	// HeldUntil is when the first hold ends on a node that the user could
 	// otherwise claim, or zero.
@@ -69,7 +69,7 @@ func (s *shortlist) copies() []Opening {
 	return list
 }
 
-// Pick returns up to limit, at least 1, of each kind of offer.
+// Pick returns up to limit fresh offers and up to limit declined ones. limit must be at least 1.
 func (b *Board) Pick(search Search, limit int) Offers {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
@@ -77,9 +77,9 @@ func (b *Board) Pick(search Search, limit int) Offers {
 	return offers
 }
 
-// Reserve sets aside the most urgent fresh seat that no other caller has set
-// aside, so that simultaneous callers go to different seats. It returns that as
-// the only fresh offer, if there is one. Release it once the board shows the claim.
+// Reserve reserves the most urgent fresh seat that no other caller has reserved, so that
+// concurrent callers claim different seats. That seat, if there is one, is the only fresh offer.
+// Call release once the board shows the claim.
 func (b *Board) Reserve(search Search) (offers Offers, release func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -136,7 +136,8 @@ func (b *Board) search(search Search, limit int, available func(*Opening) bool) 
 	return fresh.openings, Offers{fresh.copies(), declined.copies(), heldUntil}
 }
 
-// Leasable returns up to limit, at least 1, of the most urgent hosted nodes that have a seat to lease.
+// Leasable returns up to limit of the most urgent hosted nodes that have a seat to lease. limit
+// must be at least 1.
 func (b *Board) Leasable(now time.Time, limit int) []Opening {
 	b.mu.RLock()
 	defer b.mu.RUnlock()
@@ -155,8 +156,8 @@ func (b *Board) Leasable(now time.Time, limit int) []Opening {
 	return urgent.copies()
 }
 
-// List returns up to limit, at least 1, of the most urgent openings in scope,
-// and how many there are in all. It leaves out those of the closed processes.
+// List returns up to limit of the most urgent openings in scope, and their total number. It leaves
+// out the processes whose ids are in closed. limit must be at least 1.
 func (b *Board) List(scope Scope, closed map[string]bool, limit int) (openings []Opening, total int) {
 	b.mu.RLock()
 	defer b.mu.RUnlock()

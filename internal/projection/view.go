@@ -83,7 +83,7 @@ CREATE INDEX runs_stalled ON runs (seq) WHERE stalled;
 CREATE TABLE feed (place INTEGER PRIMARY KEY, process INTEGER NOT NULL, node_id TEXT NOT NULL, run_id TEXT NOT NULL);
 `
 
-// View is one projector's picture of the log.
+// View is one server's read model of the log: the SQLite file and the board.
 type View struct {
 	// Board is complete up to the sequence that AwaitBoard was given.
 	Board *Board
@@ -94,14 +94,15 @@ type View struct {
 
 	mu      sync.Mutex          // guards the fields below, and orders folded with them
 	unsaved map[string]*tracked // by process id
-	// queued holds the rows of the next batch that are not those of a process.
+	// queued holds the rows for runs and the feed that the next batch will write.
 	queued batch
 	// poisoned is set when a commit was applied in part, so that nothing more is saved.
 	poisoned bool
 
-	// unwritten is a batch that the file has not taken yet. Only save touches it.
+	// unwritten is a batch that has not been written to the file yet. Only save uses it.
 	unwritten *batch
-	// writable is a context that giveUp ends, for as long as the file cannot be written.
+	// writable is a context that giveUp cancels when a write to the file fails. It is replaced
+	// once writes succeed again.
 	writable atomic.Pointer[context.Context]
 	giveUp   context.CancelFunc
 	logger   *slog.Logger

@@ -13,9 +13,9 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-// maxAge is how long ago a Live may last have been confirmed against the log.
-// It bounds how long another engine's revocation can go unseen. It measures
-// the network, so it is real time and not the engine's clock.
+// maxAge is how long a Live may serve reads after it was last confirmed against the log. It bounds
+// how long a revocation through another engine can go unseen. It is measured in real time, not on
+// the engine's clock.
 const maxAge = 500 * time.Millisecond
 
 // State is an aggregate of which there is only one.
@@ -23,8 +23,8 @@ type State interface {
 	Apply(commit *ev.Commit) error
 }
 
-// Live keeps such an aggregate in memory, and never shows it stale: a read
-// fails if the log cannot confirm it.
+// Live keeps the directory or the catalog in memory. A read never sees a state more than maxAge
+// out of date, and fails if the log cannot confirm that.
 type Live[S State] struct {
 	repository *Repository
 	name       string
@@ -37,7 +37,7 @@ type Live[S State] struct {
 
 	// confirmed is when the last successful load began, or nil.
 	confirmed atomic.Pointer[time.Time]
-	// noticed is the sequence of the latest commit that the view has met.
+	// noticed is the sequence of this aggregate's latest commit that the view has read.
 	noticed atomic.Uint64
 
 	loading  sync.Mutex // one load at a time; guards the fields below
@@ -45,9 +45,9 @@ type Live[S State] struct {
 	failedAt time.Time
 }
 
-// Read shows the state to read, which must not keep or change it. If read
-// fails, it is called once more on a state that includes every write so far, so
-// that nothing is refused for being too new.
+// Read calls read with the state, which read must not keep or change. If read fails, it is called
+// once more with a state that includes every write so far, so that something just created through
+// another engine is not refused as unknown.
 func (l *Live[S]) Read(ctx context.Context, read func(S) error) error {
 	began := time.Now()
 	if err := l.confirm(ctx, began.Add(-maxAge)); err != nil {
@@ -59,7 +59,7 @@ func (l *Live[S]) Read(ctx context.Context, read func(S) error) error {
 	return l.Current(ctx, read)
 }
 
-// Current shows a state that includes every write so far.
+// Current calls read with a state that includes every write so far.
 func (l *Live[S]) Current(ctx context.Context, read func(S) error) error {
 	if err := l.Refresh(ctx); err != nil {
 		return err
@@ -67,8 +67,8 @@ func (l *Live[S]) Current(ctx context.Context, read func(S) error) error {
 	return l.show(read)
 }
 
-// Change commits what decide makes of the aggregate as it is now. On return,
-// this engine's reads include the change.
+// Change commits the events that decide returns for the current state. On return, this engine's
+// reads include the change.
 func (l *Live[S]) Change(ctx context.Context, actor *ev.Actor, decide func(S) ([]*ev.Event, error)) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()

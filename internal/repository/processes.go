@@ -63,8 +63,8 @@ func (r *Repository) Process(ctx context.Context, id string, visit Visitor) (*Pr
 	return p, nil
 }
 
-// AddAudited adds to a bundle the reports of the process that its own process
-// audits, if any. Of its own process it reads only what never changes.
+// AddAudited adds the audited process's reports to a bundle, if process is an audit. It reads only
+// the fields of process that never change, so the caller needs no lock.
 func (r *Repository) AddAudited(ctx context.Context, process *aggregate.Process, bundle *v1.Bundle) error {
 	id := process.Started.Subject.AuditedProcessId
 	if id == "" {
@@ -87,12 +87,12 @@ type cachedProcess struct {
 type ProcessChange struct {
 	ProcessID string
 	Actor     *ev.Actor
-	// Plan is set by a start, for a process that may not exist.
+	// Plan is set only by a command that starts the process, which may not exist yet.
 	Plan *aggregate.Plan
 	// Decide judges the command. It may be called several times.
 	Decide func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error)
-	// Done sees the process after a success, with the commit unless it was a
-	// repeat. It must copy what it keeps. It may be nil.
+	// Done is called after a success. commit is nil if the command was a repeat. Done must copy
+	// whatever it keeps of the process. It may be nil.
 	Done func(process *aggregate.Process, commit *ev.Commit)
 }
 
@@ -183,8 +183,8 @@ func (r *Repository) RecordDue(ctx context.Context, progress *v1.Process, at Pos
 	return nil
 }
 
-// noteLateness measures how late a commit recorded what fell due, if it did.
-// The process must not have the commit applied yet.
+// noteLateness records, as a metric, how long after its due time a lapse or a deadline was
+// committed. Call it before the commit is applied to the process.
 func noteLateness(process *aggregate.Process, commit *ev.Commit) {
 	if due, ok := aggregate.NextDue(process.Progress); ok && !due.After(commit.Time.AsTime()) {
 		metrics.TimerFired(commit.Time.AsTime().Sub(due))

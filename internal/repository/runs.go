@@ -45,8 +45,8 @@ func (r *Repository) Run(ctx context.Context, id string, visit Visitor) (*Run, e
 	return read, err
 }
 
-// ChangeRun commits what decide makes of a run, and reports whether that was
-// anything. A start passes unstarted, to stand in for a run that does not exist.
+// ChangeRun commits the events that decide returns for a run, and reports whether there were any.
+// To start a run, pass unstarted, which is used if the run does not exist yet.
 func (r *Repository) ChangeRun(ctx context.Context, id string, unstarted *run.Run, actor *ev.Actor, decide func(*run.Run) ([]*ev.Event, error)) (bool, error) {
 	var read *Run
 	commit, err := r.write(ctx, change{

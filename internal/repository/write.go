@@ -28,24 +28,25 @@ type change struct {
 	load func() error
 	// decide judges the command on the copy. It may be called several times.
 	decide func() (decision, error)
-	// apply takes a commit that the log has accepted. It may be nil.
+	// apply is called with each commit that the log has accepted. It may be nil.
 	apply func(commit *ev.Commit, at Position) error
 }
 
-// A decision is a commit to append to an aggregate that ends at a position. A
+// A decision is a commit to append, and the position at which the aggregate must still end. A
 // commit with no events means that the command is a repeat.
 type decision struct {
 	commit *ev.Commit
 	at     Position
-	// due marks a commit of what fell due. The command is judged after it.
+	// due marks a commit that holds only lapses and deadlines. The command is judged after that commit is
+	// appended.
 	due bool
 }
 
 // write carries out a change, and returns its commit, or nil for a repeat.
 //
-// Deciding on a stale copy is safe for an append, which names the sequence that
-// it expects. A refusal or a repeat has no such guard, so it stands only once
-// the copy is known to be current.
+// Deciding on a stale copy is safe when it leads to an append, because the log rejects an append
+// that expects the wrong sequence. A refusal or a repeat has no such check, so it is returned only
+// once the copy is known to be current.
 func (r *Repository) write(ctx context.Context, c change) (*ev.Commit, error) {
 	current, behind := false, !c.loaded
 	for range MaxAttempts {

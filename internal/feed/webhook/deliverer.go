@@ -13,7 +13,7 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-// These are in real time. Only back-off is on the engine's clock.
+// These intervals are in real time. Only the back-off between attempts uses the engine's clock.
 const (
 	// pollInterval is how soon a new webhook, a due retry or a free lock is noticed.
 	pollInterval = 500 * time.Millisecond
@@ -21,8 +21,8 @@ const (
 	restInterval = 100 * time.Millisecond
 	// saveInterval is how often a holder saves its progress, which renews its lock.
 	saveInterval = time.Second
-	// lockTimeout is how long a held record must be seen unchanged before it
-	// is taken over. No two machines' clocks are compared.
+	// lockTimeout is how long a locked record must stay unchanged before another deliverer takes
+	// over the lock. That deliverer measures it on its own clock, so clocks need not agree.
 	lockTimeout = 5 * time.Second
 )
 
@@ -62,7 +62,7 @@ func sleep(ctx context.Context, duration time.Duration) {
 type deliverer struct {
 	*Service
 	id, name string
-	// revision is the record's as last seen, and since is when it was first seen.
+	// revision is the last revision of the record that was seen, and since is when that revision was first seen.
 	revision uint64
 	since    time.Time
 }
@@ -71,7 +71,7 @@ func (d *deliverer) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		err := crash.Contain(func() error { return d.look(ctx) })()
 		if errors.Is(err, store.ErrNotFound) {
-			// One may have been added while the webhook was being deleted.
+			// A failed delivery may have been recorded while the webhook was being deleted.
 			if err = d.eraseFailures(ctx, d.id); err == nil {
 				return
 			}
@@ -84,7 +84,7 @@ func (d *deliverer) run(ctx context.Context) {
 	}
 }
 
-// look takes a turn if there is work and the lock can be had, and otherwise waits a little.
+// look takes the lock and delivers if there is work and the lock is available. Otherwise it waits briefly.
 func (d *deliverer) look(ctx context.Context) error {
 	stored, revision, err := d.load(ctx, d.id)
 	if err != nil {

@@ -11,16 +11,17 @@ const (
 	firstPause = 5 * time.Second
 	// maxRetryPause is the longest that one delivery backs off.
 	maxRetryPause = time.Hour
-	// downAfter failures in a row close a throttle, each time for longer, up to maxGatePause.
+	// After downAfter failures in a row, a throttle pauses requests. Each further failure doubles
+	// the pause, up to maxGatePause.
 	downAfter    = 5
 	maxGatePause = 10 * time.Minute
 	// maxRetrying keeps a webhook's record within one message. Beyond it, events wait in the feed.
 	maxRetrying = 1000
 )
 
-// progress is how far an endpoint has got, and decides what is tried when.
-// Every event up to Cursor was delivered, is in Retrying, or is on the failed
-// list. Those after it cost nothing, however many they are.
+// progress records how far delivery to an endpoint has got, and decides what to try next. Every
+// event up to Cursor was delivered, is in Retrying, or is on the failed list. Nothing is stored
+// for the events after Cursor.
 type progress struct {
 	Cursor   string     `json:"cursor"`
 	Retrying []delivery `json:"retrying,omitempty"`
@@ -78,7 +79,7 @@ func (d delivery) spent(now time.Time) bool {
 	return d.Attempts > 0 && now.Sub(d.FirstAt) >= retryFor
 }
 
-// note records an attempt made through a throttle; no problem means that it succeeded.
+// note records the result of an attempt, and updates the given throttle. An empty problem means success.
 func (p *progress) note(through *throttle, d delivery, problem string, now time.Time) {
 	p.forget(d.EventID)
 	if p.LastError = problem; problem == "" {
@@ -101,7 +102,7 @@ func (p *progress) forget(eventID string) {
 	p.Retrying = slices.DeleteFunc(p.Retrying, func(d delivery) bool { return d.EventID == eventID })
 }
 
-// revive gives a failed delivery another day, starting at once.
+// revive moves a failed delivery back to the retries. It is due at once, and is retried for another retryFor.
 func (p *progress) revive(d delivery) {
 	p.forget(d.EventID)
 	p.Retrying, p.Retries = append(p.Retrying, delivery{EventID: d.EventID, EventType: d.EventType, After: d.After}), throttle{}

@@ -13,7 +13,8 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-// record is a webhook's one value in its bucket, so that the lock guards the progress.
+// record is everything stored for a webhook. The lock and the progress are in one bucket value, so
+// only the lock's holder can save progress.
 type record struct {
 	Endpoint endpoint `json:"endpoint"`
 	Progress progress `json:"progress"`
@@ -23,7 +24,7 @@ type record struct {
 	Redeliver []string `json:"redeliver,omitempty"`
 }
 
-// endpoint never changes.
+// endpoint is a webhook's configuration, which never changes.
 type endpoint struct {
 	ID        string    `json:"id"`
 	URL       string    `json:"url"`
@@ -32,7 +33,8 @@ type endpoint struct {
 	SourceID  string    `json:"source_id,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 	CreatedBy string    `json:"created_by"`
-	// EndsWith is the id of the expiring token that made it, unless an admin did.
+	// EndsWith is the id of the expiring token that created the webhook, which stops when that
+	// token does. It is empty if the creator was an admin or the token does not expire.
 	EndsWith string `json:"ends_with,omitempty"`
 }
 
@@ -42,10 +44,10 @@ func (e endpoint) filter() *v1.FeedFilter {
 
 // owner is an endpoint's creator as they are now.
 type owner struct {
-	// reader is whom the endpoint reads as. A webhook belongs to the deployment,
-	// so it keeps the platform role if its creator loses that.
+	// reader is the caller whose rights decide which events the endpoint gets. A webhook belongs
+	// to the deployment, so it keeps the platform role even if its creator loses it.
 	reader access.Caller
-	// ended is set once the token that the endpoint ends with has stopped working.
+	// ended is set once the token named by EndsWith has stopped working.
 	ended   bool
 	expires time.Time
 }
@@ -85,7 +87,7 @@ func (s *Service) load(ctx context.Context, id string) (found record, revision u
 	return found, revision, err
 }
 
-// change edits a record, again if another writer came between.
+// change edits a stored record, and retries if another writer changed it in between.
 func (s *Service) change(ctx context.Context, id string, edit func(stored *record, revision uint64) error) error {
 	for {
 		stored, revision, err := s.load(ctx, id)

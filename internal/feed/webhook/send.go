@@ -28,9 +28,9 @@ const (
 
 var errNotPublic = errors.New("the host's address is not public; the operator can allow it with --webhook-allow")
 
-// newTransport judges each address as it is dialled, so a name cannot resolve
-// one way for a check and another for the request. Used without a client, it
-// follows no redirect; and it has no proxy.
+// newTransport returns a transport that checks each address as it is dialled, so a name cannot
+// resolve one way for the check and another for the request. It uses no proxy, and follows no
+// redirect because it is used without an http.Client.
 func newTransport(allow []netip.Prefix) *http.Transport {
 	dialer := &net.Dialer{Timeout: attemptTimeout, Control: func(_, address string, _ syscall.RawConn) error {
 		if dialled, err := netip.ParseAddrPort(address); err != nil || !permitted(dialled.Addr(), allow) {
@@ -98,7 +98,8 @@ func signedRequest(ctx context.Context, to endpoint, event *feed.Event) (*http.R
 	return request, nil
 }
 
-// explain never passes on an error's own text, which may quote the URL or what the endpoint sent.
+// explain describes a failed request. It never uses the error's own text, which may quote the URL
+// or what the endpoint sent.
 func explain(err error) string {
 	if errors.Is(err, errNotPublic) {
 		return errNotPublic.Error()

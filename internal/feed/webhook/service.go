@@ -149,7 +149,7 @@ func (s *Service) ListWebhooks(ctx context.Context, _ *v1.ListWebhooksRequest) (
 	return response, nil
 }
 
-// check authorizes an operation on a webhook, and refuses an id that names none.
+// check authorizes an operation on a webhook, and refuses an unknown id.
 func (s *Service) check(ctx context.Context, operation *access.Operation, id string) error {
 	if _, err := identity.Authorize(ctx, operation); err != nil {
 		return err
@@ -199,7 +199,7 @@ func (s *Service) ListFailedDeliveries(ctx context.Context, request *v1.ListFail
 	return response, err
 }
 
-// Redeliver leaves word for the webhook's deliverer to take up one failure, or all.
+// Redeliver asks the webhook's deliverer to retry one failed delivery, or all of them.
 func (s *Service) Redeliver(ctx context.Context, request *v1.RedeliverRequest) (*v1.RedeliverResponse, error) {
 	id := request.WebhookId
 	if err := s.check(ctx, access.Redeliver, id); err != nil {

@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// redeliveryBatch is how many failures are taken up at once, and so how far they may exceed maxRetrying.
+	// redeliveryBatch is how many failed deliveries are moved back to the retries at once. The
+	// retries can exceed maxRetrying by this many.
 	redeliveryBatch = 250
 	relockTimeout   = 2 * time.Second
 )
@@ -23,8 +24,8 @@ var (
 	errEnded    = errors.New("the token that made the webhook has stopped working")
 )
 
-// turn is one holding of a webhook's lock. Its record is ahead of the stored
-// one and true at every moment, so it may be saved at any.
+// A turn is one period for which a deliverer holds a webhook's lock. Its record is newer than the
+// stored one and always consistent, so it can be saved at any time.
 type turn struct {
 	*deliverer
 	record
@@ -73,7 +74,7 @@ func (t *turn) save(ctx context.Context, edits ...func(*record)) error {
 	})
 }
 
-// holding runs work, which must not change the record, and keeps the lock meanwhile.
+// holding runs work, and renews the lock until it returns. work must not change the record.
 func (t *turn) holding(ctx context.Context, work func(context.Context) error) error {
 	working, stop := context.WithCancel(ctx)
 	defer stop()
@@ -167,7 +168,8 @@ func (t *turn) allowed(ctx context.Context, event *feed.Event) (bool, error) {
 	return t.read.Shows(ctx, owner.reader, event)
 }
 
-// attempt sends an event once, unless it is closed to the webhook's creator. An attempt that the engine cut short does not count.
+// attempt sends an event once, or drops it if the webhook's creator may not see it. An attempt
+// that the engine itself interrupted is not counted.
 func (t *turn) attempt(ctx context.Context, through *throttle, d delivery, event *feed.Event) error {
 	if allowed, err := t.allowed(ctx, event); err != nil {
 		return err
