@@ -33,9 +33,9 @@ func (g guard) admit(ctx context.Context, header identity.Header, class gate.Cla
 	return gate.Enter(ctx, class, func(ctx context.Context) (access.Caller, error) { return g.identity.Bearer(ctx, header) })
 }
 
-// serveAdmitted serves an RPC within the limits. One of a class with a small limit
-// counts as an ordinary call until its request has arrived, so that slow senders
-// cannot use that limit up.
+// serveAdmitted serves an RPC within the gate's limits. An RPC of a class with a small limit
+// counts as an ordinary call until its request has arrived, so that slow senders cannot use up
+// that limit.
 func (g guard) serveAdmitted(ctx context.Context, spec connect.Spec, stream connect.ServerStream, next connect.ServerFunc) error {
 	class, first := classOf(spec), gate.Call
 	if spec.StreamType == connect.StreamTypeClient {
@@ -73,7 +73,8 @@ func (f followed) Send(message any) error {
 	return f.ServerStream.Send(message)
 }
 
-// promoted is a stream of one request, which is admitted once it is received.
+// promoted is a stream with a single request. Once that is received, the RPC moves from the class
+// of ordinary calls to its own.
 type promoted struct {
 	connect.ServerStream
 	admit func() error

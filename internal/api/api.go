@@ -63,7 +63,8 @@ type engine struct {
 	streams
 }
 
-// replica serves the queries. Its other methods are those embedded deeper.
+// replica is a projector's handler. It serves the reads, and every other method resolves to the
+// more deeply embedded unimplemented handlers.
 type replica struct {
 	*queries
 	*reports
@@ -126,8 +127,8 @@ type guard struct {
 	logger   *slog.Logger
 }
 
-// intercept runs before the request is read. Reflection alone is open to all:
-// it describes the API and no data.
+// intercept authenticates and admits an RPC before its request is read, and converts its failure.
+// Only reflection needs no token, because it describes the API and no data.
 func (g guard) intercept(next connect.ServerFunc) connect.ServerFunc {
 	return func(ctx context.Context, spec connect.Spec, stream connect.ServerStream) (err error) {
 		gate.Name(ctx, methodOf(spec))

@@ -49,7 +49,8 @@ func newJSONCodec() jsonCodec {
 	return jsonCodec{codec}
 }
 
-// maxNesting is far above jsondoc.MaxDepth, which names the cause better.
+// maxNesting is far above jsondoc.MaxDepth, so that deep nesting is usually refused by jsondoc,
+// whose error is clearer.
 const maxNesting = 1000
 
 func (jsonCodec) UnmarshalRead(ctx context.Context, src io.Reader, message any) error {
@@ -110,7 +111,7 @@ func lift(object []byte, key string) (rest, value []byte) {
 	return object, nil
 }
 
-// holdsValues reports whether a request holds JSON of the caller's own.
+// holdsValues reports whether a request holds free-form JSON, whose numbers could have been rounded in decoding.
 func holdsValues(request proto.Message) bool {
 	switch request := request.(type) {
 	case interface{ GetSubject() *v1.Subject }:

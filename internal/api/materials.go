@@ -84,7 +84,7 @@ func (m materials) ReadMaterial(ctx context.Context, request *v1.ReadMaterialReq
 	return err
 }
 
-// A route fails only before it has begun to answer.
+// A route is a plain HTTP handler. It returns an error only if it has not begun to write its response.
 type route func(w http.ResponseWriter, r *http.Request) error
 
 func (m materials) mount(mux *http.ServeMux) {

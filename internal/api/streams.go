@@ -45,7 +45,7 @@ func (s streams) ExportTable(ctx context.Context, request *v1.ExportTableRequest
 	return s.use.Reports.WriteTable(ctx, request, sender(func(chunk []byte) error { return stream.Send(&v1.ExportTableResponse{Chunk: chunk}) }))
 }
 
-// A sender writes by sending messages of bounded size.
+// A sender is an io.Writer that sends its input as stream messages of bounded size.
 type sender func(chunk []byte) error
 
 func (send sender) Write(data []byte) (int, error) {

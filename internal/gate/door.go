@@ -20,9 +20,8 @@ const CallTimeout = 30 * time.Second
 // InternalFault is all that a caller is told of a fault of the engine's own.
 const InternalFault = "internal: the engine failed; its log has the cause"
 
-// Enter authenticates a request, and counts it against a class's limit. It
-// returns the context in which use cases act for the caller, and does so even if
-// the limit then refuses them.
+// Enter authenticates a request, and counts it against a class's limit. It returns a context that
+// carries the caller, even if the limit then refuses the request.
 func Enter(ctx context.Context, class Class, authenticate func(context.Context) (access.Caller, error)) (context.Context, error) {
 	if err := Admit(ctx, Arrival, ""); err != nil {
 		return ctx, err
@@ -36,9 +35,9 @@ func Enter(ctx context.Context, class Class, authenticate func(context.Context) 
 	return identity.WithCaller(ctx, caller), Admit(ctx, class, caller.Sender())
 }
 
-// Explain returns what a door tells a caller of a failure, or nil for a fault
-// of the engine's own. It counts the failure, and logs what the operator must
-// see. call names the request, and must hold no secret.
+// Explain converts an error to the refusal that a door shows its caller. It returns nil for an
+// internal fault. It counts the failure, and logs what the operator must see. call names the
+// request, and must hold no secret.
 func Explain(ctx context.Context, logger *slog.Logger, call string, err error) *refusal.Error {
 	refused := refusalOf(err)
 	switch {
@@ -109,7 +108,8 @@ func Follow(ctx context.Context, people *identity.Service, row *access.Operation
 			case <-ticks:
 			}
 			now, err := people.Refresh(ctx, before)
-			// An outage is no refusal: it changes nobody's roles, and ends the request by itself if it lasts.
+			// An outage does not cancel the request: it changes nobody's roles, and the request
+			// fails by itself if the outage lasts.
 			if refused := refusal.As(err); refused != nil && refused.Reason.Class != refusal.TryAgain {
 				cancel(refused)
 			} else if err == nil && now.Roles != before.Roles {

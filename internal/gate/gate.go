@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// spareConnections are accepted beyond the limit, each for one request: to
-	// be told of the overload, or to ask for health or metrics.
+	// spareConnections is how many connections are accepted beyond the limit. Each serves one
+	// request, so that a client is told of the overload, and health checks and metrics still work.
 	spareConnections = 256
 	maxHeaderBytes   = 64 << 10
 	// stallTicks is how many sweeps make up Limits.Stall.
@@ -30,14 +30,14 @@ type Gate struct {
 	logger      *slog.Logger
 	quotas      [Classes]quota
 	connections atomic.Int64
-	// tick is the clock of stalls. It starts at 1, and only Run moves it.
+	// tick is the coarse clock by which stalls are measured. It starts at 1, and only Run advances it.
 	tick atomic.Int64
 
 	mu     sync.Mutex
 	passes map[*pass]struct{}
 }
 
-// New returns a gate. Requests stall for ever unless Run runs.
+// New returns a gate. It ends stalled requests only while Run is running.
 func New(limits Limits, logger *slog.Logger) *Gate {
 	g := &Gate{limits: limits, logger: logger, passes: map[*pass]struct{}{}}
 	g.tick.Store(1)
@@ -75,8 +75,8 @@ func (g *Gate) Guard(server *http.Server) {
 // Connections returns how many are open.
 func (g *Gate) Connections() int { return int(g.connections.Load()) }
 
-// Run ends the requests that stall, until ctx ends. One sweep for all of them
-// spares each read and write a deadline of its own.
+// Run ends the requests that stall, until ctx ends. One periodic sweep is cheaper than setting a
+// deadline for each read and write.
 func (g *Gate) Run(ctx context.Context) {
 	for ticks := time.Tick(g.limits.Stall / stallTicks); ; {
 		select {

@@ -10,7 +10,7 @@ import (
 // A Class is a kind of request. Each has its own concurrency limit, so a burst of one kind cannot block the others.
 type Class int
 
-// The classes. The callers of the first two are network addresses, and those of the rest are users.
+// The classes. In Arrival and Anonymous a caller is a network address, and in the others a user.
 const (
 	// Arrival is a request whose token is being checked.
 	Arrival Class = iota
@@ -20,9 +20,10 @@ const (
 	Call
 	// Watch is a stream of the feed.
 	Watch
-	// Transfer moves a file or a record, for as long as it keeps moving.
+	// Transfer is an upload or a download of a file or a record. It may take any time, as long as it does not
+	// stall.
 	Transfer
-	// Report may read every process.
+	// Report is a request that may read every process.
 	Report
 	// Classes is how many there are.
 	Classes
@@ -37,7 +38,7 @@ type Limits struct {
 	Connections int
 	// Open is how many requests of each class may be under way.
 	Open [Classes]int
-	// Bytes is how much the requests of one class may hold of their bodies, decompressed.
+	// Bytes is how much memory the decompressed bodies of one class's requests may take together.
 	Bytes int64
 	// Header is how long a handshake or a request's headers may take, and Idle how
 	// long a connection may go without a request.

@@ -14,17 +14,19 @@ import (
 	"github.com/assize/assize/internal/metrics"
 )
 
-// A pass is one request's standing with the gate.
+// A pass is the gate's state for one request.
 type pass struct {
 	gate     *Gate
 	address  string
 	surplus  bool
 	response response
 	body     body
-	// reading and writing are the ticks since which the request has waited for its client, or 0.
+	// reading and writing hold the tick at which the request began to wait for its client, or 0 if
+	// it is not waiting.
 	reading, writing atomic.Int64
 
-	// mu guards the rest, which a goroutine of the request may reach after it has ended.
+	// mu guards the fields below, which one of the request's goroutines may still use after the request has
+	// ended.
 	mu           sync.Mutex
 	ended        bool
 	quota        *quota
@@ -75,7 +77,7 @@ func (p *pass) end(r *http.Request, began time.Time) {
 	p.ended = true
 	p.leave()
 	if p.result != stalled {
-		// The server has yet to send what it buffered, and to skip what was not read.
+		// The server still has to flush its buffer and discard the unread body, so both get a deadline.
 		p.setDeadlines(now.Add(g.limits.Stall), !p.body.finished.Load(), true)
 	}
 	if p.result == "" && p.response.status >= http.StatusBadRequest {
@@ -95,8 +97,9 @@ func (p *pass) leave() {
 	}
 }
 
-// Admit gives the context's request a place in a class until it ends, instead
-// of any that it had, or refuses it at once. No userID means its network address.
+// Admit counts the context's request against a class's limit until the request ends, or refuses it
+// at once. The request leaves any class that it was in before. If userID is empty, the caller is
+// identified by network address.
 func Admit(ctx context.Context, class Class, userID string) error {
 	p := passOf(ctx)
 	if p.surplus {
@@ -117,7 +120,8 @@ func Admit(ctx context.Context, class Class, userID string) error {
 	return nil
 }
 
-// hold counts a body that has grown to size. A transfer holds one piece at a time, and is not counted.
+// hold counts size bytes of request body against the class's memory limit. A transfer is not
+// counted, because it keeps only one chunk in memory at a time.
 func (p *pass) hold(size int64) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -131,17 +135,19 @@ func (p *pass) hold(size int64) error {
 	return nil
 }
 
-// Name says what the context's request is, where its route does not. Names must come from a closed set.
+// Name sets the name under which the context's request is counted, in place of its route. Names
+// are metric labels, so they must come from a fixed set.
 func Name(ctx context.Context, call string) {
 	note(ctx, func(p *pass) { p.call = call })
 }
 
-// Refused notes the first reason for which the context's request failed. Reasons must come from a closed set.
+// Refused records why the context's request failed, unless a reason is already recorded. Reasons
+// are metric labels, so they must come from a fixed set.
 func Refused(ctx context.Context, reason string) {
 	note(ctx, func(p *pass) { p.result = cmp.Or(p.result, reason) })
 }
 
-// note does nothing outside a request, where there is nothing to count.
+// note changes the request's pass under its lock. It does nothing if the context is not a request's.
 func note(ctx context.Context, change func(*pass)) {
 	if p, ok := ctx.Value(passKey{}).(*pass); ok {
 		p.mu.Lock()

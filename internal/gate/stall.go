@@ -15,7 +15,7 @@ import (
 
 const (
 	stalled = "stalled"
-	// writeBytes is how much a client must take to count as moving.
+	// writeBytes is how much a client must receive within Limits.Stall for the response not to count as stalled.
 	writeBytes = 64 << 10
 )
 
@@ -29,7 +29,8 @@ func (p *pass) cutIfStalled(now int64) {
 	defer p.mu.Unlock()
 	if !p.ended {
 		p.result = stalled
-		// A write may be waiting to skip the rest of the body, so reads end in both cases.
+		// A write may be blocked while the server discards the rest of the body, so reads are cut off in both
+		// cases.
 		p.setDeadlines(time.Unix(1, 0), true, writing)
 		if !writing {
 			p.setDeadlines(time.Now().Add(p.gate.limits.Stall), false, true)
@@ -48,12 +49,14 @@ func (p *pass) setDeadlines(at time.Time, read, write bool) {
 	}
 }
 
-// body counts what a request holds, and shows the sweep when it waits.
+// body wraps a request's body. It counts the bytes read against the memory limit, and records for
+// the sweep when a read is waiting.
 type body struct {
 	io.ReadCloser
 	pass        *pass
 	began, size int64
-	// flows is set when only a pause counts as a stall, and not the time since the request began.
+	// flows is set for a transfer, which stalls only if one read takes too long. Any other body
+	// must arrive whole within Limits.Stall. finished is set at the body's end.
 	flows, finished atomic.Bool
 }
 
@@ -99,7 +102,7 @@ func (h *held) Read(buffer []byte) (int, error) {
 	return n, cmp.Or(h.pass.hold(h.size), err)
 }
 
-// response shows the sweep when a write waits.
+// response wraps a ResponseWriter. It records the status, and records for the sweep when a write is waiting.
 type response struct {
 	http.ResponseWriter
 	pass   *pass

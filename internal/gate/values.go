@@ -12,11 +12,13 @@ import (
 const (
 	// maxValues is above what fits in the largest subject or answer.
 	maxValues = 100_000
-	// valueBytes is about what a decoded value takes, though two bytes can spell it.
+	// valueBytes estimates the memory that one decoded value takes, although its encoding can be
+	// as short as two bytes.
 	valueBytes = 256
 )
 
-// HoldJSON counts against the limit what a JSON message will take once it is decoded.
+// HoldJSON estimates the memory that a JSON message will take once it is decoded, and counts that
+// against the limit of the request's class.
 func HoldJSON(ctx context.Context, message []byte) error {
 	values, quoted := 0, false
 	for i := 0; i < len(message); i++ {
@@ -37,7 +39,8 @@ func HoldProto(ctx context.Context, message []byte, of protoreflect.MessageDescr
 	return holdValues(ctx, len(message), countFields(message, of, protowire.DefaultRecursionLimit))
 }
 
-// countFields stops at what is malformed or too deep, which the decoder refuses.
+// countFields counts a message's length-delimited fields, at any depth. It stops at input that is
+// malformed or too deep, which the decoder refuses anyway.
 func countFields(message []byte, of protoreflect.MessageDescriptor, depth int) (count int) {
 	for len(message) > 0 && depth > 0 {
 		number, kind, length := protowire.ConsumeField(message)

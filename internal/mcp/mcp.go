@@ -42,8 +42,8 @@ func Mount(mux *http.ServeMux, read *query.Service, write *command.Service, logg
 	server := d.server()
 	handler := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return server }, &sdk.StreamableHTTPOptions{
 		Stateless: true, JSONResponse: true, PropagateRequestCancellation: true,
-		// The SDK would refuse a reverse proxy on loopback that passes on the public
-		// Host. A page that rebinds its name to this address still has no token.
+		// The SDK's protection would refuse a reverse proxy on loopback that passes on the public
+		// Host. It is not needed against DNS rebinding, because such a page has no token.
 		DisableLocalhostProtection: true,
 	})
 	gate.Handle(mux, "/mcp", http.NewCrossOriginProtection().Handler(d.authenticate(bounded(handler))))
@@ -61,7 +61,7 @@ func (d door) server() *sdk.Server {
 	server.AddReceivingMiddleware(d.guard)
 	for _, tool := range d.tools() {
 		call := "mcp " + access.Row(access.Tool, tool.name).Name
-		// The SDK's typed tools would take arguments through float64, so these read the text.
+		// The SDK's typed tools would round numbers to float64, so these tools parse the raw JSON arguments.
 		server.AddTool(tool.describe(), func(ctx context.Context, request *sdk.CallToolRequest) (*sdk.CallToolResult, error) {
 			gate.Name(ctx, call)
 			given, err := tool.read(request.Params.Arguments)
@@ -129,8 +129,8 @@ func bounded(next http.Handler) http.Handler {
 	})
 }
 
-// guard gives a call its deadline, and words its failure. The SDK runs each call
-// on a goroutine of its own, where a panic would end the engine.
+// guard gives a call its deadline, and converts its error or panic to a response. The SDK runs
+// each call on a goroutine of its own, where a panic would end the engine.
 func (d door) guard(next sdk.MethodHandler) sdk.MethodHandler {
 	return func(ctx context.Context, method string, request sdk.Request) (result sdk.Result, err error) {
 		ctx, cancel := context.WithTimeout(ctx, gate.CallTimeout)
@@ -149,8 +149,8 @@ func (d door) guard(next sdk.MethodHandler) sdk.MethodHandler {
 	}
 }
 
-// failure reports a tool's failure as a result, because clients show a model
-// results and may keep protocol errors from it.
+// failure reports a tool's failure as a result and not as a protocol error, because clients show
+// results to the model but may hide protocol errors from it.
 func (d door) failure(ctx context.Context, method string, request sdk.Request, err error) (sdk.Result, error) {
 	if call, ok := request.(*sdk.CallToolRequest); ok {
 		message, _ := d.explain(ctx, call.Params.Name, err)

@@ -102,8 +102,9 @@ func serve[Request any, Pointer interface {
 	}
 }
 
-// either calls one if the pair of ids is given, and otherwise search, which
-// alone takes the options. Some models send "" for whatever they leave out.
+// either returns a handler that calls one if both ids are given, and search if neither is. Only
+// search accepts the options. An empty string counts as absent, because some models send "" for
+// whatever they leave out.
 func either(ids []string, one handler, options []string, search handler) handler {
 	return func(ctx context.Context, given arguments) (*sdk.CallToolResult, error) {
 		has := func(name string) bool { return given[name] != nil && string(given[name]) != `""` }

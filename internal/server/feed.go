@@ -15,7 +15,7 @@ import (
 // FeedURLFile in the data directory is how subscribers reach the embedded NATS server.
 const FeedURLFile = store.FeedURLFile
 
-// farewellTimeout is how long a watcher has to take its last message.
+// farewellTimeout is how long a watcher has to receive its last message when the server stops.
 const farewellTimeout = 250 * time.Millisecond
 
 // publishFeed starts the publisher, if there is a stream to publish to.

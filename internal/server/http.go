@@ -23,7 +23,8 @@ import (
 const (
 	// shutdownTimeout is how long transfers and reports have to finish.
 	shutdownTimeout = 10 * time.Second
-	// lastCallTimeout is how much longer calls have, which makes up their own timeout.
+	// lastCallTimeout is the extra time that ordinary calls get. With shutdownTimeout it adds up
+	// to gate.CallTimeout.
 	lastCallTimeout = 20 * time.Second
 )
 
@@ -89,8 +90,9 @@ func (s *Server) shutDown(server *http.Server) error {
 	return server.Close()
 }
 
-// serverLog takes net/http's complaints. A failed handshake is the client's
-// doing, and every browser makes one before it trusts a self-signed certificate.
+// serverLog forwards net/http's error log. A failed TLS handshake is logged at debug level,
+// because it is the client's fault and every browser makes one before it trusts a self-signed
+// certificate.
 type serverLog struct{ to *slog.Logger }
 
 func (l serverLog) Write(line []byte) (int, error) {

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// quietCommits is a backlog that is gone too soon to be worth showing.
+	// quietCommits is the backlog below which no progress is shown, because the view catches up too quickly.
 	quietCommits     = 1000
 	progressInterval = 100 * time.Millisecond
 	lagInterval      = 5 * time.Second

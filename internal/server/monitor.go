@@ -40,9 +40,9 @@ func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 	_, _ = fmt.Fprintln(w, "ok")
 }
 
-// metricsHandler asks for a token, because on a quiet engine a reviewer could
-// tell from the open seats that a panel had split. The token is not in the
-// directory, so that it works while the log does not.
+// metricsHandler serves /metrics behind a token, because on a quiet engine a reviewer could tell
+// from the open seats that a panel had split. The token is kept in a file and not in the log, so
+// it works while the log is down.
 func (s *Server) metricsHandler() (http.Handler, error) {
 	path := filepath.Join(s.options.DataDir, MetricsTokenFile)
 	saved, err := os.ReadFile(path)

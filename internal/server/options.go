@@ -22,12 +22,12 @@ type Options struct {
 	NATSListen, FeedNATSURL string
 	// WebhookAllow is the ranges that webhooks may reach besides public addresses.
 	WebhookAllow []netip.Prefix
-	// Webhooks has a projector deliver webhooks. An engine always does.
+	// Webhooks makes a projector deliver webhooks. An engine always does.
 	Webhooks bool
 	// Rebuild discards the view at start.
 	Rebuild bool
-	// Progress is told how far the view has got while the server starts, and last
-	// with done at total. If it is nil, that is logged.
+	// Progress is called while the view catches up at start, the last time with done equal to
+	// total. If it is nil, progress is logged instead.
 	Progress func(done, total uint64)
 	// PublicURL is the address in the links that the engine hands out; by default, where it listens.
 	PublicURL string
@@ -39,7 +39,7 @@ type Options struct {
 	MaxClaims int
 	// MaxArtifactBytes is the longest file that may be uploaded; 0 means the default.
 	MaxArtifactBytes int64
-	// Hosted is how hosted nodes reach their provider. Without a key they wait.
+	// Hosted configures the provider of hosted nodes. Without an API key, those nodes wait.
 	Hosted hosted.Options
 	// Exposure protects both Listen and NATSListen.
 	Exposure Exposure

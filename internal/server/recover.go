@@ -26,7 +26,7 @@ func RecoverAdmin(ctx context.Context, options Options, userID string, revokeOth
 	if _, err := os.Stat(options.DataDir); err != nil && options.NATSURL == "" {
 		return nil, fmt.Errorf("%w; name the engine's directory with --data, or its cluster with --nats", err)
 	}
-	// A store that can write would create the log that it does not find.
+	// The store is opened read-only first, because opening it for writing would create a missing log.
 	st, err := store.Open(ctx, options.store(true))
 	if errors.Is(err, store.ErrNotCreated) {
 		return nil, errors.New("there is no log there; name the engine's directory with --data, or its cluster with --nats")

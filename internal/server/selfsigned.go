@@ -43,7 +43,7 @@ func ensureSelfSigned(path, publicURL string, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	// It is no authority, so a colleague who trusts it trusts it for these names alone.
+	// The certificate is not a certificate authority, so someone who trusts it trusts it only for these names.
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: "Assize"},
 		NotBefore: time.Now().Add(-24 * time.Hour), NotAfter: time.Now().Add(selfSignedLife),

@@ -36,7 +36,8 @@ type Server struct {
 	options Options
 	url     string
 	view    *projection.View
-	// use has no Commands in a projector, and no Webhooks unless that delivers them.
+	// use holds the services. In a projector, Commands is nil, and so is Webhooks unless the
+	// projector delivers them.
 	use api.UseCases
 
 	gate        *gate.Gate
@@ -152,8 +153,9 @@ const (
 	clusterPause = 500 * time.Millisecond
 )
 
-// start starts again for as long as NATS may only be between leaders. Every step
-// of a start can be repeated, as it must be after a crash.
+// start retries startOnce for up to clusterWait while an external NATS is unreachable, because it
+// may only be electing a leader. Every step of a start is safe to repeat, as it must be after a
+// crash.
 func start(ctx context.Context, options Options, readOnly bool) (*Server, error) {
 	giveUp := time.Now().Add(clusterWait)
 	for first := true; ; first = false {

@@ -118,7 +118,7 @@ func (s *Server) openWriteSide(ctx context.Context) error {
 	return nil
 }
 
-// every does a chore now and then at each interval, and logs its failures.
+// every runs a chore at once and then at each interval, and logs its failures.
 func (s *Server) every(interval time.Duration, what string, chore func(context.Context) error) {
 	s.workers.Go(func() error {
 		for ticks := time.Tick(interval); ; {

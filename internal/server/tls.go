@@ -18,7 +18,8 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-// CertificateFile in the data directory is the certificate being served, by which a local client knows the server.
+// CertificateFile in the data directory holds the certificate being served. A local client uses it
+// to recognise the server.
 const CertificateFile = "server.crt"
 
 // Exposure is how connections from other machines are protected.
@@ -54,8 +55,9 @@ func (o Options) checkExposure() error {
 	return nil
 }
 
-// beyondLoopback takes any name but localhost for another machine's. What is
-// not an address at all is left for the listener to describe.
+// beyondLoopback reports whether other machines could reach a listen address. Any host name but
+// localhost counts as reachable. A malformed address gives false, so that the listener reports the
+// error.
 func beyondLoopback(address string) bool {
 	host, _, err := net.SplitHostPort(address)
 	if err != nil || strings.EqualFold(host, "localhost") {
@@ -65,7 +67,7 @@ func beyondLoopback(address string) bool {
 	return err != nil || !ip.IsLoopback()
 }
 
-// certificate is the server's, as its files last held a usable one.
+// certificate holds the last usable certificate that was read from the server's TLS files.
 type certificate struct {
 	certFile, keyFile, publishAs string
 	logger                       *slog.Logger
@@ -84,7 +86,8 @@ func (s *Server) tlsConfig() *tls.Config {
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate.get}
 }
 
-// openCertificate needs the data directory to be locked.
+// openCertificate loads the TLS certificate, and first creates it if it is self-signed. The data
+// directory must already be locked.
 func (s *Server) openCertificate() error {
 	o, c := s.options, &s.certificate
 	if !o.Exposure.hasTLS() {
@@ -118,7 +121,8 @@ func (c *certificate) read() error {
 	if err != nil {
 		return fmt.Errorf("%s and %s must be a certificate and its unencrypted key, in PEM: %w", c.certFile, c.keyFile, err)
 	}
-	// Published before it is served, since a local client compares the two during its handshake.
+	// The certificate is written out before it is served, because a local client compares the two
+	// during its handshake.
 	if err := store.WriteFile(c.publishAs, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})); err != nil {
 		return err
 	}
@@ -126,7 +130,8 @@ func (c *certificate) read() error {
 	return nil
 }
 
-// get reads the files at each handshake, which costs far more than they do.
+// get returns the certificate for a handshake. It reads the files again each time, which costs far
+// less than the handshake itself.
 func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

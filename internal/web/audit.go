@@ -39,7 +39,7 @@ type selection struct {
 	Filter             filter
 	Statuses, Outcomes []string
 	Protocols          []*v1.Protocol
-	// Titles are the protocols' by id.
+	// Titles holds the protocols' titles by protocol id.
 	Titles map[string]string
 
 	processes *v1.ProcessFilter

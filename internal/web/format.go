@@ -45,7 +45,7 @@ func sentence(text string) string {
 
 func left(now time.Time, until *timestamppb.Timestamp) string { return length(until.AsTime().Sub(now)) }
 
-// length rounds down, so that nobody counts on time that they do not have.
+// length formats a duration. It rounds down, so that nobody counts on time that they do not have.
 func length(d time.Duration) string {
 	hours, minutes := int(d.Hours()), int(d.Minutes())%60
 	switch {

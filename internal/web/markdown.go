@@ -28,12 +28,14 @@ func without(parsers []util.PrioritizedValue, unwanted any) []util.PrioritizedVa
 	return slices.DeleteFunc(parsers, func(p util.PrioritizedValue) bool { return p.Value == unwanted })
 }
 
-// markdown renders a user's text. It loads nothing, and links only to the web.
+// markdown renders a user's Markdown as HTML. The result loads no resources, and links only to
+// http and https URLs.
 func markdown(source string) template.HTML {
 	raw := []byte(source)
 	document := converter.Parser().Parse(text.NewReader(raw))
 	tame(document, raw)
-	// One long link reference, used many times, would otherwise multiply.
+	// The output is bounded, because one long link reference that is used many times would otherwise make it
+	// huge.
 	html := &boundedBuffer{left: 32*len(raw) + 1024}
 	if err := converter.Renderer().Render(html, raw, document); err != nil {
 		return template.HTML("<pre>" + template.HTMLEscapeString(source) + "</pre>")

@@ -18,7 +18,7 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// How much of a text, and of all of a page's texts, is shown in place.
+// Limits on the text that a page previews: for one material, and for all of them together.
 const (
 	maxPreviewBytes = 64 << 10
 	maxPageBytes    = 512 << 10

@@ -41,7 +41,8 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 	http.ServeFileFS(w, r, files, "assets/"+r.PathValue("file"))
 }
 
-// notices are what a redirect may report with ?done=, so that a link cannot put words on a page.
+// notices are the only messages that ?done= can select, so that a crafted link cannot put its own
+// text on a page.
 var notices = map[string]string{
 	"submitted": "Your review was recorded.",
 	"next":      "Your review was recorded. This is the next one.",

@@ -120,7 +120,7 @@ func (s *site) showReview(w http.ResponseWriter, r *http.Request, got *v1.GetAss
 	return s.render(w, r, p)
 }
 
-// save stores a form as the caller's draft, and returns what it still lacks.
+// save stores a form as the caller's draft, and returns the problems that would keep it from being submitted.
 func (s *site) save(r *http.Request, got *v1.GetAssignmentResponse, filled *form.Form) ([]*v1.Problem, error) {
 	draft := filled.Draft()
 	if got.Bundle == nil { // an ended claim shows no schema by which to read the response
@@ -135,7 +135,8 @@ func (s *site) save(r *http.Request, got *v1.GetAssignmentResponse, filled *form
 	return saved.Problems, nil
 }
 
-// autosave never replaces an agent's draft that the page has not shown.
+// autosave saves the form as a draft in the background. It never replaces an agent's draft that
+// the page has not shown.
 func (s *site) autosave(w http.ResponseWriter, r *http.Request) error {
 	got, err := s.assignment(r)
 	if err != nil {

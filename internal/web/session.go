@@ -27,7 +27,7 @@ func (s *site) sessionSecret(r *http.Request) string {
 	return cookie.Value
 }
 
-// offerSignIn uses nothing up, because mail scanners open links.
+// offerSignIn shows the sign-in page without using up the link, because mail scanners open links.
 func (s *site) offerSignIn(w http.ResponseWriter, r *http.Request) error {
 	caller, err := s.read.Identity.PeekLink(r.Context(), r.PathValue("secret"))
 	if err != nil {

@@ -37,7 +37,8 @@ func Mount(mux *http.ServeMux, read *query.Service, reports *report.Service, wri
 	s := &site{read, reports, write, logger}
 	origins := http.NewCrossOriginProtection()
 	if public, err := url.Parse(read.PublicURL); err == nil {
-		// A proxy may change the Host header. An unusable address trusts nothing more.
+		// The public origin is trusted because a proxy may change the Host header. If it is
+		// malformed, no extra origin is trusted.
 		_ = origins.AddTrustedOrigin(public.Scheme + "://" + public.Host)
 	}
 	for pattern, handle := range map[string]handler{
@@ -102,7 +103,8 @@ var classes = map[string]gate.Class{
 	"GET /audit/ranking":                    gate.Report,
 }
 
-// admit serves a page to those whom its row allows, within the limits.
+// admit wraps a page's handler. It authenticates the session, applies the gate's limits, and
+// checks the page's row in the access table.
 func (s *site) admit(row *access.Operation, handle handler) handler {
 	if row.Needs == access.Public {
 		return handle
