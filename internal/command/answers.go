@@ -62,13 +62,13 @@ func (s *Service) DeclineReview(ctx context.Context, request *v1.DeclineReviewRe
 // endClaim carries out a command that ends the caller's own assignment. If the caller has such an
 // assignment, the aggregate decides, even if they have lost the reviewer role. If they have
 // neither the assignment nor the role, the refusal names the missing role.
-func (s *Service) endClaim(ctx context.Context, caller access.Caller, operation *access.Operation, e repository.ProcessChange) error {
-	done, ended := e.Done, false
-	e.Actor, e.Done = caller.Actor(), func(process *aggregate.Process, commit *ev.Commit) {
+func (s *Service) endClaim(ctx context.Context, caller access.Caller, operation *access.Operation, change repository.ProcessChange) error {
+	done, ended := change.Done, false
+	change.Actor, change.Done = caller.Actor(), func(process *aggregate.Process, commit *ev.Commit) {
 		ended = commit != nil
 		done(process, commit)
 	}
-	err := s.Repository.ChangeProcess(ctx, e)
+	err := s.Repository.ChangeProcess(ctx, change)
 	if ended {
 		s.holds.ended(caller.UserID)
 	}

@@ -27,7 +27,7 @@ var errReplaced = errors.New("the stream was made again or has lost messages, so
 // Publisher copies the feed into the JetStream stream that subscribers read: in
 // order, at least once and with no gaps. Any number of publishers may share one stream.
 type Publisher struct {
-	read   *Service
+	feed   *Service
 	stream *store.Feed
 	// positions holds one position for each stream id, which changes when the stream is recreated.
 	// The bucket is in the log's NATS account, which subscribers cannot reach.
@@ -43,9 +43,9 @@ type position struct {
 }
 
 // OpenPublisher returns a publisher to the feed of a store that has one.
-func OpenPublisher(ctx context.Context, st *store.Store, read *Service, logger *slog.Logger) (*Publisher, error) {
+func OpenPublisher(ctx context.Context, st *store.Store, feed *Service, logger *slog.Logger) (*Publisher, error) {
 	positions, err := st.DeliveryBucket(ctx, "feed")
-	return &Publisher{read, st.Feed(), positions, logger}, err
+	return &Publisher{feed, st.Feed(), positions, logger}, err
 }
 
 // Run publishes until ctx ends. After a failure it goes on from the saved position.
@@ -82,7 +82,7 @@ func (p *Publisher) publish(ctx context.Context) error {
 	}
 	var unsaved bool
 	var checked time.Time
-	return p.read.Follow(ctx, cursor, checkInterval, func(page []*Event, next string) error {
+	return p.feed.Follow(ctx, cursor, checkInterval, func(page []*Event, next string) error {
 		for _, event := range page {
 			data, err := json.Marshal(event)
 			if err != nil {
@@ -124,7 +124,7 @@ func (p *Publisher) save(ctx context.Context, state store.FeedState, cursor stri
 // resume returns the saved cursor, or an earlier one if the stream or the log is
 // not the one that it was saved for.
 func (p *Publisher) resume(ctx context.Context, state store.FeedState) (string, error) {
-	start := p.read.Start()
+	start := p.feed.Start()
 	value, _, err := p.positions.Get(ctx, state.ID)
 	if errors.Is(err, store.ErrNotFound) {
 		return start, nil
@@ -136,10 +136,10 @@ func (p *Publisher) resume(ctx context.Context, state store.FeedState) (string, 
 	if err := json.Unmarshal(value, &saved); err != nil {
 		return "", err
 	}
-	_, _, err = p.read.Page(ctx, saved.Cursor)
+	_, _, err = p.feed.Page(ctx, saved.Cursor)
 	if refused := refusal.As(err); saved.LastSeq > state.LastSeq || refused != nil && refused.Reason == refusal.StaleCursor {
 		if saved.LastSeq <= state.LastSeq {
-			start = p.read.Rejoin(saved.Cursor)
+			start = p.feed.Rejoin(saved.Cursor)
 		}
 		// The new position is saved at once, because the old one would look valid again after the stream had
 		// grown.

@@ -77,37 +77,37 @@ type quota struct {
 	byCaller map[string]usage
 }
 
-func (r *quota) take(caller string, more usage) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	total, theirs := r.total.plus(more), r.byCaller[caller].plus(more)
-	share := usage{r.limit.open / 2, r.limit.bytes / 2}
+func (q *quota) take(caller string, more usage) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	total, theirs := q.total.plus(more), q.byCaller[caller].plus(more)
+	share := usage{q.limit.open / 2, q.limit.bytes / 2}
 	switch {
 	case theirs.exceeds(share):
-		return refusal.Overloaded.New("one caller may have %d %s under way, holding %d bytes, and nothing was done; try again when some of yours have ended", share.open, r.class, share.bytes)
-	case total.exceeds(r.limit):
-		return refusal.Overloaded.New("the engine has no room for more %s, and nothing was done; try again in a moment", r.class)
+		return refusal.Overloaded.New("one caller may have %d %s under way, holding %d bytes, and nothing was done; try again when some of yours have ended", share.open, q.class, share.bytes)
+	case total.exceeds(q.limit):
+		return refusal.Overloaded.New("the engine has no room for more %s, and nothing was done; try again in a moment", q.class)
 	}
-	r.total, r.byCaller[caller] = total, theirs
+	q.total, q.byCaller[caller] = total, theirs
 	return nil
 }
 
-func (r *quota) release(caller string, held usage) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+func (q *quota) release(caller string, held usage) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	less := usage{-held.open, -held.bytes}
-	r.total = r.total.plus(less)
-	if theirs := r.byCaller[caller].plus(less); theirs.open > 0 {
-		r.byCaller[caller] = theirs
+	q.total = q.total.plus(less)
+	if theirs := q.byCaller[caller].plus(less); theirs.open > 0 {
+		q.byCaller[caller] = theirs
 	} else {
-		delete(r.byCaller, caller)
+		delete(q.byCaller, caller)
 	}
 }
 
 // Held returns how many requests of a class are under way, and the bytes that they hold.
 func (g *Gate) Held(class Class) (open int, bytes int64) {
-	r := &g.quotas[class]
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.total.open, r.total.bytes
+	q := &g.quotas[class]
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.total.open, q.total.bytes
 }

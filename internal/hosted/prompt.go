@@ -77,11 +77,11 @@ func compose(ctx context.Context, bundle *v1.Bundle, files *material.Files) (*pr
 		return nil, outage("the bundle could not be written: " + err.Error())
 	}
 	p.add("", anthropic.NewTextBlock(p.opening("The bundle")+string(text)+p.closing()))
-	room := uint64(maxMaterialBytes)
+	bytesLeft := uint64(maxMaterialBytes)
 	for _, file := range bundle.Materials {
-		content, err := read(ctx, files, file, room)
+		content, err := read(ctx, files, file, bytesLeft)
 		if err == nil {
-			room -= uint64(len(content))
+			bytesLeft -= uint64(len(content))
 			err = p.attach(file, content)
 		}
 		if _, lasting := errors.AsType[unsendable](err); lasting {
@@ -95,11 +95,11 @@ func compose(ctx context.Context, bundle *v1.Bundle, files *material.Files) (*pr
 	return p, nil
 }
 
-func read(ctx context.Context, files *material.Files, file *v1.Material, room uint64) (content []byte, err error) {
+func read(ctx context.Context, files *material.Files, file *v1.Material, bytesLeft uint64) (content []byte, err error) {
 	switch {
 	case file.Url != "":
 		return nil, unsendable("it has only a url, which the engine does not fetch; upload it")
-	case file.Size > room:
+	case file.Size > bytesLeft:
 		return nil, unsendable(fmt.Sprintf("its %d bytes take the materials past their limit of 20 MiB", file.Size))
 	}
 	stored, err := files.Open(ctx, file.Sha256)

@@ -61,18 +61,18 @@ func (s *Service) Export(ctx context.Context, request *v1.ExportRecordRequest) (
 
 // processRecord returns the unsigned record of a process, and the files that it names.
 func (s *Service) processRecord(ctx context.Context, operation *access.Operation, id string) (record *v1.Record, files []*ev.Artifact, err error) {
-	h, err := s.readOpen(ctx, operation, id)
+	history, err := s.readOpen(ctx, operation, id)
 	if err != nil {
 		return nil, nil, err
 	}
-	commits := make([]*v1.RecordCommit, len(h.commits))
-	for i, commit := range h.commits {
-		commits[i] = &v1.RecordCommit{Stored: h.stored[i], Readable: commit}
+	commits := make([]*v1.RecordCommit, len(history.commits))
+	for i, commit := range history.commits {
+		commits[i] = &v1.RecordCommit{Stored: history.stored[i], Readable: commit}
 	}
-	for _, material := range h.process.AllMaterials() {
+	for _, material := range history.process.AllMaterials() {
 		files = append(files, &ev.Artifact{Sha256: material.Sha256, Url: material.Url})
 	}
-	record, err = audit.NewRecord(h.process, commits)
+	record, err = audit.NewRecord(history.process, commits)
 	return record, files, err
 }
 

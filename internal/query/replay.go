@@ -21,47 +21,47 @@ func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRe
 	if request.ForSubmitter {
 		operation = access.ReplayForSubmitter
 	}
-	h, err := s.readCommits(ctx, operation, request.ProcessId)
+	history, err := s.readCommits(ctx, operation, request.ProcessId)
 	if err != nil {
 		return nil, err
 	}
 	switch {
-	case request.ForSubmitter || h.sight.Level == access.Submitter:
-		h.sight, err = h.sight.ForSubmitter(request.ProcessId, request.Fields)
+	case request.ForSubmitter || history.sight.Level == access.Submitter:
+		history.sight, err = history.sight.ForSubmitter(request.ProcessId, request.Fields)
 	case len(request.Fields) > 0:
 		err = refusal.InvalidRequest.New("fields goes with for_submitter; without that, every field is given")
 	default:
-		err = h.sight.CheckOpen(request.ProcessId)
+		err = history.sight.CheckOpen(request.ProcessId)
 	}
 	if err != nil {
 		return nil, err
 	}
-	checked := aggregate.New(h.process.Plan)
-	for _, commit := range h.commits {
+	checked := aggregate.New(history.process.Plan)
+	for _, commit := range history.commits {
 		switch err := audit.Redecide(checked, commit); {
-		case err != nil && !h.sight.ShowsReviewers(): // a difference quotes events, which name reviewers
+		case err != nil && !history.sight.ShowsReviewers(): // a difference quotes events, which name reviewers
 			return nil, refusal.LogDamaged.New("commit %d does not follow from the rules; an auditor's replay says why", commit.Version)
 		case err != nil:
 			return nil, refusal.LogDamaged.New("the record does not follow from the rules: %v", err)
 		}
 	}
-	told, err := commitsUntil(h.commits, request)
+	told, err := commitsUntil(history.commits, request)
 	if err != nil {
 		return nil, err
 	}
-	narrator := audit.Narrator{Process: aggregate.New(h.process.Plan)}
+	narrator := audit.Narrator{Process: aggregate.New(history.process.Plan)}
 	for _, commit := range told {
 		if err := narrator.Process.Apply(commit); err != nil {
 			return nil, err
 		}
 	}
-	shown := h.sight.Show(narrator.Process)
-	if h.sight.ShowsReviewers() {
+	shown := history.sight.Show(narrator.Process)
+	if history.sight.ShowsReviewers() {
 		if narrator.Name, err = s.reviewerNames(ctx, shown); err != nil {
 			return nil, err
 		}
 	}
-	return &v1.ReplayProcessResponse{Process: shown, Steps: narrator.Story(told), Why: narrator.Why(told), Commits: uint64(len(h.commits))}, nil
+	return &v1.ReplayProcessResponse{Process: shown, Steps: narrator.Story(told), Why: narrator.Why(told), Commits: uint64(len(history.commits))}, nil
 }
 
 func commitsUntil(commits []*ev.Commit, request *v1.ReplayProcessRequest) ([]*ev.Commit, error) {
@@ -102,34 +102,34 @@ func (s *Service) readCommits(ctx context.Context, operation *access.Operation, 
 	if err != nil {
 		return nil, err
 	}
-	h := new(recorded)
+	history := new(recorded)
 	process, err := s.Repository.Process(ctx, processID, func(commit *ev.Commit, data []byte) error {
-		h.commits, h.stored = append(h.commits, commit), append(h.stored, data)
+		history.commits, history.stored = append(history.commits, commit), append(history.stored, data)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	h.process = process.Process
-	h.sight, err = s.View.For(caller).Sight(ctx, process.Progress)
-	return h, err
+	history.process = process.Process
+	history.sight, err = s.View.For(caller).Sight(ctx, process.Progress)
+	return history, err
 }
 
 // readOpen is like readCommits, but refuses a caller who may not see the whole process.
 func (s *Service) readOpen(ctx context.Context, operation *access.Operation, processID string) (*recorded, error) {
-	h, err := s.readCommits(ctx, operation, processID)
+	history, err := s.readCommits(ctx, operation, processID)
 	if err != nil {
 		return nil, err
 	}
-	return h, h.sight.CheckOpen(processID)
+	return history, history.sight.CheckOpen(processID)
 }
 
 // ListProcessEvents returns a process's commits, oldest first.
 func (s *Service) ListProcessEvents(ctx context.Context, request *v1.ListProcessEventsRequest) (*v1.ListProcessEventsResponse, error) {
-	h, err := s.readOpen(ctx, access.ListProcessEvents, request.ProcessId)
+	history, err := s.readOpen(ctx, access.ListProcessEvents, request.ProcessId)
 	if err != nil {
 		return nil, err
 	}
-	commits, next, err := paging.Of(h.commits, request, func(commit *ev.Commit) *ev.Commit { return commit })
+	commits, next, err := paging.Of(history.commits, request, func(commit *ev.Commit) *ev.Commit { return commit })
 	return &v1.ListProcessEventsResponse{Commits: commits, NextPageToken: next}, err
 }

@@ -46,18 +46,18 @@ func (s *Service) WriteTable(ctx context.Context, request *v1.ExportTableRequest
 }
 
 type tableExport struct {
-	read   *Service
-	caller access.Caller
-	filter *v1.ProcessFilter
-	rows   table.Rows
-	out    *table.Writer
+	service *Service
+	caller  access.Caller
+	filter  *v1.ProcessFilter
+	rows    table.Rows
+	out     *table.Writer
 }
 
 func (e tableExport) processes(ctx context.Context) error {
 	if err := e.out.Begin(table.ProcessColumns); err != nil {
 		return err
 	}
-	for row, err := range e.read.View.For(e.caller).Processes(ctx, e.filter, 0) {
+	for row, err := range e.service.View.For(e.caller).Processes(ctx, e.filter, 0) {
 		if err == nil {
 			err = e.out.Row(e.rows.Process(row.Progress, row.Sight))
 		}
@@ -82,7 +82,7 @@ func (e tableExport) results(ctx context.Context) error {
 	defer stop()
 	var failed error
 	current := func(row projection.Seen) bool {
-		is, err := e.read.View.IsCurrent(ctx, row.Progress, e.filter.GetCampaignId(), newest)
+		is, err := e.service.View.IsCurrent(ctx, row.Progress, e.filter.GetCampaignId(), newest)
 		if err != nil {
 			failed = cmp.Or(failed, err)
 			stop()
@@ -102,13 +102,13 @@ func (e tableExport) layOut(ctx context.Context) (sheet *table.Sheet, newest uin
 	fixed := &v1.ProcessFilter{ProtocolId: e.filter.GetProtocolId(), CampaignId: e.filter.GetCampaignId(), SubjectId: e.filter.GetSubjectId()}
 	var plans []*aggregate.Plan
 	seen := map[string]bool{}
-	for row, err := range e.read.View.For(e.caller).Processes(ctx, fixed, 0) {
+	for row, err := range e.service.View.For(e.caller).Processes(ctx, fixed, 0) {
 		if err != nil {
 			return nil, 0, err
 		}
 		newest = max(newest, row.Seq)
 		if id := row.Progress.ProtocolId; !seen[id] {
-			plan, err := e.read.Repository.Plan(ctx, id)
+			plan, err := e.service.Repository.Plan(ctx, id)
 			if err != nil {
 				return nil, 0, err
 			}
@@ -123,7 +123,7 @@ func (e tableExport) write(ctx context.Context, columns []string, wanted func(pr
 	if err := e.out.Begin(columns); err != nil {
 		return err
 	}
-	for process, err := range e.read.walk(ctx, e.caller, e.filter, wanted) {
+	for process, err := range e.service.walk(ctx, e.caller, e.filter, wanted) {
 		if err == nil {
 			err = e.learnNames(ctx, process.Progress)
 		}
@@ -143,7 +143,7 @@ func (e tableExport) write(ctx context.Context, columns []string, wanted func(pr
 func (e tableExport) learnNames(ctx context.Context, progress *v1.Process) error {
 	for _, assignment := range progress.Assignments {
 		if id := assignment.UserId; id != "" && e.rows.Names[id] == "" {
-			name, err := e.read.Identity.Name(ctx, id)
+			name, err := e.service.Identity.Name(ctx, id)
 			if err != nil {
 				return err
 			}

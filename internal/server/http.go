@@ -79,8 +79,8 @@ func (s *Server) shutDown(server *http.Server) error {
 	s.stopping.Store(true)
 	s.options.Logger.Info("stopping")
 	time.Sleep(s.options.Drain)
-	for _, patience := range []time.Duration{shutdownTimeout, lastCallTimeout} {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+	for _, timeout := range []time.Duration{shutdownTimeout, lastCallTimeout} {
+		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		_ = server.Shutdown(ctx) // what is left is counted below
 		cancel()
 		if calls, _ := s.gate.Held(gate.Call); calls == 0 {

@@ -69,7 +69,7 @@ func (s *Signer) nextPath() string { return s.path + ".next" }
 // Key returns the key, or nil if there is no key file.
 func (s *Signer) Key() *directory.Key { return s.key.Load() }
 
-// Require fails unless this signer's key is current, the log's current public key.
+// Require fails unless this signer holds the key whose public key is current.
 func (s *Signer) Require(current string) error {
 	if key := s.Key(); key == nil || key.Public != current {
 		return fmt.Errorf("%w, %s: copy %s from another engine or a backup to %s; if it is lost for good, start once with --replace-lost-key",

@@ -97,7 +97,7 @@ func (d *deliverer) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	now := d.read.Now()
+	now := d.feed.Now()
 	_, due := stored.Progress.due(now)
 	switch {
 	case owner.ended:
@@ -112,7 +112,7 @@ func (d *deliverer) look(ctx context.Context) error {
 }
 
 func (d *deliverer) lookAtFeed(ctx context.Context, stored record) error {
-	page, next, err := d.read.Page(ctx, stored.Progress.Cursor)
+	page, next, err := d.feed.Page(ctx, stored.Progress.Cursor)
 	if len(page) > 0 || errors.Is(err, refusal.StaleCursor) {
 		return d.takeTurn(ctx, stored)
 	}
@@ -121,7 +121,7 @@ func (d *deliverer) lookAtFeed(ctx context.Context, stored record) error {
 	}
 	waiting, cancel := context.WithTimeout(ctx, pollInterval)
 	defer cancel()
-	if err := d.read.Await(waiting, next); !errors.Is(err, context.DeadlineExceeded) {
+	if err := d.feed.Await(waiting, next); !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	return nil
@@ -130,10 +130,10 @@ func (d *deliverer) lookAtFeed(ctx context.Context, stored record) error {
 // event reads a delivery's event again, or returns nil if a restored log no longer has it there.
 func (d *deliverer) event(ctx context.Context, of delivery) (*feed.Event, error) {
 	// Another engine, whose view was ahead of this one, may have made the first attempt.
-	if err := d.read.View.Sync(ctx); err != nil {
+	if err := d.feed.View.Sync(ctx); err != nil {
 		return nil, err
 	}
-	page, _, err := d.read.Page(ctx, of.After)
+	page, _, err := d.feed.Page(ctx, of.After)
 	if err != nil && !errors.Is(err, refusal.StaleCursor) {
 		return nil, err
 	}

@@ -12,9 +12,9 @@ const (
 	// maxRetryPause is the longest that one delivery backs off.
 	maxRetryPause = time.Hour
 	// After downAfter failures in a row, a throttle pauses requests. Each further failure doubles
-	// the pause, up to maxGatePause.
-	downAfter    = 5
-	maxGatePause = 10 * time.Minute
+	// the pause, up to maxThrottlePause.
+	downAfter        = 5
+	maxThrottlePause = 10 * time.Minute
 	// maxRetrying keeps a webhook's record within one message. Beyond it, events wait in the feed.
 	maxRetrying = 1000
 )
@@ -50,9 +50,9 @@ type throttle struct {
 	Opens    time.Time `json:"opens,omitzero"`
 }
 
-func (g *throttle) fail(now time.Time) {
-	if g.Failures++; g.Failures >= downAfter {
-		g.Opens = now.Add(pause(g.Failures-downAfter, maxGatePause))
+func (t *throttle) fail(now time.Time) {
+	if t.Failures++; t.Failures >= downAfter {
+		t.Opens = now.Add(pause(t.Failures-downAfter, maxThrottlePause))
 	}
 }
 

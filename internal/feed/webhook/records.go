@@ -53,13 +53,13 @@ type owner struct {
 }
 
 func (s *Service) ownerOf(ctx context.Context, e endpoint) (found owner, err error) {
-	err = s.read.Repository.Directory.Read(ctx, func(dir *directory.State) error {
+	err = s.feed.Repository.Directory.Read(ctx, func(dir *directory.State) error {
 		found = owner{reader: access.Caller{UserID: e.CreatedBy, Roles: dir.RolesOf(e.CreatedBy) | access.CreateWebhook.Needs.Roles()}}
 		if e.EndsWith == "" {
 			return nil
 		}
 		token, err := dir.Token(e.EndsWith)
-		if found.ended = err != nil || !token.Works(s.read.Now()); err == nil {
+		if found.ended = err != nil || !token.Works(s.feed.Now()); err == nil {
 			found.expires = token.ExpiresAt
 		}
 		return err

@@ -37,7 +37,7 @@ const (
 
 // Service serves WebhookService, and delivers while Run runs.
 type Service struct {
-	read              *feed.Service
+	feed              *feed.Service
 	records, failures *store.Bucket
 	allow             []netip.Prefix
 	transport         *http.Transport
@@ -46,8 +46,8 @@ type Service struct {
 }
 
 // Open opens the buckets. Besides public addresses, webhooks may reach those in allow.
-func Open(ctx context.Context, st *store.Store, read *feed.Service, allow []netip.Prefix, logger *slog.Logger) (s *Service, err error) {
-	s = &Service{read: read, allow: allow, transport: newTransport(allow), logger: logger}
+func Open(ctx context.Context, st *store.Store, source *feed.Service, allow []netip.Prefix, logger *slog.Logger) (s *Service, err error) {
+	s = &Service{feed: source, allow: allow, transport: newTransport(allow), logger: logger}
 	if s.records, err = st.DeliveryBucket(ctx, "webhooks"); err != nil {
 		return nil, err
 	}
@@ -65,19 +65,19 @@ func (s *Service) CreateWebhook(ctx context.Context, request *v1.CreateWebhookRe
 	if err := checkURL(address, s.allow); err != nil {
 		return nil, err
 	}
-	if err := s.read.CheckFilter(ctx, caller, request.Filter); err != nil {
+	if err := s.feed.CheckFilter(ctx, caller, request.Filter); err != nil {
 		return nil, err
 	}
-	cursor := s.read.Start()
+	cursor := s.feed.Start()
 	if request.FromStart {
-		err = s.read.View.Sync(ctx) // whether an old event is sent depends on what has started since
+		err = s.feed.View.Sync(ctx) // whether an old event is sent depends on what has started since
 	} else {
-		cursor, err = s.read.End(ctx)
+		cursor, err = s.feed.End(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	secret, now := make([]byte, secretBytes), s.read.Now()
+	secret, now := make([]byte, secretBytes), s.feed.Now()
 	rand.Read(secret)
 	created := record{Progress: progress{Cursor: cursor}, Endpoint: endpoint{
 		ID: identity.NewID(events.WebhookID, now), URL: address, Secret: "whsec_" + base64.StdEncoding.EncodeToString(secret),

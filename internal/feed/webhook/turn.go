@@ -101,13 +101,13 @@ func (t *turn) step(ctx context.Context) (busy bool, err error) {
 			return false, err
 		}
 	}
-	next, due := t.Progress.due(t.read.Now())
+	next, due := t.Progress.due(t.feed.Now())
 	if due {
 		if err := t.retry(ctx, next); err != nil {
 			return false, err
 		}
 	}
-	if t.Progress.takesNew(t.read.Now()) {
+	if t.Progress.takesNew(t.feed.Now()) {
 		busy, err = t.advance(ctx)
 	}
 	return busy || due || t.takesRedelivery(), err
@@ -117,12 +117,12 @@ func (t *turn) step(ctx context.Context) (busy bool, err error) {
 func (t *turn) advance(ctx context.Context) (more bool, err error) {
 	if len(t.page) == 0 {
 		err := t.holding(ctx, func(ctx context.Context) (err error) {
-			t.page, _, err = t.read.Page(ctx, t.Progress.Cursor)
+			t.page, _, err = t.feed.Page(ctx, t.Progress.Cursor)
 			return err
 		})
 		if errors.Is(err, refusal.StaleCursor) {
 			t.logger.Warn("a webhook's position is of another log, so it goes back to the last event that the two share", "webhook", t.id)
-			t.Progress.Cursor = t.read.Rejoin(t.Progress.Cursor)
+			t.Progress.Cursor = t.feed.Rejoin(t.Progress.Cursor)
 			return true, nil
 		}
 		if err != nil || len(t.page) == 0 {
@@ -165,7 +165,7 @@ func (t *turn) allowed(ctx context.Context, event *feed.Event) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return t.read.Shows(ctx, owner.reader, event)
+	return t.feed.Shows(ctx, owner.reader, event)
 }
 
 // attempt sends an event once, or drops it if the webhook's creator may not see it. An attempt
@@ -188,7 +188,7 @@ func (t *turn) attempt(ctx context.Context, through *throttle, d delivery, event
 		return err
 	}
 	metrics.WebhookDelivery(problem == "")
-	now := t.read.Now()
+	now := t.feed.Now()
 	if problem != "" && d.spent(now) {
 		d.Attempts++
 		if err := put(ctx, t.failures, failureKey(t.id, d.EventID), failure{d, now, problem}); err != nil {
