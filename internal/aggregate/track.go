@@ -105,7 +105,7 @@ func (t tracker) apply(event *ev.Event) (fits bool) {
 		progress.DecidingNodeId, progress.EndedAt = ended.DecidingNodeId, t.at
 		return true
 	case events.SeatOpened, events.DeadlineReached:
-		return true // the events beside these carry the change
+		return true // other events of the same commit carry the change
 	case events.ProcessStarted: // it has started already
 	}
 	return false

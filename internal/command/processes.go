@@ -47,7 +47,7 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 	if err != nil {
 		return nil, err
 	}
-	var progress *v1.Process // of the process that was met or made
+	var progress *v1.Process // of the process that was found or created
 	var startedBy string
 	response := new(v1.StartProcessResponse)
 	err = s.Repository.ChangeProcess(ctx, repository.ProcessChange{

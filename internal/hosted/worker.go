@@ -145,7 +145,7 @@ func (w *Worker) fill(ctx context.Context, lease *command.Lease) {
 		defer cancel()
 		w.contain(ctx, func() { w.keep(ctx, lease) })
 	})
-	got := result{failure: outage("the engine failed during the call; its log has the cause")} // what a panic leaves
+	got := result{failure: outage("the engine failed during the call; its log has the cause")} // kept if the call panics
 	w.contain(ctx, func() { got = w.call(ctx, lease) })
 	metrics.HostedCall(got.failure == nil || got.failure.Kind == aggregate.FailedRequirement)
 	if got.retryAfter > 0 {

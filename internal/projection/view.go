@@ -92,7 +92,7 @@ type View struct {
 	db   *sql.DB
 	find *sql.Stmt
 
-	mu      sync.Mutex          // guards the fields below, and orders folded with them
+	mu      sync.Mutex          // guards unsaved, queued and poisoned, and is held while folded is raised
 	unsaved map[string]*tracked // by process id
 	// queued holds the rows for runs and the feed that the next batch will write.
 	queued batch

@@ -44,7 +44,7 @@ func Run(source []byte, readProtocol func(path string) ([]byte, error)) []string
 	r.start(root)
 	for _, step := range r.items(root.Get("steps"), "steps") {
 		if len(r.failures) > 0 {
-			return r.failures // what follows a failed step says nothing
+			return r.failures // the steps after a failed one would only give misleading failures
 		}
 		r.step(step)
 	}

@@ -58,7 +58,7 @@ func (r *run) votes(given *jsondoc.Value, plan *aggregate.Plan) {
 	for _, member := range r.members(votes, "votes") {
 		r.checkReviewNode(member.Value, member.Key)
 	}
-	for _, node := range plan.Order { // a node opens before, or never
+	for _, node := range plan.Order { // by its turn, a node is open or will never open
 		if list := votes.Get(node.ID); list != nil && len(r.failures) == 0 {
 			r.cast(rehearsal, node, list)
 		}

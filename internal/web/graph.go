@@ -117,7 +117,7 @@ func boxOf(node *protocol.Node, process *v1.Process) *box {
 	}
 	var details []string
 	if node.Title != "" {
-		details = append(details, node.ID) // which the account of why goes by
+		details = append(details, node.ID) // the explanation of the outcome names nodes by id
 	}
 	switch {
 	case node.Review != nil:

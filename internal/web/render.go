@@ -87,7 +87,7 @@ func (s *site) render(w http.ResponseWriter, r *http.Request, p page) error {
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.Header().Set("Content-Security-Policy", contentSecurityPolicy)
 	w.WriteHeader(cmp.Or(p.Status, http.StatusOK))
-	_, _ = html.WriteTo(w) // the browser has gone
+	_, _ = html.WriteTo(w) // fails only if the browser has gone
 	return nil
 }
 

@@ -94,7 +94,7 @@ func signedRequest(ctx context.Context, to endpoint, event *feed.Event) (*http.R
 	request.Header.Set(standardwebhooks.HeaderWebhookID, event.ID)
 	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
-	request.Header["Idempotency-Key"] = nil // unsent; lets the transport retry on a connection that closed while idle
+	request.Header["Idempotency-Key"] = nil // not sent, but lets the transport retry on a connection that closed while idle
 	return request, nil
 }
 
