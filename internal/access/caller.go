@@ -42,7 +42,11 @@ func (c Caller) May(o *Operation) error {
 		return c.errLacks(cmp.Or(o.Own, o.Needs))
 	}
 	if o.Shows == Unblinded && c.Reviews() {
-		return refusal.Blinded.New("%s would reveal running processes, which are closed to anyone with the reviewer role; ask as a user who does not review", o.Name)
+		what := "this"
+		if o.Kind == FeedEvent { // the caller can leave it out of their filter
+			what = o.Name
+		}
+		return refusal.Blinded.New("%s would reveal running processes, which are closed to anyone with the reviewer role; ask as a user who does not review", what)
 	}
 	return nil
 }

@@ -100,6 +100,15 @@ func (s Sight) CheckRepeat(id, startedBy string) error {
 	return refusal.Blinded.New("%s was started with the same key or subject id, and is closed to you while it, or a related process, runs", id)
 }
 
+// CheckCopy refuses to start an audit or a retry of a process that is closed to the reader. They
+// could claim a seat on the new process, and read in its bundle what this one hides.
+func (s Sight) CheckCopy(id string) error {
+	if s.Level != Outline {
+		return nil
+	}
+	return refusal.Blinded.New("%s is closed to you while it, or a related process, runs; wait for that to end, or ask as a user who does not review", id)
+}
+
 // Allows reports whether a filter asks only about what is in sight. A process
 // never matches one that asks for more, because the match would give that away.
 func (s Sight) Allows(filter *v1.ProcessFilter) bool {

@@ -1,11 +1,14 @@
 package access_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"connectrpc.com/connect/v2"
 
@@ -106,6 +109,52 @@ func TestAFinishedProcessIsClosedToItsNextReviewerUntilTheyAreDone(t *testing.T)
 	}
 }
 
+func TestAClosedProcessCannotBeCopiedIntoAnAuditOrARetry(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	both, protocolID := e.User("Both", "reviewer", "platform"), e.Publish(PanelOf(1))
+	late := e.Begin(protocolID, &v1.Subject{Id: "late"})
+	e.Clock.Advance(1000 * time.Hour)
+	Await(t, "the deadline", func() bool { return e.Process(late).Status == aggregate.Inconclusive })
+	decided := e.BeginAndAnswer(protocolID, "decided", e.Reviewers(1), Pass)
+	for _, id := range []string{"late", "decided"} {
+		Must(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, IdempotencyKey: "again " + id, Subject: &v1.Subject{Id: id, Title: id, NoSubmitter: true}}))(t)
+	}
+	sample := &v1.StartAuditSampleRequest{ProtocolId: e.Publish(strings.Replace(PanelOf(1), "acceptance", "audit", 1)), Size: 2, Seed: "s"}
+	Refused(both.StartAuditSample(ctx, sample))(t, connect.CodePermissionDenied, "blinded", "no audit was started")
+	for _, id := range []string{late, decided} { // the refusal is the same, however it ended
+		Refused(both.RetryProcess(ctx, &v1.RetryProcessRequest{ProcessId: id}))(t, connect.CodePermissionDenied, "blinded")
+	}
+	_, err := both.CancelProcess(ctx, &v1.CancelProcessRequest{ProcessId: late, Reason: "Withdrawn."})
+	if err == nil || strings.Contains(err.Error(), "inconclusive") {
+		t.Errorf("cancelling it gave %v", err)
+	}
+	if listed := Must(e.Admin.ListProcesses(ctx, new(v1.ListProcessesRequest)))(t).Processes; len(listed) != 4 {
+		t.Errorf("there are %d processes", len(listed))
+	}
+	successor := Must(e.Admin.RetryProcess(ctx, &v1.RetryProcessRequest{ProcessId: late}))(t).Started.Process.Id
+	if again := Must(both.RetryProcess(ctx, &v1.RetryProcessRequest{ProcessId: late}))(t).Started; again.Process.Id != successor || again.Process.Sight != access.Outline {
+		t.Errorf("a repeat gave %v", again)
+	}
+}
+
+func TestARunClosesItsSubjectsProcessesFromItsFirstCommit(t *testing.T) {
+	t.Parallel()
+	v, ctx := StartVerification(t, PanelOf(1)), t.Context()
+	both, first := v.User("Both", "reviewer", "auditor"), v.BeginRun("s")
+	process := v.ReportTests(first, run.Pass).Stages[1].ProcessId
+	v.Review(v.User("Ana"), process, "panel", Fail)
+	v.AwaitEnd(first)
+	for i := range 10 { // most of these reads come before the view has saved the run
+		second := Must(v.Admin.StartRun(ctx, &v1.StartRunRequest{ContractId: v.ContractID, IdempotencyKey: fmt.Sprint(i), Subject: &v1.Subject{Id: "s", Title: "S", NoSubmitter: true}}))(t).Run.Id
+		during := Must(both.GetProcess(ctx, &v1.GetProcessRequest{ProcessId: process}))(t).Process.Sight
+		Must(v.Admin.CancelRun(ctx, &v1.CancelRunRequest{RunId: second, Reason: "Withdrawn."}))(t)
+		if after := Must(both.GetProcess(ctx, &v1.GetProcessRequest{ProcessId: process}))(t).Process.Sight; during != access.Outline || after != access.Everything {
+			t.Fatalf("the sight is %s during the run, and %s after it", during, after)
+		}
+	}
+}
+
 func TestAnEndedRunIsClosedToReviewersWhileAnotherReviewsItsSubject(t *testing.T) {
 	t.Parallel()
 	v, ctx := StartVerification(t, PanelOf(1)), t.Context()
@@ -139,7 +188,7 @@ func TestOpenNodesLeaveOutWhatTheReaderReviewedOrSubmitted(t *testing.T) {
 	e.Review(former, id, "panel", Uncertain)
 	e.SetRoles(former, "admin")
 	for _, reader := range []*Client{former, sam} {
-		if got := Must(reader.ListOpenNodes(ctx, new(v1.ListOpenNodesRequest)))(t); got.Total != 1 || len(got.Nodes) != 1 || got.Nodes[0].ProcessId != other {
+		if got := Must(reader.ListOpenNodes(ctx, new(v1.ListOpenNodesRequest)))(t); got.Total != 1 || got.ClosedProcesses != 1 || len(got.Nodes) != 1 || got.Nodes[0].ProcessId != other {
 			t.Errorf("the open nodes are %v", got)
 		}
 	}
@@ -173,5 +222,28 @@ func TestAWatchAndAWebhookStopTellingOfNodesWhenTheirOwnerReviews(t *testing.T) 
 	}
 	if hook := Must(owner.ListWebhooks(ctx, new(v1.ListWebhooksRequest)))(t).Webhooks[0]; !hook.Blinded {
 		t.Errorf("the webhook is listed as %v", hook)
+	}
+}
+
+func TestAWebhookGetsAnEndingOnceItIsOpenToItsOwner(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t, AllowLoopbackWebhooks), t.Context()
+	owner, ana, protocolID := e.User("Owner", "platform", "reviewer"), e.User("Ana"), e.Publish(PanelOf(1))
+	delivered := make(chan string, 8)
+	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		delivered <- DecodeCloudEvent(t, Must(io.ReadAll(r.Body))(t)).Data.ProcessID
+	}))
+	defer endpoint.Close()
+	Must(owner.CreateWebhook(ctx, &v1.CreateWebhookRequest{Url: endpoint.URL, Filter: &v1.FeedFilter{Types: []string{feed.ProcessEnded}}}))(t)
+	first := e.Begin(protocolID, &v1.Subject{Id: "s"})
+	second := Must(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, IdempotencyKey: "again", Subject: &v1.Subject{Id: "s", Title: "s", NoSubmitter: true}}))(t).Process.Id
+	e.Review(ana, first, "panel", Pass)
+	other := e.BeginAndAnswer(protocolID, "other", []*Client{ana}, Pass)
+	got := []string{<-delivered}
+	e.Review(ana, second, "panel", Pass)
+	got = append(got, <-delivered)
+	e.Clock.Advance(5 * time.Minute)
+	if got = append(got, <-delivered); !slices.Equal(got, []string{other, second, first}) {
+		t.Errorf("the endings came as %v", got)
 	}
 }

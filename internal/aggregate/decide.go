@@ -225,7 +225,7 @@ func (c Cancel) decide(t *turn) error {
 		return nil
 	}
 	if progress.Status != Running {
-		return refusal.ProcessFinished.New("the process is already %s, so it cannot be cancelled", events.Word(progress.Status))
+		return refusal.ProcessFinished.New("the process has already ended, so it cannot be cancelled")
 	}
 	var problems refusal.Problems
 	problems.RequiredText("/reason", c.Reason, MaxReasonLength)

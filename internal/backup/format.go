@@ -79,7 +79,7 @@ func newDecoder(from io.Reader) (*decoder, error) {
 	version, ours := strings.CutPrefix(string(line), formatName)
 	version = strings.TrimSuffix(version, "\n")
 	switch number, _ := strconv.Atoi(version); {
-	case errors.Is(err, io.EOF) && (ours || strings.HasPrefix(formatName, string(line))): //nolint:gocritic // the line was cut short, so it is the prefix
+	case errors.Is(err, io.EOF) && (ours || strings.HasPrefix(formatName, string(line))): // the line was cut short, so it is the prefix
 		return nil, unreadable(err)
 	case !ours:
 		return nil, errors.New("this is not a file that engine backup wrote")

@@ -66,7 +66,7 @@ func number[N uint32 | uint64 | int](n N) string { return fmt.Sprint(n) }
 // count is a number and its noun, such as "1 error" or "2 errors".
 func count[N uint32 | uint64 | int](n N, noun string) string {
 	if n != 1 {
-		noun += "s"
+		noun += textIf(strings.HasSuffix(noun, "s"), "e") + "s"
 	}
 	return number(n) + " " + noun
 }

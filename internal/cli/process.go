@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -109,7 +110,7 @@ type processFilter struct {
 	Reviewer  string  `placeholder:"USER-ID" help:"Only where this user has an assignment."`
 }
 
-func (c *processFilter) resolve(ctx context.Context, api *remote.Client) (*assizev1.ProcessFilter, error) {
+func (c *processFilter) resolve(ctx context.Context, a *app, api *remote.Client) (*assizev1.ProcessFilter, error) {
 	protocolID, err := resolveProtocol(ctx, api, c.Scope.Protocol)
 	if err != nil {
 		return nil, err
@@ -124,6 +125,15 @@ func (c *processFilter) resolve(ctx context.Context, api *remote.Client) (*assiz
 	if c.Outcome != nil {
 		filter.Outcome = fromWord[eventsv1.Outcome](*c.Outcome)
 	}
+	if !(access.Sight{Level: access.Outline}).Allows(filter) {
+		caller, err := api.Directory.GetCaller(ctx, new(assizev1.GetCallerRequest))
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(caller.GetUser().GetRoles(), "reviewer") {
+			a.notes.Linef("Because you review, this filter leaves out each process that runs, or has a related process that runs.")
+		}
+	}
 	return filter, nil
 }
 
@@ -133,7 +143,7 @@ type processListCmd struct {
 }
 
 func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	filter, err := c.Filter.resolve(ctx, api)
+	filter, err := c.Filter.resolve(ctx, a, api)
 	if err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ func (c *retryCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	if err != nil {
 		return err
 	}
-	processes, err := c.retryable(ctx, api)
+	processes, err := c.retryable(ctx, a, api)
 	if err != nil {
 		return err
 	}
@@ -55,8 +55,8 @@ func (c *retryCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 // retryable lists the inconclusive processes that the filter selects. It leaves out the
 // stages of runs, and processes whose subject has been started again under the same
 // protocol.
-func (c *retryCmd) retryable(ctx context.Context, api *remote.Client) ([]*assizev1.Process, error) {
-	filter, err := c.Filter.resolve(ctx, api)
+func (c *retryCmd) retryable(ctx context.Context, a *app, api *remote.Client) ([]*assizev1.Process, error) {
+	filter, err := c.Filter.resolve(ctx, a, api)
 	if err != nil {
 		return nil, err
 	}

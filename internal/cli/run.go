@@ -58,7 +58,7 @@ func (c *runReportCmd) Run(ctx context.Context, a *app, api *remote.Client) (err
 		return err
 	}
 	for _, file := range c.Evidence {
-		artifact, err := a.upload(ctx, api, file)
+		artifact, err := a.attach(ctx, api, file)
 		if err != nil {
 			return err
 		}

@@ -27,7 +27,7 @@ func (*statsCmd) Help() string {
 }
 
 func (c *statsCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	filter, err := c.Filter.resolve(ctx, api)
+	filter, err := c.Filter.resolve(ctx, a, api)
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (c *rankCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	if c.Filter.Scope.Protocol == "" {
 		return usageErrorf("a ranking compares the values of one protocol; name it with --protocol")
 	}
-	filter, err := c.Filter.resolve(ctx, api)
+	filter, err := c.Filter.resolve(ctx, a, api)
 	if err != nil {
 		return err
 	}

@@ -48,7 +48,12 @@ func (c *statusCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 				fmt.Sprintf("%d of %d", node.GetSeatsMissing(), node.GetSeats()), number(node.GetSeatsHeld()),
 				candidates, title(node.GetSubjectTitle()))
 		}
-		a.list(table, "No node is waiting for reviewers.")
+		if closed := res.GetClosedProcesses(); closed > 0 {
+			a.list(table, "No node that you may see is waiting for reviewers.")
+			a.notes.Linef("This leaves out %s that you have reviewed, submitted or are conflicted on.", count(closed, "running process"))
+		} else {
+			a.list(table, "No node is waiting for reviewers.")
+		}
 		if shown := len(res.GetNodes()); shown < int(res.GetTotal()) {
 			a.notes.Linef("Showing %d of %d open nodes: raise --limit, or filter by --campaign or --protocol.", shown, res.GetTotal())
 		}

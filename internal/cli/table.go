@@ -39,7 +39,7 @@ func (f *tableFlags) write(ctx context.Context, a *app, api *remote.Client, name
 	if err != nil {
 		return err
 	}
-	filter, err := f.Filter.resolve(ctx, api)
+	filter, err := f.Filter.resolve(ctx, a, api)
 	if err != nil {
 		return err
 	}

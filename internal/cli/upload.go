@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"io"
 	"mime"
@@ -56,12 +58,26 @@ func (a *app) upload(ctx context.Context, api *remote.Client, given string) (*ev
 	}
 	bar := a.notes.Progress(key, uint64(info.Size()))
 	defer bar.Clear()
-	stored, err := send(ctx, api, io.TeeReader(file, bar), path)
-	if refusalOf(err).GetReason() == "too_large" {
+	digest := sha256.New()
+	stored, err := send(ctx, api, io.TeeReader(file, io.MultiWriter(bar, digest)), path)
+	switch refusalOf(err).GetReason() {
+	case "too_large":
 		bar.Clear()
 		a.notes.Linef("%s was not uploaded.", path)
+	case "erased":
+		stored = &assizev1.UploadArtifactResponse{Sha256: hex.EncodeToString(digest.Sum(nil))}
 	}
 	return &eventsv1.Artifact{Key: key, MediaType: mediaTypeOf(path, key), Size: stored.GetSize(), Sha256: stored.GetSha256()}, err
+}
+
+// attach is upload for a file that a start or a report names. A file that was erased is named all
+// the same, so that the engine can recognize a repeat of a request that was made before the erasure.
+func (a *app) attach(ctx context.Context, api *remote.Client, given string) (*eventsv1.Artifact, error) {
+	artifact, err := a.upload(ctx, api, given)
+	if refusalOf(err).GetReason() == "erased" {
+		err = nil
+	}
+	return artifact, err
 }
 
 func send(ctx context.Context, api *remote.Client, content io.Reader, name string) (*assizev1.UploadArtifactResponse, error) {
@@ -91,7 +107,7 @@ type attachments struct {
 
 func (f attachments) addTo(ctx context.Context, a *app, api *remote.Client, subject *assizev1.Subject) error {
 	for i, given := range append(f.Artifact, f.Evidence...) {
-		artifact, err := a.upload(ctx, api, given)
+		artifact, err := a.attach(ctx, api, given)
 		if err != nil {
 			return err
 		}

@@ -35,7 +35,7 @@ Example:
 }
 
 func (c *whatIfCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	filter, err := c.Filter.resolve(ctx, api)
+	filter, err := c.Filter.resolve(ctx, a, api)
 	if err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func (s *Service) takeSlot(ctx context.Context, userID string) (*slot, error) {
 	count, limit := s.holds.of(userID), s.MaxClaims
 	count.Lock()
 	defer count.Unlock()
-	if !count.counted || count.held >= limit {
+	if !count.counted || count.held+count.claiming >= limit {
 		if err := s.View.Sync(ctx); err != nil {
 			return nil, err
 		}

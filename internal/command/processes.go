@@ -103,6 +103,20 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 	return response, err
 }
 
+// checkCopy checks the start of an audit or a retry of source, and records nothing. If source is
+// closed to the caller, they may only repeat a start that was made already.
+func (s *Service) checkCopy(ctx context.Context, caller access.Caller, source *v1.Process, protocolID string, start aggregate.Start) (*v1.StartProcessResponse, error) {
+	sight, err := s.View.For(caller).Sight(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	checked, err := s.start(ctx, caller, protocolID, start, true)
+	if closed := sight.CheckCopy(source.Id); closed != nil && (err != nil || checked.Created) {
+		return nil, closed
+	}
+	return checked, err
+}
+
 // prepareStart finds a start's protocol, and gives the start its skills.
 func (s *Service) prepareStart(ctx context.Context, protocolID string, start *aggregate.Start) (plan *aggregate.Plan, warnings refusal.Problems, err error) {
 	err = s.Repository.Catalog.Read(ctx, func(listed *catalog.State) error {

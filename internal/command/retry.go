@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -25,7 +26,11 @@ func (s *Service) RetryProcess(ctx context.Context, request *v1.RetryProcessRequ
 		}
 	}
 	start, err := plan.RetryOf(earlier.Process)
-	if err != nil {
+	if err != nil { // the refusal says how the process ended
+		sight, failure := s.View.For(caller).Sight(ctx, earlier.Progress)
+		return nil, cmp.Or(failure, sight.CheckCopy(request.ProcessId), err)
+	}
+	if _, err := s.checkCopy(ctx, caller, earlier.Progress, plan.ID, start); err != nil {
 		return nil, err
 	}
 	started, err := s.start(ctx, caller, plan.ID, start, false)

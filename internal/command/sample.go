@@ -39,13 +39,22 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 	// Every audit is checked before any is started. Each subject is read again, so that none is kept in memory.
 	drawn := audit.Draw(request.Seed, population, int(request.Size))
 	for _, id := range drawn {
-		if err := s.checkAudit(ctx, caller, plan, id, request.CampaignId); err != nil {
+		err := s.checkAudit(ctx, caller, plan, id, request.CampaignId)
+		if refused := refusal.As(err); refused != nil && refused.Reason.Class != refusal.TryAgain {
+			message := fmt.Sprintf("no audit was started, because %s cannot be audited: %s", id, refused.Message)
+			err = &refusal.Error{Reason: refused.Reason, Message: message, Problems: refused.Problems}
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	response := &v1.StartAuditSampleResponse{Population: uint64(len(population))}
 	for _, id := range drawn {
-		started, err := s.startAudit(ctx, caller, plan, id, request.CampaignId, false)
+		_, start, err := s.auditOf(ctx, plan, id, request.CampaignId)
+		if err != nil {
+			return nil, err
+		}
+		started, err := s.start(ctx, caller, plan.ID, start, false)
 		if err != nil {
 			return nil, err
 		}
@@ -54,27 +63,25 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 	return response, nil
 }
 
-func (s *Service) startAudit(ctx context.Context, caller access.Caller, plan *aggregate.Plan, auditedID, campaignID string, checkOnly bool) (*v1.StartProcessResponse, error) {
+// auditOf returns a process, and the start of its audit.
+func (s *Service) auditOf(ctx context.Context, plan *aggregate.Plan, auditedID, campaignID string) (*v1.Process, aggregate.Start, error) {
 	audited, err := s.Repository.Process(ctx, auditedID, nil)
 	if err != nil {
-		return nil, err
+		return nil, aggregate.Start{}, err
 	}
 	start, err := plan.AuditOf(audited.Process, campaignID)
-	if err != nil {
-		return nil, err
-	}
-	return s.start(ctx, caller, plan.ID, start, checkOnly)
+	return audited.Progress, start, err
 }
 
-// checkAudit checks that a process's audit could be started. The refusal names the process.
+// checkAudit checks that a process's audit exists or could be started.
 func (s *Service) checkAudit(ctx context.Context, caller access.Caller, plan *aggregate.Plan, auditedID, campaignID string) error {
-	const headline = "no audit was started, because %s cannot be audited: %s"
-	checked, err := s.startAudit(ctx, caller, plan, auditedID, campaignID, true)
-	if refused := refusal.As(err); refused != nil && refused.Reason.Class != refusal.TryAgain {
-		return &refusal.Error{Reason: refused.Reason, Message: fmt.Sprintf(headline, auditedID, refused.Message), Problems: refused.Problems}
+	audited, start, err := s.auditOf(ctx, plan, auditedID, campaignID)
+	if err != nil {
+		return err
 	}
+	checked, err := s.checkCopy(ctx, caller, audited, plan.ID, start)
 	if checked.GetCreated() && len(checked.Warnings) > 0 { // a check gives the files that cannot be used as warnings
-		return refusal.InvalidSubject.New(headline, auditedID, "one of its files was erased or is missing; draw with another seed, or a filter that leaves it out")
+		return refusal.InvalidSubject.New("one of its files was erased or is missing; draw with another seed, or a filter that leaves it out")
 	}
 	return err
 }

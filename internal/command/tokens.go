@@ -94,7 +94,10 @@ func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignIn
 		return nil, err
 	}
 	secret, err := s.Identity.NewLink(ctx, issued.TokenId, until)
-	return &v1.CreateSignInLinkResponse{Url: s.PublicURL + "/reviews/sign-in/" + secret, ExpiresAt: timestamppb.New(until), TokenId: issued.TokenId}, err
+	if err := cmp.Or(err, s.undoIfErased(ctx, issued.UserId)); err != nil {
+		return nil, err
+	}
+	return &v1.CreateSignInLinkResponse{Url: s.PublicURL + "/reviews/sign-in/" + secret, ExpiresAt: timestamppb.New(until), TokenId: issued.TokenId}, nil
 }
 
 // RevokeToken ends a token, for its user or an admin.

@@ -75,7 +75,7 @@ func (e *Event) Matches(filter *v1.FeedFilter) bool {
 // Shows reports whether a reader may have an event that was just read. They get
 // none about a process or a run that they see only in outline.
 func (s *Service) Shows(ctx context.Context, reader access.Caller, event *Event) (bool, error) {
-	if reader.May(access.Row(access.FeedEvent, event.Type)) != nil {
+	if allowed := reader.May(access.Row(access.FeedEvent, event.Type)) == nil; !allowed {
 		return false, nil
 	}
 	var sight access.Sight

@@ -174,7 +174,7 @@ func TestSilentAndIdleConnectionsAreClosed(t *testing.T) {
 	}
 }
 
-func TestAPanicEndsOneRequestAndFreesItsRoom(t *testing.T) {
+func TestAPanicEndsOneRequestAndFreesItsPlaceInTheLimit(t *testing.T) {
 	overBoth(t, func(t *testing.T, http2 bool) {
 		limits := Defaults()
 		limits.Open[Call] = 2

@@ -86,7 +86,7 @@ func (q *quota) take(caller string, more usage) error {
 	case theirs.exceeds(share):
 		return refusal.Overloaded.New("one caller may have %d %s under way, holding %d bytes, and nothing was done; try again when some of yours have ended", share.open, q.class, share.bytes)
 	case total.exceeds(q.limit):
-		return refusal.Overloaded.New("the engine has no room for more %s, and nothing was done; try again in a moment", q.class)
+		return refusal.Overloaded.New("the engine is at its limit of concurrent %s, and nothing was done; try again in a moment", q.class)
 	}
 	q.total, q.byCaller[caller] = total, theirs
 	return nil

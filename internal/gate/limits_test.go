@@ -58,9 +58,9 @@ func TestOverloadIsRefusedAtEveryDoor(t *testing.T) {
 
 	held = append(held, e.SendWithoutBody(ben, "DirectoryService/GetCaller"), e.SendWithoutBody(ben, "DirectoryService/GetCaller"))
 	e.AwaitMetric(`assize_requests_open{class="calls"} 4`)
-	Refused(cy.GetCaller(ctx, new(v1.GetCallerRequest)))(t, connect.CodeResourceExhausted, "overloaded", "no room for more calls")
+	Refused(cy.GetCaller(ctx, new(v1.GetCallerRequest)))(t, connect.CodeResourceExhausted, "overloaded", "limit of concurrent calls")
 	WantResponse(t, http.MethodPost, e.URL()+"/mcp", "{}", http.StatusTooManyRequests, "overloaded: ", "Authorization", "Bearer "+cy.Token)
-	WantResponse(t, http.MethodPost, e.URL()+"/reviews/next", "", http.StatusTooManyRequests, "no room for more calls", "Cookie", cookie)
+	WantResponse(t, http.MethodPost, e.URL()+"/reviews/next", "", http.StatusTooManyRequests, "limit of concurrent calls", "Cookie", cookie)
 	WantResponse(t, http.MethodGet, e.URL()+"/healthz", "", http.StatusOK, "ok")
 
 	for _, conn := range held {
@@ -123,7 +123,7 @@ func TestOneCallerCannotTakeAllTheStreams(t *testing.T) {
 	Must(watch(first))(t)
 	Refused(watch(first))(t, connect.CodeResourceExhausted, "overloaded", "1 watches")
 	Must(watch(second))(t)
-	Refused(watch(e.Admin))(t, connect.CodeResourceExhausted, "overloaded", "no room")
+	Refused(watch(e.Admin))(t, connect.CodeResourceExhausted, "overloaded", "at its limit")
 
 	_, cookie := e.SignIn(auditor)
 	Refused(auditor.GetStatistics(ctx, new(v1.GetStatisticsRequest)))(t, connect.CodeResourceExhausted, "overloaded", "reports")

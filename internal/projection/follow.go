@@ -100,7 +100,7 @@ func (v *View) foldAll(ctx context.Context, entries []store.Entry) (int, error) 
 		}
 		seq = entry.Seq
 	}
-	return len(v.unsaved) + len(v.queued.runs), nil
+	return len(v.unsaved) + len(v.unsavedRuns), nil
 }
 
 // foldOther applies a commit of any aggregate other than a process. Only the commits of runs produce rows.
@@ -112,8 +112,8 @@ func (v *View) foldOther(entry store.Entry) error {
 	v.repo.Directory.Notice(entry)
 	v.repo.Catalog.Notice(entry)
 	if id, ok := events.Runs.ID(entry.Aggregate); ok {
-		v.queued.runs = append(v.queued.runs, runChangeOf(entry.Seq, id, commit))
-		v.queued.feed = append(v.queued.feed, announcements(entry.Seq, commit, feedRow{runID: id})...)
+		v.unsavedRuns = append(v.unsavedRuns, runChangeOf(entry.Seq, id, commit))
+		v.queuedFeed = append(v.queuedFeed, announcements(entry.Seq, commit, feedRow{runID: id})...)
 	}
 	return nil
 }
@@ -141,7 +141,7 @@ func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*
 		return nil, err
 	}
 	process.head, process.headSeq, process.progress, v.unsaved[id] = head, entry.Seq, progress, process
-	v.queued.feed = append(v.queued.feed, announcements(entry.Seq, commit, feedRow{process: process.seq})...)
+	v.queuedFeed = append(v.queuedFeed, announcements(entry.Seq, commit, feedRow{process: process.seq})...)
 	return process, nil
 }
 

@@ -47,7 +47,7 @@ func (l *Lens) Sight(ctx context.Context, progress *v1.Process) (access.Sight, e
 	if sight := l.reader.SightOf(progress, standing); l.stranger || sight.Level == access.Outline {
 		return sight, nil
 	}
-	wider, err := l.standing(ctx, progress.Subject.GetId(), progress.Id, nil)
+	wider, err := l.standing(ctx, progress.Subject.GetId(), progress.Id)
 	if err != nil {
 		return access.Sight{Level: access.Outline}, err
 	}
@@ -68,7 +68,7 @@ func (l *Lens) RunSight(ctx context.Context, r *run.Run) (access.Sight, error) {
 	if sight := l.reader.SightOfRun(r, access.Standing{}); l.stranger || sight.Level == access.Outline {
 		return sight, nil
 	}
-	standing, err := l.standing(ctx, r.Started.Subject.Id, r.ID, r)
+	standing, err := l.standing(ctx, r.Started.Subject.Id, r.ID)
 	if err != nil {
 		return access.Sight{Level: access.Outline}, err
 	}

@@ -15,17 +15,25 @@ import (
 )
 
 // standing returns how the reader relates to a process or a run, taking into account the other
-// processes and runs on the same subject. For a run, pass it as r, because the file may not hold
-// it yet.
-func (l *Lens) standing(ctx context.Context, subjectID, id string, r *run.Run) (access.Standing, error) {
+// processes and runs on the same subject.
+func (l *Lens) standing(ctx context.Context, subjectID, id string) (access.Standing, error) {
 	if known, ok := l.standings[subjectID][id]; ok {
 		return known, nil
 	}
-	cases, err := l.processCases(ctx, subjectID)
+	// What is unsaved is taken from memory, so that this need not wait for the file and works even
+	// if the file cannot be written.
+	unsaved, unsavedRuns := map[uint64]*v1.Process{}, []runChange(nil)
+	if !l.saved {
+		if err := l.view.SyncBoard(ctx); err != nil {
+			return access.Standing{}, err
+		}
+		unsaved, unsavedRuns = l.view.unsavedOf(subjectID)
+	}
+	cases, err := l.processCases(ctx, subjectID, unsaved)
 	if err != nil {
 		return access.Standing{}, err
 	}
-	runCases, err := l.runCases(ctx, subjectID, cases, r)
+	runCases, err := l.runCases(ctx, subjectID, cases, unsavedRuns)
 	if err != nil {
 		return access.Standing{}, err
 	}
@@ -36,17 +44,8 @@ func (l *Lens) standing(ctx context.Context, subjectID, id string, r *run.Run) (
 	return standings[id], nil
 }
 
-// processCases returns the cases of a subject's processes, oldest first.
-func (l *Lens) processCases(ctx context.Context, subjectID string) ([]access.Case, error) {
-	bySeq := map[uint64]*v1.Process{}
-	if !l.saved {
-		// Unsaved processes are taken from memory, so that this need not wait for the file and
-		// works even if the file cannot be written.
-		if err := l.view.SyncBoard(ctx); err != nil {
-			return nil, err
-		}
-		bySeq = l.view.unsavedOf(subjectID)
-	}
+// processCases returns the cases of a subject's processes, oldest first. bySeq has those that are unsaved.
+func (l *Lens) processCases(ctx context.Context, subjectID string, bySeq map[uint64]*v1.Process) ([]access.Case, error) {
 	for row, err := range l.view.rows(ctx, `SELECT seq, progress FROM processes WHERE subject_id = ?`, subjectID) {
 		if err != nil {
 			return nil, err
@@ -64,8 +63,9 @@ func (l *Lens) processCases(ctx context.Context, subjectID string) ([]access.Cas
 	return cases, nil
 }
 
-// unsavedOf returns copies of those of a subject's processes that are newer in memory than in the file.
-func (v *View) unsavedOf(subjectID string) map[uint64]*v1.Process {
+// unsavedOf returns copies of those of a subject's processes that are newer in memory than in the
+// file, and the unsaved changes to all runs.
+func (v *View) unsavedOf(subjectID string) (map[uint64]*v1.Process, []runChange) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	bySeq := map[uint64]*v1.Process{}
@@ -74,11 +74,11 @@ func (v *View) unsavedOf(subjectID string) map[uint64]*v1.Process {
 			bySeq[process.seq] = proto.CloneOf(process.progress)
 		}
 	}
-	return bySeq
+	return bySeq, slices.Clone(v.unsavedRuns)
 }
 
 // runCases returns the cases of a subject's runs, given those of its processes.
-func (l *Lens) runCases(ctx context.Context, subjectID string, processes []access.Case, given *run.Run) ([]access.Case, error) {
+func (l *Lens) runCases(ctx context.Context, subjectID string, processes []access.Case, unsaved []runChange) ([]access.Case, error) {
 	rows, err := l.view.runs(ctx, `subject_id = ?`, subjectID)
 	if err != nil {
 		return nil, err
@@ -87,18 +87,13 @@ func (l *Lens) runCases(ctx context.Context, subjectID string, processes []acces
 	for _, row := range rows {
 		runs[row.id] = row
 	}
-	for _, process := range processes {
-		started[process.ID] = true
-		if id := process.RunID; id != "" && !l.saved && runs[id].status <= run.Running { // the file may be behind
-			read, err := l.view.repo.Run(ctx, id, nil)
-			if err != nil {
-				return nil, err
-			}
-			runs[id] = runRow{contractID: read.ContractID, status: read.Status}
+	for _, change := range unsaved {
+		if row, known := runs[change.id]; known || change.subjectID == subjectID {
+			runs[change.id] = runRow{contractID: cmp.Or(row.contractID, change.contractID), status: change.status}
 		}
 	}
-	if given != nil {
-		runs[given.ID] = runRow{contractID: given.ContractID, status: given.Status}
+	for _, process := range processes {
+		started[process.ID] = true
 	}
 	var cases []access.Case
 	for id, row := range runs {

@@ -104,6 +104,7 @@ func (v *View) save(ctx context.Context) error {
 	}
 	v.unwritten = nil
 	v.mu.Lock()
+	v.unsavedRuns = slices.Delete(v.unsavedRuns, 0, len(rows.runs))
 	for id, process := range v.unsaved {
 		if process.savedVersion == process.head.Version {
 			delete(v.unsaved, id)
@@ -139,8 +140,8 @@ func (v *View) snapshot() (batch, error) {
 	if v.poisoned {
 		return batch{}, nil
 	}
-	rows := v.queued
-	rows.seq, v.queued = v.folded.load(), batch{}
+	rows := batch{seq: v.folded.load(), runs: slices.Clone(v.unsavedRuns), feed: v.queuedFeed}
+	v.queuedFeed = nil
 	for _, process := range v.unsaved {
 		progress := process.progress
 		encoded, err := proto.Marshal(progress)

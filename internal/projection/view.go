@@ -92,10 +92,12 @@ type View struct {
 	db   *sql.DB
 	find *sql.Stmt
 
-	mu      sync.Mutex          // guards unsaved, queued and poisoned, and is held while folded is raised
+	mu      sync.Mutex          // guards the next four fields, and is held while folded is raised
 	unsaved map[string]*tracked // by process id
-	// queued holds the rows for runs and the feed that the next batch will write.
-	queued batch
+	// unsavedRuns are the changes to runs that the file lacks, oldest first.
+	unsavedRuns []runChange
+	// queuedFeed holds the feed's rows that the next batch will write.
+	queuedFeed []feedRow
 	// poisoned is set when a commit was applied in part, so that nothing more is saved.
 	poisoned bool
 

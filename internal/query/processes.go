@@ -69,7 +69,7 @@ func (s *Service) ListOpenNodes(ctx context.Context, request *v1.ListOpenNodesRe
 		return nil, err
 	}
 	openings, total := s.View.Board.List(projection.Scope{CampaignID: request.CampaignId, ProtocolID: request.ProtocolId}, closed, paging.Size(request.PageSize))
-	response := &v1.ListOpenNodesResponse{Total: uint32(total)}
+	response := &v1.ListOpenNodesResponse{Total: uint32(total), ClosedProcesses: uint32(len(closed))}
 	return response, s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
 		sizes := map[aggregate.Pool]uint32{}
 		for _, opening := range openings {

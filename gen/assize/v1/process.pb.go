@@ -1982,9 +1982,12 @@ type ListOpenNodesResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Nodes []*OpenNode            `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// How many match, on this page and beyond it.
-	Total         uint32 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Total uint32 `protobuf:"varint,2,opt,name=total,proto3" json:"total,omitempty"`
+	// How many running processes are left out, whatever the filter, because the
+	// caller has reviewed them, submitted them or is conflicted on them.
+	ClosedProcesses uint32 `protobuf:"varint,3,opt,name=closed_processes,json=closedProcesses,proto3" json:"closed_processes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListOpenNodesResponse) Reset() {
@@ -2027,6 +2030,13 @@ func (x *ListOpenNodesResponse) GetNodes() []*OpenNode {
 func (x *ListOpenNodesResponse) GetTotal() uint32 {
 	if x != nil {
 		return x.Total
+	}
+	return 0
+}
+
+func (x *ListOpenNodesResponse) GetClosedProcesses() uint32 {
+	if x != nil {
+		return x.ClosedProcesses
 	}
 	return 0
 }
@@ -2316,10 +2326,11 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"campaignId\x12\x1f\n" +
 	"\vprotocol_id\x18\x02 \x01(\tR\n" +
 	"protocolId\x12\x1b\n" +
-	"\tpage_size\x18\x03 \x01(\rR\bpageSize\"X\n" +
+	"\tpage_size\x18\x03 \x01(\rR\bpageSize\"\x83\x01\n" +
 	"\x15ListOpenNodesResponse\x12)\n" +
 	"\x05nodes\x18\x01 \x03(\v2\x13.assize.v1.OpenNodeR\x05nodes\x12\x14\n" +
-	"\x05total\x18\x02 \x01(\rR\x05total\"\xb1\x02\n" +
+	"\x05total\x18\x02 \x01(\rR\x05total\x12)\n" +
+	"\x10closed_processes\x18\x03 \x01(\rR\x0fclosedProcesses\"\xb1\x02\n" +
 	"\bOpenNode\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x17\n" +

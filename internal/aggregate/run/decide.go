@@ -91,7 +91,7 @@ func (r *Run) Report(given *ev.StageReported) ([]*ev.Event, error) {
 	case index < len(r.Stages) && r.Stages[index].Reported != nil:
 		return nil, refusal.AlreadyCompleted.New("stage %s has been reported, and a recorded report cannot be changed", given.StageKey)
 	case r.Status != Running:
-		return nil, r.errFinished()
+		return nil, errFinished()
 	case index != len(r.Stages)-1:
 		return nil, refusal.StageNotOpen.New("the run is parked on stage %s, so %s cannot be reported yet", r.Current().Key, given.StageKey)
 	}
@@ -128,7 +128,7 @@ func (r *Run) Cancel(reason string) ([]*ev.Event, error) {
 		return nil, nil
 	}
 	if r.Status != Running {
-		return nil, r.errFinished()
+		return nil, errFinished()
 	}
 	var problems refusal.Problems
 	problems.RequiredText("/reason", reason, aggregate.MaxReasonLength)
@@ -138,6 +138,7 @@ func (r *Run) Cancel(reason string) ([]*ev.Event, error) {
 	return events.Wrap(&ev.RunEnded{Status: Cancelled, Reason: reason}), nil
 }
 
-func (r *Run) errFinished() error {
-	return refusal.RunFinished.New("the run is already %s", events.Word(r.Status))
+// errFinished does not say how the run ended, which may be closed to the caller.
+func errFinished() error {
+	return refusal.RunFinished.New("the run has already ended")
 }

@@ -15,6 +15,8 @@ const (
 	// the pause, up to maxThrottlePause.
 	downAfter        = 5
 	maxThrottlePause = 10 * time.Minute
+	// closedPause is how long an event waits before it is checked again, if it is closed to the webhook's creator.
+	closedPause = 5 * time.Minute
 	// maxRetrying keeps a webhook's record within one message. Beyond it, events wait in the feed.
 	maxRetrying = 1000
 )
@@ -95,6 +97,13 @@ func (p *progress) note(through *throttle, d delivery, problem string, now time.
 	}
 	d.Due = now.Add(pause(d.Attempts, maxRetryPause))
 	d.Attempts++
+	p.Retrying = append(p.Retrying, d)
+}
+
+// postpone keeps a delivery for later, and counts no attempt.
+func (p *progress) postpone(d delivery, now time.Time) {
+	p.forget(d.EventID)
+	d.Due = now.Add(closedPause)
 	p.Retrying = append(p.Retrying, d)
 }
 

@@ -168,13 +168,18 @@ func (t *turn) allowed(ctx context.Context, event *feed.Event) (bool, error) {
 	return t.feed.Shows(ctx, owner.reader, event)
 }
 
-// attempt sends an event once, or drops it if the webhook's creator may not see it. An attempt
-// that the engine itself interrupted is not counted.
+// attempt sends an event once, if the webhook's creator may see it. If not, an ending waits until
+// they may, and a node's opening is dropped, because it would be stale by then. An attempt that
+// the engine itself interrupted is not counted.
 func (t *turn) attempt(ctx context.Context, through *throttle, d delivery, event *feed.Event) error {
-	if allowed, err := t.allowed(ctx, event); err != nil {
+	switch allowed, err := t.allowed(ctx, event); {
+	case err != nil:
 		return err
-	} else if !allowed {
+	case !allowed && event.Type == feed.NodeOpened:
 		t.Progress.forget(d.EventID)
+		return nil
+	case !allowed:
+		t.Progress.postpone(d, t.feed.Now())
 		return nil
 	}
 	var problem string

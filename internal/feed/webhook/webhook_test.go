@@ -108,7 +108,7 @@ func TestEnginesShareAWebhookAndTakeOverFromOneThatDied(t *testing.T) {
 		t.Errorf("two engines made %d requests for 40 events", requests)
 	}
 
-	// What a killed engine leaves behind is a lease that nobody renews.
+	// What a killed engine leaves behind is a lock that nobody renews.
 	e.Stop()
 	Must(0, other.Close())(t)
 	st := Must(store.Open(t.Context(), store.Options{Dir: t.TempDir(), URL: url, Logger: options.Logger}))(t)
