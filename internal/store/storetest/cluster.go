@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"strings"
@@ -20,14 +21,18 @@ func Cluster(t testing.TB) []*server.Server {
 	}
 	var ports []int
 	var routes []string
-	for range 3 {
-		free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
+	// The servers must know each other's ports before they listen. These are below the range from
+	// which the system gives ports to other tests, which could take one meanwhile.
+	for tried := 0; len(ports) < 3; tried++ {
+		port := 10000 + rand.IntN(20000)
+		free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint("127.0.0.1:", port))
+		if err == nil {
+			err = free.Close()
 		}
-		ports, routes = append(ports, free.Addr().(*net.TCPAddr).Port), append(routes, "nats://"+free.Addr().String())
-		if err := free.Close(); err != nil {
-			t.Fatal(err)
+		if err == nil && !slices.Contains(ports, port) {
+			ports, routes = append(ports, port), append(routes, fmt.Sprint("nats://127.0.0.1:", port))
+		} else if tried > 100 {
+			t.Fatalf("found no free port: %v", err)
 		}
 	}
 	var servers []*server.Server
