@@ -139,8 +139,8 @@ func TestAnArchiveHoldsEveryBucketAndFileAndNothingErased(t *testing.T) {
 	blobs, err := from.Blobs(ctx)
 	check(t, err)
 	check(t, errors.Join(
-		bucket.Put(ctx, "a", []byte("secret replaced")), bucket.Put(ctx, "a", []byte("kept")), bucket.Put(ctx, "b", []byte("secret erased")), bucket.Erase(ctx, "b"),
-		blobs.Put(ctx, hashOf(""), strings.NewReader("")), blobs.Put(ctx, hashOf("secret file"), strings.NewReader("secret file")), blobs.Erase(ctx, hashOf("secret file")),
+		bucket.Put(ctx, "a", []byte("secret replaced")), bucket.Put(ctx, "a", []byte("kept")), bucket.Put(ctx, "b", []byte("secret erased")), bucket.Delete(ctx, "b"),
+		blobs.Put(ctx, hashOf(""), strings.NewReader("")), blobs.Put(ctx, hashOf("secret file"), strings.NewReader("secret file")), blobs.MarkErased(ctx, hashOf("secret file")),
 	))
 	var archive bytes.Buffer
 	check(t, Write(ctx, &archive, from, &pb.Header{Entries: 2500, SigningKey: []byte("key")}, func(_, _ uint64) {}))

@@ -54,7 +54,7 @@ func fill(ctx context.Context, archive *reader, target *store.Restoration) (Summ
 			err = target.Append(ctx, kind.Entry.Aggregate, kind.Entry.Data)
 		case *pb.Item_File:
 			if kind.File.Erased {
-				return blobs.Erase(ctx, kind.File.Sha256)
+				return blobs.MarkErased(ctx, kind.File.Sha256)
 			}
 			err = blobs.Put(ctx, kind.File.Sha256, content)
 		}

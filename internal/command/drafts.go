@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -10,6 +11,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/material"
@@ -54,7 +56,10 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 	if err := s.Drafts.Save(ctx, material.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}, draft); err != nil {
 		return nil, err
 	}
-	if err := s.undoIfErased(ctx, caller.UserID); err != nil {
+	// If the user was erased meanwhile, the erasure may have missed this draft.
+	if err := s.checkLiving(ctx, caller.UserID); errors.Is(err, refusal.Erased) {
+		return nil, errors.Join(err, s.Drafts.Erase(ctx, func(userID string) bool { return userID == caller.UserID }))
+	} else if err != nil {
 		return nil, err
 	}
 	return &v1.SaveDraftResponse{
@@ -63,12 +68,24 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 	}, nil
 }
 
+func (s *Service) checkLiving(ctx context.Context, userID string) error {
+	return s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
+		_, err := dir.Living(userID)
+		return err
+	})
+}
+
 // SweepDrafts erases the drafts that were submitted or abandoned. It runs in the background, so
 // that submitting a review needs no extra write.
 func (s *Service) SweepDrafts(ctx context.Context) error {
-	return s.Drafts.Erase(ctx, "", func(key material.DraftKey, draft *v1.Draft) (bool, error) {
-		if s.Now().Sub(draft.SavedAt.AsTime()) > draftLife {
-			return true, nil
+	return s.Drafts.Sweep(ctx, func(key material.DraftKey, draft *v1.Draft) (bool, error) {
+		var erased bool
+		err := s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
+			erased = dir.IsErased(key.UserID)
+			return nil
+		})
+		if err != nil || erased || s.Now().Sub(draft.SavedAt.AsTime()) > draftLife {
+			return err == nil, err
 		}
 		process, err := s.Repository.Process(ctx, key.ProcessID, nil)
 		return err == nil && process.Latest(key.NodeID, key.UserID).GetStatus() == aggregate.Answered, err

@@ -13,7 +13,6 @@ import (
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/material"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
@@ -27,7 +26,7 @@ func (s *Service) EraseUser(ctx context.Context, request *v1.EraseUserRequest) (
 	if err != nil {
 		return nil, err
 	}
-	released, err := s.finishErasing(ctx, func(userID string) bool { return userID == request.UserId })
+	released, err := s.eraseUsers(context.WithoutCancel(ctx), []string{request.UserId})
 	if err != nil {
 		return nil, err
 	}
@@ -35,30 +34,38 @@ func (s *Service) EraseUser(ctx context.Context, request *v1.EraseUserRequest) (
 	return &v1.EraseUserResponse{User: user, ClaimsReleased: released}, err
 }
 
-// finishErasing releases the claims, and overwrites the drafts and personal details, of each user
-// who is erased in the log and for whom chosen returns true.
-func (s *Service) finishErasing(ctx context.Context, chosen func(userID string) bool) (released uint32, err error) {
+// eraseUsers releases the claims of users whom the log records as erased, and removes their drafts
+// and personal details from disk.
+func (s *Service) eraseUsers(ctx context.Context, userIDs []string) (released uint32, err error) {
 	tokenIDs := map[string][]string{}
 	err = s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
-		for _, user := range dir.Users {
-			if user.Erased() && chosen(user.ID) {
-				tokenIDs[user.ID] = nil
-				for _, token := range user.Tokens {
-					tokenIDs[user.ID] = append(tokenIDs[user.ID], token.ID)
-				}
+		for _, id := range userIDs {
+			user, err := dir.User(id)
+			if err != nil {
+				return err
+			}
+			tokenIDs[id] = nil
+			for _, token := range user.Tokens {
+				tokenIDs[id] = append(tokenIDs[id], token.ID)
 			}
 		}
 		return nil
 	})
-	if err != nil || len(tokenIDs) == 0 {
+	if err != nil || len(userIDs) == 0 {
 		return 0, err
 	}
-	for userID := range tokenIDs {
-		count, releaseErr := s.releaseClaims(ctx, userID)
-		draftsErr := s.Drafts.Erase(ctx, userID, func(material.DraftKey, *v1.Draft) (bool, error) { return true, nil })
-		released, err = released+count, errors.Join(err, releaseErr, draftsErr)
+	for _, id := range userIDs {
+		count, failure := s.releaseClaims(ctx, id)
+		released, err = released+count, errors.Join(err, failure)
 	}
-	return released, errors.Join(err, s.Identity.Erase(ctx, tokenIDs))
+	err = errors.Join(err, s.Identity.Erase(ctx, tokenIDs), s.Drafts.Erase(ctx, func(userID string) bool {
+		_, chosen := tokenIDs[userID]
+		return chosen
+	}))
+	if err != nil {
+		return released, err
+	}
+	return released, s.noteErased(ctx, userIDs)
 }
 
 func (s *Service) releaseClaims(ctx context.Context, userID string) (released uint32, err error) {
@@ -86,30 +93,6 @@ func (s *Service) releaseClaims(ctx context.Context, userID string) (released ui
 	}
 }
 
-// undoIfErased must be called after each write of a user's data to a bucket. If the user was
-// erased between the check and the write, the erasure missed that write, so this erases the user's
-// data again.
-func (s *Service) undoIfErased(ctx context.Context, userID string) error {
-	err := s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
-		_, err := dir.Living(userID)
-		return err
-	})
-	if errors.Is(err, refusal.Erased) {
-		if _, err := s.finishErasing(ctx, func(id string) bool { return id == userID }); err != nil {
-			return err
-		}
-	}
-	return err
-}
-
-// changeProfile edits the details of a user who is in the directory.
-func (s *Service) changeProfile(ctx context.Context, userID string, edit func(*identity.Profile) error) error {
-	if err := s.Identity.ChangeProfile(ctx, userID, edit); err != nil {
-		return err
-	}
-	return s.undoIfErased(ctx, userID)
-}
-
 // EraseFile records a file's erasure, and then carries it out.
 func (s *Service) EraseFile(ctx context.Context, request *v1.EraseFileRequest) (*v1.EraseFileResponse, error) {
 	if _, err := identity.Authorize(ctx, access.EraseFile); err != nil {
@@ -125,22 +108,59 @@ func (s *Service) EraseFile(ctx context.Context, request *v1.EraseFileRequest) (
 	if err := s.changeDirectory(ctx, access.EraseFile, func(dir *directory.State) ([]*ev.Event, error) { return dir.EraseFile(hash), nil }); err != nil {
 		return nil, err
 	}
-	return new(v1.EraseFileResponse), s.Files.Erase(ctx, hash)
+	return new(v1.EraseFileResponse), s.eraseFiles(context.WithoutCancel(ctx), []string{hash})
 }
 
-// FinishErasures completes every erasure that the log records, in case one was interrupted.
+// eraseFiles removes from disk the files that the log records as erased.
+func (s *Service) eraseFiles(ctx context.Context, hashes []string) error {
+	if len(hashes) == 0 {
+		return nil
+	}
+	for _, hash := range hashes {
+		if err := s.Files.MarkErased(ctx, hash); err != nil {
+			return err
+		}
+	}
+	if err := s.Files.Scrub(ctx); err != nil {
+		return err
+	}
+	return s.noteErased(ctx, hashes)
+}
+
+// noteErased records that the erasures of these users or files are finished. Each note names the
+// log, because a backup can hold both a note and what was erased while the backup was being taken.
+func (s *Service) noteErased(ctx context.Context, names []string) error {
+	for _, name := range names {
+		if err := s.Erasures.Put(ctx, name, []byte(s.Repository.Log.ID())); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// FinishErasures completes the erasures that the log records and that were interrupted.
 func (s *Service) FinishErasures(ctx context.Context) error {
-	var hashes []string
-	err := s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
-		hashes = slices.Clone(dir.ErasedFiles)
+	finished := map[string]bool{}
+	err := s.Erasures.Scan(ctx, func(name string, logID []byte) error {
+		finished[name] = string(logID) == s.Repository.Log.ID()
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	_, err = s.finishErasing(ctx, func(string) bool { return true })
-	for _, hash := range hashes {
-		err = errors.Join(err, s.Files.Erase(ctx, hash))
+	var userIDs, hashes []string
+	err = s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
+		for _, user := range dir.Users {
+			if user.Erased() && !finished[user.ID] {
+				userIDs = append(userIDs, user.ID)
+			}
+		}
+		hashes = slices.DeleteFunc(slices.Clone(dir.ErasedFiles), func(hash string) bool { return finished[hash] })
+		return nil
+	})
+	if err != nil {
+		return err
 	}
-	return err
+	_, err = s.eraseUsers(ctx, userIDs)
+	return errors.Join(err, s.eraseFiles(ctx, hashes))
 }

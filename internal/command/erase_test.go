@@ -16,9 +16,14 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/command"
+	"github.com/assize/assize/internal/crash"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/repository"
 	. "github.com/assize/assize/internal/server/servertest"
+	"github.com/assize/assize/internal/store"
+	"github.com/assize/assize/internal/store/storetest"
 )
 
 // onDisk returns those of the markers that some file in the data directory holds.
@@ -127,7 +132,11 @@ func TestAnErasedFileIsGoneFromDiskAndSaysSo(t *testing.T) {
 	erase := &v1.EraseFileRequest{Sha256: file.Sha256}
 	Refused(e.User("Site", "platform").EraseFile(ctx, erase))(t, connect.CodePermissionDenied, "wrong_role")
 	Refused(e.Admin.EraseFile(ctx, &v1.EraseFileRequest{Sha256: strings.Repeat("0", 64)}))(t, connect.CodeNotFound, "not_found")
-	goneFromDisk(t, e, []string{"marked-start", "marked-end"}, "kept-file", func() {
+	if found := onDisk(t, e, "marked-start", "marked-end"); len(found) > 0 {
+		t.Errorf("%q is on disk in the clear", found)
+	}
+	dir := e.Options.DataDir
+	goneFromDisk(t, e, []string{storetest.FileKey(t, dir, file.Sha256)}, storetest.FileKey(t, dir, kept.Sha256), func() {
 		Must(e.Admin.EraseFile(ctx, erase))(t)
 		Must(e.Admin.EraseFile(ctx, erase))(t)
 		Refused(e.Admin.Upload(ctx, content))(t, connect.CodeFailedPrecondition, "erased")
@@ -156,9 +165,10 @@ func TestAnErasureThatWasCutShortIsFinishedAtStart(t *testing.T) {
 	e.Claim(ana, id, "panel")
 	e.StopAndAppend(events.Directory, admin, events.Wrap(&ev.UserErased{UserId: ana.ID}))
 	e.StopAndAppend(events.Directory, admin, events.Wrap(&ev.FileErased{Sha256: file.Sha256}))
-	goneFromDisk(t, e, []string{"marked-name", "marked-file"}, "kept-subject", func() {
+	markers := []string{"marked-name", storetest.FileKey(t, e.Options.DataDir, file.Sha256)}
+	goneFromDisk(t, e, markers, "kept-subject", func() {
 		e.Restart()
-		Await(t, "the markers are gone", func() bool { return len(onDisk(t, e, "marked-")) == 0 })
+		Await(t, "the markers are gone", func() bool { return len(onDisk(t, e, markers...)) == 0 })
 	})
 	if got := e.Process(id).Assignments[0]; got.Status != aggregate.Closed {
 		t.Errorf("the claim is %v", got)
@@ -188,4 +198,21 @@ func TestAnExactRepeatSucceedsAfterItsFileWasErased(t *testing.T) {
 	Must(v.Admin.ReportStage(ctx, report))(t)
 	subject.Id = "new"
 	Refused(v.Admin.StartProcess(ctx, process))(t, connect.CodeInvalidArgument, "invalid_subject", "erased")
+}
+
+func TestAFinishedErasureIsNotDoneAgain(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	Must(e.Admin.EraseUser(ctx, &v1.EraseUserRequest{UserId: e.User("Ana").ID}))(t)
+	Must(e.Admin.EraseFile(ctx, &v1.EraseFileRequest{Sha256: e.Upload("a.txt", "text/plain", []byte("A")).Sha256}))(t)
+	e.Stop()
+	st := Must(store.Open(ctx, store.Options{Dir: e.Options.DataDir}))(t)
+	defer st.Close()
+	commands := &command.Service{Repository: repository.New(st.Log(), e.Clock.Now), Erasures: Must(st.Bucket(ctx, "erasures"))(t)}
+	// The service has no files, drafts or identities, so it would panic if it tried to erase any.
+	Must(0, commands.FinishErasures(ctx))(t)
+	Must(0, commands.Erasures.Each(ctx, "", func(key string, _ []byte) error { return commands.Erasures.Put(ctx, key, []byte("another log")) }))(t)
+	if crash.Contain(func() error { return commands.FinishErasures(ctx) })() == nil {
+		t.Error("the notes of another log count")
+	}
 }

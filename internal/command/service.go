@@ -18,6 +18,7 @@ import (
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/signing"
+	"github.com/assize/assize/internal/store"
 )
 
 // DefaultMaxClaims is how many seats one reviewer may hold at once.
@@ -31,8 +32,10 @@ type Service struct {
 	Signing    *signing.Service
 	Files      *material.Files
 	Drafts     material.Drafts
-	Now        func() time.Time
-	Logger     *slog.Logger
+	// Erasures has a key for each user and file whose erasure is finished.
+	Erasures *store.Bucket
+	Now      func() time.Time
+	Logger   *slog.Logger
 	// PublicURL is where people reach the engine, without a trailing slash.
 	PublicURL string
 	// MaxClaims is how many seats one reviewer may hold at once.

@@ -27,7 +27,7 @@ func (s *Service) SyncUser(ctx context.Context, request *v1.SyncUserRequest) (*v
 		err = s.Repository.Directory.Change(ctx, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) { return dir.SyncUser(id, roles) })
 	}
 	if err == nil {
-		err = s.changeProfile(ctx, id, func(stored *identity.Profile) error {
+		err = s.Identity.ChangeProfile(ctx, id, func(stored *identity.Profile) error {
 			*stored = profile
 			return nil
 		})

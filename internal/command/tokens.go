@@ -67,7 +67,7 @@ func (s *Service) CreateToken(ctx context.Context, request *v1.CreateTokenReques
 		return nil, err
 	}
 	secret, err := s.Identity.NewSecret(ctx, issued.TokenId, request.Label)
-	if err := cmp.Or(err, s.undoIfErased(ctx, issued.UserId)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	info, err := s.Identity.Token(ctx, issued.TokenId)
@@ -94,7 +94,7 @@ func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignIn
 		return nil, err
 	}
 	secret, err := s.Identity.NewLink(ctx, issued.TokenId, until)
-	if err := cmp.Or(err, s.undoIfErased(ctx, issued.UserId)); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return &v1.CreateSignInLinkResponse{Url: s.PublicURL + "/reviews/sign-in/" + secret, ExpiresAt: timestamppb.New(until), TokenId: issued.TokenId}, nil

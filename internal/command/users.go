@@ -55,7 +55,7 @@ func (s *Service) CreateUser(ctx context.Context, request *v1.CreateUserRequest)
 		return decided, cmp.Or(err, profile.Check())
 	})
 	if err == nil {
-		err = s.changeProfile(ctx, id, setProfile(profile))
+		err = s.Identity.ChangeProfile(ctx, id, setProfile(profile))
 	}
 	response := new(v1.CreateUserResponse)
 	if err == nil {
@@ -93,7 +93,7 @@ func (s *Service) UpdateUser(ctx context.Context, request *v1.UpdateUserRequest)
 	}
 	err = s.changeDirectory(ctx, access.UpdateUser, func(dir *directory.State) ([]*ev.Event, error) { return dir.ChangeRoles(request.UserId, add, remove) })
 	if err == nil {
-		err = s.changeProfile(ctx, request.UserId, edit)
+		err = s.Identity.ChangeProfile(ctx, request.UserId, edit)
 	}
 	if err != nil {
 		return nil, err

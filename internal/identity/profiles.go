@@ -23,6 +23,8 @@ type Profile struct {
 	Email       string `json:"email,omitempty"`
 	// ExternalID is set for a synced user. It is their key in the index of external ids.
 	ExternalID string `json:"external_id,omitempty"`
+	// Erased is set in the otherwise empty profile of an erased user.
+	Erased bool `json:"erased,omitempty"`
 }
 
 type cachedName struct {
@@ -58,6 +60,9 @@ func (s *Service) ChangeProfile(ctx context.Context, userID string, edit func(*P
 		before, revision, err := s.profiles.get(ctx, userID)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return err
+		}
+		if before.Erased {
+			return errErased()
 		}
 		after := before
 		if err := edit(&after); err != nil || after == before {

@@ -70,3 +70,12 @@ func (t table[T]) put(ctx context.Context, key string, value T, revision uint64)
 		return t.Update(ctx, key, data, revision)
 	}
 }
+
+// set stores a value, whatever the key holds.
+func (t table[T]) set(ctx context.Context, key string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return t.Put(ctx, key, data)
+}

@@ -24,8 +24,7 @@ const (
 
 // NewLink makes the secret of a sign-in link for a browser's token.
 func (s *Service) NewLink(ctx context.Context, tokenID string, until time.Time) (string, error) {
-	secret := newSecret(tokenID)
-	return secret, s.tokens.put(ctx, tokenID, tokenRecord{Hash: digest(secret), Use: linkUse, Until: until}, 0)
+	return s.createRecord(ctx, tokenID, tokenRecord{Use: linkUse, Until: until})
 }
 
 // PeekLink returns whom a link would sign in, without using it up.
@@ -42,8 +41,8 @@ func (s *Service) OpenSession(ctx context.Context, linkSecret string) (secret st
 	}
 	secret, expires = newSecret(caller.TokenID), events.Earliest(s.now().Add(SessionLength), caller.Until)
 	err = s.tokens.put(ctx, caller.TokenID, tokenRecord{Hash: digest(secret), TicketKey: []byte(rand.Text()), Use: sessionUse, Until: expires}, revision)
-	if errors.Is(err, store.ErrConflict) {
-		err = errBrowser(linkUse)
+	if errors.Is(err, store.ErrConflict) { // the link was used meanwhile, or only moved by a scrub
+		return s.OpenSession(ctx, linkSecret)
 	}
 	return secret, expires, err
 }

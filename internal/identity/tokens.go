@@ -63,8 +63,18 @@ func (s *Service) record(ctx context.Context, tokenID string) (tokenRecord, uint
 // NewSecret makes the secret of a token and keeps only its hash. The token
 // works once the directory has recorded its issue.
 func (s *Service) NewSecret(ctx context.Context, tokenID, label string) (string, error) {
+	return s.createRecord(ctx, tokenID, tokenRecord{Label: label, TicketKey: []byte(rand.Text())})
+}
+
+// createRecord gives a new token's record a secret, stores it, and returns the secret.
+func (s *Service) createRecord(ctx context.Context, tokenID string, record tokenRecord) (string, error) {
 	secret := newSecret(tokenID)
-	return secret, s.tokens.put(ctx, tokenID, tokenRecord{Hash: digest(secret), Label: label, TicketKey: []byte(rand.Text())}, 0)
+	record.Hash = digest(secret)
+	err := s.tokens.put(ctx, tokenID, record, 0)
+	if errors.Is(err, store.ErrConflict) { // only an erasure writes the record of a token that is being issued
+		err = errErased()
+	}
+	return secret, err
 }
 
 // Header is a request's headers, as net/http or Connect holds them.

@@ -31,6 +31,12 @@ type DraftKey struct {
 
 func (k DraftKey) String() string { return k.UserID + "." + k.ProcessID + "." + k.NodeID }
 
+func parseDraftKey(name string) (key DraftKey) {
+	key.UserID, key.ProcessID, _ = strings.Cut(name, ".")
+	key.ProcessID, key.NodeID, _ = strings.Cut(key.ProcessID, ".")
+	return key
+}
+
 // Save replaces a draft.
 func (d Drafts) Save(ctx context.Context, key DraftKey, draft *v1.Draft) error {
 	data, err := proto.Marshal(draft)
@@ -52,29 +58,34 @@ func (d Drafts) Get(ctx context.Context, key DraftKey) (*v1.Draft, error) {
 	return draft, proto.Unmarshal(data, draft)
 }
 
-// Erase erases those of a user's drafts, or of everyone's if userID is empty,
-// for which spent is true. A draft that cannot be decoded is given to spent as an
-// empty one. If spent fails for a draft, the others are still looked at, and the
-// first such failure is returned.
-func (d Drafts) Erase(ctx context.Context, userID string, spent func(DraftKey, *v1.Draft) (bool, error)) error {
+// Sweep removes from disk the drafts for which spent is true. A draft that cannot be decoded is
+// given to spent as an empty one. If spent fails for a draft, the others are still looked at, and
+// the first such failure is returned.
+func (d Drafts) Sweep(ctx context.Context, spent func(DraftKey, *v1.Draft) (bool, error)) error {
 	var first error
-	err := d.bucket.Each(ctx, userID, func(name string, data []byte) error {
-		var key DraftKey
-		key.UserID, key.ProcessID, _ = strings.Cut(name, ".")
-		key.ProcessID, key.NodeID, _ = strings.Cut(key.ProcessID, ".")
-		draft := new(v1.Draft)
+	unscrubbed, err := d.bucket.DeleteIf(ctx, func(name string, data []byte) (bool, error) {
+		key, draft := parseDraftKey(name), new(v1.Draft)
 		if proto.Unmarshal(data, draft) != nil {
 			draft.Reset()
 		}
-		switch erase, err := spent(key, draft); {
-		case store.Unreachable(err): // every other draft would wait to fail in the same way
-			return err
-		case err != nil:
+		is, err := spent(key, draft)
+		if err != nil && !store.Unreachable(err) { // if NATS is, every other draft would wait to fail in the same way
 			first = cmp.Or(first, fmt.Errorf("a draft on %s: %w", key.ProcessID, err))
-		case erase:
-			return d.bucket.Erase(ctx, name)
+			return false, nil
 		}
-		return nil
+		return is, err
 	})
+	if err == nil && unscrubbed {
+		err = d.bucket.Scrub(ctx)
+	}
 	return errors.Join(first, err)
+}
+
+// Erase removes from disk every draft that the chosen users have or had.
+func (d Drafts) Erase(ctx context.Context, chosen func(userID string) bool) error {
+	_, err := d.bucket.DeleteIf(ctx, func(name string, _ []byte) (bool, error) { return chosen(parseDraftKey(name).UserID), nil })
+	if err != nil {
+		return err
+	}
+	return d.bucket.Scrub(ctx)
 }

@@ -53,7 +53,7 @@ func TestErasingDraftsGoesOnPastOneThatCannotBeJudged(t *testing.T) {
 	for _, process := range []string{"a", "damaged", "z"} {
 		Must(0, drafts.Save(ctx, key(process), &v1.Draft{RationaleMd: process}))(t)
 	}
-	err := drafts.Erase(ctx, "", func(key material.DraftKey, _ *v1.Draft) (bool, error) {
+	err := drafts.Sweep(ctx, func(key material.DraftKey, _ *v1.Draft) (bool, error) {
 		if key.ProcessID == "damaged" {
 			return false, events.ErrUnreadable
 		}

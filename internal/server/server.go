@@ -102,7 +102,7 @@ func (s *Server) open(ctx context.Context, readOnly bool) error {
 	}
 	s.onClose(func() error { _ = listener.Close(); return nil }) // already closed, once it has served
 	s.url = s.urlOf(listener)
-	if err := s.openReadSide(ctx, st); err != nil {
+	if err := s.openReadSide(ctx, st, readOnly); err != nil {
 		return err
 	}
 	if readOnly && s.options.KeyFile != "" {
@@ -111,7 +111,7 @@ func (s *Server) open(ctx context.Context, readOnly bool) error {
 		}
 	}
 	if !readOnly {
-		if err := s.openWriteSide(ctx); err != nil {
+		if err := s.openWriteSide(ctx, st); err != nil {
 			return err
 		}
 	}

@@ -28,9 +28,29 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-func (s *Server) openReadSide(ctx context.Context, st *store.Store) error {
+// openLog reads the directory and the catalog. An engine then makes sure that it has the log's key,
+// and raises the log's format. That comes before any stream is upgraded, so that an older engine
+// refuses the log and never serves from half of what it stored.
+func (s *Server) openLog(ctx context.Context, st *store.Store, readOnly bool) (*repository.Repository, *signing.Service, error) {
 	o, repo := s.options, repository.New(st.Log(), s.options.Now)
 	if err := errors.Join(repo.Directory.Refresh(ctx), repo.Catalog.Refresh(ctx)); err != nil {
+		return nil, nil, err
+	}
+	signer, err := signing.Open(ctx, repo, cmp.Or(o.KeyFile, filepath.Join(o.DataDir, signing.KeyFile)))
+	if err != nil || readOnly {
+		return repo, signer, err
+	}
+	commands := &command.Service{Repository: repo, Signing: signer}
+	if err := commands.EnsureKey(ctx, o.ReplaceLostKey); err != nil {
+		return nil, nil, err
+	}
+	return repo, signer, commands.RaiseFormat(ctx)
+}
+
+func (s *Server) openReadSide(ctx context.Context, st *store.Store, readOnly bool) error {
+	o := s.options
+	repo, signer, err := s.openLog(ctx, st, readOnly)
+	if err != nil {
 		return err
 	}
 	people, err := identity.Open(ctx, st, repo, o.Now)
@@ -42,10 +62,6 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store) error {
 		return err
 	}
 	files, err := material.Open(ctx, st, o.DataDir, cmp.Or(o.MaxArtifactBytes, material.DefaultMaxBytes))
-	if err != nil {
-		return err
-	}
-	signer, err := signing.Open(ctx, repo, cmp.Or(o.KeyFile, filepath.Join(o.DataDir, signing.KeyFile)))
 	if err != nil {
 		return err
 	}
@@ -79,17 +95,15 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store) error {
 	return nil
 }
 
-func (s *Server) openWriteSide(ctx context.Context) error {
+func (s *Server) openWriteSide(ctx context.Context, st *store.Store) error {
 	read := s.use.Queries
+	erasures, err := st.Bucket(ctx, "erasures")
+	if err != nil {
+		return err
+	}
 	s.use.Commands = &command.Service{
-		Repository: read.Repository, View: read.View, Identity: read.Identity, Signing: read.Signing, Files: read.Files, Drafts: read.Drafts,
+		Repository: read.Repository, View: read.View, Identity: read.Identity, Signing: read.Signing, Files: read.Files, Drafts: read.Drafts, Erasures: erasures,
 		Now: read.Now, Logger: s.options.Logger, PublicURL: read.PublicURL, MaxClaims: cmp.Or(s.options.MaxClaims, command.DefaultMaxClaims),
-	}
-	if err := s.use.Commands.EnsureKey(ctx, s.options.ReplaceLostKey); err != nil {
-		return err
-	}
-	if err := s.use.Commands.RaiseFormat(ctx); err != nil {
-		return err
 	}
 	path, written := filepath.Join(s.options.DataDir, AdminTokenFile), false
 	created, err := s.use.Commands.Bootstrap(ctx, func(secret string) error {

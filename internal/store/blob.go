@@ -2,16 +2,17 @@ package store
 
 import (
 	"context"
+	"crypto/aes"
+	"crypto/cipher"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/binary"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
-	"math"
 	"strings"
 	"time"
 
@@ -20,80 +21,104 @@ import (
 )
 
 const (
-	blobBucket  = "ASSIZE_FILES"
-	blobStream  = "OBJ_" + blobBucket
-	chunkPrefix = "$O." + blobBucket + ".C."
-	metaPrefix  = "$O." + blobBucket + ".M."
-	chunkBytes  = 512 << 10
-	// indexKey names the metadata that holds each chunk's sequence and SHA-256.
-	indexKey        = "assize.chunks"
-	indexEntryBytes = 8 + sha256.Size
-	// MaxBlobBytes is the longest blob whose index fits in one message.
+	blobBucket  = "files"
+	chunkStream = "ASSIZE_CHUNKS"
+	chunkPrefix = "assize.chunks."
+	chunkBytes  = 256 << 10
+	// MaxBlobBytes is the longest blob whose description is sure to fit in one message.
 	MaxBlobBytes = 8 << 30
 )
 
 // Blobs holds immutable files, each named by its SHA-256 in hex.
 //
-// They are objects of a JetStream object store, so any NATS client can read them. This
-// package writes and reads their chunks itself, because the client library has several
-// faults. It may publish the description of an object whose chunk was refused, and it
-// drops the chunks of a name that is put twice. It also buffers for a slow reader,
-// cannot seek, and checks the hash only after it has returned the bytes.
+// A file's chunks are encrypted with a key of its own, which is in its description in a bucket.
+// NATS cannot reliably remove the bytes of one message from among others, and copying every file
+// for each erasure would be too slow. So a file is erased by scrubbing its key.
 type Blobs struct {
-	stream
-	admin  jetstream.Stream
-	logger *slog.Logger
+	descriptions *Bucket
+	chunks       stream
+	js           jetstream.JetStream
+	logger       *slog.Logger
 }
 
-// Blobs opens the object store, creating it unless the store is read-only.
+// Blobs opens the files, creating their streams unless the store is read-only. It first moves
+// those that an older format stored, which can take a while.
 func (s *Store) Blobs(ctx context.Context) (*Blobs, error) {
-	want := jetstream.StreamConfig{
-		Name: blobStream, Subjects: []string{chunkPrefix + ">", metaPrefix + ">"},
-		Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowRollup: true, AllowDirect: true,
+	descriptions, err := s.Bucket(ctx, blobBucket)
+	if err != nil {
+		return nil, err
 	}
+	want := jetstream.StreamConfig{Name: chunkStream, Subjects: []string{chunkPrefix + ">"}, Storage: jetstream.FileStorage, Discard: jetstream.DiscardNew, AllowDirect: true}
 	found, err := openStream(ctx, s.js, want, missingStreamError(s.readOnly))
 	if err != nil {
 		return nil, fmt.Errorf("open the store of files: %w", err)
 	}
-	if err := checkBlobConfig(found.CachedInfo().Config); err != nil {
+	if err := checkChunkConfig(found.CachedInfo().Config); err != nil {
 		return nil, err
 	}
-	return &Blobs{
-		stream: stream{conn: s.conn, name: blobStream, leaderLease: s.leaderLeaseFor(found.CachedInfo()), readOnly: s.readOnly, space: s.space},
-		admin:  found,
-		logger: s.logger,
-	}, nil
+	// A chunk never changes and is read by its sequence, so a read of one cannot be stale.
+	chunks := s.streamOf(found.CachedInfo(), s.readOnly)
+	chunks.conn, chunks.replyBytes, chunks.heads = s.chunkConn, s.chunkReplyBytes, nil
+	b := &Blobs{descriptions, chunks, s.js, s.logger}
+	return b, b.upgrade(ctx)
 }
 
-// object is a blob's description, which is written after all of its chunks.
-type object struct {
-	jetstream.ObjectInfo
+// A description is written after all of its blob's chunks.
+type description struct {
+	Erased bool   `json:"erased,omitempty"`
+	Size   uint64 `json:"size,omitempty"`
+	// Upload names the subject of the chunks. Each upload has its own, so that simultaneous ones cannot mix.
+	Upload string `json:"upload,omitempty"`
+	Key    []byte `json:"key,omitempty"`
+	// Chunks holds each chunk's sequence.
+	Chunks []uint64 `json:"chunks,omitempty"`
+
+	hash     string
 	revision uint64
 }
 
-func metaSubject(hash string) string {
-	return metaPrefix + base64.URLEncoding.EncodeToString([]byte(hash))
+// cipher returns what seals and opens the chunks. A chunk's nonce is its number.
+func (d description) cipher() (cipher.AEAD, error) {
+	block, err := aes.NewCipher(d.Key)
+	if err != nil {
+		return nil, err
+	}
+	return cipher.NewGCM(block)
 }
 
-func (b *Blobs) describe(ctx context.Context, hash string) (object, error) {
-	if len(hash) != 2*sha256.Size {
-		return object{}, ErrNotFound
+func nonceOf(number int) []byte {
+	return binary.BigEndian.AppendUint64(make([]byte, 4), uint64(number))
+}
+
+func (b *Blobs) describe(ctx context.Context, hash string) (description, error) {
+	data, revision, err := b.descriptions.Get(ctx, hash)
+	if errors.Is(err, ErrInvalidName) {
+		err = ErrNotFound
 	}
-	msg, err := b.last(ctx, metaSubject(hash))
 	if err != nil {
-		return object{}, err
+		return description{hash: hash}, err
 	}
-	found := object{revision: msg.Seq}
-	if msg.Seq > 0 && (json.Unmarshal(msg.Data, &found.ObjectInfo) != nil || found.Name != hash) {
+	return b.decode(hash, data, revision)
+}
+
+func (b *Blobs) decode(hash string, data []byte, revision uint64) (description, error) {
+	found := description{hash: hash, revision: revision}
+	if json.Unmarshal(data, &found) != nil {
 		return found, b.damaged(hash)
 	}
-	if found.Deleted {
+	if found.Erased {
 		return found, ErrBlobErased
 	}
-	if msg.Seq == 0 {
-		return found, ErrNotFound
-	}
 	return found, nil
+}
+
+// putDescription stores a description, unless the blob is no longer at its revision.
+func (b *Blobs) putDescription(ctx context.Context, d description) error {
+	data, err := json.Marshal(d)
+	if err != nil {
+		return err
+	}
+	return b.descriptions.Update(ctx, d.hash, data, d.revision)
 }
 
 // damaged returns ErrBlobDamaged. It also logs the damage, because a download that has
@@ -112,7 +137,7 @@ func (b *Blobs) Size(ctx context.Context, hash string) (uint64, error) {
 // Put stores content that has this hash. It leaves an intact copy as it is, and
 // replaces a damaged one. Readers see either the whole blob or nothing.
 func (b *Blobs) Put(ctx context.Context, hash string, content io.Reader) error {
-	if err := b.checkWrite(ctx, nil); err != nil {
+	if err := b.chunks.checkWrite(ctx, nil); err != nil {
 		return err
 	}
 	earlier, err := b.describe(ctx, hash)
@@ -122,24 +147,27 @@ func (b *Blobs) Put(ctx context.Context, hash string, content io.Reader) error {
 	if !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrBlobDamaged) {
 		return err
 	}
-	// Each attempt has chunks of its own, so that simultaneous ones cannot mix.
-	info := jetstream.ObjectInfo{Bucket: blobBucket, NUID: hash + "-" + rand.Text()}
-	info.Name = hash
-	if err = b.putChunks(ctx, &info, content); err == nil {
-		if err = b.putDescription(ctx, info, earlier.revision); errors.Is(err, ErrUnknownOutcome) {
-			return err // the chunks may be in use; if not, Sweep finds them
+	stored := description{hash: hash, revision: earlier.revision, Upload: hash + "-" + rand.Text(), Key: make([]byte, 32)}
+	_, _ = rand.Read(stored.Key) // never fails
+	for err = b.putChunks(ctx, &stored, content); err == nil; {
+		if err = b.putDescription(ctx, stored); err == nil || errors.Is(err, ErrUnknownOutcome) {
+			return err // after an unknown outcome the chunks may be in use; if not, Sweep finds them
+		}
+		if errors.Is(err, ErrConflict) {
+			now, failure := b.describe(ctx, hash)
+			if stored.revision, err = now.revision, failure; now.Upload != earlier.Upload { // not just a scrub
+				break
+			}
 		}
 	}
-	if err != nil {
-		b.discard(ctx, info.NUID)
-	}
-	if errors.Is(err, ErrConflict) {
-		_, err = b.describe(ctx, hash)
+	// The chunks are freed even if the caller has given up.
+	if err := b.freeChunks(context.WithoutCancel(ctx), stored.Upload); err != nil {
+		b.logger.Warn("part of an upload stays stored until the next sweep", "error", err)
 	}
 	return err
 }
 
-func (b *Blobs) verify(ctx context.Context, found object) error {
+func (b *Blobs) verify(ctx context.Context, found description) error {
 	reader, err := b.open(ctx, found)
 	if err == nil {
 		_, err = io.Copy(io.Discard, reader)
@@ -147,9 +175,12 @@ func (b *Blobs) verify(ctx context.Context, found object) error {
 	return err
 }
 
-func (b *Blobs) putChunks(ctx context.Context, info *jetstream.ObjectInfo, content io.Reader) error {
-	var index []byte
-	whole, buffer := sha256.New(), make([]byte, chunkBytes)
+func (b *Blobs) putChunks(ctx context.Context, d *description, content io.Reader) error {
+	sealer, err := d.cipher()
+	if err != nil {
+		return err
+	}
+	whole, buffer := sha256.New(), make([]byte, chunkBytes, chunkBytes+sealer.Overhead())
 	for {
 		n, err := io.ReadFull(content, buffer)
 		if errors.Is(err, io.EOF) {
@@ -158,111 +189,95 @@ func (b *Blobs) putChunks(ctx context.Context, info *jetstream.ObjectInfo, conte
 		if err != nil && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return err
 		}
-		if err := b.space.take(n); err != nil {
+		whole.Write(buffer[:n])
+		sealed := sealer.Seal(buffer[:0], nonceOf(len(d.Chunks)), buffer[:n], nil)
+		if err := b.chunks.checkWrite(ctx, sealed); err != nil {
 			return err
 		}
-		seq, err := b.publish(ctx, &nats.Msg{Subject: chunkPrefix + info.NUID, Data: buffer[:n]})
+		seq, err := b.chunks.publish(ctx, &nats.Msg{Subject: chunkPrefix + d.Upload, Data: sealed})
 		if err != nil {
 			return err
 		}
-		sum := sha256.Sum256(buffer[:n])
-		index = append(binary.BigEndian.AppendUint64(index, seq), sum[:]...)
-		whole.Write(buffer[:n])
-		info.Size += uint64(n)
-		info.Chunks++
+		d.Chunks, d.Size = append(d.Chunks, seq), d.Size+uint64(n)
 	}
-	if actual := fmt.Sprintf("%x", whole.Sum(nil)); actual != info.Name {
-		return fmt.Errorf("the content to store as %.64s has the hash %s", info.Name, actual)
+	if actual := hex.EncodeToString(whole.Sum(nil)); actual != d.hash {
+		return fmt.Errorf("%w: the content to store as %.64s has the hash %s", errWrongContent, d.hash, actual)
 	}
-	info.Digest = jetstream.GetObjectDigestValue(whole)
-	info.Opts = &jetstream.ObjectMetaOptions{ChunkSize: chunkBytes}
-	info.Metadata = map[string]string{indexKey: base64.StdEncoding.EncodeToString(index)}
 	return nil
 }
 
-func (b *Blobs) putDescription(ctx context.Context, info jetstream.ObjectInfo, revision uint64) error {
-	data, err := json.Marshal(info)
-	if err != nil {
-		return err
-	}
-	if err := b.checkWrite(ctx, data); err != nil {
-		return err
-	}
-	msg := guarded(metaSubject(info.Name), revision, data)
-	msg.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
-	_, err = b.publish(ctx, msg)
-	return err
-}
+var errWrongContent = errors.New("wrong content")
 
-// discard frees the chunks of one attempt, even after its caller has given up.
-// It overwrites them, because a purge would leave bytes that Erase cannot reach.
-func (b *Blobs) discard(ctx context.Context, attempt string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
-	defer cancel()
-	if err := b.eraseThrough(ctx, chunkPrefix+attempt, math.MaxUint64); err != nil {
-		b.logger.Warn("part of an upload stays stored until the next sweep", "error", err)
+func (b *Blobs) freeChunks(ctx context.Context, upload string) error {
+	if upload == "" {
+		return nil
 	}
+	return b.chunks.purge(ctx, jetstream.StreamPurgeRequest{Subject: chunkPrefix + upload})
 }
 
 // Sweep frees the chunks that belong to no blob, if their upload wrote its last chunk
-// before the given time. Such chunks are left when a crash interrupts Put, and when a
-// damaged copy is replaced.
+// before the given time. Such chunks are left when a crash interrupts Put or Erase, and
+// when a damaged copy is replaced. It reads no other chunk.
 func (b *Blobs) Sweep(ctx context.Context, before time.Time) error {
-	info, err := b.admin.Info(ctx, jetstream.WithSubjectFilter(chunkPrefix+">"))
+	found, err := b.js.Stream(ctx, chunkStream)
 	if err != nil {
 		return err
 	}
-	for subject := range info.State.Subjects {
-		attempt := strings.TrimPrefix(subject, chunkPrefix)
-		hash, _, _ := strings.Cut(attempt, "-")
-		found, err := b.describe(ctx, hash)
-		if found.NUID == attempt || errors.Is(err, ErrBlobDamaged) {
-			continue
-		}
-		if err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrBlobErased) {
-			return err
-		}
-		last, err := b.last(ctx, subject)
-		if err != nil {
-			return err
-		}
-		if last.Seq > 0 && last.Time.Before(before) {
-			if err := b.eraseThrough(ctx, subject, math.MaxUint64); err != nil {
-				return err
-			}
+	info, err := found.Info(ctx, jetstream.WithSubjectFilter(chunkPrefix+">"))
+	if err != nil {
+		return err
+	}
+	unused := info.State.Subjects
+	err = b.descriptions.Scan(ctx, func(hash string, data []byte) error {
+		described, _ := b.decode(hash, data, 0) // one that is erased or damaged names no upload
+		delete(unused, chunkPrefix+described.Upload)
+		return nil
+	})
+	for subject := range unused {
+		if err == nil {
+			err = b.freeIfAbandoned(ctx, strings.TrimPrefix(subject, chunkPrefix), before)
 		}
 	}
-	return nil
+	return err
 }
 
-// Erase marks a blob as erased, and overwrites every chunk that was stored for its
-// hash. Calling it again finishes an erasure that was interrupted.
-func (b *Blobs) Erase(ctx context.Context, hash string) error {
+func (b *Blobs) freeIfAbandoned(ctx context.Context, upload string, before time.Time) error {
+	last, err := b.chunks.get(ctx, getRequest{LastFor: chunkPrefix + upload})
+	if err != nil || last.Seq == 0 {
+		return err
+	}
+	if at, err := last.storedAt(); err != nil || !at.Before(before) {
+		return err
+	}
+	hash, _, _ := strings.Cut(upload, "-")
+	switch found, err := b.describe(ctx, hash); {
+	case found.Upload == upload, errors.Is(err, ErrBlobDamaged):
+		return nil
+	case err != nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrBlobErased):
+		return err
+	}
+	return b.freeChunks(ctx, upload)
+}
+
+// MarkErased makes a blob unreadable, and keeps it from being put again. Its key stays in the
+// server's files until Scrub is called.
+func (b *Blobs) MarkErased(ctx context.Context, hash string) error {
 	for {
 		found, err := b.describe(ctx, hash)
 		if errors.Is(err, ErrBlobErased) {
-			return b.eraseChunks(ctx, hash)
+			return nil
 		}
 		if err == nil || errors.Is(err, ErrNotFound) || errors.Is(err, ErrBlobDamaged) {
-			err = b.putDescription(ctx, jetstream.ObjectInfo{ObjectMeta: jetstream.ObjectMeta{Name: hash}, Bucket: blobBucket, Deleted: true}, found.revision)
+			err = b.putDescription(ctx, description{hash: hash, revision: found.revision, Erased: true})
 		}
-		if err != nil && !errors.Is(err, ErrConflict) {
+		if err == nil {
+			return b.freeChunks(ctx, found.Upload)
+		}
+		if !errors.Is(err, ErrConflict) {
 			return err
 		}
 	}
 }
 
-func (b *Blobs) eraseChunks(ctx context.Context, hash string) error {
-	info, err := b.admin.Info(ctx, jetstream.WithSubjectFilter(chunkPrefix+">"))
-	if err != nil {
-		return err
-	}
-	for subject := range info.State.Subjects {
-		if strings.HasPrefix(subject, chunkPrefix+hash+"-") {
-			if err := b.eraseThrough(ctx, subject, math.MaxUint64); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
+// Scrub destroys the keys of the blobs that were marked as erased before the call.
+func (b *Blobs) Scrub(ctx context.Context) error { return b.descriptions.Scrub(ctx) }

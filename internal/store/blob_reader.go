@@ -1,19 +1,17 @@
 package store
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/binary"
+	"crypto/cipher"
 	"errors"
-	"fmt"
 	"io"
-	"strings"
+	"maps"
+	"slices"
 )
 
 // Open returns a reader of a blob, or ErrNotFound. The reader holds one chunk in
-// memory, and verifies each chunk's checksum before it returns any of its bytes. It
+// memory, and authenticates each chunk before it returns any of its bytes. It
 // stops working when ctx ends, and is not safe for concurrent use.
 func (b *Blobs) Open(ctx context.Context, hash string) (*io.SectionReader, error) {
 	found, err := b.describe(ctx, hash)
@@ -23,36 +21,35 @@ func (b *Blobs) Open(ctx context.Context, hash string) (*io.SectionReader, error
 	return b.open(ctx, found)
 }
 
-func (b *Blobs) open(ctx context.Context, found object) (*io.SectionReader, error) {
-	index, err := base64.StdEncoding.DecodeString(found.Metadata[indexKey])
-	if chunks := (found.Size + chunkBytes - 1) / chunkBytes; err != nil || uint64(len(index)) != chunks*indexEntryBytes {
-		return nil, b.damaged(found.Name)
+func (b *Blobs) open(ctx context.Context, found description) (*io.SectionReader, error) {
+	opener, err := found.cipher()
+	if err != nil || uint64(len(found.Chunks)) != (found.Size+chunkBytes-1)/chunkBytes {
+		return nil, b.damaged(found.hash)
 	}
-	r := &chunkReader{ctx: ctx, blobs: b, hash: found.Name, size: int64(found.Size), index: index}
+	r := &chunkReader{ctx: ctx, blobs: b, description: found, opener: opener}
 	if found.Size > 0 { // so that a small file fails before a response to it has begun
 		if err := r.load(0); err != nil {
 			return nil, err
 		}
 	}
-	return io.NewSectionReader(r, 0, r.size), nil
+	return io.NewSectionReader(r, 0, int64(found.Size)), nil
 }
 
 // chunkReader relies on its SectionReader to ask only for bytes within the blob.
 type chunkReader struct {
-	ctx   context.Context
-	blobs *Blobs
-	hash  string
-	size  int64
-	index []byte
+	description
+	ctx    context.Context
+	blobs  *Blobs
+	opener cipher.AEAD
 
-	number int64 // of the chunk held
+	number int // of the chunk held
 	chunk  []byte
 }
 
 func (r *chunkReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	for n < len(p) {
 		at := offset + int64(n)
-		if number := at / chunkBytes; number != r.number {
+		if number := int(at / chunkBytes); number != r.number {
 			if err := r.load(number); err != nil {
 				return n, err
 			}
@@ -62,37 +59,44 @@ func (r *chunkReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, nil
 }
 
-func (r *chunkReader) load(number int64) error {
-	entry := r.index[number*indexEntryBytes:][:indexEntryBytes]
-	msg, _, err := r.blobs.get(r.ctx, getRequest{From: binary.BigEndian.Uint64(entry)})
-	if err != nil {
+func (r *chunkReader) load(number int) error {
+	msg, err := r.blobs.chunks.get(r.ctx, getRequest{From: r.Chunks[number]})
+	if err != nil && (!errors.Is(err, errBehind) || r.ctx.Err() != nil) { // a chunk that no replica gives in time is lost
 		return err
 	}
-	sum := sha256.Sum256(msg.Data)
-	if int64(len(msg.Data)) != min(chunkBytes, r.size-number*chunkBytes) || !bytes.Equal(sum[:], entry[8:]) {
-		if _, err := r.blobs.describe(r.ctx, r.hash); errors.Is(err, ErrBlobErased) {
+	chunk, err := r.opener.Open(msg.Data[:0], nonceOf(number), msg.Data, nil)
+	if err != nil || uint64(len(chunk)) != min(chunkBytes, r.Size-uint64(number)*chunkBytes) {
+		if _, err := r.blobs.describe(r.ctx, r.hash); err != nil {
 			return err
 		}
 		return r.blobs.damaged(r.hash)
 	}
-	r.number, r.chunk = number, msg.Data
+	r.number, r.chunk = number, chunk
 	return nil
 }
 
-// Scan visits every blob. One that was erased has nil content.
+// Scan visits every blob, in the order in which their chunks are stored. One that was erased has nil content.
 func (b *Blobs) Scan(ctx context.Context, visit func(hash string, content *io.SectionReader) error) error {
-	return b.walk(ctx, metaPrefix+">", func(msg message) error {
-		hash, err := base64.URLEncoding.DecodeString(strings.TrimPrefix(msg.Subject, metaPrefix))
-		if err != nil {
-			return fmt.Errorf("%w: %s", ErrBlobDamaged, msg.Subject)
+	starts := map[string]uint64{}
+	err := b.descriptions.Scan(ctx, func(hash string, data []byte) error {
+		found, _ := b.decode(hash, data, 0) // Open gives the error again
+		if starts[hash] = 0; len(found.Chunks) > 0 {
+			starts[hash] = found.Chunks[0]
 		}
-		content, err := b.Open(ctx, string(hash))
-		if errors.Is(err, ErrNotFound) {
-			return nil
-		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	inOrder := func(a, b string) int { return cmp.Or(cmp.Compare(starts[a], starts[b]), cmp.Compare(a, b)) }
+	for _, hash := range slices.SortedFunc(maps.Keys(starts), inOrder) {
+		content, err := b.Open(ctx, hash)
 		if err != nil && !errors.Is(err, ErrBlobErased) {
 			return err
 		}
-		return visit(string(hash), content)
-	})
+		if err := visit(hash, content); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
-	"math"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,24 +13,26 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const bucketStreamPrefix = "ASSIZE_BUCKET_"
+const (
+	bucketStreamPrefix = "ASSIZE_BUCKET_"
+	// deletedHeader marks a message which says that its key has no value.
+	deletedHeader = "Assize-Deleted"
+)
 
 var (
 	bucketName = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
 	keyName    = regexp.MustCompile(`^[A-Za-z0-9_=/-]+(\.[A-Za-z0-9_=/-]+)*$`)
 )
 
-// Bucket holds one erasable value for each key. A key is dot-separated tokens of
-// letters, digits and _ = / -. It must not be a secret, because it stays in the
-// server's index for a while after it is erased. Reads go to the leader.
+// Bucket holds one value for each key. A key is dot-separated tokens of letters, digits and
+// _ = / -. It must not be a secret, because it stays in the server's index for a while after it is
+// deleted. A read includes every write that was acknowledged before it.
 //
-// A bucket is a plain stream, because JetStream's own buckets leave the bytes of a
-// replaced value on disk, where they cannot be erased. Here every write erases the
-// revisions before it.
+// The bytes of a replaced or deleted value stay in the server's files until Scrub is called.
 type Bucket struct {
 	stream
-	prefix string
-	logger *slog.Logger
+	prefix   string
+	scrubber scrubber
 }
 
 // Bucket opens the named bucket, creating it unless the store is read-only.
@@ -51,37 +51,59 @@ func (s *Store) bucket(ctx context.Context, name string, readOnly bool) (*Bucket
 	if !bucketName.MatchString(name) {
 		return nil, fmt.Errorf("%w %.80q: a bucket is 1 to 64 of a-z, 0-9, _ and -", ErrInvalidName, name)
 	}
-	b := &Bucket{
-		stream: stream{conn: s.conn, name: bucketStreamPrefix + name, readOnly: readOnly, space: s.space},
-		prefix: "assize.bucket." + name + ".",
-		logger: s.logger,
-	}
-	want := jetstream.StreamConfig{Name: b.name, Subjects: []string{b.prefix + ">"}, Storage: jetstream.FileStorage}
+	prefix := "assize.bucket." + name + "."
+	want := withBucketSettings(jetstream.StreamConfig{Name: bucketStreamPrefix + name, Subjects: []string{prefix + ">"}, Storage: jetstream.FileStorage})
 	found, err := openStream(ctx, s.js, want, missingStreamError(readOnly))
 	if err != nil {
 		return nil, fmt.Errorf("open the bucket %s: %w", name, err)
 	}
-	if err := checkBucketConfig(found.CachedInfo().Config, b.prefix); err != nil {
+	config := found.CachedInfo().Config
+	if err := checkBucketConfig(config, prefix); err != nil {
 		return nil, err
 	}
-	b.leaderLease = s.leaderLeaseFor(found.CachedInfo())
-	// Values never expire, so a max_age that an operator has set is removed.
-	if config := found.CachedInfo().Config; config.MaxAge != 0 && !readOnly {
-		config.MaxAge, config.Duplicates = 0, 0 // the server chooses the duplicate window again
-		if _, err := s.js.UpdateStream(ctx, config); err != nil {
-			return nil, fmt.Errorf("remove max_age from the bucket %s: %w", name, err)
-		}
+	b := &Bucket{stream: s.streamOf(found.CachedInfo(), readOnly), prefix: prefix}
+	switch {
+	case config.AllowDirect && (readOnly || (config.MaxMsgsPerSubject == 1 && config.AllowAtomicPublish && config.MaxAge == 0)):
+		return b, nil
+	case readOnly:
+		return nil, fmt.Errorf("the bucket %s is of an older format; start an engine of this release first, which upgrades it", name)
+	}
+	// Format 1 could remove a bucket's last message, which walk needs.
+	if _, err = b.publish(ctx, b.filler(nil)); err == nil {
+		_, err = s.js.UpdateStream(ctx, withBucketSettings(config))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("update the settings of the bucket %s: %w", name, err)
 	}
 	return b, nil
 }
 
-// Get returns a key's value and its revision, or ErrNotFound.
+// withBucketSettings makes a stream keep the latest message of each key, for ever.
+func withBucketSettings(config jetstream.StreamConfig) jetstream.StreamConfig {
+	config.MaxMsgsPerSubject, config.AllowDirect, config.AllowAtomicPublish = 1, true, true
+	config.MaxAge, config.Duplicates = 0, 0 // the server chooses the duplicate window again
+	return config
+}
+
+// hasValue reports whether a message of a bucket holds a value.
+func (m message) hasValue() bool { return m.Seq > 0 && m.Header.Get(deletedHeader) == "" }
+
+func deletion(msg *nats.Msg) *nats.Msg {
+	if msg.Header == nil {
+		msg.Header = nats.Header{}
+	}
+	msg.Header.Set(deletedHeader, "1")
+	return msg
+}
+
+// Get returns a key's value and its revision, or ErrNotFound. A revision changes with each write
+// of its key, and with each Scrub.
 func (b *Bucket) Get(ctx context.Context, key string) (value []byte, revision uint64, err error) {
 	msg, err := b.latest(ctx, key)
 	if err != nil {
 		return nil, 0, err
 	}
-	if msg.Seq == 0 {
+	if !msg.hasValue() {
 		return nil, 0, ErrNotFound
 	}
 	return msg.Data, msg.Seq, nil
@@ -94,16 +116,16 @@ func (b *Bucket) Put(ctx context.Context, key string, value []byte) error {
 
 // Create sets the value of a key that has none, or returns ErrConflict.
 func (b *Bucket) Create(ctx context.Context, key string, value []byte) error {
-	for {
+	for revision := uint64(0); ; {
+		if err := b.Update(ctx, key, value, revision); !errors.Is(err, ErrConflict) {
+			return err
+		}
 		msg, err := b.latest(ctx, key)
 		if err != nil {
 			return err
 		}
-		if msg.Seq > 0 {
+		if revision = msg.Seq; msg.hasValue() {
 			return ErrConflict
-		}
-		if err := b.Update(ctx, key, value, 0); !errors.Is(err, ErrConflict) {
-			return err
 		}
 	}
 }
@@ -113,42 +135,65 @@ func (b *Bucket) Update(ctx context.Context, key string, value []byte, revision 
 	return b.write(ctx, key, guarded("", revision, value))
 }
 
-// Erase removes a key, if it is there, and the bytes of all its revisions from
-// the server's files. It works when the store is full.
-func (b *Bucket) Erase(ctx context.Context, key string) error {
-	subject, err := b.subject(key)
+// Delete removes a key's value, if it has one. It works when the disk is nearly full.
+func (b *Bucket) Delete(ctx context.Context, key string) error {
+	return b.write(ctx, key, deletion(new(nats.Msg)))
+}
+
+// DeleteIf deletes the values for which spent is true. It
+// reports whether the bucket holds a deletion that has not been scrubbed, its own or an earlier one.
+func (b *Bucket) DeleteIf(ctx context.Context, spent func(key string, value []byte) (bool, error)) (unscrubbed bool, err error) {
+	var judge func(key string, msg message) error
+	judge = func(key string, msg message) error {
+		if msg.hasValue() {
+			if is, err := spent(key, msg.Data); err != nil || !is {
+				return err
+			}
+			err := b.write(ctx, key, deletion(guarded("", msg.Seq, nil)))
+			if errors.Is(err, ErrConflict) { // judge the value that is there now
+				if msg, err = b.latest(ctx, key); err == nil {
+					return judge(key, msg)
+				}
+			}
+			if err != nil {
+				return err
+			}
+		}
+		unscrubbed = true
+		return nil
+	}
+	err = b.walkKeys(ctx, judge)
+	return unscrubbed, err
+}
+
+// Version returns a number that changes whenever the bucket is written.
+func (b *Bucket) Version(ctx context.Context) (uint64, error) {
+	// Callers poll this, so it does without the write that a fresh read costs on a cluster.
+	info, err := read(ctx, b.stream, func(ctx context.Context) (*jetstream.StreamInfo, error) { return b.describe(ctx, "") })
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if err := b.checkWrite(ctx, nil); err != nil {
-		return err
-	}
-	return b.eraseThrough(ctx, subject, math.MaxUint64)
+	return info.State.LastSeq, nil
 }
 
 // Each visits keys in sorted order. It visits the key that equals prefix and those
 // that start with prefix and a dot, or every key if prefix is empty. It reads all
-// values before the first visit, so visit may change the bucket. It stops at visit's
-// first error, and returns it.
+// their values before the first visit, so visit may change the bucket. It stops at
+// visit's first error, and returns it.
 func (b *Bucket) Each(ctx context.Context, prefix string, visit func(key string, value []byte) error) error {
 	latest := map[string]message{}
-	filter := b.prefix + ">"
-	if prefix = strings.TrimSuffix(prefix, "."); prefix != "" {
-		msg, err := b.latest(ctx, prefix)
-		if err != nil {
-			return err
+	prefix = strings.TrimSuffix(prefix, ".")
+	err := b.walkKeys(ctx, func(key string, msg message) error {
+		if prefix == "" || strings.HasPrefix(key+".", prefix+".") {
+			latest[key] = msg
 		}
-		latest[prefix], filter = msg, b.prefix+prefix+".>"
-	}
-	err := b.walk(ctx, filter, func(msg message) error {
-		latest[strings.TrimPrefix(msg.Subject, b.prefix)] = msg
 		return nil
 	})
 	if err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(latest)) {
-		if msg := latest[key]; msg.Seq > 0 {
+		if msg := latest[key]; msg.hasValue() {
 			if err := visit(key, msg.Data); err != nil {
 				return err
 			}
@@ -157,16 +202,28 @@ func (b *Bucket) Each(ctx context.Context, prefix string, visit func(key string,
 	return nil
 }
 
-// Scan visits every value, and holds only one in memory at a time. A key that is
+// Scan visits every value, and holds only a few MiB of them in memory. A key that is
 // written during the scan may be visited again, with its later value.
 func (b *Bucket) Scan(ctx context.Context, visit func(key string, value []byte) error) error {
-	return b.walk(ctx, b.prefix+">", func(msg message) error {
-		// A crash can leave a replaced revision behind.
-		latest, err := b.last(ctx, msg.Subject)
-		if err != nil || latest.Seq != msg.Seq {
-			return err
+	return b.walkKeys(ctx, func(key string, msg message) error {
+		if !msg.hasValue() {
+			return nil
 		}
-		return visit(strings.TrimPrefix(msg.Subject, b.prefix), msg.Data)
+		return visit(key, msg.Data)
+	})
+}
+
+// walkKeys visits the latest message of each key, deletions too.
+func (b *Bucket) walkKeys(ctx context.Context, visit func(key string, msg message) error) error {
+	return b.walk(ctx, func(run []message) error {
+		for _, msg := range run {
+			if key := strings.TrimPrefix(msg.Subject, b.prefix); key != fillerKey {
+				if err := visit(key, msg); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
 	})
 }
 
@@ -187,7 +244,7 @@ func (b *Bucket) latest(ctx context.Context, key string) (message, error) {
 	return b.last(ctx, subject)
 }
 
-// write addresses msg to the key, stores it and erases what it replaces.
+// write addresses msg to the key, and stores it.
 func (b *Bucket) write(ctx context.Context, key string, msg *nats.Msg) (err error) {
 	if msg.Subject, err = b.subject(key); err != nil {
 		return err
@@ -195,24 +252,6 @@ func (b *Bucket) write(ctx context.Context, key string, msg *nats.Msg) (err erro
 	if err := b.checkWrite(ctx, msg.Data); err != nil {
 		return err
 	}
-	seq, err := b.publish(ctx, msg)
-	if err != nil {
-		return err
-	}
-	if err := b.eraseThrough(context.WithoutCancel(ctx), msg.Subject, seq-1); err != nil {
-		b.logger.Warn("a replaced value stays on disk until its key is next written or erased", "error", err)
-	}
-	return nil
-}
-
-// EraseReplaced overwrites the earlier revisions that interrupted writes left behind.
-func (b *Bucket) EraseReplaced(ctx context.Context) error {
-	seen := map[string]bool{}
-	return b.walk(ctx, b.prefix+">", func(msg message) error {
-		if seen[msg.Subject] {
-			return b.eraseThrough(ctx, msg.Subject, msg.Seq-1)
-		}
-		seen[msg.Subject] = true
-		return nil
-	})
+	_, err = b.publish(ctx, msg)
+	return err
 }

@@ -35,6 +35,7 @@ func TestClusterOutlivesItsLeader(t *testing.T) {
 	}
 	race(t, first.Log(), second.Log())
 	contend(t, bucket(t, first))
+	scrubWhileCounting(t, bucket(t, first), bucket(t, second))
 
 	var leader *server.Server
 	for _, srv := range servers {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,10 +67,36 @@ func (s *Store) connect(ctx context.Context, opts Options) (err error) {
 			return err
 		}
 	}
-	if s.conn, s.js, err = s.dial(opts.URL, login); err != nil || opts.URL == "" || opts.ReadOnly {
+	if s.conn, s.js, err = s.dial(opts.URL, login); err != nil {
 		return err
 	}
+	if err := checkVersion(s.conn); err != nil {
+		return err
+	}
+	var chunkJS jetstream.JetStream
+	if s.chunkConn, chunkJS, err = s.dial(opts.URL, login); err != nil {
+		return err
+	}
+	if s.stayWithMajority(chunkJS, chunkStream); opts.URL == "" || opts.ReadOnly {
+		return nil
+	}
 	return s.checkSynced(ctx, opts.Access)
+}
+
+// The oldest NATS server that can end a batch with a message that it does not store.
+const minMajor, minMinor = 2, 14
+
+// checkVersion refuses a server that is too old.
+func checkVersion(conn *nats.Conn) error {
+	version := conn.ConnectedServerVersion()
+	if version == "" {
+		return nats.ErrDisconnected
+	}
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || cmp.Or(cmp.Compare(major, minMajor), cmp.Compare(minor, minMinor)) < 0 {
+		return fmt.Errorf("the NATS server at %s is version %s, and Assize needs %d.%d or later; upgrade it", conn.ConnectedAddr(), version, minMajor, minMinor)
+	}
+	return nil
 }
 
 // dial makes a connection that lasts until the store is closed.

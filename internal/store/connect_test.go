@@ -1,11 +1,15 @@
 package store_test
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -145,16 +149,16 @@ func TestBucketsAndFilesThatCouldLoseDataAreRefused(t *testing.T) {
 	s, js := open(t, store.Options{URL: url}), admin(t, url)
 	for name, reopen := range map[string]func() error{
 		"ASSIZE_BUCKET_people": func() error { _, err := s.Bucket(ctx, "people"); return err },
-		"OBJ_ASSIZE_FILES":     func() error { _, err := s.Blobs(ctx); return err },
+		"ASSIZE_CHUNKS":        func() error { _, err := s.Blobs(ctx); return err },
 	} {
 		check(t, reopen())
 		safe, err := js.Stream(ctx, name)
 		check(t, err)
 		for want, spoil := range map[string]func(*jetstream.StreamConfig){
-			"max_bytes is set":            func(c *jetstream.StreamConfig) { c.MaxBytes = 1 << 20 },
-			"max_msgs_per_subject is set": func(c *jetstream.StreamConfig) { c.MaxMsgsPerSubject = 1 },
-			"storage is not file":         func(c *jetstream.StreamConfig) { c.Storage = jetstream.MemoryStorage },
-			"deny_delete is on":           func(c *jetstream.StreamConfig) { c.DenyDelete = true },
+			"max_bytes is set":    func(c *jetstream.StreamConfig) { c.MaxBytes = 1 << 20 },
+			"max_msgs is set":     func(c *jetstream.StreamConfig) { c.MaxMsgs = 1 },
+			"storage is not file": func(c *jetstream.StreamConfig) { c.Storage = jetstream.MemoryStorage },
+			"deny_purge is on":    func(c *jetstream.StreamConfig) { c.DenyPurge = true },
 		} {
 			config := safe.CachedInfo().Config
 			spoil(&config)
@@ -165,5 +169,47 @@ func TestBucketsAndFilesThatCouldLoseDataAreRefused(t *testing.T) {
 				t.Errorf("%s, where %s: got %s", name, want, got)
 			}
 		}
+	}
+}
+
+// announcing returns the address of a proxy to a server, which tells clients that it is of another version.
+func announcing(t *testing.T, version, url string) string {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	check(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	carry := func(near net.Conn) {
+		defer near.Close()
+		far, err := new(net.Dialer).DialContext(t.Context(), "tcp", strings.TrimPrefix(url, "nats://"))
+		if err != nil {
+			return
+		}
+		go func() { _, _ = io.Copy(far, near); _ = far.Close() }()
+		for lines := bufio.NewReader(far); err == nil; {
+			var line []byte
+			line, err = lines.ReadBytes('\n')
+			_, _ = near.Write(regexp.MustCompile(`^(INFO .*"version":")[^"]*`).ReplaceAll(line, []byte("${1}"+version)))
+		}
+	}
+	go func() {
+		for near, err := listener.Accept(); err == nil; near, err = listener.Accept() {
+			go carry(near)
+		}
+	}()
+	return "nats://" + listener.Addr().String()
+}
+
+func TestAServerThatIsTooOldIsRefusedBeforeAnythingIsCreated(t *testing.T) {
+	url := storetest.Server(t)
+	for _, version := range []string{"1.99.0", "2.9.25", "2.11.17", "2.12.15"} {
+		_, err := tryOpen(t, store.Options{URL: announcing(t, version, url)})
+		if said := fmt.Sprint(err); !strings.Contains(said, "version "+version) || !strings.Contains(said, "needs 2.14 or later") {
+			t.Errorf("%s gives %s", version, said)
+		}
+	}
+	for name := range admin(t, url).StreamNames(t.Context()).Name() {
+		t.Errorf("%s was created", name)
+	}
+	for _, version := range []string{"2.14.0", "2.100.1-RC.1", "3.0.0"} {
+		open(t, store.Options{URL: announcing(t, version, url)})
 	}
 }

@@ -6,11 +6,13 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -32,6 +34,9 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 	dir := filepath.Join(opts.Dir, natsDir)
 	if _, err := os.Stat(dir); opts.ReadOnly && errors.Is(err, os.ErrNotExist) {
 		return nil, fmt.Errorf("open the log in %s: %w", opts.Dir, ErrNotCreated)
+	}
+	if err := removeLeftovers(dir); err != nil {
+		return nil, err
 	}
 	config := &server.Options{
 		ServerName:        "assize",
@@ -62,7 +67,7 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 	if err != nil {
 		return nil, fmt.Errorf("create the embedded NATS server: %w", err)
 	}
-	logger := &serverLogger{to: s.logger.With("component", "nats"), space: s.space}
+	logger := &serverLogger{to: s.logger.With("component", "nats"), failures: s.failures}
 	srv.SetLogger(logger, false, false)
 	s.closers = append(s.closers, func() error {
 		srv.Shutdown()
@@ -78,12 +83,7 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 	}
 	streams := *srv.JetStreamConfig()
 	streams.StoreDir = dir
-	s.space.reopen.Store(new(func() error {
-		if err := srv.ShutdownJetStream(); err != nil {
-			return err
-		}
-		return srv.EnableJetStream(new(streams)) // pass a copy, because the server changes its StoreDir
-	}))
+	s.failures.reopen.Store(new(func() error { return reopenStreams(srv, streams) }))
 	s.closers = append(s.closers, s.space.stop) // before the server stops
 	if opts.FeedListen != "" {
 		if err := writeFeedURL(urlFile, srv.Addr(), theirPassword, opts.FeedTLS != nil); err != nil {
@@ -94,12 +94,51 @@ func (s *Store) embed(opts Options) ([]nats.Option, error) {
 	return []nats.Option{nats.InProcessServer(srv), nats.UserInfo("engine", password)}, nil
 }
 
+// removeLeftovers deletes the temporary copies of blocks that a stopped server was writing when it
+// was killed. The server never deletes them itself, and they would keep values that are erased later.
+func removeLeftovers(dir string) (err error) {
+	for _, suffix := range []string{".new", ".tmp"} {
+		found, _ := fs.Glob(os.DirFS(dir), "jetstream/*/streams/*/msgs/*"+suffix) // fails only for a malformed pattern
+		for _, name := range found {
+			err = errors.Join(err, os.Remove(filepath.Join(dir, name)))
+		}
+	}
+	return err
+}
+
+// reopenStreams stops the server's streams and reads them from disk again.
+func reopenStreams(srv *server.Server, config server.JetStreamConfig) error {
+	dir := config.StoreDir // which the server changes
+	if err := errors.Join(srv.ShutdownJetStream(), removeLeftovers(dir)); err != nil {
+		return err
+	}
+	stored, err := os.ReadDir(filepath.Join(dir, "jetstream", "ENGINE", "streams"))
+	if err != nil {
+		return err
+	}
+	if err := srv.EnableJetStream(&config); err != nil {
+		return err
+	}
+	// The server passes over a stream that it cannot open.
+	opened, err := srv.JszAccount(&server.JSzOptions{Account: "ENGINE", Streams: true})
+	if err != nil {
+		return err
+	}
+	for _, entry := range stored {
+		name := entry.Name()
+		if strings.HasPrefix(name, "ASSIZE_") && !slices.ContainsFunc(opened.Streams, func(s server.StreamDetail) bool { return s.Name == name }) {
+			return fmt.Errorf("%s could not be opened", name)
+		}
+	}
+	return nil
+}
+
 // serverLogger passes on the server's warnings and errors. It also keeps a fatal
 // error, because the server has no other way to say why it did not start.
 type serverLogger struct {
-	to    *slog.Logger
-	space *space
-	fatal atomic.Pointer[string]
+	to       *slog.Logger
+	failures *writeFailures
+	fatal    atomic.Pointer[string]
 }
 
 func (*serverLogger) Tracef(string, ...any)  {}
@@ -114,7 +153,7 @@ func (l *serverLogger) Warnf(format string, args ...any) {
 }
 
 func (l *serverLogger) Errorf(format string, args ...any) {
-	l.space.noteFailure(args)
+	l.failures.noteLogged(format, args)
 	l.to.Error(fmt.Sprintf(format, args...))
 }
 

@@ -55,7 +55,7 @@ func Unreachable(err error) bool {
 	for _, temporary := range []error{
 		ErrUnknownOutcome, context.DeadlineExceeded, context.Canceled, jetstream.ErrNoStreamResponse,
 		nats.ErrTimeout, nats.ErrNoResponders, nats.ErrConnectionClosed, nats.ErrConnectionReconnecting,
-		nats.ErrDisconnected, nats.ErrReconnectBufExceeded, nats.ErrStaleConnection, nats.ErrSlowConsumer, errNoLeader,
+		nats.ErrDisconnected, nats.ErrReconnectBufExceeded, nats.ErrStaleConnection, nats.ErrSlowConsumer, errNoLeader, errBehind,
 	} {
 		if errors.Is(err, temporary) {
 			return true
@@ -71,6 +71,7 @@ const (
 	codeServerFull      jetstream.ErrorCode = 10023
 	codeWrongSequence   jetstream.ErrorCode = 10071
 	codeNotClustered    jetstream.ErrorCode = 10074
+	codeStoreFailed     jetstream.ErrorCode = 10077
 	codeStreamOffline   jetstream.ErrorCode = 10118
 	codeSubjectBusy     jetstream.ErrorCode = 10164
 	codeBatchDisabled   jetstream.ErrorCode = 10174

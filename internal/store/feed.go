@@ -57,7 +57,7 @@ func (s *Store) openFeed(ctx context.Context, url string, options ...nats.Option
 	case !errors.Is(err, jetstream.ErrStreamNotFound):
 		return fmt.Errorf("its account needs JetStream, and its user the right to publish to $JS.> and to subscribe to %s.>: %w", feedInbox, err)
 	}
-	s.feed = &Feed{stream{conn: conn, name: feedStream, space: s.space}, js}
+	s.feed = &Feed{stream{conn: conn, name: feedStream, space: s.space, failures: s.failures}, js}
 	s.stayWithMajority(js, feedStream)
 	_, err = s.feed.Ensure(ctx)
 	return err

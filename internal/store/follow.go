@@ -121,18 +121,25 @@ func (f *follower) consume(ctx context.Context) error {
 // checkPosition looks for damage that a consumer would see only as a lack of new
 // entries: a log that was replaced or shortened, or whose next entry cannot be read.
 func (f *follower) checkPosition(ctx context.Context) error {
-	head, err := f.log.Head(ctx)
+	// This runs every idle second, so it does without the write that Head costs on a cluster.
+	head, err := f.log.headOf(read(ctx, f.log.stream, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		info, err := f.log.describe(ctx, "")
+		if err == nil && f.log.replicated && info.State.LastSeq < f.after && info.Config.Metadata[logIDKey] == f.log.id {
+			err = errBehind
+		}
+		return info, err
+	}))
 	if err != nil || head == f.after {
 		return err
 	}
 	if head < f.after {
 		return fmt.Errorf("%w: it ends at entry %d, but entry %d was read from it before", ErrDamaged, head, f.after)
 	}
-	next, found, err := f.log.next(ctx, logPrefix+">", f.after)
+	next, err := f.log.next(ctx, logPrefix+">", f.after)
 	if err != nil {
 		return err
 	}
-	if !found {
+	if next.Seq == 0 {
 		return missing(f.after+1, head)
 	}
 	return f.checkNext(next.Seq)
@@ -161,8 +168,8 @@ func (f *follower) pull(ctx context.Context, consumer string) error {
 	}
 	defer unsubscribe(replies)
 	for range maxReadEntries {
-		msg, err := receive(ctx, replies, 3*pullWait) // a live server ends a pull within pullWait
-		if err != nil || isStatus(msg) {
+		msg, err := receive(ctx, replies, 3*pullWait)     // a live server ends a pull within pullWait
+		if err != nil || msg.Header.Get("Status") != "" { // a status ends the pull
 			return err
 		}
 		meta, err := msg.Metadata()

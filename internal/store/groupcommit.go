@@ -3,9 +3,7 @@ package store
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
-	"strconv"
 	"sync"
 
 	"github.com/nats-io/nats.go"
@@ -15,8 +13,6 @@ const (
 	// An atomic batch costs about six syncs, so a few appends are cheaper to send one
 	// by one.
 	minBatchEntries = 12
-	maxBatchEntries = 1000 // the server's limit
-	maxBatchBytes   = 4 << 20
 	// maxRemembered limits the number of subjects whose latest sequence is kept.
 	maxRemembered = 1 << 14
 )
@@ -200,38 +196,3 @@ func (g *groupCommit) sendTogether(ctx context.Context, round []*write) []*write
 }
 
 func (w *write) message() *nats.Msg { return guarded(w.subject, w.expected, w.data) }
-
-// A batch is a group of messages that the server stores either all or not at all. They
-// get consecutive sequences, and share one sync of the stream.
-type batch struct {
-	stream
-	id, subject string
-	count       int
-}
-
-// openBatch sends the first message of a batch, and returns once the server has
-// accepted it.
-func (s stream) openBatch(ctx context.Context, first *nats.Msg) (*batch, error) {
-	b := &batch{stream: s, id: rand.Text()[:16], subject: first.Subject} // the id is short because every entry stores it
-	_, err := s.request(ctx, b.number(first))
-	return b, err
-}
-
-func (b *batch) number(msg *nats.Msg) *nats.Msg {
-	b.count++
-	msg.Header.Set("Nats-Batch-Id", b.id)
-	msg.Header.Set("Nats-Batch-Sequence", strconv.Itoa(b.count))
-	return msg
-}
-
-// commit adds the other messages, stores them all, and returns the last one's sequence.
-func (b *batch) commit(ctx context.Context, rest []*nats.Msg) (uint64, error) {
-	for _, msg := range rest {
-		if err := b.conn.PublishMsg(b.number(msg)); err != nil {
-			return 0, err
-		}
-	}
-	// "eob" marks a message that only ends the batch, and is not stored.
-	r, err := b.request(ctx, b.number(&nats.Msg{Subject: b.subject, Header: nats.Header{"Nats-Batch-Commit": {"eob"}}}))
-	return r.Seq, err
-}

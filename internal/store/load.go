@@ -3,27 +3,16 @@ package store
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"strconv"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const (
-	// One bulk read ends at whichever of these it reaches first.
-	maxReadEntries = 4096
-	maxReadBytes   = 4 << 20
-	// maxScans limits concurrent bulk reads, so that their pending replies stay well
-	// under the 64 MiB at which the server drops a connection as a slow consumer.
-	maxScans = 4
-	// maxSingleReads is how many entries are read one by one before a bulk read is
-	// tried. A bulk read that starts in the middle of the log is slow to begin,
-	// because the server first counts through much of the log.
-	maxSingleReads = 16
-)
+// maxSingleReads is how many entries are read one by one before a bulk read is
+// tried. A bulk read that starts in the middle of the log is slow to begin,
+// because the server first counts through much of the log.
+const maxSingleReads = 16
 
 // Load returns the aggregate's entries with Seq greater than after, in order. They
 // include every append that any engine had acknowledged before the call. When there
@@ -50,18 +39,17 @@ type loader struct {
 }
 
 func (ld *loader) run(ctx context.Context) error {
-	for ld.after > 0 && len(ld.entries) < maxSingleReads {
+	// A single server is never behind, so what it does not find is not there.
+	for !ld.log.replicated && ld.after > 0 && len(ld.entries) < maxSingleReads {
 		if found, err := ld.step(ctx); !found {
 			return err
 		}
 	}
-	// Only the leader knows the aggregate's last entry. The entries before that one
-	// may come from any replica.
 	last, err := ld.log.last(ctx, ld.subject)
 	if err != nil {
 		return err
 	}
-	if last.Seq == 0 {
+	if last.Seq == 0 && !ld.log.replicated {
 		// The server also reports no last entry when it cannot read that entry, so
 		// check whether there is a first one.
 		if found, err := ld.step(ctx); !found {
@@ -75,8 +63,11 @@ func (ld *loader) run(ctx context.Context) error {
 		}
 	}
 	for ld.after < last.Seq {
+		if previous, err := previousOf(last); err != nil || previous == ld.after {
+			return ld.add(last)
+		}
 		before := ld.after
-		if err := ld.scan(ctx); err != nil {
+		if err := ld.scan(ctx, last.Seq); err != nil {
 			return err
 		}
 		if ld.after > before {
@@ -93,94 +84,48 @@ func (ld *loader) run(ctx context.Context) error {
 	return nil
 }
 
+// previousOf returns the sequence of the aggregate's entry before this one, or 0.
+func previousOf(msg message) (uint64, error) {
+	previous, err := strconv.ParseUint(cmp.Or(msg.Header.Get(jetstream.ExpectedLastSubjSeqHeader), msg.Header.Get(previousHeader)), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("%w: entry %d was not written by an engine", ErrDamaged, msg.Seq)
+	}
+	return previous, nil
+}
+
 // add gathers an entry, after checking that the entry before it was gathered too. The
 // server skips an entry with a bad checksum and reports no error.
-func (ld *loader) add(seq uint64, header nats.Header, data []byte) error {
-	previous, err := strconv.ParseUint(cmp.Or(header.Get(jetstream.ExpectedLastSubjSeqHeader), header.Get(previousHeader)), 10, 64)
+func (ld *loader) add(msg message) error {
+	previous, err := previousOf(msg)
 	if err != nil {
-		return fmt.Errorf("%w: entry %d was not written by an engine", ErrDamaged, seq)
+		return err
 	}
 	if previous > ld.after {
 		return missing(previous, previous)
 	}
-	ld.entries, ld.after = append(ld.entries, entryOf(ld.subject, seq, data)), seq
+	ld.entries, ld.after = append(ld.entries, entryOf(ld.subject, msg.Seq, msg.Data)), msg.Seq
 	return nil
 }
 
-// step gathers the next entry from the leader, and reports whether it did.
+// step gathers the next entry, and reports whether it did.
 func (ld *loader) step(ctx context.Context) (bool, error) {
-	msg, found, err := ld.log.next(ctx, ld.subject, ld.after)
-	if !found {
+	msg, err := ld.log.next(ctx, ld.subject, ld.after)
+	if err != nil || msg.Seq == 0 {
 		return false, err
 	}
-	header, err := nats.DecodeHeadersMsg(msg.Header)
-	if err != nil {
-		return false, fmt.Errorf("%w: entry %d: %w", ErrDamaged, msg.Seq, err)
-	}
-	err = ld.add(msg.Seq, header, msg.Data)
+	err = ld.add(msg)
 	return err == nil, err
 }
 
-// scan gathers a run of entries from any replica, which may be behind.
-func (ld *loader) scan(ctx context.Context) error {
-	select {
-	case ld.log.scans <- struct{}{}:
-		defer func() { <-ld.log.scans }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	body, err := json.Marshal(getRequest{From: ld.after + 1, NextFor: ld.subject, Batch: maxReadEntries, MaxBytes: maxReadBytes})
-	if err != nil {
-		return err
-	}
-	replies, err := ld.log.requestMany("$JS.API.DIRECT.GET."+logStream, body)
-	if err != nil {
-		return err
-	}
-	defer unsubscribe(replies)
-	for previous := "0"; ; {
-		msg, err := receive(ctx, replies, askAgainAfter)
-		// The replica may be down or hung, and the leader can supply the entries instead.
-		if errors.Is(err, nats.ErrNoResponders) || (errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		// Each reply names the one before, which shows if any was lost on the way.
-		if isStatus(msg) || msg.Header.Get(jetstream.LastSequenceHeader) != previous {
-			return nil
-		}
-		previous = msg.Header.Get(jetstream.SequenceHeader)
-		seq, err := strconv.ParseUint(previous, 10, 64)
-		if err != nil {
-			return err
-		}
-		if err := ld.add(seq, msg.Header, msg.Data); err != nil {
-			return err
+// scan gathers a run of entries, up to a sequence, from any replica. That replica may be behind.
+func (ld *loader) scan(ctx context.Context, through uint64) error {
+	got, err := read(ctx, ld.log.stream, func(ctx context.Context) (answer, error) {
+		return ld.log.ask(ctx, getRequest{From: ld.after + 1, NextFor: ld.subject, Batch: maxReadEntries, MaxBytes: maxReadBytes})
+	})
+	for _, msg := range got.messages {
+		if err == nil && msg.Seq <= through {
+			err = ld.add(msg)
 		}
 	}
+	return err
 }
-
-// requestMany sends a request that has many replies. The caller must unsubscribe.
-func (l *Log) requestMany(subject string, body []byte) (*nats.Subscription, error) {
-	replies, err := l.conn.SubscribeSync(l.conn.NewInbox())
-	if err != nil {
-		return nil, err
-	}
-	if err := l.conn.PublishRequest(subject, replies.Subject, body); err != nil {
-		unsubscribe(replies)
-		return nil, err
-	}
-	return replies, nil
-}
-
-// unsubscribe ends a subscription. It ignores the error, which can only be that the
-// connection is closed and the subscription is already gone.
-func unsubscribe(replies *nats.Subscription) { _ = replies.Unsubscribe() }
-
-// isStatus reports whether msg is the server's notice that a request has ended, and
-// not a stored message.
-func isStatus(msg *nats.Msg) bool { return msg.Header.Get("Status") != "" }

@@ -36,9 +36,8 @@ type Log struct {
 	id     string
 	js     jetstream.JetStream
 	logger *slog.Logger
-	mark   *highWater    // nil when read-only
-	group  *groupCommit  // nil on a replicated stream, where Raft groups writes
-	scans  chan struct{} // holds a token for each bulk read in progress
+	mark   *highWater   // nil when read-only
+	group  *groupCommit // nil on a replicated stream, where Raft groups writes
 
 	ancestors map[string]uint64
 	// unverifiedThrough is the last entry that FinishVerifyingChecksums has to read,
@@ -73,9 +72,11 @@ func (l *Log) Append(ctx context.Context, aggregate string, expected uint64, dat
 	return seq, nil
 }
 
-// Head returns the Seq of the log's last entry according to the leader, or 0.
-func (l *Log) Head(ctx context.Context) (uint64, error) {
-	info, err := l.state(ctx)
+// Head returns the Seq of the log's last entry, or 0. It is at or above that of every append that
+// any engine had acknowledged before the call.
+func (l *Log) Head(ctx context.Context) (uint64, error) { return l.headOf(l.state(ctx)) }
+
+func (l *Log) headOf(info *jetstream.StreamInfo, err error) (uint64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("read the log's head: %w", err)
 	}
@@ -112,28 +113,27 @@ func (s *Store) openLog(ctx context.Context, markPath string) error {
 	if err := checkLogConfig(info.Config); err != nil {
 		return err
 	}
-	now := mark{LogID: info.Config.Metadata[logIDKey], Seq: info.State.LastSeq}
-	if err := seen.check(now); err != nil {
+	if err := checkNoEntryLost(info.State); err != nil {
 		return err
 	}
-	if err := checkNoEntryLost(info.State); err != nil {
+	now := mark{LogID: info.Config.Metadata[logIDKey]}
+	if err := seen.checkID(now.LogID); err != nil {
 		return err
 	}
 	ancestors, err := readAncestors(info.Config.Metadata)
 	if err != nil {
 		return err
 	}
-	s.log = &Log{
-		stream:    stream{conn: s.conn, name: logStream, leaderLease: s.leaderLeaseFor(info), readOnly: s.readOnly, space: s.space},
-		id:        now.LogID,
-		ancestors: ancestors,
-		js:        s.js,
-		logger:    s.logger,
-		scans:     make(chan struct{}, maxScans),
+	if err := s.openHeads(ctx, info.Config); err != nil {
+		return err
 	}
+	s.log = &Log{stream: s.streamOf(info, s.readOnly), id: now.LogID, ancestors: ancestors, js: s.js, logger: s.logger}
 	s.stayWithMajority(s.js, logStream)
-	if s.readOnly {
-		return nil
+	if now.Seq, err = s.log.Head(ctx); err != nil {
+		return err
+	}
+	if err := seen.checkSeq(now.Seq); err != nil || s.readOnly {
+		return err
 	}
 	if s.log.mark, err = keepMark(markPath, now, s.logger); err != nil {
 		return err

@@ -186,7 +186,6 @@ func TestFullStoreRefusesWritesAndServesReads(t *testing.T) {
 		t.Errorf("%d of 64 appends got ErrFull", full.Load())
 	}
 	wantErr(t, people.Put(t.Context(), "ben", nil), store.ErrFull)
-	check(t, people.Erase(t.Context(), "ana"))
 	check(t, s.Close())
 
 	log := open(t, opts).Log()

@@ -40,14 +40,18 @@ func readMark(path string) (mark, error) {
 	return m, nil
 }
 
-// check returns ErrDamaged if the log is not the one that the mark names, or is
-// shorter than the mark says.
-func (m mark) check(now mark) error {
-	if m.LogID != "" && m.LogID != now.LogID {
-		return fmt.Errorf("%w: NATS holds log %s, but this data directory belongs to log %s; %s", ErrDamaged, now.LogID, m.LogID, markAdvice)
+// checkID returns ErrDamaged if the log is not the one that the mark names.
+func (m mark) checkID(logID string) error {
+	if m.LogID != "" && m.LogID != logID {
+		return fmt.Errorf("%w: NATS holds log %s, but this data directory belongs to log %s; %s", ErrDamaged, logID, m.LogID, markAdvice)
 	}
-	if now.Seq < m.Seq {
-		return fmt.Errorf("%w: it ends at entry %d, but entry %d was acknowledged; %s", ErrDamaged, now.Seq, m.Seq, markAdvice)
+	return nil
+}
+
+// checkSeq returns ErrDamaged if the log is shorter than the mark says.
+func (m mark) checkSeq(head uint64) error {
+	if head < m.Seq {
+		return fmt.Errorf("%w: it ends at entry %d, but entry %d was acknowledged; %s", ErrDamaged, head, m.Seq, markAdvice)
 	}
 	return nil
 }

@@ -81,18 +81,20 @@ func checkLogConfig(c jetstream.StreamConfig) error {
 	})
 }
 
-// checkBucketConfig does not check max_age, because opening a bucket removes it.
+// checkBucketConfig does not check the settings that opening a bucket corrects.
 func checkBucketConfig(c jetstream.StreamConfig, prefix string) error {
+	c.MaxMsgsPerSubject = 0
 	return checkConfig(c, "a bucket", []string{prefix + ">"}, map[string]bool{
-		"deny_delete is on, so nothing can be erased": c.DenyDelete,
+		"deny_purge is on, so nothing can be erased": c.DenyPurge,
+		"discard_new_per_subject is on":              c.DiscardNewPerSubject,
 	})
 }
 
-func checkBlobConfig(c jetstream.StreamConfig) error {
-	return checkConfig(c, "files", []string{chunkPrefix + ">", metaPrefix + ">"}, map[string]bool{
+func checkChunkConfig(c jetstream.StreamConfig) error {
+	return checkConfig(c, "files", []string{chunkPrefix + ">"}, map[string]bool{
 		"max_age is set": c.MaxAge > 0,
-		"deny_delete is on, so nothing can be erased": c.DenyDelete,
-		"allow_rollup_hdrs is off":                    !c.AllowRollup,
+		"deny_purge is on, so nothing can be erased": c.DenyPurge,
+		"allow_direct is off":                        !c.AllowDirect,
 	})
 }
 

@@ -1,11 +1,9 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
@@ -63,6 +61,7 @@ type Restoration struct {
 	*Store
 	config  jetstream.StreamConfig
 	created bool
+	entries stream
 
 	latest map[string]uint64 // by aggregate
 	seq    uint64
@@ -77,7 +76,7 @@ func Restore(ctx context.Context, opts Options, ancestors map[string]uint64, fil
 	if err := CheckEmpty(opts.Dir); err != nil {
 		return err
 	}
-	r := &Restoration{Store: &Store{logger: cmp.Or(opts.Logger, slog.Default())}, config: newLogConfig(), latest: map[string]uint64{}}
+	r := &Restoration{Store: newStore(opts), config: newLogConfig(), latest: map[string]uint64{}}
 	if err := r.lock(opts.Dir); err != nil {
 		return err
 	}
@@ -127,7 +126,9 @@ func (r *Restoration) begin(ctx context.Context, ancestors map[string]uint64) er
 		return occupied(logStream)
 	}
 	r.config, r.created = made.CachedInfo().Config, true
-	return nil
+	err = r.openHeads(ctx, r.config)
+	r.entries = r.streamOf(made.CachedInfo(), false)
+	return err
 }
 
 // Append adds the log's next entry. The caller must not change data afterwards.
@@ -152,11 +153,7 @@ func (r *Restoration) flush(ctx context.Context) error {
 	if len(r.batch) == 0 {
 		return nil
 	}
-	var last uint64
-	open, err := stream{conn: r.conn, name: logStream}.openBatch(ctx, r.batch[0])
-	if err == nil {
-		last, err = open.commit(ctx, r.batch[1:])
-	}
+	last, err := r.entries.publishAll(ctx, r.batch)
 	if err != nil {
 		return fmt.Errorf("store the entries up to %d: %w", r.seq, err)
 	}

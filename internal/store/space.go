@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -21,40 +20,12 @@ const (
 // and between measurements subtracts the size of each write.
 type space struct {
 	spare atomic.Int64 // free bytes beyond the reserve
-	// overrun is set when the disk filled up between two measurements and refused a
-	// write of the embedded server. It is cleared once the streams are reopened.
-	overrun atomic.Bool
-	reopen  atomic.Pointer[func() error]
-	stop    func() error
+	stop  func() error
 }
 
-// noteFailure sets overrun if an error that the embedded server logs says that the
-// disk is full.
-func (s *space) noteFailure(details []any) {
-	for _, detail := range details {
-		if err, ok := detail.(error); ok && errors.Is(err, errDiskFull) {
-			s.overrun.Store(true)
-		}
-	}
-}
-
-// reopenIfOverrun opens the streams again if the disk has refused a write.
-func (s *space) reopenIfOverrun() error {
-	reopen := s.reopen.Load()
-	if reopen == nil || !s.overrun.Load() {
-		return nil
-	}
-	if err := (*reopen)(); err != nil {
-		return fmt.Errorf("open the streams again after the disk was full: %w", err)
-	}
-	s.overrun.Store(false)
-	return nil
-}
-
-// take counts bytes that are about to be written, or returns ErrFull. A nil
-// space has no limit.
+// take counts bytes that are about to be written, or returns ErrFull.
 func (s *space) take(bytes int) error {
-	if s == nil || (s.spare.Add(-int64(bytes)) >= 0 && !s.overrun.Load()) {
+	if s.spare.Add(-int64(bytes)) >= 0 {
 		return nil
 	}
 	s.spare.Add(int64(bytes))
@@ -85,7 +56,7 @@ func (s *Store) watchSpace(opts Options) error {
 		if low {
 			return nil
 		}
-		return s.space.reopenIfOverrun()
+		return s.failures.repair(s.logger)
 	}
 	if err := measure(); err != nil {
 		return err
@@ -101,7 +72,7 @@ func (s *Store) watchSpace(opts Options) error {
 			}
 			err := measure()
 			if err != nil && !warned {
-				s.logger.Warn("watching the disk failed; it will be tried again", "error", err)
+				s.logger.Warn("could not check or repair the data directory; it will be tried again", "error", err)
 			}
 			warned = err != nil
 		}

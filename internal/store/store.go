@@ -18,6 +18,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 )
 
 // Options say where a store keeps its data.
@@ -58,7 +59,14 @@ type Store struct {
 	js       jetstream.JetStream
 	log      *Log
 	feed     *Feed
+	heads    *heads
 	space    *space
+	failures *writeFailures
+	// replyBytes is shared by the streams that are read through conn.
+	replyBytes *semaphore.Weighted
+	// chunkConn carries the bytes of files, so that commands do not wait behind them.
+	chunkConn       *nats.Conn
+	chunkReplyBytes *semaphore.Weighted
 	// feedLogin reaches the subscribers' account of the embedded server, if it has one.
 	feedLogin []nats.Option
 
@@ -67,13 +75,20 @@ type Store struct {
 	closeErr  error
 }
 
+func newStore(opts Options) *Store {
+	return &Store{
+		logger: cmp.Or(opts.Logger, slog.Default()), readOnly: opts.ReadOnly,
+		replyBytes: semaphore.NewWeighted(maxReplyBytes), chunkReplyBytes: semaphore.NewWeighted(maxReplyBytes), failures: new(writeFailures),
+	}
+}
+
 // Open locks the data directory, reaches NATS, and creates the log or checks
 // the one that is there. The context bounds only the opening.
 func Open(ctx context.Context, opts Options) (*Store, error) {
 	if opts.FeedListen != "" && (opts.URL != "" || opts.FeedURL != "") {
 		return nil, errors.New("--nats-listen opens the embedded NATS server, and goes with neither --nats nor --feed-nats; on an external server, name the feed's account with --feed-nats")
 	}
-	s := &Store{logger: cmp.Or(opts.Logger, slog.Default()), readOnly: opts.ReadOnly}
+	s := newStore(opts)
 	if err := s.lock(opts.Dir); err != nil {
 		return nil, err
 	}
@@ -115,7 +130,7 @@ func (s *Store) Close() error {
 
 // Contents says what a store holds.
 type Contents struct {
-	// Buckets holds the names of the buckets, sorted.
+	// Buckets holds the names of the buckets, sorted, without the one that belongs to Blobs.
 	Buckets []string
 	// Bytes is about how much is stored.
 	Bytes uint64
@@ -132,7 +147,7 @@ func (s *Store) Contents(ctx context.Context) (Contents, error) {
 	// answer.
 	names := s.js.StreamNames(ctx)
 	for name := range names.Name() {
-		if name == logStream || name == blobStream || strings.HasPrefix(name, bucketStreamPrefix) {
+		if slices.Contains([]string{logStream, headsStream, chunkStream, objectStream}, name) || strings.HasPrefix(name, bucketStreamPrefix) {
 			found.streams = append(found.streams, name)
 		}
 	}
@@ -144,8 +159,10 @@ func (s *Store) Contents(ctx context.Context) (Contents, error) {
 		if err != nil {
 			return found, fmt.Errorf("describe %s: %w", name, err)
 		}
-		found.Bytes += described.CachedInfo().State.Bytes
-		if bucket, ok := strings.CutPrefix(name, bucketStreamPrefix); ok {
+		if name != headsStream {
+			found.Bytes += described.CachedInfo().State.Bytes
+		}
+		if bucket, ok := strings.CutPrefix(name, bucketStreamPrefix); ok && bucket != blobBucket {
 			found.Buckets = append(found.Buckets, bucket)
 		}
 	}

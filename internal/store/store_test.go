@@ -66,7 +66,7 @@ func TestReadOnlyCreatesNothing(t *testing.T) {
 
 	check(t, bucket(t, writer).Put(t.Context(), "ana", []byte("Ana")))
 	people := bucket(t, reader)
-	wantErr(t, people.Erase(t.Context(), "ana"), store.ErrReadOnly)
+	wantErr(t, people.Delete(t.Context(), "ana"), store.ErrReadOnly)
 	wantValue(t, people, "ana", "Ana")
 	entries := fill(t, writer.Log(), "a", 2, 0)
 	wantEntries(t, follow(t, reader.Log(), 0)(2), entries)

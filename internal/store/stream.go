@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -21,41 +23,44 @@ const (
 
 	requestTimeout = 5 * time.Second
 	reconnectPause = 250 * time.Millisecond
+
+	// writeIDHeader lets the sender of a guarded write to a replicated stream recognize it.
+	writeIDHeader = "Assize-Write"
 )
 
-// stream reads and writes one JetStream stream through its leader. The client
-// library would send reads to any replica once a stream allows direct gets,
-// and a replica can be behind an acknowledged write.
+// stream reads and writes one JetStream stream.
 type stream struct {
-	leaderLease *leaderLease
-	conn        *nats.Conn
-	name        string
-	readOnly    bool
-	space       *space
+	conn     *nats.Conn
+	name     string
+	readOnly bool
+	// replicated is set if a server that answers may be behind the others.
+	replicated bool
+	// heads is set for a replicated stream whose reads must include every acknowledged write.
+	heads *heads
+	// replyBytes bounds the replies that the connection has asked for and not yet received.
+	replyBytes *semaphore.Weighted
+	space      *space
+	failures   *writeFailures
 }
 
-type message struct {
-	Subject string    `json:"subject"`
-	Seq     uint64    `json:"seq"`
-	Header  []byte    `json:"hdrs"`
-	Data    []byte    `json:"data"`
-	Time    time.Time `json:"time"`
+// streamOf returns a stream of the log's account.
+func (s *Store) streamOf(info *jetstream.StreamInfo, readOnly bool) stream {
+	opened := stream{
+		conn: s.conn, name: info.Config.Name, readOnly: readOnly, replicated: info.Config.Replicas > 1,
+		replyBytes: s.replyBytes, space: s.space, failures: s.failures,
+	}
+	if opened.replicated && s.heads != nil {
+		opened.heads = s.heads
+		s.heads.include(opened.name, info.State.LastSeq) // it may have been written without heads, by an older release
+	}
+	return opened
 }
 
-// getRequest selects stored messages. Only a direct get may set Batch and MaxBytes.
-type getRequest struct {
-	From     uint64 `json:"seq,omitempty"`
-	NextFor  string `json:"next_by_subj,omitempty"`
-	LastFor  string `json:"last_by_subj,omitempty"`
-	Batch    int    `json:"batch,omitempty"`
-	MaxBytes int    `json:"max_bytes,omitempty"`
-}
-
-// reply is the answer to a get or to a publish.
+// reply is the answer to a publish or to a request of JetStream's API.
 type reply struct {
-	Error   *jetstream.APIError `json:"error"`
-	Seq     uint64              `json:"seq"`
-	Message message             `json:"message"`
+	Error *jetstream.APIError `json:"error"`
+	Seq   uint64              `json:"seq"`
+	*jetstream.StreamInfo
 }
 
 func (s stream) request(ctx context.Context, msg *nats.Msg) (reply, error) {
@@ -78,32 +83,6 @@ func (s stream) request(ctx context.Context, msg *nats.Msg) (reply, error) {
 	return r, nil
 }
 
-// next returns the first message after a sequence whose subject matches.
-func (s stream) next(ctx context.Context, filter string, after uint64) (message, bool, error) {
-	return s.get(ctx, getRequest{From: after + 1, NextFor: filter})
-}
-
-// last returns a subject's latest message, or one with Seq 0 if it has none.
-func (s stream) last(ctx context.Context, subject string) (message, error) {
-	msg, _, err := s.get(ctx, getRequest{LastFor: subject})
-	return msg, err
-}
-
-func (s stream) get(ctx context.Context, q getRequest) (msg message, found bool, err error) {
-	body, err := json.Marshal(q)
-	if err != nil {
-		return message{}, false, err
-	}
-	r, err := s.askLeader(ctx, &nats.Msg{Subject: "$JS.API.STREAM.MSG.GET." + s.name, Data: body})
-	if hasCode(err, jetstream.JSErrCodeMessageNotFound) {
-		return message{}, false, nil
-	}
-	if err != nil {
-		return message{}, false, fmt.Errorf("read %s: %w", s.name, err)
-	}
-	return r.Message, true, nil
-}
-
 // guarded makes a message that is stored only if its subject's last sequence
 // is the expected one.
 func guarded(subject string, expected uint64, data []byte) *nats.Msg {
@@ -120,7 +99,7 @@ func (s stream) checkWrite(ctx context.Context, data []byte) error {
 	if len(data) > MaxEntryBytes {
 		return fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), MaxEntryBytes)
 	}
-	if len(data) > 0 { // an erasure has no data, and needs no disk space
+	if len(data) > 0 { // a deletion has no data, and frees disk space
 		if err := s.space.take(len(data)); err != nil {
 			return err
 		}
@@ -128,25 +107,69 @@ func (s stream) checkWrite(ctx context.Context, data []byte) error {
 	return ctx.Err()
 }
 
-// publish stores one message. It retries only after an answer that says the message
-// was not stored, so ErrConflict is never caused by an earlier attempt of its own.
+// publish stores one message, and returns once every later read will include it.
 func (s stream) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
+	if s.heads != nil && msg.Header != nil {
+		msg.Header.Set(writeIDHeader, rand.Text()[:16])
+	}
 	giveUp := time.Now().Add(requestTimeout)
 	for wait := time.Millisecond; ; wait = min(2*wait, reconnectPause) {
 		r, err := s.request(ctx, msg)
+		s.failures.note(ctx, s, err)
+		if hasCode(err, codeWrongSequence) {
+			if r.Seq, err = s.confirmConflict(ctx, msg); errors.Is(err, ErrConflict) {
+				return 0, err
+			}
+		}
 		switch {
 		case err == nil:
-			return r.Seq, nil
-		case hasCode(err, codeWrongSequence):
-			return 0, ErrConflict
+			return r.Seq, s.acknowledge(ctx, r.Seq)
 		case hasCode(err, codeServerFull, codeAccountFull):
 			return 0, fmt.Errorf("%w; give NATS more storage and restart it", ErrFull)
 		}
-		notYet := hasCode(err, codeSubjectBusy) || errors.Is(err, nats.ErrNoResponders)
+		notYet := hasCode(err, codeSubjectBusy) || errors.Is(err, nats.ErrNoResponders) || errors.Is(err, errBehind)
 		if !notYet || time.Now().After(giveUp) || pause(ctx, wait) != nil {
 			return 0, unknownOutcome(err)
 		}
 	}
+}
+
+// confirmConflict checks a server's answer that a guarded write came too late. A deposed leader
+// can answer so first, while the real one stores the message: then its sequence is returned.
+func (s stream) confirmConflict(ctx context.Context, refused *nats.Msg) (uint64, error) {
+	if s.heads == nil {
+		return 0, ErrConflict
+	}
+	last, err := s.last(ctx, refused.Subject)
+	switch {
+	case err != nil:
+		return 0, err
+	case last.Header.Get(writeIDHeader) == refused.Header.Get(writeIDHeader):
+		return last.Seq, nil
+	case strconv.FormatUint(last.Seq, 10) == refused.Header.Get(jetstream.ExpectedLastSubjSeqHeader):
+		return 0, errBehind
+	}
+	return 0, ErrConflict
+}
+
+// acknowledge makes every later read, through any engine, include a stored sequence.
+func (s stream) acknowledge(ctx context.Context, seq uint64) error {
+	if err := s.heads.raise(ctx, s.name, seq); err != nil {
+		return unknownOutcome(err)
+	}
+	return nil
+}
+
+// purge removes the messages that a request selects. Their bytes can stay in the server's files.
+func (s stream) purge(ctx context.Context, which jetstream.StreamPurgeRequest) error {
+	body, err := json.Marshal(which)
+	if err == nil {
+		_, err = s.request(ctx, &nats.Msg{Subject: "$JS.API.STREAM.PURGE." + s.name, Data: body})
+	}
+	if err != nil {
+		return fmt.Errorf("purge %s: %w", s.name, err)
+	}
+	return nil
 }
 
 func pause(ctx context.Context, d time.Duration) error {
@@ -155,42 +178,5 @@ func pause(ctx context.Context, d time.Duration) error {
 		return ctx.Err()
 	case <-time.After(d):
 		return nil
-	}
-}
-
-// walk visits the messages whose subjects match, in order, until there is no next one.
-func (s stream) walk(ctx context.Context, filter string, visit func(message) error) error {
-	for after := uint64(0); ; {
-		msg, found, err := s.next(ctx, filter, after)
-		if !found {
-			return err
-		}
-		if err := visit(msg); err != nil {
-			return err
-		}
-		after = msg.Seq
-	}
-}
-
-// eraseThrough overwrites a subject's messages up to and including a sequence.
-// It goes oldest first, so an interruption never brings back an old value.
-func (s stream) eraseThrough(ctx context.Context, subject string, through uint64) error {
-	var tried uint64
-	var failure error
-	for {
-		msg, found, err := s.next(ctx, subject, 0)
-		if err != nil || !found || msg.Seq > through {
-			return err
-		}
-		// A delete also fails when another caller got there first, so a failure
-		// counts only if the message is still there.
-		if failure != nil && msg.Seq == tried {
-			return fmt.Errorf("erase from %s: %w", s.name, failure)
-		}
-		tried = msg.Seq
-		_, failure = s.request(ctx, &nats.Msg{
-			Subject: "$JS.API.STREAM.MSG.DELETE." + s.name,
-			Data:    fmt.Appendf(nil, `{"seq":%d,"no_erase":false}`, msg.Seq),
-		})
 	}
 }

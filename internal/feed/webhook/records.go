@@ -125,5 +125,5 @@ func list[T any](ctx context.Context, bucket *store.Bucket, key string) (values 
 }
 
 func (s *Service) eraseFailures(ctx context.Context, id string) error {
-	return s.failures.Each(ctx, id, func(key string, _ []byte) error { return s.failures.Erase(ctx, key) })
+	return s.failures.Each(ctx, id, func(key string, _ []byte) error { return s.failures.Delete(ctx, key) })
 }

@@ -173,7 +173,7 @@ func (s *Service) DeleteWebhook(ctx context.Context, request *v1.DeleteWebhookRe
 	if err := s.check(ctx, access.DeleteWebhook, request.WebhookId); err != nil {
 		return nil, err
 	}
-	if err := s.records.Erase(ctx, request.WebhookId); err != nil {
+	if err := s.records.Delete(ctx, request.WebhookId); err != nil {
 		return nil, err
 	}
 	return new(v1.DeleteWebhookResponse), s.eraseFailures(ctx, request.WebhookId)

@@ -229,7 +229,7 @@ func (t *turn) redeliver(ctx context.Context, key string) error {
 		return err
 	}
 	for _, f := range batch {
-		if err := t.holding(ctx, func(ctx context.Context) error { return t.failures.Erase(ctx, failureKey(t.id, f.EventID)) }); err != nil {
+		if err := t.holding(ctx, func(ctx context.Context) error { return t.failures.Delete(ctx, failureKey(t.id, f.EventID)) }); err != nil {
 			return err
 		}
 	}

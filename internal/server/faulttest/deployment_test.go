@@ -147,23 +147,29 @@ func rest(ctx context.Context, length time.Duration) {
 	}
 }
 
-// leader returns the server that leads the log once both others follow it, so
+// leader returns the server that leads the log, once every stream has two current followers, so
 // that the next fault does not take away a majority by accident.
 func (d *deployment) leader() *process {
 	found := 0
-	d.await("every server follows the log", func() bool {
+	d.await("every server follows every stream", func() bool {
 		ctx, cancel := context.WithTimeout(d.sound, time.Second)
 		defer cancel()
-		log, err := d.observer.Stream(ctx, "ASSIZE_LOG")
-		if err != nil {
-			return false
+		names, followed := d.observer.StreamNames(ctx), true
+		for name := range names.Name() {
+			stream, err := d.observer.Stream(ctx, name)
+			if followed = followed && err == nil; !followed {
+				continue
+			}
+			cluster := stream.CachedInfo().Cluster
+			at := slices.IndexFunc(d.servers, func(p *process) bool { return p.name == cluster.Leader })
+			if name == "ASSIZE_LOG" {
+				found = max(at, 0)
+			}
+			followed = at >= 0 && len(cluster.Replicas) == 2 && !slices.ContainsFunc(cluster.Replicas, func(peer *jetstream.PeerInfo) bool {
+				return !peer.Current || peer.Active > 2*time.Second
+			})
 		}
-		cluster := log.CachedInfo().Cluster
-		at := slices.IndexFunc(d.servers, func(p *process) bool { return p.name == cluster.Leader })
-		found = max(at, 0)
-		return at >= 0 && len(cluster.Replicas) == 2 && !slices.ContainsFunc(cluster.Replicas, func(peer *jetstream.PeerInfo) bool {
-			return !peer.Current || peer.Active > time.Second
-		})
+		return followed && names.Err() == nil
 	})
 	return d.servers[found]
 }

@@ -15,6 +15,7 @@ import (
 
 var (
 	faultCount = flag.Int("faults", 0, "inject this many faults of every kind in turn, and hold each to the promised time")
+	deposed    = flag.Bool("deposed", false, "with -faults, inject only those after which a deposed leader returns")
 	seed       = flag.Uint64("seed", 1, "decides the order of the faults, and the clients' choices")
 )
 
@@ -78,14 +79,15 @@ var (
 	killAll    = fault{"kill all servers", false, func(d *deployment, _, _ *process) func() { return d.briefly(0, kill(d.servers...)) }}
 	pauseOne   = fault{"pause an engine", true, func(_ *deployment, engine, _ *process) func() { return pause(engine) }}
 	// Engines can still reach this leader, which for a while believes that it leads.
-	cutLeader = fault{"cut the leader from its peers", false, func(d *deployment, _, leader *process) func() { return cut(d.routes[leader]...) }}
+	cutLeader   = fault{"cut the leader from its peers", false, func(d *deployment, _, leader *process) func() { return cut(d.routes[leader]...) }}
+	pauseLeader = fault{"pause the leader", false, func(_ *deployment, _, leader *process) func() { return pause(leader) }}
 
 	shortRun = []fault{killEngine, pauseOne, cutLeader, killAll}
 	longRun  = append([]fault{
 		{"kill both engines", false, func(d *deployment, _, _ *process) func() { return d.briefly(0, kill(d.engines...)) }},
 		{"kill the projector", false, func(d *deployment, _, _ *process) func() { return kill(d.projector) }},
 		{"kill the leader", false, func(_ *deployment, _, leader *process) func() { return kill(leader) }},
-		{"pause the leader", false, func(_ *deployment, _, leader *process) func() { return pause(leader) }},
+		pauseLeader,
 		{"pause all servers", false, func(d *deployment, _, _ *process) func() { return d.briefly(2*time.Second, pause(d.servers...)) }},
 		{"cut an engine off", true, func(d *deployment, engine, _ *process) func() { return cut(d.uplinks[engine]...) }},
 	}, shortRun...)
@@ -95,10 +97,13 @@ func schedule(random *rand.Rand) []fault {
 	if *faultCount == 0 {
 		return shortRun
 	}
-	var faults []fault
+	kinds, faults := longRun, []fault(nil)
+	if *deposed {
+		kinds = []fault{pauseLeader, cutLeader}
+	}
 	for len(faults) < *faultCount {
-		for _, i := range random.Perm(len(longRun)) {
-			faults = append(faults, longRun[i])
+		for _, i := range random.Perm(len(kinds)) {
+			faults = append(faults, kinds[i])
 		}
 	}
 	return faults[:*faultCount]
@@ -108,8 +113,6 @@ func TestFaults(t *testing.T) {
 	t.Parallel()
 	d := deploy(t)
 	w := newWorkload(d)
-	// The directory is complete before the others read it: on the fast clock, the half
-	// second by which an engine may lag it would be more than the audit allows.
 	startAll(d.engines[1], d.projector)
 	stop := w.run()
 	defer stop()
@@ -153,4 +156,5 @@ func TestFaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	d.checkViews(log)
+	w.checkChores()
 }

@@ -37,8 +37,7 @@ func TestADeposedLeaderDoesNotKeepARevokedTokenAlive(t *testing.T) {
 	Must(ana.GetCaller(ctx, new(v1.GetCallerRequest)))(t)
 
 	mend := cut(d.routes[leader]...)
-	// From four seconds on there may be another leader, and this one does not know it yet.
-	d.pass(3750 * time.Millisecond)
+	d.pass(time.Second) // for which an engine trusts its copy of the directory
 	Refused(ana.GetCaller(ctx, new(v1.GetCallerRequest)))(t, connect.CodeUnavailable, "unavailable")
 	d.await("the token is revoked", func() bool {
 		_, err := d.admin(connected).RevokeToken(ctx, &v1.RevokeTokenRequest{TokenId: issued.TokenInfo.Id})

@@ -80,6 +80,7 @@ type workload struct {
 	adminToken string
 	reviewers  []*Client
 	current    [lanes]atomic.Int64
+	chores     chores
 
 	mu      sync.Mutex
 	history []call
@@ -111,6 +112,7 @@ func (w *workload) run() (stop func()) {
 			}
 		})
 	}
+	w.runChores(ctx, &running)
 	return func() { cancel(); running.Wait() }
 }
 
@@ -162,6 +164,9 @@ func (c *client) review(ctx context.Context) {
 		c.current[c.lane].CompareAndSwap(number, number+1)
 		return
 	}
+	if c.random.IntN(3) == 0 {
+		c.draft(ctx, claimed)
+	}
 	if c.random.IntN(8) == 0 {
 		return
 	}
@@ -173,6 +178,31 @@ func (c *client) review(ctx context.Context) {
 	if answered.result == ok {
 		c.readBack(ctx, answer)
 	}
+}
+
+// draft saves a draft, and checks that either engine, if it answers, then has it.
+func (c *client) draft(ctx context.Context, claimed call) {
+	text := c.user + " on " + claimed.process
+	saved := c.send(ctx, call{verb: look}, func(ctx context.Context, _ *call) error {
+		_, err := c.asReviewer.SaveDraft(ctx, &v1.SaveDraftRequest{ProcessId: claimed.process, AssignmentId: claimed.assignment, Draft: &v1.Draft{RationaleMd: text}})
+		return err
+	})
+	if saved.result == "no_claim" {
+		c.t.Errorf("%s does not know %s, which was acknowledged", c.engine.name, claimed.assignment)
+	}
+	if saved.result != ok {
+		return
+	}
+	c.send(ctx, call{verb: look}, func(ctx context.Context, _ *call) error {
+		held, err := c.asReviewer.GetAssignment(ctx, &v1.GetAssignmentRequest{ProcessId: claimed.process, AssignmentId: claimed.assignment})
+		if err == nil && held.Draft.GetRationaleMd() != text {
+			c.t.Errorf("%s has the draft %v for %s", c.engine.name, held.Draft, claimed.assignment)
+		}
+		if err == nil {
+			c.chores.drafts.Add(1)
+		}
+		return err
+	})
 }
 
 // readBack checks that the view of either engine, if it answers, has an acknowledged response.

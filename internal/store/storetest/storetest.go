@@ -3,7 +3,11 @@
 package storetest
 
 import (
+	"errors"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
 	"testing"
 	"time"
 
@@ -51,4 +55,22 @@ func Server(tb testing.TB) (url string) {
 		tb.Fatal("the NATS server did not become ready")
 	}
 	return srv.ClientURL()
+}
+
+// FileKey returns the key of a stored file as a data directory holds it, or "" if it holds none.
+// A file is erased once that text is gone from the disk.
+func FileKey(tb testing.TB, dataDir, sha256 string) (key string) {
+	tb.Helper()
+	pattern := regexp.MustCompile(`"upload":"` + sha256 + `-\w+","key":"([^"]+)"`)
+	blocks, _ := filepath.Glob(filepath.Join(dataDir, "nats/jetstream/*/streams/ASSIZE_BUCKET_files/msgs/*.blk")) // the pattern is well formed
+	for _, path := range blocks {
+		data, err := os.ReadFile(path)
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			tb.Fatal(err)
+		}
+		if match := pattern.FindSubmatch(data); match != nil {
+			key = string(match[1])
+		}
+	}
+	return key
 }

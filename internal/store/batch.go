@@ -1,0 +1,65 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	maxBatchEntries = 1000 // the server's limit
+	maxBatchBytes   = 4 << 20
+)
+
+// A batch is a group of messages that the server stores either all or not at all. They
+// get consecutive sequences, and share one sync of the stream.
+type batch struct {
+	stream
+	id, subject string
+	count       int
+}
+
+// openBatch sends the first message of a batch, and returns once the server has
+// accepted it.
+func (s stream) openBatch(ctx context.Context, first *nats.Msg) (*batch, error) {
+	// The server may have been replaced by an older one, which would store the batch's end as a message.
+	if err := checkVersion(s.conn); err != nil {
+		return nil, err
+	}
+	b := &batch{stream: s, id: rand.Text()[:16], subject: first.Subject} // the id is short because every entry stores it
+	_, err := s.request(ctx, b.number(first))
+	return b, err
+}
+
+func (b *batch) number(msg *nats.Msg) *nats.Msg {
+	b.count++
+	msg.Header.Set("Nats-Batch-Id", b.id)
+	msg.Header.Set("Nats-Batch-Sequence", strconv.Itoa(b.count))
+	return msg
+}
+
+// commit adds the other messages, stores them all, and returns the last one's sequence.
+func (b *batch) commit(ctx context.Context, rest []*nats.Msg) (uint64, error) {
+	for _, msg := range rest {
+		if err := b.conn.PublishMsg(b.number(msg)); err != nil {
+			return 0, err
+		}
+	}
+	// "eob" marks a message that only ends the batch, and is not stored.
+	r, err := b.request(ctx, b.number(&nats.Msg{Subject: b.subject, Header: nats.Header{"Nats-Batch-Commit": {"eob"}}}))
+	if b.failures.note(ctx, b.stream, err); err != nil {
+		return 0, err
+	}
+	return r.Seq, b.acknowledge(ctx, r.Seq)
+}
+
+// publishAll stores from 1 to maxBatchEntries messages as one batch, and returns the last one's sequence.
+func (s stream) publishAll(ctx context.Context, msgs []*nats.Msg) (uint64, error) {
+	open, err := s.openBatch(ctx, msgs[0])
+	if err != nil {
+		return 0, err
+	}
+	return open.commit(ctx, msgs[1:])
+}
