@@ -122,9 +122,7 @@ func (v *validator) checkPredicate(predicate, field string, s *schema, declarati
 			if v.budget.left < 0 || v.failed && len(v.problems) >= jsondoc.MaxProblems {
 				return
 			}
-			if err := s.prepare(sub); err != nil {
-				v.fail("invalid_schema", path, "the schema of %s does not compile: %.200s", field, err)
-			} else if problems := s.check(sub, value, v.budget); v.budget.left < 0 {
+			if problems := s.check(sub, value, v.budget); v.budget.left < 0 {
 				v.fail(problems[0].Code, path, "%s", problems[0].Message)
 			} else if len(problems) > 0 {
 				v.fail("impossible_value", path, "no response can match this: %s %s", field, problems[0].Message)

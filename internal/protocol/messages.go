@@ -90,13 +90,13 @@ func (s *schema) origin(f *failure) (*subschema, string) {
 	_, fragment, _ := strings.Cut(f.AbsoluteKeywordLocation, "#")
 	pointer := plainPointer(fragment)
 	if f.Message == "not allowed" {
-		return cmp.Or(s.byLibraryPath[pointer], s.root), ""
+		return cmp.Or(s.byPath[pointer], s.root), ""
 	}
 	keyword := ""
 	for pointer != "" {
 		slash := strings.LastIndexByte(pointer, '/')
 		pointer, keyword = pointer[:slash], pointer[slash+1:]
-		if sub := s.byLibraryPath[pointer]; sub != nil {
+		if sub := s.byPath[pointer]; sub != nil {
 			return sub, keyword
 		}
 	}
@@ -116,7 +116,7 @@ func (s *schema) describe(f *failure, document *jsondoc.Value) []Problem {
 		r.missing(path, v, rule, "")
 	case "dependentRequired":
 		for _, m := range members(rule) {
-			if strings.HasPrefix(plainPointer(f.AbsoluteKeywordLocation), schemaURL+"#"+jsondoc.Child(sub.libraryPath+"/"+keyword, m.Key)+"/") {
+			if strings.HasPrefix(plainPointer(f.AbsoluteKeywordLocation), schemaURL+"#"+jsondoc.Child(sub.path+"/"+keyword, m.Key)+"/") {
 				r.missing(path, v, m.Value, " when "+jsondoc.Quote(m.Key)+" is set")
 			}
 		}

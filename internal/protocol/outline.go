@@ -15,7 +15,7 @@ import (
 // they may be raised but never lowered.
 const (
 	maxSubschemas         = 10_000  // once references are expanded
-	maxDocumentSubschemas = 20_000  // as written, in all of a document's response schemas: compiling is quadratic
+	maxDocumentSubschemas = 20_000  // as written, in all of a document's response schemas
 	maxSchemaDepth        = 32      // subschemas inside one another, once references are expanded
 	maxSchemaPathBytes    = 1024    // the JSON Pointer of a subschema
 	maxPatternSize        = 100_000 // all patterns together, once repeats are expanded
@@ -59,15 +59,12 @@ var (
 
 // subschema is one schema within a schema, with its references resolved.
 type subschema struct {
-	path string // a JSON Pointer into the author's schema
-	// libraryPath is the JSON Pointer into the sanitized schema. It differs from
-	// path only below a "patternProperties" that has a translated key.
-	libraryPath string
-	source      *jsondoc.Value
-	// sanitized is the copy that the library gets. It has known keywords only, and
-	// its references can resolve only to subschemas that the outline checked.
+	path   string // a JSON Pointer into the author's schema
+	source *jsondoc.Value
+	// sanitized is what the library compiles: the known keywords, without any
+	// subschema, reference or pattern. schema.go adds those to the compiled form.
 	sanitized *jsondoc.Value
-	compiled  *jsonschema.Schema // see schema.prepare
+	compiled  *jsonschema.Schema
 
 	edges      []edge // in authored order, with "$ref" last; not "properties"
 	properties map[string]*subschema
@@ -81,6 +78,7 @@ type subschema struct {
 type edge struct {
 	keyword string
 	index   int     // in a schemaList
+	key     string  // in a schemaMap
 	pattern pattern // under patternProperties
 	to      *subschema
 }
@@ -90,6 +88,7 @@ type edge struct {
 type outline struct {
 	report
 	root        *subschema
+	rootID      string // the root's $id, without an empty fragment
 	all         []*subschema
 	byPath      map[string]*subschema
 	anchors     map[string]*subschema
@@ -102,7 +101,7 @@ type outline struct {
 
 func readOutline(source *jsondoc.Value, dialect Dialect) *outline {
 	o := &outline{dialect: dialect, byPath: map[string]*subschema{}, anchors: map[string]*subschema{}}
-	o.root = o.read(source, "", "")
+	o.root, o.rootID = o.read(source, ""), strings.TrimSuffix(text(source.Get("$id")), "#")
 	for _, sub := range o.all {
 		if !o.tooLarge {
 			o.link(sub)
@@ -123,8 +122,8 @@ func (o *outline) overLimit(path, format string, limit int) {
 
 const tooManySubschemas = "the schema has more than %d subschemas once its references are expanded; simplify it"
 
-func (o *outline) read(source *jsondoc.Value, path, libraryPath string) *subschema {
-	sub := &subschema{path: path, libraryPath: libraryPath, source: source, sanitized: source}
+func (o *outline) read(source *jsondoc.Value, path string) *subschema {
+	sub := &subschema{path: path, source: source, sanitized: source}
 	switch {
 	case len(o.all) == maxSubschemas:
 		o.overLimit("", tooManySubschemas, maxSubschemas)
@@ -151,14 +150,6 @@ func (o *outline) read(source *jsondoc.Value, path, libraryPath string) *subsche
 	return sub
 }
 
-// readChild reads a subschema that parent holds at path.
-func (o *outline) readChild(parent *subschema, source *jsondoc.Value, path string) *subschema {
-	if parent.libraryPath == parent.path {
-		return o.read(source, path, path)
-	}
-	return o.read(source, path, parent.libraryPath+path[len(parent.path):])
-}
-
 // keyword returns the value that the library gets for a keyword, or nil for none.
 func (o *outline) keyword(sub *subschema, keyword string, v *jsondoc.Value) *jsondoc.Value {
 	path := jsondoc.Child(sub.path, keyword)
@@ -179,66 +170,42 @@ func (o *outline) keyword(sub *subschema, keyword string, v *jsondoc.Value) *jso
 	case s == countData && whole(v) == largestWhole: // the library overflows on more than an int
 		return &jsondoc.Value{Kind: jsondoc.Number, Text: strconv.Itoa(largestWhole)}
 	case s == oneSchema:
-		child := o.readChild(sub, v, path)
-		sub.edges = append(sub.edges, edge{keyword: keyword, to: child})
-		return child.sanitized
-	case s == schemaList && v.Kind == jsondoc.Array:
-		list := &jsondoc.Value{Kind: jsondoc.Array}
+		sub.edges = append(sub.edges, edge{keyword: keyword, to: o.read(v, path)})
+		return nil
+	case s == schemaList && len(v.Items) > 0:
 		for i, item := range v.Items {
-			child := o.readChild(sub, item, path+"/"+strconv.Itoa(i))
-			sub.edges = append(sub.edges, edge{keyword: keyword, index: i, to: child})
-			list.Items = append(list.Items, child.sanitized)
+			sub.edges = append(sub.edges, edge{keyword: keyword, index: i, to: o.read(item, path+"/"+strconv.Itoa(i))})
 		}
-		return list
-	case keyword == "patternProperties" && v.Kind == jsondoc.Object:
-		return o.patternProperties(sub, path, v)
+		return nil
 	case s == schemaMap && v.Kind == jsondoc.Object:
-		return o.named(sub, keyword, path, v)
+		o.named(sub, keyword, path, v)
+		return nil
 	default:
 		return v // the library's meta-schema judges it
 	}
 }
 
-func (o *outline) named(sub *subschema, keyword, path string, v *jsondoc.Value) *jsondoc.Value {
-	object := &jsondoc.Value{Kind: jsondoc.Object}
-	if keyword == "properties" {
-		sub.properties = make(map[string]*subschema, len(v.Members))
-	}
-	for _, m := range v.Members {
-		e := edge{keyword: keyword, to: o.readChild(sub, m.Value, jsondoc.Child(path, m.Key))}
-		object.Members = append(object.Members, jsondoc.Member{Key: m.Key, Value: e.to.sanitized})
-		switch keyword {
-		case "properties":
-			sub.properties[m.Key] = e.to
-		case "$defs", "definitions": // reached only by reference
-		default:
-			sub.edges = append(sub.edges, e)
+// named reads the subschemas of a keyword that holds them by name.
+func (o *outline) named(sub *subschema, keyword, path string, v *jsondoc.Value) {
+	edges := make([]edge, len(v.Members))
+	for i, m := range v.Members {
+		if edges[i] = (edge{keyword: keyword, key: m.Key}); keyword == "patternProperties" {
+			edges[i].pattern = o.readPattern(jsondoc.Child(path, m.Key), m.Key)
 		}
 	}
-	return object
-}
-
-// patternProperties returns the keyword's value for the library. If any key is
-// translated, the library gets numbers for keys, and installPatterns replaces
-// them. The translations could be long, or equal to one another.
-func (o *outline) patternProperties(sub *subschema, path string, v *jsondoc.Value) *jsondoc.Value {
-	const keyword = "patternProperties"
-	patterns, numbered := make([]pattern, len(v.Members)), false
 	for i, m := range v.Members {
-		patterns[i] = o.readPattern(jsondoc.Child(path, m.Key), m.Key)
-		numbered = numbered || patterns[i].translated
+		edges[i].to = o.read(m.Value, jsondoc.Child(path, m.Key))
 	}
-	object := &jsondoc.Value{Kind: jsondoc.Object}
-	for i, m := range v.Members {
-		key := m.Key
-		if numbered {
-			key = strconv.Itoa(i)
+	switch keyword {
+	case "properties":
+		sub.properties = make(map[string]*subschema, len(edges))
+		for _, e := range edges {
+			sub.properties[e.key] = e.to
 		}
-		child := o.read(m.Value, jsondoc.Child(path, m.Key), jsondoc.Child(sub.libraryPath+"/"+keyword, key))
-		sub.edges = append(sub.edges, edge{keyword: keyword, pattern: patterns[i], to: child})
-		object.Members = append(object.Members, jsondoc.Member{Key: key, Value: child.sanitized})
+	case "$defs", "definitions": // reached only by reference
+	default:
+		sub.edges = append(sub.edges, edges...)
 	}
-	return object
 }
 
 // data checks a keyword that holds no subschema. It returns the value that the
@@ -262,16 +229,15 @@ func (o *outline) data(sub *subschema, keyword, path string, v *jsondoc.Value) *
 		}
 		return nil
 	case keyword == "$ref":
-		return nil // link writes it
+		return nil // link resolves it
 	case keyword == "$anchor":
 		if o.anchors[v.Text] != nil {
 			o.fail("schema_reference", path, "the anchor %s is used twice; rename one", show(v))
 		}
 		o.anchors[v.Text] = sub
 	case keyword == "pattern":
-		if sub.pattern = o.readPattern(path, v.Text); sub.pattern.translated {
-			return nil // installPatterns gives it to the library
-		}
+		sub.pattern = o.readPattern(path, v.Text)
+		return nil
 	case keyword == "format" && dialect2Formats[v.Text] != nil:
 		o.dependsOnDialect = true
 	case keyword == "format" && jsonschema.Formats[v.Text] == nil:
@@ -287,7 +253,7 @@ func (o *outline) link(sub *subschema) {
 		return
 	}
 	base, fragment, _ := strings.Cut(ref.Text, "#")
-	if base != "" && base != strings.TrimSuffix(text(o.root.source.Get("$id")), "#") {
+	if base != "" && base != o.rootID {
 		o.fail("schema_reference", sub.path+"/$ref", `%s is outside this schema, and nothing is loaded from a file or URL; copy it under $defs and refer to "#/$defs/name"`, show(ref))
 		return
 	}
@@ -300,8 +266,6 @@ func (o *outline) link(sub *subschema) {
 		return
 	}
 	sub.edges = append(sub.edges, edge{keyword: "$ref", to: target})
-	address := &jsondoc.Value{Kind: jsondoc.String, Text: libraryURL(target.libraryPath)}
-	sub.sanitized.Members = append(sub.sanitized.Members, jsondoc.Member{Key: "$ref", Value: address})
 }
 
 // measure finds the expanded size of sub without expanding it, and refuses recursion.

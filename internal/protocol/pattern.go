@@ -15,9 +15,8 @@ import (
 // A pattern is a compiled "pattern", or a compiled key of "patternProperties".
 type pattern struct {
 	*regexp.Regexp
-	size       int  // see expandedSize
-	translated bool // the expression that was compiled is not the one that the author wrote
-	addedBytes int  // how much longer the translation is
+	size       int // see expandedSize
+	addedBytes int // how much longer the compiled expression is than the author's
 }
 
 // readPattern compiles an author's expression in the outline's dialect. If it
@@ -55,9 +54,8 @@ func (o *outline) readPattern(path, authored string) pattern {
 		// here. A stored protocol must still load, so its \s stays as RE2 reads it.
 		compiled = regexp.MustCompile(expression)
 	}
-	translated := compiled.String() != authored
-	o.dependsOnDialect = o.dependsOnDialect || translated
-	return pattern{compiled, size, translated, max(len(compiled.String())-len(authored), 0)}
+	o.dependsOnDialect = o.dependsOnDialect || compiled.String() != authored
+	return pattern{compiled, size, max(len(compiled.String())-len(authored), 0)}
 }
 
 // expandedSize estimates the program that a pattern compiles to.

@@ -1,13 +1,10 @@
 package protocol
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
 	"net/url"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
@@ -21,9 +18,8 @@ const schemaURL = "assize://schema"
 // schema is a JSON Schema that is safe to run on anyone's input. The library
 // decides what is valid. The subschemas are used to bound its work and to explain its errors.
 type schema struct {
-	root          *subschema
-	byLibraryPath map[string]*subschema
-	compiler      *jsonschema.Compiler // used only while a protocol is being validated
+	root   *subschema
+	byPath map[string]*subschema
 	// commented means that a subschema's $comment is the message for its failures.
 	commented bool
 	// dependsOnDialect means that Dialect2 reads a pattern or a format of this schema differently from Dialect1.
@@ -32,85 +28,105 @@ type schema struct {
 
 // compile returns nil if the schema has errors. Problems have no positions yet,
 // and their paths are within the schema.
+//
+// The library compiles each subschema on its own, and connect joins the results.
+// Given a whole schema, it would search all subschemas once for each of them.
 func (o *outline) compile() (*schema, []Problem) {
-	if !o.failed {
-		o.checkKeywords()
+	if o.failed {
+		return nil, o.problems
+	}
+	formats, byKeywords := libraryFormats(o.dialect), map[string]*jsonschema.Schema{}
+	for _, sub := range o.all {
+		keywords := string(sub.sanitized.JSON())
+		if byKeywords[keywords] == nil {
+			compiled, err := compileKeywords(keywords, formats)
+			if err != nil {
+				if o.invalid(sub.path, err); len(o.problems) >= jsondoc.MaxProblems {
+					break
+				}
+				continue
+			}
+			byKeywords[keywords] = compiled
+		}
+		sub.compiled = new(*byKeywords[keywords])
 	}
 	if o.failed {
 		return nil, o.problems
 	}
-	s := &schema{root: o.root, byLibraryPath: make(map[string]*subschema, len(o.all)), compiler: jsonschema.NewCompiler(), dependsOnDialect: o.dependsOnDialect}
 	for _, sub := range o.all {
-		s.byLibraryPath[sub.libraryPath] = sub
+		sub.connect()
 	}
-	s.compiler.Draft = jsonschema.Draft2020
-	s.compiler.AssertFormat = true
-	s.compiler.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("a schema is never loaded from outside") }
-	s.compiler.Formats = libraryFormats(o.dialect)
-	s.compiler.RegisterExtension(distinctKeyword, nil, distinctItems{})
-	err := s.compiler.AddResource(schemaURL, bytes.NewReader(o.root.sanitized.JSON()))
-	if err == nil {
-		err = s.prepare(s.root)
-	}
-	for i := 0; i < len(o.all) && err == nil; i++ {
-		err = s.installPatterns(o.all[i])
-	}
-	if err != nil {
-		o.invalid("", err)
-		return nil, o.problems
-	}
-	return s, o.problems
+	return &schema{root: o.root, byPath: o.byPath, dependsOnDialect: o.dependsOnDialect}, o.problems
 }
 
-// checkKeywords applies the meta-schema to one subschema at a time. The library
-// would do it in one go, but each of its failures costs the square of its depth.
-func (o *outline) checkKeywords() {
-	meta := jsonschema.MustCompile(draft2020) // built into the library
-	for _, sub := range o.all {
-		keywords := map[string]any{}
-		for _, m := range sub.sanitized.Members {
-			if s := keywordShapes[m.Key]; s == plainData || s == countData {
-				keywords[m.Key] = native(m.Value)
-			}
-		}
-		if err := meta.Validate(keywords); err != nil {
-			if o.invalid(sub.path, err); len(o.problems) >= jsondoc.MaxProblems {
-				return
-			}
-		}
+// compileKeywords checks the JSON of one sanitized subschema against the meta-schema, and compiles it.
+func compileKeywords(keywords string, formats map[string]func(value any) bool) (*jsonschema.Schema, error) {
+	compiler := jsonschema.NewCompiler()
+	compiler.Draft, compiler.AssertFormat, compiler.Formats = jsonschema.Draft2020, true, formats
+	compiler.LoadURL = func(string) (io.ReadCloser, error) { return nil, errors.New("a schema is never loaded from outside") }
+	compiler.RegisterExtension(distinctKeyword, nil, distinctItems{})
+	if err := compiler.AddResource(schemaURL, strings.NewReader(keywords)); err != nil {
+		return nil, err
 	}
+	return compiler.Compile(schemaURL)
 }
 
-// prepare makes sub ready to be given to check.
-func (s *schema) prepare(sub *subschema) (err error) {
-	if sub.compiled == nil {
-		sub.compiled, err = s.compiler.Compile(libraryURL(sub.libraryPath))
+// connect gives the compiled form of sub its location, its patterns and its subschemas.
+func (sub *subschema) connect() {
+	c := sub.compiled
+	c.Location, c.Pattern = libraryURL(sub.path), sub.pattern.Regexp
+	for key, property := range sub.properties {
+		put(&c.Properties, key, property.compiled)
 	}
-	return err
-}
-
-// installPatterns puts the translated patterns of sub into the library's compiled
-// form of it, because the library has no option for another syntax of patterns.
-func (s *schema) installPatterns(sub *subschema) error {
-	hasTranslatedKey := slices.ContainsFunc(sub.edges, func(e edge) bool { return e.pattern.translated })
-	if !sub.pattern.translated && !hasTranslatedKey {
-		return nil
-	}
-	if err := s.prepare(sub); err != nil {
-		return err
-	}
-	sub.compiled.Pattern = sub.pattern.Regexp
-	sub.compiled.PatternProperties = map[*regexp.Regexp]*jsonschema.Schema{}
 	for _, e := range sub.edges {
-		if e.keyword != "patternProperties" {
-			continue
+		switch to := e.to.compiled; e.keyword {
+		case "$ref":
+			c.Ref = to
+		case "not":
+			c.Not = to
+		case "if":
+			c.If = to
+		case "then":
+			c.Then = to
+		case "else":
+			c.Else = to
+		case "allOf":
+			c.AllOf = append(c.AllOf, to)
+		case "anyOf":
+			c.AnyOf = append(c.AnyOf, to)
+		case "oneOf":
+			c.OneOf = append(c.OneOf, to)
+		case "prefixItems":
+			c.PrefixItems = append(c.PrefixItems, to)
+		case "items":
+			c.Items2020 = to
+		case "contains":
+			c.Contains = to
+		case "unevaluatedItems":
+			c.UnevaluatedItems = to
+		case "propertyNames":
+			c.PropertyNames = to
+		case "patternProperties":
+			put(&c.PatternProperties, e.pattern.Regexp, to)
+		case "dependentSchemas":
+			put(&c.DependentSchemas, e.key, to)
+		case "additionalProperties":
+			if c.AdditionalProperties = to; to.Always != nil {
+				c.AdditionalProperties = *to.Always // the library then reports all unknown keys as one failure
+			}
+		case "unevaluatedProperties":
+			c.UnevaluatedProperties = to
+		case "contentSchema": // an annotation, which is never checked
 		}
-		if err := s.prepare(e.to); err != nil {
-			return err
-		}
-		sub.compiled.PatternProperties[e.pattern.Regexp] = e.to.compiled
 	}
-	return nil
+}
+
+// put adds an entry to a map, which it makes if it is nil.
+func put[Key comparable](schemas *map[Key]*jsonschema.Schema, key Key, value *jsonschema.Schema) {
+	if *schemas == nil {
+		*schemas = map[Key]*jsonschema.Schema{}
+	}
+	(*schemas)[key] = value
 }
 
 // check returns the problems of value under sub, sorted by path.
