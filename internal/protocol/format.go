@@ -131,6 +131,10 @@ func isIPv6(text string) bool {
 // isPattern only parses, where the library's own check compiles: a response of
 // repeats such as a{1000} would cost a thousand times its size.
 func isPattern(text string) bool {
+	text, ok := foldWideRanges(text)
+	if !ok {
+		return false
+	}
 	_, err := syntax.Parse(text, syntax.Perl)
 	return err == nil
 }
