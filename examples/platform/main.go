@@ -44,7 +44,8 @@ func run(ctx context.Context, server, token string, out io.Writer) error {
 	if server == "" || token == "" {
 		return errors.New("set ASSIZE_SERVER to an engine's URL, and ASSIZE_TOKEN to a token with the roles author, platform and delegate")
 	}
-	client := connect.NewClient(connecthttp.NewTransport(bearer(token), server))
+	// Zero lifts Connect's limit of 4 MiB on a reply, which a bundle with long reports can exceed.
+	client := connect.NewClient(connecthttp.NewTransport(bearer(token), server, connecthttp.WithReadMaxBytes(0)))
 	submitterID, campaignID, err := syncPeople(ctx, rpc.NewDirectoryServiceClient(client))
 	if err != nil {
 		return err

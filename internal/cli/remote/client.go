@@ -38,7 +38,8 @@ type Client struct {
 
 // NewClient returns a client for target. It makes no request.
 func NewClient(target Target) *Client {
-	client := connect.NewClient(connecthttp.NewTransport(caller{target, newHTTPClient(target)}, target.URL))
+	// A reply has no size limit, because it grows with the answers and the members that it holds.
+	client := connect.NewClient(connecthttp.NewTransport(caller{target, newHTTPClient(target)}, target.URL, connecthttp.WithReadMaxBytes(0)))
 	return &Client{
 		Contracts: assizev1connect.NewContractServiceClient(client),
 		Feed:      assizev1connect.NewFeedServiceClient(client),

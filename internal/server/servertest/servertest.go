@@ -105,6 +105,7 @@ func (t transport) Do(request *http.Request) (*http.Response, error) {
 
 // NewClient returns a client of whichever server url names at each call.
 func NewClient(url func() string, token string, options ...connecthttp.Option) *Client {
+	options = append([]connecthttp.Option{connecthttp.WithReadMaxBytes(0)}, options...) // a reply has no size limit
 	c := connect.NewClient(connecthttp.NewTransport(transport{url, token}, url(), options...))
 	return &Client{
 		ContractServiceClient: rpc.NewContractServiceClient(c), FeedServiceClient: rpc.NewFeedServiceClient(c),
