@@ -45,7 +45,7 @@ func saveNew(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("%w; name another file with --output", err)
 	}
-	if err := errors.Join(write(file), file.Close()); err != nil {
+	if err := errors.Join(write(file), file.Sync(), file.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil

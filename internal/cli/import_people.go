@@ -3,80 +3,133 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/cli/bulk"
-	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
-	"github.com/assize/assize/internal/report/table"
+	"github.com/assize/assize/internal/identity"
 )
 
 type importPeopleCmd struct {
 	File     string   `arg:"" help:"CSV with the columns name and email, and optionally id, roles, organizations and campaigns."`
 	Campaign nonEmpty `placeholder:"CAMPAIGN" help:"Add everyone to this campaign too: an id, or a name, which is created if it is new."`
 	NewLinks bool     `help:"Print a new sign-in link for everyone, not only for those who never had one."`
+	Output   nonEmpty `short:"o" placeholder:"FILE" help:"A new file for the links, which appears whole or not at all. Default: standard output."`
 }
 
 func (*importPeopleCmd) Help() string {
-	return "The whole file is checked first. Running it again adds only what is new, and removes nothing.\n\n" +
-		"Example:\n\n    engine import people people.csv --campaign Spring > links.csv"
+	return "The whole file is checked first. Running it again adds only what is new, and finishes a run that was interrupted.\n\n" +
+		"Example:\n\n    engine import people people.csv --campaign Spring -o links.csv"
 }
 
 var groupKinds = []groupKind{organizations{}, campaigns{}}
 
-func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	people, existing, err := c.check(ctx, a, api)
+func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) (err error) {
+	_, text, err := a.readText(c.File, maxImportBytes)
+	if err != nil {
+		return err
+	}
+	oldest, err := api.Directory.ListUsers(ctx, &assizev1.ListUsersRequest{PageSize: 1})
+	if err != nil {
+		return err
+	}
+	// The first user's id is random and permanent, so it tells this engine from others at any address.
+	journal, err := c.openJournal(text, oldest.Users[0].Id)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, journal.Close(err == nil)) }()
+	sheet, err := c.sheetPath(journal)
+	if err != nil {
+		return err
+	}
+	people, existing, err := c.check(ctx, a, api, text, journal)
 	if err != nil {
 		return err
 	}
 	known := 0
 	for _, person := range people {
-		if person.User != nil {
+		if person.User.GetDisplayName() != "" {
 			known++
 		}
 	}
-	// Calls that have started are allowed to finish. Cancelling one could create a user whom
-	// the next run cannot recognize, or a link that is never printed.
+	links, err := c.apply(ctx, a, api, journal, people, existing)
+	if err == nil {
+		err = a.deliverLinks(sheet, journal, people, links)
+	}
+	if err != nil {
+		a.notes.Linef("The import is not finished. Run the same command again to finish it and get every link.")
+		return err
+	}
+	made := len(slices.DeleteFunc(links, func(link string) bool { return link == "" }))
+	a.notes.Linef("Added %s; %d known already. %s %s.", count(len(people)-known, "user"), known, cmp.Or(textIf(sheet != "", "Saved"), "Printed"), count(made, "sign-in link"))
+	if made < len(people) {
+		a.notes.Linef("For a new link for everyone, pass --new-links.")
+	}
+	return nil
+}
+
+// openJournal opens the journal of this file's import into one engine. It is kept beside the file. If
+// the input is a pipe or its folder cannot be written, it is kept in the cache or the temporary folder.
+func (c *importPeopleCmd) openJournal(text, engineID string) (journal *bulk.Journal, err error) {
+	var paths []string
+	if info, err := os.Lstat(c.File); c.File != "-" && err == nil && info.Mode().IsRegular() {
+		paths = append(paths, filepath.Join(filepath.Dir(c.File), "."+filepath.Base(c.File)))
+	}
+	byContent := fmt.Sprintf("assize-import-%x", sha256.Sum256([]byte(text)))
+	if cache, err := os.UserCacheDir(); err == nil {
+		paths = append(paths, filepath.Join(cache, byContent))
+	}
+	for _, path := range append(paths, filepath.Join(os.TempDir(), byContent)) {
+		if journal, err = bulk.OpenJournal(path + "." + engineID + ".journal"); err == nil || errors.Is(err, bulk.ErrImportRunning) {
+			return journal, err
+		}
+	}
+	return nil, fmt.Errorf("the import cannot keep its journal; put the file in a folder that you can write: %w", err)
+}
+
+// apply saves the people and their memberships, and returns each person's new link, or "".
+func (c *importPeopleCmd) apply(ctx context.Context, a *app, api *remote.Client, journal *bulk.Journal, people []*bulk.Person, existing map[string]bool) ([]string, error) {
+	if err := journal.ChooseIDs(people, func() string { return identity.NewID(events.UserID, time.Now()) }); err != nil {
+		return nil, err
+	}
+	// Calls that have started are allowed to finish, so that Ctrl-C leaves no user without a name.
 	uncancelled := context.WithoutCancel(ctx)
 	if err := a.inParallel(ctx, "People", len(people), func(_ context.Context, i int) error { return savePerson(uncancelled, api, people[i]) }); err != nil {
-		return err
+		return nil, err
 	}
 	for _, kind := range groupKinds {
 		if err := a.joinGroups(ctx, api, kind, people, existing); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	links := make([]*assizev1.CreateSignInLinkResponse, len(people))
-	err = a.inParallel(ctx, "Links", len(people), func(_ context.Context, i int) (err error) {
-		links[i], err = c.link(uncancelled, api, people[i].User.GetId())
+	links := make([]string, len(people))
+	return links, a.inParallel(ctx, "Links", len(people), func(_ context.Context, i int) (err error) {
+		links[i], err = c.link(uncancelled, api, journal, people[i].User.GetId())
 		return err
 	})
-	printed, printErr := a.printLinks(people, links)
-	a.notes.Linef("Added %s; %d known already. Printed %s.", count(len(people)-known, "user"), known, count(printed, "sign-in link"))
-	if printed < len(people) && err == nil {
-		a.notes.Linef("For a new link for everyone, pass --new-links.")
-	}
-	return errors.Join(err, printErr)
 }
 
 // check validates the file without changing anything. It returns the file's people and the
 // ids of the groups that already exist.
-func (c *importPeopleCmd) check(ctx context.Context, a *app, api *remote.Client) ([]*bulk.Person, map[string]bool, error) {
-	_, text, err := a.readText(c.File, maxImportBytes)
-	if err != nil {
-		return nil, nil, err
-	}
+func (c *importPeopleCmd) check(ctx context.Context, a *app, api *remote.Client, text string, journal *bulk.Journal) ([]*bulk.Person, map[string]bool, error) {
 	var found bulk.Findings
 	people := bulk.ReadPeople(text, &found)
 	users, err := listUsers(ctx, api, paging{All: true})
 	if err != nil {
 		return nil, nil, err
 	}
+	journal.Resume(people, users.GetUsers(), &found)
 	bulk.Recognize(people, users.GetUsers(), &found)
 	var fromFlag []bulk.Group
 	if c.Campaign != "" {
@@ -147,43 +200,4 @@ func (a *app) joinGroups(ctx context.Context, api *remote.Client, kind groupKind
 		}
 	}
 	return nil
-}
-
-// link creates a sign-in link. Without --new-links, it returns nil for a user who has ever
-// had a token. Checking for tokens, rather than for a new user, lets a second run finish
-// an interrupted import.
-func (c *importPeopleCmd) link(ctx context.Context, api *remote.Client, userID string) (*assizev1.CreateSignInLinkResponse, error) {
-	if !c.NewLinks {
-		had, err := api.Directory.ListTokens(ctx, &assizev1.ListTokensRequest{UserId: userID})
-		if err != nil || len(had.GetTokens()) > 0 {
-			return nil, err
-		}
-	}
-	return api.Directory.CreateSignInLink(ctx, &assizev1.CreateSignInLinkRequest{UserId: userID})
-}
-
-func (a *app) printLinks(people []*bulk.Person, links []*assizev1.CreateSignInLinkResponse) (printed int, err error) {
-	sheet, err := table.NewWriter(rawOutput{a.out}, textIf(a.flags.JSON, "jsonl"))
-	if err != nil {
-		return 0, err
-	}
-	err = sheet.Begin([]string{"name", "email", "id", "link"})
-	screen := console.NewTable("NAME", "EMAIL", "LINK")
-	onScreen := a.out.IsTerminal() && !a.flags.JSON
-	for i, link := range links {
-		if link == nil {
-			continue
-		}
-		user := people[i].User
-		if printed++; onScreen {
-			screen.Add(title(user.DisplayName), user.Email, link.Url)
-		} else {
-			err = cmp.Or(err, sheet.Row(table.Texts(user.DisplayName, user.Email, user.Id, link.Url)))
-		}
-	}
-	if !onScreen {
-		return printed, cmp.Or(err, sheet.Flush())
-	}
-	a.list(screen, "Everyone has had a link.")
-	return printed, err
 }

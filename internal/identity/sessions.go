@@ -15,6 +15,9 @@ import (
 // SessionLength is how long a browser stays signed in.
 const SessionLength = 30 * 24 * time.Hour
 
+// SessionLabel is the label of a browser's token once its sign-in link has been used.
+const SessionLabel = "browser session"
+
 // A browser's token has two secrets in turn: a sign-in link's, and then that of
 // the session which the link opens. Revoking the token ends either.
 const (

@@ -77,7 +77,7 @@ func (s *Service) describe(ctx context.Context, token *v1.TokenInfo) error {
 		return nil
 	}
 	if token.Label = record.Label; record.Use != "" {
-		token.Label = map[string]string{linkUse: "sign-in link", sessionUse: "browser session"}[record.Use]
+		token.Label = map[string]string{linkUse: "sign-in link", sessionUse: SessionLabel}[record.Use]
 		token.ExpiresAt = timestamppb.New(events.Earliest(record.Until, token.ExpiresAt.AsTime()))
 	}
 	return err
