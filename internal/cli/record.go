@@ -2,8 +2,10 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 
@@ -16,7 +18,6 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
-	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
 type exportCmd struct {
@@ -129,12 +130,13 @@ func (c *verifyCmd) verify(a *app, key string) (*audit.Verified, error) {
 
 // readReceipt reads a file that holds either a receipt or the whole response that contained it.
 func (a *app) readReceipt(path string) (*assizev1.Receipt, error) {
-	in, err := a.readWhole(path, maxInputBytes)
+	in, text, err := a.readText(path, math.MaxInt-1) // a response has no size limit
 	if err != nil {
 		return nil, err
 	}
-	if whole, _ := jsondoc.Parse(in.content); whole.Get("receipt") != nil {
-		in.content = whole.Get("receipt").JSON()
+	var response struct{ Receipt json.RawMessage }
+	if json.Unmarshal([]byte(text), &response) == nil && response.Receipt != nil {
+		in.content = response.Receipt
 	}
 	receipt := new(assizev1.Receipt)
 	return receipt, a.decode(in, receipt)
