@@ -188,6 +188,11 @@ var linkPattern = regexp.MustCompile(`(?:href|src)="(/[^"#]*)|(/downloads/[\w.-]
 func (s *snoop) followEveryLink() {
 	process := s.arguments["process_id"]
 	queue := []string{"/reviews", "/reviews/" + process + "/" + s.arguments["assignment_id"], "/audit", "/audit/processes/" + process}
+	for _, page := range []string{queue[1], queue[3]} { // a page links to a part only if it is long
+		for _, part := range []string{"report-1", "report-2", "reply-1", "own", "prior-scores", "stage-evidence"} {
+			queue = append(queue, page+"/parts/"+part)
+		}
+	}
 	for _, uri := range s.uris {
 		queue = append(queue, strings.TrimPrefix(uri, "assize:/"), "/reviews"+strings.TrimPrefix(uri, "assize:/"))
 	}
@@ -226,7 +231,7 @@ func TestAReviewerCanFindNothingHiddenThroughAnyDoor(t *testing.T) {
 			if leak := regexp.MustCompile(`.{0,200}(secret[a-z]+\d|7707|c2VjcmV0).{0,40}`).FindString(transcripts[i]); leak != "" {
 				t.Fatalf("as %v, found %s", roles, leak)
 			}
-			for shown, atLeast := range map[string]int{"Shown title": 6, "Shown rationale": 5, "Shown file": 4} {
+			for shown, atLeast := range map[string]int{"Shown title": 6, "Shown rationale": 6, "Shown file": 4} {
 				if count := strings.Count(transcripts[i], shown); count < atLeast {
 					t.Errorf("%q was seen only %d times, so a door was not reached", shown, count)
 				}

@@ -197,7 +197,7 @@ func (m *matrix) sweep(user *Client, cookie string, admin bool) string {
 		if strings.HasPrefix(path, "/audit/processes/") {
 			paths = nil
 			for _, s := range m.subjects {
-				paths = append(paths, strings.Replace(path, "{process}", s.ids[0], 1))
+				paths = append(paths, strings.NewReplacer("{process}", s.ids[0], "{part}", "report-1").Replace(path))
 			}
 		}
 		for _, path := range paths {

@@ -149,6 +149,7 @@ var _ = []*Operation{
 	row(Route, "GET /audit/ranking", Auditor, BySight),
 	row(Route, "GET /audit/processes/{process}", Auditor, BySight),
 	row(Route, "GET /audit/processes/{process}/record", Auditor, BySight),
+	row(Route, "GET /audit/processes/{process}/parts/{part}", Auditor, BySight),
 
 	row(Route, "GET /reviews", AnyCaller, OwnReviews),
 	row(Route, "POST /reviews/claim", AnyCaller, OwnReviews),
@@ -158,6 +159,7 @@ var _ = []*Operation{
 	row(Route, "POST /reviews/{process}/{assignment}", Reviewer, OwnReviews),
 	row(Route, "POST /reviews/{process}/{assignment}/draft", Reviewer, OwnReviews),
 	row(Route, "GET /reviews/{process}/{assignment}/receipt", Reviewer, OwnReviews),
+	row(Route, "GET /reviews/{process}/{assignment}/parts/{part}", Reviewer, OwnReviews),
 	row(Route, "GET /reviews/material", Reviewer|Auditor, BySight),
 	row(Route, "GET /reviews/tokens", AnyCaller, NoProcess),
 	row(Route, "POST /reviews/tokens", AnyCaller, NoProcess),

@@ -1,24 +1,19 @@
 package web
 
 import (
-	"cmp"
 	"fmt"
 	"html/template"
 	"net/url"
-	"slices"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
-	"google.golang.org/protobuf/encoding/protojson"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/events"
-	"github.com/assize/assize/internal/protocol/jsondoc"
 	"github.com/assize/assize/internal/web/form"
 )
 
@@ -28,7 +23,6 @@ var functions = template.FuncMap{
 	"verdict": verdict, "percent": percent, "rate": rate, "took": took, "count": count, "twoPlaces": twoPlaces,
 	"minutes": func(n uint32) string { return length(time.Duration(n) * time.Minute) },
 	"seconds": func(now time.Time, until *timestamppb.Timestamp) int { return int(until.AsTime().Sub(now).Seconds()) },
-	"outline": func(value proto.Message) *outline { return outlineOf(nil, value) },
 }
 
 func sentence(text string) string {
@@ -72,43 +66,3 @@ func reviewURL(assignment *v1.Assignment) string {
 }
 
 func materialURL(uri string) string { return "/reviews/material?uri=" + url.QueryEscape(uri) }
-
-// outline is a JSON value laid out for reading.
-type outline struct {
-	Label, Text    string
-	Items, Members []*outline
-	// Empty marks a list without items.
-	Empty bool
-}
-
-// outlineOf lays out a Struct or a Value, with the labels and in the order of
-// shape, if there is one. It returns nil for a value that is not set.
-func outlineOf(shape *form.Shape, message proto.Message) *outline {
-	if !message.ProtoReflect().IsValid() {
-		return nil
-	}
-	text, err := protojson.Marshal(message)
-	value, _ := jsondoc.ParseJSON(text)
-	if err != nil || value == nil {
-		return &outline{Text: string(text)}
-	}
-	return layOut(shape, value)
-}
-
-func layOut(shape *form.Shape, value *jsondoc.Value) *outline {
-	o := &outline{Text: value.Text}
-	for _, item := range value.Items {
-		o.Items = append(o.Items, layOut(shape.Item(), item))
-	}
-	slices.SortStableFunc(value.Members, func(a, b jsondoc.Member) int { return cmp.Compare(shape.Rank(a.Key), shape.Rank(b.Key)) })
-	for _, member := range value.Members {
-		inner := shape.Member(member.Key)
-		laid := layOut(inner, member.Value)
-		laid.Label, o.Members = inner.Label, append(o.Members, laid)
-	}
-	if o.Text == "" && o.Items == nil && o.Members == nil {
-		o.Text = string(value.JSON())
-		o.Empty = o.Text == "[]"
-	}
-	return o
-}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 
+	"google.golang.org/protobuf/types/known/structpb"
+
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
@@ -20,21 +22,24 @@ type processView struct {
 	*v1.Process
 	Protocol *protocol.Protocol
 	// Replay is nil if the commits do not follow from the rules.
-	Replay    *v1.ReplayProcessResponse
-	Graph     graph
-	Check     check
-	Submitter string
-	Claims    []claim
-	Materials []preview
+	Replay     *v1.ReplayProcessResponse
+	Graph      graph
+	Check      check
+	Submitter  string
+	Claims     []claim
+	Materials  []preview
+	Background []*part
 }
 
 // claim is an assignment with its reviewer's name and, if it was completed, the report.
 type claim struct {
 	*v1.Assignment
 	Name, Seat string
-	Report     *answerView
+	Report     *part
 	// Model and Failed describe a hosted assignment.
 	Model, Failed string
+	// Reply is what a model sent that was not a valid answer.
+	Reply *part
 }
 
 // check is what the server found when it verified its own record.
@@ -45,6 +50,7 @@ type check struct {
 	Unchecked, Failure string
 }
 
+// process serves the page of a process, and the page of each of its parts.
 func (s *site) process(w http.ResponseWriter, r *http.Request) error {
 	ctx, id := r.Context(), r.PathValue("process")
 	replay, err := s.read.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id})
@@ -61,49 +67,62 @@ func (s *site) process(w http.ResponseWriter, r *http.Request) error {
 	p := page{Template: "process", Title: cmp.Or(view.Subject.Title, view.Subject.Id), Tab: "audit", Body: &view}
 	if closed {
 		p.Template, p.Status = "closed", http.StatusForbidden
-	} else if err := s.describe(r, &view); err != nil {
+		return s.render(w, r, p)
+	}
+	long, err := s.describe(r, &view)
+	if err != nil {
 		return err
+	}
+	if r.PathValue("part") != "" {
+		return s.showPart(w, r, long, p)
+	}
+	long.layOut()
+	view.Graph, view.Materials = graphOf(view.Protocol, view.Process), s.previews(r, long.materials)
+	if view.Check, err = s.verify(r, view.Id); err != nil {
+		_, view.Check.Unchecked = s.explain(r, err)
 	}
 	return s.render(w, r, p)
 }
 
-func (s *site) describe(r *http.Request, view *processView) error {
+// describe adds the protocol, the people and the claims to a view, and returns its parts.
+func (s *site) describe(r *http.Request, view *processView) (*parts, error) {
 	ctx := r.Context()
 	listed, err := s.read.ListMaterials(ctx, &v1.ListMaterialsRequest{ProcessId: view.Id})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if view.Protocol, err = s.protocol(ctx, view.ProtocolId); err != nil {
-		return err
+		return nil, err
 	}
 	if id := view.Subject.SubmitterUserId; id != "" {
 		if view.Submitter, err = s.read.Identity.Name(ctx, id); err != nil {
-			return err
+			return nil, err
 		}
 	}
+	long := &parts{page: "/audit/processes/" + view.Id, materials: listed.Materials}
+	view.Background = long.addBackground(view.Subject.PriorScores, view.Subject.StageEvidence)
 	shapes := map[string]*form.Shape{}
-	for _, assignment := range view.Assignments {
+	for i, assignment := range view.Assignments {
 		node := view.Protocol.Node(assignment.NodeId)
 		shown := claim{Assignment: assignment, Seat: fmt.Sprintf("%s, seat %d", nodeTitle(node), assignment.Seat)}
 		shown.Model, shown.Failed = aggregate.DescribeModel(assignment.Hosted), aggregate.DescribeFailure(assignment.Failure)
 		if assignment.UserId != "" {
 			if shown.Name, err = s.read.Identity.Name(ctx, assignment.UserId); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		if assignment.Answer != nil {
 			if shapes[node.ID] == nil {
 				shapes[node.ID] = form.ShapeOf(string(node.Review.Rubric.ResponseSchema))
 			}
-			shown.Report = reportOf(assignment.Answer, shapes[node.ID], listed.Materials)
+			shown.Report = long.addAnswer(fmt.Sprint("report-", i+1), shown.Seat, assignment.Answer, shapes[node.ID])
+		}
+		if reply := assignment.Failure.GetReply(); reply != "" {
+			shown.Reply = long.addValue(fmt.Sprint("reply-", i+1), shown.Seat, structpb.NewStringValue(reply))
 		}
 		view.Claims = append(view.Claims, shown)
 	}
-	view.Graph, view.Materials = graphOf(view.Protocol, view.Process), s.previews(r, listed.Materials)
-	if view.Check, err = s.verify(r, view.Id); err != nil {
-		_, view.Check.Unchecked = s.explain(r, err)
-	}
-	return nil
+	return long, nil
 }
 
 // verify checks the very bytes that a download gives, as `engine verify` would.

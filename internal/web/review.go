@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 
-	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/web/form"
@@ -15,48 +14,14 @@ import (
 
 type reviewView struct {
 	*v1.GetAssignmentResponse
-	Materials []preview
-	Reports   []answerView
+	Materials           []preview
+	Background, Reports []*part
 	// Own is the caller's answer once it is recorded; until then there is a Form.
-	Own  *answerView
+	Own  *part
 	Form *form.Form
 	// AgentDraft identifies the stored draft, if another client saved it.
 	AgentDraft string
 	Scope      filter
-}
-
-// answerView is an answer laid out for reading.
-type answerView struct {
-	Title, RationaleMd string
-	Response           *outline
-	Citations          []citation
-	Confidence         *float64
-	Assistance         *v1.Assistance
-}
-
-func reportOf(answer *v1.Answer, shape *form.Shape, materials []*v1.Material) *answerView {
-	return &answerView{
-		Response: outlineOf(shape, answer.Response), RationaleMd: answer.RationaleMd,
-		Citations: citationsOf(materials, answer.Citations), Confidence: answer.Confidence, Assistance: answer.Assistance,
-	}
-}
-
-type citation struct {
-	*ev.Citation
-	// Key is that of the cited material, if it is in the reader's bundle.
-	Key string
-}
-
-func citationsOf(materials []*v1.Material, cited []*ev.Citation) []citation {
-	keys := map[string]string{}
-	for _, m := range materials {
-		keys[m.Uri] = m.Key
-	}
-	shown := make([]citation, len(cited))
-	for i, one := range cited {
-		shown[i] = citation{one, keys[one.Uri]}
-	}
-	return shown
 }
 
 func agentDraft(draft *v1.Draft) string {
@@ -96,10 +61,23 @@ func (s *site) showEnded(w http.ResponseWriter, r *http.Request, got *v1.GetAssi
 }
 
 func (s *site) showReview(w http.ResponseWriter, r *http.Request, got *v1.GetAssignmentResponse, filled *form.Form, p page) error {
+	view, long := viewOfReview(got)
+	long.layOut()
+	view.Materials, view.AgentDraft, view.Scope = s.previews(r, got.Bundle.Materials), agentDraft(got.Draft), scopeOf(r)
+	if view.Own == nil {
+		view.Form = filled
+	}
+	p.Template, p.Title, p.Body = "review", got.SubjectTitle, view
+	return s.render(w, r, p)
+}
+
+// viewOfReview returns the view of an assignment that has a bundle, with only its parts filled in.
+func viewOfReview(got *v1.GetAssignmentResponse) (*reviewView, *parts) {
 	bundle := got.Bundle
-	view := reviewView{GetAssignmentResponse: got, Materials: s.previews(r, bundle.Materials), Form: filled, AgentDraft: agentDraft(got.Draft), Scope: scopeOf(r)}
+	long := &parts{page: reviewURL(got.Assignment), materials: bundle.Materials}
+	view := &reviewView{GetAssignmentResponse: got, Background: long.addBackground(bundle.Subject.PriorScores, bundle.Subject.StageEvidence)}
 	shape := form.ShapeOf(bundle.Rubric.ResponseSchemaJson)
-	for _, other := range bundle.Reports {
+	for i, other := range bundle.Reports {
 		var labels *form.Shape
 		if other.NodeId == bundle.NodeId && !other.Audited {
 			labels = shape
@@ -108,16 +86,25 @@ func (s *site) showReview(w http.ResponseWriter, r *http.Request, got *v1.GetAss
 		if other.Audited {
 			title += " (under audit)"
 		}
-		view.Reports = append(view.Reports, answerView{
-			Title: title, Response: outlineOf(labels, other.Response),
-			RationaleMd: other.RationaleMd, Citations: citationsOf(bundle.Materials, other.Citations), Confidence: other.Confidence,
-		})
+		answer := &v1.Answer{Response: other.Response, RationaleMd: other.RationaleMd, Citations: other.Citations, Confidence: other.Confidence}
+		view.Reports = append(view.Reports, long.addAnswer(fmt.Sprint("report-", i+1), title, answer, labels))
 	}
 	if own := got.Assignment.Answer; own != nil {
-		view.Form, view.Own = nil, reportOf(own, shape, bundle.Materials)
+		view.Own = long.addAnswer("own", "Your review", own, shape)
 	}
-	p.Template, p.Title, p.Body = "review", got.SubjectTitle, view
-	return s.render(w, r, p)
+	return view, long
+}
+
+func (s *site) reviewPart(w http.ResponseWriter, r *http.Request) error {
+	got, err := s.assignment(r)
+	if err != nil {
+		return err
+	}
+	if got.Bundle == nil {
+		return s.showEnded(w, r, got)
+	}
+	_, long := viewOfReview(got)
+	return s.showPart(w, r, long, page{Title: got.SubjectTitle})
 }
 
 // save stores a form as the caller's draft, and returns the problems that would keep it from being submitted.

@@ -26,6 +26,11 @@ const (
 	maxFields = 4000
 	// maxBlankItems bounds the empty items that a list starts with.
 	maxBlankItems = 3
+	// maxWordingBytes bounds the titles, descriptions, schemas and options of a response's fields
+	// together. References and lists can repeat them thousands of times.
+	maxWordingBytes = 1 << 20
+	// optionBytes is about how much HTML surrounds the texts of one option.
+	optionBytes = 32
 )
 
 // Field is one control, or a group or list of them, with what was typed into it.
@@ -57,11 +62,36 @@ func quote(text string) string {
 type builder struct {
 	values url.Values
 	fields int
+	// wordingBytes counts towards maxWordingBytes.
+	wordingBytes int
+	// shortened means that some wording, or the field of some member, is left out.
+	shortened bool
+}
+
+// fitWording removes a field's wording if the form has no space left for it. A choice then becomes
+// a JSON box, which reads and posts the same values.
+func (b *builder) fitWording(f *Field) {
+	size := len(f.Label) + len(f.Help) + len(f.Limit) + len(f.Schema)
+	if f.menu != nil {
+		size += f.menu.bytes
+	}
+	if b.wordingBytes+size <= maxWordingBytes {
+		b.wordingBytes += size
+		return
+	}
+	if f.Kind == Choice || f.Kind == Menu {
+		f.Kind = JSON
+	}
+	f.Label, f.Help, f.Limit, f.Schema, f.Options = f.ShortLabel(), "", "", "", nil
+	b.shortened = true
 }
 
 func (b *builder) field(shape *Shape, name string, clearable bool) *Field {
 	b.fields++
 	f := &Field{Shape: *shape, Name: name, Clearable: clearable || !shape.Required}
+	if strings.HasPrefix(name, "/response") {
+		b.fitWording(f)
+	}
 	if b.values.Has(name + asJSON) {
 		f.Kind, f.Name = JSON, name+asJSON
 	}
@@ -83,7 +113,12 @@ func (b *builder) field(shape *Shape, name string, clearable bool) *Field {
 func (b *builder) group(f *Field) {
 	var members []string
 	for _, shape := range f.members {
-		child := b.field(shape, childName(f.Name, shape.Key), f.Clearable)
+		name := childName(f.Name, shape.Key)
+		if shape.surplus && b.values.Get(name) == "" && !b.values.Has(name+asJSON) {
+			f.open, b.shortened = true, true
+			continue
+		}
+		child := b.field(shape, name, f.Clearable)
 		f.Children, f.touched = append(f.Children, child), f.touched || child.touched
 		if child.json != "" {
 			members = append(members, quote(shape.Key)+":"+child.json)
@@ -241,7 +276,7 @@ func spread(values url.Values, shape *Shape, name string, value *jsondoc.Value) 
 		values.Set(name, value.Text)
 	case kind == JSON, kind == Number && value.Is(jsondoc.Number):
 		values.Set(name, string(value.JSON()))
-	case slices.ContainsFunc(shape.Options, func(o Option) bool { return o.Value == string(value.Canonical()) }):
+	case shape.menu != nil && shape.menu.values[string(value.Canonical())]:
 		values.Set(name, string(value.Canonical()))
 	default:
 		values.Set(name+asJSON, string(value.JSON()))

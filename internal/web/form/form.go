@@ -19,6 +19,8 @@ import (
 // Form is a rubric's fields with what was typed into them.
 type Form struct {
 	Response, Rationale, Citations, Confidence, Assistance *Field
+	// Shortened means that the schema is too large to be shown in full as fields.
+	Shortened bool
 
 	root   *Field
 	values url.Values
@@ -57,41 +59,46 @@ func shapeOfAnswer(bundle *v1.Bundle) *Shape {
 	for _, material := range bundle.GetMaterials() {
 		source.Options = append(source.Options, Option{quote(material.Uri), material.Key})
 	}
-	citations := &Shape{Kind: List, Key: "citations", Label: "Citations", minItems: int(rubric.GetMinCitations()), item: &Shape{
-		Kind: Group, Label: "Citation", members: []*Shape{
-			{Kind: Line, Key: "uri", Label: "Address", Limit: "any URL", Required: true},
-			{Kind: Line, Key: "locator", Label: "Where in it", Limit: "page, section or line"},
-			{Kind: Text, Key: "quote", Label: "Quote"},
-		}}}
+	citations := &Shape{Kind: List, Key: "citations", Label: "Citations", minItems: int(rubric.GetMinCitations()), item: &Shape{Kind: Group, Label: "Citation"}}
+	citation := []*Shape{
+		{Kind: Line, Key: "uri", Label: "Address", Limit: "any URL", Required: true},
+		{Kind: Line, Key: "locator", Label: "Where in it", Limit: "page, section or line"},
+		{Kind: Text, Key: "quote", Label: "Quote"},
+	}
 	if citations.Required = citations.minItems > 0; citations.Required {
 		citations.Limit = span(strconv.Itoa(citations.minItems), "", "")
 	}
 	if len(source.Options) > 0 || bundle == nil {
-		source.Required, citations.item.members[0].Label = true, "Or an address"
-		citations.item.members = slices.Insert(citations.item.members, 0, source)
+		source.Required, citation[0].Label = true, "Or an address"
+		citation = slices.Insert(citation, 0, source)
 	}
-	assistance := &Shape{Kind: Group, Key: "assistance", Label: "Assistance", Help: "Name the agent that helped with this review.", Required: rubric.GetAssistanceRequired(), members: []*Shape{
+	citations.item.setMembers(citation)
+	assistance := &Shape{Kind: Group, Key: "assistance", Label: "Assistance", Help: "Name the agent that helped with this review.", Required: rubric.GetAssistanceRequired()}
+	assistance.setMembers([]*Shape{
 		{Kind: Line, Key: "provider", Label: "Provider", Required: true},
 		{Kind: Line, Key: "model", Label: "Model", Required: true},
 		{Kind: JSON, Key: "config", Label: "Configuration"},
-	}}
+	})
 	for _, allowed := range rubric.GetAllowedAssistance() {
 		assistance.Help += " Allowed: provider " + allowed.Provider + " with model " + allowed.Model + "."
 	}
-	return &Shape{Kind: Group, Required: true, members: []*Shape{
+	answer := &Shape{Kind: Group, Required: true}
+	answer.setMembers([]*Shape{
 		ShapeOf(rubric.GetResponseSchemaJson()),
 		{Kind: Text, Key: "rationale_md", Label: "Rationale", Limit: "Markdown", Help: "The justification that you want read.", Required: rubric.GetRationaleRequired()},
 		citations,
 		{Kind: Number, Key: "confidence", Label: "Confidence", Limit: "0 to 1", Required: rubric.GetConfidenceRequired()},
 		assistance,
-	}}
+	})
+	return answer
 }
 
 // New reads typed values. Without a bundle it can read all but the response.
 func New(bundle *v1.Bundle, values url.Values) *Form {
-	root := (&builder{values: values}).field(shapeOfAnswer(bundle), "", false)
+	b := builder{values: values}
+	root := b.field(shapeOfAnswer(bundle), "", false)
 	parts := root.Children
-	f := &Form{Response: parts[0], Rationale: parts[1], Citations: parts[2], Confidence: parts[3], Assistance: parts[4], root: root, values: values}
+	f := &Form{Response: parts[0], Rationale: parts[1], Citations: parts[2], Confidence: parts[3], Assistance: parts[4], Shortened: b.shortened, root: root, values: values}
 	f.readAnswer()
 	return f
 }

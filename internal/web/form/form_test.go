@@ -101,3 +101,33 @@ func TestEditingAListOfLists(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAWideSchemaGivesABoundedFormThatLosesNothing(t *testing.T) {
+	wide := bundleOf(`{"properties":{` + members(9_000, `{"type":"number"}`) + `}}`)
+	f := form.New(wide, url.Values{"/response/p0": {"1"}, "/response/p8998": {"2"}, "/response~extra": {`{"p8999":3}`}})
+	if fields := len(f.Response.Children); fields > 1001 || !f.Shortened {
+		t.Errorf("the form has %d fields, and Shortened is %v", fields, f.Shortened)
+	}
+	if got, want := f.Draft().ResponseJson, `{"p0":1,"p8998":2,"p8999":3}`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+	for _, count := range []int{1_500, 9_000} {
+		draft := &v1.Draft{ResponseJson: "{" + members(count, "1") + "}", Citations: []*ev.Citation{{Uri: "https://example.org"}}}
+		if got := form.Restore(wide, draft).Draft(); got.ResponseJson != draft.ResponseJson || len(got.Citations) != 1 {
+			t.Errorf("a draft with %d members came back as %.200v", count, got)
+		}
+	}
+}
+
+func TestRepeatedWordingIsBounded(t *testing.T) {
+	long := strings.Repeat("a", 50_000)
+	f := form.New(bundleOf(`{"properties":{`+members(900, `{"$ref":"#/$defs/a"}`)+`},"$defs":{"a":{"title":"`+long+`","description":"`+long+`","enum":["x","`+long+`"]}}}`),
+		url.Values{"/response/p0": {`"x"`}, "/response/p899": {`"x"`}})
+	size := 0
+	for _, field := range f.Response.Children {
+		size += len(field.Label) + len(field.Help) + len(field.Options)*len(long)
+	}
+	if got, want := f.Draft().ResponseJson, `{"p0":"x","p899":"x"}`; got != want || size > 1<<20+10_000 || !f.Shortened {
+		t.Errorf("got %s with %d bytes of wording, want %s", got, size, want)
+	}
+}

@@ -5,7 +5,6 @@ package form
 
 import (
 	"cmp"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +32,10 @@ const (
 const (
 	// maxShapes bounds the expansion of a schema. What is left is a JSON box.
 	maxShapes = 500
+	// maxShownShapes bounds the members that have a field of their own. The rest share one JSON box.
+	maxShownShapes = 1000
+	// maxLabelBytes bounds a title where it would be repeated many times.
+	maxLabelBytes = 200
 	// maxButtons is the most options shown side by side: a scale from 0 to 10.
 	maxButtons    = 11
 	maxLineLength = 120
@@ -52,7 +55,12 @@ type Shape struct {
 	// Schema is shown beside a JSON box.
 	Schema string
 
-	members  []*Shape
+	members []*Shape
+	// ranks holds the index of each member, by key.
+	ranks map[string]int
+	menu  *menu
+	// surplus means that a member comes after maxShownShapes others.
+	surplus  bool
 	item     *Shape
 	minItems int
 	// open means that a group may have members that it does not list.
@@ -62,7 +70,8 @@ type Shape struct {
 // ShapeOf reads a response schema that the engine has accepted.
 func ShapeOf(schemaJSON string) *Shape {
 	root, _ := jsondoc.ParseJSON([]byte(schemaJSON))
-	shape := (&compiler{root: root}).shape("response", []*jsondoc.Value{root})
+	c := &compiler{index: newIndex(root), menus: map[*jsondoc.Value]*menu{}, texts: map[*jsondoc.Value]string{}}
+	shape := c.shape("response", []*jsondoc.Value{root})
 	shape.Required = true
 	return shape
 }
@@ -71,7 +80,7 @@ func ShapeOf(schemaJSON string) *Shape {
 // makes up a label for a key that the schema does not list.
 func (s *Shape) Member(key string) *Shape {
 	if s != nil {
-		if i := slices.IndexFunc(s.members, func(m *Shape) bool { return m.Key == key }); i >= 0 {
+		if i, listed := s.ranks[key]; listed {
 			return s.members[i]
 		}
 	}
@@ -91,10 +100,25 @@ func (s *Shape) Rank(key string) int {
 	if s == nil {
 		return 0
 	}
-	if i := slices.Index(s.members, s.Member(key)); i >= 0 {
+	if i, listed := s.ranks[key]; listed {
 		return i
 	}
 	return len(s.members)
+}
+
+// ShortLabel returns the label, or one made from the key if the author's title is long.
+func (s *Shape) ShortLabel() string {
+	if len(s.Label) > maxLabelBytes {
+		return Humanize(s.Key)
+	}
+	return s.Label
+}
+
+func (s *Shape) setMembers(members []*Shape) {
+	s.members, s.ranks = members, make(map[string]int, len(members))
+	for i, member := range members {
+		s.ranks[member.Key] = i
+	}
 }
 
 // Humanize turns a key such as prior_scores into a label.
@@ -106,97 +130,47 @@ func Humanize(key string) string {
 	return string(unicode.ToUpper(first)) + strings.ReplaceAll(key[size:], "_", " ")
 }
 
-// conjunction is the subschemas that all hold at one place.
-type conjunction []*jsondoc.Value
-
-func (c conjunction) get(keyword string) *jsondoc.Value {
-	for _, schema := range c {
-		if value := schema.Get(keyword); value != nil {
-			return value
-		}
-	}
-	return nil
-}
-
-func (c conjunction) all(keyword string) (values []*jsondoc.Value) {
-	for _, schema := range c {
-		if value := schema.Get(keyword); value != nil {
-			values = append(values, value)
-		}
-	}
-	return values
-}
-
-func (c conjunction) text(keyword string) string {
-	if value := c.get(keyword); value != nil {
-		return value.Text
-	}
-	return ""
-}
-
-func (c conjunction) whole(keyword string) (int, bool) {
-	n, err := strconv.ParseInt(c.text(keyword), 10, 32)
-	return int(n), err == nil
-}
-
 type compiler struct {
-	root   *jsondoc.Value
+	*index
 	shapes int
+	// References can lead to one value many times, so what is made from a value is kept.
+	menus map[*jsondoc.Value]*menu
+	texts map[*jsondoc.Value]string
 }
 
-// flatten follows $ref and allOf.
-func (c *compiler) flatten(schemas []*jsondoc.Value, into conjunction) conjunction {
-	for _, schema := range schemas {
-		if schema == nil || slices.Contains(into, schema) {
-			continue
-		}
-		into = append(into, schema)
-		if ref := schema.Get("$ref"); ref != nil {
-			into = c.flatten([]*jsondoc.Value{c.resolve(ref.Text)}, into)
-		}
-		if all := schema.Get("allOf"); all != nil {
-			into = c.flatten(all.Items, into)
-		}
-	}
-	return into
+// A menu is the few values that a schema allows.
+type menu struct {
+	options []Option
+	values  map[string]bool
+	bytes   int // about how much HTML they take
 }
 
-func (c *compiler) resolve(ref string) *jsondoc.Value {
-	address, err := url.Parse(ref)
-	switch {
-	case err != nil:
-		return nil
-	case strings.HasPrefix(address.Fragment, "/"):
-		return c.root.Find(address.Fragment)
-	default:
-		return anchored(c.root, address.Fragment)
+func menuOf(options []Option) *menu {
+	m := &menu{options: options, values: make(map[string]bool, len(options))}
+	for _, o := range options {
+		m.values[o.Value] = true
+		m.bytes += optionBytes + len(o.Value) + len(o.Label)
 	}
+	return m
 }
 
-func anchored(value *jsondoc.Value, name string) *jsondoc.Value {
-	if anchor := value.Get("$anchor"); anchor.Is(jsondoc.String) && anchor.Text == name {
-		return value
+// remember returns what is kept for a value, and makes it if there is nothing yet.
+func remember[T any](kept map[*jsondoc.Value]T, value *jsondoc.Value, build func() T) T {
+	if _, ok := kept[value]; !ok {
+		kept[value] = build()
 	}
-	children := slices.Clone(value.Items)
-	for _, member := range value.Members {
-		children = append(children, member.Value)
-	}
-	for _, child := range children {
-		if found := anchored(child, name); found != nil {
-			return found
-		}
-	}
-	return nil
+	return kept[value]
 }
 
 func (c *compiler) shape(key string, schemas []*jsondoc.Value) *Shape {
-	all := c.flatten(schemas, nil)
+	all := c.flatten(schemas)
 	s := &Shape{Kind: JSON, Key: key, Label: cmp.Or(all.text("title"), Humanize(key)), Help: all.text("description")}
 	c.shapes++
 	expand := c.shapes <= maxShapes
+	s.surplus, s.menu = c.shapes > maxShownShapes, c.choose(all)
 	switch kind := all.text("type"); {
-	case c.choose(s, all):
-		if s.Kind = Choice; len(s.Options) > maxButtons {
+	case s.menu != nil && len(s.menu.options) > 0:
+		if s.Kind, s.Options = Choice, s.menu.options; len(s.Options) > maxButtons {
 			s.Kind = Menu
 		}
 	case kind == "number" || kind == "integer":
@@ -213,46 +187,57 @@ func (c *compiler) shape(key string, schemas []*jsondoc.Value) *Shape {
 		s.minItems, _ = all.whole("minItems")
 		s.Limit = span(all.text("minItems"), all.text("maxItems"), "")
 	case len(all) > 0:
-		s.Schema = string(all[len(all)-1].JSON())
+		last := all[len(all)-1].source
+		s.Schema = remember(c.texts, last, func() string { return string(last.JSON()) })
 	}
 	return s
 }
 
-// choose fills in the options, if the schema allows only a known few values.
-func (c *compiler) choose(s *Shape, all conjunction) bool {
+// choose returns the options if the schema allows only a known few values, and otherwise nil.
+func (c *compiler) choose(all conjunction) *menu {
 	low, hasLow := all.whole("minimum")
 	high, hasHigh := all.whole("maximum")
-	switch alternatives := cmp.Or(all.get("oneOf"), all.get("anyOf")); {
-	case all.get("const") != nil:
-		s.Options = []Option{option(all.get("const"), "")}
-	case all.get("enum") != nil:
-		for _, value := range all.get("enum").Items {
-			s.Options = append(s.Options, option(value, ""))
-		}
+	var options []Option
+	switch only, enum, alternatives := all.get("const"), all.get("enum"), cmp.Or(all.get("oneOf"), all.get("anyOf")); {
+	case only != nil:
+		return c.constant(only)
+	case enum != nil:
+		return remember(c.menus, enum, func() *menu {
+			for _, value := range enum.Items {
+				options = append(options, option(value))
+			}
+			return menuOf(options)
+		})
 	case all.text("type") == "boolean":
-		s.Options = []Option{{"true", "Yes"}, {"false", "No"}}
+		return menuOf([]Option{{"true", "Yes"}, {"false", "No"}})
 	case all.text("type") == "integer" && hasLow && hasHigh && high-low < maxButtons:
 		for n := low; n <= high; n++ {
-			s.Options = append(s.Options, Option{strconv.Itoa(n), strconv.Itoa(n)})
+			options = append(options, Option{strconv.Itoa(n), strconv.Itoa(n)})
 		}
+		return menuOf(options)
 	case alternatives != nil:
 		for _, alternative := range alternatives.Items {
-			one := c.flatten([]*jsondoc.Value{alternative}, nil)
+			one := c.flatten([]*jsondoc.Value{alternative})
 			if one.get("const") == nil {
-				s.Options = nil
-				break
+				return nil
 			}
-			s.Options = append(s.Options, option(one.get("const"), one.text("title")))
+			untitled := c.constant(one.get("const")).options[0]
+			options = append(options, Option{untitled.Value, cmp.Or(one.text("title"), untitled.Label)})
 		}
+		return menuOf(options)
 	}
-	return len(s.Options) > 0
+	return nil
 }
 
-func option(value *jsondoc.Value, title string) Option {
-	if value.Is(jsondoc.String) {
-		title = cmp.Or(title, value.Text)
+func (c *compiler) constant(value *jsondoc.Value) *menu {
+	return remember(c.menus, value, func() *menu { return menuOf([]Option{option(value)}) })
+}
+
+func option(value *jsondoc.Value) Option {
+	if value.Is(jsondoc.String) && value.Text != "" {
+		return Option{string(value.Canonical()), value.Text}
 	}
-	return Option{string(value.Canonical()), cmp.Or(title, string(value.JSON()))}
+	return Option{string(value.Canonical()), string(value.JSON())}
 }
 
 func (c *compiler) group(s *Shape, all conjunction) {
@@ -275,11 +260,13 @@ func (c *compiler) group(s *Shape, all conjunction) {
 		}
 	}
 	s.Kind = Group
-	for _, key := range keys {
+	members := make([]*Shape, len(keys))
+	for i, key := range keys {
 		member := c.shape(key, schemas[key])
 		member.Required = required[key]
-		s.members = append(s.members, member)
+		members[i] = member
 	}
+	s.setMembers(members)
 	s.open = all.get("additionalProperties").Is(jsondoc.Object) || slices.ContainsFunc(
 		[]string{"patternProperties", "oneOf", "anyOf", "if", "dependentRequired", "dependentSchemas", "minProperties"},
 		func(keyword string) bool { return all.get(keyword) != nil })
