@@ -222,6 +222,14 @@ func (o *outline) data(sub *subschema, keyword, path string, v *jsondoc.Value) *
 	case keyword == "uniqueItems" && v.Bool:
 		sub.sanitized.Members = append(sub.sanitized.Members, jsondoc.Member{Key: distinctKeyword, Value: v})
 		return nil
+	case keyword == "required" || keyword == "type":
+		return cutAfterNesting(v)
+	case keyword == "dependentRequired" && v.Kind == jsondoc.Object:
+		lists := &jsondoc.Value{Kind: jsondoc.Object}
+		for _, m := range v.Members {
+			lists.Members = append(lists.Members, jsondoc.Member{Key: m.Key, Value: cutAfterNesting(m.Value)})
+		}
+		return lists
 	case v.Kind != jsondoc.String: // the rest are strings, or left to the meta-schema
 	case keyword == "$id":
 		if sub.path != "" {
@@ -244,6 +252,16 @@ func (o *outline) data(sub *subschema, keyword, path string, v *jsondoc.Value) *
 		o.warn("unknown_format", path, "%s is not a known format, so it is not checked%s", show(v), suggest(v.Text, formatNames, "; use a pattern instead"))
 	}
 	return v
+}
+
+// cutAfterNesting ends a list of names at its first list or object, which is enough for the
+// meta-schema to refuse it. The library takes quadratic time to compare many of those.
+func cutAfterNesting(names *jsondoc.Value) *jsondoc.Value {
+	i := slices.IndexFunc(names.Items, func(name *jsondoc.Value) bool { return name.Is(jsondoc.Array) || name.Is(jsondoc.Object) })
+	if i < 0 {
+		return names
+	}
+	return &jsondoc.Value{Kind: jsondoc.Array, Items: names.Items[:i+1]}
 }
 
 // link resolves the $ref of sub, if it has one.

@@ -203,3 +203,15 @@ func TestFieldsAreFoundThroughReferences(t *testing.T) {
         $defs:
           base: {required: [worked], properties: {worked: {oneOf: [{const: true}, {const: false}]}}}`))
 }
+
+func TestMalformedKeywordsAreRefusedWhereTheyStand(t *testing.T) {
+	for x, path := range map[string]string{
+		`{required: [a, [], [[]]]}`: "/x/required/1", `{dependentRequired: {a: [{}, []]}}`: "/x/dependentRequired/a/0", `{type: [[], {}]}`: "/x/type",
+		`{not: {allOf: []}}`: "/x/not/allOf", `{anyOf: {}}`: "/x/anyOf", `{properties: []}`: "/x/properties", `{pattern: 1}`: "/x/pattern",
+	} {
+		p, problems := protocol.Validate(withSchema(t, x, ""))
+		if p != nil || len(problems) != 1 || problems[0].Code != "invalid_schema" || !strings.HasSuffix(problems[0].Path, path) {
+			t.Errorf("%s: got %v, want one problem at %s", x, problems, path)
+		}
+	}
+}
