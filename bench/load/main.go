@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"log"
 	"maps"
-	"math"
 	"os"
 	"slices"
 	"sync/atomic"
 	"time"
 
+	"github.com/assize/assize/bench/drive"
 	"github.com/assize/assize/bench/panel"
 )
 
@@ -56,47 +56,47 @@ func main() {
 		log.Fatal("clients must be 1 to 1024, and seconds 1 to 600")
 	}
 
-	server := connect(*addrFile, *clients)
+	server := drive.Connect(*addrFile, *clients)
 	var a product = peer{server}
 	if *name == "assize" {
-		a = &assize{api: server, admin: awaitLine(*tokenFile)}
+		a = &assize{API: server, admin: drive.AwaitLine(*tokenFile)}
 	}
 	a.first()
 	first := time.Since(time.Unix(0, *launched))
 	a.prepare(*clients)
 
 	var next atomic.Int64
-	drive(a, &next, *clients, 2*time.Second) // warm-up
-	stop := map[string]func() usage{"server": watch(*serverPID), "app": watch(*app), "load": watch(os.Getpid())}
+	loop(a, &next, *clients, 2*time.Second) // warm-up
+	stop := map[string]func() drive.Usage{"server": drive.Watch(*serverPID), "app": drive.Watch(*app), "load": drive.Watch(os.Getpid())}
 	began := time.Now()
-	lat := drive(a, &next, *clients, time.Duration(*seconds)*time.Second)
+	lat := loop(a, &next, *clients, time.Duration(*seconds)*time.Second)
 	elapsed := time.Since(began).Seconds()
 
 	slices.Sort(lat)
 	n := float64(len(lat))
-	ms := func(q float64) float64 { return quantileMS(lat, q) }
+	ms := func(q float64) float64 { return drive.QuantileMS(lat, q) }
 	out := map[string]any{ // one line of JSON, whose keys depend on what was watched
-		"peer": *name, "clients": *clients, "seconds": round(elapsed), "commands": len(lat),
-		"commands_per_s": round(n / elapsed), "processes_per_s": round(n / commandsPerProcess / elapsed),
+		"peer": *name, "clients": *clients, "seconds": drive.Round(elapsed), "commands": len(lat),
+		"commands_per_s": drive.Round(n / elapsed), "processes_per_s": drive.Round(n / commandsPerProcess / elapsed),
 		"p50_ms": ms(0.5), "p99_ms": ms(0.99), "max_ms": ms(1),
-		"first_command_s": round(first.Seconds()),
+		"first_command_s": drive.Round(first.Seconds()),
 	}
 	for _, name := range slices.Sorted(maps.Keys(stop)) {
 		u := stop[name]()
-		out[name+"_cpu_ms_per_command"] = round(u.cpu.Seconds() * 1e3 / n)
+		out[name+"_cpu_ms_per_command"] = drive.Round(u.CPU.Seconds() * 1e3 / n)
 		if name != "load" {
-			out[name+"_peak_rss_mib"], out[name+"_peak_pss_mib"] = u.rssKiB/1024, u.pssKiB/1024
+			out[name+"_peak_rss_mib"], out[name+"_peak_pss_mib"] = u.RSSKiB/1024, u.PSSKiB/1024
 		}
 	}
 	a.verify(min(next.Load(), maxProcesses))
 	fmt.Printf("%s\n", panel.JSON(out))
 }
 
-// drive runs whole processes in a closed loop and returns each command's latency.
-func drive(a product, next *atomic.Int64, clients int, d time.Duration) []time.Duration {
+// loop runs whole processes in a closed loop and returns each command's latency.
+func loop(a product, next *atomic.Int64, clients int, d time.Duration) []time.Duration {
 	end := time.Now().Add(d)
 	each := make([][]time.Duration, clients)
-	together(clients, func(c int) {
+	drive.Together(clients, func(c int) {
 		for time.Now().Before(end) {
 			n := next.Add(1)
 			if n > maxProcesses {
@@ -108,9 +108,3 @@ func drive(a product, next *atomic.Int64, clients int, d time.Duration) []time.D
 	a.settle()
 	return slices.Concat(each...)
 }
-
-func quantileMS(sorted []time.Duration, q float64) float64 {
-	return round(sorted[int(math.Ceil(q*float64(len(sorted))))-1].Seconds() * 1e3)
-}
-
-func round(x float64) float64 { return math.Round(x*1000) / 1000 }

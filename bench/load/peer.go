@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/assize/assize/bench/drive"
 	"github.com/assize/assize/bench/panel"
 )
 
@@ -20,7 +21,7 @@ const (
 var standard = panel.Start{HoldMS: (120 * time.Minute).Milliseconds(), DeadlineMS: (72 * time.Hour).Milliseconds()}
 
 // peer drives the API that the Temporal and PostgreSQL applications share.
-type peer struct{ *api }
+type peer struct{ *drive.API }
 
 func (a peer) first() { a.want(yes, "first", standard) }
 
@@ -70,7 +71,7 @@ func (a peer) prepare(int) {
 	var wg sync.WaitGroup
 	for i := range 8 {
 		wg.Go(func() {
-			if status, _ := a.call("/processes/race/claims", "", claim(i)); status == yes {
+			if status, _ := a.Call("/processes/race/claims", "", claim(i)); status == yes {
 				won.Add(1)
 			}
 		})
@@ -92,7 +93,7 @@ func (a peer) prepare(int) {
 
 // want ends the run unless the answer has the given status.
 func (a peer) want(status int, path string, body any) (out panel.Reply) {
-	got, b := a.call("/processes/"+path, "", body)
+	got, b := a.Call("/processes/"+path, "", body)
 	if got != status || (got == yes && json.Unmarshal(b, &out) != nil) {
 		log.Fatalf("%s: status %d, want %d: %s", path, got, status, b)
 	}

@@ -6,14 +6,12 @@ import (
 	"log"
 	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
-	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
+	"github.com/assize/assize/bench/drive"
 	"github.com/assize/assize/bench/panel"
 )
 
@@ -23,17 +21,16 @@ const scaleClients = 64
 // measures it small and large. It starts and stops the engine itself.
 type scale struct {
 	*assize
-	binary, data string
-	engine       *exec.Cmd
-	next         atomic.Int64
+	engine *drive.Engine
+	next   atomic.Int64
 	// running holds processes that nobody has claimed a seat of.
 	running []string
 }
 
 func runScale(binary, data string, processes int) {
-	s := &scale{assize: new(assize), binary: binary, data: data}
+	s := &scale{assize: new(assize), engine: &drive.Engine{Binary: binary, Data: data, Clients: scaleClients}}
 	s.launch()
-	s.admin = awaitLine(filepath.Join(data, "admin.token"))
+	s.admin = s.engine.AdminToken()
 	s.first()
 	s.prepare(scaleClients)
 	for _, size := range []int{processes / 10, processes} {
@@ -43,52 +40,31 @@ func runScale(binary, data string, processes int) {
 	s.picks()
 	s.claims()
 	s.settle()
-	fmt.Printf("peak resident memory: %d MiB\n", sample(s.engine.Process.Pid).rssKiB/1024)
+	fmt.Printf("peak resident memory: %d MiB\n", drive.Sample(s.engine.PID()).RSSKiB/1024)
 	commits := s.commits.Load()
-	s.stop()
+	s.engine.Stop()
 	fmt.Printf("stored: %d bytes of log and %d of view for each process\n", s.bytes("nats")/int64(processes), s.bytes("view.db")/int64(processes))
 
 	fmt.Printf("ready after a restart: %.2f s\n", s.launch().Seconds())
 	s.grow(processes + 1000)
-	s.kill()
+	s.engine.Kill()
 	fmt.Printf("ready after kill -9: %.2f s\n", s.launch().Seconds())
-	s.stop()
-	check(os.Remove(filepath.Join(data, "view.db")))
+	s.engine.Stop()
+	drive.Check(os.Remove(filepath.Join(data, "view.db")))
 	took := s.launch()
-	fmt.Printf("rebuilding the view: %.0f commits/s, %d MiB resident\n", float64(commits)/took.Seconds(), sample(s.engine.Process.Pid).rssKiB/1024)
-	s.stop()
-}
-
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
+	fmt.Printf("rebuilding the view: %.0f commits/s, %d MiB resident\n", float64(commits)/took.Seconds(), drive.Sample(s.engine.PID()).RSSKiB/1024)
+	s.engine.Stop()
 }
 
 // launch starts the engine, and returns how long it took to be ready.
 func (s *scale) launch() time.Duration {
-	urlFile := filepath.Join(s.data, "server.url")
-	check(os.RemoveAll(urlFile))
-	began := time.Now()
-	s.engine = exec.Command(s.binary, "serve", "--data", s.data, "--listen", "127.0.0.1:0")
-	s.engine.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(s.engine.Start())
-	s.api = connect(urlFile, scaleClients)
-	return time.Since(began)
-}
-
-func (s *scale) stop() {
-	check(s.engine.Process.Signal(os.Interrupt))
-	check(s.engine.Wait())
-}
-
-func (s *scale) kill() {
-	check(s.engine.Process.Kill())
-	_ = s.engine.Wait() // it was killed
+	took := s.engine.Launch()
+	s.API = s.engine.API
+	return took
 }
 
 func (s *scale) bytes(name string) (total int64) {
-	check(filepath.Walk(filepath.Join(s.data, name), func(_ string, info fs.FileInfo, err error) error {
+	drive.Check(filepath.Walk(filepath.Join(s.engine.Data, name), func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {
 			total += info.Size()
 		}
@@ -97,21 +73,10 @@ func (s *scale) bytes(name string) (total int64) {
 	return total
 }
 
-// together runs work for each of so many clients at once, and returns how long all took.
-func together(clients int, work func(client int)) time.Duration {
-	began := time.Now()
-	var wg sync.WaitGroup
-	for client := range clients {
-		wg.Go(func() { work(client) })
-	}
-	wg.Wait()
-	return time.Since(began)
-}
-
 // grow adds processes up to a total. Every other one is left running.
 func (s *scale) grow(total int) {
 	started := make([][]string, scaleClients)
-	together(scaleClients, func(client int) {
+	drive.Together(scaleClients, func(client int) {
 		for n := s.next.Add(1); n <= int64(total); n = s.next.Add(1) {
 			if n%2 == 0 {
 				s.process(client, n, nil)
@@ -143,7 +108,7 @@ func timeEach(count int, call func(i int)) (lat []time.Duration) {
 
 func report(what string, lat []time.Duration) {
 	slices.Sort(lat)
-	fmt.Printf("%s: p50 %.2f ms, p99 %.2f ms\n", what, quantileMS(lat, 0.5), quantileMS(lat, 0.99))
+	fmt.Printf("%s: p50 %.2f ms, p99 %.2f ms\n", what, drive.QuantileMS(lat, 0.5), drive.QuantileMS(lat, 0.99))
 }
 
 // latencies times one client: on new processes, and on old ones anywhere in the log.
@@ -155,7 +120,7 @@ func (s *scale) latencies(size int) {
 	report(fmt.Sprintf("at %d processes, a command on a new one", size), lat)
 	old := s.takeRunning(600)
 	report(fmt.Sprintf("at %d processes, a claim on a random old one", size), timeEach(len(old), func(i int) {
-		s.must(s.reviewers[i%len(s.reviewers)], claimRPC, request{ProcessID: old[i], NodeID: "panel"})
+		s.must(s.reviewers[i%len(s.reviewers)], claimRPC, drive.Request{ProcessID: old[i], NodeID: "panel"})
 	}))
 }
 
@@ -167,10 +132,10 @@ func (s *scale) picks() {
 		{"their submitter, who may claim none", s.submitter}, {"their submitter, who may claim five", s.submitter},
 	} {
 		report(fmt.Sprintf("pick among %d open nodes, for %s", len(s.running), who.name), timeEach(1000, func(int) {
-			s.must(who.token, "ReviewService/PickReview", request{})
+			s.must(who.token, "ReviewService/PickReview", drive.Request{})
 		}))
 		for i := 0; who.token == s.submitter && i < 5; i++ {
-			s.must(s.platform, "ProcessService/StartProcess", request{ProtocolID: s.protocolID, Subject: &subject{fmt.Sprint("other-", i), "Another", other, s.campaignID}})
+			s.must(s.platform, "ProcessService/StartProcess", drive.Request{ProtocolID: s.protocolID, Subject: &drive.Subject{ID: fmt.Sprint("other-", i), Title: "Another", Submitter: other, Campaign: s.campaignID}})
 		}
 	}
 }
@@ -180,19 +145,19 @@ func (s *scale) picks() {
 func (s *scale) claims() {
 	const each = 12 // within the limit on claims held at once
 	reviewer := func(client, set int) string { return s.reviewers[client*panel.Seats+set] }
-	next := together(scaleClients, func(client int) {
+	next := drive.Together(scaleClients, func(client int) {
 		for range each {
-			if s.must(reviewer(client, 0), "ReviewService/ClaimNextReview", request{}).Assignment.ID == "" {
+			if s.must(reviewer(client, 0), "ReviewService/ClaimNextReview", drive.Request{}).Assignment.ID == "" {
 				log.Fatal("claim-next found no seat")
 			}
 		}
 	})
-	seats := s.must(reviewer(0, 1), "ReviewService/PickReview", request{PageSize: 1000}).Seats
-	seats = slices.DeleteFunc(seats, func(seat seat) bool { return seat.Open < panel.Seats })
-	direct := together(scaleClients, func(client int) {
+	seats := s.must(reviewer(0, 1), "ReviewService/PickReview", drive.Request{PageSize: 1000}).Seats
+	seats = slices.DeleteFunc(seats, func(seat drive.Seat) bool { return seat.Open < panel.Seats })
+	direct := drive.Together(scaleClients, func(client int) {
 		for i := range each {
 			seat := seats[(i*scaleClients+client)/panel.Seats]
-			s.must(reviewer(client, 1), claimRPC, request{ProcessID: seat.ProcessID, NodeID: "panel"})
+			s.must(reviewer(client, 1), claimRPC, drive.Request{ProcessID: seat.ProcessID, NodeID: "panel"})
 		}
 	})
 	fmt.Printf("%d reviewers on one queue: claim-next %.0f/s, direct claims %.0f/s\n", scaleClients, scaleClients*each/next.Seconds(), scaleClients*each/direct.Seconds())
