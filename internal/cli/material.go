@@ -111,5 +111,8 @@ func (c *materialEraseCmd) Run(ctx context.Context, a *app, api *remote.Client) 
 		return usageErrorf("erasing a file takes it from every process that names it, and it can never be uploaded again; pass --yes to do it")
 	}
 	res, err := api.Materials.EraseFile(ctx, &assizev1.EraseFileRequest{Sha256: string(c.Hash)})
-	return a.show(res, err, func() { a.out.Linef("Erased %s.", c.Hash) })
+	return a.show(res, err, func() {
+		a.out.Linef("Erased %s.", c.Hash)
+		a.notes.Block(res.GetCaveat())
+	})
 }

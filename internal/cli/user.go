@@ -107,6 +107,7 @@ func (c *userEraseCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 	res, err := api.Directory.EraseUser(ctx, &assizev1.EraseUserRequest{UserId: string(c.User)})
 	return a.show(res, err, func() {
 		a.out.Linef("Erased %s, and released %s.", c.User, count(res.GetClaimsReleased(), "claim"))
+		a.notes.Block(res.GetCaveat())
 	})
 }
 

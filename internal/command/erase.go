@@ -31,7 +31,14 @@ func (s *Service) EraseUser(ctx context.Context, request *v1.EraseUserRequest) (
 		return nil, err
 	}
 	user, err := s.Identity.User(ctx, request.UserId)
-	return &v1.EraseUserResponse{User: user, ClaimsReleased: released}, err
+	return &v1.EraseUserResponse{User: user, ClaimsReleased: released, Caveat: s.erasureCaveat()}, err
+}
+
+func (s *Service) erasureCaveat() string {
+	if !s.Repository.Log.Replicated() {
+		return ""
+	}
+	return "Each NATS server can keep a copy in its Raft log until its next snapshot, within about three minutes. One that is down keeps its copy until it has caught up."
 }
 
 // eraseUsers releases the claims of users whom the log records as erased, and removes their drafts
@@ -108,7 +115,7 @@ func (s *Service) EraseFile(ctx context.Context, request *v1.EraseFileRequest) (
 	if err := s.changeDirectory(ctx, access.EraseFile, func(dir *directory.State) ([]*ev.Event, error) { return dir.EraseFile(hash), nil }); err != nil {
 		return nil, err
 	}
-	return new(v1.EraseFileResponse), s.eraseFiles(context.WithoutCancel(ctx), []string{hash})
+	return &v1.EraseFileResponse{Caveat: s.erasureCaveat()}, s.eraseFiles(context.WithoutCancel(ctx), []string{hash})
 }
 
 // eraseFiles removes from disk the files that the log records as erased.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 )
@@ -62,4 +63,34 @@ func (s stream) publishAll(ctx context.Context, msgs []*nats.Msg) (uint64, error
 		return 0, err
 	}
 	return open.commit(ctx, msgs[1:])
+}
+
+const (
+	// usualBatchCost is what a batch is taken to cost, in single appends, until it has been measured.
+	// The server syncs about six times for one.
+	usualBatchCost = 6
+	// maxBatchCost bounds the estimate, which large batches raise.
+	maxBatchCost = 12
+)
+
+// appendCosts measures how long the disk takes for an append that is sent alone, and for a batch.
+type appendCosts struct {
+	single, batch time.Duration // moving averages
+}
+
+func (c *appendCosts) noteSingles(count int, took time.Duration) {
+	took /= time.Duration(count)
+	if c.single == 0 {
+		c.single, c.batch = took, usualBatchCost*took
+	}
+	c.single += (took - c.single) / 8
+	// The cost of a batch drifts back to the usual, or one slow batch could end batching for good.
+	c.batch += (usualBatchCost*c.single - c.batch) / 64
+}
+
+func (c *appendCosts) noteBatch(took time.Duration) { c.batch += (took - c.batch) / 8 }
+
+// batchIsCheaper reports whether a number of appends takes less time as a batch than one by one.
+func (c *appendCosts) batchIsCheaper(count int) bool {
+	return count >= maxBatchCost || (count > 1 && time.Duration(count)*c.single > c.batch)
 }

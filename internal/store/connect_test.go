@@ -213,3 +213,17 @@ func TestAServerThatIsTooOldIsRefusedBeforeAnythingIsCreated(t *testing.T) {
 		open(t, store.Options{URL: announcing(t, version, url)})
 	}
 }
+
+func TestAnExternalServerTakesBatchesAndScrubs(t *testing.T) {
+	url := storetest.Server(t)
+	first, second := open(t, store.Options{URL: url}), open(t, store.Options{URL: url})
+	written := make([][]store.Entry, 48)
+	together(len(written), func(i int) { written[i] = fill(t, first.Log(), fmt.Sprint("a.", i), 10, 0) })
+	for i, entries := range written {
+		wantLoad(t, second.Log(), fmt.Sprint("a.", i), 0, entries)
+	}
+	if head, err := open(t, store.Options{URL: url}).Log().Head(t.Context()); head != 480 || err != nil {
+		t.Errorf("the log ends at %d, %v", head, err)
+	}
+	scrubWhileCounting(t, bucket(t, first), bucket(t, second))
+}

@@ -5,14 +5,12 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 )
 
 const (
-	// An atomic batch costs about six syncs, so a few appends are cheaper to send one
-	// by one.
-	minBatchEntries = 12
 	// maxRemembered limits the number of subjects whose latest sequence is kept.
 	maxRemembered = 1 << 14
 )
@@ -31,6 +29,10 @@ type groupCommit struct {
 	// expects an older one is refused here, because it would make the server reject
 	// its whole batch.
 	latest map[string]uint64
+
+	// Only whoever is sending a round uses these. writers is the size of the latest round.
+	costs   appendCosts
+	writers int
 }
 
 // write is an append that waits for its round.
@@ -50,7 +52,9 @@ func (g *groupCommit) append(ctx context.Context, subject string, expected uint6
 	if !g.busy {
 		g.busy = true
 		g.mu.Unlock()
+		began := time.Now()
 		seq, err := g.publish(ctx, guarded(subject, expected, data))
+		g.costs.noteSingles(1, time.Since(began))
 		g.remember(subject, seq)
 		if round := g.nextRound(); round != nil {
 			go g.drain(round)
@@ -121,15 +125,17 @@ func (g *groupCommit) extend(round []*write) []*write {
 // a round serves many callers and one of them must not cancel it.
 func (g *groupCommit) drain(round []*write) {
 	ctx := context.Background()
-	// After a large round more writes are probably about to arrive, so the next round
-	// is sent as a batch even if it starts small.
-	for underLoad := false; round != nil; round = g.nextRound() {
-		if underLoad || len(round) >= minBatchEntries {
+	for ; round != nil; round = g.nextRound() {
+		// Those whose appends have just ended are likely to be back in time to join a batch.
+		began := time.Now()
+		if g.costs.batchIsCheaper(max(len(round), g.writers)) {
 			round = g.sendTogether(ctx, round)
+			g.costs.noteBatch(time.Since(began))
 		} else {
 			g.sendSingly(ctx, round)
+			g.costs.noteSingles(len(round), time.Since(began))
 		}
-		underLoad = len(round) >= minBatchEntries
+		g.writers = len(round)
 	}
 }
 

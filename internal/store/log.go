@@ -48,6 +48,9 @@ type Log struct {
 // ID is the random identity that the log was given when it was created.
 func (l *Log) ID() string { return l.id }
 
+// Replicated reports whether the log is on a cluster.
+func (l *Log) Replicated() bool { return l.replicated }
+
 // Append stores data as the aggregate's next entry, provided that expected is
 // the Seq of its last one (0 if it has none), and returns the new Seq once the
 // entry is on disk. See ErrConflict, ErrUnknownOutcome, ErrFull and ErrTooLarge.

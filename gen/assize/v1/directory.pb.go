@@ -907,8 +907,10 @@ type EraseUserResponse struct {
 	User  *User                  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
 	// How many held seats this call gave back.
 	ClaimsReleased uint32 `protobuf:"varint,2,opt,name=claims_released,json=claimsReleased,proto3" json:"claims_released,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// On a cluster, says what its servers may keep for a few minutes more.
+	Caveat        string `protobuf:"bytes,3,opt,name=caveat,proto3" json:"caveat,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EraseUserResponse) Reset() {
@@ -953,6 +955,13 @@ func (x *EraseUserResponse) GetClaimsReleased() uint32 {
 		return x.ClaimsReleased
 	}
 	return 0
+}
+
+func (x *EraseUserResponse) GetCaveat() string {
+	if x != nil {
+		return x.Caveat
+	}
+	return ""
 }
 
 type CreateTokenRequest struct {
@@ -2594,10 +2603,11 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\x12UpdateUserResponse\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\"+\n" +
 	"\x10EraseUserRequest\x12\x17\n" +
-	"\auser_id\x18\x01 \x01(\tR\x06userId\"a\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\"y\n" +
 	"\x11EraseUserResponse\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\x12'\n" +
-	"\x0fclaims_released\x18\x02 \x01(\rR\x0eclaimsReleased\"\x9e\x01\n" +
+	"\x0fclaims_released\x18\x02 \x01(\rR\x0eclaimsReleased\x12\x16\n" +
+	"\x06caveat\x18\x03 \x01(\tR\x06caveat\"\x9e\x01\n" +
 	"\x12CreateTokenRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x14\n" +
 	"\x05label\x18\x02 \x01(\tR\x05label\x128\n" +

@@ -445,7 +445,9 @@ func (x *EraseFileRequest) GetSha256() string {
 }
 
 type EraseFileResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// On a cluster, says what its servers may keep for a few minutes more.
+	Caveat        string `protobuf:"bytes,1,opt,name=caveat,proto3" json:"caveat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -480,6 +482,13 @@ func (*EraseFileResponse) Descriptor() ([]byte, []int) {
 	return file_assize_v1_material_proto_rawDescGZIP(), []int{9}
 }
 
+func (x *EraseFileResponse) GetCaveat() string {
+	if x != nil {
+		return x.Caveat
+	}
+	return ""
+}
+
 var File_assize_v1_material_proto protoreflect.FileDescriptor
 
 const file_assize_v1_material_proto_rawDesc = "" +
@@ -507,8 +516,9 @@ const file_assize_v1_material_proto_rawDesc = "" +
 	"\x15ListMaterialsResponse\x121\n" +
 	"\tmaterials\x18\x01 \x03(\v2\x13.assize.v1.MaterialR\tmaterials\"*\n" +
 	"\x10EraseFileRequest\x12\x16\n" +
-	"\x06sha256\x18\x01 \x01(\tR\x06sha256\"\x13\n" +
-	"\x11EraseFileResponse2\xbc\x03\n" +
+	"\x06sha256\x18\x01 \x01(\tR\x06sha256\"+\n" +
+	"\x11EraseFileResponse\x12\x16\n" +
+	"\x06caveat\x18\x01 \x01(\tR\x06caveat2\xbc\x03\n" +
 	"\x0fMaterialService\x12W\n" +
 	"\x0eUploadArtifact\x12 .assize.v1.UploadArtifactRequest\x1a!.assize.v1.UploadArtifactResponse(\x01\x12Q\n" +
 	"\fReadMaterial\x12\x1e.assize.v1.ReadMaterialRequest\x1a\x1f.assize.v1.ReadMaterialResponse0\x01\x12a\n" +

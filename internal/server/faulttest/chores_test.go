@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,8 @@ const (
 	erasedMarker = "marked-for-erasure"
 	// erasePause spaces out the erasures, each of which writes tens of megabytes on every server.
 	erasePause = 10 * time.Second
+	// snapshotWithin is how long an erasure says that a Raft log can keep a copy.
+	snapshotWithin = 3 * time.Minute
 )
 
 // chores counts the work beside reviewing that was done and checked.
@@ -112,7 +115,9 @@ func (c *clerk) revokeToken(round int) {
 func (c *clerk) eraseUser(round int) {
 	id := fmt.Sprintf("usr_erased%06d", round)
 	user, _ := c.newUser(id, erasedMarker)
-	insist(c, 0, c.admin.EraseUser, &v1.EraseUserRequest{UserId: id})
+	if erased := insist(c, 0, c.admin.EraseUser, &v1.EraseUserRequest{UserId: id}); erased != nil && !strings.Contains(erased.Caveat, "Raft log") {
+		c.t.Errorf("an erasure says %v", erased)
+	}
 	c.awaitRefused(user)
 	c.chores.erasedUsers.Add(1)
 }
@@ -130,7 +135,7 @@ func (c *clerk) eraseFile(round int) {
 	c.chores.erasedFiles.Add(1)
 }
 
-// checkChores checks that every uploaded file is whole, and that no server's streams hold an erased name.
+// checkChores checks that every uploaded file is whole, and that no server holds an erased name.
 func (w *workload) checkChores() {
 	t, done := w.t, &w.chores
 	t.Logf("%d drafts, %d revocations, %d uploads, %d erased users and %d erased files",
@@ -146,6 +151,17 @@ func (w *workload) checkChores() {
 		if found := FilesHolding(t, filepath.Join(server.role.DataDir, "jetstream", "ENGINE"), erasedMarker); len(found) > 0 {
 			t.Errorf("%s has an erased name in %v", server.name, found)
 		}
-		t.Logf("files of %s's Raft logs that still hold an erased name: %d", server.name, len(FilesHolding(t, server.role.DataDir, erasedMarker)))
 	}
+	if *faultCount == 0 {
+		return // a short run does not wait for the servers' snapshots
+	}
+	began := time.Now()
+	for _, server := range w.servers {
+		for len(FilesHolding(t, server.role.DataDir, erasedMarker)) > 0 {
+			if w.pass(time.Second); time.Since(began) > snapshotWithin {
+				t.Fatalf("the Raft logs of %s still hold an erased name", server.name)
+			}
+		}
+	}
+	t.Logf("the Raft logs held no erased name after %.0fs more", time.Since(began).Seconds())
 }

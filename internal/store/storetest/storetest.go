@@ -3,11 +3,16 @@
 package storetest
 
 import (
+	"bufio"
 	"errors"
+	"fmt"
+	"io"
 	"log/slog"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,6 +40,9 @@ func Open(tb testing.TB) *store.Store {
 // before each acknowledgement, and returns its URL.
 func Server(tb testing.TB) (url string) {
 	tb.Helper()
+	if program := os.Getenv(ServerVariable); program != "" {
+		return runServer(tb, program)
+	}
 	srv, err := server.NewServer(&server.Options{
 		Host:       "127.0.0.1",
 		Port:       server.RANDOM_PORT,
@@ -55,6 +63,35 @@ func Server(tb testing.TB) (url string) {
 		tb.Fatal("the NATS server did not become ready")
 	}
 	return srv.ClientURL()
+}
+
+// ServerVariable names a nats-server program for Server to run, in place of the version that is built in.
+const ServerVariable = "ASSIZE_TEST_NATS_SERVER"
+
+func runServer(tb testing.TB, program string) (url string) {
+	tb.Helper()
+	dir := tb.TempDir()
+	config := filepath.Join(dir, "nats.conf")
+	if err := os.WriteFile(config, fmt.Appendf(nil, "listen: 127.0.0.1:-1\njetstream {store_dir: %q, sync_interval: always}", dir), 0o600); err != nil {
+		tb.Fatal(err)
+	}
+	cmd := exec.Command(program, "--config", config)
+	output, err := cmd.StderrPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		tb.Fatalf("start %s: %v", program, err)
+	}
+	tb.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	for lines := bufio.NewScanner(output); lines.Scan(); {
+		if _, address, found := strings.Cut(lines.Text(), "Listening for client connections on "); found {
+			go func() { _, _ = io.Copy(io.Discard, output) }()
+			return "nats://" + address
+		}
+	}
+	tb.Fatalf("%s did not start", program)
+	return ""
 }
 
 // FileKey returns the key of a stored file as a data directory holds it, or "" if it holds none.
