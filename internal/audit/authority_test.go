@@ -72,7 +72,7 @@ func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
 func TestACommitIsJudgedByTheVersionThatWroteIt(t *testing.T) {
 	const admin, ana = "usr_00000admin", "usr_0000000ana"
 	for version, want := range map[uint32]string{1: "", 2: "ended with the token that made it"} {
-		log, head := NewLog(), events.Head{}
+		log, head := NewLog(0, nil), events.Head{}
 		take := func(version uint32, minute int64, actor *ev.Actor, list []*ev.Event) string {
 			data, next, err := head.Seal(&ev.Commit{
 				FormatVersion: version, RulesVersion: version, Aggregate: events.Directory, Salt: make([]byte, events.SaltBytes),
@@ -81,7 +81,9 @@ func TestACommitIsJudgedByTheVersionThatWroteIt(t *testing.T) {
 			if head = next; err != nil {
 				t.Fatal(err)
 			}
-			if _, wrong := log.Take(events.Directory, data); wrong != nil {
+			if _, wrong, err := log.Take(events.Directory, data); err != nil {
+				t.Fatal(err)
+			} else if wrong != nil {
 				return wrong.Error()
 			}
 			return ""

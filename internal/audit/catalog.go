@@ -10,18 +10,21 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/cache"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
 
-func (l *Log) document(id string, commit *ev.Commit) error {
+// takeDocument checks the commit that stores a document, and compiles the document.
+func (s *state) takeDocument(id string, commit *ev.Commit) error {
 	stored := commit.Events[0].GetDocumentStored()
 	if stored == nil || commit.Version != 1 || len(commit.Events) != 1 {
 		return errors.New("a document is stored once, by one event")
 	}
+	s.bytes = cache.DocumentBytes([]byte(stored.DocumentJson))
 	if events.ContractID.Fits(id) {
 		contract, err := run.LoadContract([]byte(stored.DocumentJson))
-		if l.contracts[id] = contract; err == nil && contract.Hash != stored.ContentHash {
+		if s.contract = contract; err == nil && contract.Hash != stored.ContentHash {
 			err = errors.New("the contract does not have its hash")
 		}
 		return err
@@ -33,7 +36,7 @@ func (l *Log) document(id string, commit *ev.Commit) error {
 	if document.Hash != stored.ContentHash {
 		return errors.New("the document does not have its hash")
 	}
-	l.plans[id] = aggregate.NewPlan(id, document)
+	s.plan = aggregate.NewPlan(id, document)
 	return nil
 }
 
@@ -62,7 +65,7 @@ func (l *Log) decideListing(commit *ev.Commit) ([]*ev.Event, error) {
 	case events.SlugChanged:
 		return l.publish(publisher, last.GetSlugChanged().Slug, last.GetSlugChanged().ProtocolId)
 	case events.ContractPublished:
-		contract := l.contracts[last.GetContractPublished().ContractId]
+		contract := l.document(last.GetContractPublished().ContractId).contract
 		if contract == nil {
 			return nil, errors.New("it lists a contract whose document is not in the log")
 		}
@@ -82,7 +85,7 @@ func (l *Log) decideListing(commit *ev.Commit) ([]*ev.Event, error) {
 }
 
 func (l *Log) publish(publisher, slug, protocolID string) ([]*ev.Event, error) {
-	plan := l.plans[protocolID]
+	plan := l.document(protocolID).plan
 	if plan == nil {
 		return nil, errors.New("it lists a protocol whose document is not in the log")
 	}

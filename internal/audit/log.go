@@ -2,6 +2,7 @@ package audit
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"iter"
@@ -17,11 +18,12 @@ import (
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/cache"
 	"github.com/assize/assize/internal/events"
 )
 
 // Log checks a whole log, one commit at a time in the log's order. It forgets a process once that
-// has ended, so it holds only the running processes in memory.
+// has ended. Of the other aggregates it caches the states, and keeps little more than the heads.
 type Log struct {
 	// Processes is how many processes have been started.
 	Processes uint64
@@ -32,72 +34,114 @@ type Log struct {
 	format      uint32
 	formatSince time.Time
 
-	past      *past
-	catalog   *catalog.State
-	plans     map[string]*aggregate.Plan
-	contracts map[string]*run.Contract
-	chains    map[string]*Chain
+	past    *past
+	catalog *catalog.State
+	chains  map[string]*chain
+	states  *cache.Cache[string, *state]
+	history History
+	// failure is why a state could not be rebuilt, after which nothing more can be checked.
+	failure error
 }
 
-// Chain is one aggregate as far as it has been checked.
-type Chain struct {
-	Head events.Head
-	// Process is nil for any other aggregate.
-	Process *aggregate.Process
-	run     *run.Run
+// A chain is one aggregate as far as it has been checked.
+type chain struct {
+	head events.Head
 	// reviewed is how the process of a run's stage ended, until the run records that.
 	reviewed *ev.StageReviewed
+	// progress is the digest of a process's progress when its state was last evicted.
+	progress Digest
+	// hasState is set once the aggregate has a state, whether or not that is still cached.
+	hasState bool
 	// broken is set after a fault that makes the aggregate's later commits impossible to check.
 	broken bool
 }
 
-// NewLog returns a checker that has seen nothing.
-func NewLog() *Log {
-	return &Log{past: newPast(), catalog: catalog.New(), plans: map[string]*aggregate.Plan{}, contracts: map[string]*run.Contract{}, chains: map[string]*Chain{}}
+// Checked is a process as far as it has been checked.
+type Checked struct {
+	ID       string
+	Head     events.Head
+	Progress Digest
 }
 
-// Take checks the next commit of the log. It returns the process's chain if the commit ended a
-// process, and a Difference if the commit is wrong. A broken aggregate is reported once, and its
-// later commits are skipped.
-func (l *Log) Take(name string, data []byte) (ended *Chain, wrong *Difference) {
-	chain := l.chains[name]
-	if chain == nil {
-		chain = new(Chain)
-		l.chains[name] = chain
-	}
-	if chain.broken {
-		return nil, nil
-	}
-	version := chain.Head.Version + 1
-	commit, head, err := chain.Head.Next(name, data)
-	if chain.Head, chain.broken = head, err != nil; err == nil {
-		err = cmp.Or(l.check(chain, commit), l.checkFormat(commit))
-	}
-	if chain.Process != nil && !chain.broken && chain.Process.Progress.Status != aggregate.Running {
-		ended = chain
-		delete(l.chains, name)
-		if parent := l.parent(chain.Process); parent != nil {
-			parent.reviewed = run.Reviewed(chain.Process, chain.Head)
+// A Digest stands for a process's progress in a comparison. It is valid within one run of the program.
+type Digest [sha256.Size]byte
+
+// DigestOf returns the digest of a process's progress.
+func DigestOf(progress *v1.Process) Digest {
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(progress) // it fails only on text that could not have been decoded
+	return sha256.Sum256(encoded)
+}
+
+// NewLog returns a checker that has seen nothing. It caches up to maxStateBytes of states, and
+// rebuilds the others from history when it needs them.
+func NewLog(maxStateBytes int, history History) *Log {
+	l := &Log{past: newPast(), catalog: catalog.New(), chains: map[string]*chain{}, states: cache.New[string, *state](maxStateBytes), history: history}
+	l.states.Evicted = func(evicted *state) {
+		if evicted.process != nil {
+			evicted.progress = DigestOf(evicted.process.Progress)
 		}
 	}
-	// A cancelled run is kept: its process may yet be started, and then cancelled.
-	if chain.run != nil && !chain.broken && chain.run.Status != run.Running && chain.run.Status != run.Cancelled {
+	return l
+}
+
+// Take checks the next commit of the log. It returns the process if the commit ended one, and a
+// Difference if the commit is wrong. A broken aggregate is reported once, and its later commits
+// are skipped. After an error, which comes from reading the history, the audit cannot go on.
+func (l *Log) Take(name string, data []byte) (ended *Checked, wrong *Difference, err error) {
+	if l.chains[name] == nil {
+		l.chains[name] = new(chain)
+	}
+	if l.chains[name].broken {
+		return nil, nil, nil
+	}
+	s := l.state(name)
+	if l.failure != nil {
+		return nil, nil, l.failure
+	}
+	l.states.Take(name) // so that it is not evicted while it changes
+	version := s.head.Version + 1
+	commit, head, fault := s.head.Next(name, data)
+	if s.head, s.broken = head, fault != nil; fault == nil {
+		s.bytes += cache.CommitBytes(len(data))
+		fault = cmp.Or(l.check(s, commit), l.checkFormat(commit))
+	}
+	switch {
+	case s.broken && s.plan == nil && s.contract == nil:
+		s.hasState = false
+	case s.process != nil && s.process.Progress.Status != aggregate.Running:
+		ended = &Checked{s.process.Progress.Id, s.head, DigestOf(s.process.Progress)}
 		delete(l.chains, name)
+		if parent := l.parent(s.process); parent != nil {
+			parent.reviewed = run.Reviewed(s.process, s.head)
+		}
+	// A cancelled run is kept: its process may yet be started, and then cancelled.
+	case s.run != nil && s.run.Status != run.Running && s.run.Status != run.Cancelled:
+		delete(l.chains, name)
+	default:
+		l.keep(name, s)
 	}
-	if err == nil {
-		return ended, nil
+	if fault == nil || l.failure != nil {
+		return ended, nil, l.failure
 	}
-	if difference, ok := errors.AsType[*Difference](err); ok {
-		return ended, difference
+	if difference, ok := errors.AsType[*Difference](fault); ok {
+		return ended, difference, nil
 	}
-	return ended, &Difference{name, version, err}
+	return ended, &Difference{name, version, fault}, nil
 }
 
 // Running yields the processes that have not ended and whose chains are not broken.
-func (l *Log) Running() iter.Seq[*Chain] {
-	return func(yield func(*Chain) bool) {
-		for _, chain := range l.chains {
-			if chain.Process != nil && !chain.broken && !yield(chain) {
+func (l *Log) Running() iter.Seq[*Checked] {
+	return func(yield func(*Checked) bool) {
+		for name, chain := range l.chains {
+			id, isProcess := events.Processes.ID(name)
+			if !isProcess || !chain.hasState {
+				continue
+			}
+			checked := &Checked{id, chain.head, chain.progress}
+			if cached, ok := l.states.Get(name); ok {
+				checked.Progress = DigestOf(cached.process.Progress)
+			}
+			if !yield(checked) {
 				return
 			}
 		}
@@ -117,15 +161,15 @@ func (l *Log) checkFormat(commit *ev.Commit) error {
 	return nil
 }
 
-func (l *Log) check(chain *Chain, commit *ev.Commit) error {
+func (l *Log) check(s *state, commit *ev.Commit) error {
 	if _, ok := events.Processes.ID(commit.Aggregate); ok {
-		return l.process(chain, commit)
+		return l.process(s, commit)
 	}
 	if id, ok := events.Runs.ID(commit.Aggregate); ok {
-		return l.run(chain, id, commit)
+		return l.run(s, id, commit)
 	}
 	if id, ok := events.Documents.ID(commit.Aggregate); ok {
-		return cmp.Or(l.document(id, commit), l.checkPublisher(commit))
+		return cmp.Or(s.takeDocument(id, commit), l.checkPublisher(commit))
 	}
 	switch commit.Aggregate {
 	case events.Directory:
@@ -137,22 +181,23 @@ func (l *Log) check(chain *Chain, commit *ev.Commit) error {
 	return errors.New("there is no such kind of aggregate")
 }
 
-func (l *Log) process(chain *Chain, commit *ev.Commit) error {
-	if chain.Process == nil {
+func (l *Log) process(s *state, commit *ev.Commit) error {
+	if s.process == nil {
 		l.Processes++
 		id := commit.Events[0].GetProcessStarted().GetProtocolId()
-		if _, err := l.catalog.Protocols().Get(id); err != nil || l.plans[id] == nil {
-			chain.broken = true
+		plan := l.document(id).plan
+		if _, err := l.catalog.Protocols().Get(id); err != nil || plan == nil {
+			s.broken = true
 			return errors.New("it does not start a published protocol")
 		}
-		chain.Process = aggregate.New(l.plans[id])
+		s.process = aggregate.New(plan)
 	}
-	if err := Redecide(chain.Process, commit); err != nil {
-		chain.broken, chain.Process = true, nil
+	if err := Redecide(s.process, commit); err != nil {
+		s.broken = true
 		return err
 	}
-	parent := l.parent(chain.Process)
-	return cmp.Or(l.checkInputs(chain.Process, commit), l.past.checkAuthority(commit, func(event *ev.Event) access.Authority {
+	parent := l.parent(s.process)
+	return cmp.Or(l.checkInputs(s.process, commit), l.past.checkAuthority(commit, func(event *ev.Event) access.Authority {
 		return access.ProcessAuthority(event, parent != nil && parent.run.Status == run.Cancelled)
 	}))
 }

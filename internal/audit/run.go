@@ -153,9 +153,12 @@ func tellRun(r *run.Run, event *ev.Event) string {
 }
 
 // parent returns the run that a process is a stage of, or nil.
-func (l *Log) parent(process *aggregate.Process) *Chain {
-	if chain := l.chains[events.Runs.Aggregate(process.Progress.RunId)]; chain != nil && !chain.broken {
-		return chain
+func (l *Log) parent(process *aggregate.Process) *state {
+	if process.Progress.RunId == "" {
+		return nil
+	}
+	if parent := l.state(events.Runs.Aggregate(process.Progress.RunId)); parent.run != nil {
+		return parent
 	}
 	return nil
 }
@@ -168,18 +171,18 @@ func (l *Log) stage(process *aggregate.Process) error {
 	return checkStage(parent.run, process)
 }
 
-func (l *Log) run(chain *Chain, id string, commit *ev.Commit) error {
+func (l *Log) run(s *state, id string, commit *ev.Commit) error {
 	started := commit.Events[0].GetRunStarted()
-	if chain.run == nil {
-		contract := l.contracts[started.GetContractId()]
+	if s.run == nil {
+		contract := l.document(started.GetContractId()).contract
 		if _, err := l.catalog.Contracts().Get(started.GetContractId()); err != nil || contract == nil {
-			chain.broken = true
+			s.broken = true
 			return errors.New("it does not start a published contract")
 		}
-		chain.run = run.New(id, started.ContractId, contract)
+		s.run = run.New(id, started.ContractId, contract)
 	}
-	if err := redecideRun(chain.run, commit, func(string) *ev.StageReviewed { return chain.reviewed }); err != nil {
-		chain.broken = true
+	if err := redecideRun(s.run, commit, func(string) *ev.StageReviewed { return s.reviewed }); err != nil {
+		s.broken = true
 		return err
 	}
 	if started != nil {

@@ -3,17 +3,18 @@ package gate
 import (
 	"bytes"
 	"slices"
+	"weak"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cache"
 )
 
-// maxCachedRubrics is how many rubrics one ResponseEncoder keeps as JSON.
-const maxCachedRubrics = 256
+// maxRubricBytes is how much JSON of rubrics one ResponseEncoder keeps.
+const maxRubricBytes = 8 << 20
 
 // SchemaForms says in which forms a rubric's response schema is written.
 type SchemaForms int
@@ -32,13 +33,13 @@ type ResponseEncoder struct {
 	forms SchemaForms
 	// rubrics is keyed by pointer, because all the bundles of a node share one
 	// immutable rubric. The rubric is most of a bundle, so this saves most of the work.
-	rubrics *lru.Cache[*v1.Rubric, []byte]
+	// The pointer is weak, so that the JSON is all that the cache keeps in memory.
+	rubrics *cache.Cache[weak.Pointer[v1.Rubric], []byte]
 }
 
 // NewResponseEncoder returns an encoder with an empty cache.
 func NewResponseEncoder(forms SchemaForms) *ResponseEncoder {
-	rubrics, _ := lru.New[*v1.Rubric, []byte](maxCachedRubrics) // fails only for a size below 1
-	return &ResponseEncoder{forms, rubrics}
+	return &ResponseEncoder{forms, cache.New[weak.Pointer[v1.Rubric], []byte](maxRubricBytes)}
 }
 
 // HasRubric reports whether a response holds a bundle with a rubric.
@@ -72,7 +73,8 @@ func (e *ResponseEncoder) Encode(response proto.Message) ([]byte, error) {
 }
 
 func (e *ResponseEncoder) encodeRubric(rubric *v1.Rubric) ([]byte, error) {
-	if text, ok := e.rubrics.Get(rubric); ok {
+	key := weak.Make(rubric)
+	if text, ok := e.rubrics.Get(key); ok {
 		return text, nil
 	}
 	own := proto.CloneOf(rubric)
@@ -81,7 +83,7 @@ func (e *ResponseEncoder) encodeRubric(rubric *v1.Rubric) ([]byte, error) {
 	}
 	text, err := marshalWithField(own, "response_schema", []byte(rubric.ResponseSchemaJson))
 	if err == nil {
-		e.rubrics.Add(rubric, text)
+		e.rubrics.Put(key, text, len(text))
 	}
 	return text, err
 }

@@ -19,9 +19,11 @@ import (
 const (
 	// saveInterval lets a busy process's commits share one write of its row.
 	saveInterval = 250 * time.Millisecond
-	// maxUnsaved is how many changed processes may wait in memory before the view stops reading
-	// the log until they are saved.
-	maxUnsaved = 8192
+	// maxUnsavedBytes is how much may wait in memory before the view stops reading the log until
+	// it is saved. A process or a run counts as rowBytes, and partyBytes for each conflicted user.
+	maxUnsavedBytes = 32 << 20
+	rowBytes        = 4096
+	partyBytes      = 32
 )
 
 // tracked is a process that has changed since its row was written.
@@ -34,6 +36,11 @@ type tracked struct {
 	// savedVersion and savedStatuses describe the rows as written, or being written.
 	savedVersion  uint64
 	savedStatuses []v1.AssignmentStatus
+}
+
+// bytesOf estimates the memory of a process's progress, from what never changes in it.
+func bytesOf(progress *v1.Process) int {
+	return rowBytes + partyBytes*len(progress.Subject.GetConflictedUserIds())
 }
 
 // Run follows the log until ctx ends. It stops, with an error, at a commit that
@@ -67,15 +74,15 @@ func (v *View) take(ctx context.Context, entries []store.Entry) error {
 	switch {
 	case err != nil:
 		return err
-	case waiting > maxUnsaved:
+	case waiting > maxUnsavedBytes:
 		return v.awaitSaved(ctx, v.folded.load())
-	case waiting > maxUnsaved/4:
+	case waiting > maxUnsavedBytes/4:
 		v.hurry()
 	}
 	return nil
 }
 
-// foldAll applies entries, and returns how many processes wait to be saved.
+// foldAll applies entries, and returns how many bytes wait to be saved.
 // After a failure the position covers exactly the entries that were applied.
 func (v *View) foldAll(ctx context.Context, entries []store.Entry) (int, error) {
 	v.mu.Lock()
@@ -100,7 +107,7 @@ func (v *View) foldAll(ctx context.Context, entries []store.Entry) (int, error) 
 		}
 		seq = entry.Seq
 	}
-	return len(v.unsaved) + len(v.unsavedRuns), nil
+	return v.unsavedBytes + rowBytes*len(v.unsavedRuns), nil
 }
 
 // foldOther applies a commit of any aggregate other than a process. Only the commits of runs produce rows.
@@ -139,6 +146,9 @@ func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*
 	if err != nil {
 		v.poisoned = true
 		return nil, err
+	}
+	if v.unsaved[id] == nil {
+		v.unsavedBytes += bytesOf(progress)
 	}
 	process.head, process.headSeq, process.progress, v.unsaved[id] = head, entry.Seq, progress, process
 	v.queuedFeed = append(v.queuedFeed, announcements(entry.Seq, commit, feedRow{process: process.seq})...)

@@ -6,9 +6,20 @@ import (
 	"iter"
 	"math"
 
+	"google.golang.org/protobuf/proto"
+
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/cache"
+)
+
+const (
+	// maxStandingsBytes bounds what one lens caches, at standingBytes for each process or run.
+	maxStandingsBytes = 4 << 20
+	standingBytes     = 128
+	// maxRunPageBytes ends a page of runs early, because each stage of a run shows its evidence.
+	maxRunPageBytes = 3 << 20
 )
 
 // A Lens shows processes and runs to one reader, for one request. It gathers
@@ -23,12 +34,12 @@ type Lens struct {
 	stranger bool
 	// standings caches the reader's standings for subjects with several processes or runs, by
 	// subject id and then by process or run id.
-	standings map[string]map[string]access.Standing
+	standings *cache.Cache[string, map[string]access.Standing]
 }
 
 // For returns a reader's lens.
 func (v *View) For(reader access.Caller) *Lens {
-	return &Lens{view: v, reader: reader, standings: map[string]map[string]access.Standing{}}
+	return &Lens{view: v, reader: reader, standings: cache.New[string, map[string]access.Standing](maxStandingsBytes)}
 }
 
 // AsSaved returns a lens for rows that were just read from the file. It consults only the file, so
@@ -141,6 +152,7 @@ func (l *Lens) Runs(ctx context.Context, filter *v1.ListRunsRequest, before uint
 	if err := l.sync(ctx); err != nil {
 		return nil, 0, err
 	}
+	var bytes int
 	for before = cmp.Or(before, math.MaxInt64); ; {
 		rows, err := l.view.matchingRuns(ctx, filter, before)
 		if err != nil || len(rows) == 0 {
@@ -152,7 +164,7 @@ func (l *Lens) Runs(ctx context.Context, filter *v1.ListRunsRequest, before uint
 				return nil, 0, err
 			}
 			if (filter.Status == 0 || filter.Status == shown.Status) && (filter.StageKey == "" || filter.StageKey == shown.StageKey) {
-				if len(runs) == limit {
+				if bytes += proto.Size(shown); len(runs) == limit || (len(runs) > 0 && bytes > maxRunPageBytes) {
 					return runs, next, nil
 				}
 				runs, next = append(runs, shown), row.seq

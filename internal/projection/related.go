@@ -17,7 +17,8 @@ import (
 // standing returns how the reader relates to a process or a run, taking into account the other
 // processes and runs on the same subject.
 func (l *Lens) standing(ctx context.Context, subjectID, id string) (access.Standing, error) {
-	if known, ok := l.standings[subjectID][id]; ok {
+	cached, _ := l.standings.Get(subjectID)
+	if known, ok := cached[id]; ok {
 		return known, nil
 	}
 	// What is unsaved is taken from memory, so that this need not wait for the file and works even
@@ -39,7 +40,7 @@ func (l *Lens) standing(ctx context.Context, subjectID, id string) (access.Stand
 	}
 	standings := access.Standings(append(cases, runCases...))
 	if l.saved && len(standings) > 1 {
-		l.standings[subjectID] = standings
+		l.standings.Put(subjectID, standings, len(subjectID)+standingBytes*len(standings))
 	}
 	return standings[id], nil
 }

@@ -108,6 +108,7 @@ func (v *View) save(ctx context.Context) error {
 	for id, process := range v.unsaved {
 		if process.savedVersion == process.head.Version {
 			delete(v.unsaved, id)
+			v.unsavedBytes -= bytesOf(process.progress)
 		}
 	}
 	v.mu.Unlock()

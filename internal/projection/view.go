@@ -92,8 +92,9 @@ type View struct {
 	db   *sql.DB
 	find *sql.Stmt
 
-	mu      sync.Mutex          // guards the next four fields, and is held while folded is raised
-	unsaved map[string]*tracked // by process id
+	mu           sync.Mutex          // guards the next five fields, and is held while folded is raised
+	unsaved      map[string]*tracked // by process id
+	unsavedBytes int
 	// unsavedRuns are the changes to runs that the file lacks, oldest first.
 	unsavedRuns []runChange
 	// queuedFeed holds the feed's rows that the next batch will write.

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
-	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
@@ -21,6 +21,8 @@ import (
 const (
 	auditReportInterval = 200 * time.Millisecond
 	findingsPerReport   = 200
+	// maxAuditBytes bounds the states that an audit caches. Audits take turns, so it bounds them all.
+	maxAuditBytes = 256 << 20
 )
 
 // A logAudit is one pass over the whole log.
@@ -34,12 +36,17 @@ type logAudit struct {
 }
 
 // CheckLog checks every commit so far, and the view against them. It reports
-// its progress and what it finds as it goes.
+// its progress and what it finds as it goes. It first waits for any other audit to end.
 func (s *Service) CheckLog(ctx context.Context, report func(*v1.AuditLogResponse) error) error {
 	caller, err := identity.Authorize(ctx, access.AuditLog)
 	if err != nil {
 		return err
 	}
+	s.makeAuditing.Do(func() { s.auditing = semaphore.NewWeighted(1) })
+	if err := s.auditing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.auditing.Release(1)
 	head, err := s.Repository.Log.Head(ctx)
 	if err == nil {
 		err = s.View.Sync(ctx)
@@ -47,7 +54,14 @@ func (s *Service) CheckLog(ctx context.Context, report func(*v1.AuditLogResponse
 	if err != nil {
 		return err
 	}
-	a := &logAudit{Service: s, lens: s.View.For(caller), checker: audit.NewLog(), progress: &v1.AuditLogResponse{Commits: head}, report: report}
+	checker := audit.NewLog(maxAuditBytes, func(name string) (commits [][]byte, err error) {
+		entries, err := s.Repository.Log.Load(ctx, name, 0)
+		for _, entry := range entries {
+			commits = append(commits, entry.Data)
+		}
+		return commits, err
+	})
+	a := &logAudit{Service: s, lens: s.View.For(caller), checker: checker, progress: &v1.AuditLogResponse{Commits: head}, report: report}
 	err = s.Repository.Log.Scan(ctx, head, func(entry store.Entry) error { return a.take(ctx, entry) })
 	switch {
 	case err == nil:
@@ -63,7 +77,10 @@ func (s *Service) CheckLog(ctx context.Context, report func(*v1.AuditLogResponse
 }
 
 func (a *logAudit) take(ctx context.Context, entry store.Entry) error {
-	ended, wrong := a.checker.Take(entry.Aggregate, entry.Data)
+	ended, wrong, err := a.checker.Take(entry.Aggregate, entry.Data)
+	if err != nil {
+		return err
+	}
 	a.progress.CommitsChecked, a.progress.Processes = entry.Seq, a.checker.Processes
 	if wrong != nil {
 		if err := a.find(a.finding(ctx, wrong)); err != nil {
@@ -71,7 +88,7 @@ func (a *logAudit) take(ctx context.Context, entry store.Entry) error {
 		}
 	}
 	if ended != nil {
-		if err := a.compareView(ctx, ended); err != nil {
+		if err := a.compareView(ctx, ended, false); err != nil {
 			return err
 		}
 	}
@@ -125,23 +142,22 @@ func (a *logAudit) send() error {
 }
 
 // compareView checks a process's row, unless the process has moved on since the audit began.
-func (a *logAudit) compareView(ctx context.Context, chain *audit.Chain) error {
-	progress := chain.Process.Progress
-	shown, head, err := a.View.Process(ctx, progress.Id)
+func (a *logAudit) compareView(ctx context.Context, process *audit.Checked, running bool) error {
+	shown, head, err := a.View.Process(ctx, process.ID)
 	if err != nil {
 		return err
 	}
-	if (progress.Status == aggregate.Running && head.Version > chain.Head.Version) || (head == chain.Head && proto.Equal(shown, progress)) {
+	if (running && head.Version > process.Head.Version) || (head == process.Head && audit.DigestOf(shown) == process.Progress) {
 		return nil
 	}
-	return a.find(&v1.Finding{Aggregate: events.Processes.Aggregate(progress.Id), Commit: chain.Head.Version, Message: "the view differs from the log" + viewAdvice})
+	return a.find(&v1.Finding{Aggregate: events.Processes.Aggregate(process.ID), Commit: process.Head.Version, Message: "the view differs from the log" + viewAdvice})
 }
 
 const viewAdvice = "; stop the server and delete view.db to have it rebuilt"
 
 func (a *logAudit) finish(ctx context.Context, head uint64) error {
-	for chain := range a.checker.Running() {
-		if err := a.compareView(ctx, chain); err != nil {
+	for process := range a.checker.Running() {
+		if err := a.compareView(ctx, process, true); err != nil {
 			return err
 		}
 	}

@@ -5,8 +5,10 @@ package report
 import (
 	"context"
 	"iter"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
@@ -22,6 +24,10 @@ type Service struct {
 	Repository *repository.Repository
 	View       *projection.View
 	Identity   *identity.Service
+
+	// auditing is held by the one audit of the log that may run at a time.
+	auditing     *semaphore.Weighted
+	makeAuditing sync.Once
 }
 
 // readAhead is how many processes are read from the log at once.

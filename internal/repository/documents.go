@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
+	"sync"
+	"weak"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -11,10 +14,66 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/cache"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/store"
 )
+
+// documents caches compiled documents by id. One that was evicted is found again for as long as
+// anything else holds it, so processes and the board share one copy of each.
+type documents[T any] struct {
+	recent *cache.Cache[string, *T]
+
+	mu   sync.Mutex
+	held map[string]heldDocument[T]
+}
+
+type heldDocument[T any] struct {
+	pointer weak.Pointer[T]
+	bytes   int
+}
+
+func newDocuments[T any](maxBytes int) *documents[T] {
+	return &documents[T]{recent: cache.New[string, *T](maxBytes), held: map[string]heldDocument[T]{}}
+}
+
+// get returns the document if it is in memory, and otherwise nil.
+func (d *documents[T]) get(id string) *T {
+	if document, ok := d.recent.Get(id); ok {
+		return document
+	}
+	return d.share(id, nil, 0)
+}
+
+// share returns the copy of a document that is in memory. If there is none, loaded becomes that copy.
+func (d *documents[T]) share(id string, loaded *T, bytes int) *T {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	document := d.held[id].pointer.Value()
+	if document == nil {
+		if loaded == nil {
+			return nil
+		}
+		document, d.held[id] = loaded, heldDocument[T]{weak.Make(loaded), bytes}
+		// The cleanup holds d weakly, or the documents in d.recent could never be collected.
+		runtime.AddCleanup(loaded, func(owner weak.Pointer[documents[T]]) {
+			if d := owner.Value(); d != nil {
+				d.forget(id)
+			}
+		}, weak.Make(d))
+	}
+	d.recent.Put(id, document, d.held[id].bytes)
+	return document
+}
+
+func (d *documents[T]) forget(id string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.held[id].pointer.Value() == nil {
+		delete(d.held, id)
+	}
+}
 
 // Document returns the stored document that has this id, or nil.
 func (r *Repository) Document(ctx context.Context, id string) (stored *ev.DocumentStored, err error) {
@@ -30,7 +89,7 @@ func (r *Repository) Document(ctx context.Context, id string) (stored *ev.Docume
 
 // Plan returns a protocol that the catalog lists or a process pins, ready to run.
 func (r *Repository) Plan(ctx context.Context, protocolID string) (*aggregate.Plan, error) {
-	if plan, ok := r.plans.Get(protocolID); ok {
+	if plan := r.plans.get(protocolID); plan != nil {
 		return plan, nil
 	}
 	stored, err := r.Document(ctx, protocolID)
@@ -41,9 +100,7 @@ func (r *Repository) Plan(ctx context.Context, protocolID string) (*aggregate.Pl
 	if err != nil || document.Hash != stored.ContentHash {
 		return nil, fmt.Errorf("%w: the document of protocol %s is missing or does not match its hash", store.ErrDamaged, protocolID)
 	}
-	plan := aggregate.NewPlan(protocolID, document)
-	r.plans.Add(protocolID, plan)
-	return plan, nil
+	return r.plans.share(protocolID, aggregate.NewPlan(protocolID, document), cache.DocumentBytes(document.JSON)), nil
 }
 
 // PlanOf returns the protocol that a process's first commit pins.
@@ -57,7 +114,7 @@ func (r *Repository) PlanOf(ctx context.Context, first *ev.Commit) (*aggregate.P
 
 // Contract returns a contract that the catalog lists or a run pins.
 func (r *Repository) Contract(ctx context.Context, id string) (*run.Contract, error) {
-	if contract, ok := r.contracts.Get(id); ok {
+	if contract := r.contracts.get(id); contract != nil {
 		return contract, nil
 	}
 	stored, err := r.Document(ctx, id)
@@ -68,8 +125,7 @@ func (r *Repository) Contract(ctx context.Context, id string) (*run.Contract, er
 	if err != nil || contract.Hash != stored.ContentHash {
 		return nil, fmt.Errorf("%w: the document of contract %s is missing or does not match its hash", store.ErrDamaged, id)
 	}
-	r.contracts.Add(id, contract)
-	return contract, nil
+	return r.contracts.share(id, contract, cache.DocumentBytes(contract.JSON)), nil
 }
 
 // StoreDocument stores a document, which must come before the catalog lists its

@@ -3,9 +3,9 @@ package repository
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -13,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/cache"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/metrics"
 	"github.com/assize/assize/internal/store"
@@ -23,6 +24,8 @@ import (
 type Process struct {
 	*aggregate.Process
 	At Position
+	// bytes estimates the memory that the process takes.
+	bytes int
 }
 
 // catchUp applies a process's commits that p has not seen, and shows each to
@@ -43,7 +46,7 @@ func (r *Repository) catchUp(ctx context.Context, id string, p *Process, visit V
 		if err := process.Apply(commit); err != nil {
 			return err
 		}
-		p.Process = process
+		p.Process, p.bytes = process, p.bytes+cache.CommitBytes(len(data))
 		if visit == nil {
 			return nil
 		}
@@ -77,12 +80,6 @@ func (r *Repository) AddAudited(ctx context.Context, process *aggregate.Process,
 	return err
 }
 
-// cachedProcess is a running process that this engine has written to. It may be behind the log.
-type cachedProcess struct {
-	sync.Mutex
-	Process
-}
-
 // A ProcessChange is one command on one process.
 type ProcessChange struct {
 	ProcessID string
@@ -98,27 +95,17 @@ type ProcessChange struct {
 
 // ChangeProcess records whatever has fallen due in a process, and then the command.
 func (r *Repository) ChangeProcess(ctx context.Context, c ProcessChange) error {
-	cached, ok := r.processes.Get(c.ProcessID)
-	if !ok {
-		if !events.ProcessID.Fits(c.ProcessID) {
-			return refusal.Unknown("process", c.ProcessID)
-		}
-		cached = new(cachedProcess)
-		if earlier, raced, _ := r.processes.PeekOrAdd(c.ProcessID, cached); raced {
-			cached = earlier
-		}
+	if !events.ProcessID.Fits(c.ProcessID) {
+		return refusal.Unknown("process", c.ProcessID)
 	}
-	cached.Lock()
-	defer cached.Unlock()
-	known := cached.Process
-	cached.Process = Process{} // so that a panic leaves nothing half applied for the next command
+	defer r.changing.lock(c.ProcessID)()
+	known, _ := r.processes.Take(c.ProcessID) // taken out, so that a panic leaves nothing half applied for the next command
 	commit, err := r.write(ctx, r.processChange(ctx, c, &known))
 	if err == nil && c.Done != nil {
 		c.Done(known.Process, commit)
 	}
-	cached.Process = known
-	if known.Process == nil || known.Progress.Status != aggregate.Running {
-		r.processes.Remove(c.ProcessID)
+	if known.Process != nil && known.Progress.Status == aggregate.Running {
+		r.processes.Put(c.ProcessID, known, known.bytes)
 	}
 	return err
 }
@@ -149,7 +136,7 @@ func (r *Repository) processChange(ctx context.Context, c ProcessChange, known *
 			if err := process.Apply(commit); err != nil {
 				return err
 			}
-			*known = Process{process, at}
+			*known = Process{process, at, known.bytes + cache.CommitBytes(proto.Size(commit))}
 			return nil
 		},
 	}

@@ -8,20 +8,21 @@ import (
 	"sync/atomic"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/cache"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/store"
 )
 
+// The most memory that each cache may hold, by the estimates of package cache.
 const (
-	cachedPlans     = 1024
-	cachedProcesses = 16384
+	maxProcessBytes  = 128 << 20
+	maxPlanBytes     = 64 << 20
+	maxContractBytes = 16 << 20
 )
 
 // Position is how far an aggregate has been read.
@@ -42,18 +43,19 @@ type Repository struct {
 	Catalog   *Live[*catalog.State]
 
 	now       func() time.Time
-	plans     *lru.Cache[string, *aggregate.Plan]
-	contracts *lru.Cache[string, *run.Contract]
-	processes *lru.Cache[string, *cachedProcess]
+	plans     *documents[aggregate.Plan]
+	contracts *documents[run.Contract]
+	// processes holds running processes that this engine has written to. They may be behind the log.
+	processes *cache.Cache[string, Process]
+	changing  locks
 	written   atomic.Uint64
 }
 
 // New returns a repository that has read nothing yet. now gives the time of its commits.
 func New(log *store.Log, now func() time.Time) *Repository {
-	r := &Repository{Log: log, now: now}
-	r.plans, _ = lru.New[string, *aggregate.Plan](cachedPlans) // fails only for a size below 1
-	r.contracts, _ = lru.New[string, *run.Contract](cachedPlans)
-	r.processes, _ = lru.New[string, *cachedProcess](cachedProcesses)
+	r := &Repository{Log: log, now: now, changing: locks{byName: map[string]*sharedLock{}}}
+	r.plans, r.contracts = newDocuments[aggregate.Plan](maxPlanBytes), newDocuments[run.Contract](maxContractBytes)
+	r.processes = cache.New[string, Process](maxProcessBytes)
 	r.Directory = &Live[*directory.State]{repository: r, name: events.Directory, state: directory.New()}
 	r.Catalog = &Live[*catalog.State]{repository: r, name: events.Catalog, state: catalog.New()}
 	return r

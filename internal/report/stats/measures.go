@@ -2,6 +2,7 @@ package stats
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"maps"
 	"slices"
 	"time"
@@ -85,6 +86,16 @@ func judgeOf(p *aggregate.Process, nodeID string) (judge *protocol.Reduce) {
 // reliability is measured.
 type reading struct{ protocolID, nodeID, field, metric string }
 
+// keep returns what a tally holds of a field's value. Nominal values are only compared for
+// equality, so a hash stands in for a long one.
+func (r reading) keep(value string) string {
+	if r.metric != nominal || len(value) < sha256.Size {
+		return value
+	}
+	sum := sha256.Sum256([]byte(value))
+	return string(sum[:])
+}
+
 type reliability map[reading]*alpha
 
 // add records the given completed assignments of one process as one unit, in Krippendorff's sense,
@@ -103,7 +114,7 @@ func (r reliability) add(p *aggregate.Process, answered []*v1.Assignment) {
 		var values []string
 		for _, assignment := range answered {
 			if assignment.NodeId == read.nodeID {
-				values = append(values, aggregate.FieldOf(p.Answer(assignment.Id), read.field))
+				values = append(values, read.keep(aggregate.FieldOf(p.Answer(assignment.Id), read.field)))
 			}
 		}
 		if len(values) == 0 || taken[read] {
