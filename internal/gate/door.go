@@ -9,8 +9,10 @@ import (
 
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/descriptors"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -76,6 +78,8 @@ func refusalOf(err error) *refusal.Error {
 		return refusal.StoreFull.New("the engine has no disk space to record this, and recorded nothing; tell the operator")
 	case errors.Is(err, store.ErrUnknownOutcome):
 		return refusal.Unavailable.New("the log did not confirm the write in time; %s", again)
+	case descriptors.RanOut(err), projection.CannotOpen(err):
+		return refusal.Unavailable.New("the engine could not open a file, perhaps because it has too many open; %s", retry)
 	case errors.Is(err, context.DeadlineExceeded), store.Unreachable(err):
 		return refusal.Unavailable.New("the engine could not reach its log, or catch up with it, in time; %s", retry)
 	}

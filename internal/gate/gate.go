@@ -16,10 +16,7 @@ import (
 )
 
 const (
-	// spareConnections is how many connections are accepted beyond the limit. Each serves one
-	// request, so that a client is told of the overload, and health checks and metrics still work.
-	spareConnections = 256
-	maxHeaderBytes   = 64 << 10
+	maxHeaderBytes = 64 << 10
 	// stallTicks is how many sweeps make up Limits.Stall.
 	stallTicks = 20
 )
@@ -57,7 +54,7 @@ func (g *Gate) Guard(server *http.Server) {
 	server.HTTP2 = &http.HTTP2Config{SendPingTimeout: g.limits.Idle, WriteByteTimeout: g.limits.Stall}
 	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		beyond := g.connections.Add(1) - int64(g.limits.Connections)
-		if beyond > spareConnections {
+		if beyond > int64(g.limits.Spare) {
 			_ = conn.Close() // the server finds it closed, and reports that below
 		}
 		if beyond > 0 {

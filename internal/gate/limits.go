@@ -36,6 +36,9 @@ func (c Class) String() string { return classNames[c] }
 // Limits bound what a server takes on. One caller may have half of each class.
 type Limits struct {
 	Connections int
+	// Spare is how many connections are accepted beyond the limit. Each serves one request, so
+	// that a client is told of the overload, and health checks and metrics still work.
+	Spare int
 	// Open is how many requests of each class may be under way.
 	Open [Classes]int
 	// Bytes is how much memory the decompressed bodies of one class's requests may take together.
@@ -51,10 +54,26 @@ type Limits struct {
 func Defaults() Limits {
 	return Limits{
 		Connections: 8192,
+		Spare:       256,
 		Open:        [Classes]int{Arrival: 8192, Anonymous: 4096, Call: 4096, Watch: 512, Transfer: 256, Report: 8},
 		Bytes:       128 << 20,
 		Header:      10 * time.Second, Idle: 2 * time.Minute, Stall: time.Minute,
 	}
+}
+
+// reservedFiles is how many file descriptors connections must leave for the log, the view, uploads
+// and webhooks. A process that may open fewer than twice as many reserves half.
+const reservedFiles = 1024
+
+// Within returns the limits with no more connections, the spare ones included, than a process can
+// afford if it may have this many files open.
+func (l Limits) Within(files int) Limits {
+	affordable := files - min(reservedFiles, files/2)
+	if l.Connections+l.Spare > affordable {
+		l.Spare = min(l.Spare, affordable/8)
+		l.Connections = min(l.Connections, affordable-l.Spare)
+	}
+	return l
 }
 
 // usage is a number of requests under way, and the bytes that they hold.

@@ -154,3 +154,12 @@ func TestAStalledBodyIsToldWhy(t *testing.T) {
 		t.Errorf("got %s", reply)
 	}
 }
+
+func TestConnectionsLeaveDescriptorsForTheEnginesOwnFiles(t *testing.T) {
+	t.Parallel()
+	for files, want := range map[int][2]int{256: {112, 16}, 1024: {448, 64}, 4096: {2816, 256}, 9472: {8192, 256}, 1 << 20: {8192, 256}} {
+		if got := gate.Defaults().Within(files); [2]int{got.Connections, got.Spare} != want {
+			t.Errorf("%d files allow %d connections and %d spare ones, want %v", files, got.Connections, got.Spare, want)
+		}
+	}
+}

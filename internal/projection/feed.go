@@ -44,7 +44,7 @@ func announcements(seq uint64, commit *ev.Commit, of feedRow) (rows []feedRow) {
 }
 
 func (b batch) writeFeed(ctx context.Context, tx *sql.Tx) error {
-	return execEach(ctx, tx, b.feed, `INSERT INTO feed VALUES (?, ?, ?, ?)`, func(stmt *sql.Stmt, row *feedRow) (sql.Result, error) {
+	return execEach(ctx, tx, b.feed, `INSERT OR REPLACE INTO feed VALUES (?, ?, ?, ?)`, func(stmt *sql.Stmt, row *feedRow) (sql.Result, error) {
 		return stmt.ExecContext(ctx, uint64(row.place), row.process, row.nodeID, row.runID)
 	})
 }

@@ -1,17 +1,19 @@
 package projection
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/descriptors"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/store"
 )
@@ -19,6 +21,8 @@ import (
 const (
 	// saveInterval lets a busy process's commits share one write of its row.
 	saveInterval = 250 * time.Millisecond
+	// retryPause is how long the view waits before it follows the log again after a failure.
+	retryPause = 250 * time.Millisecond
 	// maxUnsavedBytes is how much may wait in memory before the view stops reading the log until
 	// it is saved. A process or a run counts as rowBytes, and partyBytes for each conflicted user.
 	maxUnsavedBytes = 32 << 20
@@ -44,36 +48,64 @@ func bytesOf(progress *v1.Process) int {
 }
 
 // Run follows the log until ctx ends. It stops, with an error, at a commit that
-// it cannot read: a view with a hole would give wrong answers.
+// it cannot read: a view with a hole would give wrong answers. It outlasts
+// failures of its own file, which Health reports meanwhile.
 func (v *View) Run(ctx context.Context) error {
-	group, running := errgroup.WithContext(ctx)
-	group.Go(func() error {
-		return v.repo.Log.Follow(running, v.folded.load(), func(entries []store.Entry) error { return v.take(running, entries) })
-	})
-	group.Go(func() error {
-		ticker := time.NewTicker(saveInterval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-running.Done():
-				return nil
-			case <-ticker.C:
-			case <-v.saveNow:
-			}
-			v.noteSave(v.save(context.WithoutCancel(running)))
-		}
-	})
-	if err := group.Wait(); ctx.Err() == nil {
+	var saver sync.WaitGroup
+	defer saver.Wait()
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	saver.Go(func() { v.keepSaving(running) })
+	if err := v.keepFollowing(running); ctx.Err() == nil {
 		return fmt.Errorf("the projector stopped after sequence %d: %w", v.folded.load(), err)
 	}
 	return nil
 }
 
+// keepFollowing follows the log again after each failure that may pass. Any other failure must
+// happen twice in a row at one place, because the log looks damaged while no file can be opened,
+// and such a shortage may be over by the time it is checked for.
+func (v *View) keepFollowing(ctx context.Context) error {
+	for suspected, warned := false, false; ; {
+		from := v.folded.load()
+		var taking error
+		err := v.repo.Log.Follow(ctx, from, func(entries []store.Entry) error {
+			taking = v.take(ctx, entries)
+			return taking
+		})
+		if v.folded.load() > from {
+			suspected, warned = false, false
+		}
+		switch shortage := descriptors.Check(); {
+		case ctx.Err() != nil || v.poisoned:
+			return err
+		case codeOf(taking) != 0:
+			suspected = false
+			v.health.note(reading, err)
+		case shortage != nil || store.Unreachable(taking):
+			if !warned {
+				v.logger.Warn("the view cannot read the log; it will try again", "cause", cmp.Or(shortage, err))
+			}
+			suspected, warned = false, true
+		case suspected:
+			return err
+		default:
+			suspected = true
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(retryPause):
+		}
+	}
+}
+
 func (v *View) take(ctx context.Context, entries []store.Entry) error {
 	waiting, err := v.foldAll(ctx, entries)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	v.health.note(reading, nil)
+	switch {
 	case waiting > maxUnsavedBytes:
 		return v.awaitSaved(ctx, v.folded.load())
 	case waiting > maxUnsavedBytes/4:

@@ -3,8 +3,10 @@ package projection
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -80,9 +82,24 @@ func partyRowsOf(seq uint64, progress *v1.Process) (rows []partyRow) {
 	return rows
 }
 
+// keepSaving saves whenever there is something to save, until ctx ends. Unless it is hurried, it
+// leaves saveInterval between two saves.
+func (v *View) keepSaving(ctx context.Context) {
+	for v.folded.await(ctx, v.saved.load()+1) == nil {
+		next := time.After(saveInterval)
+		v.health.note(writing, v.save(context.WithoutCancel(ctx)))
+		select {
+		case <-ctx.Done():
+			return
+		case <-next:
+		case <-v.saveNow:
+		}
+	}
+}
+
 // save writes what has changed, with the log position, in one transaction. Commits keep being
 // applied meanwhile, so a process stays in memory until its row is up to date. After a failure,
-// the next call writes the same rows.
+// the next call writes the same rows, which is harmless if the failed transaction did commit.
 func (v *View) save(ctx context.Context) error {
 	if v.unwritten == nil {
 		rows, err := v.snapshot()
@@ -92,14 +109,15 @@ func (v *View) save(ctx context.Context) error {
 		v.unwritten = &rows
 	}
 	rows := v.unwritten
-	tx, err := v.db.BeginTx(ctx, nil)
+	conn, err := v.db.Conn(ctx)
 	if err != nil {
 		return err
 	}
-	if err := rows.write(ctx, tx); err != nil {
-		return errors.Join(err, tx.Rollback())
-	}
-	if err := tx.Commit(); err != nil {
+	defer conn.Close()
+	if err := rows.commit(ctx, conn); err != nil {
+		// The connection is discarded, because a fault can outlast its cause there: SQLite opens a
+		// file read-only if it cannot open it for writing.
+		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
 		return err
 	}
 	v.unwritten = nil
@@ -116,23 +134,15 @@ func (v *View) save(ctx context.Context) error {
 	return nil
 }
 
-// noteSave logs when writes to the file start failing or succeed again. On a failure it also wakes
-// the callers that wait in Sync.
-func (v *View) noteSave(failure error) {
-	switch stuck := (*v.writable.Load()).Err() != nil; {
-	case failure != nil && !stuck:
-		v.logger.Error("the view cannot be written, so lists, new claims, timers and the feed wait; check the disk, or stop the server and delete "+File, "cause", failure)
-		v.giveUp()
-	case failure == nil && stuck:
-		v.logger.Info("the view is being written again")
-		v.markWritable()
+func (b batch) commit(ctx context.Context, conn *sql.Conn) error {
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return err
 	}
-}
-
-func (v *View) markWritable() {
-	writable, giveUp := context.WithCancel(context.Background())
-	v.giveUp = giveUp
-	v.writable.Store(&writable)
+	if err := b.write(ctx, tx); err != nil {
+		return errors.Join(err, tx.Rollback())
+	}
+	return tx.Commit()
 }
 
 func (v *View) snapshot() (batch, error) {

@@ -14,7 +14,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"sync/atomic"
 
 	_ "modernc.org/sqlite" // the driver
 
@@ -104,11 +103,9 @@ type View struct {
 
 	// unwritten is a batch that has not been written to the file yet. Only save uses it.
 	unwritten *batch
-	// writable is a context that giveUp cancels when a write to the file fails. It is replaced
-	// once writes succeed again.
-	writable atomic.Pointer[context.Context]
-	giveUp   context.CancelFunc
-	logger   *slog.Logger
+
+	health *health
+	logger *slog.Logger
 
 	folded, saved watermark
 	saveNow       chan struct{}
@@ -153,8 +150,7 @@ func open(path string, repo *repository.Repository, logger *slog.Logger, prepare
 	}
 	db.SetMaxOpenConns(8)
 	db.SetMaxIdleConns(8)
-	v := &View{Board: newBoard(), repo: repo, logger: logger, db: db, unsaved: map[string]*tracked{}, saveNow: make(chan struct{}, 1)}
-	v.markWritable()
+	v := &View{Board: newBoard(), repo: repo, health: newHealth(logger), logger: logger, db: db, unsaved: map[string]*tracked{}, saveNow: make(chan struct{}, 1)}
 	if err = prepare(v); err == nil {
 		v.find, err = db.Prepare(`SELECT seq, version, head_hash, progress FROM processes WHERE id = ?`) //nolint:noctx // it lives as long as the view
 	}
@@ -214,22 +210,22 @@ func (v *View) SyncBoard(ctx context.Context) error {
 	return v.AwaitBoard(ctx, head)
 }
 
-// Sync waits until the tables include every write so far, through any engine.
+// Sync waits until the tables include every write so far, through any engine. It refuses to wait
+// while the file fails.
 func (v *View) Sync(ctx context.Context) error {
-	if err := v.SyncBoard(ctx); err != nil {
+	head, err := v.repo.Log.Head(ctx)
+	if err != nil || v.saved.load() >= head {
 		return err
-	}
-	seq := v.folded.load()
-	if v.saved.load() >= seq {
-		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	writable := *v.writable.Load()
-	defer context.AfterFunc(writable, cancel)()
-	err := v.awaitSaved(ctx, seq)
-	if err != nil && writable.Err() != nil {
-		return refusal.Unavailable.New("this must wait, because the engine cannot write its view; tell the operator, who should check the disk")
+	well := v.health.whileWell()
+	defer context.AfterFunc(well, cancel)()
+	if err = v.AwaitBoard(ctx, head); err == nil {
+		err = v.awaitSaved(ctx, v.folded.load())
+	}
+	if err != nil && well.Err() != nil {
+		return refusal.Unavailable.New("this must wait, because %v; try again, and tell the operator if it lasts", context.Cause(well))
 	}
 	return err
 }

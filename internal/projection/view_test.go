@@ -3,7 +3,9 @@ package projection_test
 import (
 	"database/sql"
 	"log/slog"
+	"net/http"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,21 +25,59 @@ func TestAViewThatCannotBeWrittenCatchesUpLater(t *testing.T) {
 	ana, protocolID := e.User("Ana"), e.Publish(PanelOf(1))
 	id := e.Begin(protocolID, &v1.Subject{Id: "s"})
 	claim := e.Claim(ana, id, "panel").Assignment
-	view := Must(sql.Open("sqlite", filepath.Join(e.Options.DataDir, projection.File)+"?_pragma=busy_timeout(10000)"))(t)
-	defer view.Close()
+	view := openFile(t, e)
 	Must(view.ExecContext(ctx, `CREATE TRIGGER no_room BEFORE UPDATE ON position BEGIN SELECT RAISE(ABORT, 'no room'); END`))(t)
 	e.Begin(protocolID, &v1.Subject{Id: "other"})
 	Refused(e.Admin.ListProcesses(ctx, new(v1.ListProcessesRequest)))(t, connect.CodeUnavailable, "unavailable", "cannot write its view")
+	WantResponse(t, http.MethodGet, e.URL()+"/healthz", "", http.StatusServiceUnavailable, "cannot write its view: SQLite refuses a statement")
 	Must(ana.SubmitReview(ctx, &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: claim.Id, ResponseJson: Pass}))(t)
 	if got := e.Process(id); got.Outcome != ev.Outcome_OUTCOME_ACCEPT {
 		t.Errorf("the process is %v", got)
 	}
 	Must(view.ExecContext(ctx, `DROP TRIGGER no_room`))(t)
-	Await(t, "lists work again", func() bool {
-		_, err := e.Admin.ListProcesses(ctx, new(v1.ListProcessesRequest))
-		return err == nil
-	})
+	awaitHealth(t, e, "ok")
 	e.Admin.WatchFeed(t, &v1.WatchRequest{FromStart: true}).Take(3)
+	e.AuditClean()
+}
+
+func awaitHealth(t *testing.T, e *Engine, want string) {
+	t.Helper()
+	Await(t, "health says "+want, func() bool {
+		status, _, text := Fetch(t, http.MethodGet, e.URL()+"/healthz", nil)
+		return strings.Contains(text, want) && (status == http.StatusOK) == (want == "ok")
+	})
+}
+
+func openFile(t *testing.T, e *Engine) *sql.DB {
+	t.Helper()
+	Must(e.Admin.ListProcesses(t.Context(), new(v1.ListProcessesRequest)))(t) // it waits for the file
+	db := Must(sql.Open("sqlite", filepath.Join(e.Options.DataDir, projection.File)+"?_pragma=busy_timeout(10000)"))(t)
+	t.Cleanup(func() { Must(0, db.Close())(t) })
+	return db
+}
+
+func TestAViewThatCannotBeReadCatchesUpLater(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	protocolID, view := e.Publish(PanelOf(1)), openFile(t, e)
+	Must(view.ExecContext(ctx, `ALTER TABLE processes RENAME TO hidden`))(t)
+	e.Begin(protocolID, &v1.Subject{Id: "s"})
+	awaitHealth(t, e, "cannot read its view")
+	Refused(e.Admin.ListProcesses(ctx, new(v1.ListProcessesRequest)))(t, connect.CodeUnavailable, "unavailable", "cannot read its view")
+	Must(view.ExecContext(ctx, `ALTER TABLE hidden RENAME TO processes`))(t)
+	awaitHealth(t, e, "ok")
+	e.Admin.WatchFeed(t, &v1.WatchRequest{FromStart: true}).Take(1)
+	e.AuditClean()
+}
+
+// SQLite can report a failed sync for a transaction that is in the file all the same.
+func TestASaveIsRepeatedOverTheRowsThatItLeft(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	protocolID, view := e.Publish(PanelOf(1)), openFile(t, e)
+	next := Must(e.Admin.GetLag(ctx, new(v1.GetLagRequest)))(t).LogSequence + 1
+	Must(view.ExecContext(ctx, `INSERT INTO feed VALUES (?, ?, 'panel', '')`, uint64(projection.PlaceAfter(next-1)+1), next))(t)
+	e.Begin(protocolID, &v1.Subject{Id: "s"})
 	e.AuditClean()
 }
 

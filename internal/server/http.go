@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/assize/assize/internal/api"
+	"github.com/assize/assize/internal/descriptors"
 	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/mcp"
 	"github.com/assize/assize/internal/store"
@@ -48,7 +49,7 @@ func (s *Server) serve(listener net.Listener) error {
 	protocols.SetUnencryptedHTTP2(true)
 	server := &http.Server{Handler: mux, Protocols: protocols, TLSConfig: s.tlsConfig(), ErrorLog: log.New(serverLog{s.options.Logger}, "", 0)}
 	endWatchesOnShutdown(server)
-	s.gate = gate.New(cmp.Or(s.options.Limits, gate.Defaults()), s.options.Logger)
+	s.gate = gate.New(s.limits(), s.options.Logger)
 	s.gate.Guard(server)
 	s.workers.Go(func() error {
 		s.gate.Run(s.working)
@@ -72,6 +73,16 @@ func (s *Server) serve(listener net.Listener) error {
 	}
 	s.onClose(func() error { return os.RemoveAll(path) })
 	return nil
+}
+
+// limits returns the gate's limits, lowered so that clients cannot use up the process's file descriptors.
+func (s *Server) limits() gate.Limits {
+	wanted, files := cmp.Or(s.options.Limits, gate.Defaults()), descriptors.Limit()
+	limits := wanted.Within(files)
+	if limits.Connections < wanted.Connections {
+		s.options.Logger.Info("the limit on open files lowers the limit on connections; raise it with ulimit -n", "open_files", files, "connections", limits.Connections)
+	}
+	return limits
 }
 
 // shutDown takes no more requests, and lets those in flight finish.

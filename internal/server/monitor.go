@@ -25,19 +25,32 @@ const (
 	nearDeadline  = 24 * time.Hour
 )
 
-// health is 200 while the log answers, the view keeps up with it, and the server is not stopping.
+// health is 200 while every check passes, and otherwise says which failed first. It needs no
+// token, so a check's error must hold no path, id or secret.
 func (s *Server) health(w http.ResponseWriter, r *http.Request) {
-	if s.stopping.Load() {
-		http.Error(w, "not ready: the server is stopping", http.StatusServiceUnavailable)
-		return
-	}
 	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
 	defer cancel()
-	if err := s.view.SyncBoard(ctx); err != nil {
-		http.Error(w, "not ready: the log does not answer, or the view is behind it", http.StatusServiceUnavailable)
-		return
+	for _, check := range []func() error{s.checkServing, s.view.Health, func() error { return s.checkCaughtUp(ctx) }} {
+		if err := check(); err != nil {
+			http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
+			return
+		}
 	}
 	_, _ = fmt.Fprintln(w, "ok")
+}
+
+func (s *Server) checkServing() error {
+	if s.stopping.Load() {
+		return errors.New("the server is stopping")
+	}
+	return nil
+}
+
+func (s *Server) checkCaughtUp(ctx context.Context) error {
+	if s.view.SyncBoard(ctx) != nil {
+		return errors.New("the log does not answer, or the view is behind it")
+	}
+	return nil
 }
 
 // metricsHandler serves /metrics behind a token, because on a quiet engine a reviewer could tell

@@ -114,6 +114,7 @@ func (c *certificate) read() error {
 		return fmt.Errorf("read the TLS certificate and key: %w", err)
 	}
 	if c.current != nil && bytes.Equal(certPEM, c.certPEM) && bytes.Equal(keyPEM, c.keyPEM) {
+		c.lastFailure = ""
 		return nil
 	}
 	const bom = "\uFEFF"
@@ -140,7 +141,7 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	}
 	if err := c.read(); err != nil && err.Error() != c.lastFailure {
 		c.lastFailure = err.Error()
-		c.logger.Warn("the TLS files changed and cannot be used, so the earlier certificate is still served", "cause", err)
+		c.logger.Warn("the TLS files cannot be read or used, so the earlier certificate is still served", "cause", err)
 	}
 	return c.current, nil
 }
