@@ -102,15 +102,6 @@ func (s *Service) Page(ctx context.Context, cursor string) (list []*Event, next 
 	return list, s.cursorAt(through), nil
 }
 
-// Await waits until there may be events after a cursor.
-func (s *Service) Await(ctx context.Context, cursor string) error {
-	after, err := s.placeOf(ctx, cursor)
-	if err != nil {
-		return err
-	}
-	return s.View.AwaitFeed(ctx, after)
-}
-
 // Follow calls visit with each page after a cursor, and with the cursor that follows the page. If
 // nothing arrives within idle, it calls visit with an empty page. It returns only with an error.
 func (s *Service) Follow(ctx context.Context, cursor string, idle time.Duration, visit func(page []*Event, next string) error) error {
@@ -119,15 +110,20 @@ func (s *Service) Follow(ctx context.Context, cursor string, idle time.Duration,
 		if err != nil {
 			return err
 		}
-		if err := visit(page, next); err != nil {
+		cursor = next
+		after, err := s.placeOf(ctx, cursor)
+		if err != nil {
 			return err
 		}
-		cursor = next
-		waiting, cancel := context.WithTimeout(ctx, idle)
-		err = s.Await(waiting, cursor)
-		timedOut := waiting.Err() != nil && ctx.Err() == nil
-		if cancel(); err != nil && !timedOut {
-			return err
+		for moved := false; !moved; page = nil {
+			if err := visit(page, cursor); err != nil {
+				return err
+			}
+			waiting, cancel := context.WithTimeout(ctx, idle)
+			moved = s.View.AwaitFeed(waiting, after) == nil
+			if cancel(); ctx.Err() != nil {
+				return ctx.Err()
+			}
 		}
 	}
 }

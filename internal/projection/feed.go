@@ -80,6 +80,13 @@ func (v *View) Feed(ctx context.Context, after Place, limit int) ([]Announcement
 	return list, through, err
 }
 
+// Moved returns a channel that is closed when the file is next written. Call it before Feed, so
+// that nothing can come unnoticed between the two.
+func (v *View) Moved() <-chan struct{} {
+	_, moved := v.saved.next()
+	return moved
+}
+
 // AwaitFeed waits until the file has been written beyond a place.
 func (v *View) AwaitFeed(ctx context.Context, after Place) error {
 	return v.saved.await(ctx, (after + 1).Seq())

@@ -29,18 +29,22 @@ func (w *watermark) raise(seq uint64) {
 	}
 }
 
+// next returns the sequence, and a channel that is closed when it next rises.
+func (w *watermark) next() (uint64, <-chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.raised == nil {
+		w.raised = make(chan struct{})
+	}
+	return w.seq, w.raised
+}
+
 func (w *watermark) await(ctx context.Context, seq uint64) error {
 	for {
-		w.mu.Lock()
-		if w.seq >= seq {
-			w.mu.Unlock()
+		reached, raised := w.next()
+		if reached >= seq {
 			return nil
 		}
-		if w.raised == nil {
-			w.raised = make(chan struct{})
-		}
-		raised := w.raised
-		w.mu.Unlock()
 		select {
 		case <-raised:
 		case <-ctx.Done():

@@ -1,22 +1,22 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
-	"crypto/rand"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/crash"
+	"github.com/assize/assize/internal/descriptors"
 	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/store"
 )
 
 // These intervals are in real time. Only the back-off between attempts uses the engine's clock.
 const (
-	// pollInterval is how soon a new webhook, a due retry or a free lock is noticed.
-	pollInterval = 500 * time.Millisecond
+	// clockInterval is how soon a due retry or an expired lock is noticed.
+	clockInterval = 500 * time.Millisecond
 	// restInterval lets events gather, so that a busy feed does not cost two writes for each.
 	restInterval = 100 * time.Millisecond
 	// saveInterval is how often a holder saves its progress, which renews its lock.
@@ -26,30 +26,6 @@ const (
 	lockTimeout = 5 * time.Second
 )
 
-// Run delivers to every webhook, each on its own, until ctx ends.
-func (s *Service) Run(ctx context.Context) {
-	defer s.transport.CloseIdleConnections()
-	var workers sync.WaitGroup
-	defer workers.Wait()
-	var running sync.Map
-	for ctx.Err() == nil {
-		err := s.records.Each(ctx, "", func(id string, _ []byte) error {
-			if _, known := running.LoadOrStore(id, true); !known {
-				workers.Go(func() {
-					defer running.Delete(id)
-					(&deliverer{Service: s, id: id, name: rand.Text()}).run(ctx)
-				})
-			}
-			return nil
-		})
-		if err != nil && ctx.Err() == nil {
-			s.logger.Warn("could not list the webhooks; it will be tried again", "cause", err)
-			sleep(ctx, lockTimeout)
-		}
-		sleep(ctx, pollInterval)
-	}
-}
-
 func sleep(ctx context.Context, duration time.Duration) {
 	select {
 	case <-ctx.Done():
@@ -57,22 +33,25 @@ func sleep(ctx context.Context, duration time.Duration) {
 	}
 }
 
-// deliverer serves one webhook. It holds the lock only while it has work, so
-// an idle webhook costs no writes.
+// deliverer serves one webhook. It holds the lock only while it has work, and reads the record only
+// when that may have changed, so an idle webhook costs neither writes nor reads.
 type deliverer struct {
 	*Service
 	id, name string
-	// revision is the last revision of the record that was seen, and since is when that revision was first seen.
-	revision uint64
-	since    time.Time
+	changed  signal
+	// seen is the record as it was last read, and since is when it was first read like that. It is
+	// read again unless current is set.
+	seen    snapshot
+	since   time.Time
+	current bool
 }
 
 func (d *deliverer) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		err := crash.Contain(func() error { return d.look(ctx) })()
+		d.current = d.current && err == nil
 		if errors.Is(err, store.ErrNotFound) {
-			// A failed delivery may have been recorded while the webhook was being deleted.
-			if err = d.eraseFailures(ctx, d.id); err == nil {
+			if err = d.cleanUp(ctx); err == nil {
 				return
 			}
 		}
@@ -84,47 +63,80 @@ func (d *deliverer) run(ctx context.Context) {
 	}
 }
 
-// look takes the lock and delivers if there is work and the lock is available. Otherwise it waits briefly.
-func (d *deliverer) look(ctx context.Context) error {
-	stored, revision, err := d.load(ctx, d.id)
-	if err != nil {
+// cleanUp erases any failed delivery that was recorded while the webhook was being deleted.
+func (d *deliverer) cleanUp(ctx context.Context) error {
+	if err := descriptors.Check(); err != nil {
 		return err
 	}
-	if revision != d.revision {
-		d.revision, d.since = revision, time.Now()
+	return d.eraseFailures(ctx, d.id)
+}
+
+// look takes the lock and delivers if there is work and the lock is available. Otherwise it waits
+// until that may have changed.
+func (d *deliverer) look(ctx context.Context) error {
+	if !d.current {
+		stored, err := d.load(ctx, d.id)
+		if err != nil {
+			return err
+		}
+		if !bytes.Equal(stored.data, d.seen.data) {
+			d.since = time.Now()
+		}
+		d.seen, d.current = stored, true
 	}
+	stored, moved := &d.seen, d.feed.View.Moved()
 	owner, err := d.ownerOf(ctx, stored.Endpoint)
 	if err != nil {
 		return err
 	}
-	now := d.feed.Now()
-	_, due := stored.Progress.due(now)
+	var retryDue func() bool
+	if next, ok := stored.Progress.nextRetry(); ok {
+		retryDue = func() bool { return stored.Progress.mayRetry(next, d.feed.Now()) }
+	}
+	lockExpired := func() bool { return time.Since(d.since) >= lockTimeout }
+	takesNew := func() bool { return stored.Progress.takesNew(d.feed.Now()) }
 	switch {
 	case owner.ended:
-	case stored.Holder != "" && stored.Holder != d.name && time.Since(d.since) < lockTimeout:
-	case stored.Holder != "", due, stored.takesRedelivery():
-		return d.takeTurn(ctx, stored)
-	case stored.Progress.takesNew(now):
-		return d.lookAtFeed(ctx, stored)
+		d.await(ctx, moved, nil)
+	case stored.Holder != "" && stored.Holder != d.name && !lockExpired():
+		d.await(ctx, nil, lockExpired)
+	case stored.Holder != "", retryDue != nil && retryDue(), stored.takesRedelivery():
+		return d.takeTurn(ctx)
+	case !takesNew():
+		d.await(ctx, nil, func() bool { return takesNew() || (retryDue != nil && retryDue()) })
+	default:
+		page, _, err := d.feed.Page(ctx, stored.Progress.Cursor)
+		if len(page) > 0 || errors.Is(err, refusal.StaleCursor) {
+			return d.takeTurn(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		d.await(ctx, moved, retryDue)
 	}
-	sleep(ctx, pollInterval)
 	return nil
 }
 
-func (d *deliverer) lookAtFeed(ctx context.Context, stored record) error {
-	page, next, err := d.feed.Page(ctx, stored.Progress.Cursor)
-	if len(page) > 0 || errors.Is(err, refusal.StaleCursor) {
-		return d.takeTurn(ctx, stored)
+// await waits until the record changes, moved is closed, or timeHasCome is true. The last two may
+// be nil. The engine's clock can jump, so timeHasCome is polled, and must read nothing stored.
+func (d *deliverer) await(ctx context.Context, moved <-chan struct{}, timeHasCome func() bool) {
+	for timeHasCome == nil || !timeHasCome() {
+		var tick <-chan time.Time
+		if timeHasCome != nil {
+			// All deliverers poll at the same instants, so that the process wakes once for them all.
+			now := time.Now()
+			tick = time.After(clockInterval - now.Sub(now.Truncate(clockInterval)))
+		}
+		select {
+		case <-tick:
+			continue
+		case <-d.changed:
+			d.current = false
+		case <-moved:
+		case <-ctx.Done():
+		}
+		return
 	}
-	if err != nil {
-		return err
-	}
-	waiting, cancel := context.WithTimeout(ctx, pollInterval)
-	defer cancel()
-	if err := d.feed.Await(waiting, next); !errors.Is(err, context.DeadlineExceeded) {
-		return err
-	}
-	return nil
 }
 
 // event reads a delivery's event again, or returns nil if a restored log no longer has it there.

@@ -67,13 +67,22 @@ func (p *progress) takesNew(now time.Time) bool {
 	return len(p.Retrying) < maxRetrying && !now.Before(p.Firsts.Opens)
 }
 
-// due returns the retry that has been due longest, if one may be made.
-func (p *progress) due(now time.Time) (delivery, bool) {
-	if len(p.Retrying) == 0 || now.Before(p.Retries.Opens) {
+// nextRetry returns the retry that falls due first, if there is one.
+func (p *progress) nextRetry() (delivery, bool) {
+	if len(p.Retrying) == 0 {
 		return delivery{}, false
 	}
-	next := slices.MinFunc(p.Retrying, func(a, b delivery) int { return a.Due.Compare(b.Due) })
-	return next, !now.Before(next.Due)
+	return slices.MinFunc(p.Retrying, func(a, b delivery) int { return a.Due.Compare(b.Due) }), true
+}
+
+func (p *progress) mayRetry(d delivery, now time.Time) bool {
+	return !now.Before(p.Retries.Opens) && !now.Before(d.Due)
+}
+
+// due returns the retry that has been due longest, if one may be made.
+func (p *progress) due(now time.Time) (delivery, bool) {
+	next, ok := p.nextRetry()
+	return next, ok && p.mayRetry(next, now)
 }
 
 // spent reports whether an attempt that fails now is the delivery's last.

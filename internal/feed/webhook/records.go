@@ -20,6 +20,9 @@ type record struct {
 	Progress progress `json:"progress"`
 	// Holder names the deliverer that has the lock, if one has.
 	Holder string `json:"holder,omitempty"`
+	// Writes counts the record's changes, so that a holder's save differs from the one before even
+	// if it has no progress to show. The bucket's revision cannot say that: it may change by itself.
+	Writes uint64 `json:"writes,omitempty"`
 	// Redeliver holds the keys of the failures to try again. The webhook's id stands for all.
 	Redeliver []string `json:"redeliver,omitempty"`
 }
@@ -79,29 +82,36 @@ type failure struct {
 
 func failureKey(webhookID, eventID string) string { return webhookID + "." + eventID }
 
-func (s *Service) load(ctx context.Context, id string) (found record, revision uint64, err error) {
-	data, revision, err := s.records.Get(ctx, id)
-	if err == nil {
-		err = json.Unmarshal(data, &found)
+// A snapshot is a record as it was read, with the bytes and the revision that it had.
+type snapshot struct {
+	record
+	data     []byte
+	revision uint64
+}
+
+func (s *Service) load(ctx context.Context, id string) (found snapshot, err error) {
+	if found.data, found.revision, err = s.records.Get(ctx, id); err == nil {
+		err = json.Unmarshal(found.data, &found.record)
 	}
-	return found, revision, err
+	return found, err
 }
 
 // change edits a stored record, and retries if another writer changed it in between.
-func (s *Service) change(ctx context.Context, id string, edit func(stored *record, revision uint64) error) error {
+func (s *Service) change(ctx context.Context, id string, edit func(stored *snapshot) error) error {
 	for {
-		stored, revision, err := s.load(ctx, id)
+		stored, err := s.load(ctx, id)
 		if err != nil {
 			return err
 		}
-		if err := edit(&stored, revision); err != nil {
+		if err := edit(&stored); err != nil {
 			return err
 		}
-		data, err := json.Marshal(stored)
+		stored.Writes++
+		data, err := json.Marshal(stored.record)
 		if err != nil {
 			return err
 		}
-		if err := s.records.Update(ctx, id, data, revision); !errors.Is(err, store.ErrConflict) {
+		if err := s.records.Update(ctx, id, data, stored.revision); !errors.Is(err, store.ErrConflict) {
 			return err
 		}
 	}

@@ -43,11 +43,13 @@ type Service struct {
 	transport         *http.Transport
 	logger            *slog.Logger
 	creating          sync.Mutex
+	// edited tells Run that a request to this engine has changed a webhook.
+	edited signal
 }
 
 // Open opens the buckets. Besides public addresses, webhooks may reach those in allow.
 func Open(ctx context.Context, st *store.Store, source *feed.Service, allow []netip.Prefix, logger *slog.Logger) (s *Service, err error) {
-	s = &Service{feed: source, allow: allow, transport: newTransport(allow), logger: logger}
+	s = &Service{feed: source, allow: allow, transport: newTransport(allow), logger: logger, edited: make(signal, 1)}
 	if s.records, err = st.DeliveryBucket(ctx, "webhooks"); err != nil {
 		return nil, err
 	}
@@ -97,6 +99,7 @@ func (s *Service) CreateWebhook(ctx context.Context, request *v1.CreateWebhookRe
 	if !caller.Until.IsZero() {
 		created.Endpoint.EndsWith = caller.TokenID
 	}
+	defer s.edited.send()
 	var shown *v1.Webhook
 	if err = put(ctx, s.records, created.Endpoint.ID, created); err == nil {
 		shown, err = s.show(ctx, created)
@@ -173,6 +176,7 @@ func (s *Service) DeleteWebhook(ctx context.Context, request *v1.DeleteWebhookRe
 	if err := s.check(ctx, access.DeleteWebhook, request.WebhookId); err != nil {
 		return nil, err
 	}
+	defer s.edited.send()
 	if err := s.records.Delete(ctx, request.WebhookId); err != nil {
 		return nil, err
 	}
@@ -222,7 +226,8 @@ func (s *Service) Redeliver(ctx context.Context, request *v1.RedeliverRequest) (
 	if !request.All && len(failed) == 0 {
 		return nil, refusal.Unknown("failed delivery", request.EventId)
 	}
-	err = s.change(ctx, id, func(stored *record, _ uint64) error {
+	defer s.edited.send()
+	err = s.change(ctx, id, func(stored *snapshot) error {
 		if !request.All && len(stored.Redeliver) >= maxRedeliveries {
 			return refusal.TooLarge.New("%d redeliveries are waiting already; ask for all instead", maxRedeliveries)
 		}

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -40,9 +41,10 @@ func (r *record) takesRedelivery() bool {
 
 // takeTurn takes the lock, unless the record has changed since it was read,
 // and delivers until nothing more may be tried.
-func (d *deliverer) takeTurn(ctx context.Context, seen record) error {
-	err := d.change(ctx, d.id, func(stored *record, revision uint64) error {
-		if revision != d.revision {
+func (d *deliverer) takeTurn(ctx context.Context) error {
+	d.current = false
+	err := d.change(ctx, d.id, func(stored *snapshot) error {
+		if !bytes.Equal(stored.data, d.seen.data) {
 			return errLockLost
 		}
 		stored.Holder = d.name
@@ -51,7 +53,7 @@ func (d *deliverer) takeTurn(ctx context.Context, seen record) error {
 	if err != nil {
 		return err
 	}
-	t := &turn{deliverer: d, record: seen, saves: time.Tick(saveInterval)}
+	t := &turn{deliverer: d, record: d.seen.record, saves: time.Tick(saveInterval)}
 	for busy := true; busy && err == nil; {
 		busy, err = t.step(ctx)
 	}
@@ -62,12 +64,12 @@ func (d *deliverer) takeTurn(ctx context.Context, seen record) error {
 
 // save stores the progress and any edits, and learns of new requests to redeliver.
 func (t *turn) save(ctx context.Context, edits ...func(*record)) error {
-	return t.change(ctx, t.id, func(stored *record, _ uint64) error {
+	return t.change(ctx, t.id, func(stored *snapshot) error {
 		if stored.Holder != t.name {
 			return errLockLost
 		}
 		for _, edit := range edits {
-			edit(stored)
+			edit(&stored.record)
 		}
 		stored.Progress, t.Redeliver = t.Progress, stored.Redeliver
 		return nil

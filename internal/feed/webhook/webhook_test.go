@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect/v2"
+	"github.com/nats-io/nats.go"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/server"
@@ -120,6 +121,59 @@ func TestEnginesShareAWebhookAndTakeOverFromOneThatDied(t *testing.T) {
 	e.Restart()
 	e.BeginPanels(40, 42)
 	h.AwaitAccepted(42)
+}
+
+func TestIdleWebhooksAreNotRead(t *testing.T) {
+	t.Parallel()
+	const webhooks = 12
+	url := storetest.Server(t)
+	e := Start(t, AllowLoopbackWebhooks, func(o *server.Options) { o.NATSURL = url })
+	var endpoints []*Endpoint
+	for i := range webhooks {
+		endpoints = append(endpoints, e.AddEndpoint(false, func(*http.Request, string) bool { return i%2 == 0 }))
+	}
+	e.BeginPanels(0, 1) // half of them are left with a retry, which the clock never reaches
+	for _, h := range endpoints {
+		Await(t, "it is tried", func() bool { return len(h.Tried()) == 1 })
+	}
+
+	conn := Must(nats.Connect(url))(t)
+	defer conn.Close()
+	requests := Must(conn.SubscribeSync(">"))(t)
+	// The view renews its request for commits every second, which marks the periods to count in.
+	Await(t, "two periods pass with far fewer requests than webhooks", func() bool {
+		count := 0
+		for periods := 0; periods < 2; {
+			subject := Must(requests.NextMsgWithContext(t.Context()))(t).Subject
+			if strings.HasPrefix(subject, "$JS.API.CONSUMER.MSG.NEXT.ASSIZE_LOG") {
+				periods++
+			} else if strings.Contains(subject, "webhook") {
+				count++
+			}
+		}
+		return count <= webhooks/2
+	})
+}
+
+// A second store stands for an engine that changed a webhook and then died.
+func TestAChangeThroughAnotherEngineWakesAnIdleDeliverer(t *testing.T) {
+	t.Parallel()
+	url, ctx := storetest.Server(t), t.Context()
+	e := Start(t, AllowLoopbackWebhooks, func(o *server.Options) { o.NATSURL = url })
+	var mended atomic.Bool
+	h := e.AddEndpoint(false, func(*http.Request, string) bool { return mended.Load() })
+	e.BeginPanels(0, 1)
+	st := Must(store.Open(ctx, store.Options{Dir: t.TempDir(), URL: url, Logger: e.Options.Logger}))(t)
+	defer st.Close()
+	records := Must(st.Bucket(ctx, "webhooks"))(t)
+	var stored []byte
+	Await(t, "the retry is saved and the lock is free", func() bool {
+		stored, _, _ = records.Get(ctx, h.WebhookID) // a failure leaves it empty
+		return strings.Contains(string(stored), `"retrying"`) && !strings.Contains(string(stored), `"holder"`)
+	})
+	mended.Store(true)
+	Must(0, records.Put(ctx, h.WebhookID, append([]byte(`{"holder":"killed","redeliver":["`+h.WebhookID+`"],`), stored[1:]...)))(t)
+	h.AwaitAccepted(1)
 }
 
 func TestWebhookRequestsAreChecked(t *testing.T) {
