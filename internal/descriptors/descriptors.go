@@ -11,7 +11,7 @@ import (
 func RanOut(err error) bool { return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) }
 
 // Check returns an error while no file can be opened. The embedded NATS server then answers that
-// stored messages do not exist, so check before acting on such an answer.
+// stored messages do not exist, so check before calling them lost.
 func Check() error {
 	file, err := os.Open(os.DevNull)
 	if err == nil {

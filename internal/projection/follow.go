@@ -1,7 +1,6 @@
 package projection
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -76,15 +75,15 @@ func (v *View) keepFollowing(ctx context.Context) error {
 		if v.folded.load() > from {
 			suspected, warned = false, false
 		}
-		switch shortage := descriptors.Check(); {
+		switch {
 		case ctx.Err() != nil || v.poisoned:
 			return err
 		case codeOf(taking) != 0:
 			suspected = false
 			v.health.note(reading, err)
-		case shortage != nil || store.Unreachable(taking):
+		case descriptors.RanOut(err) || store.Unreachable(taking):
 			if !warned {
-				v.logger.Warn("the view cannot read the log; it will try again", "cause", cmp.Or(shortage, err))
+				v.logger.Warn("the view cannot read the log; it will try again", "cause", err)
 			}
 			suspected, warned = false, true
 		case suspected:

@@ -26,7 +26,7 @@ func TestTheViewOutlastsAShortageOfDescriptors(t *testing.T) {
 	e := Start(t)
 	e.BeginPanels(0, 3)
 	e.Stop()
-	for name, logInMemory := range map[string]bool{"cannot read its view": true, "cannot read the log": false} {
+	for name, logInMemory := range map[string]bool{"cannot read its view": true, "following the log was interrupted": false} {
 		t.Run(name, func(t *testing.T) {
 			ctx, stop := context.WithCancel(t.Context())
 			defer stop()
@@ -37,9 +37,10 @@ func TestTheViewOutlastsAShortageOfDescriptors(t *testing.T) {
 				length, _ := logFile.ReadAt(start, 0) // the file may be shorter
 				return strings.Contains(string(start[:length]), text)
 			}
-			st := Must(store.Open(ctx, store.Options{Dir: e.Options.DataDir, Logger: e.Options.Logger}))(t)
+			logger := slog.New(slog.NewTextHandler(logFile, nil))
+			st := Must(store.Open(ctx, store.Options{Dir: e.Options.DataDir, Logger: logger}))(t)
 			defer st.Close()
-			view := Must(projection.Open(ctx, t.TempDir(), repository.New(st.Log(), time.Now), slog.New(slog.NewTextHandler(logFile, nil))))(t)
+			view := Must(projection.Open(ctx, t.TempDir(), repository.New(st.Log(), time.Now), logger))(t)
 			defer view.Close()
 			view.CloseIdleConnections()
 			// NATS keeps a block of the log in memory from a read until the next collection.

@@ -2,11 +2,14 @@ package server_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -129,6 +132,34 @@ func TestASecondProcessIsRefusedAndDisturbsNothing(t *testing.T) {
 		t.Fatalf("the command line would find %s, and not %s", found, url)
 	}
 	Must(NewClient(func() string { return url }, e.Admin.Token).CreateUser(t.Context(), &v1.CreateUserRequest{DisplayName: "Ana"}))(t)
+}
+
+func TestHealthFailsWhileTheLogCannotBeWritten(t *testing.T) {
+	t.Parallel()
+	e := Start(t)
+	health := func(want string) {
+		Await(t, "health says "+want, func() bool {
+			_, _, body := Fetch(t, http.MethodGet, e.URL()+"/healthz", nil)
+			return strings.HasPrefix(body, want)
+		})
+	}
+	// A directory stands where the server will create the log's next file.
+	obstacle := filepath.Join(filepath.Dir(logFile(t, e.Options.DataDir)), "2.blk")
+	Must(0, os.Mkdir(obstacle, 0o700))(t)
+	writing, giveUp := context.WithCancel(t.Context())
+	protocolID := e.Publish(PanelOf(1))
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		for i := 0; writing.Err() == nil; i++ {
+			_, _ = e.Admin.StartProcess(writing, &v1.StartProcessRequest{ProtocolId: protocolID, Subject: &v1.Subject{Id: fmt.Sprint("long", i), Title: "Long", BodyMd: strings.Repeat("x", 100<<10), NoSubmitter: true}})
+		}
+	})
+	health("not ready: NATS cannot write")
+	giveUp()
+	writer.Wait()
+	Must(0, os.RemoveAll(obstacle))(t)
+	health("ok")
+	e.BeginPanels(0, 1)
 }
 
 func TestANearlyFullDiskRefusesWritesServesReadsAndRecovers(t *testing.T) {

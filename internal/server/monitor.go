@@ -30,7 +30,7 @@ const (
 func (s *Server) health(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
 	defer cancel()
-	for _, check := range []func() error{s.checkServing, s.view.Health, func() error { return s.checkCaughtUp(ctx) }} {
+	for _, check := range []func() error{s.checkServing, s.store.Health, s.view.Health, func() error { return s.checkCaughtUp(ctx) }} {
 		if err := check(); err != nil {
 			http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
 			return

@@ -35,6 +35,7 @@ const (
 type Server struct {
 	options Options
 	url     string
+	store   *store.Store
 	view    *projection.View
 	// use holds the services. In a projector, Commands is nil, and so is Webhooks unless the
 	// projector delivers them.
@@ -92,6 +93,7 @@ func (s *Server) open(ctx context.Context, readOnly bool) error {
 	if err != nil {
 		return err
 	}
+	s.store = st
 	s.onClose(st.Close)
 	if err := s.openCertificate(); err != nil {
 		return err

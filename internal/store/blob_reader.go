@@ -8,6 +8,8 @@ import (
 	"io"
 	"maps"
 	"slices"
+
+	"github.com/assize/assize/internal/descriptors"
 )
 
 // Open returns a reader of a blob, or ErrNotFound. The reader holds one chunk in
@@ -66,7 +68,8 @@ func (r *chunkReader) load(number int) error {
 	}
 	chunk, err := r.opener.Open(msg.Data[:0], nonceOf(number), msg.Data, nil)
 	if err != nil || uint64(len(chunk)) != min(chunkBytes, r.Size-uint64(number)*chunkBytes) {
-		if _, err := r.blobs.describe(r.ctx, r.hash); err != nil {
+		_, err := r.blobs.describe(r.ctx, r.hash) // it may have been erased meanwhile
+		if err := cmp.Or(err, descriptors.Check()); err != nil {
 			return err
 		}
 		return r.blobs.damaged(r.hash)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/assize/assize/internal/descriptors"
 )
 
 // Format 1 kept files unencrypted, in a JetStream object store.
@@ -59,7 +60,7 @@ func (b *Blobs) moveObjects(ctx context.Context, objects stream, admin jetstream
 			b.logger.Info("moving the stored files to the new format", "files_left", len(left))
 			logged = time.Now()
 		}
-		meta, err := objects.next(ctx, objectMetaPrefix+">", after)
+		meta, err := nextOrLost(ctx, objects, objectMetaPrefix+">", after)
 		if err != nil {
 			return err
 		}
@@ -108,6 +109,19 @@ func (b *Blobs) moveObject(ctx context.Context, objects stream, meta message) er
 	return objects.purge(ctx, jetstream.StreamPurgeRequest{Subject: subject})
 }
 
+// nextOrLost reads a message that should be there, or returns the zero message if it is lost for
+// good. The upgrade deletes what it cannot read, so it first waits for a failure of the disk to pass.
+func nextOrLost(ctx context.Context, objects stream, filter string, after uint64) (message, error) {
+	msg, err := objects.next(ctx, filter, after)
+	if err != nil || msg.Seq > 0 {
+		return msg, err
+	}
+	if err := cmp.Or(descriptors.Check(), pause(ctx, time.Second)); err != nil {
+		return msg, err
+	}
+	return objects.next(ctx, filter, after)
+}
+
 // objectReader reads an object's chunks. It ends early if one is lost.
 type objectReader struct {
 	ctx     context.Context
@@ -123,7 +137,7 @@ func (r *objectReader) Read(p []byte) (n int, err error) {
 		if r.left == 0 {
 			return 0, io.EOF
 		}
-		if r.chunk, err = r.objects.next(r.ctx, r.subject, r.chunk.Seq); err != nil {
+		if r.chunk, err = nextOrLost(r.ctx, r.objects, r.subject, r.chunk.Seq); err != nil {
 			return 0, err
 		}
 		if r.left--; r.chunk.Seq == 0 {

@@ -117,6 +117,25 @@ func TestAScrubTakesOldValuesOffTheDiskAndLosesNoWrite(t *testing.T) {
 	wantErr(t, err, store.ErrNotFound)
 }
 
+func TestAValueThatCannotBeReadIsNotTakenForAbsent(t *testing.T) {
+	t.Parallel()
+	ctx, opts := t.Context(), store.Options{Dir: t.TempDir()}
+	s := open(t, opts)
+	b := bucket(t, s)
+	check(t, b.Put(ctx, "ana", []byte("her draft")))
+	check(t, s.Close())
+	for path, block := range filesHolding(t, opts.Dir, "her draft") {
+		check(t, os.WriteFile(path, bytes.Replace(block, []byte("her draft"), []byte("her drift"), 1), 0o600))
+	}
+	b = bucket(t, open(t, opts))
+	_, _, getErr := b.Get(ctx, "ana")
+	for _, err := range []error{getErr, b.Scan(ctx, func(string, []byte) error { return nil })} {
+		if !store.Unreachable(err) {
+			t.Errorf("got %v, want to be told to try again", err)
+		}
+	}
+}
+
 // scrubWhileCounting scrubs through both handles at once, while counters in the bucket are raised
 // and a scan looks for keys that are never written again.
 func scrubWhileCounting(t *testing.T, first, second *store.Bucket) {

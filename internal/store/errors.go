@@ -55,7 +55,7 @@ func Unreachable(err error) bool {
 	for _, temporary := range []error{
 		ErrUnknownOutcome, context.DeadlineExceeded, context.Canceled, jetstream.ErrNoStreamResponse,
 		nats.ErrTimeout, nats.ErrNoResponders, nats.ErrConnectionClosed, nats.ErrConnectionReconnecting,
-		nats.ErrDisconnected, nats.ErrReconnectBufExceeded, nats.ErrStaleConnection, nats.ErrSlowConsumer, errNoLeader, errBehind,
+		nats.ErrDisconnected, nats.ErrReconnectBufExceeded, nats.ErrStaleConnection, nats.ErrSlowConsumer, errNoLeader, errBehind, errUnreadable,
 	} {
 		if errors.Is(err, temporary) {
 			return true

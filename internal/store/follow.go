@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/assize/assize/internal/descriptors"
 )
 
 const (
@@ -154,9 +156,14 @@ func (f *follower) checkNext(seq uint64) error {
 
 func missing(first, last uint64) error {
 	if first == last {
-		return fmt.Errorf("%w: entry %d is missing; restore the log from a backup", ErrDamaged, first)
+		return unreadable(fmt.Sprintf("entry %d is missing", first))
 	}
-	return fmt.Errorf("%w: entries %d to %d are missing; restore the log from a backup", ErrDamaged, first, last)
+	return unreadable(fmt.Sprintf("entries %d to %d are missing", first, last))
+}
+
+// unreadable returns ErrDamaged, unless the embedded server cannot open any file at the moment.
+func unreadable(what string) error {
+	return cmp.Or(descriptors.Check(), fmt.Errorf("%w: %s; restore the log from a backup", ErrDamaged, what))
 }
 
 // pull makes one bounded request, and flushes whenever it has caught up.

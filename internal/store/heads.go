@@ -159,7 +159,10 @@ func (h *heads) exchange(ctx context.Context, known map[string]uint64) error {
 			return err
 		}
 		var earlier headsReport
-		if msg.Seq != seq || json.Unmarshal(msg.Data, &earlier) != nil || earlier.LogID != h.logID {
+		if err := json.Unmarshal(msg.Data, &earlier); err != nil {
+			return fmt.Errorf("read report %d of %s: %w", msg.Seq, headsStream, err)
+		}
+		if msg.Seq != seq || earlier.LogID != h.logID {
 			break // the stream, or this log's part of it, starts after seq
 		}
 		raiseAll(known, earlier.Heads)

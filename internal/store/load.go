@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -46,21 +47,11 @@ func (ld *loader) run(ctx context.Context) error {
 		}
 	}
 	last, err := ld.log.last(ctx, ld.subject)
+	if errors.Is(err, errUnreadable) {
+		return unreadable("the aggregate's last entry cannot be read")
+	}
 	if err != nil {
 		return err
-	}
-	if last.Seq == 0 && !ld.log.replicated {
-		// The server also reports no last entry when it cannot read that entry, so
-		// check whether there is a first one.
-		if found, err := ld.step(ctx); !found {
-			return err
-		}
-		if last, err = ld.log.last(ctx, ld.subject); err != nil {
-			return err
-		}
-		if last.Seq == 0 {
-			return fmt.Errorf("%w: the aggregate's last entry cannot be read; restore the log from a backup", ErrDamaged)
-		}
 	}
 	for ld.after < last.Seq {
 		if previous, err := previousOf(last); err != nil || previous == ld.after {

@@ -21,7 +21,12 @@ const (
 	maxReplyBytes = 24 << 20
 )
 
-var errBehind = errors.New("the NATS servers that answer lack a write that was acknowledged")
+var (
+	errBehind = errors.New("the NATS servers that answer lack a write that was acknowledged")
+	// errUnreadable means that a single server's index lists a message that it does not give. The
+	// server answers "not found" for any failure of its disk, so that answer alone proves nothing.
+	errUnreadable = errors.New("the NATS server cannot read a message that it has stored")
+)
 
 // message is a stored message. The zero value stands for none.
 type message struct {
@@ -154,7 +159,7 @@ func (s stream) next(ctx context.Context, filter string, after uint64) (message,
 // one that was acknowledged, or returned by last, before the call.
 func (s stream) last(ctx context.Context, subject string) (message, error) {
 	if !s.replicated {
-		return s.get(ctx, getRequest{LastFor: subject})
+		return s.lastOnOneServer(ctx, subject)
 	}
 	head, err := s.heads.latest(ctx, s.name)
 	if err != nil {
@@ -180,6 +185,22 @@ func (s stream) last(ctx context.Context, subject string) (message, error) {
 	}
 	// Its writer may have stopped before it raised the head, and the caller is about to rely on it.
 	return found, s.heads.raise(ctx, s.name, found.Seq)
+}
+
+func (s stream) lastOnOneServer(ctx context.Context, subject string) (message, error) {
+	found, err := s.get(ctx, getRequest{LastFor: subject})
+	if err != nil || found.Seq > 0 {
+		return found, err
+	}
+	info, err := s.describe(ctx, subject)
+	if err != nil || len(info.State.Subjects) == 0 {
+		return found, err
+	}
+	// The subject's first message may have been written between the two requests.
+	if found, err = s.get(ctx, getRequest{LastFor: subject}); err == nil && found.Seq == 0 {
+		err = fmt.Errorf("read %s: %w", s.name, errUnreadable)
+	}
+	return found, err
 }
 
 // describe returns the stream's state according to a server that believes that it leads. The
@@ -213,28 +234,27 @@ func (s stream) state(ctx context.Context) (*jetstream.StreamInfo, error) {
 // walk visits the stream's messages in order, a run at a time, until it has caught up with its
 // writers. On a replicated stream the last message must not have been removed.
 func (s stream) walk(ctx context.Context, visit func([]message) error) error {
-	for after := uint64(0); ; {
-		var end uint64
-		if s.replicated {
-			info, err := s.state(ctx)
-			if err != nil {
-				return err
-			}
-			end = info.State.LastSeq
-		}
-		got, err := read(ctx, s, func(ctx context.Context) (answer, error) {
-			got, err := s.ask(ctx, getRequest{From: after + 1, NextFor: ">", Batch: maxReadEntries, MaxBytes: maxReadBytes})
-			if err == nil && len(got.messages) == 0 && after < end {
-				err = errBehind
-			}
-			return got, err
-		})
+	for after, visited := uint64(0), uint64(0); ; {
+		info, err := s.state(ctx)
 		if err != nil {
 			return err
 		}
-		if len(got.messages) > 0 {
-			after = got.messages[len(got.messages)-1].Seq
+		end := info.State.LastSeq
+		got, err := read(ctx, s, func(ctx context.Context) (answer, error) {
+			got, err := s.ask(ctx, getRequest{From: after + 1, NextFor: ">", Batch: maxReadEntries, MaxBytes: maxReadBytes})
+			switch {
+			case err != nil || len(got.messages) > 0 || after >= end:
+			case s.replicated:
+				err = errBehind
+			case visited < info.State.Msgs:
+				err = errUnreadable
+			}
+			return got, err
+		})
+		if err != nil || len(got.messages) == 0 {
+			return err
 		}
+		after, visited = got.messages[len(got.messages)-1].Seq, visited+uint64(len(got.messages))
 		if err := visit(got.messages); err != nil || (got.whole && after >= end) {
 			return err
 		}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/crash"
-	"github.com/assize/assize/internal/descriptors"
 	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/store"
 )
@@ -51,7 +50,8 @@ func (d *deliverer) run(ctx context.Context) {
 		err := crash.Contain(func() error { return d.look(ctx) })()
 		d.current = d.current && err == nil
 		if errors.Is(err, store.ErrNotFound) {
-			if err = d.cleanUp(ctx); err == nil {
+			// A failed delivery may have been recorded while the webhook was being deleted.
+			if err = d.eraseFailures(ctx, d.id); err == nil {
 				return
 			}
 		}
@@ -61,14 +61,6 @@ func (d *deliverer) run(ctx context.Context) {
 		}
 		sleep(ctx, restInterval)
 	}
-}
-
-// cleanUp erases any failed delivery that was recorded while the webhook was being deleted.
-func (d *deliverer) cleanUp(ctx context.Context) error {
-	if err := descriptors.Check(); err != nil {
-		return err
-	}
-	return d.eraseFailures(ctx, d.id)
 }
 
 // look takes the lock and delivers if there is work and the lock is available. Otherwise it waits

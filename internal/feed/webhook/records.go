@@ -137,3 +137,15 @@ func list[T any](ctx context.Context, bucket *store.Bucket, key string) (values 
 func (s *Service) eraseFailures(ctx context.Context, id string) error {
 	return s.failures.Each(ctx, id, func(key string, _ []byte) error { return s.failures.Delete(ctx, key) })
 }
+
+// scrubDeleted takes the secrets of deleted webhooks off the disk. Run calls it too, for a deletion
+// that was interrupted.
+func (s *Service) scrubDeleted(ctx context.Context) {
+	unscrubbed, err := s.records.DeleteIf(ctx, func(string, []byte) (bool, error) { return false, nil })
+	if unscrubbed && err == nil {
+		err = s.records.Scrub(ctx)
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		s.logger.Warn("a deleted webhook's secret may stay on disk until the next start", "cause", err)
+	}
+}

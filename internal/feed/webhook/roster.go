@@ -2,14 +2,11 @@ package webhook
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/assize/assize/internal/descriptors"
 )
 
 // versionInterval is how soon a change through another engine is noticed. Asking for the bucket's
@@ -46,6 +43,7 @@ type member struct {
 // Run delivers to every webhook, each on its own, until ctx ends.
 func (s *Service) Run(ctx context.Context) {
 	defer s.transport.CloseIdleConnections()
+	s.scrubDeleted(ctx)
 	r := &roster{Service: s, members: map[string]*member{}}
 	defer r.workers.Wait()
 	for ticks := time.Tick(versionInterval); ctx.Err() == nil; {
@@ -78,7 +76,7 @@ func (r *roster) update(ctx context.Context) error {
 		records[id] = stored
 		return nil
 	})
-	if err := cmp.Or(err, descriptors.Check()); err != nil {
+	if err != nil {
 		return err
 	}
 	r.listed, r.version = true, version

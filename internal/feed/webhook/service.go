@@ -180,6 +180,7 @@ func (s *Service) DeleteWebhook(ctx context.Context, request *v1.DeleteWebhookRe
 	if err := s.records.Delete(ctx, request.WebhookId); err != nil {
 		return nil, err
 	}
+	s.scrubDeleted(context.WithoutCancel(ctx))
 	return new(v1.DeleteWebhookResponse), s.eraseFailures(ctx, request.WebhookId)
 }
 

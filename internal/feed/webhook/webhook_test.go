@@ -94,6 +94,19 @@ func TestDeadAndSlowEndpointsDelayNoOtherAndCatchUp(t *testing.T) {
 	}
 }
 
+func TestADeletedWebhooksSecretLeavesTheDisk(t *testing.T) {
+	t.Parallel()
+	e := Start(t, AllowLoopbackWebhooks)
+	created := Must(e.Admin.CreateWebhook(t.Context(), &v1.CreateWebhookRequest{Url: "http://127.0.0.1:1/in?key=hush"}))(t)
+	if len(FilesHolding(t, e.Options.DataDir, "key=hush")) == 0 {
+		t.Fatal("the search finds nothing before the deletion")
+	}
+	Must(e.Admin.DeleteWebhook(t.Context(), &v1.DeleteWebhookRequest{WebhookId: created.Webhook.Id}))(t)
+	if left := FilesHolding(t, e.Options.DataDir, "key=hush"); len(left) > 0 {
+		t.Errorf("it is still in %v", left)
+	}
+}
+
 func TestEnginesShareAWebhookAndTakeOverFromOneThatDied(t *testing.T) {
 	t.Parallel()
 	url := storetest.Server(t)
