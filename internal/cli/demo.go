@@ -29,6 +29,7 @@ func (c *demoCmd) Run(ctx context.Context, a *app) error {
 		Listen:    cmp.Or(string(c.Listen), remote.DefaultListen),
 		PublicURL: c.Public.URL,
 	})
+	limitMemory()
 	start := server.Start
 	if c.Listen == "" {
 		start = startOnAnyPort

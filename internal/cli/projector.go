@@ -41,6 +41,7 @@ func (c *projectorCmd) Run(ctx context.Context, a *app) error {
 	if natsURL == "" {
 		return usageErrorf("missing flags: --nats=URL, or %s in the environment", natsVariable)
 	}
+	limitMemory()
 	projector, err := server.StartProjector(ctx, c.Server.apply(slog.LevelInfo, server.Options{
 		PublicURL: c.Public.URL, KeyFile: string(c.KeyFile), Rebuild: c.Rebuild, Progress: a.viewProgressBar(),
 		FeedNATSURL: c.Feed.url(), NATSAccess: c.Feed.addTo(c.Access.access()), Webhooks: c.Webhooks || len(c.WebhookAllow) > 0, WebhookAllow: prefixes(c.WebhookAllow),

@@ -70,6 +70,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if provider.BaseURL != "" && remote.CheckURL(provider.BaseURL) != nil {
 		return usageErrorf("ANTHROPIC_BASE_URL must be an http or https URL, or unset")
 	}
+	limitMemory()
 	engine, err := server.Start(ctx, c.Server.apply(slog.LevelInfo, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
 		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: c.NATS.orEnv(natsVariable), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
@@ -152,7 +153,6 @@ type serving struct {
 }
 
 func serveUntilStopped(ctx context.Context, running *server.Server) error {
-	go paceCollector(ctx)
 	err := running.Wait(ctx)
 	return errors.Join(err, running.Close())
 }
