@@ -71,6 +71,9 @@ const (
 	usualBatchCost = 6
 	// maxBatchCost bounds the estimate, which large batches raise.
 	maxBatchCost = 12
+	// minBatchSaving pays for what the times leave out: the writers of a batch all wait together,
+	// while single appends overlap with the other writers' work.
+	minBatchSaving = 1500 * time.Microsecond
 )
 
 // appendCosts measures how long the disk takes for an append that is sent alone, and for a batch.
@@ -85,12 +88,12 @@ func (c *appendCosts) noteSingles(count int, took time.Duration) {
 	}
 	c.single += (took - c.single) / 8
 	// The cost of a batch drifts back to the usual, or one slow batch could end batching for good.
-	c.batch += (usualBatchCost*c.single - c.batch) / 64
+	c.batch += (usualBatchCost*c.single - c.batch) / 1024
 }
 
 func (c *appendCosts) noteBatch(took time.Duration) { c.batch += (took - c.batch) / 8 }
 
 // batchIsCheaper reports whether a number of appends takes less time as a batch than one by one.
 func (c *appendCosts) batchIsCheaper(count int) bool {
-	return count >= maxBatchCost || (count > 1 && time.Duration(count)*c.single > c.batch)
+	return count >= maxBatchCost || (count > 1 && time.Duration(count)*c.single > c.batch+minBatchSaving)
 }

@@ -159,6 +159,10 @@ func checkFilesAreMoved(t *testing.T, url string) {
 	check(t, err)
 	objects, err := js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: "ASSIZE_FILES", Replicas: log.CachedInfo().Config.Replicas})
 	check(t, err)
+	eventually(t, "the object store answers reads", func() bool {
+		_, err := objects.GetInfo(ctx, "absent")
+		return errors.Is(err, jetstream.ErrObjectNotFound)
+	})
 	const erased, damaged = 7, 400 << 10
 	sizes := []int{0, 1, erased, damaged, 1200 << 10}
 	for _, size := range sizes {

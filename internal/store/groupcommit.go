@@ -49,7 +49,8 @@ type write struct {
 
 func (g *groupCommit) append(ctx context.Context, subject string, expected uint64, data []byte) (uint64, error) {
 	g.mu.Lock()
-	if !g.busy {
+	// After a batch its other writers are about to return, so the first one opens the next batch.
+	if !g.busy && !g.costs.batchIsCheaper(g.writers) {
 		g.busy = true
 		g.mu.Unlock()
 		began := time.Now()
@@ -65,7 +66,12 @@ func (g *groupCommit) append(ctx context.Context, subject string, expected uint6
 	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
 	defer cancel()
 	w := &write{subject: subject, expected: expected, data: bytes.Clone(data), abandoned: ctx.Done(), done: make(chan struct{})}
-	g.waiting = append(g.waiting, w)
+	if g.busy {
+		g.waiting = append(g.waiting, w)
+	} else {
+		g.busy = true
+		go g.drain([]*write{w})
+	}
 	g.mu.Unlock()
 	select {
 	case <-w.done:
