@@ -59,3 +59,26 @@ func TestClusterOutlivesItsLeader(t *testing.T) {
 	wantEntries(t, next(1), entries[1:])
 	wantLoad(t, log, "a", 0, entries)
 }
+
+func TestAnEngineLeavesAServerThatCannotPassOnItsWrites(t *testing.T) {
+	t.Parallel()
+	// This server knows the log's leader, and has no route to it for appends.
+	servers := storetest.Cluster(t, func(options *server.Options) {
+		if options.ServerName == "n0" {
+			options.Cluster.Permissions = &server.RoutePermissions{Export: &server.SubjectPermission{Deny: []string{"assize.log.>"}}}
+		}
+	})
+	log := open(t, store.Options{URL: servers[0].ClientURL()}).Log()
+	eventually(t, "another leader", func() bool {
+		leads := func(srv *server.Server) bool { return srv.JetStreamIsStreamLeader("$G", "ASSIZE_LOG") }
+		if leads(servers[0]) {
+			_ = servers[0].JetStreamStepdownStream("$G", "ASSIZE_LOG") // it is tried until it works
+		}
+		return leads(servers[1]) || leads(servers[2])
+	})
+	eventually(t, "an append", func() bool {
+		_, err := log.Append(t.Context(), "a", 0, nil)
+		return !errors.Is(err, store.ErrUnknownOutcome)
+	})
+	wantLoad(t, log, "a", 0, []store.Entry{{Aggregate: "a", Seq: 1}})
+}

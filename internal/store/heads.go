@@ -148,7 +148,9 @@ func (h *heads) exchange(ctx context.Context, known map[string]uint64) error {
 		return err
 	}
 	own, err := retryRead(ctx, func(ctx context.Context) (reply, error) { // a report that is stored twice does no harm
-		return h.request(ctx, &nats.Msg{Subject: headsSubject, Data: data})
+		r, err := h.request(ctx, &nats.Msg{Subject: headsSubject, Data: data})
+		h.stalls.note(ctx, h.stream, err)
+		return r, err
 	})
 	if err != nil {
 		return fmt.Errorf("write %s: %w", headsStream, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -23,6 +24,8 @@ const (
 	pingInterval       = time.Second
 	maxPingsUnanswered = 3
 	probesBeforeMoving = 3
+	// maxStall is how long a stream's writes may go unanswered before the engine tries another server.
+	maxStall = 4 * time.Second
 )
 
 var errNoLeader = errors.New("it has no leader that most of the NATS cluster follows")
@@ -92,6 +95,45 @@ func (s *Store) stayWithMajority(js jetstream.JetStream, name string) {
 		}
 	})
 	s.closers = append(s.closers, func() error { stop(); watcher.Wait(); return nil })
+}
+
+// stalls moves a connection to the next server when a replicated stream's writes keep getting no
+// answer. stayWithMajority cannot see every such case: it asks through NATS's system account,
+// whose routes between servers can work while those of the log's account do not.
+type stalls struct {
+	logger *slog.Logger
+
+	mu       sync.Mutex
+	byStream map[string]stall
+}
+
+// A stall is a run of unanswered writes, all through one server.
+type stall struct {
+	first, latest time.Time
+	reconnects    uint64
+}
+
+// note records how a write ended. ctx is the caller's, who may just have given up.
+func (t *stalls) note(ctx context.Context, s stream, err error) {
+	if !s.replicated || errors.Is(ctx.Err(), context.Canceled) {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !Unreachable(err) {
+		delete(t.byStream, s.name)
+		return
+	}
+	now, reconnects, run := time.Now(), s.conn.Stats().Reconnects, t.byStream[s.name]
+	if run.reconnects != reconnects || now.Sub(run.latest) > 2*requestTimeout {
+		run = stall{first: now, reconnects: reconnects}
+	}
+	if run.latest = now; now.Sub(run.first) >= maxStall && s.conn.IsConnected() && len(s.conn.Servers()) > 1 {
+		t.logger.Warn("writes through a NATS server get no answer; trying the next", "server", s.conn.ConnectedServerName(), "stream", s.name)
+		_ = s.conn.ForceReconnect() // fails only on a closed connection
+		run.first = now
+	}
+	t.byStream[s.name] = run
 }
 
 // retryRead makes a request that is harmless to repeat, and repeats it until it is

@@ -62,6 +62,7 @@ type Store struct {
 	heads    *heads
 	space    *space
 	failures *writeFailures
+	stalls   *stalls
 	// replyBytes is shared by the streams that are read through conn.
 	replyBytes *semaphore.Weighted
 	// chunkConn carries the bytes of files, so that commands do not wait behind them.
@@ -76,8 +77,9 @@ type Store struct {
 }
 
 func newStore(opts Options) *Store {
+	logger := cmp.Or(opts.Logger, slog.Default())
 	return &Store{
-		logger: cmp.Or(opts.Logger, slog.Default()), readOnly: opts.ReadOnly,
+		logger: logger, readOnly: opts.ReadOnly, stalls: &stalls{logger: logger, byStream: map[string]stall{}},
 		replyBytes: semaphore.NewWeighted(maxReplyBytes), chunkReplyBytes: semaphore.NewWeighted(maxReplyBytes), failures: new(writeFailures),
 	}
 }

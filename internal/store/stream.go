@@ -41,13 +41,14 @@ type stream struct {
 	replyBytes *semaphore.Weighted
 	space      *space
 	failures   *writeFailures
+	stalls     *stalls
 }
 
 // streamOf returns a stream of the log's account.
 func (s *Store) streamOf(info *jetstream.StreamInfo, readOnly bool) stream {
 	opened := stream{
 		conn: s.conn, name: info.Config.Name, readOnly: readOnly, replicated: info.Config.Replicas > 1,
-		replyBytes: s.replyBytes, space: s.space, failures: s.failures,
+		replyBytes: s.replyBytes, space: s.space, failures: s.failures, stalls: s.stalls,
 	}
 	if opened.replicated && s.heads != nil {
 		opened.heads = s.heads
@@ -116,6 +117,7 @@ func (s stream) publish(ctx context.Context, msg *nats.Msg) (uint64, error) {
 	for wait := time.Millisecond; ; wait = min(2*wait, reconnectPause) {
 		r, err := s.request(ctx, msg)
 		s.failures.note(ctx, s, err)
+		s.stalls.note(ctx, s, err)
 		if hasCode(err, codeWrongSequence) {
 			if r.Seq, err = s.confirmConflict(ctx, msg); errors.Is(err, ErrConflict) {
 				return 0, err

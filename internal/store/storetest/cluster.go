@@ -14,7 +14,7 @@ import (
 
 // Cluster starts three servers on loopback, and waits until they know each other.
 // Under -short it skips the test.
-func Cluster(t testing.TB) []*server.Server {
+func Cluster(t testing.TB, adjust ...func(*server.Options)) []*server.Server {
 	t.Helper()
 	if testing.Short() {
 		t.Skip("-short leaves out the tests that start a NATS cluster")
@@ -37,12 +37,16 @@ func Cluster(t testing.TB) []*server.Server {
 	}
 	var servers []*server.Server
 	for i, port := range ports {
-		srv, err := server.NewServer(&server.Options{
+		options := &server.Options{
 			ServerName: fmt.Sprint("n", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true,
 			JetStream: true, StoreDir: t.TempDir(), SyncAlways: true,
 			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: port},
 			Routes:  server.RoutesFromStr(strings.Join(routes, ",")),
-		})
+		}
+		for _, change := range adjust {
+			change(options)
+		}
+		srv, err := server.NewServer(options)
 		if err != nil {
 			t.Fatal(err)
 		}
