@@ -70,11 +70,14 @@ type snoop struct {
 	// arguments are offered to every RPC and tool that takes them.
 	arguments map[string]string
 	uris      []string
+	// retries are requests to retry, without their closing brace.
+	retries []string
 }
 
 // plant leaves a process on which everything that the snoop must not see holds
-// the word "secret", or the digits 7707, and depends on world.
-func plant(t *testing.T, world int, roles ...string) *snoop {
+// the word "secret", or the digits 7707, and depends on world. If retried, that
+// process is a successor, with the answers carried into it.
+func plant(t *testing.T, world int, retried bool, roles ...string) *snoop {
 	t.Helper()
 	e, ctx := Start(t), t.Context()
 	secret := func(what string) string { return fmt.Sprint("secret", what, world) }
@@ -101,12 +104,23 @@ func plant(t *testing.T, world int, roles ...string) *snoop {
 		RationaleMd: "Shown rationale", Confidence: &confidence, Assistance: &v1.Assistance{Provider: secret("provider"), Model: secret("model")},
 	}))(t)
 	e.Review(peer, id, "second", fmt.Sprintf(`{"verdict":%q}`, secret("peer")))
+	// Under this protocol, the peer's answer would be enough, and would decide differently in each world.
+	decisive := e.Publish(strings.NewReplacer("count: 3", "count: 1", "k: 2", "k: 1", "value: pass", "value: secretpeer1", "value: fail", "value: secretpeer2").Replace(blindProtocol))
+	if retried {
+		request := &v1.RetryProcessRequest{ProcessId: id, Reason: secret("reason"), ConflictedUserIds: []string{person("usr_"+secret("coauthor"), secret("name")).Actor(t).UserId}}
+		id = Must(e.Admin.RetryProcess(ctx, request))(t).Started.Process.Id
+	}
 
 	s := &snoop{t: t, e: e, me: me, browser: &http.Client{Jar: Must(cookiejar.New(nil))(t)}, arguments: map[string]string{
 		"process_id": id, "node_id": "second", "assignment_id": e.Claim(me, id, "second").Assignment.Id,
 	}}
 	for _, material := range first.Bundle.Materials {
-		s.uris = append(s.uris, material.Uri)
+		s.uris = append(s.uris, strings.Replace(material.Uri, first.Assignment.ProcessId, id, 1))
+	}
+	for _, target := range slices.Compact([]string{first.Assignment.ProcessId, id}) {
+		for _, change := range []string{`"fresh":true`, `"drop_node_ids":["second"]`, fmt.Sprintf(`"protocol_id":%q`, decisive), fmt.Sprintf(`"drop_user_ids":[%q]`, myID)} {
+			s.retries = append(s.retries, fmt.Sprintf(`{"process_id":%q,"reason":"R",%s`, target, change))
+		}
 	}
 	s.fetch(http.MethodPost, Must(e.Admin.CreateSignInLink(ctx, &v1.CreateSignInLinkRequest{UserId: myID}))(t).Url, "", "")
 	return s
@@ -158,6 +172,14 @@ func (s *snoop) callEveryRPC() {
 				body, contentType = string(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(body))))+body, "application/connect+json"
 			}
 			s.fetch(http.MethodPost, s.e.URL()+path, contentType, body)
+		}
+	}
+}
+
+func (s *snoop) tryToRetry() {
+	for _, request := range s.retries {
+		for _, end := range []string{`,"dry_run":true}`, "}"} {
+			s.fetch(http.MethodPost, s.e.URL()+"/assize.v1.ProcessService/RetryProcess", "application/json", request+end)
 		}
 	}
 }
@@ -215,10 +237,11 @@ var incidental = regexp.MustCompile(`127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloa
 
 func TestAReviewerCanFindNothingHiddenThroughAnyDoor(t *testing.T) {
 	t.Parallel()
-	for _, roles := range [][]string{{"reviewer"}, {"reviewer", "auditor", "platform"}} {
+	for variant, roles := range slices.Repeat([][]string{{"reviewer"}, {"reviewer", "auditor", "platform"}}, 2) {
 		var transcripts [2]string
 		for i := range transcripts {
-			s := plant(t, i+1, roles...)
+			s := plant(t, i+1, variant >= 2, roles...)
+			s.tryToRetry()
 			s.callEveryRPC()
 			s.callEveryTool()
 			beforePages := s.seen.Len()

@@ -52,16 +52,17 @@ func (a Authority) Needs() Need {
 	return a.Operation.Needs
 }
 
-// ProcessAuthority says who may record an event of a process. runCancelled
-// says whether the process is a stage of a run that has been cancelled.
-func ProcessAuthority(event *ev.Event, runCancelled bool) Authority {
+// ProcessAuthority says who may record an event of a process. ordered says whether
+// another aggregate has recorded that the event must follow: a cancelled run, for the end of its
+// stage, or a process that a retry cancelled, for the start of its successor.
+func ProcessAuthority(event *ev.Event, ordered bool) Authority {
 	switch events.OfProcess(event) {
 	case events.ProcessStarted:
 		switch started := event.GetProcessStarted(); {
 		case started.RunId != "":
 			return byEngine
 		case started.Subject.GetRetriedProcessId() != "":
-			return Authority{Operation: RetryProcess}
+			return Authority{Operation: RetryProcess, Engine: ordered}
 		case started.Subject.GetAuditedProcessId() != "":
 			return Authority{Operation: StartAuditSample}
 		}
@@ -79,13 +80,17 @@ func ProcessAuthority(event *ev.Event, runCancelled bool) Authority {
 	case events.ClaimDeclined:
 		return Authority{Operation: DeclineReview, Own: true}
 	case events.ProcessEnded:
-		if event.GetProcessEnded().Status == aggregate.Cancelled {
-			return Authority{Operation: CancelProcess, Engine: runCancelled}
+		switch ended := event.GetProcessEnded(); {
+		case ended.Retry != nil:
+			return Authority{Operation: RetryProcess}
+		case ended.Status == aggregate.Cancelled:
+			return Authority{Operation: CancelProcess, Engine: ordered}
 		}
 		return follows
-	case events.ClaimLapsed, events.DeadlineReached, events.ClaimReleased, events.LeaseRenewed, events.LeaseFailed:
+	case events.ClaimLapsed, events.DeadlineReached, events.ClaimReleased, events.LeaseRenewed, events.LeaseFailed, events.AnswerCarried:
 		return byEngine
-	case events.NodeOpened, events.SeatOpened, events.ClaimClosed, events.NodeCompleted, events.NodeSkipped, events.NodeClosed, events.ReducerEvaluated:
+	case events.NodeOpened, events.SeatOpened, events.ClaimClosed, events.NodeCompleted, events.NodeSkipped, events.NodeClosed, events.ReducerEvaluated,
+		events.SeatReserved, events.AnswerDropped:
 		return follows
 	}
 	return Authority{}
@@ -156,7 +161,7 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor) 
 	case events.RolesChanged:
 		id := event.GetRolesChanged().UserId
 		roles, err := directory.ParseRoles(event.GetRolesChanged().Roles)
-		return either(err == nil && dir.IsSynced(id) && (roles^dir.RolesOf(id)).Delegable(), SyncUser, UpdateUser)
+		return either(err == nil && dir.IsSynced(id) && (roles^dir.RolesGiven(id)).Delegable(), SyncUser, UpdateUser)
 	case events.GroupCreated:
 		return either(event.GetGroupCreated().Synced, SyncOrganization, CreateOrganization)
 	case events.GroupRenamed:
@@ -170,6 +175,10 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor) 
 	case events.TokenRevoked:
 		token, err := dir.Token(event.GetTokenRevoked().TokenId)
 		return Authority{Operation: RevokeToken, Own: err == nil && caller.OwnsToken(token)}
+	case events.UserDeactivated:
+		return Authority{Operation: DeactivateUser}
+	case events.UserReactivated:
+		return Authority{Operation: ReactivateUser}
 	case events.UserErased:
 		return Authority{Operation: EraseUser}
 	case events.FileErased:

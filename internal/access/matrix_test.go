@@ -35,6 +35,7 @@ type matrix struct {
 	users    map[string]*Client
 	subjects []*plantedSubject
 	tools    []tool
+	oneSeat  string // a protocol
 }
 
 type plantedSubject struct {
@@ -81,6 +82,7 @@ func newMatrix(t *testing.T) *matrix {
 		return Must(e.Admin.PublishProtocol(ctx, &v1.PublishProtocolRequest{Slug: slug, Source: source, MoveSlug: true}))(t).Protocol.Id
 	}
 	one, two := publish("one", 1), publish("two", 2)
+	m.oneSeat = one
 	contract := fmt.Sprintf("{title: C, stages: [{key: a, kind: review, review_protocol_id: %s}, {key: b, kind: review, review_protocol_id: %s}]}", one, two)
 	v := Verification{Engine: e, ContractID: Must(e.Admin.PublishContract(ctx, &v1.PublishContractRequest{Source: contract}))(t).Contract.Id}
 	for _, state := range []string{"retried", "running", "finished", "repeated", "audited", "staged"} {
@@ -112,7 +114,7 @@ func newMatrix(t *testing.T) *matrix {
 		case "retried":
 			e.Clock.Advance(72 * time.Hour)
 			Await(t, "the deadline", func() bool { return e.Process(s.ids[0]).Status == aggregate.Inconclusive })
-			add(Must(e.Admin.RetryProcess(ctx, &v1.RetryProcessRequest{ProcessId: s.ids[0], ProtocolId: one}))(t).Started.Process.Id)
+			add(Must(e.Admin.RetryProcess(ctx, &v1.RetryProcessRequest{ProcessId: s.ids[0]}))(t).Started.Process.Id)
 		case "repeated":
 			add(e.Begin(publish("one", 3), subject))
 		case "audited":
@@ -158,6 +160,9 @@ func (m *matrix) requests(takes func(field string) bool) (bodies []string) {
 	if takes("under_source") { // a protocol whose refusal of an answer quotes the field
 		source := strings.Replace(PanelOf(1), "amount: {type: number}", "to_chairs: {enum: [none]}", 1)
 		extras = []string{fmt.Sprintf(`,"include_unchanged":true,"under_source":%q`, source)}
+	}
+	if takes("dry_run") { // with one seat, a carried answer would decide
+		extras = []string{`,"dry_run":true`, `,"dry_run":true,"reason":"R","fresh":true`, fmt.Sprintf(`,"dry_run":true,"reason":"R","protocol_id":%q`, m.oneSeat)}
 	}
 	for _, member := range members {
 		for _, extra := range extras {

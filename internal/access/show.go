@@ -1,6 +1,7 @@
 package access
 
 import (
+	"cmp"
 	"math/big"
 	"slices"
 	"time"
@@ -21,15 +22,26 @@ func (s Sight) Summarize(progress *v1.Process) *v1.Process {
 		return s.outline(progress)
 	}
 	shown := proto.CloneOf(progress)
-	shown.Sight = s.Level
+	shown.Sight, shown.ReplacedByProcessId, shown.ReplacingRetry = s.Level, s.standing.ReplacedBy, cmp.Or(shown.ReplacingRetry, s.standing.Successor)
+	if aggregate.AwaitsSuccessor(progress) && s.standing.Newest == progress.Id {
+		shown.ReplacedByProcessId = aggregate.SuccessorID(progress.Id)
+	}
+	if len(s.standing.Earlier) > 0 { // a process of version 1 did not record them
+		shown.EarlierProcessIds = nil
+		for _, earlier := range s.standing.Earlier {
+			shown.EarlierProcessIds = append(shown.EarlierProcessIds, earlier.ID)
+		}
+	}
 	if !s.ShowsReviewers() {
 		// In an audit, the conflicted are the earlier reviewers.
-		shown.Subject.ConflictedUserIds, shown.Assignments, shown.UpdatedAt = nil, nil, shown.EndedAt
+		shown.Subject.ConflictedUserIds, shown.Assignments, shown.EarlierAnswers, shown.UpdatedAt = nil, nil, nil, shown.EndedAt
+		shown.Retry, shown.ReplacingRetry = withoutReviewers(shown.Retry), withoutReviewers(shown.ReplacingRetry)
 	}
 	for _, assignment := range progress.Assignments {
 		if s.Level == Submitter && assignment.Status == aggregate.Answered {
 			shown.Assignments = append(shown.Assignments, &v1.Assignment{
 				Id: assignment.Id, NodeId: assignment.NodeId, Seat: assignment.Seat, Status: assignment.Status, EndedAt: assignment.EndedAt,
+				CarriedFromProcessId: assignment.CarriedFromProcessId,
 			})
 		}
 	}
@@ -43,6 +55,13 @@ func (s Sight) Summarize(progress *v1.Process) *v1.Process {
 		}
 	}
 	return shown
+}
+
+func withoutReviewers(retry *ev.Retry) *ev.Retry {
+	if retry == nil {
+		return nil
+	}
+	return &ev.Retry{UserId: retry.UserId, Reason: retry.Reason, ProtocolId: retry.ProtocolId}
 }
 
 // outline copies only the fields that it names, so a new field of a process starts out hidden.
@@ -120,7 +139,7 @@ func ErrNoMaterial() error {
 // OwnMaterials lists the materials in the bundles of the caller's live and completed assignments.
 func (c Caller) OwnMaterials(p *aggregate.Process, now time.Time) (own []*v1.Material) {
 	for _, assignment := range p.Progress.Assignments {
-		if c.Reviews() && c.holds(assignment) && aggregate.CheckReadable(assignment, now) == nil {
+		if c.Reviews() && c.holds(assignment) && p.CheckReadable(assignment, now) == nil {
 			own = append(own, p.MaterialsOf(assignment.NodeId)...)
 		}
 	}

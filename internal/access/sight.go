@@ -21,7 +21,8 @@ const (
 type Sight struct {
 	Level v1.Sight
 
-	reader Caller
+	reader   Caller
+	standing Standing
 	// fields are the response fields that the caller added to the submitter's version.
 	fields []string
 }
@@ -30,18 +31,18 @@ type Sight struct {
 // the only statement of that rule: the first case that fits is used.
 func (c Caller) SightOf(progress *v1.Process, standing Standing) Sight {
 	running, party := progress.Status == aggregate.Running, standing.Party && !Admin.MetBy(c.Roles)
+	sight := Sight{Level: Everything, reader: c, standing: standing}
 	switch {
 	case (running || standing.Running) && (c.Reviews() || standing.Reviewed):
-		return Sight{Level: Outline, reader: c}
+		sight.Level = Outline
 	case party && running:
-		return Sight{Level: Nodes, reader: c}
+		sight.Level = Nodes
 	case party:
-		return Sight{Level: Submitter, reader: c}
+		sight.Level = Submitter
 	case running && !Auditor.MetBy(c.Roles):
-		return Sight{Level: Seats, reader: c}
-	default:
-		return Sight{Level: Everything, reader: c}
+		sight.Level = Seats
 	}
+	return sight
 }
 
 // SightOfRun returns what a platform or an auditor may see of a run: its outline
@@ -88,7 +89,8 @@ func (s Sight) ForSubmitter(id string, fields []string) (Sight, error) {
 	if err := s.CheckOpen(id); err != nil {
 		return s, err
 	}
-	return Sight{Level: Submitter, reader: s.reader, fields: fields}, nil
+	s.Level, s.fields = Submitter, fields
+	return s, nil
 }
 
 // CheckRepeat refuses to compare a start with a process or a run that is closed
@@ -107,6 +109,45 @@ func (s Sight) CheckCopy(id string) error {
 		return nil
 	}
 	return refusal.Blinded.New("%s is closed to you while it, or a related process, runs; wait for that to end, or ask as a user who does not review", id)
+}
+
+// CheckRetry refuses a retry that would tell the reader what is out of their sight. One who may
+// not see the reviewers could learn who they were, or what else they answered, from what is carried
+// or dropped. So they may only give more time to a process that ended undecided, or start it afresh.
+func (s Sight) CheckRetry(progress *v1.Process, retry *ev.Retry) error {
+	if s.Level == Outline || s.ShowsReviewers() {
+		return s.CheckCopy(progress.Id)
+	}
+	undecided := progress.Status == aggregate.Inconclusive || progress.Status == aggregate.Cancelled
+	if undecided && !namesPeople(retry) && (retry.Fresh || (retry.ProtocolId == progress.ProtocolId && len(retry.DropNodeIds) == 0)) {
+		return nil
+	}
+	return refusal.Blinded.New("you submitted the subject of %s or are conflicted on it, so you may retry it only once it has ended undecided, as it was or afresh; ask another organizer", progress.Id)
+}
+
+// MayRepeat reports whether the reader may be told that a retry is the same as the recorded one.
+// A match would confirm a guess at who reviewed.
+func (s Sight) MayRepeat(recorded *ev.Retry) bool {
+	return s.ShowsReviewers() || !namesPeople(recorded) || recorded.UserId == s.reader.UserID
+}
+
+func namesPeople(retry *ev.Retry) bool {
+	return len(retry.GetConflictedUserIds())+len(retry.GetDropUserIds()) > 0
+}
+
+// Replaced reports whether the process is not the current one of its history.
+func (s Sight) Replaced() bool { return s.standing.ReplacedBy != "" }
+
+// ReplacingRetry returns the retry whose successor replaced the process, or nil. It is for the
+// engine's own checks, and may name reviewers whom the reader must not see.
+func (s Sight) ReplacingRetry() *ev.Retry { return s.standing.Successor }
+
+// CheckNewest refuses to retry a process that has a later one in its history.
+func (s Sight) CheckNewest(id string) error {
+	if newest := s.standing.Newest; newest != "" && newest != id {
+		return aggregate.ErrNotNewest(id, newest)
+	}
+	return nil
 }
 
 // Allows reports whether a filter asks only about what is in sight. A process

@@ -117,10 +117,9 @@ func TestAClosedProcessCannotBeCopiedIntoAnAuditOrARetry(t *testing.T) {
 	e.Clock.Advance(1000 * time.Hour)
 	Await(t, "the deadline", func() bool { return e.Process(late).Status == aggregate.Inconclusive })
 	decided := e.BeginAndAnswer(protocolID, "decided", e.Reviewers(1), Pass)
-	for _, id := range []string{"late", "decided"} {
-		Must(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, IdempotencyKey: "again " + id, Subject: &v1.Subject{Id: id, Title: id, NoSubmitter: true}}))(t)
-	}
-	sample := &v1.StartAuditSampleRequest{ProtocolId: e.Publish(strings.Replace(PanelOf(1), "acceptance", "audit", 1)), Size: 2, Seed: "s"}
+	auditing := strings.Replace(PanelOf(1), "acceptance", "audit", 1)
+	Must(e.Admin.StartAuditSample(ctx, &v1.StartAuditSampleRequest{ProtocolId: e.Publish(auditing), Size: 2, Seed: "s"}))(t)
+	sample := &v1.StartAuditSampleRequest{ProtocolId: e.Publish(strings.Replace(auditing, "A panel", "Another", 1)), Size: 2, Seed: "s"}
 	Refused(both.StartAuditSample(ctx, sample))(t, connect.CodePermissionDenied, "blinded", "no audit was started")
 	for _, id := range []string{late, decided} { // the refusal is the same, however it ended
 		Refused(both.RetryProcess(ctx, &v1.RetryProcessRequest{ProcessId: id}))(t, connect.CodePermissionDenied, "blinded")
@@ -135,6 +134,37 @@ func TestAClosedProcessCannotBeCopiedIntoAnAuditOrARetry(t *testing.T) {
 	successor := Must(e.Admin.RetryProcess(ctx, &v1.RetryProcessRequest{ProcessId: late}))(t).Started.Process.Id
 	if again := Must(both.RetryProcess(ctx, &v1.RetryProcessRequest{ProcessId: late}))(t).Started; again.Process.Id != successor || again.Process.Sight != access.Outline {
 		t.Errorf("a repeat gave %v", again)
+	}
+}
+
+func TestARetryTellsNobodyMoreThanTheyCouldRead(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	ana, platform, party := e.User("Ana"), e.User("Platform", "platform"), e.User("Party", "platform", "auditor")
+	id := e.Begin(e.Publish(PanelOf(3)), &v1.Subject{Id: "s", SubmitterUserId: party.ID})
+	e.Review(ana, id, "panel", Pass)
+	request := &v1.RetryProcessRequest{ProcessId: id, ProtocolId: e.Publish(PanelOf(1)), Reason: "R", DryRun: true}
+	for caller, want := range map[*Client]ev.Outcome{e.Admin: ev.Outcome_OUTCOME_ACCEPT, platform: 0} {
+		if got := Must(caller.RetryProcess(ctx, request))(t).Started.Process; got.Outcome != want || got.Nodes[1].Outcome != want || len(got.Assignments) != 1 {
+			t.Errorf("a dry run gave %v, want the outcome %v", got, want)
+		}
+	}
+
+	// Whether a retry without someone's answer changes anything would say whether they reviewed.
+	for _, guess := range []string{ana.ID, platform.ID} {
+		request := &v1.RetryProcessRequest{ProcessId: id, Reason: "R", DropUserIds: []string{guess}, DryRun: true}
+		Refused(party.RetryProcess(ctx, request))(t, connect.CodePermissionDenied, "blinded")
+	}
+	request = &v1.RetryProcessRequest{ProcessId: id, Reason: "R", DropUserIds: []string{ana.ID}}
+	next := Must(platform.RetryProcess(ctx, request))(t).Started.Process.Id
+	Refused(party.RetryProcess(ctx, request))(t, connect.CodePermissionDenied, "blinded")
+	e.Clock.Advance(100 * time.Hour)
+	Await(t, "the deadline", func() bool { return e.Process(next).Status == aggregate.Inconclusive })
+	last := Must(party.RetryProcess(ctx, &v1.RetryProcessRequest{ProcessId: next}))(t)
+	for _, id := range []string{id, next} {
+		if seen := fmt.Sprint(last, Must(party.GetProcess(ctx, &v1.GetProcessRequest{ProcessId: id}))(t), Must(party.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id}))(t)); strings.Contains(seen, ana.ID) || strings.Contains(seen, "Ana") {
+			t.Errorf("the submitter saw %s", seen)
+		}
 	}
 }
 

@@ -61,7 +61,7 @@ func (p *Process) checkAnswer(node *protocol.Node, given *ev.Answer) (*ev.Answer
 	}
 
 	rubric := &node.Review.Rubric
-	p.checkResponse(&problems, rubric, answer.ResponseJson, response)
+	checkResponse(&problems, rubric, p.Rules().Dialect, answer.ResponseJson, response)
 	if rubric.RationaleRequired && strings.TrimSpace(answer.RationaleMd) == "" {
 		problems.Add("required", "/rationale_md", "is required: give the justification that you want read")
 	}
@@ -78,12 +78,12 @@ func (p *Process) checkAnswer(node *protocol.Node, given *ev.Answer) (*ev.Answer
 
 // checkResponse checks a response against the rubric's schema. response is the parsed text, or nil
 // if the text could not be parsed.
-func (p *Process) checkResponse(problems *refusal.Problems, rubric *protocol.Rubric, text string, response *jsondoc.Value) {
+func checkResponse(problems *refusal.Problems, rubric *protocol.Rubric, dialect protocol.Dialect, text string, response *jsondoc.Value) {
 	switch {
 	case text == "":
 		problems.Add("required", "/response", "is required: a JSON object that meets the rubric's response_schema")
 	case response != nil:
-		problems.Within("/response", rubric.Check(response, p.Rules().Dialect))
+		problems.Within("/response", rubric.Check(response, dialect))
 	}
 }
 

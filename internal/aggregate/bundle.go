@@ -1,12 +1,10 @@
 package aggregate
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -48,14 +46,14 @@ func (p *Process) supply(claimed *ev.SeatClaimed, node *protocol.Node) {
 
 // CheckReadable refuses an assignment whose bundle its reviewer may no longer read. A bundle is
 // readable while the assignment is held, and after it is completed.
-func CheckReadable(assignment *v1.Assignment, now time.Time) error {
+func (p *Process) CheckReadable(assignment *v1.Assignment, now time.Time) error {
 	switch {
 	case assignment.Status == Answered:
 		return nil
 	case assignment.Status == Held && !now.Before(assignment.HoldUntil.AsTime()):
 		return errLapsed(assignment)
 	default:
-		return checkHeld(assignment)
+		return checkHeld(p.Progress, assignment)
 	}
 }
 
@@ -72,7 +70,9 @@ func (p *Process) Bundle(assignmentID string) *v1.Bundle {
 		Hidden: claimed.Hidden, Deadline: p.Progress.Nodes[node.Index].Deadline,
 	}
 	for _, id := range claimed.SuppliedReportIds {
-		bundle.Reports = append(bundle.Reports, p.report(id, node.Review, p.Plan.ReducerFields()))
+		report := p.report(id, node.Review, p.Plan.ReducerFields())
+		report.Citations = p.CitationsIn(p.Progress.Id, id, report.Citations)
+		bundle.Reports = append(bundle.Reports, report)
 	}
 	for _, id := range claimed.SuppliedResultNodeIds {
 		bundle.Results = append(bundle.Results, resultOf(p.Progress.Nodes[p.Plan.Node(id).Index]))
@@ -85,11 +85,6 @@ func (p *Process) Bundle(assignmentID string) *v1.Bundle {
 func (plan *Plan) AddAudited(bundle *v1.Bundle, audited *Process) {
 	review := plan.Node(bundle.NodeId).Review
 	scores := slices.Concat(plan.ReducerFields(), audited.Plan.ReducerFields())
-	// The audit has the same artifacts, under URIs that its own reviewers may read.
-	uris := map[string]string{}
-	for _, artifact := range audited.Started.Subject.Artifacts {
-		uris[audited.artifactMaterial(artifact).Uri] = materialURI(bundle.ProcessId, "artifact", artifact.Key)
-	}
 	for _, node := range audited.Progress.Nodes {
 		if node.Status == NodeEvaluated && !review.Hides(protocol.HidePriorScores) {
 			result := resultOf(node)
@@ -100,11 +95,8 @@ func (plan *Plan) AddAudited(bundle *v1.Bundle, audited *Process) {
 			if seat.GetStatus() != Answered {
 				continue
 			}
-			report := proto.CloneOf(audited.report(seat.Id, review, scores))
-			report.Audited = true
-			for _, citation := range report.Citations {
-				citation.Uri = cmp.Or(uris[citation.Uri], citation.Uri)
-			}
+			report := audited.report(seat.Id, review, scores)
+			report.Audited, report.Citations = true, audited.CitationsIn(bundle.ProcessId, seat.Id, report.Citations)
 			bundle.Reports = append(bundle.Reports, report)
 		}
 	}

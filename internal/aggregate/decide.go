@@ -43,10 +43,7 @@ func CommandOf(commit *ev.Commit) Command {
 	actor, first := commit.Actor.GetUserId(), commit.Events[0]
 	switch events.OfProcess(first) {
 	case events.ProcessStarted:
-		started := first.GetProcessStarted()
-		return Start{
-			started.IdempotencyKey, started.Subject, started.Skills, started.DirectoryVersion, started.SubmitterOrganizationIds, started.RunId, started.StageKey,
-		}
+		return startOf(first.GetProcessStarted())
 	case events.SeatClaimed:
 		claimed := first.GetSeatClaimed()
 		if claimed.Hosted != nil {
@@ -62,7 +59,10 @@ func CommandOf(commit *ev.Commit) Command {
 	case events.ClaimDeclined:
 		return Decline{first.GetClaimDeclined().AssignmentId, actor, first.GetClaimDeclined().Reason}
 	case events.ClaimReleased:
-		return Release{first.GetClaimReleased().AssignmentId}
+		return Release{first.GetClaimReleased().AssignmentId, first.GetClaimReleased().Cause}
+	case events.AnswerCarried:
+		carried := first.GetAnswerCarried()
+		return Carry{carried.AssignmentId, carried.Answer, carried.Origin}
 	case events.LeaseRenewed:
 		return Renew{first.GetLeaseRenewed().AssignmentId}
 	case events.LeaseFailed:
@@ -70,10 +70,11 @@ func CommandOf(commit *ev.Commit) Command {
 		return Fail{failed.AssignmentId, failed.Failure, failed.Usage}
 	case events.ClaimClosed, events.NodeClosed, events.ProcessEnded:
 		if ended := commit.Events[len(commit.Events)-1].GetProcessEnded(); ended.GetStatus() == Cancelled {
-			return Cancel{ended.Reason}
+			return Cancel{ended.Reason, ended.Retry}
 		}
 	case events.ClaimLapsed, events.DeadlineReached: // these fall due
-	case events.NodeOpened, events.SeatOpened, events.NodeCompleted, events.NodeSkipped, events.ReducerEvaluated: // these only follow another event
+	case events.NodeOpened, events.SeatOpened, events.NodeCompleted, events.NodeSkipped, events.ReducerEvaluated,
+		events.SeatReserved, events.AnswerDropped: // these only follow another event
 	}
 	return nil
 }
@@ -104,13 +105,13 @@ func (c Claim) decide(t *turn) error {
 		return refusal.NodeNotOpen.New("node %s is not taking claims; pick another seat", node.ID)
 	}
 	switch own := p.Latest(node.ID, c.UserID); {
-	case own.GetStatus() == Answered:
+	case own.GetStatus() == Answered || own.GetStatus() == Reserved:
 		return refusal.AlreadyCompleted.New("you have completed a seat of node %s, and one person fills only one", node.ID)
 	case own.GetStatus() == Held:
 		return nil
 	}
 	free := slices.Index(seats, nil)
-	if free < 0 {
+	if free < 0 || AwaitsCarried(p.Progress, node) {
 		return refusal.NoOpenSeat.New("every seat of node %s is held or completed; pick another, or try again if a hold lapses", node.ID)
 	}
 	if c.AssignmentID == "" || p.records[c.AssignmentID] != nil {
@@ -146,7 +147,7 @@ func (c Respond) decide(t *turn) error {
 	if assignment.Status == Answered && proto.Equal(answer, p.Answer(assignment.Id)) {
 		return nil
 	}
-	if err := checkHeld(assignment); err != nil {
+	if err := checkHeld(t.process.Progress, assignment); err != nil {
 		return err
 	}
 	if err := p.checkEligible(node, c.UserID, c.Facts); err != nil {
@@ -155,16 +156,20 @@ func (c Respond) decide(t *turn) error {
 	if invalid != nil {
 		return invalid
 	}
-	t.complete(node, &ev.ResponseSubmitted{AssignmentId: assignment.Id, Answer: answer, Facts: c.Facts})
+	t.submit(node, &ev.ResponseSubmitted{AssignmentId: assignment.Id, Answer: answer, Facts: c.Facts})
 	return nil
 }
 
-// complete records a response, and whatever follows if it is the node's last.
-func (t *turn) complete(node *protocol.Node, submitted *ev.ResponseSubmitted) {
-	t.submitted = submitted
+func (t *turn) submit(node *protocol.Node, submitted *ev.ResponseSubmitted) {
 	t.emit(submitted)
+	t.complete(node, submitted.AssignmentId, submitted.Answer)
+}
+
+// complete records whatever follows if the answer that was just emitted is its node's last.
+func (t *turn) complete(node *protocol.Node, assignmentID string, answer *ev.Answer) {
+	t.answerID, t.answer = assignmentID, answer
 	for _, seat := range t.process.seats(node) {
-		if seat.GetStatus() != Answered && seat.GetId() != submitted.AssignmentId {
+		if seat.GetStatus() != Answered && seat.GetId() != assignmentID {
 			return
 		}
 	}
@@ -186,7 +191,7 @@ func (c Decline) decide(t *turn) error {
 	if assignment.Status == Declined && t.process.records[assignment.Id].declineReason == c.Reason {
 		return nil
 	}
-	if err := checkHeld(assignment); err != nil {
+	if err := checkHeld(t.process.Progress, assignment); err != nil {
 		return err
 	}
 	var problems refusal.Problems
@@ -196,10 +201,11 @@ func (c Decline) decide(t *turn) error {
 	return problems.Refuse(refusal.InvalidRequest, "the claim was not declined")
 }
 
-// Release takes a seat back from a holder who has been erased. It counts
+// Release takes a seat back from a holder who has been erased or deactivated. It counts
 // neither as a decline nor as a lapse, and does nothing to a claim that has ended.
 type Release struct {
 	AssignmentID string
+	Cause        ev.ReleaseCause
 }
 
 func (c Release) decide(t *turn) error {
@@ -208,7 +214,7 @@ func (c Release) decide(t *turn) error {
 		return refusal.Unknown("person's assignment", c.AssignmentID)
 	}
 	if assignment.Status == Held {
-		t.emit(&ev.ClaimReleased{AssignmentId: assignment.Id, Cause: ev.ReleaseCause_RELEASE_CAUSE_USER_ERASED})
+		t.emit(&ev.ClaimReleased{AssignmentId: assignment.Id, Cause: c.Cause})
 		t.emit(&ev.SeatOpened{NodeId: assignment.NodeId, Seat: assignment.Seat})
 	}
 	return nil
@@ -217,11 +223,13 @@ func (c Release) decide(t *turn) error {
 // Cancel ends a process without an outcome.
 type Cancel struct {
 	Reason string
+	// Retry is set if the process makes way for its successor.
+	Retry *ev.Retry
 }
 
 func (c Cancel) decide(t *turn) error {
 	progress := t.process.Progress
-	if progress.Status == Cancelled && progress.Reason == c.Reason {
+	if progress.Status == Cancelled && progress.Reason == c.Reason && proto.Equal(progress.ReplacingRetry, c.Retry) {
 		return nil
 	}
 	if progress.Status != Running {
@@ -229,7 +237,7 @@ func (c Cancel) decide(t *turn) error {
 	}
 	var problems refusal.Problems
 	problems.RequiredText("/reason", c.Reason, MaxReasonLength)
-	t.abort(nil, &ev.ProcessEnded{Status: Cancelled, Reason: c.Reason})
+	t.abort(nil, &ev.ProcessEnded{Status: Cancelled, Reason: c.Reason, Retry: c.Retry})
 	return problems.Refuse(refusal.InvalidRequest, "the process was not cancelled")
 }
 
@@ -242,14 +250,18 @@ func (p *Process) Own(assignmentID, userID string) (*v1.Assignment, error) {
 	return assignment, nil
 }
 
-func checkHeld(assignment *v1.Assignment) error {
+func checkHeld(progress *v1.Process, assignment *v1.Assignment) error {
+	if ClosedByRetry(progress, assignment) {
+		return refusal.ProcessFinished.New("an organizer restarted this review, as %s; claim node %s there, where any draft that you saved is kept",
+			SuccessorID(progress.Id), assignment.NodeId)
+	}
 	switch assignment.Status {
 	case Held:
 		return nil
 	case Declined:
 		return refusal.NoClaim.New("you declined this assignment; claim a seat again to review it")
-	case Answered:
-		return refusal.AlreadyCompleted.New("this assignment is completed, and a recorded answer cannot be changed")
+	case Answered, Reserved:
+		return refusal.AlreadyCompleted.New("this assignment is completed, and you cannot change a recorded answer; an organizer can reopen it, by retrying the process without your answer")
 	case Lapsed:
 		return errLapsed(assignment)
 	default:

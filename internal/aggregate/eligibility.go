@@ -113,15 +113,20 @@ func (pool Pool) Admits(userID string, facts *ev.Facts) bool {
 	if review.Hosted || !facts.GetHasReviewerRole() || (review.ExcludeSubmitterOrganization && facts.InSubjectOrganization) {
 		return false
 	}
-	switch review.Eligibility.Rule {
+	return meets(review.Eligibility, userID, facts)
+}
+
+// meets reports whether a node's rule names a user, whatever their roles and conflicts.
+func meets(eligibility protocol.Eligibility, userID string, facts *ev.Facts) bool {
+	switch eligibility.Rule {
 	case protocol.OrganizationMembers:
-		return facts.InNodeOrganization
+		return facts.GetInNodeOrganization()
 	case protocol.CampaignReviewers:
-		return facts.InCampaign
+		return facts.GetInCampaign()
 	case protocol.NamedUsers:
-		return slices.Contains(review.Eligibility.UserIDs, userID)
+		return slices.Contains(eligibility.UserIDs, userID)
 	default:
-		return review.Eligibility.Rule == protocol.AnyParticipant
+		return eligibility.Rule == protocol.AnyParticipant
 	}
 }
 

@@ -156,7 +156,7 @@ func (p *Process) leased(assignmentID string) (*v1.Assignment, *protocol.Node, e
 	case assignment.Failure != nil:
 		return nil, nil, refusal.AlreadyCompleted.New("this assignment has failed, and takes no other reply")
 	}
-	return assignment, p.Plan.Node(assignment.NodeId), checkHeld(assignment)
+	return assignment, p.Plan.Node(assignment.NodeId), checkHeld(p.Progress, assignment)
 }
 
 // Renew keeps a lease for another term.
@@ -192,7 +192,7 @@ func (c Reply) decide(t *turn) error {
 	}
 	answer, err := t.process.checkAnswer(node, c.Answer)
 	if err == nil {
-		t.complete(node, &ev.ResponseSubmitted{AssignmentId: assignment.Id, Answer: answer, Usage: c.Usage})
+		t.submit(node, &ev.ResponseSubmitted{AssignmentId: assignment.Id, Answer: answer, Usage: c.Usage})
 	}
 	return err
 }

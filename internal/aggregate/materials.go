@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,6 +28,36 @@ func ParseMaterialURI(uri string) (processID, materialID string, err error) {
 		return "", "", refusal.InvalidRequest.New("%.120q is not a material's uri, which is like %s; copy it from the bundle", uri, MaterialURI("rpr_...", "mat_..."))
 	}
 	return processID, materialID, nil
+}
+
+// CitationsIn returns the citations of one of this process's assignments, with the URIs that the
+// same materials have in another process of the subject. Reviewers may read only those of their own.
+func (p *Process) CitationsIn(processID, assignmentID string, citations []*ev.Citation) []*ev.Citation {
+	from := cmp.Or(p.records[assignmentID].origin.GetProcessId(), p.Progress.Id)
+	if from == processID || len(citations) == 0 {
+		return citations
+	}
+	return moveCitations(citations, p.materialURIs(from, processID))
+}
+
+// materialURIs maps the URIs of the subject's materials in one of its processes to those in another.
+func (p *Process) materialURIs(from, to string) map[string]string {
+	uris := map[string]string{}
+	for _, artifact := range p.Started.Subject.Artifacts {
+		uris[materialURI(from, "artifact", artifact.Key)] = materialURI(to, "artifact", artifact.Key)
+	}
+	for _, skill := range p.Started.Skills {
+		uris[materialURI(from, "skill", skill.SkillVersionId)] = materialURI(to, "skill", skill.SkillVersionId)
+	}
+	return uris
+}
+
+func moveCitations(citations []*ev.Citation, uris map[string]string) []*ev.Citation {
+	moved := make([]*ev.Citation, len(citations))
+	for i, citation := range citations {
+		moved[i] = &ev.Citation{Uri: cmp.Or(uris[citation.GetUri()], citation.GetUri()), Locator: citation.GetLocator(), Quote: citation.GetQuote()}
+	}
+	return moved
 }
 
 // MaterialsOf lists the materials in the bundles of a review node.

@@ -33,6 +33,7 @@ const (
 	Lapsed   = v1.AssignmentStatus_ASSIGNMENT_STATUS_LAPSED
 	Closed   = v1.AssignmentStatus_ASSIGNMENT_STATUS_CLOSED
 	Invalid  = v1.AssignmentStatus_ASSIGNMENT_STATUS_INVALID
+	Reserved = v1.AssignmentStatus_ASSIGNMENT_STATUS_RESERVED
 )
 
 // Plan is a published protocol, ready to run. It is immutable, and shared by
@@ -52,6 +53,16 @@ func NewPlan(id string, document *protocol.Protocol) *Plan {
 		}
 	}
 	return plan
+}
+
+// ReviewNodes returns the ids of the nodes that collect answers.
+func (plan *Plan) ReviewNodes() (ids []string) {
+	for _, node := range plan.Nodes {
+		if node.Review != nil {
+			ids = append(ids, node.ID)
+		}
+	}
+	return ids
 }
 
 // FieldsRead returns the response fields that reducers read from a review node, each once.
@@ -83,9 +94,12 @@ type Process struct {
 
 // record is what an assignment holds beyond its progress.
 type record struct {
-	claimed       *ev.SeatClaimed
-	answer        *ev.Answer
+	claimed *ev.SeatClaimed
+	answer  *ev.Answer
+	// answerCommit is the version of the commit that recorded the answer here. origin is set if it was carried.
+	answerCommit  uint64
 	answerSalt    []byte
+	origin        *ev.Origin
 	declineReason string
 	failure       *ev.Failure
 	usage         *ev.Usage
@@ -112,13 +126,20 @@ func (p *Process) Apply(commit *ev.Commit) error {
 		case events.ResponseSubmitted:
 			kept := p.records[event.GetResponseSubmitted().AssignmentId]
 			kept.answer, kept.answerSalt = event.GetResponseSubmitted().Answer, commit.Salt
-			kept.usage = event.GetResponseSubmitted().Usage
+			kept.usage, kept.answerCommit = event.GetResponseSubmitted().Usage, commit.Version
+		case events.SeatReserved:
+			p.records[event.GetSeatReserved().AssignmentId] = new(record)
+		case events.AnswerCarried:
+			carried := event.GetAnswerCarried()
+			p.records[carried.AssignmentId] = &record{
+				claimed: p.carriedClaim(carried.AssignmentId), answer: carried.Answer, answerCommit: commit.Version, answerSalt: commit.Salt, origin: carried.Origin,
+			}
 		case events.LeaseFailed:
 			kept := p.records[event.GetLeaseFailed().AssignmentId]
 			kept.failure, kept.usage = event.GetLeaseFailed().Failure, event.GetLeaseFailed().Usage
 		case events.ClaimDeclined:
 			p.records[event.GetClaimDeclined().AssignmentId].declineReason = event.GetClaimDeclined().Reason
-		case events.NodeOpened, events.SeatOpened, events.ClaimLapsed, events.ClaimClosed, events.ClaimReleased, events.LeaseRenewed,
+		case events.NodeOpened, events.SeatOpened, events.ClaimLapsed, events.ClaimClosed, events.ClaimReleased, events.LeaseRenewed, events.AnswerDropped,
 			events.NodeCompleted, events.NodeSkipped, events.NodeClosed, events.ReducerEvaluated, events.DeadlineReached, events.ProcessEnded:
 			// These events change only Progress, which Track has already updated.
 		}
@@ -159,12 +180,12 @@ func (p *Process) Latest(nodeID, userID string) *v1.Assignment {
 	return nil
 }
 
-// Seats returns, for each seat of a review node, the assignment that holds or
-// has completed it, or nil.
+// Seats returns, for each seat of a review node, the assignment that holds it,
+// has completed it or has it reserved, or nil.
 func Seats(progress *v1.Process, node *v1.Node) []*v1.Assignment {
 	seats := make([]*v1.Assignment, node.Seats)
 	for _, assignment := range progress.Assignments {
-		if assignment.NodeId == node.Id && (assignment.Status == Held || assignment.Status == Answered) {
+		if assignment.NodeId == node.Id && (assignment.Status == Held || assignment.Status == Answered || assignment.Status == Reserved) {
 			seats[assignment.Seat-1] = assignment
 		}
 	}

@@ -70,7 +70,7 @@ func (r *Rehearsal) fill(nodeID, responseJSON string, excused func(jsondoc.Probl
 	}
 	var problems refusal.Problems
 	response := Canonicalize(&problems, "/response", &responseJSON)
-	p.checkResponse(&problems, &node.Review.Rubric, responseJSON, response)
+	checkResponse(&problems, &node.Review.Rubric, p.Rules().Dialect, responseJSON, response)
 	problems = slices.DeleteFunc(problems, excused)
 	if err := problems.Refuse(refusal.InvalidResponse, "the response does not meet the node's response_schema"); err != nil {
 		return err
@@ -85,7 +85,7 @@ func (r *Rehearsal) fill(nodeID, responseJSON string, excused func(jsondoc.Probl
 		return err
 	}
 	return r.play(func(t *turn) {
-		t.complete(node, &ev.ResponseSubmitted{AssignmentId: claimed.AssignmentId, Answer: &ev.Answer{ResponseJson: responseJSON}})
+		t.submit(node, &ev.ResponseSubmitted{AssignmentId: claimed.AssignmentId, Answer: &ev.Answer{ResponseJson: responseJSON}})
 	})
 }
 

@@ -19,13 +19,15 @@ type Rules struct {
 	// organization. If true, it excludes the organizations that the submitter is in. If false, it
 	// excludes nobody.
 	FindsOrganizations bool
+	// KeepsHistory is set if a start records its subject's earlier processes, and a retry carries answers.
+	KeepsHistory bool
 }
 
 // versions holds the rules of each version. A released row must never be changed or removed,
 // because audits use it to decide old commits again.
 var versions = [events.RulesVersion + 1]Rules{
 	1: {Version: 1, Dialect: protocol.Dialect1},
-	2: {Version: 2, Dialect: protocol.Dialect2, MaxDeclines: 20, FindsOrganizations: true},
+	2: {Version: 2, Dialect: protocol.Dialect2, MaxDeclines: 20, FindsOrganizations: true, KeepsHistory: true},
 }
 
 // RulesOf returns the rules of a process that has started.

@@ -1,6 +1,8 @@
 package aggregate
 
 import (
+	"strings"
+
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/structpb"
@@ -34,6 +36,25 @@ func ShowAnswer(answer *ev.Answer) *v1.Answer {
 		shown.Assistance = &v1.Assistance{Provider: declared.Provider, Model: declared.Model, Config: ValueOf(declared.ConfigJson)}
 	}
 	return shown
+}
+
+// DraftOfAnswer returns one of this process's answers as its author's draft in a successor.
+func (p *Process) DraftOfAnswer(assignmentID, successorID string) *v1.Draft {
+	answer := p.Answer(assignmentID)
+	return &v1.Draft{
+		ResponseJson: answer.ResponseJson, RationaleMd: answer.RationaleMd, Citations: p.CitationsIn(successorID, assignmentID, answer.Citations),
+		Confidence: answer.Confidence, Assistance: ShowAnswer(answer).Assistance, SavedAt: p.Assignment(assignmentID).EndedAt, FromProcessId: p.Progress.Id,
+	}
+}
+
+// MoveDraft returns a draft on this process as one in a successor.
+func (p *Process) MoveDraft(draft *v1.Draft, successorID string) *v1.Draft {
+	moved, uris := proto.CloneOf(draft), p.materialURIs(p.Progress.Id, successorID)
+	moved.Citations, moved.FromProcessId = moveCitations(draft.Citations, uris), p.Progress.Id
+	for from, to := range uris {
+		moved.Form = strings.ReplaceAll(moved.Form, from, to)
+	}
+	return moved
 }
 
 // ValueOf converts recorded JSON, or returns nil for none. Nothing is rounded,

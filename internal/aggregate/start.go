@@ -12,6 +12,7 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/history"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
@@ -42,6 +43,34 @@ type Start struct {
 	OrganizationIDs []string
 	// RunID and StageKey are set for the process of a review stage.
 	RunID, StageKey string
+	// Earlier is the latest of the EarlierCount processes in the subject's history.
+	Earlier      []*ev.EarlierProcess
+	EarlierCount uint32
+	// Retry and EarlierAnswers are set by RetryOf.
+	Retry          *ev.Retry
+	EarlierAnswers []*ev.EarlierAnswer
+}
+
+func startOf(started *ev.ProcessStarted) Start {
+	return Start{
+		started.IdempotencyKey, started.Subject, started.Skills, started.DirectoryVersion, started.SubmitterOrganizationIds, started.RunId, started.StageKey,
+		started.EarlierProcesses, started.EarlierProcessCount, started.Retry, started.EarlierAnswers,
+	}
+}
+
+// Follow gives the start the history that it joins.
+func (c *Start) Follow(earlier history.History) {
+	c.Earlier, c.EarlierCount = earlier.Recorded(), uint32(len(earlier))
+}
+
+// Consult gives the start what it needs from the directory.
+func (c *Start) Consult(plan *Plan, dir People) {
+	c.DirectoryVersion, c.OrganizationIDs = dir.Position(), plan.SubmitterOrganizations(dir, c.Subject)
+	for _, answer := range c.EarlierAnswers {
+		if !answer.QuestionChanged && answer.Hosted == nil {
+			answer.Facts = PoolOf(plan.Node(answer.NodeId).Review, Summary(c.Subject, c.OrganizationIDs...)).Facts(dir, answer.UserId)
+		}
+	}
 }
 
 // ProcessID derives the process's id, so that a repeated start finds the process that the first one created.
@@ -50,7 +79,7 @@ func (c Start) ProcessID(protocolID string) string {
 	case c.RunID != "":
 		return events.ProcessID.Derive("stage", c.RunID, c.StageKey)
 	case c.Subject.GetRetriedProcessId() != "":
-		return events.ProcessID.Derive("retry", c.Subject.RetriedProcessId)
+		return SuccessorID(c.Subject.RetriedProcessId)
 	case c.IdempotencyKey != "":
 		return events.ProcessID.Derive("key", c.IdempotencyKey)
 	default:
@@ -62,7 +91,7 @@ func (c Start) decide(t *turn) error {
 	p := t.process
 	subject, problems := CheckStart(c.IdempotencyKey, c.Subject)
 	if p.Started != nil && len(problems) == 0 {
-		if proto.Equal(subject, p.Started.Subject) {
+		if proto.Equal(subject, p.Started.Subject) && SameRetry(c.Retry, p.Started.Retry) {
 			return nil
 		}
 		return p.ErrStartedDifferently()
@@ -85,20 +114,49 @@ func (c Start) decide(t *turn) error {
 			}
 		}
 	}
-	t.emit(&ev.ProcessStarted{
+	started := &ev.ProcessStarted{
 		ProtocolId: p.Plan.ID, ProtocolHash: p.Plan.Hash, IdempotencyKey: c.IdempotencyKey,
 		Subject: subject, Skills: c.Skills, DirectoryVersion: c.DirectoryVersion, RunId: c.RunID, StageKey: c.StageKey,
 		SubmitterOrganizationIds: organizationIDs,
-	})
+	}
+	if p.Rules().KeepsHistory {
+		if err := c.checkHistory(p.Plan); err != nil {
+			return err
+		}
+		started.EarlierProcesses, started.EarlierProcessCount, started.Retry, started.EarlierAnswers = c.Earlier, c.EarlierCount, c.Retry, c.EarlierAnswers
+	}
+	t.emit(started)
+	t.dropAtStart(started)
 	t.settle()
+	return nil
+}
+
+// checkHistory refuses a start whose account of what came before contradicts itself.
+func (c Start) checkHistory(plan *Plan) error {
+	retried, ids := c.Subject.RetriedProcessId, map[string]bool{}
+	for _, answer := range c.EarlierAnswers {
+		if ids[answer.AssignmentId] = true; answer.AssignmentId == "" || answer.ProcessId == "" {
+			return refusal.InvalidRequest.New("an earlier answer needs its assignment and its process")
+		}
+	}
+	switch {
+	case len(c.Earlier) != min(int(c.EarlierCount), history.MaxListed):
+		return refusal.InvalidRequest.New("a start lists the latest %d of its earlier processes", history.MaxListed)
+	case len(ids) < len(c.EarlierAnswers):
+		return refusal.InvalidRequest.New("an earlier answer is listed twice")
+	case retried == "" && (c.Retry != nil || len(c.EarlierAnswers) > 0):
+		return refusal.InvalidRequest.New("only a retry has earlier answers")
+	case retried != "" && (c.Retry.GetProtocolId() != plan.ID || c.EarlierCount == 0):
+		return refusal.InvalidRequest.New("a retry records who asked for it, and the processes before it")
+	}
 	return nil
 }
 
 // ErrStartedDifferently refuses a start that derives this process's id, but whose content differs
 // from the recorded start.
 func (p *Process) ErrStartedDifferently() error {
-	if p.Started.Subject.RetriedProcessId != "" {
-		return refusal.IdempotencyConflict.New("the process was already retried, as %s, under another protocol", p.Progress.Id)
+	if retried := p.Started.Subject.RetriedProcessId; retried != "" {
+		return ErrRetriedDifferently(retried)
 	}
 	what := "idempotency key"
 	if p.Started.IdempotencyKey == "" {

@@ -33,7 +33,13 @@ func begin(plan *Plan, commit *ev.Commit, started *ev.ProcessStarted) *v1.Proces
 	progress := &v1.Process{
 		Id: id, Status: Running, ProtocolId: started.ProtocolId, ProtocolHash: started.ProtocolHash, StartedAt: commit.Time,
 		Subject: Summary(started.Subject, started.SubmitterOrganizationIds...), RunId: started.RunId, RulesVersion: commit.RulesVersion,
-		Nodes: make([]*v1.Node, len(plan.Nodes)),
+		Nodes: make([]*v1.Node, len(plan.Nodes)), Retry: started.Retry,
+	}
+	for _, earlier := range started.EarlierProcesses {
+		progress.EarlierProcessIds = append(progress.EarlierProcessIds, earlier.ProcessId)
+	}
+	for _, answer := range started.EarlierAnswers {
+		progress.EarlierAnswers = append(progress.EarlierAnswers, &v1.EarlierAnswer{AssignmentId: answer.AssignmentId, NodeId: answer.NodeId, UserId: answer.UserId})
 	}
 	for i, node := range plan.Nodes {
 		progress.Nodes[i] = &v1.Node{Id: node.ID, Status: NodePending}
@@ -87,6 +93,16 @@ func (t tracker) apply(event *ev.Event) (fits bool) {
 		return t.claim(event.GetSeatClaimed())
 	case events.ResponseSubmitted:
 		return t.end(event.GetResponseSubmitted().AssignmentId, Answered, t.at)
+	case events.SeatReserved:
+		return t.reserve(event.GetSeatReserved())
+	case events.AnswerCarried:
+		return t.carry(event.GetAnswerCarried())
+	case events.AnswerDropped:
+		waiting := t.waiting(event.GetAnswerDropped().AssignmentId)
+		if waiting != nil {
+			waiting.DropCause = event.GetAnswerDropped().Cause
+		}
+		return waiting != nil
 	case events.ClaimDeclined:
 		return t.end(event.GetClaimDeclined().AssignmentId, Declined, t.at)
 	case events.ClaimLapsed:
@@ -102,7 +118,7 @@ func (t tracker) apply(event *ev.Event) (fits bool) {
 	case events.ProcessEnded:
 		ended, progress := event.GetProcessEnded(), t.progress
 		progress.Status, progress.Outcome, progress.Reason = ended.Status, ended.Outcome, ended.Reason
-		progress.DecidingNodeId, progress.EndedAt = ended.DecidingNodeId, t.at
+		progress.DecidingNodeId, progress.EndedAt, progress.ReplacingRetry = ended.DecidingNodeId, t.at, ended.Retry
 		return true
 	case events.SeatOpened, events.DeadlineReached:
 		return true // other events of the same commit carry the change
@@ -134,6 +150,35 @@ func (t tracker) claim(claimed *ev.SeatClaimed) (fits bool) {
 	return true
 }
 
+// waiting returns an earlier answer that is neither carried nor dropped, or nil.
+func (t tracker) waiting(assignmentID string) *v1.EarlierAnswer {
+	for _, answer := range t.progress.EarlierAnswers {
+		if answer.AssignmentId == assignmentID && !answer.Carried && answer.DropCause == 0 {
+			return answer
+		}
+	}
+	return nil
+}
+
+func (t tracker) reserve(reserved *ev.SeatReserved) (fits bool) {
+	if t.waiting(reserved.AssignmentId) == nil ||
+		!t.claim(&ev.SeatClaimed{AssignmentId: reserved.AssignmentId, NodeId: reserved.NodeId, Seat: reserved.Seat, UserId: reserved.UserId, Hosted: reserved.Hosted}) {
+		return false
+	}
+	assignment := findAssignment(t.progress, reserved.AssignmentId)
+	assignment.Status, assignment.ClaimedAt, assignment.CarriedFromProcessId = Reserved, reserved.ClaimedAt, reserved.FromProcessId
+	return true
+}
+
+func (t tracker) carry(carried *ev.AnswerCarried) (fits bool) {
+	assignment, waiting := findAssignment(t.progress, carried.AssignmentId), t.waiting(carried.AssignmentId)
+	if assignment.GetStatus() != Reserved || waiting == nil {
+		return false
+	}
+	assignment.Status, assignment.EndedAt, waiting.Carried = Answered, carried.Origin.GetAnsweredAt(), true
+	return true
+}
+
 func (t tracker) renew(renewed *ev.LeaseRenewed) (fits bool) {
 	assignment := findAssignment(t.progress, renewed.AssignmentId)
 	if assignment.GetStatus() != Held {
@@ -154,7 +199,7 @@ func (t tracker) fail(failed *ev.LeaseFailed) (fits bool) {
 
 func (t tracker) end(assignmentID string, status v1.AssignmentStatus, at *timestamppb.Timestamp) (fits bool) {
 	assignment := findAssignment(t.progress, assignmentID)
-	if assignment.GetStatus() != Held {
+	if assignment.GetStatus() != Held && (assignment.GetStatus() != Reserved || status != Closed) {
 		return false
 	}
 	assignment.Status, assignment.EndedAt = status, at

@@ -27,15 +27,18 @@ type turn struct {
 	process *Process
 	now     time.Time
 	nodes   []turnNode
-	// submitted is the response of this commit, which the process does not hold yet.
-	submitted *ev.ResponseSubmitted
-	events    []*ev.Event
+	// waiting holds the earlier answers that are neither carried nor dropped.
+	waiting []*ev.EarlierAnswer
+	// answer is the one that this commit records for an assignment. The process does not hold it yet.
+	answerID string
+	answer   *ev.Answer
+	events   []*ev.Event
 }
 
 type turnNode struct {
-	status  v1.NodeStatus
-	outcome ev.Outcome
-	chosen  string
+	status            v1.NodeStatus
+	outcome           ev.Outcome
+	aggregate, chosen string
 }
 
 func (p *Process) turn(now time.Time) *turn {
@@ -44,7 +47,12 @@ func (p *Process) turn(now time.Time) *turn {
 		t.nodes[i].status = NodePending
 	}
 	for i, node := range p.Progress.GetNodes() {
-		t.nodes[i] = turnNode{node.Status, node.Outcome, node.ChosenNodeId}
+		t.nodes[i] = turnNode{node.Status, node.Outcome, node.Aggregate, node.ChosenNodeId}
+	}
+	for i, answer := range p.Started.GetEarlierAnswers() {
+		if fate := p.Progress.EarlierAnswers[i]; !fate.Carried && fate.DropCause == 0 {
+			t.waiting = append(t.waiting, answer)
+		}
 	}
 	return t
 }
@@ -92,17 +100,18 @@ func (t *turn) consider(node *protocol.Node) {
 	if when := node.When; when != nil && t.node(when.Node).outcome != OutcomeOf(when.Outcome) {
 		state.status = NodeSkipped
 		t.emit(&ev.NodeSkipped{NodeId: node.ID, WhenNodeId: when.Node, Wanted: OutcomeOf(when.Outcome), Emitted: t.node(when.Node).outcome})
+		t.dropWaiting(node, ev.DropCause_DROP_CAUSE_SKIPPED)
 		return
 	}
 	if node.Review == nil {
 		step := t.reduce(node)
-		*state = turnNode{NodeEvaluated, step.Outcome, step.ChosenNodeId}
+		*state = turnNode{NodeEvaluated, step.Outcome, step.Aggregate, step.ChosenNodeId}
 		t.emit(step)
 		return
 	}
 	state.status = NodeOpen
 	t.emit(&ev.NodeOpened{NodeId: node.ID, Deadline: timestamppb.New(t.now.Add(t.process.Plan.Deadline))})
-	for seat := range uint32(node.Review.Count) {
+	for seat := t.reserve(node); int(seat) < node.Review.Count; seat++ {
 		t.emit(&ev.SeatOpened{NodeId: node.ID, Seat: seat + 1})
 	}
 }
@@ -136,8 +145,8 @@ func (t *turn) fieldValues(input *protocol.Node, field string) (values []string,
 	}
 	for _, assignment := range t.process.seats(input) {
 		answer := t.process.Answer(assignment.Id)
-		if assignment.Id == t.submitted.GetAssignmentId() {
-			answer = t.submitted.Answer
+		if assignment.Id == t.answerID {
+			answer = t.answer
 		}
 		value := FieldOf(answer, field)
 		recorded := &ev.ReducerInput{AssignmentId: assignment.Id, ValueJson: value}
@@ -160,11 +169,11 @@ func FieldOf(answer *ev.Answer, field string) string {
 	return "null"
 }
 
-// abort ends the process before its nodes have settled. Claims are closed,
+// abort ends the process before its nodes have settled. Claims and reserved seats are closed,
 // except those that this turn has already ended.
 func (t *turn) abort(alreadyEnded []*v1.Assignment, ended *ev.ProcessEnded) {
 	for _, assignment := range t.process.Progress.Assignments {
-		if assignment.Status == Held && !slices.Contains(alreadyEnded, assignment) {
+		if (assignment.Status == Held || assignment.Status == Reserved) && !slices.Contains(alreadyEnded, assignment) {
 			t.emit(&ev.ClaimClosed{AssignmentId: assignment.Id})
 		}
 	}

@@ -42,7 +42,11 @@ func (s streams) Watch(ctx context.Context, request *v1.WatchRequest, stream rpc
 }
 
 func (s streams) ExportTable(ctx context.Context, request *v1.ExportTableRequest, stream rpc.ReportServiceExportTableServerStream) error {
-	return s.use.Reports.WriteTable(ctx, request, sender(func(chunk []byte) error { return stream.Send(&v1.ExportTableResponse{Chunk: chunk}) }))
+	leftOut, err := s.use.Reports.WriteTable(ctx, request, sender(func(chunk []byte) error { return stream.Send(&v1.ExportTableResponse{Chunk: chunk}) }))
+	if err != nil || leftOut == nil {
+		return err
+	}
+	return stream.Send(&v1.ExportTableResponse{LeftOut: leftOut})
 }
 
 // A sender is an io.Writer that sends its input as stream messages of bounded size.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -16,7 +15,6 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
-	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/cache"
 	"github.com/assize/assize/internal/events"
@@ -24,6 +22,7 @@ import (
 
 // Log checks a whole log, one commit at a time in the log's order. It forgets a process once that
 // has ended. Of the other aggregates it caches the states, and keeps little more than the heads.
+// It keeps a short entry for each process, by which to check what later ones say of their history.
 type Log struct {
 	// Processes is how many processes have been started.
 	Processes uint64
@@ -39,6 +38,8 @@ type Log struct {
 	chains  map[string]*chain
 	states  *cache.Cache[string, *state]
 	history History
+	// subjects holds every process so far, by its subject's id.
+	subjects map[string][]*started
 	// failure is why a state could not be rebuilt, after which nothing more can be checked.
 	failure error
 }
@@ -75,7 +76,7 @@ func DigestOf(progress *v1.Process) Digest {
 // NewLog returns a checker that has seen nothing. It caches up to maxStateBytes of states, and
 // rebuilds the others from history when it needs them.
 func NewLog(maxStateBytes int, history History) *Log {
-	l := &Log{past: newPast(), catalog: catalog.New(), chains: map[string]*chain{}, states: cache.New[string, *state](maxStateBytes), history: history}
+	l := &Log{past: newPast(), catalog: catalog.New(), chains: map[string]*chain{}, states: cache.New[string, *state](maxStateBytes), history: history, subjects: map[string][]*started{}}
 	l.states.Evicted = func(evicted *state) {
 		if evicted.process != nil {
 			evicted.progress = DigestOf(evicted.process.Progress)
@@ -197,84 +198,13 @@ func (l *Log) process(s *state, commit *ev.Commit) error {
 		return err
 	}
 	parent := l.parent(s.process)
-	return cmp.Or(l.checkInputs(s.process, commit), l.past.checkAuthority(commit, func(event *ev.Event) access.Authority {
-		return access.ProcessAuthority(event, parent != nil && parent.run.Status == run.Cancelled)
-	}))
-}
-
-// checkInputs checks what a command took from other aggregates against the log.
-func (l *Log) checkInputs(process *aggregate.Process, commit *ev.Commit) error {
-	first := commit.Events[0]
-	switch events.OfProcess(first) {
-	case events.ProcessStarted:
-		started := first.GetProcessStarted()
-		if started.RunId != "" {
-			return cmp.Or(l.stage(process), l.skills(started.Skills), l.organizations(process, commit))
-		}
-		return cmp.Or(l.parties(started.Subject, started.DirectoryVersion, commit), l.skills(started.Skills), l.organizations(process, commit))
-	case events.SeatClaimed:
-		if claimed := first.GetSeatClaimed(); claimed.Hosted == nil {
-			return l.facts(process, commit, claimed.NodeId, claimed.Facts)
-		}
-	case events.ResponseSubmitted:
-		if submitted := first.GetResponseSubmitted(); submitted.Usage == nil {
-			return l.facts(process, commit, process.Assignment(submitted.AssignmentId).NodeId, submitted.Facts)
-		}
-	case events.ClaimReleased:
-		if !l.past.now.IsErased(process.Assignment(first.GetClaimReleased().AssignmentId).UserId) {
-			return errors.New("the engine releases only the claim of a user who has been erased")
-		}
-	case events.NodeOpened, events.SeatOpened, events.ClaimDeclined, events.ClaimLapsed, events.ClaimClosed, events.LeaseRenewed, events.LeaseFailed,
-		events.NodeCompleted, events.NodeSkipped, events.NodeClosed, events.ReducerEvaluated, events.DeadlineReached, events.ProcessEnded:
-		// These take nothing from outside the process.
+	ordered := parent != nil && parent.run.Status == run.Cancelled
+	inputs := l.checkInputs(s.process, commit)
+	if retried := s.process.Started.Subject.RetriedProcessId; commit.Version == 1 && retried != "" {
+		ordered = inputs == nil && s.process.Started.Retry != nil && aggregate.AwaitsSuccessor(l.ended(s.process, retried).process.Progress)
 	}
-	return nil
-}
-
-func (l *Log) parties(subject *ev.Subject, directoryVersion uint64, commit *ev.Commit) error {
-	dir, err := l.past.at(directoryVersion, commit)
-	if err != nil {
-		return err
-	}
-	if unknown := refusal.As(aggregate.CheckParties(dir, subject)); unknown != nil {
-		return fmt.Errorf("its subject names what the directory did not have: %s", unknown.Problems[0].Message)
-	}
-	return nil
-}
-
-func (l *Log) organizations(process *aggregate.Process, commit *ev.Commit) error {
-	if !process.Rules().FindsOrganizations {
-		return nil
-	}
-	started := process.Started
-	dir, err := l.past.at(started.DirectoryVersion, commit)
-	if err != nil {
-		return err
-	}
-	if actual := process.Plan.SubmitterOrganizations(dir, started.Subject); !slices.Equal(actual, started.SubmitterOrganizationIds) {
-		return fmt.Errorf("it records the submitter's organizations as %v, and the directory said %v", started.SubmitterOrganizationIds, actual)
-	}
-	return nil
-}
-
-func (l *Log) skills(recorded []*ev.Skill) error {
-	for _, skill := range recorded {
-		if !proto.Equal(skill, l.catalog.Skill(skill.SkillVersionId)) {
-			return fmt.Errorf("its skill %s is not the one that was published", skill.SkillVersionId)
-		}
-	}
-	return nil
-}
-
-func (l *Log) facts(process *aggregate.Process, commit *ev.Commit, nodeID string, recorded *ev.Facts) error {
-	dir, err := l.past.at(recorded.DirectoryVersion, commit)
-	if err != nil {
-		return err
-	}
-	if actual := process.Facts(dir, nodeID, commit.Actor.GetUserId()); !proto.Equal(actual, recorded) {
-		return fmt.Errorf("it records the facts {%v}, and the directory said {%v}", recorded, actual)
-	}
-	return nil
+	l.noteProgress(s.process.Progress)
+	return cmp.Or(inputs, l.past.checkAuthority(commit, func(event *ev.Event) access.Authority { return access.ProcessAuthority(event, ordered) }))
 }
 
 func (l *Log) noteRecovery(commit *ev.Commit) {

@@ -26,6 +26,8 @@ type past struct {
 	members map[[2]string]timeline[bool]
 	// created holds, for each user and group, the directory version that created it.
 	created map[string]uint64
+	// reactivated holds when each user was last reactivated.
+	reactivated map[string]time.Time
 }
 
 type timeline[T any] []moment[T]
@@ -44,7 +46,15 @@ func (t timeline[T]) at(version uint64) (value T) {
 }
 
 func newPast() *past {
-	return &past{now: directory.New(), roles: map[string]timeline[directory.Roles]{}, members: map[[2]string]timeline[bool]{}, created: map[string]uint64{}}
+	return &past{
+		now: directory.New(), roles: map[string]timeline[directory.Roles]{}, members: map[[2]string]timeline[bool]{},
+		created: map[string]uint64{}, reactivated: map[string]time.Time{},
+	}
+}
+
+// deactivatedSince reports whether a user was deactivated at any moment since the given time.
+func (p *past) deactivatedSince(userID string, since time.Time) bool {
+	return p.now.IsDeactivated(userID) || p.reactivated[userID].After(since)
 }
 
 // then is the directory at one version.
@@ -133,6 +143,10 @@ func (p *past) decide(event *ev.Event, formatVersion uint32) ([]*ev.Event, error
 			group = ev.GroupKind_GROUP_KIND_CAMPAIGN
 		}
 		return p.now.ChangeMembers(group, changed.GroupId, changed.AddedUserIds, changed.RemovedUserIds)
+	case events.UserDeactivated:
+		return p.now.DeactivateUser(event.GetUserDeactivated().UserId)
+	case events.UserReactivated:
+		return p.now.ReactivateUser(event.GetUserReactivated().UserId)
 	case events.UserErased:
 		return p.now.EraseUser(event.GetUserErased().UserId)
 	case events.FileErased:
@@ -151,8 +165,12 @@ func (p *past) remember(event *ev.Event, version uint64) {
 	if id := cmp.Or(event.GetUserCreated().GetUserId(), event.GetGroupCreated().GetGroupId()); id != "" {
 		p.created[id] = version
 	}
-	if id := cmp.Or(event.GetUserCreated().GetUserId(), event.GetRolesChanged().GetUserId(), event.GetUserErased().GetUserId()); id != "" {
+	if id := cmp.Or(event.GetUserCreated().GetUserId(), event.GetRolesChanged().GetUserId(), event.GetUserErased().GetUserId(),
+		event.GetUserDeactivated().GetUserId(), event.GetUserReactivated().GetUserId()); id != "" {
 		p.roles[id] = append(p.roles[id], moment[directory.Roles]{version, p.now.RolesOf(id)})
+	}
+	if back := event.GetUserReactivated(); back != nil {
+		p.reactivated[back.UserId] = p.times[version-1]
 	}
 	if erased := event.GetUserErased(); erased != nil {
 		for _, group := range p.now.Groups {

@@ -61,6 +61,8 @@ func decideAgain(process *aggregate.Process, commit *ev.Commit) ([]*ev.Event, er
 		return nil, errors.New("it names an actor for what only the engine does, such as filling a hosted seat")
 	case command == nil:
 		return due, nil
+	case !askedByActor(command, commit.Actor):
+		return nil, errors.New("its retry names another user than its actor")
 	case len(due) > 0:
 		return nil, fmt.Errorf("a %s event had fallen due, and was not recorded before it", events.Kind(due[0]))
 	}
@@ -75,6 +77,18 @@ func decideAgain(process *aggregate.Process, commit *ev.Commit) ([]*ev.Event, er
 		return nil, fmt.Errorf("the rules refuse its command: %w", err)
 	}
 	return decided, nil
+}
+
+// askedByActor checks who a command's retry names. Only a successor's start may have no actor,
+// because the engine starts one for a process that a retry has cancelled.
+func askedByActor(command aggregate.Command, actor *ev.Actor) bool {
+	switch c := command.(type) {
+	case aggregate.Start:
+		return c.Retry == nil || actor == nil || c.Retry.UserId == actor.UserId
+	case aggregate.Cancel:
+		return c.Retry == nil || (actor != nil && c.Retry.UserId == actor.UserId)
+	}
+	return true
 }
 
 func compare(expected, recorded []*ev.Event) error {

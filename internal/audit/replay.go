@@ -52,10 +52,10 @@ func UntilTime(commits []*ev.Commit, until time.Time) ([]*ev.Commit, error) {
 // Why explains how the process reached its current state: the answers, the reducers that read
 // them, the branches taken, and what it still waits for.
 func (n Narrator) Why(commits []*ev.Commit) []string {
-	var why []string
+	why := n.Before()
 	for _, commit := range commits {
 		for _, event := range commit.Events {
-			if event.GetResponseSubmitted() != nil {
+			if event.GetResponseSubmitted() != nil || event.GetAnswerCarried() != nil || event.GetAnswerDropped() != nil {
 				why = append(why, n.tell(event))
 			} else if text := n.consequence(event); text != "" {
 				why = append(why, text)
@@ -93,7 +93,7 @@ func (n Narrator) consequence(event *ev.Event) string {
 		}
 		return n.tell(event)
 	case events.ProcessStarted, events.SeatOpened, events.SeatClaimed, events.ClaimDeclined, events.ClaimLapsed, events.ClaimClosed, events.ClaimReleased,
-		events.ResponseSubmitted, events.LeaseRenewed, events.LeaseFailed, events.NodeCompleted:
+		events.ResponseSubmitted, events.LeaseRenewed, events.LeaseFailed, events.NodeCompleted, events.SeatReserved, events.AnswerCarried, events.AnswerDropped:
 	}
 	return ""
 }

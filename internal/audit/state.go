@@ -22,7 +22,9 @@ type state struct {
 	run      *run.Run
 	plan     *aggregate.Plan
 	contract *run.Contract
-	bytes    int
+	// hashes are those of a process's commits, in hex. They are set only by ended.
+	hashes []string
+	bytes  int
 }
 
 // state returns an aggregate's state, from the cache or from its history. The state is empty if
@@ -36,7 +38,11 @@ func (l *Log) state(name string) *state {
 		return &state{chain: chain}
 	}
 	s := &state{chain: chain}
-	if err := l.rebuild(name, s); err != nil {
+	stored, err := l.history(name)
+	if err == nil {
+		err = l.rebuild(name, s, stored)
+	}
+	if err != nil {
 		l.failure = fmt.Errorf("read %s again: %w", name, err)
 		return &state{chain: chain}
 	}
@@ -62,11 +68,7 @@ func (l *Log) keep(name string, s *state) {
 
 // rebuild applies the commits that have been checked. It does not judge them again, because the
 // head's hash proves that they are the same.
-func (l *Log) rebuild(name string, s *state) error {
-	stored, err := l.history(name)
-	if err != nil {
-		return err
-	}
+func (l *Log) rebuild(name string, s *state, stored [][]byte) (err error) {
 	var head events.Head
 	commits := make([]*ev.Commit, min(uint64(len(stored)), s.head.Version))
 	for i := range commits {

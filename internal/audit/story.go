@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,7 +39,16 @@ func (n Narrator) Story(commits []*ev.Commit) []*v1.ReplayStep {
 func (n Narrator) tell(event *ev.Event) string {
 	switch events.OfProcess(event) {
 	case events.ProcessStarted:
-		return fmt.Sprintf("Review of %q started under %q", event.GetProcessStarted().Subject.Title, n.Process.Plan.Title)
+		begun := fmt.Sprintf("Review of %q started under %q", event.GetProcessStarted().Subject.Title, n.Process.Plan.Title)
+		return strings.Join(append([]string{begun}, n.Before()...), ". ")
+	case events.SeatReserved:
+		return n.about(event.GetSeatReserved().AssignmentId, "For the earlier answer of %s, %s was reserved")
+	case events.AnswerCarried:
+		carried := event.GetAnswerCarried()
+		return n.about(carried.AssignmentId, "%s answered %s") + fmt.Sprintf(" at %s, in %s, and that was carried over",
+			instant(carried.Origin.AnsweredAt.AsTime()), carried.Origin.ProcessId) + n.votes(carried.AssignmentId, carried.Answer)
+	case events.AnswerDropped:
+		return n.dropped(event.GetAnswerDropped())
 	case events.NodeOpened:
 		return fmt.Sprintf("%s opened, until %s", event.GetNodeOpened().NodeId, instant(event.GetNodeOpened().Deadline.AsTime()))
 	case events.SeatOpened:
@@ -46,7 +56,7 @@ func (n Narrator) tell(event *ev.Event) string {
 	case events.SeatClaimed:
 		return n.about(event.GetSeatClaimed().AssignmentId, "%s claimed %s") + supplied(event.GetSeatClaimed())
 	case events.ResponseSubmitted:
-		return n.about(event.GetResponseSubmitted().AssignmentId, "%s answered %s") + n.votes(event.GetResponseSubmitted())
+		return n.about(event.GetResponseSubmitted().AssignmentId, "%s answered %s") + n.votes(event.GetResponseSubmitted().AssignmentId, event.GetResponseSubmitted().Answer)
 	case events.ClaimDeclined:
 		text := n.about(event.GetClaimDeclined().AssignmentId, "%s declined %s")
 		if n.Name != nil {
@@ -64,7 +74,7 @@ func (n Narrator) tell(event *ev.Event) string {
 		}
 		return text
 	case events.ClaimReleased:
-		return n.about(event.GetClaimReleased().AssignmentId, "The claim of %s on %s was released, because its holder was erased")
+		return n.about(event.GetClaimReleased().AssignmentId, "The claim of %s on %s was released, because its holder was ") + events.Word(event.GetClaimReleased().Cause)
 	case events.ClaimClosed:
 		return n.about(event.GetClaimClosed().AssignmentId, "The claim of %s on %s was closed")
 	case events.NodeCompleted:
@@ -81,9 +91,67 @@ func (n Narrator) tell(event *ev.Event) string {
 	case events.DeadlineReached:
 		return fmt.Sprintf("%s reached its deadline at %s", event.GetDeadlineReached().NodeId, instant(event.GetDeadlineReached().DueAt.AsTime()))
 	case events.ProcessEnded:
-		return ending(event.GetProcessEnded())
+		return n.ending(event.GetProcessEnded())
 	}
 	return events.Kind(event)
+}
+
+// Before says what the process's start records of its subject's history.
+func (n Narrator) Before() (sentences []string) {
+	started := n.Process.Started
+	if retried := started.Subject.GetRetriedProcessId(); started.Retry != nil {
+		sentences = append(sentences, fmt.Sprintf("It is the retry of %s, by %s", retried, n.organizer(started.Retry))+because(started.Retry.Reason))
+	} else if retried != "" {
+		sentences = append(sentences, "It is the retry of "+retried)
+	}
+	var earlier []string
+	if unlisted := int(started.EarlierProcessCount) - len(started.EarlierProcesses); unlisted > 0 {
+		earlier = append(earlier, fmt.Sprint(unlisted, " more"))
+	}
+	for _, process := range started.EarlierProcesses {
+		earlier = append(earlier, fmt.Sprintf("%s (%s)", process.ProcessId, strings.TrimSuffix(events.Word(process.Status)+", "+events.Word(process.Outcome), ", ")))
+	}
+	if len(earlier) > 0 {
+		sentences = append(sentences, "Before it, the subject had "+strings.Join(earlier, ", "))
+	}
+	return sentences
+}
+
+// After says what replaced the process, which its own commits cannot. shown is the process as the
+// view gives it.
+func (n Narrator) After(shown *v1.Process) []string {
+	switch {
+	case shown.ReplacedByProcessId == "":
+		return nil
+	case shown.ReplacingRetry == nil:
+		return []string{"This is not the subject's current process: it is replaced by " + shown.ReplacedByProcessId}
+	}
+	return []string{fmt.Sprintf("This is not the subject's current process: %s retried it as %s", n.organizer(shown.ReplacingRetry), shown.ReplacedByProcessId) + because(shown.ReplacingRetry.Reason)}
+}
+
+func (n Narrator) organizer(retry *ev.Retry) string {
+	if n.Name == nil {
+		return "an organizer"
+	}
+	return n.Name(retry.UserId)
+}
+
+// dropped gives the cause only with the names, because a conflict could point to a person.
+func (n Narrator) dropped(dropped *ev.AnswerDropped) string {
+	earlier := n.Process.Started.EarlierAnswers[slices.IndexFunc(n.Process.Started.EarlierAnswers, func(answer *ev.EarlierAnswer) bool {
+		return answer.AssignmentId == dropped.AssignmentId
+	})]
+	if n.Name == nil {
+		return fmt.Sprintf("An earlier answer to %s was dropped", earlier.NodeId)
+	}
+	return fmt.Sprintf("The earlier answer of %s to %s was dropped: %s", n.author(earlier.UserId, earlier.Hosted), earlier.NodeId, aggregate.WhyDropped(dropped.Cause))
+}
+
+func (n Narrator) author(userID string, hosted *ev.HostedModel) string {
+	if hosted != nil {
+		return fmt.Sprintf("%q", aggregate.DescribeModel(hosted))
+	}
+	return n.Name(userID)
 }
 
 // about fills format with an assignment's reviewer and seat.
@@ -91,10 +159,8 @@ func (n Narrator) about(assignmentID, format string) string {
 	assignment := n.Process.Assignment(assignmentID)
 	who := "a reviewer"
 	switch {
-	case n.Name != nil && assignment.Hosted != nil:
-		who = fmt.Sprintf("%q", aggregate.DescribeModel(assignment.Hosted))
 	case n.Name != nil:
-		who = n.Name(assignment.UserId)
+		who = n.author(assignment.UserId, assignment.Hosted)
 	case strings.HasPrefix(format, "%s"):
 		who = "A reviewer"
 	}
@@ -102,12 +168,12 @@ func (n Narrator) about(assignmentID, format string) string {
 }
 
 // votes gives the fields of a response that reducers read.
-func (n Narrator) votes(submitted *ev.ResponseSubmitted) string {
+func (n Narrator) votes(assignmentID string, answer *ev.Answer) string {
 	var parts []string
-	for _, field := range n.Process.Plan.FieldsRead(n.Process.Assignment(submitted.AssignmentId).NodeId) {
-		parts = append(parts, fmt.Sprintf("%s = %.80s", field, aggregate.FieldOf(submitted.Answer, field)))
+	for _, field := range n.Process.Plan.FieldsRead(n.Process.Assignment(assignmentID).NodeId) {
+		parts = append(parts, fmt.Sprintf("%s = %.80s", field, aggregate.FieldOf(answer, field)))
 	}
-	if declared := submitted.Answer.Assistance; declared != nil && n.Name != nil {
+	if declared := answer.Assistance; declared != nil && n.Name != nil {
 		parts = append(parts, fmt.Sprintf("assisted by %q", declared.Provider+" "+declared.Model))
 	}
 	if len(parts) == 0 {
@@ -155,8 +221,10 @@ func reasoning(reducer *protocol.Reduce, step *ev.ReducerEvaluated) string {
 	}
 }
 
-func ending(ended *ev.ProcessEnded) string {
+func (n Narrator) ending(ended *ev.ProcessEnded) string {
 	switch {
+	case ended.Retry != nil:
+		return fmt.Sprintf("The process was cancelled by %s, to be retried as %s", n.organizer(ended.Retry), aggregate.SuccessorID(n.Process.Progress.Id)) + because(ended.Reason)
 	case ended.Status == aggregate.Cancelled:
 		return "The process was cancelled" + because(ended.Reason)
 	case ended.Status == aggregate.Inconclusive:

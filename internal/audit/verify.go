@@ -71,6 +71,23 @@ func Check(record *v1.Record) (v *Verified, err error) {
 	return v, err
 }
 
+// History says what the record shows of its subject's other processes, and of their answers. It can
+// name a later process only if a retry cancelled this one.
+func (v *Verified) History() (sentences []string) {
+	for _, process := range v.Processes {
+		n := Narrator{Process: process, Name: func(userID string) string { return userID }}
+		sentences = append(sentences, n.Before()...)
+		for i, answer := range process.Progress.EarlierAnswers {
+			earlier := process.Started.EarlierAnswers[i]
+			sentences = append(sentences, fmt.Sprintf("The answer of %s to %s in %s: %s", n.author(earlier.UserId, earlier.Hosted), earlier.NodeId, earlier.ProcessId, aggregate.Fate(answer)))
+		}
+		if retry := process.Progress.ReplacingRetry; retry != nil {
+			sentences = append(sentences, n.After(&v1.Process{ReplacedByProcessId: aggregate.SuccessorID(process.Progress.Id), ReplacingRetry: retry})...)
+		}
+	}
+	return sentences
+}
+
 func checkSignature(record *v1.Record, trustedKey string) error {
 	if _, err := directory.ParsePublicKey(trustedKey); err != nil {
 		return err

@@ -21,8 +21,8 @@ type WhatIf struct {
 // the recorded node whose answers it should use.
 func NewWhatIf(plan *aggregate.Plan, nodeMap map[string]string) (*WhatIf, error) {
 	for _, id := range slices.Sorted(maps.Keys(nodeMap)) {
-		if !slices.Contains(reviewNodes(plan), id) {
-			return nil, refusal.InvalidRequest.New("node_map names %.80q, and the other protocol's review nodes are %q", id, reviewNodes(plan))
+		if !slices.Contains(plan.ReviewNodes(), id) {
+			return nil, refusal.InvalidRequest.New("node_map names %.80q, and the other protocol's review nodes are %q", id, plan.ReviewNodes())
 		}
 	}
 	return &WhatIf{plan, nodeMap}, nil
@@ -61,7 +61,7 @@ func (w *WhatIf) Run(recorded *aggregate.Process) (*v1.WhatIfResult, error) {
 // said.
 func (w *WhatIf) fill(rehearsal *aggregate.Rehearsal, node *protocol.Node, recorded *aggregate.Process, result *v1.WhatIfResult) error {
 	source, seats := w.source(node.ID, recorded.Plan), node.Review.Count
-	if known := reviewNodes(recorded.Plan); !slices.Contains(known, source) {
+	if known := recorded.Plan.ReviewNodes(); !slices.Contains(known, source) {
 		result.Missing = append(result.Missing, fmt.Sprintf("%s needs the answers of %.80q, and the recorded review nodes are %q", node.ID, source, known))
 		return nil
 	}
@@ -88,19 +88,10 @@ func (w *WhatIf) source(nodeID string, recorded *aggregate.Plan) string {
 	if mapped, ok := w.nodeMap[nodeID]; ok {
 		return mapped
 	}
-	if theirs := reviewNodes(recorded); len(theirs) == 1 && len(reviewNodes(w.plan)) == 1 {
+	if theirs := recorded.ReviewNodes(); len(theirs) == 1 && len(w.plan.ReviewNodes()) == 1 {
 		return theirs[0]
 	}
 	return nodeID
-}
-
-func reviewNodes(plan *aggregate.Plan) (ids []string) {
-	for _, node := range plan.Nodes {
-		if node.Review != nil {
-			ids = append(ids, node.ID)
-		}
-	}
-	return ids
 }
 
 // answersTo returns a node's completed assignments, earliest answer first.

@@ -102,5 +102,6 @@ func (c *sampleCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		}
 		a.list(table, "No finished process matches.")
 		a.notes.Linef("Drew %d of %d, and started %s.", len(res.GetStarted()), res.GetPopulation(), count(created, "new audit"))
+		a.noteLeftOut(res.GetLeftOut())
 	})
 }

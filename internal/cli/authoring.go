@@ -25,6 +25,7 @@ type newCmd struct {
 	DeadlineHours *int     `placeholder:"N" help:"How long each node may take. Default 72."`
 	HoldMinutes   *int     `placeholder:"N" help:"How long a claim keeps its seat. Default 120, or half of a shorter deadline."`
 	Blind         bool     `help:"Hide the submitter, their organization and their attempt notes."`
+	Decisive      bool     `help:"The last tier or node must answer pass or fail, not uncertain."`
 }
 
 func (*newCmd) Help() string {
@@ -47,7 +48,7 @@ func (c *newCmd) Run(a *app) error {
 	}
 	source, err := template.Expand(string(*c.Template), template.Options{
 		Title: string(c.Title), Instructions: string(c.Instructions), Seats: c.Seats, Accept: c.Accept, Reject: c.Reject,
-		Eligibility: c.Eligibility, DeadlineHours: c.DeadlineHours, HoldMinutes: c.HoldMinutes, Blind: c.Blind,
+		Eligibility: c.Eligibility, DeadlineHours: c.DeadlineHours, HoldMinutes: c.HoldMinutes, Blind: c.Blind, Decisive: c.Decisive,
 	}, events.OrganizationID.OrNamed)
 	badOption, _ := errors.AsType[*template.OptionError](err)
 	switch {

@@ -42,7 +42,7 @@ type commands struct {
 	Contract contractCmd `cmd:"" group:"work" help:"Publish, read and yank contracts."`
 	Runs     runCmd      `cmd:"" name:"run" group:"work" help:"Take a subject through a contract's stages."`
 	Import   importCmd   `cmd:"" group:"work" help:"Add people from CSV, or subjects from a folder or JSON Lines."`
-	Retry    retryCmd    `cmd:"" group:"work" help:"Start a new process for each inconclusive one."`
+	Retry    retryCmd    `cmd:"" group:"work" help:"Correct processes: start each again, keeping the answers that still stand."`
 	Status   statusCmd   `cmd:"" group:"work" help:"List the nodes that wait for reviewers, most urgent first."`
 	Watch    watchCmd    `cmd:"" group:"work" help:"Follow the feed of endings and of nodes that open."`
 	Webhook  webhookCmd  `cmd:"" group:"work" help:"Have the feed posted to your endpoints."`
@@ -102,6 +102,9 @@ func execute(grammar any, a *app, args []string, options ...kong.Option) int {
 	if parseErr, ok := errors.AsType[*kong.ParseError](err); ok {
 		a.reportParseError(parseErr)
 		return exitUsage
+	}
+	if err == nil {
+		err = a.findUsers(ctx, command)
 	}
 	if err == nil {
 		err = command.Run()

@@ -17,7 +17,7 @@ type explainCmd struct {
 	File      string   `arg:"" help:"A protocol in YAML or JSON, or - for standard input."`
 	Format    string   `enum:"text,mermaid" default:"text" help:"text, or mermaid to draw it."`
 	Campaign  nonEmpty `placeholder:"ID-OR-NAME" help:"Ask the server for each node's real pool, for a subject of this campaign."`
-	Submitter nonEmpty `placeholder:"USER-ID" help:"The submitter of that subject."`
+	Submitter nonEmpty `user:"" placeholder:"USER" help:"The submitter of that subject."`
 	Org       nonEmpty `placeholder:"ID-OR-NAME" help:"The organization of that subject."`
 }
 

@@ -18,7 +18,8 @@ import (
 // group is an organization or a campaign. The two share their commands.
 type group struct {
 	id, name string
-	userIDs  []string
+	// formerIDs are the users who were removed, and not added again.
+	userIDs, formerIDs []string
 }
 
 // groupKind makes the API calls for one kind of group. Each call also returns the raw
@@ -42,13 +43,13 @@ type groupCmd[K groupKind] struct {
 
 type groupCreateCmd[K groupKind] struct {
 	Name  string   `arg:"" help:"The ${group}'s name."`
-	Users []string `arg:"" optional:"" name:"user-id" help:"Its first ${members}."`
+	Users []string `arg:"" optional:"" user:"" name:"user" help:"Its first ${members}."`
 	ID    string   `placeholder:"ID" help:"Your own id for it: ${prefix}_ and 10 to 32 of a-z and 0-9. Default: the one that its name stands for."`
 }
 
 func (c *groupCreateCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) error {
 	var kind K
-	res, g, err := kind.create(ctx, api, group{cmp.Or(c.ID, a.groupID(kind.prefix(), c.Name)), c.Name, c.Users})
+	res, g, err := kind.create(ctx, api, group{cmp.Or(c.ID, a.groupID(kind.prefix(), c.Name)), c.Name, c.Users, nil})
 	return a.show(res, err, func() {
 		noun, member := kind.nouns()
 		a.created(g.id, "Created the %s %s, with %s.", noun, g.name, count(len(g.userIDs), member))
@@ -89,7 +90,7 @@ func (c *groupListCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) e
 
 type groupAddCmd[K groupKind] struct {
 	ID    string   `arg:"" help:"The ${group}'s id or name."`
-	Users []string `arg:"" name:"user-id" help:"The users to add."`
+	Users []string `arg:"" user:"" name:"user" help:"The users to add."`
 }
 
 func (c *groupAddCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) error {
@@ -98,7 +99,7 @@ func (c *groupAddCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) er
 
 type groupRemoveCmd[K groupKind] struct {
 	ID    string   `arg:"" help:"The ${group}'s id or name."`
-	Users []string `arg:"" name:"user-id" help:"The users to remove."`
+	Users []string `arg:"" user:"" name:"user" help:"The users to remove."`
 }
 
 func (c *groupRemoveCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) error {
@@ -144,7 +145,7 @@ func (a *app) withNames(message string) string {
 type organizations struct{}
 
 func fromOrganization(m *assizev1.Organization) group {
-	return group{m.GetId(), m.GetName(), m.GetMemberUserIds()}
+	return group{m.GetId(), m.GetName(), m.GetMemberUserIds(), m.GetFormerMemberUserIds()}
 }
 
 func (organizations) nouns() (string, string) { return "organization", "member" }
@@ -179,7 +180,7 @@ func (organizations) change(ctx context.Context, api *remote.Client, id string, 
 type campaigns struct{}
 
 func fromCampaign(m *assizev1.Campaign) group {
-	return group{m.GetId(), m.GetName(), m.GetReviewerUserIds()}
+	return group{m.GetId(), m.GetName(), m.GetReviewerUserIds(), m.GetFormerReviewerUserIds()}
 }
 
 func (campaigns) nouns() (string, string) { return "campaign", "reviewer" }

@@ -16,7 +16,7 @@ import (
 const (
 	maxImportBytes = 64 << 20
 	// maxParallelCalls is how many rows are worked on in parallel.
-	maxParallelCalls = 4
+	maxParallelCalls = 16
 )
 
 type importCmd struct {
@@ -75,16 +75,20 @@ func rowProblems(err error) (reasons []string) {
 		reasons = append(reasons, strings.TrimPrefix(describeProblem(problem), "/subject/"))
 	}
 	if reasons == nil {
-		_, message, _ := strings.Cut(err.Error(), refusal.GetReason()+": ")
-		return []string{message}
+		return []string{refusalText(err)}
 	}
 	return reasons
+}
+
+// refusalText returns a refusal's message without its reason.
+func refusalText(err error) string {
+	_, message, _ := strings.Cut(err.Error(), refusalOf(err).GetReason()+": ")
+	return message
 }
 
 // showStarted prints the ids of the processes that are new and each distinct
 // warning, and returns how many are new. An entry may be nil.
 func (a *app) showStarted(started []*assizev1.StartProcessResponse) (created int) {
-	warned := map[string]bool{}
 	for _, res := range started {
 		if !res.GetCreated() {
 			continue
@@ -95,6 +99,12 @@ func (a *app) showStarted(started []*assizev1.StartProcessResponse) (created int
 		}
 		a.out.Linef("%s", res.GetProcess().GetId())
 	}
+	a.showWarnings(started)
+	return created
+}
+
+func (a *app) showWarnings(started []*assizev1.StartProcessResponse) {
+	warned := map[string]bool{}
 	for _, res := range started {
 		for _, warning := range res.GetWarnings() {
 			if text := describeProblem(warning); !warned[text] {
@@ -103,5 +113,4 @@ func (a *app) showStarted(started []*assizev1.StartProcessResponse) (created int
 			}
 		}
 	}
-	return created
 }

@@ -115,7 +115,9 @@ func (c *importPeopleCmd) apply(ctx context.Context, a *app, api *remote.Client,
 	}
 	links := make([]string, len(people))
 	return links, a.inParallel(ctx, "Links", len(people), func(_ context.Context, i int) (err error) {
-		links[i], err = c.link(uncancelled, api, journal, people[i].User.GetId())
+		if people[i].User.GetDeactivatedAt() == nil {
+			links[i], err = c.link(uncancelled, api, journal, people[i].User.GetId())
+		}
 		return err
 	})
 }
@@ -135,7 +137,7 @@ func (c *importPeopleCmd) check(ctx context.Context, a *app, api *remote.Client,
 	if c.Campaign != "" {
 		fromFlag = append(fromFlag, bulk.GroupOf(events.CampaignID, string(c.Campaign)))
 	}
-	existing := map[string]bool{}
+	existing, removed := map[string]bool{}, map[[2]string]bool{}
 	for _, kind := range groupKinds {
 		_, groups, err := kind.list(ctx, api, paging{All: true})
 		if err != nil {
@@ -144,14 +146,41 @@ func (c *importPeopleCmd) check(ctx context.Context, a *app, api *remote.Client,
 		named := make([]bulk.Group, len(groups))
 		for i, g := range groups {
 			named[i], existing[g.id] = bulk.Group{ID: g.id, Name: g.name}, true
+			for _, userID := range g.formerIDs {
+				removed[[2]string{g.id, userID}] = true
+			}
 		}
 		// The --campaign flag is checked once, as an extra row with no line number.
 		bulk.CheckGroups(append([]*bulk.Person{{Groups: fromFlag}}, people...), kind.prefix(), named, &found)
 	}
 	for _, person := range people {
 		person.Groups = append(person.Groups, fromFlag...)
+		keepRemovals(person, removed, &found)
 	}
 	return people, existing, a.printFindings(c.File, found, "Nothing was imported.")
+}
+
+// keepRemovals takes out of a row each group and role that an admin took from its user, and says how
+// to undo that. The file is usually older than the removal. removed holds pairs of a group and a user.
+func keepRemovals(p *bulk.Person, removed map[[2]string]bool, found *bulk.Findings) {
+	id := p.User.GetId()
+	if p.User.GetDeactivatedAt() != nil {
+		found.Warningf(p.Line, "%s is deactivated, and stays so; to undo that: %s", p.Name, commandLine("user", "reactivate", id))
+	}
+	p.Groups = slices.DeleteFunc(p.Groups, func(g bulk.Group) bool {
+		name, command := cmp.Or(g.Name, g.ID), cmp.Or(textIf(events.CampaignID.Fits(g.ID), "campaign"), "org")
+		if removed[[2]string{g.ID, id}] {
+			found.Warningf(p.Line, "%s was removed from %s, and is not put back; to do that: %s", p.Name, name, commandLine(command, "add", name, id))
+		}
+		return removed[[2]string{g.ID, id}]
+	})
+	p.Roles = slices.DeleteFunc(p.Roles, func(role string) bool {
+		former := slices.Contains(p.User.GetFormerRoles(), role)
+		if former {
+			found.Warningf(p.Line, "%s lost the %s role, and is not given it back; to do that: %s", p.Name, role, commandLine("user", "update", id, "--add-role", role))
+		}
+		return former
+	})
 }
 
 // savePerson creates the person's user, or updates the existing user with the row's name, email and roles.

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/bulk"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
@@ -21,7 +22,7 @@ type importSubjectsCmd struct {
 	Protocol    nonEmpty `arg:"" help:"A protocol's id or slug."`
 	Path        string   `arg:"" help:"A folder, a JSON Lines file, or - for standard input."`
 	Campaign    nonEmpty `placeholder:"CAMPAIGN" help:"The campaign of subjects that name none: an id or a name."`
-	Submitter   nonEmpty `xor:"submitter" placeholder:"USER-ID" help:"Who submitted those that do not say."`
+	Submitter   nonEmpty `xor:"submitter" user:"" placeholder:"USER" help:"Who submitted those that do not say."`
 	NoSubmitter bool     `xor:"submitter" help:"Nobody submitted those that do not say."`
 	Kind        string   `placeholder:"KIND" help:"The kind of those that name none. Default: submission."`
 }
@@ -34,7 +35,9 @@ func (*importSubjectsCmd) Help() string {
 // A subjectRow is one subject to import, with the result of checking and starting it.
 type subjectRow struct {
 	bulk.Entry
-	isNew    bool
+	isNew bool
+	// current is set if the subject has no process under this protocol, and has one in its history.
+	current  *assizev1.Process
 	problems []string
 }
 
@@ -59,7 +62,26 @@ func (c *importSubjectsCmd) Run(ctx context.Context, a *app, api *remote.Client)
 		return fresh[i].keepProblems(err)
 	})
 	a.notes.Linef("Started %d of %s; %d had a process already.", a.showStarted(started), count(len(rows), "subject"), len(rows)-len(fresh))
+	a.hintAtRetry(rows, protocolID, string(c.Protocol))
 	return cmp.Or(err, a.printFindings(c.Path, withProblems(bulk.Findings{}, fresh), "Put that right, and run it again for the rest."))
+}
+
+// hintAtRetry says how to move to this protocol the subjects whose current process is under another.
+func (a *app) hintAtRetry(rows []*subjectRow, protocolID, named string) {
+	type kind struct{ protocolID, status string }
+	counts := map[kind]int{}
+	for _, r := range rows {
+		if r.current.GetStatus() == aggregate.Cancelled {
+			counts[kind{r.current.GetProtocolId(), "--status=cancelled"}]++
+		} else if r.current != nil && r.current.GetProtocolId() != protocolID {
+			counts[kind{r.current.GetProtocolId(), "--any-status"}]++
+		}
+	}
+	for _, k := range slices.SortedFunc(maps.Keys(counts), func(a, b kind) int { return cmp.Compare(a.protocolID+a.status, b.protocolID+b.status) }) {
+		a.hint(fmt.Sprintf("Of those, %d %s under %s. To move them to this protocol, keeping the answers that still stand",
+			counts[k], cmp.Or(textIf(k.status != "--any-status", "were cancelled"), "are"), k.protocolID),
+			"retry", "--protocol", k.protocolID, k.status, "--under", named, "--reason", "WHY")
+	}
 }
 
 func (c *importSubjectsCmd) read(a *app, found *bulk.Findings) (rows []*subjectRow, err error) {
@@ -140,7 +162,8 @@ func (r *subjectRow) check(ctx context.Context, api *remote.Client, protocolID s
 		return nil
 	}
 	res, err := api.Processes.StartProcess(ctx, &assizev1.StartProcessRequest{ProtocolId: protocolID, Subject: r.Subject, CheckOnly: true})
-	r.isNew = res.GetCreated()
+	r.current = res.GetCurrent()
+	r.isNew = res.GetCreated() && r.current == nil
 	for _, missing := range res.GetWarnings() {
 		if r.isNew && !slices.Contains(local, missing.GetPath()) {
 			r.problems = append(r.problems, describeProblem(missing))

@@ -1,14 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	eventsv1 "github.com/assize/assize/gen/assize/events/v1"
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
@@ -21,7 +20,7 @@ type processCmd struct {
 	Start  processStartCmd  `cmd:"" help:"Start a protocol on a subject, and print the process's id."`
 	Get    processGetCmd    `cmd:"" help:"Show a process, with its nodes and assignments."`
 	List   processListCmd   `cmd:"" help:"List processes, newest first."`
-	Cancel processCancelCmd `cmd:"" help:"End a running process without an outcome."`
+	Cancel processCancelCmd `cmd:"" help:"End running processes without an outcome."`
 	Events processEventsCmd `cmd:"" help:"List a process's commits as the log holds them."`
 }
 
@@ -36,13 +35,18 @@ func (c *processGetCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		a.out.Fields("Process", process.GetId(), "Status", processStatusText(process),
 			"Subject", subject.GetTitle(), "Subject id", subject.GetId(), "Submitter", subject.GetSubmitterUserId(),
 			"Organization", subject.GetOrganizationId(), "Campaign", subject.GetCampaignId(), "Protocol", process.GetProtocolId(),
-			"Conflicted", strings.Join(subject.GetConflictedUserIds(), ", "), "Audits", subject.GetAuditedProcessId(), "Retries", subject.GetRetriedProcessId(),
+			"Conflicted", strings.Join(subject.GetConflictedUserIds(), ", "), "Audits", subject.GetAuditedProcessId(),
+			"Retry of", retryText(subject.GetRetriedProcessId(), process.GetRetry().GetUserId(), process.GetRetry().GetReason()),
+			"Earlier", strings.Join(process.GetEarlierProcessIds(), ", "),
+			"Replaced by", retryText(process.GetReplacedByProcessId(), process.GetReplacingRetry().GetUserId(), process.GetReplacingRetry().GetReason()),
 			"Started", formatTime(process.GetStartedAt()), "Ended", formatTime(process.GetEndedAt()))
 		a.out.Blank()
 		a.out.Table(nodeTable(process))
-		if table := assignmentTable(process); !table.Empty() {
-			a.out.Blank()
-			a.out.Table(table)
+		for _, table := range []*console.Table{assignmentTable(process), earlierAnswerTable(process)} {
+			if !table.Empty() {
+				a.out.Blank()
+				a.out.Table(table)
+			}
 		}
 		if note, ok := sightNotes[process.GetSight()]; ok {
 			a.notes.Linef("%s", note)
@@ -86,7 +90,15 @@ func assignmentTable(process *assizev1.Process) *console.Table {
 	table := console.NewTable("ASSIGNMENT", "NODE", "SEAT", "REVIEWER", "STATUS", "DETAIL")
 	for _, held := range process.GetAssignments() {
 		table.Add(held.GetId(), held.GetNodeId(), number(held.GetSeat()), held.GetUserId()+title(aggregate.DescribeModel(held.GetHosted())), events.Word(held.GetStatus()),
-			title(joinNonEmpty(", ", holdLeft(held), inline(held.GetAnswer().GetResponse()), held.GetDeclineReason(), aggregate.DescribeFailure(held.GetFailure()))))
+			title(joinNonEmpty(", ", holdLeft(held), textIf(held.GetCarriedFromProcessId() != "", "carried"), inline(held.GetAnswer().GetResponse()), held.GetDeclineReason(), aggregate.DescribeFailure(held.GetFailure()))))
+	}
+	return table
+}
+
+func earlierAnswerTable(process *assizev1.Process) *console.Table {
+	table := console.NewTable("EARLIER ANSWER", "NODE", "REVIEWER", "WHAT BECAME OF IT")
+	for _, answer := range process.GetEarlierAnswers() {
+		table.Add(answer.GetAssignmentId(), answer.GetNodeId(), cmp.Or(answer.GetUserId(), "hosted"), aggregate.Fate(answer))
 	}
 	return table
 }
@@ -100,46 +112,10 @@ func isHeld(assignment *assizev1.Assignment) bool {
 	return assignment.GetStatus() == assizev1.AssignmentStatus_ASSIGNMENT_STATUS_CLAIMED
 }
 
-// processFilter holds the flags that select processes.
-type processFilter struct {
-	Status    *string `enum:"running,completed,inconclusive,cancelled" placeholder:"STATUS" help:"Only with this status: ${enum}."`
-	Outcome   *string `enum:"accept,reject,unresolved" placeholder:"OUTCOME" help:"Only with this outcome: ${enum}."`
-	Scope     scope   `embed:""`
-	SubjectID string  `placeholder:"ID" help:"Only on this subject."`
-	Submitter string  `placeholder:"USER-ID" help:"Only what this user submitted."`
-	Reviewer  string  `placeholder:"USER-ID" help:"Only where this user has an assignment."`
-}
-
-func (c *processFilter) resolve(ctx context.Context, a *app, api *remote.Client) (*assizev1.ProcessFilter, error) {
-	protocolID, err := resolveProtocol(ctx, api, c.Scope.Protocol)
-	if err != nil {
-		return nil, err
-	}
-	filter := &assizev1.ProcessFilter{
-		ProtocolId: protocolID, CampaignId: c.Scope.Campaign,
-		SubjectId: c.SubjectID, SubmitterUserId: c.Submitter, ReviewerUserId: c.Reviewer,
-	}
-	if c.Status != nil {
-		filter.Status = fromWord[eventsv1.ProcessStatus](*c.Status)
-	}
-	if c.Outcome != nil {
-		filter.Outcome = fromWord[eventsv1.Outcome](*c.Outcome)
-	}
-	if !(access.Sight{Level: access.Outline}).Allows(filter) {
-		caller, err := api.Directory.GetCaller(ctx, new(assizev1.GetCallerRequest))
-		if err != nil {
-			return nil, err
-		}
-		if slices.Contains(caller.GetUser().GetRoles(), "reviewer") {
-			a.notes.Linef("Because you review, this filter leaves out each process that runs, or has a related process that runs.")
-		}
-	}
-	return filter, nil
-}
-
 type processListCmd struct {
-	Filter processFilter `embed:""`
-	Page   paging        `embed:""`
+	Filter  processFilter `embed:""`
+	Current bool          `help:"Leave out processes that were replaced, as reports do."`
+	Page    paging        `embed:""`
 }
 
 func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
@@ -147,11 +123,12 @@ func (c *processListCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 	if err != nil {
 		return err
 	}
+	filter.CurrentOnly = c.Current
 	res, err := listProcesses(ctx, api, filter, c.Page)
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "STATUS", "OUTCOME", "STARTED", "SUBJECT ID", "TITLE")
 		for _, p := range res.GetProcesses() {
-			table.Add(p.GetId(), events.Word(p.GetStatus()), events.Word(p.GetOutcome()), formatTime(p.GetStartedAt()),
+			table.Add(p.GetId(), events.Word(p.GetStatus())+textIf(p.GetReplacedByProcessId() != "", " (replaced)"), events.Word(p.GetOutcome()), formatTime(p.GetStartedAt()),
 				title(p.GetSubject().GetId()), title(p.GetSubject().GetTitle()))
 		}
 		a.list(table, "No processes match.")
@@ -162,16 +139,6 @@ func listProcesses(ctx context.Context, api *remote.Client, filter *assizev1.Pro
 	return fetchPages(flags, (*assizev1.ListProcessesResponse).GetProcesses, func(size uint32, token string) (*assizev1.ListProcessesResponse, error) {
 		return api.Processes.ListProcesses(ctx, &assizev1.ListProcessesRequest{Filter: filter, PageSize: size, PageToken: token})
 	})
-}
-
-type processCancelCmd struct {
-	Process string `arg:"" name:"process-id" help:"The process."`
-	Reason  string `required:"" placeholder:"TEXT" help:"Why, for the record."`
-}
-
-func (c *processCancelCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	res, err := api.Processes.CancelProcess(ctx, &assizev1.CancelProcessRequest{ProcessId: c.Process, Reason: c.Reason})
-	return a.show(res, err, func() { a.out.Linef("Cancelled %s.", res.GetProcess().GetId()) })
 }
 
 // eventWidth is the maximum width of an event's fields in the table.

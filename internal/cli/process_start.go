@@ -22,7 +22,7 @@ type startFlags struct {
 	Title         string `placeholder:"TEXT" help:"The subject's title."`
 	Body          string `xor:"body" placeholder:"TEXT" help:"The subject's text, in Markdown."`
 	BodyFile      string `xor:"body" placeholder:"FILE" help:"The same from a file, or - for standard input."`
-	Submitter     string `xor:"submitter" placeholder:"USER-ID" help:"Who submitted it."`
+	Submitter     string `xor:"submitter" user:"" placeholder:"USER" help:"Who submitted it."`
 	NoSubmitter   bool   `xor:"submitter" help:"Nobody submitted it."`
 	Org           string `placeholder:"ORG" help:"The submitter's organization: an id or a name."`
 	Campaign      string `placeholder:"CAMPAIGN" help:"The campaign whose reviewers may sit: an id or a name."`
@@ -32,7 +32,7 @@ type startFlags struct {
 	StageEvidence string `placeholder:"JSON" help:"Evidence of earlier stages, in YAML or JSON."`
 	Key           string `placeholder:"KEY" help:"An idempotency key. Name a new one to review the same subject again."`
 
-	Conflicted []string `placeholder:"USER-ID" help:"People who may not review it, added to those in the file."`
+	Conflicted []string `user:"" placeholder:"USER" help:"People who may not review it, added to those in the file."`
 
 	Files attachments `embed:""`
 }

@@ -98,7 +98,7 @@ func recordOf(res *assizev1.GetProtocolResponse) protocol.Record {
 
 type protocolListCmd struct {
 	Slug          string `placeholder:"SLUG" help:"Only those with this slug."`
-	Publisher     string `placeholder:"USER-ID" help:"Only those of this publisher."`
+	Publisher     string `user:"" placeholder:"USER" help:"Only those of this publisher."`
 	IncludeYanked bool   `help:"List yanked protocols too."`
 	Page          paging `embed:""`
 }
@@ -137,12 +137,12 @@ func (c *protocolYankCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 
 // scope holds the flags that restrict a list to one campaign or protocol.
 type scope struct {
-	Campaign string   `placeholder:"CAMPAIGN" help:"Only in this campaign: an id or a name."`
+	Campaign nonEmpty `placeholder:"CAMPAIGN" help:"Only in this campaign: an id or a name."`
 	Protocol nonEmpty `placeholder:"PROTOCOL" help:"Only under this protocol: an id or a slug."`
 }
 
 func (s *scope) AfterApply(a *app) error {
-	s.Campaign = a.groupID(events.CampaignID, s.Campaign)
+	s.Campaign = nonEmpty(a.groupID(events.CampaignID, string(s.Campaign)))
 	return nil
 }
 

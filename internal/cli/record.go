@@ -55,6 +55,8 @@ type verdict struct {
 	Status  string `json:"status,omitempty"`
 	Outcome string `json:"outcome,omitempty"`
 	Commits int    `json:"commits,omitempty"`
+	// History says what the record shows of the subject's other processes.
+	History []string `json:"history,omitempty"`
 }
 
 func (c *verifyCmd) Run(a *app) error {
@@ -71,7 +73,7 @@ func (c *verifyCmd) Run(a *app) error {
 		return fmt.Errorf("not verified: %w", err)
 	}
 	record := verified.Record
-	result := verdict{Valid: true, ID: record.GetProcessId() + record.GetRunId(), Status: events.Word(record.GetStatus()) + events.Word(record.GetRunStatus()), Outcome: events.Word(record.GetOutcome()), Commits: verified.Commits}
+	result := verdict{Valid: true, ID: record.GetProcessId() + record.GetRunId(), Status: events.Word(record.GetStatus()) + events.Word(record.GetRunStatus()), Outcome: events.Word(record.GetOutcome()), Commits: verified.Commits, History: verified.History()}
 	if a.flags.JSON {
 		a.out.JSON(result)
 		return nil
@@ -81,6 +83,7 @@ func (c *verifyCmd) Run(a *app) error {
 		"Decisions", count(verified.Commits, "commit")+", each made again with the same result",
 		"Files", textIf(verified.Materials > 0, fmt.Sprintf("%d of %d included, each with its hash", verified.Files, verified.Materials)),
 		"Receipts", textIf(len(c.Receipts) > 0, count(len(c.Receipts), "answer")+" found unchanged"))
+	a.out.Section("History", strings.Join(result.History, "\n"))
 	return nil
 }
 

@@ -3,76 +3,215 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 
-	eventsv1 "github.com/assize/assize/gen/assize/events/v1"
+	"google.golang.org/protobuf/proto"
+
 	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/remote"
 )
 
 type retryCmd struct {
-	Under  nonEmpty      `placeholder:"PROTOCOL" help:"Another protocol of the same purpose: an id or a slug. Default: each process's own."`
-	Filter processFilter `embed:""`
+	Processes []string `arg:"" optional:"" name:"process-id" help:"The processes. Default: those that the filters select."`
+
+	Reason     string   `placeholder:"TEXT" help:"Why, for the record. Required, except for inconclusive processes. The submitter may read it."`
+	Under      nonEmpty `placeholder:"PROTOCOL" help:"Another protocol of the same purpose: an id or a slug. Default: each process's own."`
+	Conflicted []string `user:"" sep:"none" placeholder:"USER" help:"Someone else who may not review the subject. Their answers are dropped."`
+	DropAnswer []string `user:"" sep:"none" placeholder:"USER" help:"Carry all answers but this person's. They may answer again."`
+	DropNode   []string `placeholder:"NODE" help:"Carry all answers but this node's."`
+	Fresh      bool     `help:"Carry no answer."`
+	DryRun     bool     `help:"Say what would be carried and dropped, and record nothing."`
+
+	AnyStatus bool          `help:"Take running, completed and inconclusive processes alike."`
+	Filter    processFilter `embed:""`
 }
 
 func (*retryCmd) Help() string {
-	return "The new process has the same subject and files, and no answers. A process is retried at most once.\n\n" +
-		"Example:\n\n    engine retry --campaign Spring"
+	return `Each process gets one successor, with the same subject and files, new deadlines, and every answer that still stands. A running process is cancelled. Without --status or --any-status, the filters select inconclusive processes. It is safe to interrupt, and to run again.
+
+Examples:
+
+	engine retry --campaign Spring
+	engine retry --subject-id paper-17.pdf --any-status --drop-answer Ana --reason "Wrong click"`
 }
 
+// A retryRow is one process to retry, and how that went.
+type retryRow struct {
+	id      string
+	started *assizev1.StartProcessResponse
+	// passedOver says why a retry by filter left the process as it is, and problems why it was refused.
+	passedOver string
+	problems   []string
+}
+
+const alreadyRetried = "already retried"
+
 func (c *retryCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	if c.Filter.Status != nil && *c.Filter.Status != "inconclusive" {
-		return usageErrorf("only inconclusive processes are retried: leave out --status")
-	}
 	under, err := resolveProtocol(ctx, api, c.Under)
 	if err != nil {
 		return err
 	}
-	processes, err := c.retryable(ctx, a, api)
+	request := &assizev1.RetryProcessRequest{
+		ProtocolId: under, Reason: c.Reason, ConflictedUserIds: c.Conflicted, DropUserIds: c.DropAnswer, DropNodeIds: c.DropNode, Fresh: c.Fresh, DryRun: c.DryRun,
+	}
+	rows, err := c.choose(ctx, a, api, request)
 	if err != nil {
 		return err
 	}
-	started, refused := make([]*assizev1.StartProcessResponse, len(processes)), make([][]string, len(processes))
-	err = a.inParallel(ctx, "Retrying", len(processes), func(ctx context.Context, i int) error {
-		res, err := api.Processes.RetryProcess(ctx, &assizev1.RetryProcessRequest{ProcessId: processes[i].Id, ProtocolId: under})
-		started[i], refused[i] = res.GetStarted(), rowProblems(err)
-		// An idempotency conflict means that the process was already retried under another protocol.
-		if refused[i] != nil || refusalOf(err).GetReason() == "idempotency_conflict" {
-			return nil
-		}
-		return err
-	})
-	a.notes.Linef("Retried %s.", count(a.showStarted(started), "inconclusive subject"))
-	for i, reasons := range refused {
-		for _, reason := range reasons {
-			a.notes.Linef("%s: error: %s", processes[i].Id, reason)
+	err = a.inParallel(ctx, "Retrying", len(rows), func(ctx context.Context, i int) error { return c.retry(ctx, api, request, rows[i]) })
+	c.report(a, rows)
+	for _, row := range rows {
+		for _, problem := range row.problems {
+			a.notes.Linef("%s: error: %s", row.id, problem)
 			err = cmp.Or(err, errReported)
 		}
 	}
 	return err
 }
 
-// retryable lists the inconclusive processes that the filter selects. It leaves out the
-// stages of runs, and processes whose subject has been started again under the same
-// protocol.
-func (c *retryCmd) retryable(ctx context.Context, a *app, api *remote.Client) ([]*assizev1.Process, error) {
+// choose returns the processes that were named or else, oldest first, the current ones that the filter selects.
+func (c *retryCmd) choose(ctx context.Context, a *app, api *remote.Client, request *assizev1.RetryProcessRequest) (rows []*retryRow, err error) {
 	filter, err := c.Filter.resolve(ctx, a, api)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, err
+	case len(c.Processes) > 0 && (proto.Size(filter) > 0 || c.AnyStatus):
+		return nil, usageErrorf("name processes or pass filters, not both")
+	case c.AnyStatus && filter.Status != 0:
+		return nil, usageErrorf("pass --status or --any-status, not both")
+	case len(c.Processes) > 0:
+		for _, id := range c.Processes {
+			rows = append(rows, &retryRow{id: id})
+		}
+		return rows, nil
+	case filter.Status == 0 && !c.AnyStatus:
+		filter.Status = aggregate.Inconclusive
 	}
-	all, err := allProcesses(ctx, api, &assizev1.ProcessFilter{ProtocolId: filter.ProtocolId, CampaignId: filter.CampaignId, SubjectId: filter.SubjectId})
-	if err != nil {
-		return nil, err
+	if filter.CurrentOnly = true; filter.Status != aggregate.Inconclusive && c.Reason == "" {
+		return nil, usageErrorf("say why with --reason, which only an inconclusive process can do without")
 	}
-	taken, current := map[[3]string]bool{}, map[string]bool{}
-	for _, p := range all { // newest first
-		if key := [3]string{p.ProtocolId, p.Subject.GetId(), p.Subject.GetAuditedProcessId()}; !taken[key] && p.Status != eventsv1.ProcessStatus_PROCESS_STATUS_CANCELLED {
-			taken[key], current[p.Id] = true, true
+	selected, err := allProcesses(ctx, api, filter)
+	for _, process := range slices.Backward(selected) {
+		row := &retryRow{id: process.Id}
+		switch asked := aggregate.NewRetry("", cmp.Or(request.ProtocolId, process.ProtocolId), request); {
+		case process.Status == aggregate.Cancelled && filter.Status == 0:
+			continue
+		case process.RunId != "":
+			row.passedOver = "in a verification run"
+		// This is what makes it safe to run again: the successors match the filter too.
+		case process.Status != aggregate.Inconclusive && aggregate.SameRetry(process.Retry, asked) && process.Retry.GetReason() == c.Reason:
+			row.passedOver = alreadyRetried
+		}
+		rows = append(rows, row)
+	}
+	return rows, err
+}
+
+// retry returns only an error that would affect the other rows too.
+func (c *retryCmd) retry(ctx context.Context, api *remote.Client, request *assizev1.RetryProcessRequest, row *retryRow) error {
+	if row.passedOver != "" {
+		return nil
+	}
+	request = proto.CloneOf(request)
+	request.ProcessId = row.id
+	res, err := api.Processes.RetryProcess(ctx, request)
+	refused, byFilter := refusalOf(err), len(c.Processes) == 0
+	has := func(code string) bool {
+		return slices.ContainsFunc(refused.GetProblems(), func(problem *assizev1.Problem) bool { return problem.GetCode() == code })
+	}
+	switch reason := refused.GetReason(); {
+	case err == nil:
+		if row.started = res.GetStarted(); !row.started.GetCreated() {
+			row.passedOver = alreadyRetried
+		}
+	case len(c.Processes) == 1 && reason != "idempotency_conflict": // its usual advice is for a start
+		return err
+	case byFilter && reason == "idempotency_conflict":
+		row.passedOver = alreadyRetried
+	case byFilter && has(aggregate.NoChange):
+		row.passedOver = "that this would not change"
+	case byFilter && has(aggregate.NotNewest):
+		row.passedOver = "with a later process that was cancelled"
+	case reason == "idempotency_conflict" || reason == "blinded" || (reason == "not_found" && !byFilter):
+		row.problems = []string{refusalText(err)}
+	default:
+		if row.problems = rowProblems(err); row.problems == nil {
+			return err
 		}
 	}
-	filter.Status = eventsv1.ProcessStatus_PROCESS_STATUS_INCONCLUSIVE
-	selected, err := allProcesses(ctx, api, filter)
-	return slices.DeleteFunc(selected, func(p *assizev1.Process) bool { return !current[p.Id] || p.RunId != "" }), err
+	return nil
+}
+
+// report prints the successors, and then what became of the answers and of the other processes.
+func (c *retryCmd) report(a *app, rows []*retryRow) {
+	var started []*assizev1.StartProcessResponse
+	var retried, waiting int
+	fates, passedOver := map[string]int{}, map[string]int{}
+	for _, row := range rows {
+		if row.passedOver != "" {
+			passedOver[row.passedOver]++
+		}
+		// A process that was named is answered with its successor, new or not.
+		if row.started.GetCreated() || (row.started != nil && len(c.Processes) > 0) {
+			if started = append(started, row.started); a.flags.JSON {
+				a.out.Message(row.started)
+			} else if !c.DryRun {
+				a.out.Linef("%s", row.started.GetProcess().GetId())
+			}
+		}
+		if !row.started.GetCreated() {
+			continue
+		}
+		retried++
+		for _, answer := range row.started.GetProcess().GetEarlierAnswers() {
+			if fate := fateOf(row.started.GetProcess(), answer); fate != "" {
+				fates[fate]++
+			} else {
+				waiting++
+			}
+		}
+	}
+	out := a.notes
+	if c.DryRun && !a.flags.JSON {
+		out = a.out
+	}
+	a.showWarnings(started)
+	if retried == 0 && len(c.Processes) == 1 && len(passedOver) == 0 {
+		return // its refusal follows
+	}
+	out.Linef("%s %s.", cmp.Or(textIf(c.DryRun, "Would retry"), "Retried"), count(retried, "process"))
+	for _, fate := range slices.Sorted(maps.Keys(fates)) {
+		out.Linef("  %s %s", count(fates[fate], "answer"), fate)
+	}
+	if waiting > 0 {
+		out.Linef("  %s kept for a node that has not opened, and carried then if it still stands", count(waiting, "answer"))
+	}
+	for _, why := range slices.Sorted(maps.Keys(passedOver)) {
+		out.Linef("Passed over %s %s.", count(passedOver[why], "process"), why)
+	}
+	if len(rows) == 0 && c.Filter.Status == nil && !c.AnyStatus {
+		a.notes.Linef("No inconclusive process matches. For others, pass --status or --any-status.")
+	}
+}
+
+// fateOf returns what becomes of an earlier answer, or "" if it waits for its node. In a dry run,
+// an answer may have got no further than its reserved seat.
+func fateOf(successor *assizev1.Process, answer *assizev1.EarlierAnswer) string {
+	switch {
+	case slices.ContainsFunc(successor.GetAssignments(), func(a *assizev1.Assignment) bool { return a.GetId() == answer.GetAssignmentId() }):
+		return "carried"
+	case answer.GetDropCause() != 0:
+		return aggregate.Fate(answer)
+	}
+	return ""
+}
+
+// retryText says who asked for a retry, and why.
+func retryText(processID, userID, reason string) string {
+	return processID + textIf(userID != "", ", by "+userID) + textIf(reason != "", fmt.Sprintf(": %q", reason))
 }
 
 func allProcesses(ctx context.Context, api *remote.Client, filter *assizev1.ProcessFilter) ([]*assizev1.Process, error) {

@@ -40,7 +40,7 @@ func (c *reviewPickCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		return err
 	}
 	res, err := api.Reviews.PickReview(ctx, &assizev1.PickReviewRequest{
-		PageSize: c.Page.size(), CampaignId: c.Seats.Scope.Campaign, ProtocolId: protocolID, Purpose: c.Seats.Purpose,
+		PageSize: c.Page.size(), CampaignId: string(c.Seats.Scope.Campaign), ProtocolId: protocolID, Purpose: c.Seats.Purpose,
 	})
 	return a.show(res, err, func() {
 		seats := res.GetSeats()
@@ -85,7 +85,7 @@ func (c *reviewNextCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		return err
 	}
 	res, err := api.Reviews.ClaimNextReview(ctx, &assizev1.ClaimNextReviewRequest{
-		CampaignId: c.Seats.Scope.Campaign, ProtocolId: protocolID, Purpose: c.Seats.Purpose,
+		CampaignId: string(c.Seats.Scope.Campaign), ProtocolId: protocolID, Purpose: c.Seats.Purpose,
 	})
 	return a.show(res, err, func() {
 		if res.GetNoSeat() != nil {

@@ -22,7 +22,7 @@ type statsCmd struct {
 }
 
 func (*statsCmd) Help() string {
-	return "Only finished processes count. Agreement is the share of answers that lean the way their process ended. " +
+	return "Only finished, current processes count. Agreement is the share of answers that lean the way their process ended. " +
 		"Alpha is Krippendorff's: 1 where reviewers always agree, 0 where they agree as by chance."
 }
 
@@ -53,6 +53,7 @@ func (c *statsCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 				a.out.Table(table)
 			}
 		}
+		a.noteLeftOut(res.GetLeftOut())
 	})
 }
 
@@ -120,7 +121,7 @@ type rankCmd struct {
 }
 
 func (*rankCmd) Help() string {
-	return "It needs --protocol. Only finished processes count, and equal values share a rank.\n\n" +
+	return "It needs --protocol. Only finished, current processes count, and equal values share a rank.\n\n" +
 		"Example:\n\n    engine rank --protocol scored --limit 20"
 }
 
@@ -145,5 +146,6 @@ func (c *rankCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		if res.GetUnranked() > 0 {
 			a.notes.Linef("Left out: %s, cancelled or with no value from %s.", count(res.GetUnranked(), "subject"), res.GetNodeId())
 		}
+		a.noteLeftOut(res.GetLeftOut())
 	})
 }

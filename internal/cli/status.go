@@ -31,7 +31,7 @@ func (c *statusCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		return err
 	}
 	res, err := api.Processes.ListOpenNodes(ctx, &assizev1.ListOpenNodesRequest{
-		CampaignId: c.Scope.Campaign, ProtocolId: protocolID, PageSize: c.Page.size(),
+		CampaignId: string(c.Scope.Campaign), ProtocolId: protocolID, PageSize: c.Page.size(),
 	})
 	return a.show(res, err, func() {
 		table := console.NewTable("TIME LEFT", "PROCESS", "NODE", "MISSING", "HELD", "CANDIDATES", "SUBJECT")

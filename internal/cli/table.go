@@ -48,7 +48,11 @@ func (f *tableFlags) write(ctx context.Context, a *app, api *remote.Client, name
 		if err != nil {
 			return err
 		}
-		return copyChunks(stream, to)
+		return drain(stream, func(message *assizev1.ExportTableResponse) error {
+			a.noteLeftOut(message.GetLeftOut())
+			_, err := to.Write(message.GetChunk())
+			return err
+		})
 	}
 	if !f.toFile() {
 		return download(rawOutput{a.out})
@@ -65,7 +69,7 @@ type resultsCmd struct {
 }
 
 func (*resultsCmd) Help() string {
-	return "Where a subject has several processes under a protocol, its row is the newest that is not cancelled.\n\n" +
+	return "A subject's row is its current process: the newest that is not cancelled.\n\n" +
 		"Example:\n\n    engine results --protocol scored --output results.csv"
 }
 

@@ -22,7 +22,7 @@ type tokenCmd struct {
 }
 
 type tokenCreateCmd struct {
-	User       string         `arg:"" name:"user-id" help:"Whose token it is."`
+	User       string         `arg:"" user:"" name:"user" help:"Whose token it is."`
 	Label      string         `placeholder:"TEXT" help:"What the token is for."`
 	ExpiresIn  *time.Duration `placeholder:"DURATION" help:"Such as 90m or 720h. Default: it works until it is revoked."`
 	ReviewOnly bool           `help:"The token may review and do nothing else."`
@@ -41,7 +41,7 @@ func (c *tokenCreateCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 }
 
 type tokenListCmd struct {
-	User string `arg:"" optional:"" name:"user-id" help:"Whose tokens. Default: your own."`
+	User string `arg:"" optional:"" user:"" name:"user" help:"Whose tokens. Default: your own."`
 }
 
 func (c *tokenListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {

@@ -48,18 +48,33 @@ func readCSV(t *testing.T, path string) (rows []map[string]string) {
 	return rows
 }
 
+func fenced(language, text string) (content string) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1) {
+		content += match[1]
+	}
+	return strings.TrimSpace(content)
+}
+
+// follow does as a part of the tutorial says: it puts the YAML line in the protocol, runs the
+// commands, and compares what they print.
+func follow(t *testing.T, dir, part string) {
+	t.Helper()
+	if line := fenced("yaml", part); line != "" {
+		source := string(Must(os.ReadFile(filepath.Join(dir, "screening.yaml")))(t))
+		key, _, _ := strings.Cut(line, ":")
+		writeFiles(t, dir, map[string]string{"screening.yaml": strings.Replace(source, regexp.MustCompile(key+":.*").FindString(source), line, 1)})
+	}
+	if output := mustRun(t, dir, strings.TrimPrefix(fenced("sh", part), "engine serve")); strings.Contains(output, "warning") || !strings.Contains(output, fenced("text", part)) {
+		t.Fatalf("%s\nprinted\n%s", part, output[max(0, len(output)-1000):])
+	}
+}
+
 func TestTutorial(t *testing.T) {
 	t.Parallel()
 	page, dir := string(Must(os.ReadFile("../../docs/tutorial.md"))(t)), t.TempDir()
-	fenced := func(language, text string) (content string) {
-		for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(text, -1) {
-			content += match[1]
-		}
-		return strings.TrimSpace(content)
-	}
 	files, kinds := map[string]string{"people.csv": fenced("csv", page)}, map[string]int{}
 	for i := range 200 {
-		name := fmt.Sprintf("paper %03d.pdf", i)
+		name := fmt.Sprintf("paper-%03d.pdf", i)
 		files["papers/"+name], kinds[name] = fmt.Sprintf("%%PDF-1.4\n%% paper %d\n%%%%EOF\n", i), i%len(tutorialPapers)
 	}
 	writeFiles(t, dir, files)
@@ -79,7 +94,7 @@ func TestTutorial(t *testing.T) {
 		_ = serve.Wait()
 	})
 	url := strings.TrimSpace(strings.TrimPrefix(Must(bufio.NewReader(output).ReadString('\n'))(t), "Serving on "))
-	mustRun(t, dir, strings.Join(setup[1:], "\n"))
+	follow(t, dir, before)
 
 	client := func(token string) *Client { return NewClient(func() string { return url }, strings.TrimSpace(token)) }
 	admin := client(string(Must(os.ReadFile(filepath.Join(dir, "assize-data", server.AdminTokenFile)))(t)))
@@ -99,9 +114,24 @@ func TestTutorial(t *testing.T) {
 	if len(colleagues) != 12 {
 		t.Fatalf("%d links were printed", len(colleagues))
 	}
-	screenAll(t, colleagues, kinds)
+	for _, colleague := range colleagues[:2] { // Ana and Ben
+		reviewAll(t, colleague)
+	}
+	corrections, end, _ := strings.Cut(after, "## Get the spreadsheet")
+	parts := strings.Split(corrections, "\n### ")
+	if len(parts) != 6 {
+		t.Fatalf("the tutorial has %d corrections", len(parts)-1)
+	}
+	const jo = 9
+	for _, part := range parts {
+		if strings.Contains(part, "deactivate Jo") {
+			Must(colleagues[jo].ClaimNextReview(t.Context(), new(v1.ClaimNextReviewRequest)))(t)
+		}
+		follow(t, dir, part)
+	}
+	screenAll(t, slices.Delete(colleagues, jo, jo+1), kinds)
 
-	mustRun(t, dir, fenced("sh", after))
+	follow(t, dir, end+"```sh\nengine audit\n```")
 	for _, row := range readCSV(t, filepath.Join(dir, "results.csv")) {
 		kind, expected := kinds[row["subject_id"]]
 		delete(kinds, row["subject_id"])
@@ -122,6 +152,16 @@ func TestTutorial(t *testing.T) {
 	}
 	if len(kinds) > 0 {
 		t.Errorf("%d papers have no row", len(kinds))
+	}
+}
+
+// reviewAll has one colleague pass every paper.
+func reviewAll(t *testing.T, colleague *Client) {
+	for _, seat := range Must(colleague.PickReview(t.Context(), &v1.PickReviewRequest{PageSize: 1000}))(t).Seats {
+		claim := Must(colleague.ClaimReview(t.Context(), &v1.ClaimReviewRequest{ProcessId: seat.ProcessId, NodeId: seat.NodeId}))(t)
+		Must(colleague.SubmitReview(t.Context(), &v1.SubmitReviewRequest{
+			ProcessId: seat.ProcessId, AssignmentId: claim.Assignment.Id, ResponseJson: Pass, RationaleMd: "I read it.",
+		}))(t)
 	}
 }
 

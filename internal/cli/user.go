@@ -2,23 +2,29 @@ package cli
 
 import (
 	"context"
+	"reflect"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 )
 
 type userCmd struct {
-	Create userCreateCmd `cmd:"" help:"Create a user, and print the id."`
-	Get    userGetCmd    `cmd:"" help:"Show a user."`
-	List   userListCmd   `cmd:"" help:"List users."`
-	Update userUpdateCmd `cmd:"" help:"Change a user's name, email or roles."`
-	Erase  userEraseCmd  `cmd:"" help:"Erase a user's personal details, for good."`
-	Link   userLinkCmd   `cmd:"" help:"Print a link that signs a user's browser in, once."`
+	Create     userCreateCmd     `cmd:"" help:"Create a user, and print the id."`
+	Get        userGetCmd        `cmd:"" help:"Show a user."`
+	List       userListCmd       `cmd:"" help:"List users."`
+	Update     userUpdateCmd     `cmd:"" help:"Change a user's name, email or roles."`
+	Deactivate userDeactivateCmd `cmd:"" help:"End a user's access and free their seats. Their name and answers stay."`
+	Reactivate userReactivateCmd `cmd:"" help:"Give a deactivated user their roles back."`
+	Erase      userEraseCmd      `cmd:"" help:"Erase a user's personal details, for good."`
+	Link       userLinkCmd       `cmd:"" help:"Print a link that signs a user's browser in, once."`
 }
 
 type userCreateCmd struct {
@@ -39,7 +45,7 @@ func (c *userCreateCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 }
 
 type userGetCmd struct {
-	User string `arg:"" name:"user-id" help:"The user."`
+	User string `arg:"" user:"" name:"user" help:"The user."`
 }
 
 func (c *userGetCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
@@ -56,7 +62,7 @@ func (c *userListCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 	return a.showPages(res, err, func() {
 		table := console.NewTable("ID", "NAME", "ROLES", "EMAIL")
 		for _, user := range res.GetUsers() {
-			table.Add(user.GetId(), title(user.GetDisplayName()), roles(user), user.GetEmail())
+			table.Add(user.GetId(), title(user.GetDisplayName()), roles(user)+textIf(user.GetDeactivatedAt() != nil, " (deactivated)"), user.GetEmail())
 		}
 		a.list(table, "There are no users.")
 	})
@@ -69,7 +75,7 @@ func listUsers(ctx context.Context, api *remote.Client, flags paging) (*assizev1
 }
 
 type userUpdateCmd struct {
-	User        string   `arg:"" name:"user-id" help:"The user."`
+	User        string   `arg:"" user:"" name:"user" help:"The user."`
 	Name        *string  `placeholder:"NAME" help:"The new name to display."`
 	Email       *string  `placeholder:"ADDRESS" help:"The new email address. An empty one removes it."`
 	AddRoles    []string `name:"add-role" placeholder:"ROLE" help:"Roles to give."`
@@ -86,8 +92,37 @@ func (c *userUpdateCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 	return a.show(res, err, func() { printUser(a.out, res.GetUser()) })
 }
 
+type userDeactivateCmd struct {
+	User nonEmpty `arg:"" user:"" name:"user" help:"The user."`
+}
+
+func (*userDeactivateCmd) Help() string {
+	return "Their tokens, links and sessions end, their webhooks pause, and the seats that they hold open again. " +
+		"Their memberships stay. Repeat the command if it was interrupted."
+}
+
+func (c *userDeactivateCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Directory.DeactivateUser(ctx, &assizev1.DeactivateUserRequest{UserId: string(c.User)})
+	return a.show(res, err, func() {
+		a.out.Linef("Deactivated %s, and released %s.", res.GetUser().GetDisplayName(), count(res.GetClaimsReleased(), "claim"))
+		a.hint("To undo it", "user", "reactivate", string(c.User))
+	})
+}
+
+type userReactivateCmd struct {
+	User nonEmpty `arg:"" user:"" name:"user" help:"The user."`
+}
+
+func (c *userReactivateCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
+	res, err := api.Directory.ReactivateUser(ctx, &assizev1.ReactivateUserRequest{UserId: string(c.User)})
+	return a.show(res, err, func() {
+		a.out.Linef("Reactivated %s (%s).", res.GetUser().GetDisplayName(), roles(res.GetUser()))
+		a.hint("They need a new link to sign in", "user", "link", string(c.User))
+	})
+}
+
 type userEraseCmd struct {
-	User nonEmpty `arg:"" name:"user-id" help:"The user."`
+	User nonEmpty `arg:"" user:"" name:"user" help:"The user."`
 	Yes  bool     `help:"Confirm. An erasure cannot be undone."`
 }
 
@@ -112,7 +147,7 @@ func (c *userEraseCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 }
 
 type userLinkCmd struct {
-	User      string         `arg:"" name:"user-id" help:"The user."`
+	User      string         `arg:"" user:"" name:"user" help:"The user."`
 	ExpiresIn *time.Duration `placeholder:"DURATION" help:"Such as 1h. Default: 7 days, and at most 30."`
 }
 
@@ -143,7 +178,50 @@ func (*whoamiCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 
 func printUser(out *console.Console, user *assizev1.User) {
 	out.Fields("User", user.GetId(), "Name", user.GetDisplayName(), "Email", user.GetEmail(),
-		"Roles", roles(user), "Created", formatTime(user.GetCreatedAt()), "Erased", formatTime(user.GetErasedAt()))
+		"Roles", roles(user), "Created", formatTime(user.GetCreatedAt()),
+		"Deactivated", formatTime(user.GetDeactivatedAt()), "Erased", formatTime(user.GetErasedAt()))
 }
 
 func roles(user *assizev1.User) string { return strings.Join(user.GetRoles(), ", ") }
+
+// findUsers replaces a name or an email address with its user's id, in each flag and argument that
+// has the tag "user".
+func (a *app) findUsers(ctx context.Context, command *kong.Context) error {
+	var values []*kong.Value
+	for _, step := range command.Path {
+		if step.Flag != nil {
+			values = append(values, step.Flag.Value)
+		} else if step.Positional != nil {
+			values = append(values, step.Positional)
+		}
+	}
+	connect := sync.OnceValues(a.connect)
+	for _, value := range values {
+		if !value.Tag.Has("user") {
+			continue
+		}
+		targets := []reflect.Value{value.Target}
+		if value.IsSlice() {
+			targets = nil
+			for i := range value.Target.Len() {
+				targets = append(targets, value.Target.Index(i))
+			}
+		}
+		for _, target := range targets {
+			given := target.String()
+			if given == "" || (strings.HasPrefix(given, string(events.UserID)) && !strings.Contains(given, "@")) {
+				continue
+			}
+			api, err := connect()
+			if err != nil {
+				return err
+			}
+			found, err := api.Directory.FindUser(ctx, &assizev1.FindUserRequest{NameOrEmail: given})
+			if err != nil {
+				return err
+			}
+			target.SetString(found.GetUserId())
+		}
+	}
+	return nil
+}

@@ -97,6 +97,7 @@ func (a *app) printWhatIfs(res *assizev1.WhatIfResponse) {
 		}
 	}
 	a.out.Linef("Of %d: %d changed, %d unchanged, %d unknown.", res.GetProcesses(), res.GetChanged(), res.GetUnchanged(), res.GetUnknown())
+	a.noteLeftOut(res.GetLeftOut())
 	if omitted := res.GetResultsOmitted(); omitted > 0 {
 		a.notes.Linef("The list leaves out %d of them: raise --limit or narrow the filters.", omitted)
 	}

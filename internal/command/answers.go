@@ -27,7 +27,7 @@ func (s *Service) SubmitReview(ctx context.Context, request *v1.SubmitReviewRequ
 	if err != nil {
 		return nil, err
 	}
-	response := new(v1.SubmitReviewResponse)
+	response, reserved := new(v1.SubmitReviewResponse), false
 	err = s.endClaim(ctx, caller, access.SubmitReview, repository.ProcessChange{
 		ProcessID: request.ProcessId,
 		Decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
@@ -37,8 +37,12 @@ func (s *Service) SubmitReview(ctx context.Context, request *v1.SubmitReviewRequ
 		Done: func(process *aggregate.Process, _ *ev.Commit) {
 			response.Assignment = aggregate.Detach(request.ProcessId, process.Assignment(request.AssignmentId))
 			response.Receipt = audit.Receipt(process, request.AssignmentId)
+			reserved = aggregate.NextToCarry(process.Progress) != nil
 		},
 	})
+	if reserved { // the answer opened a node that earlier answers wait for
+		_, _ = s.carryAll(ctx, request.ProcessId, sources{}) // after a failure the timer loop does it, and reports any of its own
+	}
 	response.Receipt = s.Signing.Signed(response.Receipt)
 	return response, err
 }

@@ -125,3 +125,31 @@ func (s *Service) claimBest(ctx context.Context, caller access.Caller, scope pro
 	_ = s.View.AwaitBoard(ctx, s.Repository.Written())
 	return &v1.ClaimNextReviewResponse{Assignment: claimed.Assignment, Bundle: claimed.Bundle}, nil
 }
+
+const releaseBatch = 256
+
+// releaseClaims opens again the seats that a user holds.
+func (s *Service) releaseClaims(ctx context.Context, userID string, cause ev.ReleaseCause) (released uint32, err error) {
+	for {
+		if err := s.View.Sync(ctx); err != nil {
+			return released, err
+		}
+		rows, err := s.View.Assignments(ctx, userID, []v1.AssignmentStatus{aggregate.Held}, projection.Newest, releaseBatch)
+		if err != nil || len(rows) == 0 {
+			return released, err
+		}
+		for _, row := range rows {
+			err := s.Repository.ChangeProcess(ctx, repository.ProcessChange{
+				ProcessID: row.Progress.Id, Decide: just(aggregate.Release{AssignmentID: row.Assignment.Id, Cause: cause}),
+				Done: func(_ *aggregate.Process, commit *ev.Commit) {
+					if commit != nil {
+						released++
+					}
+				},
+			})
+			if err != nil {
+				return released, err
+			}
+		}
+	}
+}

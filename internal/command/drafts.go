@@ -52,7 +52,7 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 	if process.Latest(assignment.NodeId, caller.UserID).Status == aggregate.Answered {
 		return nil, refusal.AlreadyCompleted.New("you have completed this review, so there is nothing to draft")
 	}
-	draft.SavedAt = timestamppb.New(s.Now())
+	draft.SavedAt, draft.FromProcessId = timestamppb.New(s.Now()), ""
 	if err := s.Drafts.Save(ctx, material.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}, draft); err != nil {
 		return nil, err
 	}

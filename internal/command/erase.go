@@ -9,16 +9,11 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
-	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/projection"
-	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
 )
-
-const releaseBatch = 256
 
 // EraseUser records a user's erasure, and then carries it out.
 func (s *Service) EraseUser(ctx context.Context, request *v1.EraseUserRequest) (*v1.EraseUserResponse, error) {
@@ -62,7 +57,7 @@ func (s *Service) eraseUsers(ctx context.Context, userIDs []string) (released ui
 		return 0, err
 	}
 	for _, id := range userIDs {
-		count, failure := s.releaseClaims(ctx, id)
+		count, failure := s.releaseClaims(ctx, id, ev.ReleaseCause_RELEASE_CAUSE_USER_ERASED)
 		released, err = released+count, errors.Join(err, failure)
 	}
 	err = errors.Join(err, s.Identity.Erase(ctx, tokenIDs), s.Drafts.Erase(ctx, func(userID string) bool {
@@ -73,31 +68,6 @@ func (s *Service) eraseUsers(ctx context.Context, userIDs []string) (released ui
 		return released, err
 	}
 	return released, s.noteErased(ctx, userIDs)
-}
-
-func (s *Service) releaseClaims(ctx context.Context, userID string) (released uint32, err error) {
-	for {
-		if err := s.View.Sync(ctx); err != nil {
-			return released, err
-		}
-		rows, err := s.View.Assignments(ctx, userID, []v1.AssignmentStatus{aggregate.Held}, projection.Newest, releaseBatch)
-		if err != nil || len(rows) == 0 {
-			return released, err
-		}
-		for _, row := range rows {
-			err := s.Repository.ChangeProcess(ctx, repository.ProcessChange{
-				ProcessID: row.Progress.Id, Decide: just(aggregate.Release{AssignmentID: row.Assignment.Id}),
-				Done: func(_ *aggregate.Process, commit *ev.Commit) {
-					if commit != nil {
-						released++
-					}
-				},
-			})
-			if err != nil {
-				return released, err
-			}
-		}
-	}
 }
 
 // EraseFile records a file's erasure, and then carries it out.

@@ -15,6 +15,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/history"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/repository"
@@ -50,8 +51,8 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 	var progress *v1.Process // of the process that was found or created
 	var startedBy string
 	response := new(v1.StartProcessResponse)
-	err = s.Repository.ChangeProcess(ctx, repository.ProcessChange{
-		ProcessID: start.ProcessID(protocolID), Actor: caller.Actor(), Plan: plan,
+	earlier, err := s.begin(ctx, plan, &start, repository.ProcessChange{
+		Actor: caller.Actor(),
 		Decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
 			if process.Started != nil {
 				progress, startedBy = proto.CloneOf(process.Progress), process.StartedBy
@@ -60,7 +61,6 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 			if process.Plan.ID != protocolID {
 				return nil, process.ErrStartedDifferently()
 			}
-			start.DirectoryVersion, start.OrganizationIDs = dir.Position(), plan.SubmitterOrganizations(dir, start.Subject)
 			decided, err := process.Decide(start, now)
 			if len(decided) > 0 && checkOnly {
 				return nil, cmp.Or(aggregate.CheckParties(dir, start.Subject), errWouldStart)
@@ -75,14 +75,14 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 		},
 	})
 	if errors.Is(err, errWouldStart) {
-		return &v1.StartProcessResponse{Created: true, Warnings: refusal.Show(unmatched)}, nil
+		current, err := s.currentOf(ctx, caller, earlier)
+		return &v1.StartProcessResponse{Created: true, Warnings: refusal.Show(unmatched), Current: current}, err
 	}
 	if progress == nil {
 		return nil, err
 	}
-	// The engine copies the subject of an audit or a retry from another process. Any other subject
-	// was sent by the caller.
-	own := start.Subject.AuditedProcessId == "" && start.Subject.RetriedProcessId == ""
+	// The engine copies the subject of an audit from another process. Any other was sent by the caller.
+	own := start.Subject.AuditedProcessId == ""
 	sight, failure := caller.SightOf(progress, access.Standing{}), error(nil)
 	if !own || !response.Created { // otherwise the process holds only what the caller has just sent
 		sight, failure = s.View.For(caller).Sight(ctx, progress)
@@ -94,27 +94,47 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 		return nil, err
 	}
 	if response.Created && (own || sight.ShowsReviewers()) { // the size of a pool depends on who is conflicted
-		err = s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
-			warnings = append(warnings, plan.PoolWarnings(dir, start.Subject)...)
-			return nil
-		})
+		err = s.addPoolWarnings(ctx, &warnings, plan, start.Subject)
 	}
 	response.Process, response.Warnings = sight.Summarize(progress), refusal.Show(warnings)
 	return response, err
 }
 
-// checkCopy checks the start of an audit or a retry of source, and records nothing. If source is
-// closed to the caller, they may only repeat a start that was made already.
-func (s *Service) checkCopy(ctx context.Context, caller access.Caller, source *v1.Process, protocolID string, start aggregate.Start) (*v1.StartProcessResponse, error) {
-	sight, err := s.View.For(caller).Sight(ctx, source)
+// begin carries out a change that starts a process, and returns the history that it joins. It keeps
+// the start up to date with that history and with the directory, for change.Decide to use.
+func (s *Service) begin(ctx context.Context, plan *aggregate.Plan, start *aggregate.Start, change repository.ProcessChange) (history.History, error) {
+	defer s.Repository.LockSubject(start.Subject.GetId())()
+	earlier, err := s.View.HistoryBefore(ctx, plan.ID, *start)
 	if err != nil {
 		return nil, err
 	}
-	checked, err := s.start(ctx, caller, protocolID, start, true)
-	if closed := sight.CheckCopy(source.Id); closed != nil && (err != nil || checked.Created) {
-		return nil, closed
+	start.Follow(earlier)
+	decide := change.Decide
+	change.ProcessID, change.Plan = start.ProcessID(plan.ID), plan
+	change.Decide = func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
+		start.Consult(plan, dir)
+		return decide(process, dir, now)
 	}
-	return checked, err
+	return earlier, s.Repository.ChangeProcess(ctx, change)
+}
+
+// currentOf returns a history's current process as the caller may see it, or nil.
+func (s *Service) currentOf(ctx context.Context, caller access.Caller, h history.History) (*v1.Process, error) {
+	if len(h) == 0 {
+		return nil, nil
+	}
+	current, err := s.Repository.Process(ctx, h[h.Current()].ID, nil)
+	if err != nil {
+		return nil, err
+	}
+	return s.View.For(caller).Summarize(ctx, current.Progress)
+}
+
+func (s *Service) addPoolWarnings(ctx context.Context, warnings *refusal.Problems, plan *aggregate.Plan, subject *ev.Subject) error {
+	return s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
+		*warnings = append(*warnings, plan.PoolWarnings(dir, subject)...)
+		return nil
+	})
 }
 
 // prepareStart finds a start's protocol, and gives the start its skills.

@@ -3,36 +3,267 @@ package command
 import (
 	"cmp"
 	"context"
+	"errors"
+	"time"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/repository"
 )
 
-// RetryProcess starts the successor of an inconclusive process, or returns the one that it has.
+// RetryProcess starts the one successor of a process, or returns the one that it has.
+//
+// That takes several commits: one that cancels a running process and records the retry, the
+// successor's start, and one for each answer. After the first, the timer loop finishes the rest
+// if this call does not.
 func (s *Service) RetryProcess(ctx context.Context, request *v1.RetryProcessRequest) (*v1.RetryProcessResponse, error) {
 	caller, err := identity.Authorize(ctx, access.RetryProcess)
 	if err != nil {
 		return nil, err
 	}
-	earlier, err := s.Repository.Process(ctx, request.ProcessId, nil)
+	started, err := s.retry(ctx, caller, request)
+	if errors.Is(err, refusal.ProcessFinished) { // it ended after it was read
+		started, err = s.retry(ctx, caller, request)
+	}
+	return &v1.RetryProcessResponse{Started: started}, err
+}
+
+func (s *Service) retry(ctx context.Context, caller access.Caller, request *v1.RetryProcessRequest) (*v1.StartProcessResponse, error) {
+	id := request.ProcessId
+	earlier, err := s.Repository.Source(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	plan := earlier.Plan
-	if request.ProtocolId != "" {
-		if plan, err = s.Repository.ListedPlan(ctx, request.ProtocolId); err != nil {
+	sight, err := s.View.For(caller).Sight(ctx, earlier.Progress)
+	if err != nil {
+		return nil, err
+	}
+	retry := aggregate.NewRetry(caller.UserID, cmp.Or(request.ProtocolId, earlier.Plan.ID), request)
+	switch recorded, err := s.recordedRetry(ctx, earlier.Progress, sight); {
+	case err != nil:
+		return nil, err
+	case recorded != nil && (!aggregate.SameRetry(recorded, retry) || !sight.MayRepeat(recorded)):
+		return nil, cmp.Or(sight.CheckRetry(earlier.Progress, retry), aggregate.ErrRetriedDifferently(id))
+	case recorded != nil:
+		return s.showSuccessor(ctx, caller, id, request.DryRun, new(v1.StartProcessResponse))
+	}
+	if err := cmp.Or(sight.CheckRetry(earlier.Progress, retry), sight.CheckNewest(id)); err != nil {
+		return nil, err
+	}
+	successor, warnings, err := s.rehearse(ctx, earlier.Process, retry)
+	if err == nil && sight.ShowsReviewers() { // the size of a pool depends on who is conflicted
+		err = s.addPoolWarnings(ctx, &warnings, successor.Plan, successor.Started.Subject)
+	}
+	if err != nil {
+		return nil, err
+	}
+	response := &v1.StartProcessResponse{Created: true, Warnings: refusal.Show(warnings)}
+	if request.DryRun {
+		response.Process, err = s.showRehearsed(ctx, sight, earlier, successor)
+		return response, err
+	}
+	if earlier.Progress.Status == aggregate.Running {
+		err = s.Repository.ChangeProcess(ctx, repository.ProcessChange{
+			ProcessID: id, Actor: caller.Actor(), Decide: just(aggregate.Cancel{Reason: retry.Reason, Retry: retry}),
+			Done: func(_ *aggregate.Process, commit *ev.Commit) { response.Created = commit != nil },
+		})
+	} else {
+		response.Created, err = s.startSuccessor(ctx, caller.Actor(), earlier.Process, retry)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.showSuccessor(ctx, caller, id, false, response)
+}
+
+// recordedRetry returns the retry that a process has had, or nil. The sight was taken after the
+// process was read, so it may know of a retry that came in between.
+func (s *Service) recordedRetry(ctx context.Context, progress *v1.Process, sight access.Sight) (*ev.Retry, error) {
+	if progress.Status == aggregate.Running || aggregate.AwaitsSuccessor(progress) {
+		return cmp.Or(progress.ReplacingRetry, sight.ReplacingRetry()), nil
+	}
+	successor, err := s.Repository.Process(ctx, aggregate.SuccessorID(progress.Id), nil)
+	if errors.Is(err, refusal.NotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	// Version 1 recorded only the protocol.
+	return cmp.Or(successor.Started.Retry, &ev.Retry{ProtocolId: successor.Plan.ID}), nil
+}
+
+// rehearse starts a successor in memory, so that a retry that would be refused cancels nothing.
+func (s *Service) rehearse(ctx context.Context, earlier *aggregate.Process, retry *ev.Retry) (*aggregate.Process, refusal.Problems, error) {
+	plan, start, warnings, err := s.prepareRetry(ctx, earlier, retry)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := s.Repository.CheckNamed(ctx, "", "", retry.DropUserIds...); err != nil {
+		return nil, nil, err
+	}
+	unmatched, err := s.matchUploads(ctx, "/subject/artifacts", start.Subject.Artifacts)
+	if err != nil {
+		return nil, nil, err
+	}
+	before, err := s.View.HistoryBefore(ctx, plan.ID, start)
+	if err != nil {
+		return nil, nil, err
+	}
+	start.Follow(before)
+	successor := aggregate.New(plan)
+	return successor, warnings, s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
+		start.Consult(plan, dir)
+		decided, err := successor.Decide(start, s.Now())
+		if err == nil {
+			err = cmp.Or(aggregate.CheckParties(dir, start.Subject), unmatched.Refuse(refusal.InvalidSubject, "the process was not retried"), earlier.CheckChange(decided))
+		}
+		if err != nil {
+			return err
+		}
+		return s.pretend(successor, start.ProcessID(plan.ID), decided)
+	})
+}
+
+// pretend applies events to a process without recording them.
+func (s *Service) pretend(process *aggregate.Process, id string, decided []*ev.Event) error {
+	return process.Apply(&ev.Commit{Aggregate: events.Processes.Aggregate(id), RulesVersion: process.Rules().Version, Time: timestamppb.New(s.Now()), Events: decided})
+}
+
+// showRehearsed returns a successor that exists only in memory. What follows from its answers would
+// give them away, so they are carried only for a reader who may read them.
+func (s *Service) showRehearsed(ctx context.Context, sight access.Sight, earlier *repository.Source, successor *aggregate.Process) (*v1.Process, error) {
+	sources := sources{earlier.Progress.Id: earlier}
+	for next := aggregate.NextToCarry(successor.Progress); next != nil && sight.Level == access.Everything; next = aggregate.NextToCarry(successor.Progress) {
+		carry, err := sources.carry(ctx, s.Repository, next)
+		if err != nil {
+			return nil, err
+		}
+		decided, err := successor.Decide(carry, s.Now())
+		if err == nil {
+			err = s.pretend(successor, successor.Progress.Id, decided)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	start, err := plan.RetryOf(earlier.Process)
-	if err != nil { // the refusal says how the process ended
-		sight, failure := s.View.For(caller).Sight(ctx, earlier.Progress)
-		return nil, cmp.Or(failure, sight.CheckCopy(request.ProcessId), err)
+	return access.Sight{Level: sight.Level}.Summarize(successor.Progress), nil
+}
+
+func (s *Service) prepareRetry(ctx context.Context, earlier *aggregate.Process, retry *ev.Retry) (plan *aggregate.Plan, start aggregate.Start, warnings refusal.Problems, err error) {
+	if plan, err = s.Repository.ListedPlan(ctx, retry.ProtocolId); err == nil {
+		start, err = plan.RetryOf(earlier, retry)
 	}
-	if _, err := s.checkCopy(ctx, caller, earlier.Progress, plan.ID, start); err != nil {
-		return nil, err
+	if err == nil {
+		_, warnings, err = s.prepareStart(ctx, plan.ID, &start)
 	}
-	started, err := s.start(ctx, caller, plan.ID, start, false)
-	return &v1.RetryProcessResponse{Started: started}, err
+	return plan, start, warnings, err
+}
+
+// startSuccessor starts the successor of a process that has ended, unless it has started already.
+func (s *Service) startSuccessor(ctx context.Context, actor *ev.Actor, earlier *aggregate.Process, retry *ev.Retry) (created bool, err error) {
+	plan, start, _, err := s.prepareRetry(ctx, earlier, retry)
+	if err != nil {
+		return false, err
+	}
+	_, err = s.begin(ctx, plan, &start, repository.ProcessChange{
+		Actor: actor, Decide: starting(&start), Done: func(_ *aggregate.Process, commit *ev.Commit) { created = commit != nil },
+	})
+	return created, err
+}
+
+// showSuccessor adds a process's successor to a response. Except in a dry run, it first takes
+// whatever steps the retry still needs.
+func (s *Service) showSuccessor(ctx context.Context, caller access.Caller, id string, dryRun bool, response *v1.StartProcessResponse) (*v1.StartProcessResponse, error) {
+	var progress *v1.Process
+	if dryRun {
+		successor, err := s.Repository.Process(ctx, aggregate.SuccessorID(id), nil)
+		if errors.Is(err, refusal.NotFound) {
+			return nil, refusal.Unavailable.New("%s is being retried; ask again in a moment", id)
+		} else if err != nil {
+			return nil, err
+		}
+		progress = successor.Progress
+	} else {
+		earlier, err := s.Repository.Source(ctx, id)
+		if err == nil {
+			progress, err = s.finishRetry(ctx, earlier)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	shown, err := s.View.For(caller).Summarize(ctx, progress)
+	response.Process = shown
+	return response, err
+}
+
+// finishRetry starts the successor that a process awaits, if any, and carries answers into the
+// successor. It returns the successor's progress.
+func (s *Service) finishRetry(ctx context.Context, earlier *repository.Source) (*v1.Process, error) {
+	if aggregate.AwaitsSuccessor(earlier.Progress) {
+		if _, err := s.startSuccessor(ctx, nil, earlier.Process, earlier.Progress.ReplacingRetry); err != nil {
+			return nil, err
+		}
+	}
+	return s.carryAll(ctx, aggregate.SuccessorID(earlier.Progress.Id), sources{earlier.Progress.Id: earlier})
+}
+
+// moveProcess takes every step that a process needs from the engine. Each is idempotent, so a
+// crash between two steps loses nothing.
+func (s *Service) moveProcess(ctx context.Context, id string) error {
+	process, err := s.Repository.Source(ctx, id)
+	switch {
+	case err != nil:
+	case aggregate.AwaitsSuccessor(process.Progress):
+		_, err = s.finishRetry(ctx, process)
+	case aggregate.NextToCarry(process.Progress) != nil:
+		_, err = s.carryAll(ctx, id, sources{})
+	}
+	return err
+}
+
+// carryAll carries answers into a process until none of its seats is reserved, and returns its progress.
+func (s *Service) carryAll(ctx context.Context, id string, from sources) (progress *v1.Process, err error) {
+	change := repository.ProcessChange{
+		ProcessID: id, Decide: func(*aggregate.Process, *directory.State, time.Time) ([]*ev.Event, error) { return nil, nil },
+		Done: func(process *aggregate.Process, _ *ev.Commit) { progress = proto.CloneOf(process.Progress) },
+	}
+	for {
+		if err := s.Repository.ChangeProcess(ctx, change); err != nil {
+			return nil, err
+		}
+		next := aggregate.NextToCarry(progress)
+		if next == nil {
+			return progress, nil
+		}
+		carry, err := from.carry(ctx, s.Repository, next)
+		if err != nil {
+			return nil, err
+		}
+		change.Decide = just(carry)
+	}
+}
+
+// sources holds the ended processes that answers are being carried from, by id.
+type sources map[string]*repository.Source
+
+func (s sources) carry(ctx context.Context, repo *repository.Repository, reserved *v1.Assignment) (aggregate.Carry, error) {
+	id := reserved.CarriedFromProcessId
+	if s[id] == nil {
+		source, err := repo.Source(ctx, id)
+		if err != nil {
+			return aggregate.Carry{}, err
+		}
+		s[id] = source
+	}
+	return s[id].Carry(reserved.Id)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -95,7 +94,8 @@ func (s *Service) checkReviewStages(ctx context.Context, contract *run.Contract,
 		if err != nil {
 			return nil, err
 		}
-		start := aggregate.Start{Subject: subject, Skills: plan.ResolveSkills(listed.Skill), OrganizationIDs: plan.SubmitterOrganizations(dir, subject)}
+		start := aggregate.Start{Subject: subject, Skills: plan.ResolveSkills(listed.Skill)}
+		start.Consult(plan, dir)
 		if _, err := aggregate.New(plan).Decide(start, s.Now()); err != nil {
 			return nil, err
 		}
@@ -191,11 +191,6 @@ func (s *Service) startStage(ctx context.Context, r *run.Run) error {
 	}); err != nil {
 		return err
 	}
-	return s.Repository.ChangeProcess(ctx, repository.ProcessChange{
-		ProcessID: stage.ProcessID, Plan: plan,
-		Decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
-			start.DirectoryVersion, start.OrganizationIDs = dir.Position(), plan.SubmitterOrganizations(dir, start.Subject)
-			return process.Decide(start, now)
-		},
-	})
+	_, err = s.begin(ctx, plan, &start, repository.ProcessChange{Decide: starting(&start)})
+	return err
 }

@@ -32,7 +32,8 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 	if err != nil {
 		return nil, err
 	}
-	population, err := s.auditable(ctx, caller, request.Filter, plan.ID)
+	leftOut := new(v1.LeftOut)
+	population, err := s.auditable(ctx, caller, request.Filter, plan.ID, leftOut)
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +49,7 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 			return nil, err
 		}
 	}
-	response := &v1.StartAuditSampleResponse{Population: uint64(len(population))}
+	response := &v1.StartAuditSampleResponse{Population: uint64(len(population)), LeftOut: leftOut}
 	for _, id := range drawn {
 		_, start, err := s.auditOf(ctx, plan, id, request.CampaignId)
 		if err != nil {
@@ -79,7 +80,15 @@ func (s *Service) checkAudit(ctx context.Context, caller access.Caller, plan *ag
 	if err != nil {
 		return err
 	}
-	checked, err := s.checkCopy(ctx, caller, audited, plan.ID, start)
+	sight, err := s.View.For(caller).Sight(ctx, audited)
+	if err != nil {
+		return err
+	}
+	checked, err := s.start(ctx, caller, plan.ID, start, true)
+	// If the process is closed to the caller, they may only repeat a start that was made already.
+	if closed := sight.CheckCopy(auditedID); closed != nil && (err != nil || checked.Created) {
+		return closed
+	}
 	if checked.GetCreated() && len(checked.Warnings) > 0 { // a check gives the files that cannot be used as warnings
 		return refusal.InvalidSubject.New("one of its files was erased or is missing; draw with another seed, or a filter that leaves it out")
 	}
@@ -109,13 +118,14 @@ func (s *Service) auditPlan(ctx context.Context, request *v1.StartAuditSampleReq
 	return s.Repository.Plan(ctx, entry.Id)
 }
 
-// auditable returns the ids of the processes that a filter selects and that have an outcome.
+// auditable returns the ids of the current processes that a filter selects and that have an outcome.
 // Audits are included only if the filter names their protocol and that is not the auditing
 // protocol, so a sample never draws the audits that it started.
-func (s *Service) auditable(ctx context.Context, caller access.Caller, filter *v1.ProcessFilter, auditProtocolID string) ([]string, error) {
+func (s *Service) auditable(ctx context.Context, caller access.Caller, filter *v1.ProcessFilter, auditProtocolID string, leftOut *v1.LeftOut) ([]string, error) {
 	audits := filter.GetProtocolId() != "" && filter.GetProtocolId() != auditProtocolID
+	suits := func(row projection.Seen) bool { return audits || row.Progress.Subject.AuditedProcessId == "" }
 	candidate := func(row projection.Seen) bool {
-		return aggregate.HasOutcome(row.Progress) && (audits || row.Progress.Subject.AuditedProcessId == "")
+		return suits(row) && aggregate.HasOutcome(row.Progress) && !row.Sight.Replaced()
 	}
 	// A list silently skips a process if the filter tests a field that is hidden from the caller.
 	// That would bias a sample and change it on a repeat, so the request is refused instead.
@@ -133,8 +143,11 @@ func (s *Service) auditable(ctx context.Context, caller access.Caller, filter *v
 		if err != nil {
 			return nil, err
 		}
+		// A process that is closed to the caller is drawn all the same, so that a repeat draws the same.
 		if candidate(row) {
 			ids = append(ids, row.Progress.Id)
+		} else if suits(row) {
+			row.Counts(leftOut)
 		}
 	}
 	return ids, nil

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/assize/assize/internal/crash"
+	"github.com/assize/assize/internal/events"
 )
 
 const (
@@ -17,7 +18,7 @@ const (
 )
 
 // RunTimers records lapses and deadlines as they fall due, and moves stalled
-// runs on, until ctx ends. Two engines may both run it: the second to append
+// runs and retries on, until ctx ends. Two engines may both run it: the second to append
 // finds nothing left to record.
 func (s *Service) RunTimers(ctx context.Context) {
 	ticker := time.NewTicker(timerInterval)
@@ -32,7 +33,7 @@ func (s *Service) RunTimers(ctx context.Context) {
 			lastFailure = ""
 		case err.Error() != lastFailure:
 			lastFailure = err.Error()
-			s.Logger.Error("a lapse, a deadline or a run's next step could not be recorded, and will be tried again", "cause", err)
+			s.Logger.Error("a lapse, a deadline or the next step of a run or a retry could not be recorded, and will be tried again", "cause", err)
 		}
 		if more && err == nil {
 			continue
@@ -44,13 +45,13 @@ func (s *Service) RunTimers(ctx context.Context) {
 	}
 }
 
-// fireDue advances one batch of overdue processes and stalled runs, and reports whether more may wait.
+// fireDue advances one batch of overdue processes and of stalled runs and retries, and reports whether more may wait.
 func (s *Service) fireDue(ctx context.Context) (more bool, err error) {
 	due, err := s.View.Due(ctx, s.Now(), timerBatch)
 	if err != nil {
 		return false, err
 	}
-	stalled, err := s.View.StalledRuns(ctx, timerBatch)
+	stalled, err := s.View.Stalled(ctx, timerBatch)
 	if err != nil || len(due)+len(stalled) == 0 {
 		return false, err
 	}
@@ -60,7 +61,11 @@ func (s *Service) fireDue(ctx context.Context) (more bool, err error) {
 		group.Go(crash.Contain(func() error { return s.Repository.RecordDue(ctx, overdue.Progress, overdue.At) }))
 	}
 	for _, id := range stalled {
-		group.Go(crash.Contain(func() error { return s.moveRun(ctx, id) }))
+		move := s.moveProcess
+		if events.RunID.Fits(id) {
+			move = s.moveRun
+		}
+		group.Go(crash.Contain(func() error { return move(ctx, id) }))
 	}
 	if err := group.Wait(); err != nil {
 		return false, err

@@ -101,3 +101,27 @@ func (s *Service) UpdateUser(ctx context.Context, request *v1.UpdateUserRequest)
 	user, err := s.Identity.User(ctx, request.UserId)
 	return &v1.UpdateUserResponse{User: user}, err
 }
+
+// DeactivateUser ends a user's access, and then frees their seats.
+func (s *Service) DeactivateUser(ctx context.Context, request *v1.DeactivateUserRequest) (*v1.DeactivateUserResponse, error) {
+	err := s.changeDirectory(ctx, access.DeactivateUser, func(dir *directory.State) ([]*ev.Event, error) { return dir.DeactivateUser(request.UserId) })
+	if err != nil {
+		return nil, err
+	}
+	released, err := s.releaseClaims(context.WithoutCancel(ctx), request.UserId, ev.ReleaseCause_RELEASE_CAUSE_USER_DEACTIVATED)
+	if err != nil {
+		return nil, err
+	}
+	user, err := s.Identity.User(ctx, request.UserId)
+	return &v1.DeactivateUserResponse{User: user, ClaimsReleased: released}, err
+}
+
+// ReactivateUser gives a deactivated user their roles back.
+func (s *Service) ReactivateUser(ctx context.Context, request *v1.ReactivateUserRequest) (*v1.ReactivateUserResponse, error) {
+	err := s.changeDirectory(ctx, access.ReactivateUser, func(dir *directory.State) ([]*ev.Event, error) { return dir.ReactivateUser(request.UserId) })
+	if err != nil {
+		return nil, err
+	}
+	user, err := s.Identity.User(ctx, request.UserId)
+	return &v1.ReactivateUserResponse{User: user}, err
+}

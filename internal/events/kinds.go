@@ -27,6 +27,9 @@ const (
 	ClaimClosed       ProcessEvent = "claim_closed"
 	ClaimReleased     ProcessEvent = "claim_released"
 	ResponseSubmitted ProcessEvent = "response_submitted"
+	SeatReserved      ProcessEvent = "seat_reserved"
+	AnswerCarried     ProcessEvent = "answer_carried"
+	AnswerDropped     ProcessEvent = "answer_dropped"
 	LeaseRenewed      ProcessEvent = "lease_renewed"
 	LeaseFailed       ProcessEvent = "lease_failed"
 	NodeCompleted     ProcessEvent = "node_completed"
@@ -39,18 +42,20 @@ const (
 
 // The events of the directory.
 const (
-	UserCreated    DirectoryEvent = "user_created"
-	RolesChanged   DirectoryEvent = "roles_changed"
-	UserErased     DirectoryEvent = "user_erased"
-	TokenIssued    DirectoryEvent = "token_issued"
-	TokenRevoked   DirectoryEvent = "token_revoked"
-	AdminRecovered DirectoryEvent = "admin_recovered"
-	GroupCreated   DirectoryEvent = "group_created"
-	GroupRenamed   DirectoryEvent = "group_renamed"
-	MembersChanged DirectoryEvent = "members_changed"
-	KeyAdded       DirectoryEvent = "key_added"
-	FormatRaised   DirectoryEvent = "format_raised"
-	FileErased     DirectoryEvent = "file_erased"
+	UserCreated     DirectoryEvent = "user_created"
+	RolesChanged    DirectoryEvent = "roles_changed"
+	UserDeactivated DirectoryEvent = "user_deactivated"
+	UserReactivated DirectoryEvent = "user_reactivated"
+	UserErased      DirectoryEvent = "user_erased"
+	TokenIssued     DirectoryEvent = "token_issued"
+	TokenRevoked    DirectoryEvent = "token_revoked"
+	AdminRecovered  DirectoryEvent = "admin_recovered"
+	GroupCreated    DirectoryEvent = "group_created"
+	GroupRenamed    DirectoryEvent = "group_renamed"
+	MembersChanged  DirectoryEvent = "members_changed"
+	KeyAdded        DirectoryEvent = "key_added"
+	FormatRaised    DirectoryEvent = "format_raised"
+	FileErased      DirectoryEvent = "file_erased"
 )
 
 // The events of the catalog and of documents.

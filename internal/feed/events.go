@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/aggregate/run"
@@ -60,6 +61,16 @@ type EventData struct {
 	Reason   string `json:"reason,omitempty"`
 	StageKey string `json:"stage_key,omitempty"`
 	HeadHash string `json:"head_hash,omitempty"`
+
+	// The subject's history, as the process's own commits give it. Answers are named by their assignments.
+	EarlierProcessIDs    []string `json:"earlier_process_ids,omitempty"`
+	RetriedProcessID     string   `json:"retried_process_id,omitempty"`
+	RetriedBy            string   `json:"retried_by_user_id,omitempty"`
+	RetryReason          string   `json:"retry_reason,omitempty"`
+	ReplacedByProcessID  string   `json:"replaced_by_process_id,omitempty"`
+	ReplacedBy           string   `json:"replaced_by_user_id,omitempty"`
+	CarriedAssignmentIDs []string `json:"carried_assignment_ids,omitempty"`
+	DroppedAssignmentIDs []string `json:"dropped_assignment_ids,omitempty"`
 
 	NodeID   string    `json:"node_id,omitempty"`
 	Seats    uint32    `json:"seats,omitempty"`
@@ -124,10 +135,22 @@ func (s *Service) describeProcess(ctx context.Context, event *Event, announcemen
 	event.Data = EventData{
 		ProcessID: progress.Id, RunID: progress.RunId, ProtocolID: progress.ProtocolId, ProtocolHash: progress.ProtocolHash,
 		SubjectID: progress.Subject.GetId(), SubjectTitle: progress.Subject.GetTitle(), CampaignID: progress.Subject.GetCampaignId(),
+		EarlierProcessIDs: progress.EarlierProcessIds, RetriedProcessID: progress.Subject.GetRetriedProcessId(),
+		RetriedBy: progress.Retry.GetUserId(), RetryReason: progress.Retry.GetReason(),
 	}
 	if data := &event.Data; announcement.NodeID == "" {
 		event.Type, event.Time = ProcessEnded, progress.EndedAt.AsTime()
 		data.Status, data.Outcome, data.Reason, data.HeadHash = events.Word(progress.Status), events.Word(progress.Outcome), progress.Reason, announcement.Head.Hex()
+		if aggregate.AwaitsSuccessor(progress) {
+			data.ReplacedByProcessID, data.ReplacedBy = aggregate.SuccessorID(progress.Id), progress.ReplacingRetry.UserId
+		}
+		for _, answer := range progress.EarlierAnswers {
+			if answer.Carried {
+				data.CarriedAssignmentIDs = append(data.CarriedAssignmentIDs, answer.AssignmentId)
+			} else if answer.DropCause != 0 {
+				data.DroppedAssignmentIDs = append(data.DroppedAssignmentIDs, answer.AssignmentId)
+			}
+		}
 		return nil
 	}
 	plan, err := s.Repository.Plan(ctx, progress.ProtocolId)

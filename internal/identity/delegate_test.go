@@ -55,7 +55,7 @@ func TestASyncRecordsOnlyItsOwnChangesAndNoExternalID(t *testing.T) {
 			t.Errorf("created deactivated, he is %v", gone)
 		}
 	}
-	want := &v1.Organization{Id: labID, Name: "New lab", MemberUserIds: slices.Sorted(slices.Values([]string{ben, local.ID}))}
+	want := &v1.Organization{Id: labID, Name: "New lab", MemberUserIds: slices.Sorted(slices.Values([]string{ben, local.ID})), FormerMemberUserIds: []string{ana}}
 	if got := Must(e.Admin.GetOrganization(ctx, &v1.GetOrganizationRequest{OrganizationId: labID}))(t).Organization; !proto.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -2,9 +2,16 @@ package identity
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"maps"
 	"net/mail"
+	"slices"
+	"strings"
 	"time"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
@@ -99,4 +106,42 @@ func (s *Service) Name(ctx context.Context, userID string) (string, error) {
 		s.names.Add(userID, cachedName{profile.DisplayName, read})
 	}
 	return profile.DisplayName, err
+}
+
+// Find returns the id of the one user who has an email address or a name. An address counts before a name.
+func (s *Service) Find(ctx context.Context, nameOrEmail string) (string, error) {
+	wanted := searchKey(nameOrEmail)
+	if wanted == "" {
+		return "", refusal.InvalidRequest.New("give a user's id, email address or name")
+	}
+	byEmail, byName := map[string]bool{}, map[string]bool{}
+	err := s.profiles.Scan(ctx, func(id string, data []byte) error {
+		var profile Profile
+		err := json.Unmarshal(data, &profile)
+		if searchKey(profile.Email) == wanted {
+			byEmail[id] = true
+		} else if searchKey(profile.DisplayName) == wanted {
+			byName[id] = true
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	ids := slices.Sorted(maps.Keys(byEmail))
+	if len(ids) == 0 {
+		ids = slices.Sorted(maps.Keys(byName))
+	}
+	switch len(ids) {
+	case 0:
+		return "", refusal.NotFound.New("no user has the address or the whole name %.80q", nameOrEmail)
+	case 1:
+		return ids[0], nil
+	}
+	return "", refusal.InvalidRequest.New("%.80q fits %d users, among them %s and %s; give the id or the address of one", nameOrEmail, len(ids), ids[0], ids[1])
+}
+
+// searchKey makes two spellings equal if they differ only in case, in white space, or in how their accents are composed.
+func searchKey(text string) string {
+	return cases.Fold().String(norm.NFC.String(strings.Join(strings.Fields(text), " ")))
 }

@@ -52,7 +52,7 @@ func (b *Board) refresh(opening *Opening) {
 		}
 		fresh.barred[i] = b.users[id]
 	}
-	if opening.Free == 0 && len(barred) <= len(fresh.barred) {
+	if opening.Free == 0 && opening.Held > 0 && len(barred) <= len(fresh.barred) {
 		fresh.fullUntil = opening.HeldUntil.UnixNano()
 	}
 	q := b.queues[opening.Pool]
@@ -129,7 +129,7 @@ func (o *Opening) count(progress *v1.Process, node *v1.Node) {
 	for _, assignment := range progress.Assignments {
 		switch {
 		case assignment.NodeId != node.Id:
-		case assignment.Status == aggregate.Answered:
+		case assignment.Status == aggregate.Answered || assignment.Status == aggregate.Reserved:
 			o.Free, o.Excluded = o.Free-1, append(o.Excluded, assignment.UserId)
 		case assignment.Status == aggregate.Held:
 			o.Free, o.Holders = o.Free-1, append(o.Holders, assignment.UserId)
@@ -138,7 +138,9 @@ func (o *Opening) count(progress *v1.Process, node *v1.Node) {
 			o.Decliners = append(o.Decliners, assignment.UserId)
 		}
 	}
-	o.Held = len(o.Holders)
+	if o.Held = len(o.Holders); aggregate.AwaitsCarried(progress, o.Node) {
+		o.Free = 0
+	}
 	o.leaseAt = aggregate.NextLease(progress, o.Plan, o.Node)
 }
 

@@ -180,6 +180,7 @@ func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*
 	}
 	if v.unsaved[id] == nil {
 		v.unsavedBytes += bytesOf(progress)
+		v.unsavedBySubject[progress.Subject.Id] = append(v.unsavedBySubject[progress.Subject.Id], process)
 	}
 	process.head, process.headSeq, process.progress, v.unsaved[id] = head, entry.Seq, progress, process
 	v.queuedFeed = append(v.queuedFeed, announcements(entry.Seq, commit, feedRow{process: process.seq})...)

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/assize/assize/internal/aggregate/refusal"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 )
@@ -52,7 +53,7 @@ func (h *health) note(doing activity, failure error) {
 			h.logger.Error("the engine cannot "+string(doing)+" its view, so lists, new claims, timers and the feed wait; "+
 				"if that lasts, check the disk, or stop the server and delete "+File, "cause", failure)
 		}
-		h.faults[doing] = fmt.Errorf("the engine cannot %s its view: %s", doing, kindOf(failure))
+		h.faults[doing] = faultOf(doing, failure)
 	}
 	if h.well.Err() != nil {
 		h.well, h.end = context.WithCancelCause(context.Background())
@@ -71,6 +72,22 @@ func (h *health) whileWell() context.Context {
 // Health returns an error for as long as the view cannot follow the log because its file fails.
 // The error names the kind of cause and no path or id, so anyone may be shown it.
 func (v *View) Health() error { return context.Cause(v.health.whileWell()) }
+
+// refuseUnread turns SQLite's failure to read the file into a refusal that says to try again.
+func refuseUnread(failure error) error {
+	if codeOf(failure) == 0 {
+		return failure
+	}
+	return errMustWait(faultOf(reading, failure))
+}
+
+func errMustWait(fault error) error {
+	return refusal.Unavailable.New("this must wait, because %v; try again, and tell the operator if it lasts", fault)
+}
+
+func faultOf(doing activity, failure error) error {
+	return fmt.Errorf("the engine cannot %s its view: %s", doing, kindOf(failure))
+}
 
 // CannotOpen reports whether a read of the view failed because SQLite could not open the file,
 // which is how it reports that the process has no file descriptor left.

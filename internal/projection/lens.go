@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/cache"
 )
@@ -52,17 +53,21 @@ func (v *View) AsSaved(reader access.Caller) *Lens {
 
 // Sight returns what the reader may see of a process.
 func (l *Lens) Sight(ctx context.Context, progress *v1.Process) (access.Sight, error) {
-	own := l.reader.CaseOf(progress, nil)
-	standing := access.Standing{Party: own.Party, Reviewed: own.Reviewed}
-	// Related processes can only reduce what the reader sees, and the outline is already the minimum.
-	if sight := l.reader.SightOf(progress, standing); l.stranger || sight.Level == access.Outline {
-		return sight, nil
+	return l.sightOf(ctx, Row{Progress: progress})
+}
+
+func (l *Lens) sightOf(ctx context.Context, row Row) (access.Sight, error) {
+	own := l.reader.CaseOf(row.Progress, nil)
+	if row.alone {
+		return l.reader.SightOf(row.Progress, access.Standings([]access.Case{own})[own.ID]), nil
 	}
-	wider, err := l.standing(ctx, progress.Subject.GetId(), progress.Id)
+	standing, err := l.standing(ctx, row.Progress.Subject.GetId(), own.ID)
 	if err != nil {
 		return access.Sight{Level: access.Outline}, err
 	}
-	return l.reader.SightOf(progress, access.Standing{Running: wider.Running, Party: own.Party || wider.Party, Reviewed: wider.Reviewed}), nil
+	// The view's copy can be older than the caller's, or missing.
+	standing.Party, standing.Reviewed = standing.Party || own.Party, standing.Reviewed || own.Reviewed
+	return l.reader.SightOf(row.Progress, standing), nil
 }
 
 // Summarize returns a copy of a process's progress, less what the reader may not see.
@@ -103,7 +108,7 @@ func (l *Lens) Run(ctx context.Context, id string) (*v1.Run, error) {
 const involved = `SELECT process FROM assignments WHERE user_id = ?1 UNION ALL SELECT process FROM parties WHERE user_id = ?1`
 
 // sync prepares the lens for many processes. It waits for the file to catch up, and finds out
-// whether the reader is a stranger, for whom related processes need not be looked up.
+// whether the reader is a stranger, to whom nothing is closed.
 func (l *Lens) sync(ctx context.Context) error {
 	if err := l.view.Sync(ctx); err != nil {
 		return err
@@ -119,6 +124,30 @@ type Seen struct {
 	Sight access.Sight
 }
 
+// matches tests what the view's query could not: the parts of a filter that depend on the reader,
+// or on the process's history.
+func (s Seen) matches(filter *v1.ProcessFilter) bool {
+	return s.Sight.Allows(filter) && (filter.GetStatus() == 0 || filter.GetStatus() == s.Sight.Status(s.Progress)) &&
+		(!filter.GetCurrentOnly() || !s.Sight.Replaced())
+}
+
+// Finished reports whether the process has ended, as far as the reader can see.
+func (s Seen) Finished() bool { return s.Sight.Status(s.Progress) != aggregate.Running }
+
+// Counts reports whether the process is both finished and current, as a report needs. Any other is
+// added to leftOut.
+func (s Seen) Counts(leftOut *v1.LeftOut) bool {
+	switch {
+	case s.Sight.Replaced():
+		leftOut.Replaced++
+	case !s.Finished():
+		leftOut.Running++
+	default:
+		return true
+	}
+	return false
+}
+
 // Processes yields the processes that a filter selects as the reader sees them,
 // newest first, starting below the sequence before, or at the newest if that is 0.
 func (l *Lens) Processes(ctx context.Context, filter *v1.ProcessFilter, before uint64) iter.Seq2[Seen, error] {
@@ -130,10 +159,9 @@ func (l *Lens) Processes(ctx context.Context, filter *v1.ProcessFilter, before u
 		for row, err := range l.view.processes(ctx, filter, before, !l.stranger) {
 			seen := Seen{Row: row}
 			if err == nil {
-				seen.Sight, err = l.Sight(ctx, row.Progress)
+				seen.Sight, err = l.sightOf(ctx, row)
 			}
-			selected := err != nil || (seen.Sight.Allows(filter) && (filter.GetStatus() == 0 || filter.GetStatus() == seen.Sight.Status(row.Progress)))
-			if selected && !yield(seen, err) {
+			if (err != nil || seen.matches(filter)) && !yield(seen, err) {
 				return
 			}
 		}

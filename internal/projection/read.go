@@ -20,6 +20,8 @@ import (
 type Row struct {
 	Seq      uint64
 	Progress *v1.Process
+	// alone is set if no other process or run is known to have its subject id.
+	alone bool
 }
 
 // A querier is the database, or one transaction.
@@ -29,9 +31,13 @@ type querier interface {
 
 // scanAll yields what scan makes of each row of a query, or one error.
 func scanAll[T any](ctx context.Context, db querier, query string, args []any, scan func(*sql.Rows) (T, error)) iter.Seq2[T, error] {
+	return scanEach(func() (*sql.Rows, error) { return db.QueryContext(ctx, query, args...) }, scan) //nolint:rowserrcheck // scanEach checks
+}
+
+func scanEach[T any](query func() (*sql.Rows, error), scan func(*sql.Rows) (T, error)) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		var none T
-		rows, err := db.QueryContext(ctx, query, args...)
+		rows, err := query()
 		if err != nil {
 			yield(none, err)
 			return
@@ -72,7 +78,7 @@ func (v *View) processes(ctx context.Context, filter *v1.ProcessFilter, before u
 	if asIfRunning && filter.GetStatus() == aggregate.Running {
 		status = `(status = ? OR ` + subjectRuns("processes") + `)`
 	}
-	query, args := `SELECT seq, progress FROM processes WHERE seq < ?`, []any{nil}
+	query, args := `SELECT seq, progress, NOT (`+subjectShared+`) FROM processes WHERE seq < ?`, []any{nil}
 	for _, condition := range []struct{ sql, value string }{
 		{status, number(filter.GetStatus())},
 		{`outcome = ?`, number(filter.GetOutcome())},
@@ -93,7 +99,13 @@ func (v *View) processes(ctx context.Context, filter *v1.ProcessFilter, before u
 	return func(yield func(Row, error) bool) {
 		for next := before; ; {
 			args[0] = next
-			page, err := collect(v.rows(ctx, query, args...))
+			page, err := collect(scanAll(ctx, v.db, query, args, func(rows *sql.Rows) (Row, error) {
+				row, encoded := Row{Progress: new(v1.Process)}, sql.RawBytes{}
+				if err := rows.Scan(&row.Seq, &encoded, &row.alone); err != nil {
+					return row, err
+				}
+				return row, proto.Unmarshal(encoded, row.Progress)
+			}))
 			if err != nil {
 				yield(Row{}, err)
 				return
@@ -110,6 +122,10 @@ func (v *View) processes(ctx context.Context, filter *v1.ProcessFilter, before u
 		}
 	}
 }
+
+// subjectShared holds for a process whose subject id another process or a run has too.
+const subjectShared = `EXISTS (SELECT 1 FROM processes other WHERE other.subject_id = processes.subject_id AND other.seq != processes.seq)
+	OR EXISTS (SELECT 1 FROM runs other WHERE other.subject_id = processes.subject_id)`
 
 // subjectRuns returns an SQL condition that holds if any process or run is running on the same
 // subject as the table's row. Status 1 means running in both tables.
@@ -219,15 +235,4 @@ func (v *View) ids(ctx context.Context, query string, args ...any) ([]string, er
 		err = rows.Scan(&id)
 		return id, err
 	}))
-}
-
-// IsCurrent reports whether a process is the current one for its subject and protocol: the newest
-// that is not cancelled or, if all are cancelled, the newest. Processes started after the sequence
-// upTo are ignored, as are those outside the campaign, if one is named.
-func (v *View) IsCurrent(ctx context.Context, progress *v1.Process, campaignID string, upTo uint64) (bool, error) {
-	const newest = `SELECT max(seq) FROM processes WHERE subject_id = ?1 AND protocol_id = ?2 AND ?3 IN ('', campaign_id) AND seq <= ?4`
-	found, err := collect(v.rows(ctx,
-		`SELECT seq, progress FROM processes WHERE id = ?6 AND seq = coalesce((`+newest+` AND status != ?5), (`+newest+`))`,
-		progress.Subject.Id, progress.ProtocolId, campaignID, upTo, int(aggregate.Cancelled), progress.Id))
-	return len(found) > 0, err
 }

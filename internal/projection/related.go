@@ -3,14 +3,10 @@ package projection
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
-	"google.golang.org/protobuf/proto"
-
-	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
-	"github.com/assize/assize/internal/aggregate/catalog"
+	"github.com/assize/assize/internal/aggregate/history"
 	"github.com/assize/assize/internal/aggregate/run"
 )
 
@@ -23,16 +19,24 @@ func (l *Lens) standing(ctx context.Context, subjectID, id string) (access.Stand
 	}
 	// What is unsaved is taken from memory, so that this need not wait for the file and works even
 	// if the file cannot be written.
-	unsaved, unsavedRuns := map[uint64]*v1.Process{}, []runChange(nil)
+	var unsavedRuns []runChange
 	if !l.saved {
 		if err := l.view.SyncBoard(ctx); err != nil {
 			return access.Standing{}, err
 		}
-		unsaved, unsavedRuns = l.view.unsavedOf(subjectID)
+		unsavedRuns = l.view.unsavedRunChanges()
 	}
-	cases, err := l.processCases(ctx, subjectID, unsaved)
+	processes, err := l.view.processesOn(ctx, subjectID, !l.saved)
 	if err != nil {
 		return access.Standing{}, err
+	}
+	cases := make([]access.Case, len(processes))
+	for i, progress := range processes {
+		slugs, err := l.view.slugs(ctx, progress.ProtocolId)
+		if err != nil {
+			return access.Standing{}, err
+		}
+		cases[i] = l.reader.CaseOf(progress, slugs)
 	}
 	runCases, err := l.runCases(ctx, subjectID, cases, unsavedRuns)
 	if err != nil {
@@ -45,37 +49,10 @@ func (l *Lens) standing(ctx context.Context, subjectID, id string) (access.Stand
 	return standings[id], nil
 }
 
-// processCases returns the cases of a subject's processes, oldest first. bySeq has those that are unsaved.
-func (l *Lens) processCases(ctx context.Context, subjectID string, bySeq map[uint64]*v1.Process) ([]access.Case, error) {
-	for row, err := range l.view.rows(ctx, `SELECT seq, progress FROM processes WHERE subject_id = ?`, subjectID) {
-		if err != nil {
-			return nil, err
-		}
-		bySeq[row.Seq] = cmp.Or(bySeq[row.Seq], row.Progress)
-	}
-	var cases []access.Case
-	for _, seq := range slices.Sorted(maps.Keys(bySeq)) {
-		slugs, err := l.slugs(ctx, bySeq[seq].ProtocolId)
-		if err != nil {
-			return nil, err
-		}
-		cases = append(cases, l.reader.CaseOf(bySeq[seq], slugs))
-	}
-	return cases, nil
-}
-
-// unsavedOf returns copies of those of a subject's processes that are newer in memory than in the
-// file, and the unsaved changes to all runs.
-func (v *View) unsavedOf(subjectID string) (map[uint64]*v1.Process, []runChange) {
+func (v *View) unsavedRunChanges() []runChange {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	bySeq := map[uint64]*v1.Process{}
-	for _, process := range v.unsaved {
-		if process.progress.Subject.GetId() == subjectID {
-			bySeq[process.seq] = proto.CloneOf(process.progress)
-		}
-	}
-	return bySeq, slices.Clone(v.unsavedRuns)
+	return slices.Clone(v.unsavedRuns)
 }
 
 // runCases returns the cases of a subject's runs, given those of its processes.
@@ -102,9 +79,9 @@ func (l *Lens) runCases(ctx context.Context, subjectID string, processes []acces
 		if err != nil {
 			return nil, err
 		}
-		one := access.Case{ID: id, RunID: id}
+		one := access.Case{Entry: history.Entry{ID: id}, RunID: id}
 		for processID, protocolID := range contract.ReviewStages(id) {
-			slugs, err := l.slugs(ctx, protocolID)
+			slugs, err := l.view.slugs(ctx, protocolID)
 			if err != nil {
 				return nil, err
 			}
@@ -113,12 +90,4 @@ func (l *Lens) runCases(ctx context.Context, subjectID string, processes []acces
 		cases = append(cases, one)
 	}
 	return cases, nil
-}
-
-func (l *Lens) slugs(ctx context.Context, protocolID string) (slugs []string, err error) {
-	err = l.view.repo.Catalog.Read(ctx, func(listed *catalog.State) error {
-		slugs, err = listed.SlugsHeld(protocolID)
-		return err
-	})
-	return slugs, err
 }

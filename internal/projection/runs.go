@@ -53,11 +53,6 @@ func (b batch) writeRuns(ctx context.Context, tx *sql.Tx) error {
 		func(stmt *sql.Stmt, id *string) (sql.Result, error) { return stmt.ExecContext(ctx, *id) })
 }
 
-// StalledRuns returns up to limit runs that wait for the engine, oldest first.
-func (v *View) StalledRuns(ctx context.Context, limit int) ([]string, error) {
-	return v.ids(ctx, `SELECT id FROM runs WHERE stalled ORDER BY seq LIMIT ?`, limit)
-}
-
 // runRow is a run in the view. seq orders runs by their start.
 type runRow struct {
 	seq            uint64

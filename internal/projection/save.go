@@ -25,6 +25,8 @@ type batch struct {
 	feed        []feedRow
 	// parents are the runs of the processes.
 	parents []string
+	// stalled are the processes that wait for the engine, and moved those that may have stopped waiting.
+	stalled, moved []string
 }
 
 type processRow struct {
@@ -127,6 +129,10 @@ func (v *View) save(ctx context.Context) error {
 		if process.savedVersion == process.head.Version {
 			delete(v.unsaved, id)
 			v.unsavedBytes -= bytesOf(process.progress)
+			subjectID := process.progress.Subject.Id
+			if v.unsavedBySubject[subjectID] = slices.DeleteFunc(v.unsavedBySubject[subjectID], func(other *tracked) bool { return other == process }); len(v.unsavedBySubject[subjectID]) == 0 {
+				delete(v.unsavedBySubject, subjectID)
+			}
 		}
 	}
 	v.mu.Unlock()
@@ -163,6 +169,7 @@ func (v *View) snapshot() (batch, error) {
 		if progress.RunId != "" {
 			rows.parents = append(rows.parents, progress.RunId)
 		}
+		rows.noteStalled(progress)
 		if process.savedVersion == 0 {
 			rows.parties = append(rows.parties, partyRowsOf(process.seq, progress)...)
 		}
@@ -201,7 +208,7 @@ func (b batch) write(ctx context.Context, tx *sql.Tx) error {
 			})
 	}
 	if err == nil {
-		err = errors.Join(b.writeRuns(ctx, tx), b.writeFeed(ctx, tx))
+		err = errors.Join(b.writeRuns(ctx, tx), b.writeStalled(ctx, tx), b.writeFeed(ctx, tx))
 	}
 	if err != nil {
 		return err

@@ -18,7 +18,6 @@ import (
 	_ "modernc.org/sqlite" // the driver
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
 )
@@ -28,7 +27,7 @@ const File = "view.db"
 
 // schemaVersion changes whenever the tables or their meaning do. A view of
 // another version is rebuilt.
-const schemaVersion = 4
+const schemaVersion = 5
 
 const schema = `
 CREATE TABLE position (schema_version INTEGER NOT NULL, log_id TEXT NOT NULL, seq INTEGER NOT NULL);
@@ -50,6 +49,10 @@ CREATE TABLE processes (
 );
 CREATE INDEX processes_due ON processes (next_due) WHERE next_due IS NOT NULL;
 CREATE INDEX processes_subject ON processes (subject_id);
+
+CREATE TABLE stalled (             -- processes that wait for the engine to start their successor, or to carry an answer
+  id TEXT PRIMARY KEY
+) WITHOUT ROWID;
 
 CREATE TABLE assignments (
   user_id    TEXT NOT NULL,
@@ -89,11 +92,13 @@ type View struct {
 
 	repo *repository.Repository
 	db   *sql.DB
-	find *sql.Stmt
+	// find reads one process, and onSubject those with one subject id.
+	find, onSubject *sql.Stmt
 
-	mu           sync.Mutex          // guards the next five fields, and is held while folded is raised
-	unsaved      map[string]*tracked // by process id
-	unsavedBytes int
+	mu               sync.Mutex          // guards the next six fields, and is held while folded is raised
+	unsaved          map[string]*tracked // by process id
+	unsavedBySubject map[string][]*tracked
+	unsavedBytes     int
 	// unsavedRuns are the changes to runs that the file lacks, oldest first.
 	unsavedRuns []runChange
 	// queuedFeed holds the feed's rows that the next batch will write.
@@ -150,9 +155,12 @@ func open(path string, repo *repository.Repository, logger *slog.Logger, prepare
 	}
 	db.SetMaxOpenConns(8)
 	db.SetMaxIdleConns(8)
-	v := &View{Board: newBoard(), repo: repo, health: newHealth(logger), logger: logger, db: db, unsaved: map[string]*tracked{}, saveNow: make(chan struct{}, 1)}
+	v := &View{Board: newBoard(), repo: repo, health: newHealth(logger), logger: logger, db: db, unsaved: map[string]*tracked{}, unsavedBySubject: map[string][]*tracked{}, saveNow: make(chan struct{}, 1)}
 	if err = prepare(v); err == nil {
 		v.find, err = db.Prepare(`SELECT seq, version, head_hash, progress FROM processes WHERE id = ?`) //nolint:noctx // it lives as long as the view
+	}
+	if err == nil {
+		v.onSubject, err = db.Prepare(`SELECT seq, progress FROM processes WHERE subject_id = ?`) //nolint:noctx // the same
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the view %s: %w", path, err), db.Close())
@@ -193,7 +201,7 @@ func (v *View) resume(ctx context.Context, head uint64) error {
 }
 
 // Close closes the file. Run must have returned.
-func (v *View) Close() error { return errors.Join(v.find.Close(), v.db.Close()) }
+func (v *View) Close() error { return errors.Join(v.find.Close(), v.onSubject.Close(), v.db.Close()) }
 
 // Position returns the log sequence up to which the file is complete.
 func (v *View) Position() uint64 { return v.saved.load() }
@@ -225,7 +233,7 @@ func (v *View) Sync(ctx context.Context) error {
 		err = v.awaitSaved(ctx, v.folded.load())
 	}
 	if err != nil && well.Err() != nil {
-		return refusal.Unavailable.New("this must wait, because %v; try again, and tell the operator if it lasts", context.Cause(well))
+		return errMustWait(context.Cause(well))
 	}
 	return err
 }

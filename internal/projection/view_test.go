@@ -59,9 +59,13 @@ func openFile(t *testing.T, e *Engine) *sql.DB {
 func TestAViewThatCannotBeReadCatchesUpLater(t *testing.T) {
 	t.Parallel()
 	e, ctx := Start(t), t.Context()
-	protocolID, view := e.Publish(PanelOf(1)), openFile(t, e)
+	protocolID, ana := e.Publish(PanelOf(1)), e.User("Ana")
+	id := e.Begin(protocolID, &v1.Subject{Id: "s"})
+	assignment, view := e.Claim(ana, id, "panel").Assignment, openFile(t, e)
 	Must(view.ExecContext(ctx, `ALTER TABLE processes RENAME TO hidden`))(t)
-	e.Begin(protocolID, &v1.Subject{Id: "s"})
+	start := &v1.StartProcessRequest{ProtocolId: protocolID, Subject: &v1.Subject{Id: "t", Title: "T", NoSubmitter: true}}
+	Refused(e.Admin.StartProcess(ctx, start))(t, connect.CodeUnavailable, "unavailable", "cannot read its view")
+	Must(ana.SubmitReview(ctx, &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: assignment.Id, ResponseJson: Pass}))(t)
 	awaitHealth(t, e, "cannot read its view")
 	Refused(e.Admin.ListProcesses(ctx, new(v1.ListProcessesRequest)))(t, connect.CodeUnavailable, "unavailable", "cannot read its view")
 	Must(view.ExecContext(ctx, `ALTER TABLE hidden RENAME TO processes`))(t)

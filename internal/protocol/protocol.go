@@ -4,6 +4,8 @@
 package protocol
 
 import (
+	"bytes"
+	"maps"
 	"slices"
 	"time"
 
@@ -111,6 +113,26 @@ const (
 // Hides reports whether the node withholds what, one of the Hide constants.
 func (r *Review) Hides(what string) bool { return slices.Contains(r.Hidden, what) }
 
+// AsksSame reports whether an answer to one node would do for the other, which may be nil: they ask
+// and show the same, in the same way. Who may answer, and how many do, does not matter.
+func (r *Review) AsksSame(other *Review) bool {
+	return other != nil && r.Hosted == other.Hosted && r.Independent == other.Independent && r.Rubric.equal(&other.Rubric) &&
+		r.StageEvidence == other.StageEvidence && sameSet(r.PriorNodes, other.PriorNodes) && sameSet(r.Hidden, other.Hidden) &&
+		sameSet(r.Skills, other.Skills) && sameSet(r.Allowed, other.Allowed) &&
+		r.Assistance.Required == other.Assistance.Required && sameSet(r.Assistance.Allowed, other.Assistance.Allowed)
+}
+
+func sameSet[T comparable](a, b []T) bool {
+	setOf := func(list []T) map[T]bool {
+		set := make(map[T]bool, len(list))
+		for _, item := range list {
+			set[item] = true
+		}
+		return set
+	}
+	return maps.Equal(setOf(a), setOf(b))
+}
+
 // Rule names the pool that may claim a node's seats.
 type Rule string
 
@@ -127,6 +149,11 @@ type Eligibility struct {
 	Rule           Rule
 	OrganizationID string   // only with OrganizationMembers
 	UserIDs        []string // only with NamedUsers
+}
+
+// Equal reports whether two rules name the same pool.
+func (e Eligibility) Equal(other Eligibility) bool {
+	return e.Rule == other.Rule && e.OrganizationID == other.OrganizationID && sameSet(e.UserIDs, other.UserIDs)
 }
 
 // HostedModel is a configuration that the engine may run on a hosted node.
@@ -159,6 +186,17 @@ type Rubric struct {
 
 	schema         *schema // in Dialect2
 	dialect1Schema func() *schema
+}
+
+// equal ignores the order of a schema's keys, as a protocol's hash does.
+func (r *Rubric) equal(other *Rubric) bool {
+	canonical := func(text []byte) []byte {
+		value, _ := jsondoc.ParseJSON(text) // it was parsed when the protocol was loaded
+		return value.Canonical()
+	}
+	return r.InstructionsMD == other.InstructionsMD && r.RationaleRequired == other.RationaleRequired &&
+		r.ConfidenceRequired == other.ConfidenceRequired && r.MinCitations == other.MinCitations &&
+		(bytes.Equal(r.ResponseSchema, other.ResponseSchema) || bytes.Equal(canonical(r.ResponseSchema), canonical(other.ResponseSchema)))
 }
 
 // Check returns what keeps a response from meeting the response schema, sorted

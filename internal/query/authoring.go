@@ -40,7 +40,7 @@ func (s *Service) ExpandTemplate(ctx context.Context, request *v1.ExpandTemplate
 		return nil, err
 	}
 	options := template.Options{
-		Title: request.Title, Instructions: request.Instructions, Eligibility: request.Eligibility, Blind: request.Blind,
+		Title: request.Title, Instructions: request.Instructions, Eligibility: request.Eligibility, Blind: request.Blind, Decisive: request.Decisive,
 		Seats: convert[int](request.Seats), Accept: convert[int](request.Accept), Reject: convert[int](request.Reject),
 	}
 	if request.DeadlineHours != nil {

@@ -36,6 +36,15 @@ func (s *Service) GetUser(ctx context.Context, request *v1.GetUserRequest) (*v1.
 	return &v1.GetUserResponse{User: user}, err
 }
 
+// FindUser gives the id of the one user who has an email address or a name.
+func (s *Service) FindUser(ctx context.Context, request *v1.FindUserRequest) (*v1.FindUserResponse, error) {
+	if _, err := identity.Authorize(ctx, access.FindUser); err != nil {
+		return nil, err
+	}
+	id, err := s.Identity.Find(ctx, request.NameOrEmail)
+	return &v1.FindUserResponse{UserId: id}, err
+}
+
 // ListUsers lists users in the order created.
 func (s *Service) ListUsers(ctx context.Context, request *v1.ListUsersRequest) (*v1.ListUsersResponse, error) {
 	if _, err := identity.Authorize(ctx, access.ListUsers); err != nil {

@@ -57,11 +57,13 @@ func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRe
 	}
 	shown := history.sight.Show(narrator.Process)
 	if history.sight.ShowsReviewers() {
-		if narrator.Name, err = s.reviewerNames(ctx, shown); err != nil {
+		names, err := s.NamesIn(ctx, shown)
+		if err != nil {
 			return nil, err
 		}
+		narrator.Name = func(userID string) string { return cmp.Or(names[userID], userID) }
 	}
-	return &v1.ReplayProcessResponse{Process: shown, Steps: narrator.Story(told), Why: narrator.Why(told), Commits: uint64(len(history.commits))}, nil
+	return &v1.ReplayProcessResponse{Process: shown, Steps: narrator.Story(told), Why: append(narrator.Why(told), narrator.After(shown)...), Commits: uint64(len(history.commits))}, nil
 }
 
 func commitsUntil(commits []*ev.Commit, request *v1.ReplayProcessRequest) ([]*ev.Commit, error) {
@@ -76,17 +78,28 @@ func commitsUntil(commits []*ev.Commit, request *v1.ReplayProcessRequest) ([]*ev
 	return commits, nil
 }
 
-func (s *Service) reviewerNames(ctx context.Context, process *v1.Process) (_ func(userID string) string, err error) {
+// NamesIn returns the names of the reviewers and organizers that a process shows, by id. A user
+// without a name has their id for one.
+func (s *Service) NamesIn(ctx context.Context, shown *v1.Process) (map[string]string, error) {
+	ids := []string{shown.Retry.GetUserId(), shown.ReplacingRetry.GetUserId()}
+	for _, assignment := range shown.Assignments {
+		ids = append(ids, assignment.UserId)
+	}
+	for _, answer := range shown.EarlierAnswers {
+		ids = append(ids, answer.UserId)
+	}
 	names := map[string]string{}
-	for _, assignment := range process.Assignments {
-		if assignment.Hosted != nil {
+	for _, id := range ids {
+		if id == "" { // a hosted seat, or no retry
 			continue
 		}
-		if names[assignment.UserId], err = s.Identity.Name(ctx, assignment.UserId); err != nil {
+		name, err := s.Identity.Name(ctx, id)
+		if err != nil {
 			return nil, err
 		}
+		names[id] = cmp.Or(name, id)
 	}
-	return func(userID string) string { return cmp.Or(names[userID], userID) }, nil
+	return names, nil
 }
 
 // recorded is a process with all of its commits, and what the caller may see of it.

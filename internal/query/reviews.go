@@ -114,15 +114,45 @@ func (s *Service) GetAssignment(ctx context.Context, request *v1.GetAssignmentRe
 		Receipt: s.Signing.Signed(audit.Receipt(process.Process, assignment.Id)),
 	}
 	process.AddAnswer(response.Assignment)
-	if process.Latest(assignment.NodeId, caller.UserID).Status != aggregate.Answered {
-		key := material.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}
-		if response.Draft, err = s.Drafts.Get(ctx, key); err != nil {
+	if aggregate.ClosedByRetry(process.Progress, assignment) {
+		response.SuccessorProcessId = aggregate.SuccessorID(request.ProcessId)
+	}
+	if latest := process.Latest(assignment.NodeId, caller.UserID); latest.Status != aggregate.Answered && latest.Status != aggregate.Reserved {
+		if response.Draft, err = s.draftOf(ctx, process.Process, assignment); err != nil {
 			return nil, err
 		}
 	}
-	if aggregate.CheckReadable(assignment, s.Now()) == nil {
+	if process.CheckReadable(assignment, s.Now()) == nil {
 		response.Bundle = process.Bundle(assignment.Id)
 		err = s.Identity.CompleteBundle(ctx, process.Process, response.Bundle)
 	}
 	return response, err
+}
+
+// maxRetriesBack is how many retried processes are searched for a reviewer's earlier work.
+const maxRetriesBack = 20
+
+// draftOf returns a reviewer's draft for a node, or nil. If they have none in a retry, it returns
+// their latest answer or draft for that node in the processes that it retries.
+func (s *Service) draftOf(ctx context.Context, process *aggregate.Process, own *v1.Assignment) (*v1.Draft, error) {
+	id := process.Progress.Id
+	for range maxRetriesBack {
+		if latest := process.Latest(own.NodeId, own.UserId); latest.GetStatus() == aggregate.Answered {
+			return process.DraftOfAnswer(latest.Id, id), nil
+		}
+		draft, err := s.Drafts.Get(ctx, material.DraftKey{UserID: own.UserId, ProcessID: process.Progress.Id, NodeID: own.NodeId})
+		if draft != nil && process.Progress.Id != id {
+			draft = process.MoveDraft(draft, id)
+		}
+		retried := process.Started.Subject.RetriedProcessId
+		if err != nil || draft != nil || retried == "" {
+			return draft, err
+		}
+		earlier, err := s.Repository.Process(ctx, retried, nil)
+		if err != nil {
+			return nil, err
+		}
+		process = earlier.Process
+	}
+	return nil, nil
 }

@@ -88,6 +88,3 @@ func (s *Service) readAll(ctx context.Context, rows []projection.Seen) ([]seenPr
 	}
 	return processes, reads.Wait()
 }
-
-// finished reports whether a process has ended, as far as the reader can see.
-func finished(row projection.Seen) bool { return row.Sight.Status(row.Progress) != aggregate.Running }

@@ -105,22 +105,23 @@ func TestReports(t *testing.T) {
 	run("split", 3, -1, 1)
 	run("running", 1, 1)
 
-	t.Run("statistics count finished processes", func(t *testing.T) {
+	t.Run("statistics count finished, current processes", func(t *testing.T) {
 		got := Must(both.GetStatistics(ctx, &v1.GetStatisticsRequest{}))(t)
 		of := got.Protocols[0]
 		share := func(rate *v1.Rate) string { return fmt.Sprint(rate.Count, "/", rate.Total) }
-		// The units are (3, 3), (-3, -1) and (3, -1), so alpha is 1 - 5 * 20 / 212.
+		// The units are (-3, -1) and (3, -1), so alpha is 1 - 3 * 20 / 76.
 		if text := fmt.Sprintf("%d %d %d %d %s %s %v %.4f", of.Processes, of.Accepted, of.Rejected, of.Cancelled, share(of.Escalation),
-			share(of.Declines), of.MedianTimeToDecide.AsDuration(), of.Reliability[0].GetAlpha()); text != "4 2 1 1 1/4 1/8 2m0s 0.5283" {
+			share(of.Declines), of.MedianTimeToDecide.AsDuration(), of.Reliability[0].GetAlpha()); text != "2 1 1 0 1/2 0/5 2m30s 0.2105" {
 			t.Errorf("got %s", text)
 		}
-		want := map[string]string{"Ana": "3/3 0/3", "Ben": "2/3 0/3", "Zoë": "1/1 1/2"}
+		// Agreement is with current outcomes. Work done in a replaced process still counts.
+		want := map[string]string{"Ana": "2/2 0/3", "Ben": "1/2 0/3", "Zoë": "1/1 1/2"}
 		for _, reviewer := range got.Reviewers {
 			if text := share(reviewer.Agreement) + " " + share(reviewer.Declines); text != want[reviewer.Name] {
 				t.Errorf("%s has %s", reviewer.Name, text)
 			}
 		}
-		if len(got.Reviewers) != len(want) || share(got.Assistance[0].Agreement) != "6/7" {
+		if len(got.Reviewers) != len(want) || share(got.Assistance[0].Agreement) != "4/5" || got.LeftOut.Running != 1 || got.LeftOut.Replaced != 2 {
 			t.Errorf("got %v", got)
 		}
 	})
@@ -130,7 +131,9 @@ func TestReports(t *testing.T) {
 		request.NodeId = "mean"
 		for _, want := range []string{"1 split 1 true", "2 redone -2 false"} {
 			page := Must(both.RankSubjects(ctx, request))(t)
-			request.PageToken = page.NextPageToken
+			if request.PageToken = page.NextPageToken; page.LeftOut.Running != 1 || page.LeftOut.Replaced != 2 {
+				t.Errorf("it leaves out %v", page.LeftOut)
+			}
 			if got := fmt.Sprintf("%d %s %s %t", page.Subjects[0].Rank, page.Subjects[0].SubjectId, page.Subjects[0].Aggregate, page.NextPageToken != ""); got != want {
 				t.Errorf("got %s, want %s", got, want)
 			}

@@ -14,24 +14,26 @@ import (
 	"github.com/assize/assize/internal/report/table"
 )
 
-// WriteTable streams a table to w. If the request is refused, nothing is written.
-func (s *Service) WriteTable(ctx context.Context, request *v1.ExportTableRequest, w io.Writer) error {
+// WriteTable streams a table to w. If the request is refused, nothing is written. For the results
+// sheet it returns what that leaves out.
+func (s *Service) WriteTable(ctx context.Context, request *v1.ExportTableRequest, w io.Writer) (leftOut *v1.LeftOut, err error) {
 	caller, err := identity.Authorize(ctx, access.ExportTable)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	out, err := table.NewWriter(w, request.Format)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	filter := request.Filter
 	if err := s.View.For(caller).CheckFilter(ctx, filter); err != nil {
-		return err
+		return nil, err
 	}
-	export := tableExport{s, caller, filter, table.Rows{Names: map[string]string{}}, out}
+	export := tableExport{s, caller, filter, table.NewRows(), out}
 	switch request.Table {
 	case "results":
-		err = export.results(ctx)
+		leftOut = new(v1.LeftOut)
+		err = export.results(ctx, leftOut)
 	case "processes":
 		err = export.processes(ctx)
 	case "assignments":
@@ -40,9 +42,9 @@ func (s *Service) WriteTable(ctx context.Context, request *v1.ExportTableRequest
 		err = refusal.InvalidRequest.New("table must be results, processes or assignments")
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return out.Flush()
+	return leftOut, out.Flush()
 }
 
 type tableExport struct {
@@ -73,26 +75,20 @@ func (e tableExport) assignments(ctx context.Context) error {
 	return e.write(ctx, table.AssignmentColumns, claimed, e.rows.Assignments)
 }
 
-func (e tableExport) results(ctx context.Context) error {
+func (e tableExport) results(ctx context.Context, leftOut *v1.LeftOut) error {
 	sheet, newest, err := e.layOut(ctx)
 	if err != nil {
 		return err
 	}
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	var failed error
 	current := func(row projection.Seen) bool {
-		is, err := e.service.View.IsCurrent(ctx, row.Progress, e.filter.GetCampaignId(), newest)
-		if err != nil {
-			failed = cmp.Or(failed, err)
-			stop()
+		if row.Sight.Replaced() {
+			leftOut.Replaced++
 		}
-		return is
+		return !row.Sight.Replaced() && row.Seq <= newest // a later one may lack its columns
 	}
-	err = e.write(ctx, sheet.Columns, current, func(p *aggregate.Process, sight access.Sight) [][]table.Cell {
+	return e.write(ctx, sheet.Columns, current, func(p *aggregate.Process, sight access.Sight) [][]table.Cell {
 		return [][]table.Cell{e.rows.Result(sheet, p, sight)}
 	})
-	return cmp.Or(failed, err)
 }
 
 // layOut returns a sheet with columns for every process that the filter could select, and the

@@ -48,9 +48,9 @@ func (s *Service) WhatIf(ctx context.Context, request *v1.WhatIfRequest) (*v1.Wh
 	if err != nil {
 		return nil, err
 	}
-	response := &v1.WhatIfResponse{Warnings: refusal.Show(warnings)}
+	response := &v1.WhatIfResponse{Warnings: refusal.Show(warnings), LeftOut: new(v1.LeftOut)}
 	limit, size := int(min(cmp.Or(request.MaxResults, defaultWhatIfResults), maxWhatIfResults)), 0
-	for process, err := range s.recorded(ctx, caller, request) {
+	for process, err := range s.recorded(ctx, caller, request, response.LeftOut) {
 		if err != nil {
 			return nil, err
 		}
@@ -88,11 +88,11 @@ func (s *Service) otherPlan(ctx context.Context, request *v1.WhatIfRequest) (*ag
 
 // recorded yields the processes whose answers a what-if takes. A cancelled one
 // has no outcome to compare, so a filter selects it only by its status.
-func (s *Service) recorded(ctx context.Context, caller access.Caller, request *v1.WhatIfRequest) iter.Seq2[seenProcess, error] {
+func (s *Service) recorded(ctx context.Context, caller access.Caller, request *v1.WhatIfRequest, leftOut *v1.LeftOut) iter.Seq2[seenProcess, error] {
 	if request.ProcessId == "" {
 		return s.walk(ctx, caller, request.Filter, func(row projection.Seen) bool {
 			// Another protocol can read any field of an answer, so the caller must be allowed to see everything.
-			return row.Sight.Level == access.Everything && (aggregate.HasOutcome(row.Progress) || request.Filter.Status == aggregate.Cancelled)
+			return row.Counts(leftOut) && row.Sight.Level == access.Everything && (aggregate.HasOutcome(row.Progress) || request.Filter.Status == aggregate.Cancelled)
 		})
 	}
 	return func(yield func(seenProcess, error) bool) {

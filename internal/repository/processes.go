@@ -2,6 +2,7 @@ package repository
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"time"
 
@@ -65,6 +66,35 @@ func (r *Repository) Process(ctx context.Context, id string, visit Visitor) (*Pr
 	}
 	return p, nil
 }
+
+// A Source is a process whose answers a retry carries.
+type Source struct {
+	*aggregate.Process
+	hashes []string // of its commits
+}
+
+// Source reads a whole process as it is now, or refuses the id.
+func (r *Repository) Source(ctx context.Context, id string) (*Source, error) {
+	source := new(Source)
+	read, err := r.Process(ctx, id, func(_ *ev.Commit, data []byte) error {
+		source.hashes = append(source.hashes, events.Head{Hash: sha256.Sum256(data)}.Hex())
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	source.Process = read.Process
+	return source, nil
+}
+
+// Carry returns the command that carries one of the source's answers.
+func (s *Source) Carry(assignmentID string) (aggregate.Carry, error) {
+	return s.CarryOf(assignmentID, func(commit uint64) string { return s.hashes[commit-1] })
+}
+
+// LockSubject makes this engine's starts on one subject id take turns, so that each finds the one
+// before it in the subject's history.
+func (r *Repository) LockSubject(id string) (unlock func()) { return r.changing.lock("subject " + id) }
 
 // AddAudited adds the audited process's reports to a bundle, if process is an audit. It reads only
 // the fields of process that never change, so the caller needs no lock.

@@ -61,6 +61,16 @@ func (f *failures) items(list *jsondoc.Value, what string) []*jsondoc.Value {
 	return nil
 }
 
+// texts returns an object's member as a list of strings, or none if it is absent.
+func (f *failures) texts(object *jsondoc.Value, key string) (list []string) {
+	for _, item := range f.items(object.Get(key), key) {
+		if f.is(item, jsondoc.String, "an item of "+key) {
+			list = append(list, item.Text)
+		}
+	}
+	return list
+}
+
 // members returns an object's members, or none if it is absent.
 func (f *failures) members(object *jsondoc.Value, what string) []jsondoc.Member {
 	if f.is(object, jsondoc.Object, what) {

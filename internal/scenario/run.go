@@ -14,6 +14,7 @@ import (
 type run struct {
 	failures
 	*world
+	readProtocol func(path string) ([]byte, error)
 }
 
 // Run plays a scenario and returns what went wrong, or nothing. readProtocol is
@@ -23,7 +24,7 @@ func Run(source []byte, readProtocol func(path string) ([]byte, error)) []string
 		return []string{fmt.Sprintf("the file is over the limit of %d bytes (1 MiB)", MaxBytes)}
 	}
 	root, problems := jsondoc.Parse(source)
-	r := new(run)
+	r := &run{readProtocol: readProtocol}
 	for _, problem := range problems {
 		r.failures = append(r.failures, problem.String())
 	}
@@ -31,7 +32,11 @@ func Run(source []byte, readProtocol func(path string) ([]byte, error)) []string
 		return r.failures
 	}
 	r.text(root, "name")
-	document := r.protocol(root, readProtocol)
+	if root.Get("protocol") == nil {
+		r.add(root, "protocol is required: a path relative to this file, or the document itself")
+		return r.failures
+	}
+	document := r.protocol(root.Get("protocol"))
 	if document == nil {
 		return r.failures
 	}
@@ -54,16 +59,11 @@ func Run(source []byte, readProtocol func(path string) ([]byte, error)) []string
 	return r.failures
 }
 
-func (r *run) protocol(root *jsondoc.Value, readProtocol func(path string) ([]byte, error)) *protocol.Protocol {
-	given := root.Get("protocol")
-	if given == nil {
-		r.add(root, "protocol is required: a path relative to this file, or the document itself")
-		return nil
-	}
+func (r *run) protocol(given *jsondoc.Value) *protocol.Protocol {
 	source := given.JSON()
 	if given.Is(jsondoc.String) {
 		var err error
-		if source, err = readProtocol(given.Text); err != nil {
+		if source, err = r.readProtocol(given.Text); err != nil {
 			r.add(given, "the protocol could not be read: %v", err)
 			return nil
 		}
@@ -94,8 +94,7 @@ func (r *run) start(root *jsondoc.Value) {
 		SubmitterUserId: r.text(given, "submitter"), OrganizationId: organizationID(r.text(given, "organization")),
 	}
 	subject.NoSubmitter = subject.SubmitterUserId == ""
-	skills := plan.ResolveSkills(func(id string) *ev.Skill { return &ev.Skill{SkillVersionId: id, Name: id} })
-	if err := r.do(aggregate.Start{Subject: subject, Skills: skills, OrganizationIDs: plan.SubmitterOrganizations(r.world, subject)}); err != nil {
+	if err := r.do(r.prepared(plan, aggregate.Start{Subject: subject})); err != nil {
 		r.add(cmp.Or(given, root), "the process could not start: %v", err)
 	}
 }

@@ -51,6 +51,8 @@ func TestAWrongScenarioFailsAndSaysWhy(t *testing.T) {
 		"steps: [{wait: 3d}]":                                     "such as 90m",
 		"steps: [{wait: -1h}]":                                    "such as 90m",
 		"steps: [{leave: nowhere, as: ana}]":                      "not being in it",
+		"expect: {carried: [ana]}":                                `carried: expected the answers of ["ana"], got those of []`,
+		"steps: [{retry: why}]":                                   "would change nothing",
 		"steps: [{}]":                                             "needs one of",
 		"steps: [claim]":                                          "must be an object",
 	} {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/protocol/jsondoc"
@@ -25,6 +26,7 @@ var actions = []action{
 	{"reply", []string{"response", "rationale_md", "citations", "confidence", "invalid", "refused"}, (*run).reply},
 	{"decline", []string{"as", "reason", "refused"}, (*run).decline},
 	{"cancel", []string{"refused"}, func(r *run, step *jsondoc.Value) error { return r.do(aggregate.Cancel{Reason: r.text(step, "cancel")}) }},
+	{"retry", []string{"under", "conflicted", "drop_answers", "drop_nodes", "fresh", "refused"}, (*run).retryStep},
 	{"wait", nil, (*run).pause},
 	{"join", []string{"as"}, func(r *run, step *jsondoc.Value) error { return r.belong(step, "join") }},
 	{"leave", []string{"as"}, func(r *run, step *jsondoc.Value) error { return r.belong(step, "leave") }},
@@ -91,7 +93,8 @@ func (w *world) claimSeat(nodeID, person string) error {
 }
 
 func (w *world) nextID() string {
-	return "assignment " + strconv.Itoa(len(w.process.Progress.Assignments)+1)
+	w.claims++
+	return "assignment " + strconv.Itoa(w.claims)
 }
 
 func (r *run) respond(step *jsondoc.Value) error {
@@ -124,6 +127,25 @@ func (r *run) answer(step *jsondoc.Value) *ev.Answer {
 func (r *run) decline(step *jsondoc.Value) error {
 	nodeID, person := r.seat(step, "decline")
 	return r.do(aggregate.Decline{AssignmentID: r.process.Latest(nodeID, person).GetId(), UserID: person, Reason: r.text(step, "reason")})
+}
+
+func (r *run) retryStep(step *jsondoc.Value) error {
+	plan := r.process.Plan
+	if under := step.Get("under"); under != nil {
+		document := r.protocol(under)
+		if document == nil {
+			return nil
+		}
+		plan = aggregate.NewPlan(plan.ID, document)
+	}
+	request := &v1.RetryProcessRequest{
+		ConflictedUserIds: r.texts(step, "conflicted"), DropUserIds: r.texts(step, "drop_answers"), DropNodeIds: r.texts(step, "drop_nodes"),
+		Fresh: r.is(step.Get("fresh"), jsondoc.Bool, "fresh") && jsonOf(step, "fresh") == "true",
+	}
+	if !step.Get("retry").Is(jsondoc.Null) {
+		request.Reason = r.text(step, "retry")
+	}
+	return r.retry(plan, aggregate.NewRetry("organizer", plan.ID, request))
 }
 
 func (r *run) pause(step *jsondoc.Value) error {

@@ -1,23 +1,30 @@
 package scenario
 
 import (
+	"fmt"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/history"
 	"github.com/assize/assize/internal/events"
 )
 
 // campaign is the name of the campaign that every scenario has.
 const campaign = "campaign"
 
-// A world is one process, its clock, and who belongs to what. Everyone has the reviewer role.
+// A world is one process with those that it retries, its clock, and who belongs to what. Everyone has the reviewer role.
 type world struct {
 	process *aggregate.Process
 	now     time.Time
 	belongs map[membership]bool
+	// earlier holds the processes that were retried, oldest first.
+	earlier []*aggregate.Process
+	// commits and claims count those of all the processes.
+	commits uint64
+	claims  int
 }
 
 type membership struct{ group, person string }
@@ -46,8 +53,10 @@ func (w *world) apply(decided []*ev.Event) error {
 	if len(decided) == 0 {
 		return nil
 	}
+	w.commits++
 	return w.process.Apply(&ev.Commit{
-		Aggregate: events.Processes.Aggregate("scenario"), RulesVersion: w.process.Rules().Version, Time: timestamppb.New(w.now), Events: decided,
+		Aggregate: events.Processes.Aggregate(fmt.Sprint("process ", len(w.earlier)+1)), Version: w.commits,
+		RulesVersion: w.process.Rules().Version, Time: timestamppb.New(w.now), Events: decided,
 	})
 }
 
@@ -56,10 +65,57 @@ func (w *world) wait(duration time.Duration) error {
 	return w.apply(w.process.Advance(w.now))
 }
 
+// do carries out a command, and then carries any answer for which it reserved a seat.
 func (w *world) do(command aggregate.Command) error {
 	decided, err := w.process.Decide(command, w.now)
+	if err == nil {
+		err = w.apply(decided)
+	}
 	if err != nil {
 		return err
 	}
-	return w.apply(decided)
+	next := aggregate.NextToCarry(w.process.Progress)
+	for _, source := range w.earlier {
+		if source.Progress.Id == next.GetCarriedFromProcessId() {
+			carry, err := source.CarryOf(next.Id, func(uint64) string { return "" }) // a scenario stores no commits
+			if err != nil {
+				return err
+			}
+			return w.do(carry)
+		}
+	}
+	return nil
+}
+
+// prepared adds to a start what the catalog and the directory would. Each of its protocol's skills exists.
+func (w *world) prepared(plan *aggregate.Plan, start aggregate.Start) aggregate.Start {
+	start.Skills = plan.ResolveSkills(func(id string) *ev.Skill { return &ev.Skill{SkillVersionId: id, Name: id} })
+	start.Consult(plan, w)
+	return start
+}
+
+// retry replaces the world's process with its successor. If that is refused, nothing changes.
+func (w *world) retry(plan *aggregate.Plan, retry *ev.Retry) error {
+	start, err := plan.RetryOf(w.process, retry)
+	if err != nil {
+		return err
+	}
+	var before history.History
+	for _, process := range append(w.earlier, w.process) {
+		before = append(before, aggregate.EntryOf(process.Progress, nil))
+	}
+	start = w.prepared(plan, start)
+	start.Follow(before)
+	decided, err := aggregate.New(plan).Decide(start, w.now)
+	if err == nil {
+		err = w.process.CheckChange(decided)
+	}
+	if err == nil && w.process.Progress.Status == aggregate.Running {
+		err = w.do(aggregate.Cancel{Reason: retry.Reason, Retry: retry})
+	}
+	if err != nil {
+		return err
+	}
+	w.earlier, w.process = append(w.earlier, w.process), aggregate.New(plan)
+	return w.do(start)
 }

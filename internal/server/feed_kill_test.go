@@ -39,7 +39,7 @@ func (w *witness) see(text []byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if first, repeated := w.endings[event.Data.ProcessID]; repeated {
-		if w.repeats++; first != event {
+		if w.repeats++; !reflect.DeepEqual(first, event) {
 			w.t.Errorf("%+v was repeated as %+v", first, event)
 		}
 	}

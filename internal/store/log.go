@@ -39,6 +39,7 @@ type Log struct {
 	mark   *highWater   // nil when read-only
 	group  *groupCommit // nil on a replicated stream, where Raft groups writes
 
+	embedded  bool
 	ancestors map[string]uint64
 	// unverifiedThrough is the last entry that FinishVerifyingChecksums has to read,
 	// or 0.
@@ -78,6 +79,15 @@ func (l *Log) Append(ctx context.Context, aggregate string, expected uint64, dat
 // Head returns the Seq of the log's last entry, or 0. It is at or above that of every append that
 // any engine had acknowledged before the call.
 func (l *Log) Head(ctx context.Context) (uint64, error) { return l.headOf(l.state(ctx)) }
+
+// Acknowledged is Head for a caller that does not need to know whether the server answers. It makes
+// no request to the embedded server, which has no other writer.
+func (l *Log) Acknowledged(ctx context.Context) (uint64, error) {
+	if l.embedded {
+		return l.mark.seq(), nil
+	}
+	return l.Head(ctx)
+}
 
 func (l *Log) headOf(info *jetstream.StreamInfo, err error) (uint64, error) {
 	if err != nil {
@@ -142,6 +152,7 @@ func (s *Store) openLog(ctx context.Context, markPath string) error {
 		return err
 	}
 	s.closers = append(s.closers, s.log.mark.close)
+	s.log.embedded = s.failures.reopen.Load() != nil
 	if info.Config.Replicas == 1 {
 		s.log.group = &groupCommit{stream: s.log.stream, mark: s.log.mark, latest: map[string]uint64{}}
 	}

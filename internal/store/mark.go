@@ -114,6 +114,12 @@ func (h *highWater) raise(seq uint64) {
 	}
 }
 
+func (h *highWater) seq() uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.now.Seq
+}
+
 func (h *highWater) sync() error {
 	h.mu.Lock()
 	unsynced, failure := h.unsynced, h.failure

@@ -248,3 +248,16 @@ func TestAnAuditInChromium(t *testing.T) {
 	b.until(`[...document.querySelectorAll(".node")].every((node, i, all) => !i || node.getBoundingClientRect().top > all[i-1].getBoundingClientRect().bottom)`)
 	fits("process")
 }
+
+func TestThePagesSayWhatARetryReplacedAndKept(t *testing.T) {
+	d := decided(t)
+	request := &v1.RetryProcessRequest{ProcessId: d.escalated, Reason: "A <wrong> click", DropUserIds: []string{d.ben.ID}}
+	next := Must(d.Admin.RetryProcess(t.Context(), request))(t).Started.Process.Id
+	auditor := visit(t, d.Engine).signIn(d.User("Auditor", "auditor"))
+	auditor.get("/audit").has(200, ">replaced</a>", "was reject")
+	auditor.get("/audit/processes/"+d.escalated).has(200, "This is not the current decision", next, "A &lt;wrong&gt; click")
+	auditor.get("/audit/processes/"+next).has(200, "This is the retry of", "<bdi>Ana</bdi> to panel: carried", "<bdi>Ben</bdi> to expert: dropped")
+	auditor.get("/audit/statistics").has(200, "1 running, and 1 replaced")
+	again := d.Claim(d.ben, next, "expert").Assignment
+	visit(t, d.Engine).signIn(d.ben).get("/reviews/"+next+"/"+again.Id).has(200, "An organizer reopened this review", "The 38% rise is for weekends only.")
+}

@@ -87,6 +87,7 @@ func (s *site) exportTable(w http.ResponseWriter, r *http.Request) error {
 		mediaType = "application/x-ndjson"
 	}
 	return s.download(w, r, request.Table+"."+request.Format, mediaType, func(file io.Writer) error {
-		return s.reports.WriteTable(r.Context(), request, file)
+		_, err := s.reports.WriteTable(r.Context(), request, file)
+		return err
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/web/form"
 )
@@ -20,7 +21,7 @@ import (
 var functions = template.FuncMap{
 	"markdown": markdown, "sentence": sentence, "humanize": form.Humanize, "bytes": humanize.IBytes, "readable": form.Readable,
 	"webURL": webURL, "reviewURL": reviewURL, "materialURL": materialURL, "word": events.Word, "left": left,
-	"verdict": verdict, "percent": percent, "rate": rate, "took": took, "count": count, "twoPlaces": twoPlaces,
+	"verdict": verdict, "percent": percent, "rate": rate, "took": took, "count": count, "twoPlaces": twoPlaces, "fate": aggregate.Fate,
 	"minutes": func(n uint32) string { return length(time.Duration(n) * time.Minute) },
 	"seconds": func(now time.Time, until *timestamppb.Timestamp) int { return int(until.AsTime().Sub(now).Seconds()) },
 }

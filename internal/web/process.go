@@ -22,9 +22,11 @@ type processView struct {
 	*v1.Process
 	Protocol *protocol.Protocol
 	// Replay is nil if the commits do not follow from the rules.
-	Replay     *v1.ReplayProcessResponse
-	Graph      graph
-	Check      check
+	Replay *v1.ReplayProcessResponse
+	Graph  graph
+	Check  check
+	// Names holds the names of its reviewers and of those who retried it, by id.
+	Names      map[string]string
 	Submitter  string
 	Claims     []claim
 	Materials  []preview
@@ -99,6 +101,9 @@ func (s *site) describe(r *http.Request, view *processView) (*parts, error) {
 			return nil, err
 		}
 	}
+	if view.Names, err = s.read.NamesIn(ctx, view.Process); err != nil {
+		return nil, err
+	}
 	long := &parts{page: "/audit/processes/" + view.Id, materials: listed.Materials}
 	view.Background = long.addBackground(view.Subject.PriorScores, view.Subject.StageEvidence)
 	shapes := map[string]*form.Shape{}
@@ -106,11 +111,7 @@ func (s *site) describe(r *http.Request, view *processView) (*parts, error) {
 		node := view.Protocol.Node(assignment.NodeId)
 		shown := claim{Assignment: assignment, Seat: fmt.Sprintf("%s, seat %d", nodeTitle(node), assignment.Seat)}
 		shown.Model, shown.Failed = aggregate.DescribeModel(assignment.Hosted), aggregate.DescribeFailure(assignment.Failure)
-		if assignment.UserId != "" {
-			if shown.Name, err = s.read.Identity.Name(ctx, assignment.UserId); err != nil {
-				return nil, err
-			}
-		}
+		shown.Name = view.Names[assignment.UserId]
 		if assignment.Answer != nil {
 			if shapes[node.ID] == nil {
 				shapes[node.ID] = form.ShapeOf(string(node.Review.Rubric.ResponseSchema))

@@ -30,6 +30,7 @@ type statisticsView struct {
 	Reviewers    []*v1.ReviewerStatistics
 	AllReviewers int
 	Assistance   []*v1.AssistanceStatistics
+	LeftOut      *v1.LeftOut
 }
 
 type protocolSection struct {
@@ -66,7 +67,10 @@ func (s *site) statistics(w http.ResponseWriter, r *http.Request) error {
 	got, failure := s.reports.GetStatistics(r.Context(), &v1.GetStatisticsRequest{Filter: chosen.processes})
 	reviewers := got.GetReviewers()
 	slices.SortStableFunc(reviewers, func(a, b *v1.ReviewerStatistics) int { return cmp.Compare(b.Completed, a.Completed) })
-	view := statisticsView{selection: chosen, Reviewers: reviewers[:min(shownReviewers, len(reviewers))], AllReviewers: len(reviewers), Assistance: got.GetAssistance()}
+	view := statisticsView{
+		selection: chosen, Reviewers: reviewers[:min(shownReviewers, len(reviewers))], AllReviewers: len(reviewers),
+		Assistance: got.GetAssistance(), LeftOut: got.GetLeftOut(),
+	}
 	for _, one := range got.GetProtocols() {
 		document, err := s.protocol(r.Context(), one.ProtocolId)
 		if err != nil {

@@ -685,7 +685,8 @@ type WhatIfResponse struct {
 	// Of the other protocol.
 	Warnings []*Problem `protobuf:"bytes,7,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// Results that were counted, and cut from the list.
-	ResultsOmitted uint64 `protobuf:"varint,8,opt,name=results_omitted,json=resultsOmitted,proto3" json:"results_omitted,omitempty"`
+	ResultsOmitted uint64   `protobuf:"varint,8,opt,name=results_omitted,json=resultsOmitted,proto3" json:"results_omitted,omitempty"`
+	LeftOut        *LeftOut `protobuf:"bytes,9,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -774,6 +775,13 @@ func (x *WhatIfResponse) GetResultsOmitted() uint64 {
 		return x.ResultsOmitted
 	}
 	return 0
+}
+
+func (x *WhatIfResponse) GetLeftOut() *LeftOut {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
 }
 
 type Transition struct {
@@ -1024,6 +1032,7 @@ type StartAuditSampleResponse struct {
 	// How many processes could have been drawn.
 	Population    uint64                  `protobuf:"varint,1,opt,name=population,proto3" json:"population,omitempty"`
 	Started       []*StartProcessResponse `protobuf:"bytes,2,rep,name=started,proto3" json:"started,omitempty"`
+	LeftOut       *LeftOut                `protobuf:"bytes,3,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1068,6 +1077,13 @@ func (x *StartAuditSampleResponse) GetPopulation() uint64 {
 func (x *StartAuditSampleResponse) GetStarted() []*StartProcessResponse {
 	if x != nil {
 		return x.Started
+	}
+	return nil
+}
+
+func (x *StartAuditSampleResponse) GetLeftOut() *LeftOut {
+	if x != nil {
+		return x.LeftOut
 	}
 	return nil
 }
@@ -1122,7 +1138,7 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"maxResults\x1a:\n" +
 	"\fNodeMapEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc5\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf4\x02\n" +
 	"\x0eWhatIfResponse\x12\x1c\n" +
 	"\tprocesses\x18\x01 \x01(\x04R\tprocesses\x12\x18\n" +
 	"\achanged\x18\x02 \x01(\x04R\achanged\x12\x1c\n" +
@@ -1131,7 +1147,8 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"\vtransitions\x18\x05 \x03(\v2\x15.assize.v1.TransitionR\vtransitions\x121\n" +
 	"\aresults\x18\x06 \x03(\v2\x17.assize.v1.WhatIfResultR\aresults\x12.\n" +
 	"\bwarnings\x18\a \x03(\v2\x12.assize.v1.ProblemR\bwarnings\x12'\n" +
-	"\x0fresults_omitted\x18\b \x01(\x04R\x0eresultsOmitted\"|\n" +
+	"\x0fresults_omitted\x18\b \x01(\x04R\x0eresultsOmitted\x12-\n" +
+	"\bleft_out\x18\t \x01(\v2\x12.assize.v1.LeftOutR\aleftOut\"|\n" +
 	"\n" +
 	"Transition\x12-\n" +
 	"\x04from\x18\x01 \x01(\x0e2\x19.assize.events.v1.OutcomeR\x04from\x12)\n" +
@@ -1155,12 +1172,13 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"\vprotocol_id\x18\x04 \x01(\tR\n" +
 	"protocolId\x12\x1f\n" +
 	"\vcampaign_id\x18\x05 \x01(\tR\n" +
-	"campaignId\"u\n" +
+	"campaignId\"\xa4\x01\n" +
 	"\x18StartAuditSampleResponse\x12\x1e\n" +
 	"\n" +
 	"population\x18\x01 \x01(\x04R\n" +
 	"population\x129\n" +
-	"\astarted\x18\x02 \x03(\v2\x1f.assize.v1.StartProcessResponseR\astarted2\x92\x04\n" +
+	"\astarted\x18\x02 \x03(\v2\x1f.assize.v1.StartProcessResponseR\astarted\x12-\n" +
+	"\bleft_out\x18\x03 \x01(\v2\x12.assize.v1.LeftOutR\aleftOut2\x92\x04\n" +
 	"\fAuditService\x12C\n" +
 	"\bListKeys\x12\x1a.assize.v1.ListKeysRequest\x1a\x1b.assize.v1.ListKeysResponse\x12F\n" +
 	"\tRotateKey\x12\x1b.assize.v1.RotateKeyRequest\x1a\x1c.assize.v1.RotateKeyResponse\x12Q\n" +
@@ -1208,9 +1226,10 @@ var file_assize_v1_audit_proto_goTypes = []any{
 	(*v1.KeyAdded)(nil),              // 18: assize.events.v1.KeyAdded
 	(*ProcessFilter)(nil),            // 19: assize.v1.ProcessFilter
 	(*Problem)(nil),                  // 20: assize.v1.Problem
-	(v1.Outcome)(0),                  // 21: assize.events.v1.Outcome
-	(v1.ProcessStatus)(0),            // 22: assize.events.v1.ProcessStatus
-	(*StartProcessResponse)(nil),     // 23: assize.v1.StartProcessResponse
+	(*LeftOut)(nil),                  // 21: assize.v1.LeftOut
+	(v1.Outcome)(0),                  // 22: assize.events.v1.Outcome
+	(v1.ProcessStatus)(0),            // 23: assize.events.v1.ProcessStatus
+	(*StartProcessResponse)(nil),     // 24: assize.v1.StartProcessResponse
 }
 var file_assize_v1_audit_proto_depIdxs = []int32{
 	18, // 0: assize.v1.ListKeysResponse.keys:type_name -> assize.events.v1.KeyAdded
@@ -1222,32 +1241,34 @@ var file_assize_v1_audit_proto_depIdxs = []int32{
 	13, // 6: assize.v1.WhatIfResponse.transitions:type_name -> assize.v1.Transition
 	14, // 7: assize.v1.WhatIfResponse.results:type_name -> assize.v1.WhatIfResult
 	20, // 8: assize.v1.WhatIfResponse.warnings:type_name -> assize.v1.Problem
-	21, // 9: assize.v1.Transition.from:type_name -> assize.events.v1.Outcome
-	21, // 10: assize.v1.Transition.to:type_name -> assize.events.v1.Outcome
-	22, // 11: assize.v1.WhatIfResult.status:type_name -> assize.events.v1.ProcessStatus
-	21, // 12: assize.v1.WhatIfResult.recorded:type_name -> assize.events.v1.Outcome
-	21, // 13: assize.v1.WhatIfResult.would_be:type_name -> assize.events.v1.Outcome
-	19, // 14: assize.v1.StartAuditSampleRequest.filter:type_name -> assize.v1.ProcessFilter
-	23, // 15: assize.v1.StartAuditSampleResponse.started:type_name -> assize.v1.StartProcessResponse
-	0,  // 16: assize.v1.AuditService.ListKeys:input_type -> assize.v1.ListKeysRequest
-	2,  // 17: assize.v1.AuditService.RotateKey:input_type -> assize.v1.RotateKeyRequest
-	4,  // 18: assize.v1.AuditService.ExportRecord:input_type -> assize.v1.ExportRecordRequest
-	8,  // 19: assize.v1.AuditService.AuditLog:input_type -> assize.v1.AuditLogRequest
-	6,  // 20: assize.v1.AuditService.Backup:input_type -> assize.v1.BackupRequest
-	11, // 21: assize.v1.AuditService.WhatIf:input_type -> assize.v1.WhatIfRequest
-	15, // 22: assize.v1.AuditService.StartAuditSample:input_type -> assize.v1.StartAuditSampleRequest
-	1,  // 23: assize.v1.AuditService.ListKeys:output_type -> assize.v1.ListKeysResponse
-	3,  // 24: assize.v1.AuditService.RotateKey:output_type -> assize.v1.RotateKeyResponse
-	5,  // 25: assize.v1.AuditService.ExportRecord:output_type -> assize.v1.ExportRecordResponse
-	9,  // 26: assize.v1.AuditService.AuditLog:output_type -> assize.v1.AuditLogResponse
-	7,  // 27: assize.v1.AuditService.Backup:output_type -> assize.v1.BackupResponse
-	12, // 28: assize.v1.AuditService.WhatIf:output_type -> assize.v1.WhatIfResponse
-	16, // 29: assize.v1.AuditService.StartAuditSample:output_type -> assize.v1.StartAuditSampleResponse
-	23, // [23:30] is the sub-list for method output_type
-	16, // [16:23] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	21, // 9: assize.v1.WhatIfResponse.left_out:type_name -> assize.v1.LeftOut
+	22, // 10: assize.v1.Transition.from:type_name -> assize.events.v1.Outcome
+	22, // 11: assize.v1.Transition.to:type_name -> assize.events.v1.Outcome
+	23, // 12: assize.v1.WhatIfResult.status:type_name -> assize.events.v1.ProcessStatus
+	22, // 13: assize.v1.WhatIfResult.recorded:type_name -> assize.events.v1.Outcome
+	22, // 14: assize.v1.WhatIfResult.would_be:type_name -> assize.events.v1.Outcome
+	19, // 15: assize.v1.StartAuditSampleRequest.filter:type_name -> assize.v1.ProcessFilter
+	24, // 16: assize.v1.StartAuditSampleResponse.started:type_name -> assize.v1.StartProcessResponse
+	21, // 17: assize.v1.StartAuditSampleResponse.left_out:type_name -> assize.v1.LeftOut
+	0,  // 18: assize.v1.AuditService.ListKeys:input_type -> assize.v1.ListKeysRequest
+	2,  // 19: assize.v1.AuditService.RotateKey:input_type -> assize.v1.RotateKeyRequest
+	4,  // 20: assize.v1.AuditService.ExportRecord:input_type -> assize.v1.ExportRecordRequest
+	8,  // 21: assize.v1.AuditService.AuditLog:input_type -> assize.v1.AuditLogRequest
+	6,  // 22: assize.v1.AuditService.Backup:input_type -> assize.v1.BackupRequest
+	11, // 23: assize.v1.AuditService.WhatIf:input_type -> assize.v1.WhatIfRequest
+	15, // 24: assize.v1.AuditService.StartAuditSample:input_type -> assize.v1.StartAuditSampleRequest
+	1,  // 25: assize.v1.AuditService.ListKeys:output_type -> assize.v1.ListKeysResponse
+	3,  // 26: assize.v1.AuditService.RotateKey:output_type -> assize.v1.RotateKeyResponse
+	5,  // 27: assize.v1.AuditService.ExportRecord:output_type -> assize.v1.ExportRecordResponse
+	9,  // 28: assize.v1.AuditService.AuditLog:output_type -> assize.v1.AuditLogResponse
+	7,  // 29: assize.v1.AuditService.Backup:output_type -> assize.v1.BackupResponse
+	12, // 30: assize.v1.AuditService.WhatIf:output_type -> assize.v1.WhatIfResponse
+	16, // 31: assize.v1.AuditService.StartAuditSample:output_type -> assize.v1.StartAuditSampleResponse
+	25, // [25:32] is the sub-list for method output_type
+	18, // [18:25] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_audit_proto_init() }

@@ -34,7 +34,11 @@ type User struct {
 	// Set for a user whom SyncUser made.
 	ExternalId string `protobuf:"bytes,6,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
 	// Set for an erased user, whose display_name is then "Erased user".
-	ErasedAt      *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=erased_at,json=erasedAt,proto3" json:"erased_at,omitempty"`
+	ErasedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=erased_at,json=erasedAt,proto3" json:"erased_at,omitempty"`
+	// Set while the user is deactivated, and their roles have no effect.
+	DeactivatedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=deactivated_at,json=deactivatedAt,proto3" json:"deactivated_at,omitempty"`
+	// Roles that they once had and no longer have.
+	FormerRoles   []string `protobuf:"bytes,9,rep,name=former_roles,json=formerRoles,proto3" json:"former_roles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -114,6 +118,20 @@ func (x *User) GetExternalId() string {
 func (x *User) GetErasedAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.ErasedAt
+	}
+	return nil
+}
+
+func (x *User) GetDeactivatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeactivatedAt
+	}
+	return nil
+}
+
+func (x *User) GetFormerRoles() []string {
+	if x != nil {
+		return x.FormerRoles
 	}
 	return nil
 }
@@ -225,8 +243,10 @@ type Organization struct {
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	MemberUserIds []string               `protobuf:"bytes,3,rep,name=member_user_ids,json=memberUserIds,proto3" json:"member_user_ids,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// Those who were removed, and not added again.
+	FormerMemberUserIds []string `protobuf:"bytes,4,rep,name=former_member_user_ids,json=formerMemberUserIds,proto3" json:"former_member_user_ids,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Organization) Reset() {
@@ -280,13 +300,22 @@ func (x *Organization) GetMemberUserIds() []string {
 	return nil
 }
 
+func (x *Organization) GetFormerMemberUserIds() []string {
+	if x != nil {
+		return x.FormerMemberUserIds
+	}
+	return nil
+}
+
 type Campaign struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Id              string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Name            string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	ReviewerUserIds []string               `protobuf:"bytes,3,rep,name=reviewer_user_ids,json=reviewerUserIds,proto3" json:"reviewer_user_ids,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Those who were removed, and not added again.
+	FormerReviewerUserIds []string `protobuf:"bytes,4,rep,name=former_reviewer_user_ids,json=formerReviewerUserIds,proto3" json:"former_reviewer_user_ids,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *Campaign) Reset() {
@@ -336,6 +365,13 @@ func (x *Campaign) GetName() string {
 func (x *Campaign) GetReviewerUserIds() []string {
 	if x != nil {
 		return x.ReviewerUserIds
+	}
+	return nil
+}
+
+func (x *Campaign) GetFormerReviewerUserIds() []string {
+	if x != nil {
+		return x.FormerReviewerUserIds
 	}
 	return nil
 }
@@ -631,6 +667,95 @@ func (x *GetUserResponse) GetUser() *User {
 	return nil
 }
 
+type FindUserRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An email address or a whole name. Case and extra white space do not matter.
+	NameOrEmail   string `protobuf:"bytes,1,opt,name=name_or_email,json=nameOrEmail,proto3" json:"name_or_email,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindUserRequest) Reset() {
+	*x = FindUserRequest{}
+	mi := &file_assize_v1_directory_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindUserRequest) ProtoMessage() {}
+
+func (x *FindUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindUserRequest.ProtoReflect.Descriptor instead.
+func (*FindUserRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *FindUserRequest) GetNameOrEmail() string {
+	if x != nil {
+		return x.NameOrEmail
+	}
+	return ""
+}
+
+type FindUserResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindUserResponse) Reset() {
+	*x = FindUserResponse{}
+	mi := &file_assize_v1_directory_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindUserResponse) ProtoMessage() {}
+
+func (x *FindUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindUserResponse.ProtoReflect.Descriptor instead.
+func (*FindUserResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *FindUserResponse) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
 type ListUsersRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Default 50, at most 1,000, as in every list.
@@ -643,7 +768,7 @@ type ListUsersRequest struct {
 
 func (x *ListUsersRequest) Reset() {
 	*x = ListUsersRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[10]
+	mi := &file_assize_v1_directory_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +780,7 @@ func (x *ListUsersRequest) String() string {
 func (*ListUsersRequest) ProtoMessage() {}
 
 func (x *ListUsersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[10]
+	mi := &file_assize_v1_directory_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +793,7 @@ func (x *ListUsersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListUsersRequest.ProtoReflect.Descriptor instead.
 func (*ListUsersRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{10}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListUsersRequest) GetPageSize() uint32 {
@@ -696,7 +821,7 @@ type ListUsersResponse struct {
 
 func (x *ListUsersResponse) Reset() {
 	*x = ListUsersResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[11]
+	mi := &file_assize_v1_directory_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +833,7 @@ func (x *ListUsersResponse) String() string {
 func (*ListUsersResponse) ProtoMessage() {}
 
 func (x *ListUsersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[11]
+	mi := &file_assize_v1_directory_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +846,7 @@ func (x *ListUsersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListUsersResponse.ProtoReflect.Descriptor instead.
 func (*ListUsersResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{11}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListUsersResponse) GetUsers() []*User {
@@ -751,7 +876,7 @@ type UpdateUserRequest struct {
 
 func (x *UpdateUserRequest) Reset() {
 	*x = UpdateUserRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[12]
+	mi := &file_assize_v1_directory_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +888,7 @@ func (x *UpdateUserRequest) String() string {
 func (*UpdateUserRequest) ProtoMessage() {}
 
 func (x *UpdateUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[12]
+	mi := &file_assize_v1_directory_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +901,7 @@ func (x *UpdateUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateUserRequest.ProtoReflect.Descriptor instead.
 func (*UpdateUserRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{12}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UpdateUserRequest) GetUserId() string {
@@ -823,7 +948,7 @@ type UpdateUserResponse struct {
 
 func (x *UpdateUserResponse) Reset() {
 	*x = UpdateUserResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[13]
+	mi := &file_assize_v1_directory_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +960,7 @@ func (x *UpdateUserResponse) String() string {
 func (*UpdateUserResponse) ProtoMessage() {}
 
 func (x *UpdateUserResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[13]
+	mi := &file_assize_v1_directory_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,10 +973,195 @@ func (x *UpdateUserResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateUserResponse.ProtoReflect.Descriptor instead.
 func (*UpdateUserResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{13}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *UpdateUserResponse) GetUser() *User {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+type DeactivateUserRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeactivateUserRequest) Reset() {
+	*x = DeactivateUserRequest{}
+	mi := &file_assize_v1_directory_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeactivateUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeactivateUserRequest) ProtoMessage() {}
+
+func (x *DeactivateUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeactivateUserRequest.ProtoReflect.Descriptor instead.
+func (*DeactivateUserRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *DeactivateUserRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+type DeactivateUserResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	User  *User                  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// How many seats this call opened again.
+	ClaimsReleased uint32 `protobuf:"varint,2,opt,name=claims_released,json=claimsReleased,proto3" json:"claims_released,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *DeactivateUserResponse) Reset() {
+	*x = DeactivateUserResponse{}
+	mi := &file_assize_v1_directory_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeactivateUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeactivateUserResponse) ProtoMessage() {}
+
+func (x *DeactivateUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeactivateUserResponse.ProtoReflect.Descriptor instead.
+func (*DeactivateUserResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *DeactivateUserResponse) GetUser() *User {
+	if x != nil {
+		return x.User
+	}
+	return nil
+}
+
+func (x *DeactivateUserResponse) GetClaimsReleased() uint32 {
+	if x != nil {
+		return x.ClaimsReleased
+	}
+	return 0
+}
+
+type ReactivateUserRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReactivateUserRequest) Reset() {
+	*x = ReactivateUserRequest{}
+	mi := &file_assize_v1_directory_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReactivateUserRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReactivateUserRequest) ProtoMessage() {}
+
+func (x *ReactivateUserRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReactivateUserRequest.ProtoReflect.Descriptor instead.
+func (*ReactivateUserRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ReactivateUserRequest) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+type ReactivateUserResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          *User                  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReactivateUserResponse) Reset() {
+	*x = ReactivateUserResponse{}
+	mi := &file_assize_v1_directory_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReactivateUserResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReactivateUserResponse) ProtoMessage() {}
+
+func (x *ReactivateUserResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReactivateUserResponse.ProtoReflect.Descriptor instead.
+func (*ReactivateUserResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ReactivateUserResponse) GetUser() *User {
 	if x != nil {
 		return x.User
 	}
@@ -867,7 +1177,7 @@ type EraseUserRequest struct {
 
 func (x *EraseUserRequest) Reset() {
 	*x = EraseUserRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[14]
+	mi := &file_assize_v1_directory_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +1189,7 @@ func (x *EraseUserRequest) String() string {
 func (*EraseUserRequest) ProtoMessage() {}
 
 func (x *EraseUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[14]
+	mi := &file_assize_v1_directory_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1202,7 @@ func (x *EraseUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseUserRequest.ProtoReflect.Descriptor instead.
 func (*EraseUserRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{14}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *EraseUserRequest) GetUserId() string {
@@ -915,7 +1225,7 @@ type EraseUserResponse struct {
 
 func (x *EraseUserResponse) Reset() {
 	*x = EraseUserResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[15]
+	mi := &file_assize_v1_directory_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -927,7 +1237,7 @@ func (x *EraseUserResponse) String() string {
 func (*EraseUserResponse) ProtoMessage() {}
 
 func (x *EraseUserResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[15]
+	mi := &file_assize_v1_directory_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -940,7 +1250,7 @@ func (x *EraseUserResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EraseUserResponse.ProtoReflect.Descriptor instead.
 func (*EraseUserResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{15}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *EraseUserResponse) GetUser() *User {
@@ -980,7 +1290,7 @@ type CreateTokenRequest struct {
 
 func (x *CreateTokenRequest) Reset() {
 	*x = CreateTokenRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[16]
+	mi := &file_assize_v1_directory_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1302,7 @@ func (x *CreateTokenRequest) String() string {
 func (*CreateTokenRequest) ProtoMessage() {}
 
 func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[16]
+	mi := &file_assize_v1_directory_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1315,7 @@ func (x *CreateTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenRequest.ProtoReflect.Descriptor instead.
 func (*CreateTokenRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{16}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *CreateTokenRequest) GetUserId() string {
@@ -1047,7 +1357,7 @@ type CreateTokenResponse struct {
 
 func (x *CreateTokenResponse) Reset() {
 	*x = CreateTokenResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[17]
+	mi := &file_assize_v1_directory_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1369,7 @@ func (x *CreateTokenResponse) String() string {
 func (*CreateTokenResponse) ProtoMessage() {}
 
 func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[17]
+	mi := &file_assize_v1_directory_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1382,7 @@ func (x *CreateTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateTokenResponse.ProtoReflect.Descriptor instead.
 func (*CreateTokenResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{17}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *CreateTokenResponse) GetToken() string {
@@ -1100,7 +1410,7 @@ type CreateSignInLinkRequest struct {
 
 func (x *CreateSignInLinkRequest) Reset() {
 	*x = CreateSignInLinkRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[18]
+	mi := &file_assize_v1_directory_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1112,7 +1422,7 @@ func (x *CreateSignInLinkRequest) String() string {
 func (*CreateSignInLinkRequest) ProtoMessage() {}
 
 func (x *CreateSignInLinkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[18]
+	mi := &file_assize_v1_directory_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1125,7 +1435,7 @@ func (x *CreateSignInLinkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSignInLinkRequest.ProtoReflect.Descriptor instead.
 func (*CreateSignInLinkRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{18}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *CreateSignInLinkRequest) GetUserId() string {
@@ -1154,7 +1464,7 @@ type CreateSignInLinkResponse struct {
 
 func (x *CreateSignInLinkResponse) Reset() {
 	*x = CreateSignInLinkResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[19]
+	mi := &file_assize_v1_directory_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1476,7 @@ func (x *CreateSignInLinkResponse) String() string {
 func (*CreateSignInLinkResponse) ProtoMessage() {}
 
 func (x *CreateSignInLinkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[19]
+	mi := &file_assize_v1_directory_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1489,7 @@ func (x *CreateSignInLinkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateSignInLinkResponse.ProtoReflect.Descriptor instead.
 func (*CreateSignInLinkResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{19}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *CreateSignInLinkResponse) GetUrl() string {
@@ -1213,7 +1523,7 @@ type ListTokensRequest struct {
 
 func (x *ListTokensRequest) Reset() {
 	*x = ListTokensRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[20]
+	mi := &file_assize_v1_directory_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1225,7 +1535,7 @@ func (x *ListTokensRequest) String() string {
 func (*ListTokensRequest) ProtoMessage() {}
 
 func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[20]
+	mi := &file_assize_v1_directory_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1238,7 +1548,7 @@ func (x *ListTokensRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensRequest.ProtoReflect.Descriptor instead.
 func (*ListTokensRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{20}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ListTokensRequest) GetUserId() string {
@@ -1257,7 +1567,7 @@ type ListTokensResponse struct {
 
 func (x *ListTokensResponse) Reset() {
 	*x = ListTokensResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[21]
+	mi := &file_assize_v1_directory_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1269,7 +1579,7 @@ func (x *ListTokensResponse) String() string {
 func (*ListTokensResponse) ProtoMessage() {}
 
 func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[21]
+	mi := &file_assize_v1_directory_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1282,7 +1592,7 @@ func (x *ListTokensResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTokensResponse.ProtoReflect.Descriptor instead.
 func (*ListTokensResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{21}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListTokensResponse) GetTokens() []*TokenInfo {
@@ -1301,7 +1611,7 @@ type RevokeTokenRequest struct {
 
 func (x *RevokeTokenRequest) Reset() {
 	*x = RevokeTokenRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[22]
+	mi := &file_assize_v1_directory_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1313,7 +1623,7 @@ func (x *RevokeTokenRequest) String() string {
 func (*RevokeTokenRequest) ProtoMessage() {}
 
 func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[22]
+	mi := &file_assize_v1_directory_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1326,7 +1636,7 @@ func (x *RevokeTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenRequest.ProtoReflect.Descriptor instead.
 func (*RevokeTokenRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{22}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *RevokeTokenRequest) GetTokenId() string {
@@ -1345,7 +1655,7 @@ type RevokeTokenResponse struct {
 
 func (x *RevokeTokenResponse) Reset() {
 	*x = RevokeTokenResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[23]
+	mi := &file_assize_v1_directory_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1357,7 +1667,7 @@ func (x *RevokeTokenResponse) String() string {
 func (*RevokeTokenResponse) ProtoMessage() {}
 
 func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[23]
+	mi := &file_assize_v1_directory_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1370,7 +1680,7 @@ func (x *RevokeTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokeTokenResponse.ProtoReflect.Descriptor instead.
 func (*RevokeTokenResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{23}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *RevokeTokenResponse) GetTokenInfo() *TokenInfo {
@@ -1392,7 +1702,7 @@ type CreateOrganizationRequest struct {
 
 func (x *CreateOrganizationRequest) Reset() {
 	*x = CreateOrganizationRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[24]
+	mi := &file_assize_v1_directory_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1404,7 +1714,7 @@ func (x *CreateOrganizationRequest) String() string {
 func (*CreateOrganizationRequest) ProtoMessage() {}
 
 func (x *CreateOrganizationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[24]
+	mi := &file_assize_v1_directory_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1417,7 +1727,7 @@ func (x *CreateOrganizationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateOrganizationRequest.ProtoReflect.Descriptor instead.
 func (*CreateOrganizationRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{24}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *CreateOrganizationRequest) GetId() string {
@@ -1450,7 +1760,7 @@ type CreateOrganizationResponse struct {
 
 func (x *CreateOrganizationResponse) Reset() {
 	*x = CreateOrganizationResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[25]
+	mi := &file_assize_v1_directory_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1462,7 +1772,7 @@ func (x *CreateOrganizationResponse) String() string {
 func (*CreateOrganizationResponse) ProtoMessage() {}
 
 func (x *CreateOrganizationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[25]
+	mi := &file_assize_v1_directory_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1475,7 +1785,7 @@ func (x *CreateOrganizationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateOrganizationResponse.ProtoReflect.Descriptor instead.
 func (*CreateOrganizationResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{25}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *CreateOrganizationResponse) GetOrganization() *Organization {
@@ -1494,7 +1804,7 @@ type GetOrganizationRequest struct {
 
 func (x *GetOrganizationRequest) Reset() {
 	*x = GetOrganizationRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[26]
+	mi := &file_assize_v1_directory_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1506,7 +1816,7 @@ func (x *GetOrganizationRequest) String() string {
 func (*GetOrganizationRequest) ProtoMessage() {}
 
 func (x *GetOrganizationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[26]
+	mi := &file_assize_v1_directory_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1519,7 +1829,7 @@ func (x *GetOrganizationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOrganizationRequest.ProtoReflect.Descriptor instead.
 func (*GetOrganizationRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{26}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetOrganizationRequest) GetOrganizationId() string {
@@ -1538,7 +1848,7 @@ type GetOrganizationResponse struct {
 
 func (x *GetOrganizationResponse) Reset() {
 	*x = GetOrganizationResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[27]
+	mi := &file_assize_v1_directory_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1860,7 @@ func (x *GetOrganizationResponse) String() string {
 func (*GetOrganizationResponse) ProtoMessage() {}
 
 func (x *GetOrganizationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[27]
+	mi := &file_assize_v1_directory_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +1873,7 @@ func (x *GetOrganizationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOrganizationResponse.ProtoReflect.Descriptor instead.
 func (*GetOrganizationResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{27}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetOrganizationResponse) GetOrganization() *Organization {
@@ -1583,7 +1893,7 @@ type ListOrganizationsRequest struct {
 
 func (x *ListOrganizationsRequest) Reset() {
 	*x = ListOrganizationsRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[28]
+	mi := &file_assize_v1_directory_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1595,7 +1905,7 @@ func (x *ListOrganizationsRequest) String() string {
 func (*ListOrganizationsRequest) ProtoMessage() {}
 
 func (x *ListOrganizationsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[28]
+	mi := &file_assize_v1_directory_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1608,7 +1918,7 @@ func (x *ListOrganizationsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrganizationsRequest.ProtoReflect.Descriptor instead.
 func (*ListOrganizationsRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{28}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ListOrganizationsRequest) GetPageSize() uint32 {
@@ -1635,7 +1945,7 @@ type ListOrganizationsResponse struct {
 
 func (x *ListOrganizationsResponse) Reset() {
 	*x = ListOrganizationsResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[29]
+	mi := &file_assize_v1_directory_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1647,7 +1957,7 @@ func (x *ListOrganizationsResponse) String() string {
 func (*ListOrganizationsResponse) ProtoMessage() {}
 
 func (x *ListOrganizationsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[29]
+	mi := &file_assize_v1_directory_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1660,7 +1970,7 @@ func (x *ListOrganizationsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOrganizationsResponse.ProtoReflect.Descriptor instead.
 func (*ListOrganizationsResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{29}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ListOrganizationsResponse) GetOrganizations() []*Organization {
@@ -1688,7 +1998,7 @@ type UpdateOrganizationMembersRequest struct {
 
 func (x *UpdateOrganizationMembersRequest) Reset() {
 	*x = UpdateOrganizationMembersRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[30]
+	mi := &file_assize_v1_directory_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1700,7 +2010,7 @@ func (x *UpdateOrganizationMembersRequest) String() string {
 func (*UpdateOrganizationMembersRequest) ProtoMessage() {}
 
 func (x *UpdateOrganizationMembersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[30]
+	mi := &file_assize_v1_directory_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1713,7 +2023,7 @@ func (x *UpdateOrganizationMembersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateOrganizationMembersRequest.ProtoReflect.Descriptor instead.
 func (*UpdateOrganizationMembersRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{30}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *UpdateOrganizationMembersRequest) GetOrganizationId() string {
@@ -1746,7 +2056,7 @@ type UpdateOrganizationMembersResponse struct {
 
 func (x *UpdateOrganizationMembersResponse) Reset() {
 	*x = UpdateOrganizationMembersResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[31]
+	mi := &file_assize_v1_directory_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1758,7 +2068,7 @@ func (x *UpdateOrganizationMembersResponse) String() string {
 func (*UpdateOrganizationMembersResponse) ProtoMessage() {}
 
 func (x *UpdateOrganizationMembersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[31]
+	mi := &file_assize_v1_directory_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1771,7 +2081,7 @@ func (x *UpdateOrganizationMembersResponse) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use UpdateOrganizationMembersResponse.ProtoReflect.Descriptor instead.
 func (*UpdateOrganizationMembersResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{31}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *UpdateOrganizationMembersResponse) GetOrganization() *Organization {
@@ -1793,7 +2103,7 @@ type CreateCampaignRequest struct {
 
 func (x *CreateCampaignRequest) Reset() {
 	*x = CreateCampaignRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[32]
+	mi := &file_assize_v1_directory_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1805,7 +2115,7 @@ func (x *CreateCampaignRequest) String() string {
 func (*CreateCampaignRequest) ProtoMessage() {}
 
 func (x *CreateCampaignRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[32]
+	mi := &file_assize_v1_directory_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1818,7 +2128,7 @@ func (x *CreateCampaignRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCampaignRequest.ProtoReflect.Descriptor instead.
 func (*CreateCampaignRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{32}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *CreateCampaignRequest) GetId() string {
@@ -1851,7 +2161,7 @@ type CreateCampaignResponse struct {
 
 func (x *CreateCampaignResponse) Reset() {
 	*x = CreateCampaignResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[33]
+	mi := &file_assize_v1_directory_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1863,7 +2173,7 @@ func (x *CreateCampaignResponse) String() string {
 func (*CreateCampaignResponse) ProtoMessage() {}
 
 func (x *CreateCampaignResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[33]
+	mi := &file_assize_v1_directory_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1876,7 +2186,7 @@ func (x *CreateCampaignResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateCampaignResponse.ProtoReflect.Descriptor instead.
 func (*CreateCampaignResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{33}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *CreateCampaignResponse) GetCampaign() *Campaign {
@@ -1895,7 +2205,7 @@ type GetCampaignRequest struct {
 
 func (x *GetCampaignRequest) Reset() {
 	*x = GetCampaignRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[34]
+	mi := &file_assize_v1_directory_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1907,7 +2217,7 @@ func (x *GetCampaignRequest) String() string {
 func (*GetCampaignRequest) ProtoMessage() {}
 
 func (x *GetCampaignRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[34]
+	mi := &file_assize_v1_directory_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1920,7 +2230,7 @@ func (x *GetCampaignRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCampaignRequest.ProtoReflect.Descriptor instead.
 func (*GetCampaignRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{34}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetCampaignRequest) GetCampaignId() string {
@@ -1939,7 +2249,7 @@ type GetCampaignResponse struct {
 
 func (x *GetCampaignResponse) Reset() {
 	*x = GetCampaignResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[35]
+	mi := &file_assize_v1_directory_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1951,7 +2261,7 @@ func (x *GetCampaignResponse) String() string {
 func (*GetCampaignResponse) ProtoMessage() {}
 
 func (x *GetCampaignResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[35]
+	mi := &file_assize_v1_directory_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1964,7 +2274,7 @@ func (x *GetCampaignResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCampaignResponse.ProtoReflect.Descriptor instead.
 func (*GetCampaignResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{35}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetCampaignResponse) GetCampaign() *Campaign {
@@ -1984,7 +2294,7 @@ type ListCampaignsRequest struct {
 
 func (x *ListCampaignsRequest) Reset() {
 	*x = ListCampaignsRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[36]
+	mi := &file_assize_v1_directory_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1996,7 +2306,7 @@ func (x *ListCampaignsRequest) String() string {
 func (*ListCampaignsRequest) ProtoMessage() {}
 
 func (x *ListCampaignsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[36]
+	mi := &file_assize_v1_directory_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2009,7 +2319,7 @@ func (x *ListCampaignsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCampaignsRequest.ProtoReflect.Descriptor instead.
 func (*ListCampaignsRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{36}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *ListCampaignsRequest) GetPageSize() uint32 {
@@ -2036,7 +2346,7 @@ type ListCampaignsResponse struct {
 
 func (x *ListCampaignsResponse) Reset() {
 	*x = ListCampaignsResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[37]
+	mi := &file_assize_v1_directory_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2048,7 +2358,7 @@ func (x *ListCampaignsResponse) String() string {
 func (*ListCampaignsResponse) ProtoMessage() {}
 
 func (x *ListCampaignsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[37]
+	mi := &file_assize_v1_directory_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2061,7 +2371,7 @@ func (x *ListCampaignsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCampaignsResponse.ProtoReflect.Descriptor instead.
 func (*ListCampaignsResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{37}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *ListCampaignsResponse) GetCampaigns() []*Campaign {
@@ -2089,7 +2399,7 @@ type UpdateCampaignReviewersRequest struct {
 
 func (x *UpdateCampaignReviewersRequest) Reset() {
 	*x = UpdateCampaignReviewersRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[38]
+	mi := &file_assize_v1_directory_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2101,7 +2411,7 @@ func (x *UpdateCampaignReviewersRequest) String() string {
 func (*UpdateCampaignReviewersRequest) ProtoMessage() {}
 
 func (x *UpdateCampaignReviewersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[38]
+	mi := &file_assize_v1_directory_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2114,7 +2424,7 @@ func (x *UpdateCampaignReviewersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateCampaignReviewersRequest.ProtoReflect.Descriptor instead.
 func (*UpdateCampaignReviewersRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{38}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *UpdateCampaignReviewersRequest) GetCampaignId() string {
@@ -2147,7 +2457,7 @@ type UpdateCampaignReviewersResponse struct {
 
 func (x *UpdateCampaignReviewersResponse) Reset() {
 	*x = UpdateCampaignReviewersResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[39]
+	mi := &file_assize_v1_directory_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2159,7 +2469,7 @@ func (x *UpdateCampaignReviewersResponse) String() string {
 func (*UpdateCampaignReviewersResponse) ProtoMessage() {}
 
 func (x *UpdateCampaignReviewersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[39]
+	mi := &file_assize_v1_directory_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2172,7 +2482,7 @@ func (x *UpdateCampaignReviewersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateCampaignReviewersResponse.ProtoReflect.Descriptor instead.
 func (*UpdateCampaignReviewersResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{39}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *UpdateCampaignReviewersResponse) GetCampaign() *Campaign {
@@ -2198,7 +2508,7 @@ type SyncUserRequest struct {
 
 func (x *SyncUserRequest) Reset() {
 	*x = SyncUserRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[40]
+	mi := &file_assize_v1_directory_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2210,7 +2520,7 @@ func (x *SyncUserRequest) String() string {
 func (*SyncUserRequest) ProtoMessage() {}
 
 func (x *SyncUserRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[40]
+	mi := &file_assize_v1_directory_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2223,7 +2533,7 @@ func (x *SyncUserRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncUserRequest.ProtoReflect.Descriptor instead.
 func (*SyncUserRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{40}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *SyncUserRequest) GetExternalId() string {
@@ -2270,7 +2580,7 @@ type SyncUserResponse struct {
 
 func (x *SyncUserResponse) Reset() {
 	*x = SyncUserResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[41]
+	mi := &file_assize_v1_directory_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2282,7 +2592,7 @@ func (x *SyncUserResponse) String() string {
 func (*SyncUserResponse) ProtoMessage() {}
 
 func (x *SyncUserResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[41]
+	mi := &file_assize_v1_directory_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2295,7 +2605,7 @@ func (x *SyncUserResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncUserResponse.ProtoReflect.Descriptor instead.
 func (*SyncUserResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{41}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *SyncUserResponse) GetUser() *User {
@@ -2317,7 +2627,7 @@ type SyncOrganizationRequest struct {
 
 func (x *SyncOrganizationRequest) Reset() {
 	*x = SyncOrganizationRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[42]
+	mi := &file_assize_v1_directory_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +2639,7 @@ func (x *SyncOrganizationRequest) String() string {
 func (*SyncOrganizationRequest) ProtoMessage() {}
 
 func (x *SyncOrganizationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[42]
+	mi := &file_assize_v1_directory_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +2652,7 @@ func (x *SyncOrganizationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncOrganizationRequest.ProtoReflect.Descriptor instead.
 func (*SyncOrganizationRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{42}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *SyncOrganizationRequest) GetExternalId() string {
@@ -2377,7 +2687,7 @@ type SyncOrganizationResponse struct {
 
 func (x *SyncOrganizationResponse) Reset() {
 	*x = SyncOrganizationResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[43]
+	mi := &file_assize_v1_directory_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2389,7 +2699,7 @@ func (x *SyncOrganizationResponse) String() string {
 func (*SyncOrganizationResponse) ProtoMessage() {}
 
 func (x *SyncOrganizationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[43]
+	mi := &file_assize_v1_directory_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2402,7 +2712,7 @@ func (x *SyncOrganizationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncOrganizationResponse.ProtoReflect.Descriptor instead.
 func (*SyncOrganizationResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{43}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *SyncOrganizationResponse) GetOrganizationId() string {
@@ -2431,7 +2741,7 @@ type SyncCampaignRequest struct {
 
 func (x *SyncCampaignRequest) Reset() {
 	*x = SyncCampaignRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[44]
+	mi := &file_assize_v1_directory_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2443,7 +2753,7 @@ func (x *SyncCampaignRequest) String() string {
 func (*SyncCampaignRequest) ProtoMessage() {}
 
 func (x *SyncCampaignRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[44]
+	mi := &file_assize_v1_directory_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2456,7 +2766,7 @@ func (x *SyncCampaignRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncCampaignRequest.ProtoReflect.Descriptor instead.
 func (*SyncCampaignRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{44}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SyncCampaignRequest) GetExternalId() string {
@@ -2491,7 +2801,7 @@ type SyncCampaignResponse struct {
 
 func (x *SyncCampaignResponse) Reset() {
 	*x = SyncCampaignResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[45]
+	mi := &file_assize_v1_directory_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2503,7 +2813,7 @@ func (x *SyncCampaignResponse) String() string {
 func (*SyncCampaignResponse) ProtoMessage() {}
 
 func (x *SyncCampaignResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[45]
+	mi := &file_assize_v1_directory_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2516,7 +2826,7 @@ func (x *SyncCampaignResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncCampaignResponse.ProtoReflect.Descriptor instead.
 func (*SyncCampaignResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{45}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *SyncCampaignResponse) GetCampaignId() string {
@@ -2537,7 +2847,7 @@ var File_assize_v1_directory_proto protoreflect.FileDescriptor
 
 const file_assize_v1_directory_proto_rawDesc = "" +
 	"\n" +
-	"\x19assize/v1/directory.proto\x12\tassize.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfa\x01\n" +
+	"\x19assize/v1/directory.proto\x12\tassize.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe0\x02\n" +
 	"\x04User\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fdisplay_name\x18\x02 \x01(\tR\vdisplayName\x12\x14\n" +
@@ -2547,7 +2857,9 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"created_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x1f\n" +
 	"\vexternal_id\x18\x06 \x01(\tR\n" +
 	"externalId\x127\n" +
-	"\terased_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\berasedAt\"\xb6\x02\n" +
+	"\terased_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\berasedAt\x12A\n" +
+	"\x0edeactivated_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\rdeactivatedAt\x12!\n" +
+	"\fformer_roles\x18\t \x03(\tR\vformerRoles\"\xb6\x02\n" +
 	"\tTokenInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\auser_id\x18\x02 \x01(\tR\x06userId\x12\x14\n" +
@@ -2560,15 +2872,17 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"expires_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x129\n" +
 	"\n" +
 	"revoked_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\trevokedAt\x12\x18\n" +
-	"\abrowser\x18\b \x01(\bR\abrowser\"Z\n" +
+	"\abrowser\x18\b \x01(\bR\abrowser\"\x8f\x01\n" +
 	"\fOrganization\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
-	"\x0fmember_user_ids\x18\x03 \x03(\tR\rmemberUserIds\"Z\n" +
+	"\x0fmember_user_ids\x18\x03 \x03(\tR\rmemberUserIds\x123\n" +
+	"\x16former_member_user_ids\x18\x04 \x03(\tR\x13formerMemberUserIds\"\x93\x01\n" +
 	"\bCampaign\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12*\n" +
-	"\x11reviewer_user_ids\x18\x03 \x03(\tR\x0freviewerUserIds\"\x12\n" +
+	"\x11reviewer_user_ids\x18\x03 \x03(\tR\x0freviewerUserIds\x127\n" +
+	"\x18former_reviewer_user_ids\x18\x04 \x03(\tR\x15formerReviewerUserIds\"\x12\n" +
 	"\x10GetCallerRequest\"m\n" +
 	"\x11GetCallerResponse\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\x123\n" +
@@ -2584,7 +2898,11 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\x0eGetUserRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\"6\n" +
 	"\x0fGetUserResponse\x12#\n" +
-	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\"N\n" +
+	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\"5\n" +
+	"\x0fFindUserRequest\x12\"\n" +
+	"\rname_or_email\x18\x01 \x01(\tR\vnameOrEmail\"+\n" +
+	"\x10FindUserResponse\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\"N\n" +
 	"\x10ListUsersRequest\x12\x1b\n" +
 	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
@@ -2601,6 +2919,15 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\r_display_nameB\b\n" +
 	"\x06_email\"9\n" +
 	"\x12UpdateUserResponse\x12#\n" +
+	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\"0\n" +
+	"\x15DeactivateUserRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\"f\n" +
+	"\x16DeactivateUserResponse\x12#\n" +
+	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\x12'\n" +
+	"\x0fclaims_released\x18\x02 \x01(\rR\x0eclaimsReleased\"0\n" +
+	"\x15ReactivateUserRequest\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\"=\n" +
+	"\x16ReactivateUserResponse\x12#\n" +
 	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\"+\n" +
 	"\x10EraseUserRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\"y\n" +
@@ -2712,15 +3039,18 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\x14SyncCampaignResponse\x12\x1f\n" +
 	"\vcampaign_id\x18\x01 \x01(\tR\n" +
 	"campaignId\x12*\n" +
-	"\x11reviewer_user_ids\x18\x02 \x03(\tR\x0freviewerUserIds2\xf9\r\n" +
+	"\x11reviewer_user_ids\x18\x02 \x03(\tR\x0freviewerUserIds2\xec\x0f\n" +
 	"\x10DirectoryService\x12F\n" +
 	"\tGetCaller\x12\x1b.assize.v1.GetCallerRequest\x1a\x1c.assize.v1.GetCallerResponse\x12I\n" +
 	"\n" +
 	"CreateUser\x12\x1c.assize.v1.CreateUserRequest\x1a\x1d.assize.v1.CreateUserResponse\x12@\n" +
-	"\aGetUser\x12\x19.assize.v1.GetUserRequest\x1a\x1a.assize.v1.GetUserResponse\x12F\n" +
+	"\aGetUser\x12\x19.assize.v1.GetUserRequest\x1a\x1a.assize.v1.GetUserResponse\x12C\n" +
+	"\bFindUser\x12\x1a.assize.v1.FindUserRequest\x1a\x1b.assize.v1.FindUserResponse\x12F\n" +
 	"\tListUsers\x12\x1b.assize.v1.ListUsersRequest\x1a\x1c.assize.v1.ListUsersResponse\x12I\n" +
 	"\n" +
-	"UpdateUser\x12\x1c.assize.v1.UpdateUserRequest\x1a\x1d.assize.v1.UpdateUserResponse\x12F\n" +
+	"UpdateUser\x12\x1c.assize.v1.UpdateUserRequest\x1a\x1d.assize.v1.UpdateUserResponse\x12U\n" +
+	"\x0eDeactivateUser\x12 .assize.v1.DeactivateUserRequest\x1a!.assize.v1.DeactivateUserResponse\x12U\n" +
+	"\x0eReactivateUser\x12 .assize.v1.ReactivateUserRequest\x1a!.assize.v1.ReactivateUserResponse\x12F\n" +
 	"\tEraseUser\x12\x1b.assize.v1.EraseUserRequest\x1a\x1c.assize.v1.EraseUserResponse\x12L\n" +
 	"\vCreateToken\x12\x1d.assize.v1.CreateTokenRequest\x1a\x1e.assize.v1.CreateTokenResponse\x12[\n" +
 	"\x10CreateSignInLink\x12\".assize.v1.CreateSignInLinkRequest\x1a#.assize.v1.CreateSignInLinkResponse\x12I\n" +
@@ -2753,7 +3083,7 @@ func file_assize_v1_directory_proto_rawDescGZIP() []byte {
 	return file_assize_v1_directory_proto_rawDescData
 }
 
-var file_assize_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 46)
+var file_assize_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
 var file_assize_v1_directory_proto_goTypes = []any{
 	(*User)(nil),                              // 0: assize.v1.User
 	(*TokenInfo)(nil),                         // 1: assize.v1.TokenInfo
@@ -2765,120 +3095,135 @@ var file_assize_v1_directory_proto_goTypes = []any{
 	(*CreateUserResponse)(nil),                // 7: assize.v1.CreateUserResponse
 	(*GetUserRequest)(nil),                    // 8: assize.v1.GetUserRequest
 	(*GetUserResponse)(nil),                   // 9: assize.v1.GetUserResponse
-	(*ListUsersRequest)(nil),                  // 10: assize.v1.ListUsersRequest
-	(*ListUsersResponse)(nil),                 // 11: assize.v1.ListUsersResponse
-	(*UpdateUserRequest)(nil),                 // 12: assize.v1.UpdateUserRequest
-	(*UpdateUserResponse)(nil),                // 13: assize.v1.UpdateUserResponse
-	(*EraseUserRequest)(nil),                  // 14: assize.v1.EraseUserRequest
-	(*EraseUserResponse)(nil),                 // 15: assize.v1.EraseUserResponse
-	(*CreateTokenRequest)(nil),                // 16: assize.v1.CreateTokenRequest
-	(*CreateTokenResponse)(nil),               // 17: assize.v1.CreateTokenResponse
-	(*CreateSignInLinkRequest)(nil),           // 18: assize.v1.CreateSignInLinkRequest
-	(*CreateSignInLinkResponse)(nil),          // 19: assize.v1.CreateSignInLinkResponse
-	(*ListTokensRequest)(nil),                 // 20: assize.v1.ListTokensRequest
-	(*ListTokensResponse)(nil),                // 21: assize.v1.ListTokensResponse
-	(*RevokeTokenRequest)(nil),                // 22: assize.v1.RevokeTokenRequest
-	(*RevokeTokenResponse)(nil),               // 23: assize.v1.RevokeTokenResponse
-	(*CreateOrganizationRequest)(nil),         // 24: assize.v1.CreateOrganizationRequest
-	(*CreateOrganizationResponse)(nil),        // 25: assize.v1.CreateOrganizationResponse
-	(*GetOrganizationRequest)(nil),            // 26: assize.v1.GetOrganizationRequest
-	(*GetOrganizationResponse)(nil),           // 27: assize.v1.GetOrganizationResponse
-	(*ListOrganizationsRequest)(nil),          // 28: assize.v1.ListOrganizationsRequest
-	(*ListOrganizationsResponse)(nil),         // 29: assize.v1.ListOrganizationsResponse
-	(*UpdateOrganizationMembersRequest)(nil),  // 30: assize.v1.UpdateOrganizationMembersRequest
-	(*UpdateOrganizationMembersResponse)(nil), // 31: assize.v1.UpdateOrganizationMembersResponse
-	(*CreateCampaignRequest)(nil),             // 32: assize.v1.CreateCampaignRequest
-	(*CreateCampaignResponse)(nil),            // 33: assize.v1.CreateCampaignResponse
-	(*GetCampaignRequest)(nil),                // 34: assize.v1.GetCampaignRequest
-	(*GetCampaignResponse)(nil),               // 35: assize.v1.GetCampaignResponse
-	(*ListCampaignsRequest)(nil),              // 36: assize.v1.ListCampaignsRequest
-	(*ListCampaignsResponse)(nil),             // 37: assize.v1.ListCampaignsResponse
-	(*UpdateCampaignReviewersRequest)(nil),    // 38: assize.v1.UpdateCampaignReviewersRequest
-	(*UpdateCampaignReviewersResponse)(nil),   // 39: assize.v1.UpdateCampaignReviewersResponse
-	(*SyncUserRequest)(nil),                   // 40: assize.v1.SyncUserRequest
-	(*SyncUserResponse)(nil),                  // 41: assize.v1.SyncUserResponse
-	(*SyncOrganizationRequest)(nil),           // 42: assize.v1.SyncOrganizationRequest
-	(*SyncOrganizationResponse)(nil),          // 43: assize.v1.SyncOrganizationResponse
-	(*SyncCampaignRequest)(nil),               // 44: assize.v1.SyncCampaignRequest
-	(*SyncCampaignResponse)(nil),              // 45: assize.v1.SyncCampaignResponse
-	(*timestamppb.Timestamp)(nil),             // 46: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),               // 47: google.protobuf.Duration
+	(*FindUserRequest)(nil),                   // 10: assize.v1.FindUserRequest
+	(*FindUserResponse)(nil),                  // 11: assize.v1.FindUserResponse
+	(*ListUsersRequest)(nil),                  // 12: assize.v1.ListUsersRequest
+	(*ListUsersResponse)(nil),                 // 13: assize.v1.ListUsersResponse
+	(*UpdateUserRequest)(nil),                 // 14: assize.v1.UpdateUserRequest
+	(*UpdateUserResponse)(nil),                // 15: assize.v1.UpdateUserResponse
+	(*DeactivateUserRequest)(nil),             // 16: assize.v1.DeactivateUserRequest
+	(*DeactivateUserResponse)(nil),            // 17: assize.v1.DeactivateUserResponse
+	(*ReactivateUserRequest)(nil),             // 18: assize.v1.ReactivateUserRequest
+	(*ReactivateUserResponse)(nil),            // 19: assize.v1.ReactivateUserResponse
+	(*EraseUserRequest)(nil),                  // 20: assize.v1.EraseUserRequest
+	(*EraseUserResponse)(nil),                 // 21: assize.v1.EraseUserResponse
+	(*CreateTokenRequest)(nil),                // 22: assize.v1.CreateTokenRequest
+	(*CreateTokenResponse)(nil),               // 23: assize.v1.CreateTokenResponse
+	(*CreateSignInLinkRequest)(nil),           // 24: assize.v1.CreateSignInLinkRequest
+	(*CreateSignInLinkResponse)(nil),          // 25: assize.v1.CreateSignInLinkResponse
+	(*ListTokensRequest)(nil),                 // 26: assize.v1.ListTokensRequest
+	(*ListTokensResponse)(nil),                // 27: assize.v1.ListTokensResponse
+	(*RevokeTokenRequest)(nil),                // 28: assize.v1.RevokeTokenRequest
+	(*RevokeTokenResponse)(nil),               // 29: assize.v1.RevokeTokenResponse
+	(*CreateOrganizationRequest)(nil),         // 30: assize.v1.CreateOrganizationRequest
+	(*CreateOrganizationResponse)(nil),        // 31: assize.v1.CreateOrganizationResponse
+	(*GetOrganizationRequest)(nil),            // 32: assize.v1.GetOrganizationRequest
+	(*GetOrganizationResponse)(nil),           // 33: assize.v1.GetOrganizationResponse
+	(*ListOrganizationsRequest)(nil),          // 34: assize.v1.ListOrganizationsRequest
+	(*ListOrganizationsResponse)(nil),         // 35: assize.v1.ListOrganizationsResponse
+	(*UpdateOrganizationMembersRequest)(nil),  // 36: assize.v1.UpdateOrganizationMembersRequest
+	(*UpdateOrganizationMembersResponse)(nil), // 37: assize.v1.UpdateOrganizationMembersResponse
+	(*CreateCampaignRequest)(nil),             // 38: assize.v1.CreateCampaignRequest
+	(*CreateCampaignResponse)(nil),            // 39: assize.v1.CreateCampaignResponse
+	(*GetCampaignRequest)(nil),                // 40: assize.v1.GetCampaignRequest
+	(*GetCampaignResponse)(nil),               // 41: assize.v1.GetCampaignResponse
+	(*ListCampaignsRequest)(nil),              // 42: assize.v1.ListCampaignsRequest
+	(*ListCampaignsResponse)(nil),             // 43: assize.v1.ListCampaignsResponse
+	(*UpdateCampaignReviewersRequest)(nil),    // 44: assize.v1.UpdateCampaignReviewersRequest
+	(*UpdateCampaignReviewersResponse)(nil),   // 45: assize.v1.UpdateCampaignReviewersResponse
+	(*SyncUserRequest)(nil),                   // 46: assize.v1.SyncUserRequest
+	(*SyncUserResponse)(nil),                  // 47: assize.v1.SyncUserResponse
+	(*SyncOrganizationRequest)(nil),           // 48: assize.v1.SyncOrganizationRequest
+	(*SyncOrganizationResponse)(nil),          // 49: assize.v1.SyncOrganizationResponse
+	(*SyncCampaignRequest)(nil),               // 50: assize.v1.SyncCampaignRequest
+	(*SyncCampaignResponse)(nil),              // 51: assize.v1.SyncCampaignResponse
+	(*timestamppb.Timestamp)(nil),             // 52: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),               // 53: google.protobuf.Duration
 }
 var file_assize_v1_directory_proto_depIdxs = []int32{
-	46, // 0: assize.v1.User.created_at:type_name -> google.protobuf.Timestamp
-	46, // 1: assize.v1.User.erased_at:type_name -> google.protobuf.Timestamp
-	46, // 2: assize.v1.TokenInfo.created_at:type_name -> google.protobuf.Timestamp
-	46, // 3: assize.v1.TokenInfo.expires_at:type_name -> google.protobuf.Timestamp
-	46, // 4: assize.v1.TokenInfo.revoked_at:type_name -> google.protobuf.Timestamp
-	0,  // 5: assize.v1.GetCallerResponse.user:type_name -> assize.v1.User
-	1,  // 6: assize.v1.GetCallerResponse.token_info:type_name -> assize.v1.TokenInfo
-	0,  // 7: assize.v1.CreateUserResponse.user:type_name -> assize.v1.User
-	0,  // 8: assize.v1.GetUserResponse.user:type_name -> assize.v1.User
-	0,  // 9: assize.v1.ListUsersResponse.users:type_name -> assize.v1.User
-	0,  // 10: assize.v1.UpdateUserResponse.user:type_name -> assize.v1.User
-	0,  // 11: assize.v1.EraseUserResponse.user:type_name -> assize.v1.User
-	47, // 12: assize.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
-	1,  // 13: assize.v1.CreateTokenResponse.token_info:type_name -> assize.v1.TokenInfo
-	47, // 14: assize.v1.CreateSignInLinkRequest.expires_in:type_name -> google.protobuf.Duration
-	46, // 15: assize.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
-	1,  // 16: assize.v1.ListTokensResponse.tokens:type_name -> assize.v1.TokenInfo
-	1,  // 17: assize.v1.RevokeTokenResponse.token_info:type_name -> assize.v1.TokenInfo
-	2,  // 18: assize.v1.CreateOrganizationResponse.organization:type_name -> assize.v1.Organization
-	2,  // 19: assize.v1.GetOrganizationResponse.organization:type_name -> assize.v1.Organization
-	2,  // 20: assize.v1.ListOrganizationsResponse.organizations:type_name -> assize.v1.Organization
-	2,  // 21: assize.v1.UpdateOrganizationMembersResponse.organization:type_name -> assize.v1.Organization
-	3,  // 22: assize.v1.CreateCampaignResponse.campaign:type_name -> assize.v1.Campaign
-	3,  // 23: assize.v1.GetCampaignResponse.campaign:type_name -> assize.v1.Campaign
-	3,  // 24: assize.v1.ListCampaignsResponse.campaigns:type_name -> assize.v1.Campaign
-	3,  // 25: assize.v1.UpdateCampaignReviewersResponse.campaign:type_name -> assize.v1.Campaign
-	0,  // 26: assize.v1.SyncUserResponse.user:type_name -> assize.v1.User
-	4,  // 27: assize.v1.DirectoryService.GetCaller:input_type -> assize.v1.GetCallerRequest
-	6,  // 28: assize.v1.DirectoryService.CreateUser:input_type -> assize.v1.CreateUserRequest
-	8,  // 29: assize.v1.DirectoryService.GetUser:input_type -> assize.v1.GetUserRequest
-	10, // 30: assize.v1.DirectoryService.ListUsers:input_type -> assize.v1.ListUsersRequest
-	12, // 31: assize.v1.DirectoryService.UpdateUser:input_type -> assize.v1.UpdateUserRequest
-	14, // 32: assize.v1.DirectoryService.EraseUser:input_type -> assize.v1.EraseUserRequest
-	16, // 33: assize.v1.DirectoryService.CreateToken:input_type -> assize.v1.CreateTokenRequest
-	18, // 34: assize.v1.DirectoryService.CreateSignInLink:input_type -> assize.v1.CreateSignInLinkRequest
-	20, // 35: assize.v1.DirectoryService.ListTokens:input_type -> assize.v1.ListTokensRequest
-	22, // 36: assize.v1.DirectoryService.RevokeToken:input_type -> assize.v1.RevokeTokenRequest
-	24, // 37: assize.v1.DirectoryService.CreateOrganization:input_type -> assize.v1.CreateOrganizationRequest
-	26, // 38: assize.v1.DirectoryService.GetOrganization:input_type -> assize.v1.GetOrganizationRequest
-	28, // 39: assize.v1.DirectoryService.ListOrganizations:input_type -> assize.v1.ListOrganizationsRequest
-	30, // 40: assize.v1.DirectoryService.UpdateOrganizationMembers:input_type -> assize.v1.UpdateOrganizationMembersRequest
-	32, // 41: assize.v1.DirectoryService.CreateCampaign:input_type -> assize.v1.CreateCampaignRequest
-	34, // 42: assize.v1.DirectoryService.GetCampaign:input_type -> assize.v1.GetCampaignRequest
-	36, // 43: assize.v1.DirectoryService.ListCampaigns:input_type -> assize.v1.ListCampaignsRequest
-	38, // 44: assize.v1.DirectoryService.UpdateCampaignReviewers:input_type -> assize.v1.UpdateCampaignReviewersRequest
-	40, // 45: assize.v1.DirectoryService.SyncUser:input_type -> assize.v1.SyncUserRequest
-	42, // 46: assize.v1.DirectoryService.SyncOrganization:input_type -> assize.v1.SyncOrganizationRequest
-	44, // 47: assize.v1.DirectoryService.SyncCampaign:input_type -> assize.v1.SyncCampaignRequest
-	5,  // 48: assize.v1.DirectoryService.GetCaller:output_type -> assize.v1.GetCallerResponse
-	7,  // 49: assize.v1.DirectoryService.CreateUser:output_type -> assize.v1.CreateUserResponse
-	9,  // 50: assize.v1.DirectoryService.GetUser:output_type -> assize.v1.GetUserResponse
-	11, // 51: assize.v1.DirectoryService.ListUsers:output_type -> assize.v1.ListUsersResponse
-	13, // 52: assize.v1.DirectoryService.UpdateUser:output_type -> assize.v1.UpdateUserResponse
-	15, // 53: assize.v1.DirectoryService.EraseUser:output_type -> assize.v1.EraseUserResponse
-	17, // 54: assize.v1.DirectoryService.CreateToken:output_type -> assize.v1.CreateTokenResponse
-	19, // 55: assize.v1.DirectoryService.CreateSignInLink:output_type -> assize.v1.CreateSignInLinkResponse
-	21, // 56: assize.v1.DirectoryService.ListTokens:output_type -> assize.v1.ListTokensResponse
-	23, // 57: assize.v1.DirectoryService.RevokeToken:output_type -> assize.v1.RevokeTokenResponse
-	25, // 58: assize.v1.DirectoryService.CreateOrganization:output_type -> assize.v1.CreateOrganizationResponse
-	27, // 59: assize.v1.DirectoryService.GetOrganization:output_type -> assize.v1.GetOrganizationResponse
-	29, // 60: assize.v1.DirectoryService.ListOrganizations:output_type -> assize.v1.ListOrganizationsResponse
-	31, // 61: assize.v1.DirectoryService.UpdateOrganizationMembers:output_type -> assize.v1.UpdateOrganizationMembersResponse
-	33, // 62: assize.v1.DirectoryService.CreateCampaign:output_type -> assize.v1.CreateCampaignResponse
-	35, // 63: assize.v1.DirectoryService.GetCampaign:output_type -> assize.v1.GetCampaignResponse
-	37, // 64: assize.v1.DirectoryService.ListCampaigns:output_type -> assize.v1.ListCampaignsResponse
-	39, // 65: assize.v1.DirectoryService.UpdateCampaignReviewers:output_type -> assize.v1.UpdateCampaignReviewersResponse
-	41, // 66: assize.v1.DirectoryService.SyncUser:output_type -> assize.v1.SyncUserResponse
-	43, // 67: assize.v1.DirectoryService.SyncOrganization:output_type -> assize.v1.SyncOrganizationResponse
-	45, // 68: assize.v1.DirectoryService.SyncCampaign:output_type -> assize.v1.SyncCampaignResponse
-	48, // [48:69] is the sub-list for method output_type
-	27, // [27:48] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	52, // 0: assize.v1.User.created_at:type_name -> google.protobuf.Timestamp
+	52, // 1: assize.v1.User.erased_at:type_name -> google.protobuf.Timestamp
+	52, // 2: assize.v1.User.deactivated_at:type_name -> google.protobuf.Timestamp
+	52, // 3: assize.v1.TokenInfo.created_at:type_name -> google.protobuf.Timestamp
+	52, // 4: assize.v1.TokenInfo.expires_at:type_name -> google.protobuf.Timestamp
+	52, // 5: assize.v1.TokenInfo.revoked_at:type_name -> google.protobuf.Timestamp
+	0,  // 6: assize.v1.GetCallerResponse.user:type_name -> assize.v1.User
+	1,  // 7: assize.v1.GetCallerResponse.token_info:type_name -> assize.v1.TokenInfo
+	0,  // 8: assize.v1.CreateUserResponse.user:type_name -> assize.v1.User
+	0,  // 9: assize.v1.GetUserResponse.user:type_name -> assize.v1.User
+	0,  // 10: assize.v1.ListUsersResponse.users:type_name -> assize.v1.User
+	0,  // 11: assize.v1.UpdateUserResponse.user:type_name -> assize.v1.User
+	0,  // 12: assize.v1.DeactivateUserResponse.user:type_name -> assize.v1.User
+	0,  // 13: assize.v1.ReactivateUserResponse.user:type_name -> assize.v1.User
+	0,  // 14: assize.v1.EraseUserResponse.user:type_name -> assize.v1.User
+	53, // 15: assize.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
+	1,  // 16: assize.v1.CreateTokenResponse.token_info:type_name -> assize.v1.TokenInfo
+	53, // 17: assize.v1.CreateSignInLinkRequest.expires_in:type_name -> google.protobuf.Duration
+	52, // 18: assize.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
+	1,  // 19: assize.v1.ListTokensResponse.tokens:type_name -> assize.v1.TokenInfo
+	1,  // 20: assize.v1.RevokeTokenResponse.token_info:type_name -> assize.v1.TokenInfo
+	2,  // 21: assize.v1.CreateOrganizationResponse.organization:type_name -> assize.v1.Organization
+	2,  // 22: assize.v1.GetOrganizationResponse.organization:type_name -> assize.v1.Organization
+	2,  // 23: assize.v1.ListOrganizationsResponse.organizations:type_name -> assize.v1.Organization
+	2,  // 24: assize.v1.UpdateOrganizationMembersResponse.organization:type_name -> assize.v1.Organization
+	3,  // 25: assize.v1.CreateCampaignResponse.campaign:type_name -> assize.v1.Campaign
+	3,  // 26: assize.v1.GetCampaignResponse.campaign:type_name -> assize.v1.Campaign
+	3,  // 27: assize.v1.ListCampaignsResponse.campaigns:type_name -> assize.v1.Campaign
+	3,  // 28: assize.v1.UpdateCampaignReviewersResponse.campaign:type_name -> assize.v1.Campaign
+	0,  // 29: assize.v1.SyncUserResponse.user:type_name -> assize.v1.User
+	4,  // 30: assize.v1.DirectoryService.GetCaller:input_type -> assize.v1.GetCallerRequest
+	6,  // 31: assize.v1.DirectoryService.CreateUser:input_type -> assize.v1.CreateUserRequest
+	8,  // 32: assize.v1.DirectoryService.GetUser:input_type -> assize.v1.GetUserRequest
+	10, // 33: assize.v1.DirectoryService.FindUser:input_type -> assize.v1.FindUserRequest
+	12, // 34: assize.v1.DirectoryService.ListUsers:input_type -> assize.v1.ListUsersRequest
+	14, // 35: assize.v1.DirectoryService.UpdateUser:input_type -> assize.v1.UpdateUserRequest
+	16, // 36: assize.v1.DirectoryService.DeactivateUser:input_type -> assize.v1.DeactivateUserRequest
+	18, // 37: assize.v1.DirectoryService.ReactivateUser:input_type -> assize.v1.ReactivateUserRequest
+	20, // 38: assize.v1.DirectoryService.EraseUser:input_type -> assize.v1.EraseUserRequest
+	22, // 39: assize.v1.DirectoryService.CreateToken:input_type -> assize.v1.CreateTokenRequest
+	24, // 40: assize.v1.DirectoryService.CreateSignInLink:input_type -> assize.v1.CreateSignInLinkRequest
+	26, // 41: assize.v1.DirectoryService.ListTokens:input_type -> assize.v1.ListTokensRequest
+	28, // 42: assize.v1.DirectoryService.RevokeToken:input_type -> assize.v1.RevokeTokenRequest
+	30, // 43: assize.v1.DirectoryService.CreateOrganization:input_type -> assize.v1.CreateOrganizationRequest
+	32, // 44: assize.v1.DirectoryService.GetOrganization:input_type -> assize.v1.GetOrganizationRequest
+	34, // 45: assize.v1.DirectoryService.ListOrganizations:input_type -> assize.v1.ListOrganizationsRequest
+	36, // 46: assize.v1.DirectoryService.UpdateOrganizationMembers:input_type -> assize.v1.UpdateOrganizationMembersRequest
+	38, // 47: assize.v1.DirectoryService.CreateCampaign:input_type -> assize.v1.CreateCampaignRequest
+	40, // 48: assize.v1.DirectoryService.GetCampaign:input_type -> assize.v1.GetCampaignRequest
+	42, // 49: assize.v1.DirectoryService.ListCampaigns:input_type -> assize.v1.ListCampaignsRequest
+	44, // 50: assize.v1.DirectoryService.UpdateCampaignReviewers:input_type -> assize.v1.UpdateCampaignReviewersRequest
+	46, // 51: assize.v1.DirectoryService.SyncUser:input_type -> assize.v1.SyncUserRequest
+	48, // 52: assize.v1.DirectoryService.SyncOrganization:input_type -> assize.v1.SyncOrganizationRequest
+	50, // 53: assize.v1.DirectoryService.SyncCampaign:input_type -> assize.v1.SyncCampaignRequest
+	5,  // 54: assize.v1.DirectoryService.GetCaller:output_type -> assize.v1.GetCallerResponse
+	7,  // 55: assize.v1.DirectoryService.CreateUser:output_type -> assize.v1.CreateUserResponse
+	9,  // 56: assize.v1.DirectoryService.GetUser:output_type -> assize.v1.GetUserResponse
+	11, // 57: assize.v1.DirectoryService.FindUser:output_type -> assize.v1.FindUserResponse
+	13, // 58: assize.v1.DirectoryService.ListUsers:output_type -> assize.v1.ListUsersResponse
+	15, // 59: assize.v1.DirectoryService.UpdateUser:output_type -> assize.v1.UpdateUserResponse
+	17, // 60: assize.v1.DirectoryService.DeactivateUser:output_type -> assize.v1.DeactivateUserResponse
+	19, // 61: assize.v1.DirectoryService.ReactivateUser:output_type -> assize.v1.ReactivateUserResponse
+	21, // 62: assize.v1.DirectoryService.EraseUser:output_type -> assize.v1.EraseUserResponse
+	23, // 63: assize.v1.DirectoryService.CreateToken:output_type -> assize.v1.CreateTokenResponse
+	25, // 64: assize.v1.DirectoryService.CreateSignInLink:output_type -> assize.v1.CreateSignInLinkResponse
+	27, // 65: assize.v1.DirectoryService.ListTokens:output_type -> assize.v1.ListTokensResponse
+	29, // 66: assize.v1.DirectoryService.RevokeToken:output_type -> assize.v1.RevokeTokenResponse
+	31, // 67: assize.v1.DirectoryService.CreateOrganization:output_type -> assize.v1.CreateOrganizationResponse
+	33, // 68: assize.v1.DirectoryService.GetOrganization:output_type -> assize.v1.GetOrganizationResponse
+	35, // 69: assize.v1.DirectoryService.ListOrganizations:output_type -> assize.v1.ListOrganizationsResponse
+	37, // 70: assize.v1.DirectoryService.UpdateOrganizationMembers:output_type -> assize.v1.UpdateOrganizationMembersResponse
+	39, // 71: assize.v1.DirectoryService.CreateCampaign:output_type -> assize.v1.CreateCampaignResponse
+	41, // 72: assize.v1.DirectoryService.GetCampaign:output_type -> assize.v1.GetCampaignResponse
+	43, // 73: assize.v1.DirectoryService.ListCampaigns:output_type -> assize.v1.ListCampaignsResponse
+	45, // 74: assize.v1.DirectoryService.UpdateCampaignReviewers:output_type -> assize.v1.UpdateCampaignReviewersResponse
+	47, // 75: assize.v1.DirectoryService.SyncUser:output_type -> assize.v1.SyncUserResponse
+	49, // 76: assize.v1.DirectoryService.SyncOrganization:output_type -> assize.v1.SyncOrganizationResponse
+	51, // 77: assize.v1.DirectoryService.SyncCampaign:output_type -> assize.v1.SyncCampaignResponse
+	54, // [54:78] is the sub-list for method output_type
+	30, // [30:54] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_directory_proto_init() }
@@ -2886,14 +3231,14 @@ func file_assize_v1_directory_proto_init() {
 	if File_assize_v1_directory_proto != nil {
 		return
 	}
-	file_assize_v1_directory_proto_msgTypes[12].OneofWrappers = []any{}
+	file_assize_v1_directory_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_directory_proto_rawDesc), len(file_assize_v1_directory_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   46,
+			NumMessages:   52,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -97,6 +97,8 @@ const (
 	AssignmentStatus_ASSIGNMENT_STATUS_CLOSED      AssignmentStatus = 5
 	// Only on a hosted node.
 	AssignmentStatus_ASSIGNMENT_STATUS_INVALID AssignmentStatus = 6
+	// For the moment that a retry takes to carry an answer into the seat.
+	AssignmentStatus_ASSIGNMENT_STATUS_RESERVED AssignmentStatus = 7
 )
 
 // Enum value maps for AssignmentStatus.
@@ -109,6 +111,7 @@ var (
 		4: "ASSIGNMENT_STATUS_LAPSED",
 		5: "ASSIGNMENT_STATUS_CLOSED",
 		6: "ASSIGNMENT_STATUS_INVALID",
+		7: "ASSIGNMENT_STATUS_RESERVED",
 	}
 	AssignmentStatus_value = map[string]int32{
 		"ASSIGNMENT_STATUS_UNSPECIFIED": 0,
@@ -118,6 +121,7 @@ var (
 		"ASSIGNMENT_STATUS_LAPSED":      4,
 		"ASSIGNMENT_STATUS_CLOSED":      5,
 		"ASSIGNMENT_STATUS_INVALID":     6,
+		"ASSIGNMENT_STATUS_RESERVED":    7,
 	}
 )
 
@@ -237,7 +241,7 @@ type Subject struct {
 	ConflictedUserIds []string `protobuf:"bytes,13,rep,name=conflicted_user_ids,json=conflictedUserIds,proto3" json:"conflicted_user_ids,omitempty"`
 	// Set by StartAuditSample: the finished process that this one audits.
 	AuditedProcessId string `protobuf:"bytes,14,opt,name=audited_process_id,json=auditedProcessId,proto3" json:"audited_process_id,omitempty"`
-	// Set by RetryProcess: the inconclusive process that this one follows.
+	// Set by RetryProcess: the process that this one is the retry of.
 	RetriedProcessId string `protobuf:"bytes,15,opt,name=retried_process_id,json=retriedProcessId,proto3" json:"retried_process_id,omitempty"`
 	// Set by the start, if the subject names no organization and a node excludes
 	// the submitter's: those that the submitter was in.
@@ -412,9 +416,20 @@ type Process struct {
 	// The version of the rules under which it started, and which it keeps.
 	RulesVersion uint32 `protobuf:"varint,15,opt,name=rules_version,json=rulesVersion,proto3" json:"rules_version,omitempty"`
 	// How much of the process this message shows to its caller.
-	Sight         Sight `protobuf:"varint,16,opt,name=sight,proto3,enum=assize.v1.Sight" json:"sight,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Sight Sight `protobuf:"varint,16,opt,name=sight,proto3,enum=assize.v1.Sight" json:"sight,omitempty"`
+	// The latest 100 processes before it in its subject's history, oldest first.
+	EarlierProcessIds []string `protobuf:"bytes,17,rep,name=earlier_process_ids,json=earlierProcessIds,proto3" json:"earlier_process_ids,omitempty"`
+	// Set unless it is the current process of its history. It names the next one
+	// or, if it is the newest and was cancelled, the current one.
+	ReplacedByProcessId string `protobuf:"bytes,18,opt,name=replaced_by_process_id,json=replacedByProcessId,proto3" json:"replaced_by_process_id,omitempty"`
+	// The retry that started it, and the one that it was replaced by. Their lists
+	// of users are shown to those who may see reviewers.
+	Retry          *v1.Retry `protobuf:"bytes,19,opt,name=retry,proto3" json:"retry,omitempty"`
+	ReplacingRetry *v1.Retry `protobuf:"bytes,20,opt,name=replacing_retry,json=replacingRetry,proto3" json:"replacing_retry,omitempty"`
+	// For a retry: what became of each answer that it could have carried.
+	EarlierAnswers []*EarlierAnswer `protobuf:"bytes,21,rep,name=earlier_answers,json=earlierAnswers,proto3" json:"earlier_answers,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Process) Reset() {
@@ -559,6 +574,120 @@ func (x *Process) GetSight() Sight {
 	return Sight_SIGHT_UNSPECIFIED
 }
 
+func (x *Process) GetEarlierProcessIds() []string {
+	if x != nil {
+		return x.EarlierProcessIds
+	}
+	return nil
+}
+
+func (x *Process) GetReplacedByProcessId() string {
+	if x != nil {
+		return x.ReplacedByProcessId
+	}
+	return ""
+}
+
+func (x *Process) GetRetry() *v1.Retry {
+	if x != nil {
+		return x.Retry
+	}
+	return nil
+}
+
+func (x *Process) GetReplacingRetry() *v1.Retry {
+	if x != nil {
+		return x.ReplacingRetry
+	}
+	return nil
+}
+
+func (x *Process) GetEarlierAnswers() []*EarlierAnswer {
+	if x != nil {
+		return x.EarlierAnswers
+	}
+	return nil
+}
+
+// EarlierAnswer is an answer from before a retry. While it is neither carried
+// nor dropped, it waits for its node to open.
+type EarlierAnswer struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	AssignmentId string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	NodeId       string                 `protobuf:"bytes,2,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	// Empty on a hosted node.
+	UserId        string       `protobuf:"bytes,3,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Carried       bool         `protobuf:"varint,4,opt,name=carried,proto3" json:"carried,omitempty"`
+	DropCause     v1.DropCause `protobuf:"varint,5,opt,name=drop_cause,json=dropCause,proto3,enum=assize.events.v1.DropCause" json:"drop_cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EarlierAnswer) Reset() {
+	*x = EarlierAnswer{}
+	mi := &file_assize_v1_process_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EarlierAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EarlierAnswer) ProtoMessage() {}
+
+func (x *EarlierAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_process_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EarlierAnswer.ProtoReflect.Descriptor instead.
+func (*EarlierAnswer) Descriptor() ([]byte, []int) {
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *EarlierAnswer) GetAssignmentId() string {
+	if x != nil {
+		return x.AssignmentId
+	}
+	return ""
+}
+
+func (x *EarlierAnswer) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *EarlierAnswer) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *EarlierAnswer) GetCarried() bool {
+	if x != nil {
+		return x.Carried
+	}
+	return false
+}
+
+func (x *EarlierAnswer) GetDropCause() v1.DropCause {
+	if x != nil {
+		return x.DropCause
+	}
+	return v1.DropCause(0)
+}
+
 type Node struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -580,7 +709,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_assize_v1_process_proto_msgTypes[2]
+	mi := &file_assize_v1_process_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +721,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[2]
+	mi := &file_assize_v1_process_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +734,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{2}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Node) GetId() string {
@@ -680,6 +809,8 @@ type Assignment struct {
 	DeclineReason string  `protobuf:"bytes,10,opt,name=decline_reason,json=declineReason,proto3" json:"decline_reason,omitempty"`
 	// Set where the assignment stands outside its process.
 	ProcessId string `protobuf:"bytes,11,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	// Set if a retry carried the answer. The times are then those of the first answer.
+	CarriedFromProcessId string `protobuf:"bytes,12,opt,name=carried_from_process_id,json=carriedFromProcessId,proto3" json:"carried_from_process_id,omitempty"`
 	// What ran, on a hosted node. There is then no user.
 	Hosted *v1.HostedModel `protobuf:"bytes,20,opt,name=hosted,proto3" json:"hosted,omitempty"`
 	// Its kind is shown with the status; the rest, and usage, with the answers.
@@ -691,7 +822,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_assize_v1_process_proto_msgTypes[3]
+	mi := &file_assize_v1_process_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +834,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[3]
+	mi := &file_assize_v1_process_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +847,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{3}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Assignment) GetId() string {
@@ -796,6 +927,13 @@ func (x *Assignment) GetProcessId() string {
 	return ""
 }
 
+func (x *Assignment) GetCarriedFromProcessId() string {
+	if x != nil {
+		return x.CarriedFromProcessId
+	}
+	return ""
+}
+
 func (x *Assignment) GetHosted() *v1.HostedModel {
 	if x != nil {
 		return x.Hosted
@@ -830,7 +968,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_assize_v1_process_proto_msgTypes[4]
+	mi := &file_assize_v1_process_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +980,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[4]
+	mi := &file_assize_v1_process_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +993,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{4}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Answer) GetResponse() *structpb.Struct {
@@ -906,7 +1044,7 @@ type Assistance struct {
 
 func (x *Assistance) Reset() {
 	*x = Assistance{}
-	mi := &file_assize_v1_process_proto_msgTypes[5]
+	mi := &file_assize_v1_process_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -918,7 +1056,7 @@ func (x *Assistance) String() string {
 func (*Assistance) ProtoMessage() {}
 
 func (x *Assistance) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[5]
+	mi := &file_assize_v1_process_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -931,7 +1069,7 @@ func (x *Assistance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assistance.ProtoReflect.Descriptor instead.
 func (*Assistance) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{5}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Assistance) GetProvider() string {
@@ -970,7 +1108,7 @@ type StartProcessRequest struct {
 
 func (x *StartProcessRequest) Reset() {
 	*x = StartProcessRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[6]
+	mi := &file_assize_v1_process_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -982,7 +1120,7 @@ func (x *StartProcessRequest) String() string {
 func (*StartProcessRequest) ProtoMessage() {}
 
 func (x *StartProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[6]
+	mi := &file_assize_v1_process_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -995,7 +1133,7 @@ func (x *StartProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartProcessRequest.ProtoReflect.Descriptor instead.
 func (*StartProcessRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{6}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StartProcessRequest) GetProtocolId() string {
@@ -1032,14 +1170,17 @@ type StartProcessResponse struct {
 	Process  *Process   `protobuf:"bytes,1,opt,name=process,proto3" json:"process,omitempty"`
 	Warnings []*Problem `protobuf:"bytes,2,rep,name=warnings,proto3" json:"warnings,omitempty"`
 	// False if the process already existed.
-	Created       bool `protobuf:"varint,3,opt,name=created,proto3" json:"created,omitempty"`
+	Created bool `protobuf:"varint,3,opt,name=created,proto3" json:"created,omitempty"`
+	// With check_only, if the process would be new: the current process of the
+	// history that it would join, if there is one.
+	Current       *Process `protobuf:"bytes,4,opt,name=current,proto3" json:"current,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartProcessResponse) Reset() {
 	*x = StartProcessResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[7]
+	mi := &file_assize_v1_process_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1051,7 +1192,7 @@ func (x *StartProcessResponse) String() string {
 func (*StartProcessResponse) ProtoMessage() {}
 
 func (x *StartProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[7]
+	mi := &file_assize_v1_process_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1064,7 +1205,7 @@ func (x *StartProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartProcessResponse.ProtoReflect.Descriptor instead.
 func (*StartProcessResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{7}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *StartProcessResponse) GetProcess() *Process {
@@ -1088,18 +1229,38 @@ func (x *StartProcessResponse) GetCreated() bool {
 	return false
 }
 
+func (x *StartProcessResponse) GetCurrent() *Process {
+	if x != nil {
+		return x.Current
+	}
+	return nil
+}
+
 type RetryProcessRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	ProcessId string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
 	// A protocol of the same purpose. Default: the process's own.
-	ProtocolId    string `protobuf:"bytes,2,opt,name=protocol_id,json=protocolId,proto3" json:"protocol_id,omitempty"`
+	ProtocolId string `protobuf:"bytes,2,opt,name=protocol_id,json=protocolId,proto3" json:"protocol_id,omitempty"`
+	// Required, unless the process ended inconclusive. The submitter and the
+	// feed's subscribers may read it.
+	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Conflicts to add.
+	ConflictedUserIds []string `protobuf:"bytes,4,rep,name=conflicted_user_ids,json=conflictedUserIds,proto3" json:"conflicted_user_ids,omitempty"`
+	// Carry all answers but these people's and these nodes'.
+	DropUserIds []string `protobuf:"bytes,5,rep,name=drop_user_ids,json=dropUserIds,proto3" json:"drop_user_ids,omitempty"`
+	DropNodeIds []string `protobuf:"bytes,6,rep,name=drop_node_ids,json=dropNodeIds,proto3" json:"drop_node_ids,omitempty"`
+	// Carry none.
+	Fresh bool `protobuf:"varint,7,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	// Records nothing, and returns the successor as it would start. For a caller
+	// who may not read the answers, it stops before any answer takes effect.
+	DryRun        bool `protobuf:"varint,8,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RetryProcessRequest) Reset() {
 	*x = RetryProcessRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[8]
+	mi := &file_assize_v1_process_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1111,7 +1272,7 @@ func (x *RetryProcessRequest) String() string {
 func (*RetryProcessRequest) ProtoMessage() {}
 
 func (x *RetryProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[8]
+	mi := &file_assize_v1_process_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1124,7 +1285,7 @@ func (x *RetryProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryProcessRequest.ProtoReflect.Descriptor instead.
 func (*RetryProcessRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{8}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RetryProcessRequest) GetProcessId() string {
@@ -1141,6 +1302,48 @@ func (x *RetryProcessRequest) GetProtocolId() string {
 	return ""
 }
 
+func (x *RetryProcessRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *RetryProcessRequest) GetConflictedUserIds() []string {
+	if x != nil {
+		return x.ConflictedUserIds
+	}
+	return nil
+}
+
+func (x *RetryProcessRequest) GetDropUserIds() []string {
+	if x != nil {
+		return x.DropUserIds
+	}
+	return nil
+}
+
+func (x *RetryProcessRequest) GetDropNodeIds() []string {
+	if x != nil {
+		return x.DropNodeIds
+	}
+	return nil
+}
+
+func (x *RetryProcessRequest) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
+}
+
+func (x *RetryProcessRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
 type RetryProcessResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Started       *StartProcessResponse  `protobuf:"bytes,1,opt,name=started,proto3" json:"started,omitempty"`
@@ -1150,7 +1353,7 @@ type RetryProcessResponse struct {
 
 func (x *RetryProcessResponse) Reset() {
 	*x = RetryProcessResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[9]
+	mi := &file_assize_v1_process_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1365,7 @@ func (x *RetryProcessResponse) String() string {
 func (*RetryProcessResponse) ProtoMessage() {}
 
 func (x *RetryProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[9]
+	mi := &file_assize_v1_process_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1378,7 @@ func (x *RetryProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryProcessResponse.ProtoReflect.Descriptor instead.
 func (*RetryProcessResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{9}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *RetryProcessResponse) GetStarted() *StartProcessResponse {
@@ -1194,7 +1397,7 @@ type GetProcessRequest struct {
 
 func (x *GetProcessRequest) Reset() {
 	*x = GetProcessRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[10]
+	mi := &file_assize_v1_process_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1409,7 @@ func (x *GetProcessRequest) String() string {
 func (*GetProcessRequest) ProtoMessage() {}
 
 func (x *GetProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[10]
+	mi := &file_assize_v1_process_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1422,7 @@ func (x *GetProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProcessRequest.ProtoReflect.Descriptor instead.
 func (*GetProcessRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{10}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *GetProcessRequest) GetProcessId() string {
@@ -1238,7 +1441,7 @@ type GetProcessResponse struct {
 
 func (x *GetProcessResponse) Reset() {
 	*x = GetProcessResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[11]
+	mi := &file_assize_v1_process_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1250,7 +1453,7 @@ func (x *GetProcessResponse) String() string {
 func (*GetProcessResponse) ProtoMessage() {}
 
 func (x *GetProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[11]
+	mi := &file_assize_v1_process_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1263,7 +1466,7 @@ func (x *GetProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetProcessResponse.ProtoReflect.Descriptor instead.
 func (*GetProcessResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{11}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GetProcessResponse) GetProcess() *Process {
@@ -1284,13 +1487,15 @@ type ProcessFilter struct {
 	SubmitterUserId string                 `protobuf:"bytes,6,opt,name=submitter_user_id,json=submitterUserId,proto3" json:"submitter_user_id,omitempty"`
 	// Anyone with an assignment on the process.
 	ReviewerUserId string `protobuf:"bytes,7,opt,name=reviewer_user_id,json=reviewerUserId,proto3" json:"reviewer_user_id,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Leave out processes that were replaced.
+	CurrentOnly   bool `protobuf:"varint,8,opt,name=current_only,json=currentOnly,proto3" json:"current_only,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ProcessFilter) Reset() {
 	*x = ProcessFilter{}
-	mi := &file_assize_v1_process_proto_msgTypes[12]
+	mi := &file_assize_v1_process_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +1507,7 @@ func (x *ProcessFilter) String() string {
 func (*ProcessFilter) ProtoMessage() {}
 
 func (x *ProcessFilter) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[12]
+	mi := &file_assize_v1_process_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +1520,7 @@ func (x *ProcessFilter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessFilter.ProtoReflect.Descriptor instead.
 func (*ProcessFilter) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{12}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ProcessFilter) GetStatus() v1.ProcessStatus {
@@ -1367,6 +1572,67 @@ func (x *ProcessFilter) GetReviewerUserId() string {
 	return ""
 }
 
+func (x *ProcessFilter) GetCurrentOnly() bool {
+	if x != nil {
+		return x.CurrentOnly
+	}
+	return false
+}
+
+// LeftOut counts the processes that a filter selects and a report does not use.
+type LeftOut struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Current ones that run, or that are closed to the caller as if they did.
+	Running       uint64 `protobuf:"varint,1,opt,name=running,proto3" json:"running,omitempty"`
+	Replaced      uint64 `protobuf:"varint,2,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeftOut) Reset() {
+	*x = LeftOut{}
+	mi := &file_assize_v1_process_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeftOut) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeftOut) ProtoMessage() {}
+
+func (x *LeftOut) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_process_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeftOut.ProtoReflect.Descriptor instead.
+func (*LeftOut) Descriptor() ([]byte, []int) {
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *LeftOut) GetRunning() uint64 {
+	if x != nil {
+		return x.Running
+	}
+	return 0
+}
+
+func (x *LeftOut) GetReplaced() uint64 {
+	if x != nil {
+		return x.Replaced
+	}
+	return 0
+}
+
 type ListProcessesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Filter        *ProcessFilter         `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
@@ -1378,7 +1644,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[13]
+	mi := &file_assize_v1_process_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1656,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[13]
+	mi := &file_assize_v1_process_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1403,7 +1669,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{13}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ListProcessesRequest) GetFilter() *ProcessFilter {
@@ -1437,7 +1703,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[14]
+	mi := &file_assize_v1_process_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1449,7 +1715,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[14]
+	mi := &file_assize_v1_process_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1462,7 +1728,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{14}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*Process {
@@ -1489,7 +1755,7 @@ type CancelProcessRequest struct {
 
 func (x *CancelProcessRequest) Reset() {
 	*x = CancelProcessRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[15]
+	mi := &file_assize_v1_process_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1501,7 +1767,7 @@ func (x *CancelProcessRequest) String() string {
 func (*CancelProcessRequest) ProtoMessage() {}
 
 func (x *CancelProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[15]
+	mi := &file_assize_v1_process_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1514,7 +1780,7 @@ func (x *CancelProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelProcessRequest.ProtoReflect.Descriptor instead.
 func (*CancelProcessRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{15}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CancelProcessRequest) GetProcessId() string {
@@ -1540,7 +1806,7 @@ type CancelProcessResponse struct {
 
 func (x *CancelProcessResponse) Reset() {
 	*x = CancelProcessResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[16]
+	mi := &file_assize_v1_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1552,7 +1818,7 @@ func (x *CancelProcessResponse) String() string {
 func (*CancelProcessResponse) ProtoMessage() {}
 
 func (x *CancelProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[16]
+	mi := &file_assize_v1_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1831,7 @@ func (x *CancelProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelProcessResponse.ProtoReflect.Descriptor instead.
 func (*CancelProcessResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{16}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CancelProcessResponse) GetProcess() *Process {
@@ -1586,7 +1852,7 @@ type ListProcessEventsRequest struct {
 
 func (x *ListProcessEventsRequest) Reset() {
 	*x = ListProcessEventsRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[17]
+	mi := &file_assize_v1_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1864,7 @@ func (x *ListProcessEventsRequest) String() string {
 func (*ListProcessEventsRequest) ProtoMessage() {}
 
 func (x *ListProcessEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[17]
+	mi := &file_assize_v1_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1877,7 @@ func (x *ListProcessEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessEventsRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessEventsRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{17}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListProcessEventsRequest) GetProcessId() string {
@@ -1645,7 +1911,7 @@ type ListProcessEventsResponse struct {
 
 func (x *ListProcessEventsResponse) Reset() {
 	*x = ListProcessEventsResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[18]
+	mi := &file_assize_v1_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1657,7 +1923,7 @@ func (x *ListProcessEventsResponse) String() string {
 func (*ListProcessEventsResponse) ProtoMessage() {}
 
 func (x *ListProcessEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[18]
+	mi := &file_assize_v1_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1670,7 +1936,7 @@ func (x *ListProcessEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessEventsResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessEventsResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{18}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListProcessEventsResponse) GetCommits() []*v1.Commit {
@@ -1704,7 +1970,7 @@ type ReplayProcessRequest struct {
 
 func (x *ReplayProcessRequest) Reset() {
 	*x = ReplayProcessRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[19]
+	mi := &file_assize_v1_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1716,7 +1982,7 @@ func (x *ReplayProcessRequest) String() string {
 func (*ReplayProcessRequest) ProtoMessage() {}
 
 func (x *ReplayProcessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[19]
+	mi := &file_assize_v1_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1729,7 +1995,7 @@ func (x *ReplayProcessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayProcessRequest.ProtoReflect.Descriptor instead.
 func (*ReplayProcessRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{19}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReplayProcessRequest) GetProcessId() string {
@@ -1782,7 +2048,7 @@ type ReplayProcessResponse struct {
 
 func (x *ReplayProcessResponse) Reset() {
 	*x = ReplayProcessResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[20]
+	mi := &file_assize_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1794,7 +2060,7 @@ func (x *ReplayProcessResponse) String() string {
 func (*ReplayProcessResponse) ProtoMessage() {}
 
 func (x *ReplayProcessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[20]
+	mi := &file_assize_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1807,7 +2073,7 @@ func (x *ReplayProcessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayProcessResponse.ProtoReflect.Descriptor instead.
 func (*ReplayProcessResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReplayProcessResponse) GetProcess() *Process {
@@ -1855,7 +2121,7 @@ type ReplayStep struct {
 
 func (x *ReplayStep) Reset() {
 	*x = ReplayStep{}
-	mi := &file_assize_v1_process_proto_msgTypes[21]
+	mi := &file_assize_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1867,7 +2133,7 @@ func (x *ReplayStep) String() string {
 func (*ReplayStep) ProtoMessage() {}
 
 func (x *ReplayStep) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[21]
+	mi := &file_assize_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1880,7 +2146,7 @@ func (x *ReplayStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplayStep.ProtoReflect.Descriptor instead.
 func (*ReplayStep) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ReplayStep) GetEvent() uint32 {
@@ -1929,7 +2195,7 @@ type ListOpenNodesRequest struct {
 
 func (x *ListOpenNodesRequest) Reset() {
 	*x = ListOpenNodesRequest{}
-	mi := &file_assize_v1_process_proto_msgTypes[22]
+	mi := &file_assize_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1941,7 +2207,7 @@ func (x *ListOpenNodesRequest) String() string {
 func (*ListOpenNodesRequest) ProtoMessage() {}
 
 func (x *ListOpenNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[22]
+	mi := &file_assize_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1954,7 +2220,7 @@ func (x *ListOpenNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOpenNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListOpenNodesRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListOpenNodesRequest) GetCampaignId() string {
@@ -1992,7 +2258,7 @@ type ListOpenNodesResponse struct {
 
 func (x *ListOpenNodesResponse) Reset() {
 	*x = ListOpenNodesResponse{}
-	mi := &file_assize_v1_process_proto_msgTypes[23]
+	mi := &file_assize_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2004,7 +2270,7 @@ func (x *ListOpenNodesResponse) String() string {
 func (*ListOpenNodesResponse) ProtoMessage() {}
 
 func (x *ListOpenNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[23]
+	mi := &file_assize_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2017,7 +2283,7 @@ func (x *ListOpenNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListOpenNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListOpenNodesResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{23}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListOpenNodesResponse) GetNodes() []*OpenNode {
@@ -2061,7 +2327,7 @@ type OpenNode struct {
 
 func (x *OpenNode) Reset() {
 	*x = OpenNode{}
-	mi := &file_assize_v1_process_proto_msgTypes[24]
+	mi := &file_assize_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2073,7 +2339,7 @@ func (x *OpenNode) String() string {
 func (*OpenNode) ProtoMessage() {}
 
 func (x *OpenNode) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_process_proto_msgTypes[24]
+	mi := &file_assize_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2086,7 +2352,7 @@ func (x *OpenNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenNode.ProtoReflect.Descriptor instead.
 func (*OpenNode) Descriptor() ([]byte, []int) {
-	return file_assize_v1_process_proto_rawDescGZIP(), []int{24}
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *OpenNode) GetProcessId() string {
@@ -2175,7 +2441,7 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x13conflicted_user_ids\x18\r \x03(\tR\x11conflictedUserIds\x12,\n" +
 	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\x12,\n" +
 	"\x12retried_process_id\x18\x0f \x01(\tR\x10retriedProcessId\x12<\n" +
-	"\x1asubmitter_organization_ids\x18\x10 \x03(\tR\x18submitterOrganizationIds\"\xae\x05\n" +
+	"\x1asubmitter_organization_ids\x18\x10 \x03(\tR\x18submitterOrganizationIds\"\xc7\a\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
@@ -2196,7 +2462,19 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\bended_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x15\n" +
 	"\x06run_id\x18\x0e \x01(\tR\x05runId\x12#\n" +
 	"\rrules_version\x18\x0f \x01(\rR\frulesVersion\x12&\n" +
-	"\x05sight\x18\x10 \x01(\x0e2\x10.assize.v1.SightR\x05sight\"\xb1\x02\n" +
+	"\x05sight\x18\x10 \x01(\x0e2\x10.assize.v1.SightR\x05sight\x12.\n" +
+	"\x13earlier_process_ids\x18\x11 \x03(\tR\x11earlierProcessIds\x123\n" +
+	"\x16replaced_by_process_id\x18\x12 \x01(\tR\x13replacedByProcessId\x12-\n" +
+	"\x05retry\x18\x13 \x01(\v2\x17.assize.events.v1.RetryR\x05retry\x12@\n" +
+	"\x0freplacing_retry\x18\x14 \x01(\v2\x17.assize.events.v1.RetryR\x0ereplacingRetry\x12A\n" +
+	"\x0fearlier_answers\x18\x15 \x03(\v2\x18.assize.v1.EarlierAnswerR\x0eearlierAnswers\"\xbc\x01\n" +
+	"\rEarlierAnswer\x12#\n" +
+	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x12\x17\n" +
+	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12\x17\n" +
+	"\auser_id\x18\x03 \x01(\tR\x06userId\x12\x18\n" +
+	"\acarried\x18\x04 \x01(\bR\acarried\x12:\n" +
+	"\n" +
+	"drop_cause\x18\x05 \x01(\x0e2\x1b.assize.events.v1.DropCauseR\tdropCause\"\xb1\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x15.assize.v1.NodeStatusR\x06status\x12\x14\n" +
@@ -2206,7 +2484,7 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\taggregate\x18\x06 \x01(\tR\taggregate\x12\x19\n" +
 	"\x05value\x18\a \x01(\x01H\x00R\x05value\x88\x01\x01\x12$\n" +
 	"\x0echosen_node_id\x18\b \x01(\tR\fchosenNodeIdB\b\n" +
-	"\x06_value\"\xd0\x04\n" +
+	"\x06_value\"\x87\x05\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
@@ -2224,6 +2502,7 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	" \x01(\tR\rdeclineReason\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\v \x01(\tR\tprocessId\x125\n" +
+	"\x17carried_from_process_id\x18\f \x01(\tR\x14carriedFromProcessId\x125\n" +
 	"\x06hosted\x18\x14 \x01(\v2\x1d.assize.events.v1.HostedModelR\x06hosted\x123\n" +
 	"\afailure\x18\x15 \x01(\v2\x19.assize.events.v1.FailureR\afailure\x12-\n" +
 	"\x05usage\x18\x16 \x01(\v2\x17.assize.events.v1.UsageR\x05usage\"\x85\x02\n" +
@@ -2249,23 +2528,30 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x0fidempotency_key\x18\x02 \x01(\tR\x0eidempotencyKey\x12,\n" +
 	"\asubject\x18\x03 \x01(\v2\x12.assize.v1.SubjectR\asubject\x12\x1d\n" +
 	"\n" +
-	"check_only\x18\x04 \x01(\bR\tcheckOnly\"\x8e\x01\n" +
+	"check_only\x18\x04 \x01(\bR\tcheckOnly\"\xbc\x01\n" +
 	"\x14StartProcessResponse\x12,\n" +
 	"\aprocess\x18\x01 \x01(\v2\x12.assize.v1.ProcessR\aprocess\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.assize.v1.ProblemR\bwarnings\x12\x18\n" +
-	"\acreated\x18\x03 \x01(\bR\acreated\"U\n" +
+	"\acreated\x18\x03 \x01(\bR\acreated\x12,\n" +
+	"\acurrent\x18\x04 \x01(\v2\x12.assize.v1.ProcessR\acurrent\"\x94\x02\n" +
 	"\x13RetryProcessRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x1f\n" +
 	"\vprotocol_id\x18\x02 \x01(\tR\n" +
-	"protocolId\"Q\n" +
+	"protocolId\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12.\n" +
+	"\x13conflicted_user_ids\x18\x04 \x03(\tR\x11conflictedUserIds\x12\"\n" +
+	"\rdrop_user_ids\x18\x05 \x03(\tR\vdropUserIds\x12\"\n" +
+	"\rdrop_node_ids\x18\x06 \x03(\tR\vdropNodeIds\x12\x14\n" +
+	"\x05fresh\x18\a \x01(\bR\x05fresh\x12\x17\n" +
+	"\adry_run\x18\b \x01(\bR\x06dryRun\"Q\n" +
 	"\x14RetryProcessResponse\x129\n" +
 	"\astarted\x18\x01 \x01(\v2\x1f.assize.v1.StartProcessResponseR\astarted\"2\n" +
 	"\x11GetProcessRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\"B\n" +
 	"\x12GetProcessResponse\x12,\n" +
-	"\aprocess\x18\x01 \x01(\v2\x12.assize.v1.ProcessR\aprocess\"\xb4\x02\n" +
+	"\aprocess\x18\x01 \x01(\v2\x12.assize.v1.ProcessR\aprocess\"\xd7\x02\n" +
 	"\rProcessFilter\x127\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x19.assize.events.v1.OutcomeR\aoutcome\x12\x1f\n" +
@@ -2276,7 +2562,11 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"subject_id\x18\x05 \x01(\tR\tsubjectId\x12*\n" +
 	"\x11submitter_user_id\x18\x06 \x01(\tR\x0fsubmitterUserId\x12(\n" +
-	"\x10reviewer_user_id\x18\a \x01(\tR\x0ereviewerUserId\"\x84\x01\n" +
+	"\x10reviewer_user_id\x18\a \x01(\tR\x0ereviewerUserId\x12!\n" +
+	"\fcurrent_only\x18\b \x01(\bR\vcurrentOnly\"?\n" +
+	"\aLeftOut\x12\x18\n" +
+	"\arunning\x18\x01 \x01(\x04R\arunning\x12\x1a\n" +
+	"\breplaced\x18\x02 \x01(\x04R\breplaced\"\x84\x01\n" +
 	"\x14ListProcessesRequest\x120\n" +
 	"\x06filter\x18\x01 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
@@ -2353,7 +2643,7 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x15NODE_STATUS_COMPLETED\x10\x03\x12\x17\n" +
 	"\x13NODE_STATUS_SKIPPED\x10\x04\x12\x16\n" +
 	"\x12NODE_STATUS_CLOSED\x10\x05\x12\x19\n" +
-	"\x15NODE_STATUS_EVALUATED\x10\x06*\xf0\x01\n" +
+	"\x15NODE_STATUS_EVALUATED\x10\x06*\x90\x02\n" +
 	"\x10AssignmentStatus\x12!\n" +
 	"\x1dASSIGNMENT_STATUS_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19ASSIGNMENT_STATUS_CLAIMED\x10\x01\x12\x1f\n" +
@@ -2361,7 +2651,8 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x1aASSIGNMENT_STATUS_DECLINED\x10\x03\x12\x1c\n" +
 	"\x18ASSIGNMENT_STATUS_LAPSED\x10\x04\x12\x1c\n" +
 	"\x18ASSIGNMENT_STATUS_CLOSED\x10\x05\x12\x1d\n" +
-	"\x19ASSIGNMENT_STATUS_INVALID\x10\x06*~\n" +
+	"\x19ASSIGNMENT_STATUS_INVALID\x10\x06\x12\x1e\n" +
+	"\x1aASSIGNMENT_STATUS_RESERVED\x10\a*~\n" +
 	"\x05Sight\x12\x15\n" +
 	"\x11SIGHT_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSIGHT_OUTLINE\x10\x01\x12\x0f\n" +
@@ -2395,115 +2686,124 @@ func file_assize_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_assize_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_assize_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_assize_v1_process_proto_goTypes = []any{
 	(NodeStatus)(0),                   // 0: assize.v1.NodeStatus
 	(AssignmentStatus)(0),             // 1: assize.v1.AssignmentStatus
 	(Sight)(0),                        // 2: assize.v1.Sight
 	(*Subject)(nil),                   // 3: assize.v1.Subject
 	(*Process)(nil),                   // 4: assize.v1.Process
-	(*Node)(nil),                      // 5: assize.v1.Node
-	(*Assignment)(nil),                // 6: assize.v1.Assignment
-	(*Answer)(nil),                    // 7: assize.v1.Answer
-	(*Assistance)(nil),                // 8: assize.v1.Assistance
-	(*StartProcessRequest)(nil),       // 9: assize.v1.StartProcessRequest
-	(*StartProcessResponse)(nil),      // 10: assize.v1.StartProcessResponse
-	(*RetryProcessRequest)(nil),       // 11: assize.v1.RetryProcessRequest
-	(*RetryProcessResponse)(nil),      // 12: assize.v1.RetryProcessResponse
-	(*GetProcessRequest)(nil),         // 13: assize.v1.GetProcessRequest
-	(*GetProcessResponse)(nil),        // 14: assize.v1.GetProcessResponse
-	(*ProcessFilter)(nil),             // 15: assize.v1.ProcessFilter
-	(*ListProcessesRequest)(nil),      // 16: assize.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil),     // 17: assize.v1.ListProcessesResponse
-	(*CancelProcessRequest)(nil),      // 18: assize.v1.CancelProcessRequest
-	(*CancelProcessResponse)(nil),     // 19: assize.v1.CancelProcessResponse
-	(*ListProcessEventsRequest)(nil),  // 20: assize.v1.ListProcessEventsRequest
-	(*ListProcessEventsResponse)(nil), // 21: assize.v1.ListProcessEventsResponse
-	(*ReplayProcessRequest)(nil),      // 22: assize.v1.ReplayProcessRequest
-	(*ReplayProcessResponse)(nil),     // 23: assize.v1.ReplayProcessResponse
-	(*ReplayStep)(nil),                // 24: assize.v1.ReplayStep
-	(*ListOpenNodesRequest)(nil),      // 25: assize.v1.ListOpenNodesRequest
-	(*ListOpenNodesResponse)(nil),     // 26: assize.v1.ListOpenNodesResponse
-	(*OpenNode)(nil),                  // 27: assize.v1.OpenNode
-	(*structpb.Value)(nil),            // 28: google.protobuf.Value
-	(*v1.Artifact)(nil),               // 29: assize.events.v1.Artifact
-	(v1.ProcessStatus)(0),             // 30: assize.events.v1.ProcessStatus
-	(v1.Outcome)(0),                   // 31: assize.events.v1.Outcome
-	(*timestamppb.Timestamp)(nil),     // 32: google.protobuf.Timestamp
-	(*v1.HostedModel)(nil),            // 33: assize.events.v1.HostedModel
-	(*v1.Failure)(nil),                // 34: assize.events.v1.Failure
-	(*v1.Usage)(nil),                  // 35: assize.events.v1.Usage
-	(*structpb.Struct)(nil),           // 36: google.protobuf.Struct
-	(*v1.Citation)(nil),               // 37: assize.events.v1.Citation
-	(*Problem)(nil),                   // 38: assize.v1.Problem
-	(*v1.Commit)(nil),                 // 39: assize.events.v1.Commit
+	(*EarlierAnswer)(nil),             // 5: assize.v1.EarlierAnswer
+	(*Node)(nil),                      // 6: assize.v1.Node
+	(*Assignment)(nil),                // 7: assize.v1.Assignment
+	(*Answer)(nil),                    // 8: assize.v1.Answer
+	(*Assistance)(nil),                // 9: assize.v1.Assistance
+	(*StartProcessRequest)(nil),       // 10: assize.v1.StartProcessRequest
+	(*StartProcessResponse)(nil),      // 11: assize.v1.StartProcessResponse
+	(*RetryProcessRequest)(nil),       // 12: assize.v1.RetryProcessRequest
+	(*RetryProcessResponse)(nil),      // 13: assize.v1.RetryProcessResponse
+	(*GetProcessRequest)(nil),         // 14: assize.v1.GetProcessRequest
+	(*GetProcessResponse)(nil),        // 15: assize.v1.GetProcessResponse
+	(*ProcessFilter)(nil),             // 16: assize.v1.ProcessFilter
+	(*LeftOut)(nil),                   // 17: assize.v1.LeftOut
+	(*ListProcessesRequest)(nil),      // 18: assize.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil),     // 19: assize.v1.ListProcessesResponse
+	(*CancelProcessRequest)(nil),      // 20: assize.v1.CancelProcessRequest
+	(*CancelProcessResponse)(nil),     // 21: assize.v1.CancelProcessResponse
+	(*ListProcessEventsRequest)(nil),  // 22: assize.v1.ListProcessEventsRequest
+	(*ListProcessEventsResponse)(nil), // 23: assize.v1.ListProcessEventsResponse
+	(*ReplayProcessRequest)(nil),      // 24: assize.v1.ReplayProcessRequest
+	(*ReplayProcessResponse)(nil),     // 25: assize.v1.ReplayProcessResponse
+	(*ReplayStep)(nil),                // 26: assize.v1.ReplayStep
+	(*ListOpenNodesRequest)(nil),      // 27: assize.v1.ListOpenNodesRequest
+	(*ListOpenNodesResponse)(nil),     // 28: assize.v1.ListOpenNodesResponse
+	(*OpenNode)(nil),                  // 29: assize.v1.OpenNode
+	(*structpb.Value)(nil),            // 30: google.protobuf.Value
+	(*v1.Artifact)(nil),               // 31: assize.events.v1.Artifact
+	(v1.ProcessStatus)(0),             // 32: assize.events.v1.ProcessStatus
+	(v1.Outcome)(0),                   // 33: assize.events.v1.Outcome
+	(*timestamppb.Timestamp)(nil),     // 34: google.protobuf.Timestamp
+	(*v1.Retry)(nil),                  // 35: assize.events.v1.Retry
+	(v1.DropCause)(0),                 // 36: assize.events.v1.DropCause
+	(*v1.HostedModel)(nil),            // 37: assize.events.v1.HostedModel
+	(*v1.Failure)(nil),                // 38: assize.events.v1.Failure
+	(*v1.Usage)(nil),                  // 39: assize.events.v1.Usage
+	(*structpb.Struct)(nil),           // 40: google.protobuf.Struct
+	(*v1.Citation)(nil),               // 41: assize.events.v1.Citation
+	(*Problem)(nil),                   // 42: assize.v1.Problem
+	(*v1.Commit)(nil),                 // 43: assize.events.v1.Commit
 }
 var file_assize_v1_process_proto_depIdxs = []int32{
-	28, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
-	28, // 1: assize.v1.Subject.stage_evidence:type_name -> google.protobuf.Value
-	29, // 2: assize.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
-	30, // 3: assize.v1.Process.status:type_name -> assize.events.v1.ProcessStatus
-	31, // 4: assize.v1.Process.outcome:type_name -> assize.events.v1.Outcome
+	30, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
+	30, // 1: assize.v1.Subject.stage_evidence:type_name -> google.protobuf.Value
+	31, // 2: assize.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
+	32, // 3: assize.v1.Process.status:type_name -> assize.events.v1.ProcessStatus
+	33, // 4: assize.v1.Process.outcome:type_name -> assize.events.v1.Outcome
 	3,  // 5: assize.v1.Process.subject:type_name -> assize.v1.Subject
-	5,  // 6: assize.v1.Process.nodes:type_name -> assize.v1.Node
-	6,  // 7: assize.v1.Process.assignments:type_name -> assize.v1.Assignment
-	32, // 8: assize.v1.Process.started_at:type_name -> google.protobuf.Timestamp
-	32, // 9: assize.v1.Process.updated_at:type_name -> google.protobuf.Timestamp
-	32, // 10: assize.v1.Process.ended_at:type_name -> google.protobuf.Timestamp
+	6,  // 6: assize.v1.Process.nodes:type_name -> assize.v1.Node
+	7,  // 7: assize.v1.Process.assignments:type_name -> assize.v1.Assignment
+	34, // 8: assize.v1.Process.started_at:type_name -> google.protobuf.Timestamp
+	34, // 9: assize.v1.Process.updated_at:type_name -> google.protobuf.Timestamp
+	34, // 10: assize.v1.Process.ended_at:type_name -> google.protobuf.Timestamp
 	2,  // 11: assize.v1.Process.sight:type_name -> assize.v1.Sight
-	0,  // 12: assize.v1.Node.status:type_name -> assize.v1.NodeStatus
-	32, // 13: assize.v1.Node.deadline:type_name -> google.protobuf.Timestamp
-	31, // 14: assize.v1.Node.outcome:type_name -> assize.events.v1.Outcome
-	1,  // 15: assize.v1.Assignment.status:type_name -> assize.v1.AssignmentStatus
-	32, // 16: assize.v1.Assignment.claimed_at:type_name -> google.protobuf.Timestamp
-	32, // 17: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
-	32, // 18: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
-	7,  // 19: assize.v1.Assignment.answer:type_name -> assize.v1.Answer
-	33, // 20: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
-	34, // 21: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
-	35, // 22: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
-	36, // 23: assize.v1.Answer.response:type_name -> google.protobuf.Struct
-	37, // 24: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
-	8,  // 25: assize.v1.Answer.assistance:type_name -> assize.v1.Assistance
-	28, // 26: assize.v1.Assistance.config:type_name -> google.protobuf.Value
-	3,  // 27: assize.v1.StartProcessRequest.subject:type_name -> assize.v1.Subject
-	4,  // 28: assize.v1.StartProcessResponse.process:type_name -> assize.v1.Process
-	38, // 29: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
-	10, // 30: assize.v1.RetryProcessResponse.started:type_name -> assize.v1.StartProcessResponse
-	4,  // 31: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
-	30, // 32: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
-	31, // 33: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
-	15, // 34: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
-	4,  // 35: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
-	4,  // 36: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
-	39, // 37: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
-	32, // 38: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
-	4,  // 39: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
-	24, // 40: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
-	32, // 41: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
-	27, // 42: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
-	32, // 43: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
-	9,  // 44: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
-	11, // 45: assize.v1.ProcessService.RetryProcess:input_type -> assize.v1.RetryProcessRequest
-	13, // 46: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
-	16, // 47: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
-	18, // 48: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
-	20, // 49: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
-	22, // 50: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
-	25, // 51: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
-	10, // 52: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
-	12, // 53: assize.v1.ProcessService.RetryProcess:output_type -> assize.v1.RetryProcessResponse
-	14, // 54: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
-	17, // 55: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
-	19, // 56: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
-	21, // 57: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
-	23, // 58: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
-	26, // 59: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
-	52, // [52:60] is the sub-list for method output_type
-	44, // [44:52] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	35, // 12: assize.v1.Process.retry:type_name -> assize.events.v1.Retry
+	35, // 13: assize.v1.Process.replacing_retry:type_name -> assize.events.v1.Retry
+	5,  // 14: assize.v1.Process.earlier_answers:type_name -> assize.v1.EarlierAnswer
+	36, // 15: assize.v1.EarlierAnswer.drop_cause:type_name -> assize.events.v1.DropCause
+	0,  // 16: assize.v1.Node.status:type_name -> assize.v1.NodeStatus
+	34, // 17: assize.v1.Node.deadline:type_name -> google.protobuf.Timestamp
+	33, // 18: assize.v1.Node.outcome:type_name -> assize.events.v1.Outcome
+	1,  // 19: assize.v1.Assignment.status:type_name -> assize.v1.AssignmentStatus
+	34, // 20: assize.v1.Assignment.claimed_at:type_name -> google.protobuf.Timestamp
+	34, // 21: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
+	34, // 22: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
+	8,  // 23: assize.v1.Assignment.answer:type_name -> assize.v1.Answer
+	37, // 24: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
+	38, // 25: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
+	39, // 26: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
+	40, // 27: assize.v1.Answer.response:type_name -> google.protobuf.Struct
+	41, // 28: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
+	9,  // 29: assize.v1.Answer.assistance:type_name -> assize.v1.Assistance
+	30, // 30: assize.v1.Assistance.config:type_name -> google.protobuf.Value
+	3,  // 31: assize.v1.StartProcessRequest.subject:type_name -> assize.v1.Subject
+	4,  // 32: assize.v1.StartProcessResponse.process:type_name -> assize.v1.Process
+	42, // 33: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
+	4,  // 34: assize.v1.StartProcessResponse.current:type_name -> assize.v1.Process
+	11, // 35: assize.v1.RetryProcessResponse.started:type_name -> assize.v1.StartProcessResponse
+	4,  // 36: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
+	32, // 37: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
+	33, // 38: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
+	16, // 39: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
+	4,  // 40: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
+	4,  // 41: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
+	43, // 42: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
+	34, // 43: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
+	4,  // 44: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
+	26, // 45: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
+	34, // 46: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
+	29, // 47: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
+	34, // 48: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
+	10, // 49: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
+	12, // 50: assize.v1.ProcessService.RetryProcess:input_type -> assize.v1.RetryProcessRequest
+	14, // 51: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
+	18, // 52: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
+	20, // 53: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
+	22, // 54: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
+	24, // 55: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
+	27, // 56: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
+	11, // 57: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
+	13, // 58: assize.v1.ProcessService.RetryProcess:output_type -> assize.v1.RetryProcessResponse
+	15, // 59: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
+	19, // 60: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
+	21, // 61: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
+	23, // 62: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
+	25, // 63: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
+	28, // 64: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
+	57, // [57:65] is the sub-list for method output_type
+	49, // [49:57] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_process_proto_init() }
@@ -2512,15 +2812,15 @@ func file_assize_v1_process_proto_init() {
 		return
 	}
 	file_assize_v1_refusal_proto_init()
-	file_assize_v1_process_proto_msgTypes[2].OneofWrappers = []any{}
-	file_assize_v1_process_proto_msgTypes[4].OneofWrappers = []any{}
+	file_assize_v1_process_proto_msgTypes[3].OneofWrappers = []any{}
+	file_assize_v1_process_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_process_proto_rawDesc), len(file_assize_v1_process_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

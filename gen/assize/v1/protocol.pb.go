@@ -1214,7 +1214,9 @@ type ExpandTemplateRequest struct {
 	DeadlineHours *uint32  `protobuf:"varint,8,opt,name=deadline_hours,json=deadlineHours,proto3,oneof" json:"deadline_hours,omitempty"`
 	HoldMinutes   *uint32  `protobuf:"varint,9,opt,name=hold_minutes,json=holdMinutes,proto3,oneof" json:"hold_minutes,omitempty"`
 	// Hide the submitter, their organization and their attempt notes.
-	Blind         bool `protobuf:"varint,10,opt,name=blind,proto3" json:"blind,omitempty"`
+	Blind bool `protobuf:"varint,10,opt,name=blind,proto3" json:"blind,omitempty"`
+	// The last review node must answer pass or fail.
+	Decisive      bool `protobuf:"varint,11,opt,name=decisive,proto3" json:"decisive,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1315,6 +1317,13 @@ func (x *ExpandTemplateRequest) GetHoldMinutes() uint32 {
 func (x *ExpandTemplateRequest) GetBlind() bool {
 	if x != nil {
 		return x.Blind
+	}
+	return false
+}
+
+func (x *ExpandTemplateRequest) GetDecisive() bool {
+	if x != nil {
+		return x.Decisive
 	}
 	return false
 }
@@ -1621,7 +1630,7 @@ const file_assize_v1_protocol_proto_rawDesc = "" +
 	"\rdefault_seats\x18\x03 \x03(\rR\fdefaultSeats\"\x16\n" +
 	"\x14ListTemplatesRequest\"J\n" +
 	"\x15ListTemplatesResponse\x121\n" +
-	"\ttemplates\x18\x01 \x03(\v2\x13.assize.v1.TemplateR\ttemplates\"\xdb\x02\n" +
+	"\ttemplates\x18\x01 \x03(\v2\x13.assize.v1.TemplateR\ttemplates\"\xf7\x02\n" +
 	"\x15ExpandTemplateRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\"\n" +
@@ -1633,7 +1642,8 @@ const file_assize_v1_protocol_proto_rawDesc = "" +
 	"\x0edeadline_hours\x18\b \x01(\rH\x00R\rdeadlineHours\x88\x01\x01\x12&\n" +
 	"\fhold_minutes\x18\t \x01(\rH\x01R\vholdMinutes\x88\x01\x01\x12\x14\n" +
 	"\x05blind\x18\n" +
-	" \x01(\bR\x05blindB\x11\n" +
+	" \x01(\bR\x05blind\x12\x1a\n" +
+	"\bdecisive\x18\v \x01(\bR\bdecisiveB\x11\n" +
 	"\x0f_deadline_hoursB\x0f\n" +
 	"\r_hold_minutes\"0\n" +
 	"\x16ExpandTemplateResponse\x12\x16\n" +

@@ -68,10 +68,12 @@ func (x *GetStatisticsRequest) GetFilter() *ProcessFilter {
 }
 
 type GetStatisticsResponse struct {
-	state         protoimpl.MessageState  `protogen:"open.v1"`
-	Protocols     []*ProtocolStatistics   `protobuf:"bytes,1,rep,name=protocols,proto3" json:"protocols,omitempty"`
-	Reviewers     []*ReviewerStatistics   `protobuf:"bytes,2,rep,name=reviewers,proto3" json:"reviewers,omitempty"`
-	Assistance    []*AssistanceStatistics `protobuf:"bytes,3,rep,name=assistance,proto3" json:"assistance,omitempty"`
+	state      protoimpl.MessageState  `protogen:"open.v1"`
+	Protocols  []*ProtocolStatistics   `protobuf:"bytes,1,rep,name=protocols,proto3" json:"protocols,omitempty"`
+	Reviewers  []*ReviewerStatistics   `protobuf:"bytes,2,rep,name=reviewers,proto3" json:"reviewers,omitempty"`
+	Assistance []*AssistanceStatistics `protobuf:"bytes,3,rep,name=assistance,proto3" json:"assistance,omitempty"`
+	// The claims and answers of replaced processes still count as work done.
+	LeftOut       *LeftOut `protobuf:"bytes,4,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,6 +125,13 @@ func (x *GetStatisticsResponse) GetReviewers() []*ReviewerStatistics {
 func (x *GetStatisticsResponse) GetAssistance() []*AssistanceStatistics {
 	if x != nil {
 		return x.Assistance
+	}
+	return nil
+}
+
+func (x *GetStatisticsResponse) GetLeftOut() *LeftOut {
+	if x != nil {
+		return x.LeftOut
 	}
 	return nil
 }
@@ -696,7 +705,8 @@ type RankSubjectsResponse struct {
 	Subjects      []*RankedSubject       `protobuf:"bytes,2,rep,name=subjects,proto3" json:"subjects,omitempty"`
 	NextPageToken string                 `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	// Finished processes in which the node has no value.
-	Unranked      uint64 `protobuf:"varint,4,opt,name=unranked,proto3" json:"unranked,omitempty"`
+	Unranked      uint64   `protobuf:"varint,4,opt,name=unranked,proto3" json:"unranked,omitempty"`
+	LeftOut       *LeftOut `protobuf:"bytes,5,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -757,6 +767,13 @@ func (x *RankSubjectsResponse) GetUnranked() uint64 {
 		return x.Unranked
 	}
 	return 0
+}
+
+func (x *RankSubjectsResponse) GetLeftOut() *LeftOut {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
 }
 
 type RankedSubject struct {
@@ -917,8 +934,10 @@ func (x *ExportTableRequest) GetFilter() *ProcessFilter {
 }
 
 type ExportTableResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Chunk         []byte                 `protobuf:"bytes,1,opt,name=chunk,proto3" json:"chunk,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Chunk []byte                 `protobuf:"bytes,1,opt,name=chunk,proto3" json:"chunk,omitempty"`
+	// Only in the last message of the results sheet, which has no chunk.
+	LeftOut       *LeftOut `protobuf:"bytes,2,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -960,19 +979,27 @@ func (x *ExportTableResponse) GetChunk() []byte {
 	return nil
 }
 
+func (x *ExportTableResponse) GetLeftOut() *LeftOut {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
 var File_assize_v1_report_proto protoreflect.FileDescriptor
 
 const file_assize_v1_report_proto_rawDesc = "" +
 	"\n" +
 	"\x16assize/v1/report.proto\x12\tassize.v1\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/process.proto\x1a\x1egoogle/protobuf/duration.proto\"H\n" +
 	"\x14GetStatisticsRequest\x120\n" +
-	"\x06filter\x18\x01 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\"\xd2\x01\n" +
+	"\x06filter\x18\x01 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\"\x81\x02\n" +
 	"\x15GetStatisticsResponse\x12;\n" +
 	"\tprotocols\x18\x01 \x03(\v2\x1d.assize.v1.ProtocolStatisticsR\tprotocols\x12;\n" +
 	"\treviewers\x18\x02 \x03(\v2\x1d.assize.v1.ReviewerStatisticsR\treviewers\x12?\n" +
 	"\n" +
 	"assistance\x18\x03 \x03(\v2\x1f.assize.v1.AssistanceStatisticsR\n" +
-	"assistance\"W\n" +
+	"assistance\x12-\n" +
+	"\bleft_out\x18\x04 \x01(\v2\x12.assize.v1.LeftOutR\aleftOut\"W\n" +
 	"\x04Rate\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x04R\x05count\x12\x14\n" +
 	"\x05total\x18\x02 \x01(\x04R\x05total\x12\x19\n" +
@@ -1029,12 +1056,13 @@ const file_assize_v1_report_proto_rawDesc = "" +
 	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"\xa9\x01\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"\xd8\x01\n" +
 	"\x14RankSubjectsResponse\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x124\n" +
 	"\bsubjects\x18\x02 \x03(\v2\x18.assize.v1.RankedSubjectR\bsubjects\x12&\n" +
 	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\x12\x1a\n" +
-	"\bunranked\x18\x04 \x01(\x04R\bunranked\"\xef\x01\n" +
+	"\bunranked\x18\x04 \x01(\x04R\bunranked\x12-\n" +
+	"\bleft_out\x18\x05 \x01(\v2\x12.assize.v1.LeftOutR\aleftOut\"\xef\x01\n" +
 	"\rRankedSubject\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x1d\n" +
 	"\n" +
@@ -1048,9 +1076,10 @@ const file_assize_v1_report_proto_rawDesc = "" +
 	"\x12ExportTableRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06format\x18\x02 \x01(\tR\x06format\x120\n" +
-	"\x06filter\x18\x03 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\"+\n" +
+	"\x06filter\x18\x03 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\"Z\n" +
 	"\x13ExportTableResponse\x12\x14\n" +
-	"\x05chunk\x18\x01 \x01(\fR\x05chunk2\x84\x02\n" +
+	"\x05chunk\x18\x01 \x01(\fR\x05chunk\x12-\n" +
+	"\bleft_out\x18\x02 \x01(\v2\x12.assize.v1.LeftOutR\aleftOut2\x84\x02\n" +
 	"\rReportService\x12R\n" +
 	"\rGetStatistics\x12\x1f.assize.v1.GetStatisticsRequest\x1a .assize.v1.GetStatisticsResponse\x12O\n" +
 	"\fRankSubjects\x12\x1e.assize.v1.RankSubjectsRequest\x1a\x1f.assize.v1.RankSubjectsResponse\x12N\n" +
@@ -1085,42 +1114,46 @@ var file_assize_v1_report_proto_goTypes = []any{
 	(*ExportTableRequest)(nil),    // 10: assize.v1.ExportTableRequest
 	(*ExportTableResponse)(nil),   // 11: assize.v1.ExportTableResponse
 	(*ProcessFilter)(nil),         // 12: assize.v1.ProcessFilter
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
-	(v1.Outcome)(0),               // 14: assize.events.v1.Outcome
+	(*LeftOut)(nil),               // 13: assize.v1.LeftOut
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
+	(v1.Outcome)(0),               // 15: assize.events.v1.Outcome
 }
 var file_assize_v1_report_proto_depIdxs = []int32{
 	12, // 0: assize.v1.GetStatisticsRequest.filter:type_name -> assize.v1.ProcessFilter
 	3,  // 1: assize.v1.GetStatisticsResponse.protocols:type_name -> assize.v1.ProtocolStatistics
 	5,  // 2: assize.v1.GetStatisticsResponse.reviewers:type_name -> assize.v1.ReviewerStatistics
 	6,  // 3: assize.v1.GetStatisticsResponse.assistance:type_name -> assize.v1.AssistanceStatistics
-	2,  // 4: assize.v1.ProtocolStatistics.escalation:type_name -> assize.v1.Rate
-	13, // 5: assize.v1.ProtocolStatistics.median_time_to_decide:type_name -> google.protobuf.Duration
-	13, // 6: assize.v1.ProtocolStatistics.p90_time_to_decide:type_name -> google.protobuf.Duration
-	2,  // 7: assize.v1.ProtocolStatistics.lapses:type_name -> assize.v1.Rate
-	2,  // 8: assize.v1.ProtocolStatistics.declines:type_name -> assize.v1.Rate
-	4,  // 9: assize.v1.ProtocolStatistics.reliability:type_name -> assize.v1.Reliability
-	2,  // 10: assize.v1.ReviewerStatistics.lapses:type_name -> assize.v1.Rate
-	2,  // 11: assize.v1.ReviewerStatistics.declines:type_name -> assize.v1.Rate
-	2,  // 12: assize.v1.ReviewerStatistics.agreement:type_name -> assize.v1.Rate
-	13, // 13: assize.v1.ReviewerStatistics.median_time_to_answer:type_name -> google.protobuf.Duration
-	2,  // 14: assize.v1.AssistanceStatistics.agreement:type_name -> assize.v1.Rate
-	13, // 15: assize.v1.AssistanceStatistics.median_time_to_answer:type_name -> google.protobuf.Duration
-	4,  // 16: assize.v1.AssistanceStatistics.reliability:type_name -> assize.v1.Reliability
-	12, // 17: assize.v1.RankSubjectsRequest.filter:type_name -> assize.v1.ProcessFilter
-	9,  // 18: assize.v1.RankSubjectsResponse.subjects:type_name -> assize.v1.RankedSubject
-	14, // 19: assize.v1.RankedSubject.outcome:type_name -> assize.events.v1.Outcome
-	12, // 20: assize.v1.ExportTableRequest.filter:type_name -> assize.v1.ProcessFilter
-	0,  // 21: assize.v1.ReportService.GetStatistics:input_type -> assize.v1.GetStatisticsRequest
-	7,  // 22: assize.v1.ReportService.RankSubjects:input_type -> assize.v1.RankSubjectsRequest
-	10, // 23: assize.v1.ReportService.ExportTable:input_type -> assize.v1.ExportTableRequest
-	1,  // 24: assize.v1.ReportService.GetStatistics:output_type -> assize.v1.GetStatisticsResponse
-	8,  // 25: assize.v1.ReportService.RankSubjects:output_type -> assize.v1.RankSubjectsResponse
-	11, // 26: assize.v1.ReportService.ExportTable:output_type -> assize.v1.ExportTableResponse
-	24, // [24:27] is the sub-list for method output_type
-	21, // [21:24] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	13, // 4: assize.v1.GetStatisticsResponse.left_out:type_name -> assize.v1.LeftOut
+	2,  // 5: assize.v1.ProtocolStatistics.escalation:type_name -> assize.v1.Rate
+	14, // 6: assize.v1.ProtocolStatistics.median_time_to_decide:type_name -> google.protobuf.Duration
+	14, // 7: assize.v1.ProtocolStatistics.p90_time_to_decide:type_name -> google.protobuf.Duration
+	2,  // 8: assize.v1.ProtocolStatistics.lapses:type_name -> assize.v1.Rate
+	2,  // 9: assize.v1.ProtocolStatistics.declines:type_name -> assize.v1.Rate
+	4,  // 10: assize.v1.ProtocolStatistics.reliability:type_name -> assize.v1.Reliability
+	2,  // 11: assize.v1.ReviewerStatistics.lapses:type_name -> assize.v1.Rate
+	2,  // 12: assize.v1.ReviewerStatistics.declines:type_name -> assize.v1.Rate
+	2,  // 13: assize.v1.ReviewerStatistics.agreement:type_name -> assize.v1.Rate
+	14, // 14: assize.v1.ReviewerStatistics.median_time_to_answer:type_name -> google.protobuf.Duration
+	2,  // 15: assize.v1.AssistanceStatistics.agreement:type_name -> assize.v1.Rate
+	14, // 16: assize.v1.AssistanceStatistics.median_time_to_answer:type_name -> google.protobuf.Duration
+	4,  // 17: assize.v1.AssistanceStatistics.reliability:type_name -> assize.v1.Reliability
+	12, // 18: assize.v1.RankSubjectsRequest.filter:type_name -> assize.v1.ProcessFilter
+	9,  // 19: assize.v1.RankSubjectsResponse.subjects:type_name -> assize.v1.RankedSubject
+	13, // 20: assize.v1.RankSubjectsResponse.left_out:type_name -> assize.v1.LeftOut
+	15, // 21: assize.v1.RankedSubject.outcome:type_name -> assize.events.v1.Outcome
+	12, // 22: assize.v1.ExportTableRequest.filter:type_name -> assize.v1.ProcessFilter
+	13, // 23: assize.v1.ExportTableResponse.left_out:type_name -> assize.v1.LeftOut
+	0,  // 24: assize.v1.ReportService.GetStatistics:input_type -> assize.v1.GetStatisticsRequest
+	7,  // 25: assize.v1.ReportService.RankSubjects:input_type -> assize.v1.RankSubjectsRequest
+	10, // 26: assize.v1.ReportService.ExportTable:input_type -> assize.v1.ExportTableRequest
+	1,  // 27: assize.v1.ReportService.GetStatistics:output_type -> assize.v1.GetStatisticsResponse
+	8,  // 28: assize.v1.ReportService.RankSubjects:output_type -> assize.v1.RankSubjectsResponse
+	11, // 29: assize.v1.ReportService.ExportTable:output_type -> assize.v1.ExportTableResponse
+	27, // [27:30] is the sub-list for method output_type
+	24, // [24:27] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_report_proto_init() }

@@ -1678,9 +1678,11 @@ type GetAssignmentResponse struct {
 	SubjectTitle  string `protobuf:"bytes,4,opt,name=subject_title,json=subjectTitle,proto3" json:"subject_title,omitempty"`
 	ProtocolTitle string `protobuf:"bytes,5,opt,name=protocol_title,json=protocolTitle,proto3" json:"protocol_title,omitempty"`
 	// Once the assignment is completed.
-	Receipt       *Receipt `protobuf:"bytes,6,opt,name=receipt,proto3" json:"receipt,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Receipt *Receipt `protobuf:"bytes,6,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	// Set if a retry closed the assignment: the process in which to claim the node again.
+	SuccessorProcessId string `protobuf:"bytes,7,opt,name=successor_process_id,json=successorProcessId,proto3" json:"successor_process_id,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *GetAssignmentResponse) Reset() {
@@ -1755,6 +1757,13 @@ func (x *GetAssignmentResponse) GetReceipt() *Receipt {
 	return nil
 }
 
+func (x *GetAssignmentResponse) GetSuccessorProcessId() string {
+	if x != nil {
+		return x.SuccessorProcessId
+	}
+	return ""
+}
+
 // Draft is an answer that may be incomplete or invalid.
 type Draft struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1768,7 +1777,9 @@ type Draft struct {
 	// Other clients leave it empty.
 	Form string `protobuf:"bytes,6,opt,name=form,proto3" json:"form,omitempty"`
 	// Set by the engine.
-	SavedAt       *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=saved_at,json=savedAt,proto3" json:"saved_at,omitempty"`
+	SavedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=saved_at,json=savedAt,proto3" json:"saved_at,omitempty"`
+	// Set by the engine if this is the caller's draft or answer from before a retry.
+	FromProcessId string `protobuf:"bytes,8,opt,name=from_process_id,json=fromProcessId,proto3" json:"from_process_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1850,6 +1861,13 @@ func (x *Draft) GetSavedAt() *timestamppb.Timestamp {
 		return x.SavedAt
 	}
 	return nil
+}
+
+func (x *Draft) GetFromProcessId() string {
+	if x != nil {
+		return x.FromProcessId
+	}
+	return ""
 }
 
 type SaveDraftRequest struct {
@@ -2141,7 +2159,7 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\x14GetAssignmentRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12#\n" +
-	"\rassignment_id\x18\x02 \x01(\tR\fassignmentId\"\x9b\x02\n" +
+	"\rassignment_id\x18\x02 \x01(\tR\fassignmentId\"\xcd\x02\n" +
 	"\x15GetAssignmentResponse\x125\n" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x15.assize.v1.AssignmentR\n" +
@@ -2150,7 +2168,8 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\x05draft\x18\x03 \x01(\v2\x10.assize.v1.DraftR\x05draft\x12#\n" +
 	"\rsubject_title\x18\x04 \x01(\tR\fsubjectTitle\x12%\n" +
 	"\x0eprotocol_title\x18\x05 \x01(\tR\rprotocolTitle\x12,\n" +
-	"\areceipt\x18\x06 \x01(\v2\x12.assize.v1.ReceiptR\areceipt\"\xbf\x02\n" +
+	"\areceipt\x18\x06 \x01(\v2\x12.assize.v1.ReceiptR\areceipt\x120\n" +
+	"\x14successor_process_id\x18\a \x01(\tR\x12successorProcessId\"\xe7\x02\n" +
 	"\x05Draft\x12#\n" +
 	"\rresponse_json\x18\x01 \x01(\tR\fresponseJson\x12!\n" +
 	"\frationale_md\x18\x02 \x01(\tR\vrationaleMd\x128\n" +
@@ -2162,7 +2181,8 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"assistance\x18\x05 \x01(\v2\x15.assize.v1.AssistanceR\n" +
 	"assistance\x12\x12\n" +
 	"\x04form\x18\x06 \x01(\tR\x04form\x125\n" +
-	"\bsaved_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\asavedAtB\r\n" +
+	"\bsaved_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\asavedAt\x12&\n" +
+	"\x0ffrom_process_id\x18\b \x01(\tR\rfromProcessIdB\r\n" +
 	"\v_confidence\"~\n" +
 	"\x10SaveDraftRequest\x12\x1d\n" +
 	"\n" +

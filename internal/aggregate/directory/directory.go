@@ -39,6 +39,11 @@ type User struct {
 	Synced bool
 	// ErasedAt is zero unless the user has been erased.
 	ErasedAt time.Time
+	// DeactivatedAt is zero unless the user is deactivated. Their Roles then have no effect.
+	DeactivatedAt time.Time
+
+	// everHeld is every role that the user has had.
+	everHeld Roles
 }
 
 // New returns an empty directory.
@@ -70,8 +75,16 @@ func ErrUnknown(prefix events.Prefix, id string) *refusal.Error {
 	return refusal.Unknown(nouns[prefix], id)
 }
 
-// RolesOf returns a user's roles: none for an unknown user.
+// RolesOf returns the roles that a user can use: none if they are unknown or deactivated.
 func (d *State) RolesOf(userID string) Roles {
+	if d.IsDeactivated(userID) {
+		return 0
+	}
+	return d.RolesGiven(userID)
+}
+
+// RolesGiven returns a user's roles, even while they are deactivated.
+func (d *State) RolesGiven(userID string) Roles {
 	if user := d.users[userID]; user != nil {
 		return user.Roles
 	}
@@ -115,7 +128,7 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 	case events.RolesChanged:
 		roles, err := ParseRoles(event.GetRolesChanged().Roles)
 		if user := d.users[event.GetRolesChanged().UserId]; user != nil && err == nil {
-			user.Roles = roles
+			user.Roles, user.everHeld = roles, user.everHeld|user.Roles
 			return true
 		}
 	case events.TokenIssued:
@@ -123,6 +136,17 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 	case events.TokenRevoked:
 		if token := d.tokens[event.GetTokenRevoked().TokenId]; token != nil {
 			token.RevokedAt = at
+			return true
+		}
+	case events.UserDeactivated:
+		if user := d.users[event.GetUserDeactivated().UserId]; user != nil {
+			user.DeactivatedAt = at
+			user.revokeTokens(at)
+			return true
+		}
+	case events.UserReactivated:
+		if user := d.users[event.GetUserReactivated().UserId]; user != nil {
+			user.DeactivatedAt = time.Time{}
 			return true
 		}
 	case events.UserErased:
@@ -139,7 +163,7 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 		return true
 	case events.GroupCreated:
 		created := event.GetGroupCreated()
-		group := &Group{Kind: created.Kind, ID: created.GroupId, Name: created.Name, Synced: created.Synced, members: map[string]struct{}{}}
+		group := &Group{Kind: created.Kind, ID: created.GroupId, Name: created.Name, Synced: created.Synced, members: map[string]struct{}{}, former: map[string]struct{}{}}
 		d.groups[group.ID], d.Groups = group, append(d.Groups, group)
 		return true
 	case events.GroupRenamed:
@@ -151,9 +175,11 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 		if group := d.groups[event.GetMembersChanged().GroupId]; group != nil {
 			for _, id := range event.GetMembersChanged().AddedUserIds {
 				group.members[id] = struct{}{}
+				delete(group.former, id)
 			}
 			for _, id := range event.GetMembersChanged().RemovedUserIds {
 				delete(group.members, id)
+				group.former[id] = struct{}{}
 			}
 			return true
 		}

@@ -42,10 +42,11 @@ func (d *State) applyErasure(userID string, at time.Time) (fits bool) {
 	if user == nil {
 		return false
 	}
-	user.Roles, user.ErasedAt = 0, at
+	user.Roles, user.everHeld, user.ErasedAt = 0, 0, at
 	user.revokeTokens(at)
 	for _, group := range d.Groups {
 		delete(group.members, userID)
+		delete(group.former, userID)
 	}
 	return true
 }

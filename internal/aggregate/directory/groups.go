@@ -20,7 +20,8 @@ type Group struct {
 	Kind     ev.GroupKind
 	ID, Name string
 	Synced   bool
-	members  map[string]struct{}
+	// former holds those who were removed, and not added again.
+	members, former map[string]struct{}
 }
 
 // Group returns an organization or a campaign, or refuses the id.
@@ -37,7 +38,7 @@ func (d *State) Organization(id string) (*v1.Organization, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &v1.Organization{Id: id, Name: group.Name, MemberUserIds: slices.Sorted(d.Members(id))}, nil
+	return &v1.Organization{Id: id, Name: group.Name, MemberUserIds: slices.Sorted(d.Members(id)), FormerMemberUserIds: slices.Sorted(maps.Keys(group.former))}, nil
 }
 
 // Campaign returns a campaign as the API shows it, or refuses the id.
@@ -46,7 +47,7 @@ func (d *State) Campaign(id string) (*v1.Campaign, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &v1.Campaign{Id: id, Name: group.Name, ReviewerUserIds: slices.Sorted(d.Members(id))}, nil
+	return &v1.Campaign{Id: id, Name: group.Name, ReviewerUserIds: slices.Sorted(d.Members(id)), FormerReviewerUserIds: slices.Sorted(maps.Keys(group.former))}, nil
 }
 
 // IsMember reports whether the group exists and has the user in it.

@@ -37,7 +37,7 @@ func (d *State) IsSynced(id string) bool {
 
 // ActFor returns the roles with which a delegate acts for a user, or refuses the user.
 func (d *State) ActFor(userID string) (Roles, error) {
-	user, err := d.Living(userID)
+	user, err := d.Active(userID)
 	switch {
 	case err != nil:
 		return 0, err

@@ -66,7 +66,7 @@ func (d *State) WorkingTokens(userID string, now time.Time) (count int) {
 
 // IssueToken records a new token.
 func (d *State) IssueToken(issued *ev.TokenIssued) ([]*ev.Event, error) {
-	user, err := d.Living(issued.UserId)
+	user, err := d.Active(issued.UserId)
 	if err != nil {
 		return nil, err
 	}
@@ -128,7 +128,7 @@ func (d *State) RecoverAdmin(recovered *ev.AdminRecovered) ([]*ev.Event, error) 
 	if len(d.Users) == 0 {
 		return nil, refusal.NotFound.New("this log has no admin yet; `engine serve` makes the first")
 	}
-	user, err := d.Living(recovered.UserId)
+	user, err := d.Active(recovered.UserId)
 	switch {
 	case err != nil:
 		return nil, err

@@ -56,16 +56,47 @@ func (d *State) ChangeRoles(userID string, add, remove Roles) ([]*ev.Event, erro
 	if roles == user.Roles {
 		return nil, nil
 	}
-	otherAdmin := func(other *User) bool { return other != user && other.Roles&Admin != 0 }
-	if user.Roles&remove&Admin != 0 && !slices.ContainsFunc(d.Users, otherAdmin) {
+	otherAdmin := func(other *User) bool { return other != user && d.RolesOf(other.ID)&Admin != 0 }
+	if d.RolesOf(userID)&remove&Admin != 0 && !slices.ContainsFunc(d.Users, otherAdmin) {
 		return nil, refusal.LastAdmin.New("%s is the only admin; make another first", userID)
 	}
 	return events.Wrap(&ev.RolesChanged{UserId: userID, Roles: roles.Names()}), nil
 }
 
+// IsDeactivated reports whether there is such a user, and they are deactivated.
+func (d *State) IsDeactivated(userID string) bool {
+	user := d.users[userID]
+	return user != nil && !user.DeactivatedAt.IsZero()
+}
+
+// Active returns a user, or refuses an id that is unknown, erased or deactivated.
+func (d *State) Active(userID string) (*User, error) {
+	user, err := d.Living(userID)
+	if err == nil && d.IsDeactivated(userID) {
+		return nil, refusal.Deactivated.New("%s is deactivated; an admin can reactivate them", userID)
+	}
+	return user, err
+}
+
+// DeactivateUser ends a user's tokens and suspends their roles. A repeat gives no events.
+func (d *State) DeactivateUser(userID string) ([]*ev.Event, error) {
+	if _, err := d.ChangeRoles(userID, 0, Admin); err != nil || d.IsDeactivated(userID) {
+		return nil, err
+	}
+	return events.Wrap(&ev.UserDeactivated{UserId: userID}), nil
+}
+
+// ReactivateUser gives a user their roles back. A repeat gives no events.
+func (d *State) ReactivateUser(userID string) ([]*ev.Event, error) {
+	if _, err := d.Living(userID); err != nil || !d.IsDeactivated(userID) {
+		return nil, err
+	}
+	return events.Wrap(&ev.UserReactivated{UserId: userID}), nil
+}
+
 // OldestAdmin returns the id of the admin who was created first, or "".
 func (d *State) OldestAdmin() string {
-	if i := slices.IndexFunc(d.Users, func(user *User) bool { return user.Roles&Admin != 0 }); i >= 0 {
+	if i := slices.IndexFunc(d.Users, func(user *User) bool { return d.RolesOf(user.ID)&Admin != 0 }); i >= 0 {
 		return d.Users[i].ID
 	}
 	return ""
@@ -78,5 +109,8 @@ func FirstAdmin(userID, tokenID string) []*ev.Event {
 
 // Show returns the user as the API shows them, without the details that the log does not hold.
 func (u *User) Show() *v1.User {
-	return &v1.User{Id: u.ID, Roles: u.Roles.Names(), CreatedAt: events.Stamp(u.CreatedAt), ErasedAt: events.Stamp(u.ErasedAt)}
+	return &v1.User{
+		Id: u.ID, Roles: u.Roles.Names(), FormerRoles: (u.everHeld &^ u.Roles).Names(),
+		CreatedAt: events.Stamp(u.CreatedAt), ErasedAt: events.Stamp(u.ErasedAt), DeactivatedAt: events.Stamp(u.DeactivatedAt),
+	}
 }

@@ -59,6 +59,7 @@ var (
 	MissingSkill        = Reason{"missing_skill", WrongState}
 	StoredElsewhere     = Reason{"stored_elsewhere", WrongState}
 	Erased              = Reason{"erased", WrongState}
+	Deactivated         = Reason{"deactivated", WrongState}
 	LastAdmin           = Reason{"last_admin", WrongState}
 	StaleKey            = Reason{"stale_key", WrongState}
 	ReadOnly            = Reason{"read_only", WrongState}

@@ -25,7 +25,8 @@ func (f *Findings) Problemf(line int, format string, args ...any) {
 	f.Problems = append(f.Problems, Note{line, fmt.Sprintf(format, args...)})
 }
 
-func (f *Findings) warnf(line int, format string, args ...any) {
+// Warningf notes what does not stop the import.
+func (f *Findings) Warningf(line int, format string, args ...any) {
 	f.Warnings = append(f.Warnings, Note{line, fmt.Sprintf(format, args...)})
 }
 

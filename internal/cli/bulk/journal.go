@@ -117,7 +117,7 @@ func (j *Journal) Resume(people []*Person, users []*v1.User, found *Findings) {
 	}
 	for _, user := range users {
 		if left[user.Id] && user.DisplayName == "" {
-			found.warnf(0, "an interrupted import created %s, who has no name and now has no row; give a row that id, or erase the user", user.Id)
+			found.Warningf(0, "an interrupted import created %s, who has no name and now has no row; give a row that id, or erase the user", user.Id)
 		}
 	}
 }

@@ -147,7 +147,7 @@ func (p *Person) matchByName(users []*v1.User, found *Findings) (matches []*v1.U
 	for _, user := range users {
 		switch {
 		case p.Email != "" && user.Email != "":
-			found.warnf(p.Line, "%s has this name and another email, so this row is taken for someone else", user.Id)
+			found.Warningf(p.Line, "%s has this name and another email, so this row is taken for someone else", user.Id)
 		case slices.Contains(user.Roles, "admin") && !slices.Contains(p.Roles, "admin"):
 			found.Problemf(p.Line, "%q is the name of an admin; if that is who this is, write %s in a column \"id\"", p.Name, user.Id)
 		default:

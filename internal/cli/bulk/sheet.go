@@ -107,7 +107,7 @@ func readSheet(text string, found *Findings) (rows []row) {
 	}
 	for i, line := range lines[:above] {
 		if headingKey(line) != "" && !separatorLine.MatchString(line) {
-			found.warnf(i+1, "passed over, because it is above the header")
+			found.Warningf(i+1, "passed over, because it is above the header")
 		}
 	}
 	reader := newCSV(strings.Join(lines[above:], "\n"), separator)
@@ -153,7 +153,7 @@ func readHeader(headings []string, line int, found *Findings) []column {
 		case meaning != "":
 			meanings[i] = meaning
 		case key == "":
-			found.warnf(line, "column %d has no heading, and is not read", i+1)
+			found.Warningf(line, "column %d has no heading, and is not read", i+1)
 		default:
 			near := columns[jsondoc.Nearest(key, known)]
 			if strings.Contains(key, "email") && !slices.ContainsFunc(headings, func(other string) bool { return columns[headingKey(other)] == emailColumn }) {
@@ -162,7 +162,7 @@ func readHeader(headings []string, line int, found *Findings) []column {
 			if near != "" {
 				found.Problemf(line, "the column %.80q is unknown; name it %q, or remove it", heading, near)
 			} else {
-				found.warnf(line, "the column %.80q is not read; the columns are name, email, id, roles, organizations and campaigns", heading)
+				found.Warningf(line, "the column %.80q is not read; the columns are name, email, id, roles, organizations and campaigns", heading)
 			}
 		}
 	}

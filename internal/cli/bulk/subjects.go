@@ -96,7 +96,7 @@ func ReadFolder(dir string, found *Findings) (entries []Entry) {
 	_ = fs.WalkDir(files, ".", func(name string, listed fs.DirEntry, err error) error { // every error becomes a problem
 		base := strings.ToLower(path.Base(name))
 		if name != "." && (strings.HasPrefix(base, ".") || strings.HasPrefix(base, "~$") || slices.Contains(systemFiles, base)) {
-			if found.warnf(0, "passed over %s, which is hidden or the system's", name); listed.IsDir() {
+			if found.Warningf(0, "passed over %s, which is hidden or the system's", name); listed.IsDir() {
 				return fs.SkipDir
 			}
 			return nil
@@ -110,7 +110,7 @@ func ReadFolder(dir string, found *Findings) (entries []Entry) {
 			found.Problemf(0, "%v", err)
 		case listed.IsDir():
 		case !info.Mode().IsRegular():
-			found.warnf(0, "passed over %s, which is a link to a folder, or not a file", name)
+			found.Warningf(0, "passed over %s, which is a link to a folder, or not a file", name)
 		case info.Size() == 0:
 			found.Problemf(0, "%s is empty; replace or remove it", name)
 		default:

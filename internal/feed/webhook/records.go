@@ -50,7 +50,7 @@ type owner struct {
 	// reader is the caller whose rights decide which events the endpoint gets. A webhook belongs
 	// to the deployment, so it keeps the platform role even if its creator loses it.
 	reader access.Caller
-	// ended is set once the token named by EndsWith has stopped working.
+	// ended is set once the token named by EndsWith has stopped working, and while the creator is deactivated.
 	ended   bool
 	expires time.Time
 }
@@ -58,7 +58,7 @@ type owner struct {
 func (s *Service) ownerOf(ctx context.Context, e endpoint) (found owner, err error) {
 	err = s.feed.Repository.Directory.Read(ctx, func(dir *directory.State) error {
 		found = owner{reader: access.Caller{UserID: e.CreatedBy, Roles: dir.RolesOf(e.CreatedBy) | access.CreateWebhook.Needs.Roles()}}
-		if e.EndsWith == "" {
+		if found.ended = dir.IsDeactivated(e.CreatedBy); found.ended || e.EndsWith == "" {
 			return nil
 		}
 		token, err := dir.Token(e.EndsWith)

@@ -214,3 +214,19 @@ func TestAPanicInADeliveryEndsNeitherTheEngineNorTheWebhook(t *testing.T) {
 	Await(t, "the panic", panicked)
 	endpoint.AwaitAccepted(2)
 }
+
+func TestAWebhookWaitsWhileItsCreatorIsDeactivated(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t, AllowLoopbackWebhooks), t.Context()
+	paused, creator := e.AddEndpoint(false, AcceptAll), e.Admin.Actor(t).UserId
+	e.Admin = e.User("Successor", "admin")
+	other := e.AddEndpoint(false, AcceptAll)
+	Must(e.Admin.DeactivateUser(ctx, &v1.DeactivateUserRequest{UserId: creator}))(t)
+	e.BeginPanels(0, 3)
+	other.AwaitAccepted(3)
+	if state := paused.Webhook().State; state != v1.WebhookState_WEBHOOK_STATE_ENDED || len(paused.Tried()) > 0 {
+		t.Errorf("it is %v, and sent %v", state, paused.Tried())
+	}
+	Must(e.Admin.ReactivateUser(ctx, &v1.ReactivateUserRequest{UserId: creator}))(t)
+	paused.AwaitAccepted(3)
+}

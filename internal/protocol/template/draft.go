@@ -3,16 +3,18 @@ package template
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 )
 
 const (
 	defaultInstructions  = "Read the subject. Answer pass if it should be accepted, fail if it should not, and uncertain if you cannot tell. Give your reasons."
+	decisiveInstructions = "Read the subject. Answer pass if it should be accepted, and fail if it should not. Give your reasons."
 	defaultDeadlineHours = 72
 	defaultHoldMinutes   = 120
 )
 
-// A draft is a document being written. Users' text goes in through %q alone:
+// A draft is a document being written. Users' text goes in through %q or strconv.Quote alone:
 // every escape of a Go string means the same in a double-quoted YAML string.
 type draft struct {
 	stages []stage
@@ -33,10 +35,17 @@ subject_kind: submission
 nodes:`, t.Description, cmp.Or(o.Title, t.title))
 	for i, s := range d.stages {
 		d.review(s, o.Blind)
-		if i == 0 {
-			d.rubric(cmp.Or(o.Instructions, defaultInstructions))
-		} else {
+		switch last := i == len(d.stages)-1; {
+		case i > 0 && last && o.Decisive:
+			d.rubric("# the same questions, without uncertain", "*instructions", "pass, fail")
+		case i > 0:
 			d.linef("    rubric: *rubric # the same questions as above\n")
+		case last && o.Decisive:
+			d.rubric("&rubric", strconv.Quote(cmp.Or(o.Instructions, decisiveInstructions)), "pass, fail")
+		case o.Decisive:
+			d.rubric("&rubric", "&instructions "+strconv.Quote(cmp.Or(o.Instructions, decisiveInstructions)), "pass, fail, uncertain")
+		default:
+			d.rubric("&rubric", strconv.Quote(cmp.Or(o.Instructions, defaultInstructions)), "pass, fail, uncertain")
 		}
 		if s.reducer != "" {
 			d.kOfN(s, fmt.Sprintf("Counts the votes of %s once all are in. If neither side has its k, it is unresolved.", s.id))
@@ -77,19 +86,20 @@ func (d *draft) review(s stage, blind bool) {
       hidden: %s`, s.title, s.seats, s.eligibility, strings.Join(s.reads, ", "), hidden)
 }
 
-func (d *draft) rubric(instructions string) {
-	d.linef(`    rubric: &rubric
-      instructions_md: %q
+// rubric takes each of its arguments as YAML.
+func (d *draft) rubric(head, instructions, verdicts string) {
+	d.linef(`    rubric: %s
+      instructions_md: %s
       response_schema: # JSON Schema: add a property for each further question
         type: object
         additionalProperties: false
         required: [verdict]
         properties:
-          verdict: {enum: [pass, fail, uncertain]}
+          verdict: {enum: [%s]}
       rationale: required
       citations: {min_items: 0}
       confidence: optional
-`, instructions)
+`, head, instructions, verdicts)
 }
 
 func (d *draft) kOfN(s stage, comment string) {

@@ -24,6 +24,8 @@ type Options struct {
 	Eligibility                []string
 	DeadlineHours, HoldMinutes *int
 	Blind                      bool
+	// Decisive takes the answer uncertain away from the last review node.
+	Decisive bool
 }
 
 // An OptionError says which option does not fit, and why.

@@ -2,6 +2,7 @@ package template
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,6 +23,25 @@ func TestTextStaysTextAndNothingWarns(t *testing.T) {
 			if review := p.Nodes[0].Review; len(problems) > 0 || p.Title != text || review.Rubric.InstructionsMD != text || !review.Hides(protocol.HideSubmitterIdentity) {
 				t.Errorf("%v\n%s", problems, source)
 			}
+		}
+	}
+}
+
+func TestOnlyTheLastNodeOfADecisiveProtocolCannotBeUnsure(t *testing.T) {
+	for _, template := range All() {
+		source, err := Expand(template.Name, Options{Instructions: "a: *b", Decisive: true}, anyOrganization)
+		p, problems := protocol.Validate([]byte(source))
+		if err != nil || len(problems) > 0 {
+			t.Fatalf("%v %v\n%s", err, problems, source)
+		}
+		var unsure []bool
+		for _, node := range p.Nodes {
+			if node.Review != nil && node.Review.Rubric.InstructionsMD == "a: *b" {
+				unsure = append(unsure, strings.Contains(string(node.Review.Rubric.ResponseSchema), "uncertain"))
+			}
+		}
+		if want := append(slices.Repeat([]bool{true}, len(template.Seats)-1), false); !slices.Equal(unsure, want) {
+			t.Errorf("the nodes of %s may be unsure: %v", template.Name, unsure)
 		}
 	}
 }

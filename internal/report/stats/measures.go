@@ -58,8 +58,7 @@ type answers struct {
 	agreement rate
 }
 
-func (a *answers) add(p *aggregate.Process, assignment *v1.Assignment) {
-	a.times = append(a.times, assignment.EndedAt.AsTime().Sub(assignment.ClaimedAt.AsTime()))
+func (a *answers) addAgreement(p *aggregate.Process, assignment *v1.Assignment) {
 	outcome := p.Progress.Outcome
 	if outcome != aggregate.OutcomeOf(protocol.Accept) && outcome != aggregate.OutcomeOf(protocol.Reject) {
 		return

@@ -19,6 +19,7 @@ type Tally struct {
 	protocols  map[string]*protocolTally
 	reviewers  map[string]*reviewerTally
 	assistance map[protocol.Model]*assistanceTally
+	once       aggregate.Once
 }
 
 type protocolTally struct {
@@ -43,10 +44,10 @@ type assistanceTally struct {
 
 // NewTally returns a tally of nothing.
 func NewTally() *Tally {
-	return &Tally{map[string]*protocolTally{}, map[string]*reviewerTally{}, map[protocol.Model]*assistanceTally{}}
+	return &Tally{map[string]*protocolTally{}, map[string]*reviewerTally{}, map[protocol.Model]*assistanceTally{}, aggregate.Once{}}
 }
 
-// AddOutcome counts a finished process toward its protocol's measures.
+// AddOutcome counts a finished, current process toward its protocol's measures.
 func (t *Tally) AddOutcome(p *aggregate.Process) {
 	if t.protocols[p.Plan.ID] == nil {
 		t.protocols[p.Plan.ID] = &protocolTally{
@@ -57,40 +58,47 @@ func (t *Tally) AddOutcome(p *aggregate.Process) {
 }
 
 // AddReviewers counts a finished process toward the measures of its reviewers and their assistance.
-func (t *Tally) AddReviewers(p *aggregate.Process) {
-
+// Processes must come newest first. Only a current one counts toward agreement and reliability.
+func (t *Tally) AddReviewers(p *aggregate.Process, current bool) {
 	assisted := map[protocol.Model][]*v1.Assignment{}
 	for _, assignment := range p.Progress.Assignments {
-		if assignment.UserId != "" {
-			t.addReviewer(p, assignment)
+		first := t.once.Counts(assignment)
+		if !first && !current {
+			continue
 		}
-		if assignment.Status == aggregate.Answered {
-			// An answer with neither a user nor a model is left out, so that it does not count as unassisted
-			// human work.
-			if model := aggregate.ModelBehind(assignment, p.Answer(assignment.Id)); assignment.UserId != "" || model.Model != "" {
-				assisted[model] = append(assisted[model], assignment)
+		var measured []*answers
+		if assignment.UserId != "" {
+			if t.reviewers[assignment.UserId] == nil {
+				t.reviewers[assignment.UserId] = new(reviewerTally)
+			}
+			if measured = append(measured, &t.reviewers[assignment.UserId].answers); first {
+				t.reviewers[assignment.UserId].claims.add(assignment)
+			}
+		}
+		if assignment.Status != aggregate.Answered {
+			continue
+		}
+		// An answer with neither a user nor a model is left out, so that it does not count as unassisted
+		// human work.
+		if model := aggregate.ModelBehind(assignment, p.Answer(assignment.Id)); assignment.UserId != "" || model.Model != "" {
+			if t.assistance[model] == nil {
+				t.assistance[model] = &assistanceTally{reliability: reliability{}}
+			}
+			assisted[model], measured = append(assisted[model], assignment), append(measured, &t.assistance[model].answers)
+		}
+		for _, of := range measured {
+			if first {
+				of.times = append(of.times, assignment.EndedAt.AsTime().Sub(assignment.ClaimedAt.AsTime()))
+			}
+			if current {
+				of.addAgreement(p, assignment)
 			}
 		}
 	}
 	for model, answered := range assisted {
-		if t.assistance[model] == nil {
-			t.assistance[model] = &assistanceTally{reliability: reliability{}}
+		if current {
+			t.assistance[model].reliability.add(p, answered)
 		}
-		t.assistance[model].reliability.add(p, answered)
-		for _, assignment := range answered {
-			t.assistance[model].answers.add(p, assignment)
-		}
-	}
-}
-
-func (t *Tally) addReviewer(p *aggregate.Process, assignment *v1.Assignment) {
-	if t.reviewers[assignment.UserId] == nil {
-		t.reviewers[assignment.UserId] = new(reviewerTally)
-	}
-	reviewer := t.reviewers[assignment.UserId]
-	reviewer.claims.add(assignment)
-	if assignment.Status == aggregate.Answered {
-		reviewer.answers.add(p, assignment)
 	}
 }
 

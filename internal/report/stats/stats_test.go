@@ -22,7 +22,7 @@ func TestAnAssignmentWithNoUserIsNoReviewer(t *testing.T) {
 	run.Progress.Assignments[0].UserId = ""
 	tally := NewTally()
 	tally.AddOutcome(run.Process)
-	tally.AddReviewers(run.Process)
+	tally.AddReviewers(run.Process, true)
 	if got := tally.Statistics(); len(got.Reviewers)+len(got.Assistance) != 0 || got.Protocols[0].Accepted != 1 || got.Protocols[0].Lapses.Total != 1 {
 		t.Errorf("got %v", got)
 	}

@@ -13,13 +13,15 @@ import (
 
 // The columns of the two tables that have the same ones for every protocol.
 var (
-	ProcessColumns = []string{
+	ProcessColumns = append(slices.Clone(resultColumns), "replaced_by_process_id", "retried_process_id")
+	resultColumns  = []string{
 		"subject_id", "title", "status", "outcome", "deciding_node", "value", "reason",
 		"submitter_id", "organization_id", "campaign_id", "protocol_id", "process_id", "started_at", "ended_at",
 	}
 	AssignmentColumns = []string{
 		"subject_id", "node", "seat", "reviewer", "reviewer_id", "status", "vote", "rationale", "confidence", "response",
 		"assistance_provider", "assistance_model", "decline_reason", "protocol_id", "process_id", "assignment_id", "claimed_at", "ended_at",
+		"carried_from_process_id", "replaced_by_process_id",
 	}
 	seatColumns = []string{"reviewer", "vote", "rationale"}
 )
@@ -28,7 +30,11 @@ var (
 type Rows struct {
 	// Names holds reviewers' names by their ids.
 	Names map[string]string
+	once  aggregate.Once
 }
+
+// NewRows returns the builder of one table's rows. It must be given processes newest first.
+func NewRows() Rows { return Rows{map[string]string{}, aggregate.Once{}} }
 
 // Process returns a row of ProcessColumns.
 func (r Rows) Process(progress *v1.Process, sight access.Sight) []Cell {
@@ -45,6 +51,7 @@ func (r Rows) Process(progress *v1.Process, sight access.Sight) []Cell {
 		text(shown.DecidingNodeId), number(value), text(shown.Reason),
 		text(subject.SubmitterUserId), text(subject.OrganizationId), text(subject.CampaignId),
 		text(shown.ProtocolId), text(shown.Id), instant(shown.StartedAt), instant(shown.EndedAt),
+		text(shown.ReplacedByProcessId), text(subject.RetriedProcessId),
 	}
 }
 
@@ -53,7 +60,11 @@ func (r Rows) Assignments(p *aggregate.Process, sight access.Sight) (rows [][]Ce
 	if !sight.ShowsResults() {
 		return nil
 	}
-	for _, claim := range sight.Show(p).Assignments {
+	shown := sight.Show(p)
+	for _, claim := range shown.Assignments {
+		if !r.once.Counts(claim) {
+			continue
+		}
 		answer := sight.Answer(p, claim)
 		model := aggregate.ModelBehind(claim, answer)
 		var confidence *float64
@@ -65,6 +76,7 @@ func (r Rows) Assignments(p *aggregate.Process, sight access.Sight) (rows [][]Ce
 			text(events.Word(claim.Status)), vote(p.Plan, claim.NodeId, answer), text(answer.GetRationaleMd()), number(confidence), recorded(answer.GetResponseJson()),
 			text(model.Provider), text(model.Model), text(claim.DeclineReason),
 			text(p.Plan.ID), text(p.Progress.Id), text(claim.Id), instant(claim.ClaimedAt), instant(claim.EndedAt),
+			text(claim.CarriedFromProcessId), text(shown.ReplacedByProcessId),
 		})
 	}
 	return rows
@@ -79,7 +91,7 @@ func vote(plan *aggregate.Plan, nodeID string, answer *ev.Answer) Cell {
 	return recorded(answer.GetResponseJson())
 }
 
-// A Sheet is the layout of the results sheet: ProcessColumns, then the seats of
+// A Sheet is the layout of the results sheet: the first of ProcessColumns, then the seats of
 // some protocols. Nodes with the same id share their columns.
 type Sheet struct {
 	Columns []string
@@ -106,7 +118,7 @@ func NewSheet(plans []*aggregate.Plan) *Sheet {
 			counts[node.ID] = max(counts[node.ID], node.Review.Count)
 		}
 	}
-	sheet := &Sheet{Columns: slices.Clone(ProcessColumns), first: map[seat]int{}}
+	sheet := &Sheet{Columns: slices.Clone(resultColumns), first: map[seat]int{}}
 	for _, id := range nodeIDs {
 		for i := range uint32(counts[id]) {
 			sheet.first[seat{id, i + 1}] = len(sheet.Columns)
@@ -121,7 +133,7 @@ func NewSheet(plans []*aggregate.Plan) *Sheet {
 // Result returns the sheet's row for a process of one of its protocols.
 func (r Rows) Result(sheet *Sheet, p *aggregate.Process, sight access.Sight) []Cell {
 	row := make([]Cell, len(sheet.Columns))
-	copy(row, r.Process(p.Progress, sight))
+	copy(row, r.Process(p.Progress, sight)[:len(resultColumns)])
 	if !sight.ShowsResults() {
 		return row
 	}

@@ -223,6 +223,9 @@ type Event struct {
 	//	*Event_LeaseRenewed
 	//	*Event_LeaseFailed
 	//	*Event_ClaimReleased
+	//	*Event_SeatReserved
+	//	*Event_AnswerCarried
+	//	*Event_AnswerDropped
 	//	*Event_UserCreated
 	//	*Event_RolesChanged
 	//	*Event_TokenIssued
@@ -235,6 +238,8 @@ type Event struct {
 	//	*Event_FileErased
 	//	*Event_AdminRecovered
 	//	*Event_FormatRaised
+	//	*Event_UserDeactivated
+	//	*Event_UserReactivated
 	//	*Event_DocumentStored
 	//	*Event_ProtocolPublished
 	//	*Event_SlugChanged
@@ -443,6 +448,33 @@ func (x *Event) GetClaimReleased() *ClaimReleased {
 	return nil
 }
 
+func (x *Event) GetSeatReserved() *SeatReserved {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SeatReserved); ok {
+			return x.SeatReserved
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetAnswerCarried() *AnswerCarried {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_AnswerCarried); ok {
+			return x.AnswerCarried
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetAnswerDropped() *AnswerDropped {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_AnswerDropped); ok {
+			return x.AnswerDropped
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetUserCreated() *UserCreated {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_UserCreated); ok {
@@ -546,6 +578,24 @@ func (x *Event) GetFormatRaised() *FormatRaised {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_FormatRaised); ok {
 			return x.FormatRaised
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetUserDeactivated() *UserDeactivated {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_UserDeactivated); ok {
+			return x.UserDeactivated
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetUserReactivated() *UserReactivated {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_UserReactivated); ok {
+			return x.UserReactivated
 		}
 	}
 	return nil
@@ -740,6 +790,18 @@ type Event_ClaimReleased struct {
 	ClaimReleased *ClaimReleased `protobuf:"bytes,17,opt,name=claim_released,json=claimReleased,proto3,oneof"`
 }
 
+type Event_SeatReserved struct {
+	SeatReserved *SeatReserved `protobuf:"bytes,18,opt,name=seat_reserved,json=seatReserved,proto3,oneof"`
+}
+
+type Event_AnswerCarried struct {
+	AnswerCarried *AnswerCarried `protobuf:"bytes,19,opt,name=answer_carried,json=answerCarried,proto3,oneof"`
+}
+
+type Event_AnswerDropped struct {
+	AnswerDropped *AnswerDropped `protobuf:"bytes,20,opt,name=answer_dropped,json=answerDropped,proto3,oneof"`
+}
+
 type Event_UserCreated struct {
 	UserCreated *UserCreated `protobuf:"bytes,30,opt,name=user_created,json=userCreated,proto3,oneof"`
 }
@@ -786,6 +848,14 @@ type Event_AdminRecovered struct {
 
 type Event_FormatRaised struct {
 	FormatRaised *FormatRaised `protobuf:"bytes,43,opt,name=format_raised,json=formatRaised,proto3,oneof"`
+}
+
+type Event_UserDeactivated struct {
+	UserDeactivated *UserDeactivated `protobuf:"bytes,44,opt,name=user_deactivated,json=userDeactivated,proto3,oneof"`
+}
+
+type Event_UserReactivated struct {
+	UserReactivated *UserReactivated `protobuf:"bytes,45,opt,name=user_reactivated,json=userReactivated,proto3,oneof"`
 }
 
 type Event_DocumentStored struct {
@@ -874,6 +944,12 @@ func (*Event_LeaseFailed) isEvent_Kind() {}
 
 func (*Event_ClaimReleased) isEvent_Kind() {}
 
+func (*Event_SeatReserved) isEvent_Kind() {}
+
+func (*Event_AnswerCarried) isEvent_Kind() {}
+
+func (*Event_AnswerDropped) isEvent_Kind() {}
+
 func (*Event_UserCreated) isEvent_Kind() {}
 
 func (*Event_RolesChanged) isEvent_Kind() {}
@@ -897,6 +973,10 @@ func (*Event_FileErased) isEvent_Kind() {}
 func (*Event_AdminRecovered) isEvent_Kind() {}
 
 func (*Event_FormatRaised) isEvent_Kind() {}
+
+func (*Event_UserDeactivated) isEvent_Kind() {}
+
+func (*Event_UserReactivated) isEvent_Kind() {}
 
 func (*Event_DocumentStored) isEvent_Kind() {}
 
@@ -942,7 +1022,7 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x05Actor\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12(\n" +
-	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xd9\x17\n" +
+	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xd4\x1a\n" +
 	"\x05Event\x12K\n" +
 	"\x0fprocess_started\x18\x01 \x01(\v2 .assize.events.v1.ProcessStartedH\x00R\x0eprocessStarted\x12?\n" +
 	"\vnode_opened\x18\x02 \x01(\v2\x1c.assize.events.v1.NodeOpenedH\x00R\n" +
@@ -964,7 +1044,10 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\rprocess_ended\x18\x0e \x01(\v2\x1e.assize.events.v1.ProcessEndedH\x00R\fprocessEnded\x12E\n" +
 	"\rlease_renewed\x18\x0f \x01(\v2\x1e.assize.events.v1.LeaseRenewedH\x00R\fleaseRenewed\x12B\n" +
 	"\flease_failed\x18\x10 \x01(\v2\x1d.assize.events.v1.LeaseFailedH\x00R\vleaseFailed\x12H\n" +
-	"\x0eclaim_released\x18\x11 \x01(\v2\x1f.assize.events.v1.ClaimReleasedH\x00R\rclaimReleased\x12B\n" +
+	"\x0eclaim_released\x18\x11 \x01(\v2\x1f.assize.events.v1.ClaimReleasedH\x00R\rclaimReleased\x12E\n" +
+	"\rseat_reserved\x18\x12 \x01(\v2\x1e.assize.events.v1.SeatReservedH\x00R\fseatReserved\x12H\n" +
+	"\x0eanswer_carried\x18\x13 \x01(\v2\x1f.assize.events.v1.AnswerCarriedH\x00R\ranswerCarried\x12H\n" +
+	"\x0eanswer_dropped\x18\x14 \x01(\v2\x1f.assize.events.v1.AnswerDroppedH\x00R\ranswerDropped\x12B\n" +
 	"\fuser_created\x18\x1e \x01(\v2\x1d.assize.events.v1.UserCreatedH\x00R\vuserCreated\x12E\n" +
 	"\rroles_changed\x18\x1f \x01(\v2\x1e.assize.events.v1.RolesChangedH\x00R\frolesChanged\x12B\n" +
 	"\ftoken_issued\x18  \x01(\v2\x1d.assize.events.v1.TokenIssuedH\x00R\vtokenIssued\x12E\n" +
@@ -978,7 +1061,9 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\vfile_erased\x18) \x01(\v2\x1c.assize.events.v1.FileErasedH\x00R\n" +
 	"fileErased\x12K\n" +
 	"\x0fadmin_recovered\x18* \x01(\v2 .assize.events.v1.AdminRecoveredH\x00R\x0eadminRecovered\x12E\n" +
-	"\rformat_raised\x18+ \x01(\v2\x1e.assize.events.v1.FormatRaisedH\x00R\fformatRaised\x12K\n" +
+	"\rformat_raised\x18+ \x01(\v2\x1e.assize.events.v1.FormatRaisedH\x00R\fformatRaised\x12N\n" +
+	"\x10user_deactivated\x18, \x01(\v2!.assize.events.v1.UserDeactivatedH\x00R\x0fuserDeactivated\x12N\n" +
+	"\x10user_reactivated\x18- \x01(\v2!.assize.events.v1.UserReactivatedH\x00R\x0fuserReactivated\x12K\n" +
 	"\x0fdocument_stored\x182 \x01(\v2 .assize.events.v1.DocumentStoredH\x00R\x0edocumentStored\x12T\n" +
 	"\x12protocol_published\x183 \x01(\v2#.assize.events.v1.ProtocolPublishedH\x00R\x11protocolPublished\x12B\n" +
 	"\fslug_changed\x184 \x01(\v2\x1d.assize.events.v1.SlugChangedH\x00R\vslugChanged\x12K\n" +
@@ -1031,31 +1116,36 @@ var file_assize_events_v1_commit_proto_goTypes = []any{
 	(*LeaseRenewed)(nil),          // 18: assize.events.v1.LeaseRenewed
 	(*LeaseFailed)(nil),           // 19: assize.events.v1.LeaseFailed
 	(*ClaimReleased)(nil),         // 20: assize.events.v1.ClaimReleased
-	(*UserCreated)(nil),           // 21: assize.events.v1.UserCreated
-	(*RolesChanged)(nil),          // 22: assize.events.v1.RolesChanged
-	(*TokenIssued)(nil),           // 23: assize.events.v1.TokenIssued
-	(*TokenRevoked)(nil),          // 24: assize.events.v1.TokenRevoked
-	(*GroupCreated)(nil),          // 25: assize.events.v1.GroupCreated
-	(*MembersChanged)(nil),        // 26: assize.events.v1.MembersChanged
-	(*KeyAdded)(nil),              // 27: assize.events.v1.KeyAdded
-	(*GroupRenamed)(nil),          // 28: assize.events.v1.GroupRenamed
-	(*UserErased)(nil),            // 29: assize.events.v1.UserErased
-	(*FileErased)(nil),            // 30: assize.events.v1.FileErased
-	(*AdminRecovered)(nil),        // 31: assize.events.v1.AdminRecovered
-	(*FormatRaised)(nil),          // 32: assize.events.v1.FormatRaised
-	(*DocumentStored)(nil),        // 33: assize.events.v1.DocumentStored
-	(*ProtocolPublished)(nil),     // 34: assize.events.v1.ProtocolPublished
-	(*SlugChanged)(nil),           // 35: assize.events.v1.SlugChanged
-	(*ProtocolYanked)(nil),        // 36: assize.events.v1.ProtocolYanked
-	(*SkillPublished)(nil),        // 37: assize.events.v1.SkillPublished
-	(*SkillYanked)(nil),           // 38: assize.events.v1.SkillYanked
-	(*ContractPublished)(nil),     // 39: assize.events.v1.ContractPublished
-	(*ContractYanked)(nil),        // 40: assize.events.v1.ContractYanked
-	(*RunStarted)(nil),            // 41: assize.events.v1.RunStarted
-	(*StageStarted)(nil),          // 42: assize.events.v1.StageStarted
-	(*StageReported)(nil),         // 43: assize.events.v1.StageReported
-	(*StageReviewed)(nil),         // 44: assize.events.v1.StageReviewed
-	(*RunEnded)(nil),              // 45: assize.events.v1.RunEnded
+	(*SeatReserved)(nil),          // 21: assize.events.v1.SeatReserved
+	(*AnswerCarried)(nil),         // 22: assize.events.v1.AnswerCarried
+	(*AnswerDropped)(nil),         // 23: assize.events.v1.AnswerDropped
+	(*UserCreated)(nil),           // 24: assize.events.v1.UserCreated
+	(*RolesChanged)(nil),          // 25: assize.events.v1.RolesChanged
+	(*TokenIssued)(nil),           // 26: assize.events.v1.TokenIssued
+	(*TokenRevoked)(nil),          // 27: assize.events.v1.TokenRevoked
+	(*GroupCreated)(nil),          // 28: assize.events.v1.GroupCreated
+	(*MembersChanged)(nil),        // 29: assize.events.v1.MembersChanged
+	(*KeyAdded)(nil),              // 30: assize.events.v1.KeyAdded
+	(*GroupRenamed)(nil),          // 31: assize.events.v1.GroupRenamed
+	(*UserErased)(nil),            // 32: assize.events.v1.UserErased
+	(*FileErased)(nil),            // 33: assize.events.v1.FileErased
+	(*AdminRecovered)(nil),        // 34: assize.events.v1.AdminRecovered
+	(*FormatRaised)(nil),          // 35: assize.events.v1.FormatRaised
+	(*UserDeactivated)(nil),       // 36: assize.events.v1.UserDeactivated
+	(*UserReactivated)(nil),       // 37: assize.events.v1.UserReactivated
+	(*DocumentStored)(nil),        // 38: assize.events.v1.DocumentStored
+	(*ProtocolPublished)(nil),     // 39: assize.events.v1.ProtocolPublished
+	(*SlugChanged)(nil),           // 40: assize.events.v1.SlugChanged
+	(*ProtocolYanked)(nil),        // 41: assize.events.v1.ProtocolYanked
+	(*SkillPublished)(nil),        // 42: assize.events.v1.SkillPublished
+	(*SkillYanked)(nil),           // 43: assize.events.v1.SkillYanked
+	(*ContractPublished)(nil),     // 44: assize.events.v1.ContractPublished
+	(*ContractYanked)(nil),        // 45: assize.events.v1.ContractYanked
+	(*RunStarted)(nil),            // 46: assize.events.v1.RunStarted
+	(*StageStarted)(nil),          // 47: assize.events.v1.StageStarted
+	(*StageReported)(nil),         // 48: assize.events.v1.StageReported
+	(*StageReviewed)(nil),         // 49: assize.events.v1.StageReviewed
+	(*RunEnded)(nil),              // 50: assize.events.v1.RunEnded
 }
 var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	3,  // 0: assize.events.v1.Commit.time:type_name -> google.protobuf.Timestamp
@@ -1078,36 +1168,41 @@ var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	18, // 17: assize.events.v1.Event.lease_renewed:type_name -> assize.events.v1.LeaseRenewed
 	19, // 18: assize.events.v1.Event.lease_failed:type_name -> assize.events.v1.LeaseFailed
 	20, // 19: assize.events.v1.Event.claim_released:type_name -> assize.events.v1.ClaimReleased
-	21, // 20: assize.events.v1.Event.user_created:type_name -> assize.events.v1.UserCreated
-	22, // 21: assize.events.v1.Event.roles_changed:type_name -> assize.events.v1.RolesChanged
-	23, // 22: assize.events.v1.Event.token_issued:type_name -> assize.events.v1.TokenIssued
-	24, // 23: assize.events.v1.Event.token_revoked:type_name -> assize.events.v1.TokenRevoked
-	25, // 24: assize.events.v1.Event.group_created:type_name -> assize.events.v1.GroupCreated
-	26, // 25: assize.events.v1.Event.members_changed:type_name -> assize.events.v1.MembersChanged
-	27, // 26: assize.events.v1.Event.key_added:type_name -> assize.events.v1.KeyAdded
-	28, // 27: assize.events.v1.Event.group_renamed:type_name -> assize.events.v1.GroupRenamed
-	29, // 28: assize.events.v1.Event.user_erased:type_name -> assize.events.v1.UserErased
-	30, // 29: assize.events.v1.Event.file_erased:type_name -> assize.events.v1.FileErased
-	31, // 30: assize.events.v1.Event.admin_recovered:type_name -> assize.events.v1.AdminRecovered
-	32, // 31: assize.events.v1.Event.format_raised:type_name -> assize.events.v1.FormatRaised
-	33, // 32: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
-	34, // 33: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
-	35, // 34: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
-	36, // 35: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
-	37, // 36: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
-	38, // 37: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
-	39, // 38: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
-	40, // 39: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
-	41, // 40: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
-	42, // 41: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
-	43, // 42: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
-	44, // 43: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
-	45, // 44: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
-	45, // [45:45] is the sub-list for method output_type
-	45, // [45:45] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	21, // 20: assize.events.v1.Event.seat_reserved:type_name -> assize.events.v1.SeatReserved
+	22, // 21: assize.events.v1.Event.answer_carried:type_name -> assize.events.v1.AnswerCarried
+	23, // 22: assize.events.v1.Event.answer_dropped:type_name -> assize.events.v1.AnswerDropped
+	24, // 23: assize.events.v1.Event.user_created:type_name -> assize.events.v1.UserCreated
+	25, // 24: assize.events.v1.Event.roles_changed:type_name -> assize.events.v1.RolesChanged
+	26, // 25: assize.events.v1.Event.token_issued:type_name -> assize.events.v1.TokenIssued
+	27, // 26: assize.events.v1.Event.token_revoked:type_name -> assize.events.v1.TokenRevoked
+	28, // 27: assize.events.v1.Event.group_created:type_name -> assize.events.v1.GroupCreated
+	29, // 28: assize.events.v1.Event.members_changed:type_name -> assize.events.v1.MembersChanged
+	30, // 29: assize.events.v1.Event.key_added:type_name -> assize.events.v1.KeyAdded
+	31, // 30: assize.events.v1.Event.group_renamed:type_name -> assize.events.v1.GroupRenamed
+	32, // 31: assize.events.v1.Event.user_erased:type_name -> assize.events.v1.UserErased
+	33, // 32: assize.events.v1.Event.file_erased:type_name -> assize.events.v1.FileErased
+	34, // 33: assize.events.v1.Event.admin_recovered:type_name -> assize.events.v1.AdminRecovered
+	35, // 34: assize.events.v1.Event.format_raised:type_name -> assize.events.v1.FormatRaised
+	36, // 35: assize.events.v1.Event.user_deactivated:type_name -> assize.events.v1.UserDeactivated
+	37, // 36: assize.events.v1.Event.user_reactivated:type_name -> assize.events.v1.UserReactivated
+	38, // 37: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
+	39, // 38: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
+	40, // 39: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
+	41, // 40: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
+	42, // 41: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
+	43, // 42: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
+	44, // 43: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
+	45, // 44: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
+	46, // 45: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
+	47, // 46: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
+	48, // 47: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
+	49, // 48: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
+	50, // 49: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
+	50, // [50:50] is the sub-list for method output_type
+	50, // [50:50] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_commit_proto_init() }
@@ -1137,6 +1232,9 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_LeaseRenewed)(nil),
 		(*Event_LeaseFailed)(nil),
 		(*Event_ClaimReleased)(nil),
+		(*Event_SeatReserved)(nil),
+		(*Event_AnswerCarried)(nil),
+		(*Event_AnswerDropped)(nil),
 		(*Event_UserCreated)(nil),
 		(*Event_RolesChanged)(nil),
 		(*Event_TokenIssued)(nil),
@@ -1149,6 +1247,8 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_FileErased)(nil),
 		(*Event_AdminRecovered)(nil),
 		(*Event_FormatRaised)(nil),
+		(*Event_UserDeactivated)(nil),
+		(*Event_UserReactivated)(nil),
 		(*Event_DocumentStored)(nil),
 		(*Event_ProtocolPublished)(nil),
 		(*Event_SlugChanged)(nil),

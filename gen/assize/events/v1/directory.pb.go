@@ -591,6 +591,96 @@ func (x *UserErased) GetUserId() string {
 	return ""
 }
 
+// UserDeactivated ends a user's tokens, and suspends their roles. Their memberships stay.
+type UserDeactivated struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UserDeactivated) Reset() {
+	*x = UserDeactivated{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UserDeactivated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UserDeactivated) ProtoMessage() {}
+
+func (x *UserDeactivated) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UserDeactivated.ProtoReflect.Descriptor instead.
+func (*UserDeactivated) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *UserDeactivated) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+// UserReactivated gives a user their roles back. Their old tokens stay ended.
+type UserReactivated struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UserReactivated) Reset() {
+	*x = UserReactivated{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UserReactivated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UserReactivated) ProtoMessage() {}
+
+func (x *UserReactivated) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UserReactivated.ProtoReflect.Descriptor instead.
+func (*UserReactivated) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *UserReactivated) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
 // FileErased says that the engine no longer holds a file, and never will again.
 type FileErased struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -601,7 +691,7 @@ type FileErased struct {
 
 func (x *FileErased) Reset() {
 	*x = FileErased{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[9]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +703,7 @@ func (x *FileErased) String() string {
 func (*FileErased) ProtoMessage() {}
 
 func (x *FileErased) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[9]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +716,7 @@ func (x *FileErased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileErased.ProtoReflect.Descriptor instead.
 func (*FileErased) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{9}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FileErased) GetSha256() string {
@@ -650,7 +740,7 @@ type AdminRecovered struct {
 
 func (x *AdminRecovered) Reset() {
 	*x = AdminRecovered{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[10]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -662,7 +752,7 @@ func (x *AdminRecovered) String() string {
 func (*AdminRecovered) ProtoMessage() {}
 
 func (x *AdminRecovered) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[10]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -675,7 +765,7 @@ func (x *AdminRecovered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdminRecovered.ProtoReflect.Descriptor instead.
 func (*AdminRecovered) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{10}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AdminRecovered) GetUserId() string {
@@ -710,7 +800,7 @@ type FormatRaised struct {
 
 func (x *FormatRaised) Reset() {
 	*x = FormatRaised{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[11]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +812,7 @@ func (x *FormatRaised) String() string {
 func (*FormatRaised) ProtoMessage() {}
 
 func (x *FormatRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[11]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +825,7 @@ func (x *FormatRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormatRaised.ProtoReflect.Descriptor instead.
 func (*FormatRaised) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{11}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FormatRaised) GetFormatVersion() uint32 {
@@ -785,6 +875,10 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"\vendorsement\x18\x02 \x01(\tR\vendorsement\"%\n" +
 	"\n" +
 	"UserErased\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\"*\n" +
+	"\x0fUserDeactivated\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\"*\n" +
+	"\x0fUserReactivated\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\"$\n" +
 	"\n" +
 	"FileErased\x12\x16\n" +
@@ -814,7 +908,7 @@ func file_assize_events_v1_directory_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_events_v1_directory_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_assize_events_v1_directory_proto_goTypes = []any{
 	(GroupKind)(0),                // 0: assize.events.v1.GroupKind
 	(*UserCreated)(nil),           // 1: assize.events.v1.UserCreated
@@ -826,13 +920,15 @@ var file_assize_events_v1_directory_proto_goTypes = []any{
 	(*MembersChanged)(nil),        // 7: assize.events.v1.MembersChanged
 	(*KeyAdded)(nil),              // 8: assize.events.v1.KeyAdded
 	(*UserErased)(nil),            // 9: assize.events.v1.UserErased
-	(*FileErased)(nil),            // 10: assize.events.v1.FileErased
-	(*AdminRecovered)(nil),        // 11: assize.events.v1.AdminRecovered
-	(*FormatRaised)(nil),          // 12: assize.events.v1.FormatRaised
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*UserDeactivated)(nil),       // 10: assize.events.v1.UserDeactivated
+	(*UserReactivated)(nil),       // 11: assize.events.v1.UserReactivated
+	(*FileErased)(nil),            // 12: assize.events.v1.FileErased
+	(*AdminRecovered)(nil),        // 13: assize.events.v1.AdminRecovered
+	(*FormatRaised)(nil),          // 14: assize.events.v1.FormatRaised
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_assize_events_v1_directory_proto_depIdxs = []int32{
-	13, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
+	15, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
 	0,  // 1: assize.events.v1.GroupCreated.kind:type_name -> assize.events.v1.GroupKind
 	2,  // [2:2] is the sub-list for method output_type
 	2,  // [2:2] is the sub-list for method input_type
@@ -852,7 +948,7 @@ func file_assize_events_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_directory_proto_rawDesc), len(file_assize_events_v1_directory_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -129,6 +129,76 @@ func (ProcessStatus) EnumDescriptor() ([]byte, []int) {
 	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{1}
 }
 
+type DropCause int32
+
+const (
+	DropCause_DROP_CAUSE_UNSPECIFIED DropCause = 0
+	// The retry asked for that.
+	DropCause_DROP_CAUSE_REQUESTED DropCause = 1
+	// The new protocol lacks the node, or asks or shows something else there.
+	DropCause_DROP_CAUSE_CHANGED    DropCause = 2
+	DropCause_DROP_CAUSE_CONFLICTED DropCause = 3
+	// The node's eligibility changed, and the author does not meet the new one.
+	DropCause_DROP_CAUSE_INELIGIBLE DropCause = 4
+	// The node does not run this time.
+	DropCause_DROP_CAUSE_SKIPPED DropCause = 5
+	// The author read reports or results that no longer stand.
+	DropCause_DROP_CAUSE_OUTDATED DropCause = 6
+	// Earlier answers took every seat.
+	DropCause_DROP_CAUSE_SURPLUS DropCause = 7
+)
+
+// Enum value maps for DropCause.
+var (
+	DropCause_name = map[int32]string{
+		0: "DROP_CAUSE_UNSPECIFIED",
+		1: "DROP_CAUSE_REQUESTED",
+		2: "DROP_CAUSE_CHANGED",
+		3: "DROP_CAUSE_CONFLICTED",
+		4: "DROP_CAUSE_INELIGIBLE",
+		5: "DROP_CAUSE_SKIPPED",
+		6: "DROP_CAUSE_OUTDATED",
+		7: "DROP_CAUSE_SURPLUS",
+	}
+	DropCause_value = map[string]int32{
+		"DROP_CAUSE_UNSPECIFIED": 0,
+		"DROP_CAUSE_REQUESTED":   1,
+		"DROP_CAUSE_CHANGED":     2,
+		"DROP_CAUSE_CONFLICTED":  3,
+		"DROP_CAUSE_INELIGIBLE":  4,
+		"DROP_CAUSE_SKIPPED":     5,
+		"DROP_CAUSE_OUTDATED":    6,
+		"DROP_CAUSE_SURPLUS":     7,
+	}
+)
+
+func (x DropCause) Enum() *DropCause {
+	p := new(DropCause)
+	*p = x
+	return p
+}
+
+func (x DropCause) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (DropCause) Descriptor() protoreflect.EnumDescriptor {
+	return file_assize_events_v1_process_proto_enumTypes[2].Descriptor()
+}
+
+func (DropCause) Type() protoreflect.EnumType {
+	return &file_assize_events_v1_process_proto_enumTypes[2]
+}
+
+func (x DropCause) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use DropCause.Descriptor instead.
+func (DropCause) EnumDescriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{2}
+}
+
 type FailureKind int32
 
 const (
@@ -168,11 +238,11 @@ func (x FailureKind) String() string {
 }
 
 func (FailureKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_assize_events_v1_process_proto_enumTypes[2].Descriptor()
+	return file_assize_events_v1_process_proto_enumTypes[3].Descriptor()
 }
 
 func (FailureKind) Type() protoreflect.EnumType {
-	return &file_assize_events_v1_process_proto_enumTypes[2]
+	return &file_assize_events_v1_process_proto_enumTypes[3]
 }
 
 func (x FailureKind) Number() protoreflect.EnumNumber {
@@ -181,14 +251,15 @@ func (x FailureKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use FailureKind.Descriptor instead.
 func (FailureKind) EnumDescriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{2}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{3}
 }
 
 type ReleaseCause int32
 
 const (
-	ReleaseCause_RELEASE_CAUSE_UNSPECIFIED ReleaseCause = 0
-	ReleaseCause_RELEASE_CAUSE_USER_ERASED ReleaseCause = 1
+	ReleaseCause_RELEASE_CAUSE_UNSPECIFIED      ReleaseCause = 0
+	ReleaseCause_RELEASE_CAUSE_USER_ERASED      ReleaseCause = 1
+	ReleaseCause_RELEASE_CAUSE_USER_DEACTIVATED ReleaseCause = 2
 )
 
 // Enum value maps for ReleaseCause.
@@ -196,10 +267,12 @@ var (
 	ReleaseCause_name = map[int32]string{
 		0: "RELEASE_CAUSE_UNSPECIFIED",
 		1: "RELEASE_CAUSE_USER_ERASED",
+		2: "RELEASE_CAUSE_USER_DEACTIVATED",
 	}
 	ReleaseCause_value = map[string]int32{
-		"RELEASE_CAUSE_UNSPECIFIED": 0,
-		"RELEASE_CAUSE_USER_ERASED": 1,
+		"RELEASE_CAUSE_UNSPECIFIED":      0,
+		"RELEASE_CAUSE_USER_ERASED":      1,
+		"RELEASE_CAUSE_USER_DEACTIVATED": 2,
 	}
 )
 
@@ -214,11 +287,11 @@ func (x ReleaseCause) String() string {
 }
 
 func (ReleaseCause) Descriptor() protoreflect.EnumDescriptor {
-	return file_assize_events_v1_process_proto_enumTypes[3].Descriptor()
+	return file_assize_events_v1_process_proto_enumTypes[4].Descriptor()
 }
 
 func (ReleaseCause) Type() protoreflect.EnumType {
-	return &file_assize_events_v1_process_proto_enumTypes[3]
+	return &file_assize_events_v1_process_proto_enumTypes[4]
 }
 
 func (x ReleaseCause) Number() protoreflect.EnumNumber {
@@ -227,7 +300,7 @@ func (x ReleaseCause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReleaseCause.Descriptor instead.
 func (ReleaseCause) EnumDescriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{3}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{4}
 }
 
 // Subject is what a process reviews. Fields that end in _json hold the
@@ -250,7 +323,7 @@ type Subject struct {
 	ConflictedUserIds []string `protobuf:"bytes,13,rep,name=conflicted_user_ids,json=conflictedUserIds,proto3" json:"conflicted_user_ids,omitempty"`
 	// The finished process that this one audits. Its reports are in the bundle.
 	AuditedProcessId string `protobuf:"bytes,14,opt,name=audited_process_id,json=auditedProcessId,proto3" json:"audited_process_id,omitempty"`
-	// The inconclusive process that this one follows.
+	// The process that this one is the retry of.
 	RetriedProcessId string `protobuf:"bytes,15,opt,name=retried_process_id,json=retriedProcessId,proto3" json:"retried_process_id,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
@@ -844,8 +917,16 @@ type ProcessStarted struct {
 	// Since rules version 2: the organizations that the submitter was in, if the
 	// subject names none and a node excludes the submitter's.
 	SubmitterOrganizationIds []string `protobuf:"bytes,9,rep,name=submitter_organization_ids,json=submitterOrganizationIds,proto3" json:"submitter_organization_ids,omitempty"`
-	unknownFields            protoimpl.UnknownFields
-	sizeCache                protoimpl.SizeCache
+	// Since rules version 2: the latest 100 processes of the subject's history,
+	// oldest first, and how many there were in all.
+	EarlierProcesses    []*EarlierProcess `protobuf:"bytes,10,rep,name=earlier_processes,json=earlierProcesses,proto3" json:"earlier_processes,omitempty"`
+	EarlierProcessCount uint32            `protobuf:"varint,11,opt,name=earlier_process_count,json=earlierProcessCount,proto3" json:"earlier_process_count,omitempty"`
+	// Since rules version 2, for a retry: what was asked for, and the answers that
+	// it may carry. Those of one node are in the order given.
+	Retry          *Retry           `protobuf:"bytes,12,opt,name=retry,proto3" json:"retry,omitempty"`
+	EarlierAnswers []*EarlierAnswer `protobuf:"bytes,13,rep,name=earlier_answers,json=earlierAnswers,proto3" json:"earlier_answers,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ProcessStarted) Reset() {
@@ -941,6 +1022,612 @@ func (x *ProcessStarted) GetSubmitterOrganizationIds() []string {
 	return nil
 }
 
+func (x *ProcessStarted) GetEarlierProcesses() []*EarlierProcess {
+	if x != nil {
+		return x.EarlierProcesses
+	}
+	return nil
+}
+
+func (x *ProcessStarted) GetEarlierProcessCount() uint32 {
+	if x != nil {
+		return x.EarlierProcessCount
+	}
+	return 0
+}
+
+func (x *ProcessStarted) GetRetry() *Retry {
+	if x != nil {
+		return x.Retry
+	}
+	return nil
+}
+
+func (x *ProcessStarted) GetEarlierAnswers() []*EarlierAnswer {
+	if x != nil {
+		return x.EarlierAnswers
+	}
+	return nil
+}
+
+// EarlierProcess is how a process stood when a later one of its history started.
+type EarlierProcess struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ProcessId     string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	Status        ProcessStatus          `protobuf:"varint,2,opt,name=status,proto3,enum=assize.events.v1.ProcessStatus" json:"status,omitempty"`
+	Outcome       Outcome                `protobuf:"varint,3,opt,name=outcome,proto3,enum=assize.events.v1.Outcome" json:"outcome,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EarlierProcess) Reset() {
+	*x = EarlierProcess{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EarlierProcess) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EarlierProcess) ProtoMessage() {}
+
+func (x *EarlierProcess) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EarlierProcess.ProtoReflect.Descriptor instead.
+func (*EarlierProcess) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *EarlierProcess) GetProcessId() string {
+	if x != nil {
+		return x.ProcessId
+	}
+	return ""
+}
+
+func (x *EarlierProcess) GetStatus() ProcessStatus {
+	if x != nil {
+		return x.Status
+	}
+	return ProcessStatus_PROCESS_STATUS_UNSPECIFIED
+}
+
+func (x *EarlierProcess) GetOutcome() Outcome {
+	if x != nil {
+		return x.Outcome
+	}
+	return Outcome_OUTCOME_UNSPECIFIED
+}
+
+// Retry is an organizer's request for the successor of a process. Its lists are sorted.
+type Retry struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Who asked.
+	UserId string `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The successor's protocol.
+	ProtocolId string `protobuf:"bytes,3,opt,name=protocol_id,json=protocolId,proto3" json:"protocol_id,omitempty"`
+	// Conflicts to add to the subject's.
+	ConflictedUserIds []string `protobuf:"bytes,4,rep,name=conflicted_user_ids,json=conflictedUserIds,proto3" json:"conflicted_user_ids,omitempty"`
+	// Whose answers, and which nodes' answers, not to carry. With fresh, none is carried.
+	DropUserIds   []string `protobuf:"bytes,5,rep,name=drop_user_ids,json=dropUserIds,proto3" json:"drop_user_ids,omitempty"`
+	DropNodeIds   []string `protobuf:"bytes,6,rep,name=drop_node_ids,json=dropNodeIds,proto3" json:"drop_node_ids,omitempty"`
+	Fresh         bool     `protobuf:"varint,7,opt,name=fresh,proto3" json:"fresh,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Retry) Reset() {
+	*x = Retry{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Retry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Retry) ProtoMessage() {}
+
+func (x *Retry) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Retry.ProtoReflect.Descriptor instead.
+func (*Retry) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Retry) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *Retry) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Retry) GetProtocolId() string {
+	if x != nil {
+		return x.ProtocolId
+	}
+	return ""
+}
+
+func (x *Retry) GetConflictedUserIds() []string {
+	if x != nil {
+		return x.ConflictedUserIds
+	}
+	return nil
+}
+
+func (x *Retry) GetDropUserIds() []string {
+	if x != nil {
+		return x.DropUserIds
+	}
+	return nil
+}
+
+func (x *Retry) GetDropNodeIds() []string {
+	if x != nil {
+		return x.DropNodeIds
+	}
+	return nil
+}
+
+func (x *Retry) GetFresh() bool {
+	if x != nil {
+		return x.Fresh
+	}
+	return false
+}
+
+// EarlierAnswer is what decides whether a retry carries an answer. It lacks the
+// answer itself, because 25 long ones would not fit in a commit.
+type EarlierAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An answer keeps its assignment's id wherever it is carried.
+	AssignmentId string `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	// The process that holds the answer. That is the retried one or, if the answer
+	// was still waiting for its node there, an earlier one.
+	ProcessId string                 `protobuf:"bytes,2,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	NodeId    string                 `protobuf:"bytes,3,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	UserId    string                 `protobuf:"bytes,4,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Hosted    *HostedModel           `protobuf:"bytes,5,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	ClaimedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=claimed_at,json=claimedAt,proto3" json:"claimed_at,omitempty"`
+	// The new protocol has no such node, or that asks or shows something else.
+	QuestionChanged    bool `protobuf:"varint,7,opt,name=question_changed,json=questionChanged,proto3" json:"question_changed,omitempty"`
+	EligibilityChanged bool `protobuf:"varint,8,opt,name=eligibility_changed,json=eligibilityChanged,proto3" json:"eligibility_changed,omitempty"`
+	// Of the author, for the new node. Absent if hosted, or if the question changed.
+	Facts *Facts `protobuf:"bytes,9,opt,name=facts,proto3" json:"facts,omitempty"`
+	// SHA-256 of the reports and results of other nodes that the author was supplied.
+	SuppliedHash []byte `protobuf:"bytes,10,opt,name=supplied_hash,json=suppliedHash,proto3" json:"supplied_hash,omitempty"`
+	// How many of the same node's earliest reports the author was supplied.
+	ReportsSeen   uint32 `protobuf:"varint,11,opt,name=reports_seen,json=reportsSeen,proto3" json:"reports_seen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EarlierAnswer) Reset() {
+	*x = EarlierAnswer{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EarlierAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EarlierAnswer) ProtoMessage() {}
+
+func (x *EarlierAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EarlierAnswer.ProtoReflect.Descriptor instead.
+func (*EarlierAnswer) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *EarlierAnswer) GetAssignmentId() string {
+	if x != nil {
+		return x.AssignmentId
+	}
+	return ""
+}
+
+func (x *EarlierAnswer) GetProcessId() string {
+	if x != nil {
+		return x.ProcessId
+	}
+	return ""
+}
+
+func (x *EarlierAnswer) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *EarlierAnswer) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *EarlierAnswer) GetHosted() *HostedModel {
+	if x != nil {
+		return x.Hosted
+	}
+	return nil
+}
+
+func (x *EarlierAnswer) GetClaimedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ClaimedAt
+	}
+	return nil
+}
+
+func (x *EarlierAnswer) GetQuestionChanged() bool {
+	if x != nil {
+		return x.QuestionChanged
+	}
+	return false
+}
+
+func (x *EarlierAnswer) GetEligibilityChanged() bool {
+	if x != nil {
+		return x.EligibilityChanged
+	}
+	return false
+}
+
+func (x *EarlierAnswer) GetFacts() *Facts {
+	if x != nil {
+		return x.Facts
+	}
+	return nil
+}
+
+func (x *EarlierAnswer) GetSuppliedHash() []byte {
+	if x != nil {
+		return x.SuppliedHash
+	}
+	return nil
+}
+
+func (x *EarlierAnswer) GetReportsSeen() uint32 {
+	if x != nil {
+		return x.ReportsSeen
+	}
+	return 0
+}
+
+// SeatReserved keeps a seat for an earlier answer, which AnswerCarried then brings.
+type SeatReserved struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	AssignmentId  string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	NodeId        string                 `protobuf:"bytes,2,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	Seat          uint32                 `protobuf:"varint,3,opt,name=seat,proto3" json:"seat,omitempty"`
+	UserId        string                 `protobuf:"bytes,4,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Hosted        *HostedModel           `protobuf:"bytes,5,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	FromProcessId string                 `protobuf:"bytes,6,opt,name=from_process_id,json=fromProcessId,proto3" json:"from_process_id,omitempty"`
+	// When the author claimed the seat in which they answered.
+	ClaimedAt     *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=claimed_at,json=claimedAt,proto3" json:"claimed_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SeatReserved) Reset() {
+	*x = SeatReserved{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SeatReserved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SeatReserved) ProtoMessage() {}
+
+func (x *SeatReserved) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SeatReserved.ProtoReflect.Descriptor instead.
+func (*SeatReserved) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SeatReserved) GetAssignmentId() string {
+	if x != nil {
+		return x.AssignmentId
+	}
+	return ""
+}
+
+func (x *SeatReserved) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *SeatReserved) GetSeat() uint32 {
+	if x != nil {
+		return x.Seat
+	}
+	return 0
+}
+
+func (x *SeatReserved) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *SeatReserved) GetHosted() *HostedModel {
+	if x != nil {
+		return x.Hosted
+	}
+	return nil
+}
+
+func (x *SeatReserved) GetFromProcessId() string {
+	if x != nil {
+		return x.FromProcessId
+	}
+	return ""
+}
+
+func (x *SeatReserved) GetClaimedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ClaimedAt
+	}
+	return nil
+}
+
+// AnswerCarried completes a reserved seat with an answer from an earlier process.
+type AnswerCarried struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	AssignmentId  string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	Answer        *Answer                `protobuf:"bytes,2,opt,name=answer,proto3" json:"answer,omitempty"`
+	Origin        *Origin                `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerCarried) Reset() {
+	*x = AnswerCarried{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerCarried) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerCarried) ProtoMessage() {}
+
+func (x *AnswerCarried) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerCarried.ProtoReflect.Descriptor instead.
+func (*AnswerCarried) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *AnswerCarried) GetAssignmentId() string {
+	if x != nil {
+		return x.AssignmentId
+	}
+	return ""
+}
+
+func (x *AnswerCarried) GetAnswer() *Answer {
+	if x != nil {
+		return x.Answer
+	}
+	return nil
+}
+
+func (x *AnswerCarried) GetOrigin() *Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return nil
+}
+
+// Origin is the commit that first recorded an answer.
+type Origin struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	ProcessId string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	// The commit's place in that process, and the SHA-256 of its stored bytes in hex.
+	Commit     uint64                 `protobuf:"varint,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	CommitHash string                 `protobuf:"bytes,3,opt,name=commit_hash,json=commitHash,proto3" json:"commit_hash,omitempty"`
+	AnsweredAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=answered_at,json=answeredAt,proto3" json:"answered_at,omitempty"`
+	// The rules under which the answer was checked.
+	RulesVersion  uint32 `protobuf:"varint,5,opt,name=rules_version,json=rulesVersion,proto3" json:"rules_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Origin) Reset() {
+	*x = Origin{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Origin) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Origin) ProtoMessage() {}
+
+func (x *Origin) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Origin.ProtoReflect.Descriptor instead.
+func (*Origin) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Origin) GetProcessId() string {
+	if x != nil {
+		return x.ProcessId
+	}
+	return ""
+}
+
+func (x *Origin) GetCommit() uint64 {
+	if x != nil {
+		return x.Commit
+	}
+	return 0
+}
+
+func (x *Origin) GetCommitHash() string {
+	if x != nil {
+		return x.CommitHash
+	}
+	return ""
+}
+
+func (x *Origin) GetAnsweredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AnsweredAt
+	}
+	return nil
+}
+
+func (x *Origin) GetRulesVersion() uint32 {
+	if x != nil {
+		return x.RulesVersion
+	}
+	return 0
+}
+
+// AnswerDropped records that a retry does not carry an earlier answer.
+type AnswerDropped struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	AssignmentId  string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	Cause         DropCause              `protobuf:"varint,2,opt,name=cause,proto3,enum=assize.events.v1.DropCause" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AnswerDropped) Reset() {
+	*x = AnswerDropped{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AnswerDropped) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AnswerDropped) ProtoMessage() {}
+
+func (x *AnswerDropped) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AnswerDropped.ProtoReflect.Descriptor instead.
+func (*AnswerDropped) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *AnswerDropped) GetAssignmentId() string {
+	if x != nil {
+		return x.AssignmentId
+	}
+	return ""
+}
+
+func (x *AnswerDropped) GetCause() DropCause {
+	if x != nil {
+		return x.Cause
+	}
+	return DropCause_DROP_CAUSE_UNSPECIFIED
+}
+
 type NodeOpened struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
@@ -951,7 +1638,7 @@ type NodeOpened struct {
 
 func (x *NodeOpened) Reset() {
 	*x = NodeOpened{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[8]
+	mi := &file_assize_events_v1_process_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -963,7 +1650,7 @@ func (x *NodeOpened) String() string {
 func (*NodeOpened) ProtoMessage() {}
 
 func (x *NodeOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[8]
+	mi := &file_assize_events_v1_process_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -976,7 +1663,7 @@ func (x *NodeOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOpened.ProtoReflect.Descriptor instead.
 func (*NodeOpened) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{8}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NodeOpened) GetNodeId() string {
@@ -1005,7 +1692,7 @@ type SeatOpened struct {
 
 func (x *SeatOpened) Reset() {
 	*x = SeatOpened{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[9]
+	mi := &file_assize_events_v1_process_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1704,7 @@ func (x *SeatOpened) String() string {
 func (*SeatOpened) ProtoMessage() {}
 
 func (x *SeatOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[9]
+	mi := &file_assize_events_v1_process_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1717,7 @@ func (x *SeatOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatOpened.ProtoReflect.Descriptor instead.
 func (*SeatOpened) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{9}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *SeatOpened) GetNodeId() string {
@@ -1073,7 +1760,7 @@ type SeatClaimed struct {
 
 func (x *SeatClaimed) Reset() {
 	*x = SeatClaimed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[10]
+	mi := &file_assize_events_v1_process_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1085,7 +1772,7 @@ func (x *SeatClaimed) String() string {
 func (*SeatClaimed) ProtoMessage() {}
 
 func (x *SeatClaimed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[10]
+	mi := &file_assize_events_v1_process_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1098,7 +1785,7 @@ func (x *SeatClaimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatClaimed.ProtoReflect.Descriptor instead.
 func (*SeatClaimed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{10}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SeatClaimed) GetAssignmentId() string {
@@ -1205,7 +1892,7 @@ type HostedModel struct {
 
 func (x *HostedModel) Reset() {
 	*x = HostedModel{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	mi := &file_assize_events_v1_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1217,7 +1904,7 @@ func (x *HostedModel) String() string {
 func (*HostedModel) ProtoMessage() {}
 
 func (x *HostedModel) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	mi := &file_assize_events_v1_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1230,7 +1917,7 @@ func (x *HostedModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostedModel.ProtoReflect.Descriptor instead.
 func (*HostedModel) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{11}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *HostedModel) GetProvider() string {
@@ -1273,7 +1960,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	mi := &file_assize_events_v1_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1285,7 +1972,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	mi := &file_assize_events_v1_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1298,7 +1985,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{12}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Usage) GetInputTokens() uint64 {
@@ -1326,7 +2013,7 @@ type LeaseRenewed struct {
 
 func (x *LeaseRenewed) Reset() {
 	*x = LeaseRenewed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	mi := &file_assize_events_v1_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1338,7 +2025,7 @@ func (x *LeaseRenewed) String() string {
 func (*LeaseRenewed) ProtoMessage() {}
 
 func (x *LeaseRenewed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	mi := &file_assize_events_v1_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1351,7 +2038,7 @@ func (x *LeaseRenewed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseRenewed.ProtoReflect.Descriptor instead.
 func (*LeaseRenewed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{13}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LeaseRenewed) GetAssignmentId() string {
@@ -1384,7 +2071,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	mi := &file_assize_events_v1_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1396,7 +2083,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	mi := &file_assize_events_v1_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1409,7 +2096,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{14}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -1458,7 +2145,7 @@ type LeaseFailed struct {
 
 func (x *LeaseFailed) Reset() {
 	*x = LeaseFailed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[15]
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +2157,7 @@ func (x *LeaseFailed) String() string {
 func (*LeaseFailed) ProtoMessage() {}
 
 func (x *LeaseFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[15]
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +2170,7 @@ func (x *LeaseFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseFailed.ProtoReflect.Descriptor instead.
 func (*LeaseFailed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{15}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *LeaseFailed) GetAssignmentId() string {
@@ -1517,7 +2204,7 @@ type ClaimDeclined struct {
 
 func (x *ClaimDeclined) Reset() {
 	*x = ClaimDeclined{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[16]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1529,7 +2216,7 @@ func (x *ClaimDeclined) String() string {
 func (*ClaimDeclined) ProtoMessage() {}
 
 func (x *ClaimDeclined) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[16]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1542,7 +2229,7 @@ func (x *ClaimDeclined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimDeclined.ProtoReflect.Descriptor instead.
 func (*ClaimDeclined) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{16}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ClaimDeclined) GetAssignmentId() string {
@@ -1570,7 +2257,7 @@ type ClaimReleased struct {
 
 func (x *ClaimReleased) Reset() {
 	*x = ClaimReleased{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +2269,7 @@ func (x *ClaimReleased) String() string {
 func (*ClaimReleased) ProtoMessage() {}
 
 func (x *ClaimReleased) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +2282,7 @@ func (x *ClaimReleased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimReleased.ProtoReflect.Descriptor instead.
 func (*ClaimReleased) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{17}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ClaimReleased) GetAssignmentId() string {
@@ -1623,7 +2310,7 @@ type ClaimLapsed struct {
 
 func (x *ClaimLapsed) Reset() {
 	*x = ClaimLapsed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[18]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1635,7 +2322,7 @@ func (x *ClaimLapsed) String() string {
 func (*ClaimLapsed) ProtoMessage() {}
 
 func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[18]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1648,7 +2335,7 @@ func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimLapsed.ProtoReflect.Descriptor instead.
 func (*ClaimLapsed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{18}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ClaimLapsed) GetAssignmentId() string {
@@ -1665,7 +2352,7 @@ func (x *ClaimLapsed) GetDueAt() *timestamppb.Timestamp {
 	return nil
 }
 
-// ClaimClosed ends a claim that was still held when its process ended.
+// ClaimClosed ends a claim that was still held, or a seat still reserved, when its process ended.
 type ClaimClosed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	AssignmentId  string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
@@ -1675,7 +2362,7 @@ type ClaimClosed struct {
 
 func (x *ClaimClosed) Reset() {
 	*x = ClaimClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[19]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +2374,7 @@ func (x *ClaimClosed) String() string {
 func (*ClaimClosed) ProtoMessage() {}
 
 func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[19]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +2387,7 @@ func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimClosed.ProtoReflect.Descriptor instead.
 func (*ClaimClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{19}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ClaimClosed) GetAssignmentId() string {
@@ -1723,7 +2410,7 @@ type ResponseSubmitted struct {
 
 func (x *ResponseSubmitted) Reset() {
 	*x = ResponseSubmitted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[20]
+	mi := &file_assize_events_v1_process_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1735,7 +2422,7 @@ func (x *ResponseSubmitted) String() string {
 func (*ResponseSubmitted) ProtoMessage() {}
 
 func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[20]
+	mi := &file_assize_events_v1_process_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1748,7 +2435,7 @@ func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResponseSubmitted.ProtoReflect.Descriptor instead.
 func (*ResponseSubmitted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ResponseSubmitted) GetAssignmentId() string {
@@ -1788,7 +2475,7 @@ type NodeCompleted struct {
 
 func (x *NodeCompleted) Reset() {
 	*x = NodeCompleted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[21]
+	mi := &file_assize_events_v1_process_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1800,7 +2487,7 @@ func (x *NodeCompleted) String() string {
 func (*NodeCompleted) ProtoMessage() {}
 
 func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[21]
+	mi := &file_assize_events_v1_process_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1813,7 +2500,7 @@ func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCompleted.ProtoReflect.Descriptor instead.
 func (*NodeCompleted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *NodeCompleted) GetNodeId() string {
@@ -1837,7 +2524,7 @@ type NodeSkipped struct {
 
 func (x *NodeSkipped) Reset() {
 	*x = NodeSkipped{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	mi := &file_assize_events_v1_process_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +2536,7 @@ func (x *NodeSkipped) String() string {
 func (*NodeSkipped) ProtoMessage() {}
 
 func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	mi := &file_assize_events_v1_process_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1862,7 +2549,7 @@ func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSkipped.ProtoReflect.Descriptor instead.
 func (*NodeSkipped) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *NodeSkipped) GetNodeId() string {
@@ -1903,7 +2590,7 @@ type NodeClosed struct {
 
 func (x *NodeClosed) Reset() {
 	*x = NodeClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[23]
+	mi := &file_assize_events_v1_process_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2602,7 @@ func (x *NodeClosed) String() string {
 func (*NodeClosed) ProtoMessage() {}
 
 func (x *NodeClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[23]
+	mi := &file_assize_events_v1_process_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2615,7 @@ func (x *NodeClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeClosed.ProtoReflect.Descriptor instead.
 func (*NodeClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *NodeClosed) GetNodeId() string {
@@ -1959,7 +2646,7 @@ type ReducerEvaluated struct {
 
 func (x *ReducerEvaluated) Reset() {
 	*x = ReducerEvaluated{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[24]
+	mi := &file_assize_events_v1_process_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1971,7 +2658,7 @@ func (x *ReducerEvaluated) String() string {
 func (*ReducerEvaluated) ProtoMessage() {}
 
 func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[24]
+	mi := &file_assize_events_v1_process_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1984,7 +2671,7 @@ func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerEvaluated.ProtoReflect.Descriptor instead.
 func (*ReducerEvaluated) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ReducerEvaluated) GetNodeId() string {
@@ -2066,7 +2753,7 @@ type ReducerInput struct {
 
 func (x *ReducerInput) Reset() {
 	*x = ReducerInput{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[25]
+	mi := &file_assize_events_v1_process_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2078,7 +2765,7 @@ func (x *ReducerInput) String() string {
 func (*ReducerInput) ProtoMessage() {}
 
 func (x *ReducerInput) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[25]
+	mi := &file_assize_events_v1_process_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2091,7 +2778,7 @@ func (x *ReducerInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerInput.ProtoReflect.Descriptor instead.
 func (*ReducerInput) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ReducerInput) GetAssignmentId() string {
@@ -2139,7 +2826,7 @@ type DeadlineReached struct {
 
 func (x *DeadlineReached) Reset() {
 	*x = DeadlineReached{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[26]
+	mi := &file_assize_events_v1_process_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2151,7 +2838,7 @@ func (x *DeadlineReached) String() string {
 func (*DeadlineReached) ProtoMessage() {}
 
 func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[26]
+	mi := &file_assize_events_v1_process_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2164,7 +2851,7 @@ func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadlineReached.ProtoReflect.Descriptor instead.
 func (*DeadlineReached) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *DeadlineReached) GetNodeId() string {
@@ -2189,13 +2876,15 @@ type ProcessEnded struct {
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The k_of_n or threshold node whose outcome became the process's.
 	DecidingNodeId string `protobuf:"bytes,4,opt,name=deciding_node_id,json=decidingNodeId,proto3" json:"deciding_node_id,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Set if a retry cancelled the process. The engine then starts the successor.
+	Retry         *Retry `protobuf:"bytes,5,opt,name=retry,proto3" json:"retry,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ProcessEnded) Reset() {
 	*x = ProcessEnded{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[27]
+	mi := &file_assize_events_v1_process_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2207,7 +2896,7 @@ func (x *ProcessEnded) String() string {
 func (*ProcessEnded) ProtoMessage() {}
 
 func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[27]
+	mi := &file_assize_events_v1_process_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2220,7 +2909,7 @@ func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEnded.ProtoReflect.Descriptor instead.
 func (*ProcessEnded) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{27}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ProcessEnded) GetStatus() ProcessStatus {
@@ -2249,6 +2938,13 @@ func (x *ProcessEnded) GetDecidingNodeId() string {
 		return x.DecidingNodeId
 	}
 	return ""
+}
+
+func (x *ProcessEnded) GetRetry() *Retry {
+	if x != nil {
+		return x.Retry
+	}
+	return nil
 }
 
 var File_assize_events_v1_process_proto protoreflect.FileDescriptor
@@ -2314,7 +3010,7 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\vin_campaign\x18\x03 \x01(\bR\n" +
 	"inCampaign\x120\n" +
 	"\x14in_node_organization\x18\x04 \x01(\bR\x12inNodeOrganization\x126\n" +
-	"\x17in_subject_organization\x18\x05 \x01(\bR\x15inSubjectOrganization\"\x84\x03\n" +
+	"\x17in_subject_organization\x18\x05 \x01(\bR\x15inSubjectOrganization\"\x80\x05\n" +
 	"\x0eProcessStarted\x12\x1f\n" +
 	"\vprotocol_id\x18\x01 \x01(\tR\n" +
 	"protocolId\x12#\n" +
@@ -2325,7 +3021,66 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\x11directory_version\x18\x06 \x01(\x04R\x10directoryVersion\x12\x15\n" +
 	"\x06run_id\x18\a \x01(\tR\x05runId\x12\x1b\n" +
 	"\tstage_key\x18\b \x01(\tR\bstageKey\x12<\n" +
-	"\x1asubmitter_organization_ids\x18\t \x03(\tR\x18submitterOrganizationIds\"]\n" +
+	"\x1asubmitter_organization_ids\x18\t \x03(\tR\x18submitterOrganizationIds\x12M\n" +
+	"\x11earlier_processes\x18\n" +
+	" \x03(\v2 .assize.events.v1.EarlierProcessR\x10earlierProcesses\x122\n" +
+	"\x15earlier_process_count\x18\v \x01(\rR\x13earlierProcessCount\x12-\n" +
+	"\x05retry\x18\f \x01(\v2\x17.assize.events.v1.RetryR\x05retry\x12H\n" +
+	"\x0fearlier_answers\x18\r \x03(\v2\x1f.assize.events.v1.EarlierAnswerR\x0eearlierAnswers\"\x9d\x01\n" +
+	"\x0eEarlierProcess\x12\x1d\n" +
+	"\n" +
+	"process_id\x18\x01 \x01(\tR\tprocessId\x127\n" +
+	"\x06status\x18\x02 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
+	"\aoutcome\x18\x03 \x01(\x0e2\x19.assize.events.v1.OutcomeR\aoutcome\"\xe7\x01\n" +
+	"\x05Retry\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1f\n" +
+	"\vprotocol_id\x18\x03 \x01(\tR\n" +
+	"protocolId\x12.\n" +
+	"\x13conflicted_user_ids\x18\x04 \x03(\tR\x11conflictedUserIds\x12\"\n" +
+	"\rdrop_user_ids\x18\x05 \x03(\tR\vdropUserIds\x12\"\n" +
+	"\rdrop_node_ids\x18\x06 \x03(\tR\vdropNodeIds\x12\x14\n" +
+	"\x05fresh\x18\a \x01(\bR\x05fresh\"\xca\x03\n" +
+	"\rEarlierAnswer\x12#\n" +
+	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x12\x1d\n" +
+	"\n" +
+	"process_id\x18\x02 \x01(\tR\tprocessId\x12\x17\n" +
+	"\anode_id\x18\x03 \x01(\tR\x06nodeId\x12\x17\n" +
+	"\auser_id\x18\x04 \x01(\tR\x06userId\x125\n" +
+	"\x06hosted\x18\x05 \x01(\v2\x1d.assize.events.v1.HostedModelR\x06hosted\x129\n" +
+	"\n" +
+	"claimed_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tclaimedAt\x12)\n" +
+	"\x10question_changed\x18\a \x01(\bR\x0fquestionChanged\x12/\n" +
+	"\x13eligibility_changed\x18\b \x01(\bR\x12eligibilityChanged\x12-\n" +
+	"\x05facts\x18\t \x01(\v2\x17.assize.events.v1.FactsR\x05facts\x12#\n" +
+	"\rsupplied_hash\x18\n" +
+	" \x01(\fR\fsuppliedHash\x12!\n" +
+	"\freports_seen\x18\v \x01(\rR\vreportsSeen\"\x93\x02\n" +
+	"\fSeatReserved\x12#\n" +
+	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x12\x17\n" +
+	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12\x12\n" +
+	"\x04seat\x18\x03 \x01(\rR\x04seat\x12\x17\n" +
+	"\auser_id\x18\x04 \x01(\tR\x06userId\x125\n" +
+	"\x06hosted\x18\x05 \x01(\v2\x1d.assize.events.v1.HostedModelR\x06hosted\x12&\n" +
+	"\x0ffrom_process_id\x18\x06 \x01(\tR\rfromProcessId\x129\n" +
+	"\n" +
+	"claimed_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tclaimedAt\"\x98\x01\n" +
+	"\rAnswerCarried\x12#\n" +
+	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x120\n" +
+	"\x06answer\x18\x02 \x01(\v2\x18.assize.events.v1.AnswerR\x06answer\x120\n" +
+	"\x06origin\x18\x03 \x01(\v2\x18.assize.events.v1.OriginR\x06origin\"\xc2\x01\n" +
+	"\x06Origin\x12\x1d\n" +
+	"\n" +
+	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x16\n" +
+	"\x06commit\x18\x02 \x01(\x04R\x06commit\x12\x1f\n" +
+	"\vcommit_hash\x18\x03 \x01(\tR\n" +
+	"commitHash\x12;\n" +
+	"\vanswered_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"answeredAt\x12#\n" +
+	"\rrules_version\x18\x05 \x01(\rR\frulesVersion\"g\n" +
+	"\rAnswerDropped\x12#\n" +
+	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x121\n" +
+	"\x05cause\x18\x02 \x01(\x0e2\x1b.assize.events.v1.DropCauseR\x05cause\"]\n" +
 	"\n" +
 	"NodeOpened\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x126\n" +
@@ -2420,12 +3175,13 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\aoutcome\x18\x05 \x01(\x0e2\x19.assize.events.v1.OutcomeR\aoutcome\"]\n" +
 	"\x0fDeadlineReached\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x121\n" +
-	"\x06due_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dueAt\"\xbe\x01\n" +
+	"\x06due_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dueAt\"\xed\x01\n" +
 	"\fProcessEnded\x127\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x19.assize.events.v1.OutcomeR\aoutcome\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12(\n" +
-	"\x10deciding_node_id\x18\x04 \x01(\tR\x0edecidingNodeId*b\n" +
+	"\x10deciding_node_id\x18\x04 \x01(\tR\x0edecidingNodeId\x12-\n" +
+	"\x05retry\x18\x05 \x01(\v2\x17.assize.events.v1.RetryR\x05retry*b\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0eOUTCOME_ACCEPT\x10\x01\x12\x12\n" +
@@ -2436,15 +3192,25 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\x16PROCESS_STATUS_RUNNING\x10\x01\x12\x1c\n" +
 	"\x18PROCESS_STATUS_COMPLETED\x10\x02\x12\x1f\n" +
 	"\x1bPROCESS_STATUS_INCONCLUSIVE\x10\x03\x12\x1c\n" +
-	"\x18PROCESS_STATUS_CANCELLED\x10\x04*|\n" +
+	"\x18PROCESS_STATUS_CANCELLED\x10\x04*\xd8\x01\n" +
+	"\tDropCause\x12\x1a\n" +
+	"\x16DROP_CAUSE_UNSPECIFIED\x10\x00\x12\x18\n" +
+	"\x14DROP_CAUSE_REQUESTED\x10\x01\x12\x16\n" +
+	"\x12DROP_CAUSE_CHANGED\x10\x02\x12\x19\n" +
+	"\x15DROP_CAUSE_CONFLICTED\x10\x03\x12\x19\n" +
+	"\x15DROP_CAUSE_INELIGIBLE\x10\x04\x12\x16\n" +
+	"\x12DROP_CAUSE_SKIPPED\x10\x05\x12\x17\n" +
+	"\x13DROP_CAUSE_OUTDATED\x10\x06\x12\x16\n" +
+	"\x12DROP_CAUSE_SURPLUS\x10\a*|\n" +
 	"\vFailureKind\x12\x1c\n" +
 	"\x18FAILURE_KIND_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14FAILURE_KIND_INVALID\x10\x01\x12\x17\n" +
 	"\x13FAILURE_KIND_OUTAGE\x10\x02\x12\x1c\n" +
-	"\x18FAILURE_KIND_UNSUPPORTED\x10\x03*L\n" +
+	"\x18FAILURE_KIND_UNSUPPORTED\x10\x03*p\n" +
 	"\fReleaseCause\x12\x1d\n" +
 	"\x19RELEASE_CAUSE_UNSPECIFIED\x10\x00\x12\x1d\n" +
-	"\x19RELEASE_CAUSE_USER_ERASED\x10\x01B\xc5\x01\n" +
+	"\x19RELEASE_CAUSE_USER_ERASED\x10\x01\x12\"\n" +
+	"\x1eRELEASE_CAUSE_USER_DEACTIVATED\x10\x02B\xc5\x01\n" +
 	"\x14com.assize.events.v1B\fProcessProtoP\x01Z=github.com/assize/assize/gen/assize/events/v1;eventsv1\xa2\x02\x03AEX\xaa\x02\x10Assize.Events.V1\xca\x02\x10Assize\\Events\\V1\xe2\x02\x1cAssize\\Events\\V1\\GPBMetadata\xea\x02\x12Assize::Events::V1b\x06proto3"
 
 var (
@@ -2459,75 +3225,98 @@ func file_assize_events_v1_process_proto_rawDescGZIP() []byte {
 	return file_assize_events_v1_process_proto_rawDescData
 }
 
-var file_assize_events_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_assize_events_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
+var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_assize_events_v1_process_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: assize.events.v1.Outcome
 	(ProcessStatus)(0),            // 1: assize.events.v1.ProcessStatus
-	(FailureKind)(0),              // 2: assize.events.v1.FailureKind
-	(ReleaseCause)(0),             // 3: assize.events.v1.ReleaseCause
-	(*Subject)(nil),               // 4: assize.events.v1.Subject
-	(*Artifact)(nil),              // 5: assize.events.v1.Artifact
-	(*Skill)(nil),                 // 6: assize.events.v1.Skill
-	(*Citation)(nil),              // 7: assize.events.v1.Citation
-	(*Assistance)(nil),            // 8: assize.events.v1.Assistance
-	(*Answer)(nil),                // 9: assize.events.v1.Answer
-	(*Facts)(nil),                 // 10: assize.events.v1.Facts
-	(*ProcessStarted)(nil),        // 11: assize.events.v1.ProcessStarted
-	(*NodeOpened)(nil),            // 12: assize.events.v1.NodeOpened
-	(*SeatOpened)(nil),            // 13: assize.events.v1.SeatOpened
-	(*SeatClaimed)(nil),           // 14: assize.events.v1.SeatClaimed
-	(*HostedModel)(nil),           // 15: assize.events.v1.HostedModel
-	(*Usage)(nil),                 // 16: assize.events.v1.Usage
-	(*LeaseRenewed)(nil),          // 17: assize.events.v1.LeaseRenewed
-	(*Failure)(nil),               // 18: assize.events.v1.Failure
-	(*LeaseFailed)(nil),           // 19: assize.events.v1.LeaseFailed
-	(*ClaimDeclined)(nil),         // 20: assize.events.v1.ClaimDeclined
-	(*ClaimReleased)(nil),         // 21: assize.events.v1.ClaimReleased
-	(*ClaimLapsed)(nil),           // 22: assize.events.v1.ClaimLapsed
-	(*ClaimClosed)(nil),           // 23: assize.events.v1.ClaimClosed
-	(*ResponseSubmitted)(nil),     // 24: assize.events.v1.ResponseSubmitted
-	(*NodeCompleted)(nil),         // 25: assize.events.v1.NodeCompleted
-	(*NodeSkipped)(nil),           // 26: assize.events.v1.NodeSkipped
-	(*NodeClosed)(nil),            // 27: assize.events.v1.NodeClosed
-	(*ReducerEvaluated)(nil),      // 28: assize.events.v1.ReducerEvaluated
-	(*ReducerInput)(nil),          // 29: assize.events.v1.ReducerInput
-	(*DeadlineReached)(nil),       // 30: assize.events.v1.DeadlineReached
-	(*ProcessEnded)(nil),          // 31: assize.events.v1.ProcessEnded
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(DropCause)(0),                // 2: assize.events.v1.DropCause
+	(FailureKind)(0),              // 3: assize.events.v1.FailureKind
+	(ReleaseCause)(0),             // 4: assize.events.v1.ReleaseCause
+	(*Subject)(nil),               // 5: assize.events.v1.Subject
+	(*Artifact)(nil),              // 6: assize.events.v1.Artifact
+	(*Skill)(nil),                 // 7: assize.events.v1.Skill
+	(*Citation)(nil),              // 8: assize.events.v1.Citation
+	(*Assistance)(nil),            // 9: assize.events.v1.Assistance
+	(*Answer)(nil),                // 10: assize.events.v1.Answer
+	(*Facts)(nil),                 // 11: assize.events.v1.Facts
+	(*ProcessStarted)(nil),        // 12: assize.events.v1.ProcessStarted
+	(*EarlierProcess)(nil),        // 13: assize.events.v1.EarlierProcess
+	(*Retry)(nil),                 // 14: assize.events.v1.Retry
+	(*EarlierAnswer)(nil),         // 15: assize.events.v1.EarlierAnswer
+	(*SeatReserved)(nil),          // 16: assize.events.v1.SeatReserved
+	(*AnswerCarried)(nil),         // 17: assize.events.v1.AnswerCarried
+	(*Origin)(nil),                // 18: assize.events.v1.Origin
+	(*AnswerDropped)(nil),         // 19: assize.events.v1.AnswerDropped
+	(*NodeOpened)(nil),            // 20: assize.events.v1.NodeOpened
+	(*SeatOpened)(nil),            // 21: assize.events.v1.SeatOpened
+	(*SeatClaimed)(nil),           // 22: assize.events.v1.SeatClaimed
+	(*HostedModel)(nil),           // 23: assize.events.v1.HostedModel
+	(*Usage)(nil),                 // 24: assize.events.v1.Usage
+	(*LeaseRenewed)(nil),          // 25: assize.events.v1.LeaseRenewed
+	(*Failure)(nil),               // 26: assize.events.v1.Failure
+	(*LeaseFailed)(nil),           // 27: assize.events.v1.LeaseFailed
+	(*ClaimDeclined)(nil),         // 28: assize.events.v1.ClaimDeclined
+	(*ClaimReleased)(nil),         // 29: assize.events.v1.ClaimReleased
+	(*ClaimLapsed)(nil),           // 30: assize.events.v1.ClaimLapsed
+	(*ClaimClosed)(nil),           // 31: assize.events.v1.ClaimClosed
+	(*ResponseSubmitted)(nil),     // 32: assize.events.v1.ResponseSubmitted
+	(*NodeCompleted)(nil),         // 33: assize.events.v1.NodeCompleted
+	(*NodeSkipped)(nil),           // 34: assize.events.v1.NodeSkipped
+	(*NodeClosed)(nil),            // 35: assize.events.v1.NodeClosed
+	(*ReducerEvaluated)(nil),      // 36: assize.events.v1.ReducerEvaluated
+	(*ReducerInput)(nil),          // 37: assize.events.v1.ReducerInput
+	(*DeadlineReached)(nil),       // 38: assize.events.v1.DeadlineReached
+	(*ProcessEnded)(nil),          // 39: assize.events.v1.ProcessEnded
+	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
 }
 var file_assize_events_v1_process_proto_depIdxs = []int32{
-	5,  // 0: assize.events.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
-	7,  // 1: assize.events.v1.Answer.citations:type_name -> assize.events.v1.Citation
-	8,  // 2: assize.events.v1.Answer.assistance:type_name -> assize.events.v1.Assistance
-	4,  // 3: assize.events.v1.ProcessStarted.subject:type_name -> assize.events.v1.Subject
-	6,  // 4: assize.events.v1.ProcessStarted.skills:type_name -> assize.events.v1.Skill
-	32, // 5: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
-	32, // 6: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
-	10, // 7: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
-	15, // 8: assize.events.v1.SeatClaimed.hosted:type_name -> assize.events.v1.HostedModel
-	32, // 9: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
-	2,  // 10: assize.events.v1.Failure.kind:type_name -> assize.events.v1.FailureKind
-	18, // 11: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
-	16, // 12: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
-	3,  // 13: assize.events.v1.ClaimReleased.cause:type_name -> assize.events.v1.ReleaseCause
-	32, // 14: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
-	9,  // 15: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
-	10, // 16: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
-	16, // 17: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
-	0,  // 18: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
-	0,  // 19: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
-	29, // 20: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
-	0,  // 21: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
-	0,  // 22: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
-	32, // 23: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
-	1,  // 24: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
-	0,  // 25: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	6,  // 0: assize.events.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
+	8,  // 1: assize.events.v1.Answer.citations:type_name -> assize.events.v1.Citation
+	9,  // 2: assize.events.v1.Answer.assistance:type_name -> assize.events.v1.Assistance
+	5,  // 3: assize.events.v1.ProcessStarted.subject:type_name -> assize.events.v1.Subject
+	7,  // 4: assize.events.v1.ProcessStarted.skills:type_name -> assize.events.v1.Skill
+	13, // 5: assize.events.v1.ProcessStarted.earlier_processes:type_name -> assize.events.v1.EarlierProcess
+	14, // 6: assize.events.v1.ProcessStarted.retry:type_name -> assize.events.v1.Retry
+	15, // 7: assize.events.v1.ProcessStarted.earlier_answers:type_name -> assize.events.v1.EarlierAnswer
+	1,  // 8: assize.events.v1.EarlierProcess.status:type_name -> assize.events.v1.ProcessStatus
+	0,  // 9: assize.events.v1.EarlierProcess.outcome:type_name -> assize.events.v1.Outcome
+	23, // 10: assize.events.v1.EarlierAnswer.hosted:type_name -> assize.events.v1.HostedModel
+	40, // 11: assize.events.v1.EarlierAnswer.claimed_at:type_name -> google.protobuf.Timestamp
+	11, // 12: assize.events.v1.EarlierAnswer.facts:type_name -> assize.events.v1.Facts
+	23, // 13: assize.events.v1.SeatReserved.hosted:type_name -> assize.events.v1.HostedModel
+	40, // 14: assize.events.v1.SeatReserved.claimed_at:type_name -> google.protobuf.Timestamp
+	10, // 15: assize.events.v1.AnswerCarried.answer:type_name -> assize.events.v1.Answer
+	18, // 16: assize.events.v1.AnswerCarried.origin:type_name -> assize.events.v1.Origin
+	40, // 17: assize.events.v1.Origin.answered_at:type_name -> google.protobuf.Timestamp
+	2,  // 18: assize.events.v1.AnswerDropped.cause:type_name -> assize.events.v1.DropCause
+	40, // 19: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
+	40, // 20: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
+	11, // 21: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
+	23, // 22: assize.events.v1.SeatClaimed.hosted:type_name -> assize.events.v1.HostedModel
+	40, // 23: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
+	3,  // 24: assize.events.v1.Failure.kind:type_name -> assize.events.v1.FailureKind
+	26, // 25: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
+	24, // 26: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
+	4,  // 27: assize.events.v1.ClaimReleased.cause:type_name -> assize.events.v1.ReleaseCause
+	40, // 28: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
+	10, // 29: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
+	11, // 30: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
+	24, // 31: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
+	0,  // 32: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
+	0,  // 33: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
+	37, // 34: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
+	0,  // 35: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
+	0,  // 36: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
+	40, // 37: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
+	1,  // 38: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
+	0,  // 39: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
+	14, // 40: assize.events.v1.ProcessEnded.retry:type_name -> assize.events.v1.Retry
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_process_proto_init() }
@@ -2541,8 +3330,8 @@ func file_assize_events_v1_process_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_process_proto_rawDesc), len(file_assize_events_v1_process_proto_rawDesc)),
-			NumEnums:      4,
-			NumMessages:   28,
+			NumEnums:      5,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

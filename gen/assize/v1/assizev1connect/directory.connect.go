@@ -31,11 +31,19 @@ const (
 	DirectoryServiceCreateUserProcedure = "/assize.v1.DirectoryService/CreateUser"
 	// DirectoryServiceGetUserProcedure is the procedure name of the DirectoryService's GetUser RPC.
 	DirectoryServiceGetUserProcedure = "/assize.v1.DirectoryService/GetUser"
+	// DirectoryServiceFindUserProcedure is the procedure name of the DirectoryService's FindUser RPC.
+	DirectoryServiceFindUserProcedure = "/assize.v1.DirectoryService/FindUser"
 	// DirectoryServiceListUsersProcedure is the procedure name of the DirectoryService's ListUsers RPC.
 	DirectoryServiceListUsersProcedure = "/assize.v1.DirectoryService/ListUsers"
 	// DirectoryServiceUpdateUserProcedure is the procedure name of the DirectoryService's UpdateUser
 	// RPC.
 	DirectoryServiceUpdateUserProcedure = "/assize.v1.DirectoryService/UpdateUser"
+	// DirectoryServiceDeactivateUserProcedure is the procedure name of the DirectoryService's
+	// DeactivateUser RPC.
+	DirectoryServiceDeactivateUserProcedure = "/assize.v1.DirectoryService/DeactivateUser"
+	// DirectoryServiceReactivateUserProcedure is the procedure name of the DirectoryService's
+	// ReactivateUser RPC.
+	DirectoryServiceReactivateUserProcedure = "/assize.v1.DirectoryService/ReactivateUser"
 	// DirectoryServiceEraseUserProcedure is the procedure name of the DirectoryService's EraseUser RPC.
 	DirectoryServiceEraseUserProcedure = "/assize.v1.DirectoryService/EraseUser"
 	// DirectoryServiceCreateTokenProcedure is the procedure name of the DirectoryService's CreateToken
@@ -106,6 +114,13 @@ var (
 			Procedure:  DirectoryServiceGetUserProcedure,
 		}
 	})
+	directoryServiceFindUserSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("FindUser"),
+			Procedure:  DirectoryServiceFindUserProcedure,
+		}
+	})
 	directoryServiceListUsersSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
@@ -118,6 +133,20 @@ var (
 			StreamType: connect.StreamTypeUnary,
 			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("UpdateUser"),
 			Procedure:  DirectoryServiceUpdateUserProcedure,
+		}
+	})
+	directoryServiceDeactivateUserSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("DeactivateUser"),
+			Procedure:  DirectoryServiceDeactivateUserProcedure,
+		}
+	})
+	directoryServiceReactivateUserSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("ReactivateUser"),
+			Procedure:  DirectoryServiceReactivateUserProcedure,
 		}
 	})
 	directoryServiceEraseUserSpec = sync.OnceValue(func() connect.Spec {
@@ -241,8 +270,15 @@ type DirectoryServiceClient interface {
 	// CreateUser returns the existing user if given their id and the same details.
 	CreateUser(context.Context, *v1.CreateUserRequest) (*v1.CreateUserResponse, error)
 	GetUser(context.Context, *v1.GetUserRequest) (*v1.GetUserResponse, error)
+	// FindUser gives the id of the one user who has an email address or a name.
+	FindUser(context.Context, *v1.FindUserRequest) (*v1.FindUserResponse, error)
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
+	// DeactivateUser ends a user's access and frees their seats. Their name and
+	// their answers stay. Repeating it finishes one that was cut short.
+	DeactivateUser(context.Context, *v1.DeactivateUserRequest) (*v1.DeactivateUserResponse, error)
+	// ReactivateUser gives their roles back. They then need a new token or link.
+	ReactivateUser(context.Context, *v1.ReactivateUserRequest) (*v1.ReactivateUserResponse, error)
 	// EraseUser cannot be undone. Repeating it finishes one that was cut short.
 	EraseUser(context.Context, *v1.EraseUserRequest) (*v1.EraseUserResponse, error)
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
@@ -278,8 +314,15 @@ type DirectoryServiceHandler interface {
 	// CreateUser returns the existing user if given their id and the same details.
 	CreateUser(context.Context, *v1.CreateUserRequest) (*v1.CreateUserResponse, error)
 	GetUser(context.Context, *v1.GetUserRequest) (*v1.GetUserResponse, error)
+	// FindUser gives the id of the one user who has an email address or a name.
+	FindUser(context.Context, *v1.FindUserRequest) (*v1.FindUserResponse, error)
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
+	// DeactivateUser ends a user's access and frees their seats. Their name and
+	// their answers stay. Repeating it finishes one that was cut short.
+	DeactivateUser(context.Context, *v1.DeactivateUserRequest) (*v1.DeactivateUserResponse, error)
+	// ReactivateUser gives their roles back. They then need a new token or link.
+	ReactivateUser(context.Context, *v1.ReactivateUserRequest) (*v1.ReactivateUserResponse, error)
 	// EraseUser cannot be undone. Repeating it finishes one that was cut short.
 	EraseUser(context.Context, *v1.EraseUserRequest) (*v1.EraseUserResponse, error)
 	CreateToken(context.Context, *v1.CreateTokenRequest) (*v1.CreateTokenResponse, error)
@@ -310,8 +353,11 @@ func RegisterDirectoryServiceHandler(server *connect.Server, svc DirectoryServic
 		connect.Method{Spec: directoryServiceGetCallerSpec(), Handler: adapter.getCaller},
 		connect.Method{Spec: directoryServiceCreateUserSpec(), Handler: adapter.createUser},
 		connect.Method{Spec: directoryServiceGetUserSpec(), Handler: adapter.getUser},
+		connect.Method{Spec: directoryServiceFindUserSpec(), Handler: adapter.findUser},
 		connect.Method{Spec: directoryServiceListUsersSpec(), Handler: adapter.listUsers},
 		connect.Method{Spec: directoryServiceUpdateUserSpec(), Handler: adapter.updateUser},
+		connect.Method{Spec: directoryServiceDeactivateUserSpec(), Handler: adapter.deactivateUser},
+		connect.Method{Spec: directoryServiceReactivateUserSpec(), Handler: adapter.reactivateUser},
 		connect.Method{Spec: directoryServiceEraseUserSpec(), Handler: adapter.eraseUser},
 		connect.Method{Spec: directoryServiceCreateTokenSpec(), Handler: adapter.createToken},
 		connect.Method{Spec: directoryServiceCreateSignInLinkSpec(), Handler: adapter.createSignInLink},
@@ -346,12 +392,24 @@ func (UnimplementedDirectoryServiceHandler) GetUser(context.Context, *v1.GetUser
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.GetUser is not implemented")
 }
 
+func (UnimplementedDirectoryServiceHandler) FindUser(context.Context, *v1.FindUserRequest) (*v1.FindUserResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.FindUser is not implemented")
+}
+
 func (UnimplementedDirectoryServiceHandler) ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.ListUsers is not implemented")
 }
 
 func (UnimplementedDirectoryServiceHandler) UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.UpdateUser is not implemented")
+}
+
+func (UnimplementedDirectoryServiceHandler) DeactivateUser(context.Context, *v1.DeactivateUserRequest) (*v1.DeactivateUserResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.DeactivateUser is not implemented")
+}
+
+func (UnimplementedDirectoryServiceHandler) ReactivateUser(context.Context, *v1.ReactivateUserRequest) (*v1.ReactivateUserResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.ReactivateUser is not implemented")
 }
 
 func (UnimplementedDirectoryServiceHandler) EraseUser(context.Context, *v1.EraseUserRequest) (*v1.EraseUserResponse, error) {
@@ -446,6 +504,14 @@ func (c *directoryServiceClient) GetUser(ctx context.Context, req *v1.GetUserReq
 	return &res, nil
 }
 
+func (c *directoryServiceClient) FindUser(ctx context.Context, req *v1.FindUserRequest) (*v1.FindUserResponse, error) {
+	var res v1.FindUserResponse
+	if err := c.client.CallUnary(ctx, directoryServiceFindUserSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
 func (c *directoryServiceClient) ListUsers(ctx context.Context, req *v1.ListUsersRequest) (*v1.ListUsersResponse, error) {
 	var res v1.ListUsersResponse
 	if err := c.client.CallUnary(ctx, directoryServiceListUsersSpec(), req, &res); err != nil {
@@ -457,6 +523,22 @@ func (c *directoryServiceClient) ListUsers(ctx context.Context, req *v1.ListUser
 func (c *directoryServiceClient) UpdateUser(ctx context.Context, req *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error) {
 	var res v1.UpdateUserResponse
 	if err := c.client.CallUnary(ctx, directoryServiceUpdateUserSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *directoryServiceClient) DeactivateUser(ctx context.Context, req *v1.DeactivateUserRequest) (*v1.DeactivateUserResponse, error) {
+	var res v1.DeactivateUserResponse
+	if err := c.client.CallUnary(ctx, directoryServiceDeactivateUserSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *directoryServiceClient) ReactivateUser(ctx context.Context, req *v1.ReactivateUserRequest) (*v1.ReactivateUserResponse, error) {
+	var res v1.ReactivateUserResponse
+	if err := c.client.CallUnary(ctx, directoryServiceReactivateUserSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -628,6 +710,18 @@ func (h directoryServiceHandler) getUser(ctx context.Context, _ connect.Spec, st
 	return stream.Send(res)
 }
 
+func (h directoryServiceHandler) findUser(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.FindUserRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.FindUser(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
 func (h directoryServiceHandler) listUsers(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
 	var req v1.ListUsersRequest
 	if err := stream.Receive(&req); err != nil {
@@ -646,6 +740,30 @@ func (h directoryServiceHandler) updateUser(ctx context.Context, _ connect.Spec,
 		return err
 	}
 	res, err := h.svc.UpdateUser(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h directoryServiceHandler) deactivateUser(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.DeactivateUserRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.DeactivateUser(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h directoryServiceHandler) reactivateUser(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ReactivateUserRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ReactivateUser(ctx, &req)
 	if err != nil {
 		return err
 	}

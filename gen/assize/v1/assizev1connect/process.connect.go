@@ -112,7 +112,8 @@ var (
 type ProcessServiceClient interface {
 	// StartProcess returns the existing process when it is repeated.
 	StartProcess(context.Context, *v1.StartProcessRequest) (*v1.StartProcessResponse, error)
-	// RetryProcess starts the one successor of an inconclusive process, or returns it.
+	// RetryProcess starts the one successor of a process, or returns it. It cancels
+	// a running process, and carries over the answers that still stand.
 	RetryProcess(context.Context, *v1.RetryProcessRequest) (*v1.RetryProcessResponse, error)
 	GetProcess(context.Context, *v1.GetProcessRequest) (*v1.GetProcessResponse, error)
 	// ListProcesses lists newest first, without answers or the subjects' texts.
@@ -136,7 +137,8 @@ func NewProcessServiceClient(client *connect.Client) ProcessServiceClient {
 type ProcessServiceHandler interface {
 	// StartProcess returns the existing process when it is repeated.
 	StartProcess(context.Context, *v1.StartProcessRequest) (*v1.StartProcessResponse, error)
-	// RetryProcess starts the one successor of an inconclusive process, or returns it.
+	// RetryProcess starts the one successor of a process, or returns it. It cancels
+	// a running process, and carries over the answers that still stand.
 	RetryProcess(context.Context, *v1.RetryProcessRequest) (*v1.RetryProcessResponse, error)
 	GetProcess(context.Context, *v1.GetProcessRequest) (*v1.GetProcessResponse, error)
 	// ListProcesses lists newest first, without answers or the subjects' texts.

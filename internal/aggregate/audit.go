@@ -3,28 +3,8 @@ package aggregate
 import (
 	"google.golang.org/protobuf/proto"
 
-	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/events"
 )
-
-// RetryOf returns the command that starts a retry of an inconclusive process under this plan. The
-// retry's id is derived from the earlier process's id alone, so a process has at most one retry.
-func (plan *Plan) RetryOf(earlier *Process) (Start, error) {
-	id, status := earlier.Progress.Id, earlier.Progress.Status
-	switch {
-	case status != ev.ProcessStatus_PROCESS_STATUS_INCONCLUSIVE:
-		return Start{}, refusal.InvalidRequest.New("%s is %s, and only an inconclusive process can be retried", id, events.Word(status))
-	case earlier.Started.RunId != "":
-		return Start{}, refusal.InvalidRequest.New("%s is a stage of %s; start a new run instead", id, earlier.Started.RunId)
-	case plan.Purpose != earlier.Plan.Purpose:
-		// Otherwise the reports in an audit's bundle could reach reviewers who are meant to judge afresh.
-		return Start{}, refusal.InvalidRequest.New("the purpose of %s is %s, so it cannot be retried under a protocol for %s", id, earlier.Plan.Purpose, plan.Purpose)
-	}
-	subject := proto.CloneOf(earlier.Started.Subject)
-	subject.RetriedProcessId = id
-	return Start{Subject: subject}, nil
-}
 
 // AuditOf returns the command that starts an audit of a finished process under this plan, or
 // refuses a subject that does not suit the plan. The idempotency key names both the plan and the

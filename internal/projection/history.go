@@ -1,0 +1,74 @@
+package projection
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/catalog"
+	"github.com/assize/assize/internal/aggregate/history"
+)
+
+// HistoryBefore returns the history that a start joins. It includes every write so far.
+func (v *View) HistoryBefore(ctx context.Context, protocolID string, start aggregate.Start) (history.History, error) {
+	head, err := v.repo.Log.Acknowledged(ctx)
+	if err == nil {
+		err = v.AwaitBoard(ctx, head)
+	}
+	if err != nil {
+		return nil, err
+	}
+	processes, err := v.processesOn(ctx, start.Subject.GetId(), true)
+	if err != nil || len(processes) == 0 {
+		return nil, err
+	}
+	next := &v1.Process{Id: start.ProcessID(protocolID), ProtocolId: protocolID, Subject: aggregate.Summary(start.Subject)}
+	entries := make([]history.Entry, len(processes)+1)
+	for i, progress := range append(processes, next) {
+		slugs, err := v.slugs(ctx, progress.ProtocolId)
+		if err != nil {
+			return nil, err
+		}
+		entries[i] = aggregate.EntryOf(progress, slugs)
+	}
+	return history.Before(entries[:len(processes)], entries[len(processes)]), nil
+}
+
+// processesOn returns the processes that have a subject id, oldest first. withUnsaved adds what is
+// newer in memory than in the file.
+func (v *View) processesOn(ctx context.Context, subjectID string, withUnsaved bool) (processes []*v1.Process, err error) {
+	bySeq := map[uint64]*v1.Process{}
+	if withUnsaved {
+		v.mu.Lock()
+		for _, process := range v.unsavedBySubject[subjectID] {
+			bySeq[process.seq] = proto.CloneOf(process.progress)
+		}
+		v.mu.Unlock()
+	}
+	// A context that can end would cost a goroutine for each query, and every start makes one.
+	query := func() (*sql.Rows, error) { return v.onSubject.QueryContext(context.WithoutCancel(ctx), subjectID) } //nolint:rowserrcheck // scanEach checks
+	for row, err := range scanEach(query, scanRow) {
+		if err != nil {
+			return nil, refuseUnread(err)
+		}
+		bySeq[row.Seq] = cmp.Or(bySeq[row.Seq], row.Progress)
+	}
+	for _, seq := range slices.Sorted(maps.Keys(bySeq)) {
+		processes = append(processes, bySeq[seq])
+	}
+	return processes, nil
+}
+
+func (v *View) slugs(ctx context.Context, protocolID string) (slugs []string, err error) {
+	err = v.repo.Catalog.Read(ctx, func(listed *catalog.State) error {
+		slugs, err = listed.SlugsHeld(protocolID)
+		return err
+	})
+	return slugs, err
+}
