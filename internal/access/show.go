@@ -46,6 +46,9 @@ func (s Sight) Summarize(progress *v1.Process) *v1.Process {
 		}
 	}
 	for _, node := range shown.Nodes {
+		if !s.ShowsReviewers() {
+			node.EarlierReaderUserIds = nil
+		}
 		if !s.ShowsResults() {
 			node.Outcome, node.Aggregate, node.ChosenNodeId = 0, "", ""
 		}

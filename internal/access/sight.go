@@ -113,16 +113,24 @@ func (s Sight) CheckCopy(id string) error {
 
 // CheckRetry refuses a retry that would tell the reader what is out of their sight. One who may
 // not see the reviewers could learn who they were, or what else they answered, from what is carried
-// or dropped. So they may only give more time to a process that ended undecided, or start it afresh.
+// or dropped. So they may only give more time to an inconclusive process, or start it afresh.
+//
+// Cancelling opens a process's answers. So nobody from whom a running process is hidden may carry
+// those of a cancelled one: they could cancel it, look, and resume it.
 func (s Sight) CheckRetry(progress *v1.Process, retry *ev.Retry) error {
-	if s.Level == Outline || s.ShowsReviewers() {
+	cancelled := progress.Status == aggregate.Cancelled
+	asItWas := retry.ProtocolId == progress.ProtocolId && len(retry.DropNodeIds) == 0
+	switch {
+	case s.Level == Outline:
 		return s.CheckCopy(progress.Id)
-	}
-	undecided := progress.Status == aggregate.Inconclusive || progress.Status == aggregate.Cancelled
-	if undecided && !namesPeople(retry) && (retry.Fresh || (retry.ProtocolId == progress.ProtocolId && len(retry.DropNodeIds) == 0)) {
+	case cancelled && !retry.Fresh && (s.reader.Reviews() || s.standing.Reviewed):
+		return refusal.Blinded.New("you review, and could read the answers of %s once it was cancelled, so you may retry it only afresh; ask an organizer who does not review", progress.Id)
+	case s.ShowsReviewers():
+		return nil
+	case !namesPeople(retry) && ((cancelled && retry.Fresh) || (progress.Status == aggregate.Inconclusive && (retry.Fresh || asItWas))):
 		return nil
 	}
-	return refusal.Blinded.New("you submitted the subject of %s or are conflicted on it, so you may retry it only once it has ended undecided, as it was or afresh; ask another organizer", progress.Id)
+	return refusal.Blinded.New("you submitted the subject of %s or are conflicted on it, so you may retry it only once it is inconclusive, as it was or afresh, or cancelled, afresh; ask another organizer", progress.Id)
 }
 
 // MayRepeat reports whether the reader may be told that a retry is the same as the recorded one.

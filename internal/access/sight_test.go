@@ -168,6 +168,21 @@ func TestARetryTellsNobodyMoreThanTheyCouldRead(t *testing.T) {
 	}
 }
 
+func TestNobodyCancelsToLookAndThenResumes(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	ana, both, party := e.User("Ana"), e.User("Both", "reviewer", "platform"), e.User("Party", "platform")
+	for _, curious := range []*Client{both, party} {
+		id := e.Begin(e.Publish(PanelOf(3)), &v1.Subject{Id: curious.ID, SubmitterUserId: party.ID})
+		e.Review(ana, id, "panel", Pass)
+		Must(curious.CancelProcess(ctx, &v1.CancelProcessRequest{ProcessId: id, Reason: "A look"}))(t)
+		request := &v1.RetryProcessRequest{ProcessId: id, Reason: "R"}
+		Refused(curious.RetryProcess(ctx, request))(t, connect.CodePermissionDenied, "blinded", "afresh")
+		request.Fresh = true
+		Must(curious.RetryProcess(ctx, request))(t)
+	}
+}
+
 func TestARunClosesItsSubjectsProcessesFromItsFirstCommit(t *testing.T) {
 	t.Parallel()
 	v, ctx := StartVerification(t, PanelOf(1)), t.Context()

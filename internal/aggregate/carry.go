@@ -60,6 +60,40 @@ func (p *Process) answersFor(plan *Plan) (answers []*ev.EarlierAnswer) {
 	return answers
 }
 
+// readersOf returns, for each independent node, those who were supplied its reports here or before
+// an earlier retry. The authors of the given answers are left out, because each may answer again.
+func (p *Process) readersOf(answers []*ev.EarlierAnswer) (readers []*ev.EarlierReaders) {
+	byNode := map[string][]string{}
+	for _, assignment := range p.Progress.Assignments {
+		for _, id := range p.records[assignment.Id].claimed.GetSuppliedReportIds() {
+			if nodeID := p.Assignment(id).NodeId; assignment.Hosted == nil {
+				byNode[nodeID] = append(byNode[nodeID], assignment.UserId)
+			}
+		}
+	}
+	for _, node := range p.Plan.Nodes {
+		if node.Review == nil || node.Review.Hosted || !node.Review.Independent {
+			continue
+		}
+		userIDs := slices.DeleteFunc(distinct(slices.Concat(byNode[node.ID], EarlierReaders(p.Progress, p.Progress.Nodes[node.Index]))), func(id string) bool {
+			return slices.ContainsFunc(answers, func(answer *ev.EarlierAnswer) bool { return answer.NodeId == node.ID && answer.UserId == id })
+		})
+		if len(userIDs) > 0 {
+			readers = append(readers, &ev.EarlierReaders{NodeId: node.ID, UserIds: userIDs})
+		}
+	}
+	return readers
+}
+
+// EarlierReaders returns those who may not sit on a node of a retry, because they have read its
+// reports. That is nobody, once all of its earlier answers are dropped.
+func EarlierReaders(progress *v1.Process, node *v1.Node) []string {
+	if slices.ContainsFunc(progress.EarlierAnswers, func(answer *v1.EarlierAnswer) bool { return answer.NodeId == node.Id && answer.DropCause == 0 }) {
+		return node.EarlierReaderUserIds
+	}
+	return nil
+}
+
 // suppliedHash stands for the reports and results of other nodes that a claim on a node is supplied.
 // Those nodes must have settled.
 func (t *turn) suppliedHash(review *protocol.Review) []byte {

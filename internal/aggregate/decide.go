@@ -94,13 +94,16 @@ func (c Claim) decide(t *turn) error {
 	if err := p.checkEligible(node, c.UserID, c.Facts); err != nil {
 		return err
 	}
-	if slices.Contains(DeclinedTooOften(p.Progress, node.ID), c.UserID) {
+	if slices.Contains(declinedTooOften(p.Progress, node.ID), c.UserID) {
 		return refusal.NotEligible.New("you have declined node %s %d times, the most allowed; pick another", node.ID, p.Rules().MaxDeclines)
+	}
+	state, seats := p.Progress.Nodes[node.Index], p.seats(node)
+	if slices.Contains(EarlierReaders(p.Progress, state), c.UserID) {
+		return refusal.NotEligible.New("you have read others' reports on node %s, whose reviewers must be independent; pick another", node.ID)
 	}
 	if p.Progress.Status != Running {
 		return errFinished()
 	}
-	state, seats := p.Progress.Nodes[node.Index], p.seats(node)
 	if state.Status != NodeOpen {
 		return refusal.NodeNotOpen.New("node %s is not taking claims; pick another seat", node.ID)
 	}

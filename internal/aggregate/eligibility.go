@@ -70,8 +70,8 @@ func (plan *Plan) needsOrganizations(subject *ev.Subject) bool {
 		slices.ContainsFunc(plan.Nodes, func(node *protocol.Node) bool { return node.Review != nil && node.Review.ExcludeSubmitterOrganization })
 }
 
-// DeclinedTooOften returns the people who have declined a node as often as its process's rules allow.
-func DeclinedTooOften(progress *v1.Process, nodeID string) (userIDs []string) {
+// declinedTooOften returns the people who have declined a node as often as its process's rules allow.
+func declinedTooOften(progress *v1.Process, nodeID string) (userIDs []string) {
 	limit := RulesOf(progress).MaxDeclines
 	if limit == 0 || len(progress.Assignments) < limit {
 		return nil
@@ -85,6 +85,16 @@ func DeclinedTooOften(progress *v1.Process, nodeID string) (userIDs []string) {
 		}
 	}
 	return userIDs
+}
+
+// Barred returns the individuals who may not claim a node of a process, whatever its pool, each
+// once, in a slice that the caller may keep.
+func Barred(progress *v1.Process, review *protocol.Review, node *v1.Node) []string {
+	barred := append(Conflicted(review, progress.Subject), declinedTooOften(progress, node.Id)...)
+	if readers := EarlierReaders(progress, node); len(readers) > 0 {
+		return distinct(append(barred, readers...))
+	}
+	return barred
 }
 
 // Facts returns what the directory says of a user that bears on the pool.

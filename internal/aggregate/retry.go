@@ -15,6 +15,9 @@ import (
 // maxDropped bounds each of a retry's lists of what to drop. No process has more answers.
 const maxDropped = 400
 
+// maxReaders bounds a start's earlier readers, so that it fits in a commit.
+const maxReaders = 4000
+
 // The codes of the problems for which a retry of many processes passes over one.
 const (
 	NoChange  = "no_change"
@@ -65,12 +68,23 @@ func (plan *Plan) RetryOf(earlier *Process, retry *ev.Retry) (Start, error) {
 	}
 	subject := proto.CloneOf(earlier.Started.Subject)
 	subject.RetriedProcessId, subject.ConflictedUserIds = id, distinct(slices.Concat(subject.ConflictedUserIds, retry.ConflictedUserIds))
-	return Start{Subject: subject, Retry: retry, EarlierAnswers: earlier.answersFor(plan)}, earlier.checkRetry(retry)
+	start := Start{Subject: subject, Retry: retry, EarlierAnswers: earlier.answersFor(plan)}
+	if !retry.Fresh {
+		start.EarlierReaders = earlier.readersOf(start.EarlierAnswers)
+	}
+	return start, earlier.checkRetry(retry, start.EarlierReaders)
 }
 
-// checkRetry refuses a retry of this process that is malformed.
-func (p *Process) checkRetry(retry *ev.Retry) error {
+// checkRetry refuses a retry of this process that is malformed, or too large.
+func (p *Process) checkRetry(retry *ev.Retry, readers []*ev.EarlierReaders) error {
 	var problems refusal.Problems
+	count := 0
+	for _, ofNode := range readers {
+		count += len(ofNode.UserIds)
+	}
+	if count > maxReaders {
+		problems.Add("too_many", "/fresh", "is required, because the reports have had %d readers, and a retry can keep track of %d", count, maxReaders)
+	}
 	if p.Progress.Status == Inconclusive {
 		problems.Text("/reason", retry.Reason, MaxReasonLength)
 	} else {

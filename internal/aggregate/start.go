@@ -46,15 +46,16 @@ type Start struct {
 	// Earlier is the latest of the EarlierCount processes in the subject's history.
 	Earlier      []*ev.EarlierProcess
 	EarlierCount uint32
-	// Retry and EarlierAnswers are set by RetryOf.
+	// These are set by RetryOf.
 	Retry          *ev.Retry
 	EarlierAnswers []*ev.EarlierAnswer
+	EarlierReaders []*ev.EarlierReaders
 }
 
 func startOf(started *ev.ProcessStarted) Start {
 	return Start{
 		started.IdempotencyKey, started.Subject, started.Skills, started.DirectoryVersion, started.SubmitterOrganizationIds, started.RunId, started.StageKey,
-		started.EarlierProcesses, started.EarlierProcessCount, started.Retry, started.EarlierAnswers,
+		started.EarlierProcesses, started.EarlierProcessCount, started.Retry, started.EarlierAnswers, started.EarlierReaders,
 	}
 }
 
@@ -123,7 +124,8 @@ func (c Start) decide(t *turn) error {
 		if err := c.checkHistory(p.Plan); err != nil {
 			return err
 		}
-		started.EarlierProcesses, started.EarlierProcessCount, started.Retry, started.EarlierAnswers = c.Earlier, c.EarlierCount, c.Retry, c.EarlierAnswers
+		started.EarlierProcesses, started.EarlierProcessCount = c.Earlier, c.EarlierCount
+		started.Retry, started.EarlierAnswers, started.EarlierReaders = c.Retry, c.EarlierAnswers, c.EarlierReaders
 	}
 	t.emit(started)
 	t.dropAtStart(started)
@@ -144,7 +146,7 @@ func (c Start) checkHistory(plan *Plan) error {
 		return refusal.InvalidRequest.New("a start lists the latest %d of its earlier processes", history.MaxListed)
 	case len(ids) < len(c.EarlierAnswers):
 		return refusal.InvalidRequest.New("an earlier answer is listed twice")
-	case retried == "" && (c.Retry != nil || len(c.EarlierAnswers) > 0):
+	case retried == "" && (c.Retry != nil || len(c.EarlierAnswers)+len(c.EarlierReaders) > 0):
 		return refusal.InvalidRequest.New("only a retry has earlier answers")
 	case retried != "" && (c.Retry.GetProtocolId() != plan.ID || c.EarlierCount == 0):
 		return refusal.InvalidRequest.New("a retry records who asked for it, and the processes before it")

@@ -47,6 +47,11 @@ func begin(plan *Plan, commit *ev.Commit, started *ev.ProcessStarted) *v1.Proces
 			progress.Nodes[i].Seats = uint32(node.Review.Count)
 		}
 	}
+	for _, readers := range started.EarlierReaders {
+		if node := plan.Node(readers.NodeId); node != nil {
+			progress.Nodes[node.Index].EarlierReaderUserIds = readers.UserIds
+		}
+	}
 	return progress
 }
 

@@ -109,6 +109,8 @@ func (l *Log) retry(process *aggregate.Process, commit *ev.Commit) error {
 		return errors.New("its subject is not that of the process that it retries")
 	case !slices.EqualFunc(expected.EarlierAnswers, started.EarlierAnswers, func(a, b *ev.EarlierAnswer) bool { return proto.Equal(a, b) }):
 		return errors.New("its earlier answers are not those of the process that it retries")
+	case !slices.EqualFunc(expected.EarlierReaders, started.EarlierReaders, func(a, b *ev.EarlierReaders) bool { return proto.Equal(a, b) }):
+		return errors.New("its earlier readers are not those of the process that it retries")
 	}
 	return earlier.CheckChange(commit.Events)
 }

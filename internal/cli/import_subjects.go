@@ -68,19 +68,22 @@ func (c *importSubjectsCmd) Run(ctx context.Context, a *app, api *remote.Client)
 
 // hintAtRetry says how to move to this protocol the subjects whose current process is under another.
 func (a *app) hintAtRetry(rows []*subjectRow, protocolID, named string) {
-	type kind struct{ protocolID, status string }
-	counts := map[kind]int{}
+	counts := map[[3]string]int{} // by protocol, campaign and status flag
 	for _, r := range rows {
 		if r.current.GetStatus() == aggregate.Cancelled {
-			counts[kind{r.current.GetProtocolId(), "--status=cancelled"}]++
+			counts[[3]string{r.current.GetProtocolId(), r.current.GetSubject().GetCampaignId(), "--status=cancelled"}]++
 		} else if r.current != nil && r.current.GetProtocolId() != protocolID {
-			counts[kind{r.current.GetProtocolId(), "--any-status"}]++
+			counts[[3]string{r.current.GetProtocolId(), r.current.GetSubject().GetCampaignId(), "--any-status"}]++
 		}
 	}
-	for _, k := range slices.SortedFunc(maps.Keys(counts), func(a, b kind) int { return cmp.Compare(a.protocolID+a.status, b.protocolID+b.status) }) {
-		a.hint(fmt.Sprintf("Of those, %d %s under %s. To move them to this protocol, keeping the answers that still stand",
-			counts[k], cmp.Or(textIf(k.status != "--any-status", "were cancelled"), "are"), k.protocolID),
-			"retry", "--protocol", k.protocolID, k.status, "--under", named, "--reason", "WHY")
+	for _, key := range slices.SortedFunc(maps.Keys(counts), func(a, b [3]string) int { return slices.Compare(a[:], b[:]) }) {
+		earlierID, campaignID, status := key[0], key[1], key[2]
+		command := []string{"retry", "--protocol", earlierID, status, "--under", named, "--reason", "WHY"}
+		if campaignID != "" {
+			command = slices.Insert(command, 1, "--campaign", campaignID)
+		}
+		a.hint(fmt.Sprintf("Of those, %d %s under %s. To move all that these filters select to this protocol, keeping the answers that still stand (add --dry-run to count them)",
+			counts[key], cmp.Or(textIf(status != "--any-status", "were cancelled"), "are"), earlierID), command...)
 	}
 }
 

@@ -72,7 +72,7 @@ func (c *retryCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	return err
 }
 
-// choose returns the processes that were named or else, oldest first, the current ones that the filter selects.
+// choose returns the processes that were named or else, oldest first, those that the filter selects and that have no later one.
 func (c *retryCmd) choose(ctx context.Context, a *app, api *remote.Client, request *assizev1.RetryProcessRequest) (rows []*retryRow, err error) {
 	filter, err := c.Filter.resolve(ctx, a, api)
 	switch {
@@ -90,24 +90,32 @@ func (c *retryCmd) choose(ctx context.Context, a *app, api *remote.Client, reque
 	case filter.Status == 0 && !c.AnyStatus:
 		filter.Status = aggregate.Inconclusive
 	}
-	if filter.CurrentOnly = true; filter.Status != aggregate.Inconclusive && c.Reason == "" {
+	// The newest process of a history is its current one, unless it is cancelled.
+	filter.CurrentOnly = filter.Status != aggregate.Cancelled
+	if filter.Status != aggregate.Inconclusive && c.Reason == "" {
 		return nil, usageErrorf("say why with --reason, which only an inconclusive process can do without")
 	}
 	selected, err := allProcesses(ctx, api, filter)
 	for _, process := range slices.Backward(selected) {
 		row := &retryRow{id: process.Id}
 		switch asked := aggregate.NewRetry("", cmp.Or(request.ProtocolId, process.ProtocolId), request); {
-		case process.Status == aggregate.Cancelled && filter.Status == 0:
+		case process.Status == aggregate.Cancelled && (filter.Status == 0 || hasLater(process)):
 			continue
 		case process.RunId != "":
 			row.passedOver = "in a verification run"
 		// This is what makes it safe to run again: the successors match the filter too.
-		case process.Status != aggregate.Inconclusive && aggregate.SameRetry(process.Retry, asked) && process.Retry.GetReason() == c.Reason:
+		case (process.Status == aggregate.Running || process.Status == aggregate.Completed) && aggregate.SameRetry(process.Retry, asked) && process.Retry.GetReason() == c.Reason:
 			row.passedOver = alreadyRetried
 		}
 		rows = append(rows, row)
 	}
 	return rows, err
+}
+
+// hasLater reports whether a cancelled process is not the newest of its history. The newest is
+// replaced by an earlier process, if by any.
+func hasLater(cancelled *assizev1.Process) bool {
+	return cancelled.ReplacedByProcessId != "" && !slices.Contains(cancelled.EarlierProcessIds, cancelled.ReplacedByProcessId)
 }
 
 // retry returns only an error that would affect the other rows too.
@@ -129,12 +137,10 @@ func (c *retryCmd) retry(ctx context.Context, api *remote.Client, request *assiz
 		}
 	case len(c.Processes) == 1 && reason != "idempotency_conflict": // its usual advice is for a start
 		return err
-	case byFilter && reason == "idempotency_conflict":
-		row.passedOver = alreadyRetried
 	case byFilter && has(aggregate.NoChange):
 		row.passedOver = "that this would not change"
-	case byFilter && has(aggregate.NotNewest):
-		row.passedOver = "with a later process that was cancelled"
+	case byFilter && (has(aggregate.NotNewest) || reason == "idempotency_conflict"):
+		row.passedOver = "with a later process; to retry those that were cancelled, pass --status cancelled"
 	case reason == "idempotency_conflict" || reason == "blinded" || (reason == "not_found" && !byFilter):
 		row.problems = []string{refusalText(err)}
 	default:

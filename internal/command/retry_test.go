@@ -117,6 +117,35 @@ func TestARetryKeepsEveryonesWork(t *testing.T) {
 	e.AuditClean()
 }
 
+func TestWhoeverReadANodesReportsCannotTakeItsReopenedSeat(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	people, submitter := e.Reviewers(4), e.User("Sam", "platform")
+	source := Must(e.Admin.ExpandTemplate(ctx, &v1.ExpandTemplateRequest{Name: "sequential_escalation"}))(t).Source
+	id, expert := e.Begin(e.Publish(source), &v1.Subject{Id: "s", SubmitterUserId: submitter.ID}), people[3]
+	for i, response := range []string{Pass, Fail, Uncertain} {
+		e.Review(people[i], id, "tier_1", response)
+	}
+	e.Decline(expert, id, "tier_2")
+	e.Decline(people[2], id, "tier_2")
+	retry := func(request *v1.RetryProcessRequest) {
+		request.ProcessId, request.Reason = id, "R"
+		id = Must(e.Admin.RetryProcess(ctx, request))(t).Started.Process.Id
+	}
+	for _, author := range []*Client{people[2], people[1]} { // it lasts through a second retry
+		retry(&v1.RetryProcessRequest{DropUserIds: []string{author.ID}})
+		Refused(expert.ClaimReview(ctx, &v1.ClaimReviewRequest{ProcessId: id, NodeId: "tier_1"}))(t, connect.CodePermissionDenied, "not_eligible", "independent")
+		seen := Must(submitter.GetProcess(ctx, &v1.GetProcessRequest{ProcessId: id}))(t)
+		if offered := Must(expert.PickReview(ctx, new(v1.PickReviewRequest)))(t).Seats; len(offered) > 0 || strings.Contains(seen.String(), expert.ID) {
+			t.Errorf("the expert is offered %v, and the submitter sees %v", offered, seen)
+		}
+		e.Claim(author, id, "tier_1")
+	}
+	retry(&v1.RetryProcessRequest{DropNodeIds: []string{"tier_1"}})
+	e.Claim(expert, id, "tier_1")
+	e.AuditClean()
+}
+
 // A cutRetry is a retry's commits, and the data directory as it was before them.
 type cutRetry struct {
 	*Engine

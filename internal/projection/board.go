@@ -70,7 +70,7 @@ type Opening struct {
 	Free, Held int
 	// HeldUntil is when the first hold ends, if there is one.
 	HeldUntil time.Time
-	// Excluded are conflicted, have completed a seat, or have declined too often.
+	// Excluded have completed a seat, or are barred from the node, such as by a conflict.
 	Excluded, Holders, Decliners []string
 
 	process uint64
@@ -125,7 +125,7 @@ func (b *Board) update(process uint64, progress *v1.Process, plan *aggregate.Pla
 // of the opening that were handed out share the old ones.
 func (o *Opening) count(progress *v1.Process, node *v1.Node) {
 	o.Free, o.HeldUntil = int(node.Seats), time.Time{}
-	o.Excluded, o.Holders, o.Decliners = append(aggregate.Conflicted(o.Node.Review, progress.Subject), aggregate.DeclinedTooOften(progress, node.Id)...), nil, nil
+	o.Excluded, o.Holders, o.Decliners = aggregate.Barred(progress, o.Node.Review, node), nil, nil
 	for _, assignment := range progress.Assignments {
 		switch {
 		case assignment.NodeId != node.Id:

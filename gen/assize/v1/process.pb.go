@@ -702,9 +702,12 @@ type Node struct {
 	// The nearest double to aggregate.
 	Value *float64 `protobuf:"fixed64,7,opt,name=value,proto3,oneof" json:"value,omitempty"`
 	// coalesce: the input that decided.
-	ChosenNodeId  string `protobuf:"bytes,8,opt,name=chosen_node_id,json=chosenNodeId,proto3" json:"chosen_node_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ChosenNodeId string `protobuf:"bytes,8,opt,name=chosen_node_id,json=chosenNodeId,proto3" json:"chosen_node_id,omitempty"`
+	// In a retry: those who have read this independent node's earlier reports, and may not sit
+	// on it while one stands. Shown to those who may see reviewers.
+	EarlierReaderUserIds []string `protobuf:"bytes,9,rep,name=earlier_reader_user_ids,json=earlierReaderUserIds,proto3" json:"earlier_reader_user_ids,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -791,6 +794,13 @@ func (x *Node) GetChosenNodeId() string {
 		return x.ChosenNodeId
 	}
 	return ""
+}
+
+func (x *Node) GetEarlierReaderUserIds() []string {
+	if x != nil {
+		return x.EarlierReaderUserIds
+	}
+	return nil
 }
 
 // Assignment is one claim on one seat.
@@ -2474,7 +2484,7 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\auser_id\x18\x03 \x01(\tR\x06userId\x12\x18\n" +
 	"\acarried\x18\x04 \x01(\bR\acarried\x12:\n" +
 	"\n" +
-	"drop_cause\x18\x05 \x01(\x0e2\x1b.assize.events.v1.DropCauseR\tdropCause\"\xb1\x02\n" +
+	"drop_cause\x18\x05 \x01(\x0e2\x1b.assize.events.v1.DropCauseR\tdropCause\"\xe8\x02\n" +
 	"\x04Node\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x15.assize.v1.NodeStatusR\x06status\x12\x14\n" +
@@ -2483,7 +2493,8 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\aoutcome\x18\x05 \x01(\x0e2\x19.assize.events.v1.OutcomeR\aoutcome\x12\x1c\n" +
 	"\taggregate\x18\x06 \x01(\tR\taggregate\x12\x19\n" +
 	"\x05value\x18\a \x01(\x01H\x00R\x05value\x88\x01\x01\x12$\n" +
-	"\x0echosen_node_id\x18\b \x01(\tR\fchosenNodeIdB\b\n" +
+	"\x0echosen_node_id\x18\b \x01(\tR\fchosenNodeId\x125\n" +
+	"\x17earlier_reader_user_ids\x18\t \x03(\tR\x14earlierReaderUserIdsB\b\n" +
 	"\x06_value\"\x87\x05\n" +
 	"\n" +
 	"Assignment\x12\x0e\n" +

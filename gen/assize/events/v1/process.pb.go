@@ -923,8 +923,9 @@ type ProcessStarted struct {
 	EarlierProcessCount uint32            `protobuf:"varint,11,opt,name=earlier_process_count,json=earlierProcessCount,proto3" json:"earlier_process_count,omitempty"`
 	// Since rules version 2, for a retry: what was asked for, and the answers that
 	// it may carry. Those of one node are in the order given.
-	Retry          *Retry           `protobuf:"bytes,12,opt,name=retry,proto3" json:"retry,omitempty"`
-	EarlierAnswers []*EarlierAnswer `protobuf:"bytes,13,rep,name=earlier_answers,json=earlierAnswers,proto3" json:"earlier_answers,omitempty"`
+	Retry          *Retry            `protobuf:"bytes,12,opt,name=retry,proto3" json:"retry,omitempty"`
+	EarlierAnswers []*EarlierAnswer  `protobuf:"bytes,13,rep,name=earlier_answers,json=earlierAnswers,proto3" json:"earlier_answers,omitempty"`
+	EarlierReaders []*EarlierReaders `protobuf:"bytes,14,rep,name=earlier_readers,json=earlierReaders,proto3" json:"earlier_readers,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -1050,6 +1051,67 @@ func (x *ProcessStarted) GetEarlierAnswers() []*EarlierAnswer {
 	return nil
 }
 
+func (x *ProcessStarted) GetEarlierReaders() []*EarlierReaders {
+	if x != nil {
+		return x.EarlierReaders
+	}
+	return nil
+}
+
+// EarlierReaders were supplied reports of an independent node before a retry, and gave none
+// there. While one of its earlier answers stands, they may not sit on it.
+type EarlierReaders struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	UserIds       []string               `protobuf:"bytes,2,rep,name=user_ids,json=userIds,proto3" json:"user_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EarlierReaders) Reset() {
+	*x = EarlierReaders{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EarlierReaders) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EarlierReaders) ProtoMessage() {}
+
+func (x *EarlierReaders) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EarlierReaders.ProtoReflect.Descriptor instead.
+func (*EarlierReaders) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *EarlierReaders) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *EarlierReaders) GetUserIds() []string {
+	if x != nil {
+		return x.UserIds
+	}
+	return nil
+}
+
 // EarlierProcess is how a process stood when a later one of its history started.
 type EarlierProcess struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1062,7 +1124,7 @@ type EarlierProcess struct {
 
 func (x *EarlierProcess) Reset() {
 	*x = EarlierProcess{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[8]
+	mi := &file_assize_events_v1_process_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1136,7 @@ func (x *EarlierProcess) String() string {
 func (*EarlierProcess) ProtoMessage() {}
 
 func (x *EarlierProcess) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[8]
+	mi := &file_assize_events_v1_process_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1149,7 @@ func (x *EarlierProcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierProcess.ProtoReflect.Descriptor instead.
 func (*EarlierProcess) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{8}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *EarlierProcess) GetProcessId() string {
@@ -1131,7 +1193,7 @@ type Retry struct {
 
 func (x *Retry) Reset() {
 	*x = Retry{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[9]
+	mi := &file_assize_events_v1_process_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1205,7 @@ func (x *Retry) String() string {
 func (*Retry) ProtoMessage() {}
 
 func (x *Retry) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[9]
+	mi := &file_assize_events_v1_process_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1218,7 @@ func (x *Retry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retry.ProtoReflect.Descriptor instead.
 func (*Retry) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{9}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Retry) GetUserId() string {
@@ -1236,7 +1298,7 @@ type EarlierAnswer struct {
 
 func (x *EarlierAnswer) Reset() {
 	*x = EarlierAnswer{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[10]
+	mi := &file_assize_events_v1_process_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1310,7 @@ func (x *EarlierAnswer) String() string {
 func (*EarlierAnswer) ProtoMessage() {}
 
 func (x *EarlierAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[10]
+	mi := &file_assize_events_v1_process_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1323,7 @@ func (x *EarlierAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierAnswer.ProtoReflect.Descriptor instead.
 func (*EarlierAnswer) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{10}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *EarlierAnswer) GetAssignmentId() string {
@@ -1358,7 +1420,7 @@ type SeatReserved struct {
 
 func (x *SeatReserved) Reset() {
 	*x = SeatReserved{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	mi := &file_assize_events_v1_process_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1432,7 @@ func (x *SeatReserved) String() string {
 func (*SeatReserved) ProtoMessage() {}
 
 func (x *SeatReserved) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	mi := &file_assize_events_v1_process_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1445,7 @@ func (x *SeatReserved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatReserved.ProtoReflect.Descriptor instead.
 func (*SeatReserved) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{11}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SeatReserved) GetAssignmentId() string {
@@ -1447,7 +1509,7 @@ type AnswerCarried struct {
 
 func (x *AnswerCarried) Reset() {
 	*x = AnswerCarried{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	mi := &file_assize_events_v1_process_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1521,7 @@ func (x *AnswerCarried) String() string {
 func (*AnswerCarried) ProtoMessage() {}
 
 func (x *AnswerCarried) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	mi := &file_assize_events_v1_process_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1534,7 @@ func (x *AnswerCarried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerCarried.ProtoReflect.Descriptor instead.
 func (*AnswerCarried) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{12}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AnswerCarried) GetAssignmentId() string {
@@ -1512,7 +1574,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	mi := &file_assize_events_v1_process_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1524,7 +1586,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	mi := &file_assize_events_v1_process_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1537,7 +1599,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{13}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Origin) GetProcessId() string {
@@ -1586,7 +1648,7 @@ type AnswerDropped struct {
 
 func (x *AnswerDropped) Reset() {
 	*x = AnswerDropped{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	mi := &file_assize_events_v1_process_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1660,7 @@ func (x *AnswerDropped) String() string {
 func (*AnswerDropped) ProtoMessage() {}
 
 func (x *AnswerDropped) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	mi := &file_assize_events_v1_process_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1673,7 @@ func (x *AnswerDropped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerDropped.ProtoReflect.Descriptor instead.
 func (*AnswerDropped) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{14}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AnswerDropped) GetAssignmentId() string {
@@ -1638,7 +1700,7 @@ type NodeOpened struct {
 
 func (x *NodeOpened) Reset() {
 	*x = NodeOpened{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[15]
+	mi := &file_assize_events_v1_process_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1650,7 +1712,7 @@ func (x *NodeOpened) String() string {
 func (*NodeOpened) ProtoMessage() {}
 
 func (x *NodeOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[15]
+	mi := &file_assize_events_v1_process_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1663,7 +1725,7 @@ func (x *NodeOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOpened.ProtoReflect.Descriptor instead.
 func (*NodeOpened) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{15}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *NodeOpened) GetNodeId() string {
@@ -1692,7 +1754,7 @@ type SeatOpened struct {
 
 func (x *SeatOpened) Reset() {
 	*x = SeatOpened{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[16]
+	mi := &file_assize_events_v1_process_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1704,7 +1766,7 @@ func (x *SeatOpened) String() string {
 func (*SeatOpened) ProtoMessage() {}
 
 func (x *SeatOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[16]
+	mi := &file_assize_events_v1_process_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1717,7 +1779,7 @@ func (x *SeatOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatOpened.ProtoReflect.Descriptor instead.
 func (*SeatOpened) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{16}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SeatOpened) GetNodeId() string {
@@ -1760,7 +1822,7 @@ type SeatClaimed struct {
 
 func (x *SeatClaimed) Reset() {
 	*x = SeatClaimed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	mi := &file_assize_events_v1_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1772,7 +1834,7 @@ func (x *SeatClaimed) String() string {
 func (*SeatClaimed) ProtoMessage() {}
 
 func (x *SeatClaimed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	mi := &file_assize_events_v1_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1785,7 +1847,7 @@ func (x *SeatClaimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatClaimed.ProtoReflect.Descriptor instead.
 func (*SeatClaimed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{17}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SeatClaimed) GetAssignmentId() string {
@@ -1892,7 +1954,7 @@ type HostedModel struct {
 
 func (x *HostedModel) Reset() {
 	*x = HostedModel{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[18]
+	mi := &file_assize_events_v1_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1904,7 +1966,7 @@ func (x *HostedModel) String() string {
 func (*HostedModel) ProtoMessage() {}
 
 func (x *HostedModel) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[18]
+	mi := &file_assize_events_v1_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1917,7 +1979,7 @@ func (x *HostedModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostedModel.ProtoReflect.Descriptor instead.
 func (*HostedModel) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{18}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *HostedModel) GetProvider() string {
@@ -1960,7 +2022,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[19]
+	mi := &file_assize_events_v1_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1972,7 +2034,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[19]
+	mi := &file_assize_events_v1_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1985,7 +2047,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{19}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Usage) GetInputTokens() uint64 {
@@ -2013,7 +2075,7 @@ type LeaseRenewed struct {
 
 func (x *LeaseRenewed) Reset() {
 	*x = LeaseRenewed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[20]
+	mi := &file_assize_events_v1_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2025,7 +2087,7 @@ func (x *LeaseRenewed) String() string {
 func (*LeaseRenewed) ProtoMessage() {}
 
 func (x *LeaseRenewed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[20]
+	mi := &file_assize_events_v1_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2038,7 +2100,7 @@ func (x *LeaseRenewed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseRenewed.ProtoReflect.Descriptor instead.
 func (*LeaseRenewed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *LeaseRenewed) GetAssignmentId() string {
@@ -2071,7 +2133,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[21]
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2083,7 +2145,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[21]
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2096,7 +2158,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -2145,7 +2207,7 @@ type LeaseFailed struct {
 
 func (x *LeaseFailed) Reset() {
 	*x = LeaseFailed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2157,7 +2219,7 @@ func (x *LeaseFailed) String() string {
 func (*LeaseFailed) ProtoMessage() {}
 
 func (x *LeaseFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2170,7 +2232,7 @@ func (x *LeaseFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseFailed.ProtoReflect.Descriptor instead.
 func (*LeaseFailed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *LeaseFailed) GetAssignmentId() string {
@@ -2204,7 +2266,7 @@ type ClaimDeclined struct {
 
 func (x *ClaimDeclined) Reset() {
 	*x = ClaimDeclined{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[23]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2216,7 +2278,7 @@ func (x *ClaimDeclined) String() string {
 func (*ClaimDeclined) ProtoMessage() {}
 
 func (x *ClaimDeclined) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[23]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2229,7 +2291,7 @@ func (x *ClaimDeclined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimDeclined.ProtoReflect.Descriptor instead.
 func (*ClaimDeclined) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ClaimDeclined) GetAssignmentId() string {
@@ -2257,7 +2319,7 @@ type ClaimReleased struct {
 
 func (x *ClaimReleased) Reset() {
 	*x = ClaimReleased{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[24]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2269,7 +2331,7 @@ func (x *ClaimReleased) String() string {
 func (*ClaimReleased) ProtoMessage() {}
 
 func (x *ClaimReleased) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[24]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2282,7 +2344,7 @@ func (x *ClaimReleased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimReleased.ProtoReflect.Descriptor instead.
 func (*ClaimReleased) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ClaimReleased) GetAssignmentId() string {
@@ -2310,7 +2372,7 @@ type ClaimLapsed struct {
 
 func (x *ClaimLapsed) Reset() {
 	*x = ClaimLapsed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[25]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2322,7 +2384,7 @@ func (x *ClaimLapsed) String() string {
 func (*ClaimLapsed) ProtoMessage() {}
 
 func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[25]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2335,7 +2397,7 @@ func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimLapsed.ProtoReflect.Descriptor instead.
 func (*ClaimLapsed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ClaimLapsed) GetAssignmentId() string {
@@ -2362,7 +2424,7 @@ type ClaimClosed struct {
 
 func (x *ClaimClosed) Reset() {
 	*x = ClaimClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[26]
+	mi := &file_assize_events_v1_process_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2374,7 +2436,7 @@ func (x *ClaimClosed) String() string {
 func (*ClaimClosed) ProtoMessage() {}
 
 func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[26]
+	mi := &file_assize_events_v1_process_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2387,7 +2449,7 @@ func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimClosed.ProtoReflect.Descriptor instead.
 func (*ClaimClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ClaimClosed) GetAssignmentId() string {
@@ -2410,7 +2472,7 @@ type ResponseSubmitted struct {
 
 func (x *ResponseSubmitted) Reset() {
 	*x = ResponseSubmitted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[27]
+	mi := &file_assize_events_v1_process_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2422,7 +2484,7 @@ func (x *ResponseSubmitted) String() string {
 func (*ResponseSubmitted) ProtoMessage() {}
 
 func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[27]
+	mi := &file_assize_events_v1_process_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2435,7 +2497,7 @@ func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResponseSubmitted.ProtoReflect.Descriptor instead.
 func (*ResponseSubmitted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{27}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ResponseSubmitted) GetAssignmentId() string {
@@ -2475,7 +2537,7 @@ type NodeCompleted struct {
 
 func (x *NodeCompleted) Reset() {
 	*x = NodeCompleted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[28]
+	mi := &file_assize_events_v1_process_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2487,7 +2549,7 @@ func (x *NodeCompleted) String() string {
 func (*NodeCompleted) ProtoMessage() {}
 
 func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[28]
+	mi := &file_assize_events_v1_process_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2500,7 +2562,7 @@ func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCompleted.ProtoReflect.Descriptor instead.
 func (*NodeCompleted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{28}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *NodeCompleted) GetNodeId() string {
@@ -2524,7 +2586,7 @@ type NodeSkipped struct {
 
 func (x *NodeSkipped) Reset() {
 	*x = NodeSkipped{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[29]
+	mi := &file_assize_events_v1_process_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2536,7 +2598,7 @@ func (x *NodeSkipped) String() string {
 func (*NodeSkipped) ProtoMessage() {}
 
 func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[29]
+	mi := &file_assize_events_v1_process_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2549,7 +2611,7 @@ func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSkipped.ProtoReflect.Descriptor instead.
 func (*NodeSkipped) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{29}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *NodeSkipped) GetNodeId() string {
@@ -2590,7 +2652,7 @@ type NodeClosed struct {
 
 func (x *NodeClosed) Reset() {
 	*x = NodeClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[30]
+	mi := &file_assize_events_v1_process_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2602,7 +2664,7 @@ func (x *NodeClosed) String() string {
 func (*NodeClosed) ProtoMessage() {}
 
 func (x *NodeClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[30]
+	mi := &file_assize_events_v1_process_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2615,7 +2677,7 @@ func (x *NodeClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeClosed.ProtoReflect.Descriptor instead.
 func (*NodeClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{30}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *NodeClosed) GetNodeId() string {
@@ -2646,7 +2708,7 @@ type ReducerEvaluated struct {
 
 func (x *ReducerEvaluated) Reset() {
 	*x = ReducerEvaluated{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[31]
+	mi := &file_assize_events_v1_process_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2658,7 +2720,7 @@ func (x *ReducerEvaluated) String() string {
 func (*ReducerEvaluated) ProtoMessage() {}
 
 func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[31]
+	mi := &file_assize_events_v1_process_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2671,7 +2733,7 @@ func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerEvaluated.ProtoReflect.Descriptor instead.
 func (*ReducerEvaluated) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{31}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ReducerEvaluated) GetNodeId() string {
@@ -2753,7 +2815,7 @@ type ReducerInput struct {
 
 func (x *ReducerInput) Reset() {
 	*x = ReducerInput{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[32]
+	mi := &file_assize_events_v1_process_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2765,7 +2827,7 @@ func (x *ReducerInput) String() string {
 func (*ReducerInput) ProtoMessage() {}
 
 func (x *ReducerInput) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[32]
+	mi := &file_assize_events_v1_process_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2778,7 +2840,7 @@ func (x *ReducerInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerInput.ProtoReflect.Descriptor instead.
 func (*ReducerInput) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{32}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ReducerInput) GetAssignmentId() string {
@@ -2826,7 +2888,7 @@ type DeadlineReached struct {
 
 func (x *DeadlineReached) Reset() {
 	*x = DeadlineReached{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[33]
+	mi := &file_assize_events_v1_process_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2838,7 +2900,7 @@ func (x *DeadlineReached) String() string {
 func (*DeadlineReached) ProtoMessage() {}
 
 func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[33]
+	mi := &file_assize_events_v1_process_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2851,7 +2913,7 @@ func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadlineReached.ProtoReflect.Descriptor instead.
 func (*DeadlineReached) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{33}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *DeadlineReached) GetNodeId() string {
@@ -2884,7 +2946,7 @@ type ProcessEnded struct {
 
 func (x *ProcessEnded) Reset() {
 	*x = ProcessEnded{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[34]
+	mi := &file_assize_events_v1_process_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2896,7 +2958,7 @@ func (x *ProcessEnded) String() string {
 func (*ProcessEnded) ProtoMessage() {}
 
 func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[34]
+	mi := &file_assize_events_v1_process_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2909,7 +2971,7 @@ func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEnded.ProtoReflect.Descriptor instead.
 func (*ProcessEnded) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{34}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ProcessEnded) GetStatus() ProcessStatus {
@@ -3010,7 +3072,7 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\vin_campaign\x18\x03 \x01(\bR\n" +
 	"inCampaign\x120\n" +
 	"\x14in_node_organization\x18\x04 \x01(\bR\x12inNodeOrganization\x126\n" +
-	"\x17in_subject_organization\x18\x05 \x01(\bR\x15inSubjectOrganization\"\x80\x05\n" +
+	"\x17in_subject_organization\x18\x05 \x01(\bR\x15inSubjectOrganization\"\xcb\x05\n" +
 	"\x0eProcessStarted\x12\x1f\n" +
 	"\vprotocol_id\x18\x01 \x01(\tR\n" +
 	"protocolId\x12#\n" +
@@ -3026,7 +3088,11 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	" \x03(\v2 .assize.events.v1.EarlierProcessR\x10earlierProcesses\x122\n" +
 	"\x15earlier_process_count\x18\v \x01(\rR\x13earlierProcessCount\x12-\n" +
 	"\x05retry\x18\f \x01(\v2\x17.assize.events.v1.RetryR\x05retry\x12H\n" +
-	"\x0fearlier_answers\x18\r \x03(\v2\x1f.assize.events.v1.EarlierAnswerR\x0eearlierAnswers\"\x9d\x01\n" +
+	"\x0fearlier_answers\x18\r \x03(\v2\x1f.assize.events.v1.EarlierAnswerR\x0eearlierAnswers\x12I\n" +
+	"\x0fearlier_readers\x18\x0e \x03(\v2 .assize.events.v1.EarlierReadersR\x0eearlierReaders\"D\n" +
+	"\x0eEarlierReaders\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x19\n" +
+	"\buser_ids\x18\x02 \x03(\tR\auserIds\"\x9d\x01\n" +
 	"\x0eEarlierProcess\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x127\n" +
@@ -3226,7 +3292,7 @@ func file_assize_events_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_events_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_assize_events_v1_process_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: assize.events.v1.Outcome
 	(ProcessStatus)(0),            // 1: assize.events.v1.ProcessStatus
@@ -3241,34 +3307,35 @@ var file_assize_events_v1_process_proto_goTypes = []any{
 	(*Answer)(nil),                // 10: assize.events.v1.Answer
 	(*Facts)(nil),                 // 11: assize.events.v1.Facts
 	(*ProcessStarted)(nil),        // 12: assize.events.v1.ProcessStarted
-	(*EarlierProcess)(nil),        // 13: assize.events.v1.EarlierProcess
-	(*Retry)(nil),                 // 14: assize.events.v1.Retry
-	(*EarlierAnswer)(nil),         // 15: assize.events.v1.EarlierAnswer
-	(*SeatReserved)(nil),          // 16: assize.events.v1.SeatReserved
-	(*AnswerCarried)(nil),         // 17: assize.events.v1.AnswerCarried
-	(*Origin)(nil),                // 18: assize.events.v1.Origin
-	(*AnswerDropped)(nil),         // 19: assize.events.v1.AnswerDropped
-	(*NodeOpened)(nil),            // 20: assize.events.v1.NodeOpened
-	(*SeatOpened)(nil),            // 21: assize.events.v1.SeatOpened
-	(*SeatClaimed)(nil),           // 22: assize.events.v1.SeatClaimed
-	(*HostedModel)(nil),           // 23: assize.events.v1.HostedModel
-	(*Usage)(nil),                 // 24: assize.events.v1.Usage
-	(*LeaseRenewed)(nil),          // 25: assize.events.v1.LeaseRenewed
-	(*Failure)(nil),               // 26: assize.events.v1.Failure
-	(*LeaseFailed)(nil),           // 27: assize.events.v1.LeaseFailed
-	(*ClaimDeclined)(nil),         // 28: assize.events.v1.ClaimDeclined
-	(*ClaimReleased)(nil),         // 29: assize.events.v1.ClaimReleased
-	(*ClaimLapsed)(nil),           // 30: assize.events.v1.ClaimLapsed
-	(*ClaimClosed)(nil),           // 31: assize.events.v1.ClaimClosed
-	(*ResponseSubmitted)(nil),     // 32: assize.events.v1.ResponseSubmitted
-	(*NodeCompleted)(nil),         // 33: assize.events.v1.NodeCompleted
-	(*NodeSkipped)(nil),           // 34: assize.events.v1.NodeSkipped
-	(*NodeClosed)(nil),            // 35: assize.events.v1.NodeClosed
-	(*ReducerEvaluated)(nil),      // 36: assize.events.v1.ReducerEvaluated
-	(*ReducerInput)(nil),          // 37: assize.events.v1.ReducerInput
-	(*DeadlineReached)(nil),       // 38: assize.events.v1.DeadlineReached
-	(*ProcessEnded)(nil),          // 39: assize.events.v1.ProcessEnded
-	(*timestamppb.Timestamp)(nil), // 40: google.protobuf.Timestamp
+	(*EarlierReaders)(nil),        // 13: assize.events.v1.EarlierReaders
+	(*EarlierProcess)(nil),        // 14: assize.events.v1.EarlierProcess
+	(*Retry)(nil),                 // 15: assize.events.v1.Retry
+	(*EarlierAnswer)(nil),         // 16: assize.events.v1.EarlierAnswer
+	(*SeatReserved)(nil),          // 17: assize.events.v1.SeatReserved
+	(*AnswerCarried)(nil),         // 18: assize.events.v1.AnswerCarried
+	(*Origin)(nil),                // 19: assize.events.v1.Origin
+	(*AnswerDropped)(nil),         // 20: assize.events.v1.AnswerDropped
+	(*NodeOpened)(nil),            // 21: assize.events.v1.NodeOpened
+	(*SeatOpened)(nil),            // 22: assize.events.v1.SeatOpened
+	(*SeatClaimed)(nil),           // 23: assize.events.v1.SeatClaimed
+	(*HostedModel)(nil),           // 24: assize.events.v1.HostedModel
+	(*Usage)(nil),                 // 25: assize.events.v1.Usage
+	(*LeaseRenewed)(nil),          // 26: assize.events.v1.LeaseRenewed
+	(*Failure)(nil),               // 27: assize.events.v1.Failure
+	(*LeaseFailed)(nil),           // 28: assize.events.v1.LeaseFailed
+	(*ClaimDeclined)(nil),         // 29: assize.events.v1.ClaimDeclined
+	(*ClaimReleased)(nil),         // 30: assize.events.v1.ClaimReleased
+	(*ClaimLapsed)(nil),           // 31: assize.events.v1.ClaimLapsed
+	(*ClaimClosed)(nil),           // 32: assize.events.v1.ClaimClosed
+	(*ResponseSubmitted)(nil),     // 33: assize.events.v1.ResponseSubmitted
+	(*NodeCompleted)(nil),         // 34: assize.events.v1.NodeCompleted
+	(*NodeSkipped)(nil),           // 35: assize.events.v1.NodeSkipped
+	(*NodeClosed)(nil),            // 36: assize.events.v1.NodeClosed
+	(*ReducerEvaluated)(nil),      // 37: assize.events.v1.ReducerEvaluated
+	(*ReducerInput)(nil),          // 38: assize.events.v1.ReducerInput
+	(*DeadlineReached)(nil),       // 39: assize.events.v1.DeadlineReached
+	(*ProcessEnded)(nil),          // 40: assize.events.v1.ProcessEnded
+	(*timestamppb.Timestamp)(nil), // 41: google.protobuf.Timestamp
 }
 var file_assize_events_v1_process_proto_depIdxs = []int32{
 	6,  // 0: assize.events.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
@@ -3276,47 +3343,48 @@ var file_assize_events_v1_process_proto_depIdxs = []int32{
 	9,  // 2: assize.events.v1.Answer.assistance:type_name -> assize.events.v1.Assistance
 	5,  // 3: assize.events.v1.ProcessStarted.subject:type_name -> assize.events.v1.Subject
 	7,  // 4: assize.events.v1.ProcessStarted.skills:type_name -> assize.events.v1.Skill
-	13, // 5: assize.events.v1.ProcessStarted.earlier_processes:type_name -> assize.events.v1.EarlierProcess
-	14, // 6: assize.events.v1.ProcessStarted.retry:type_name -> assize.events.v1.Retry
-	15, // 7: assize.events.v1.ProcessStarted.earlier_answers:type_name -> assize.events.v1.EarlierAnswer
-	1,  // 8: assize.events.v1.EarlierProcess.status:type_name -> assize.events.v1.ProcessStatus
-	0,  // 9: assize.events.v1.EarlierProcess.outcome:type_name -> assize.events.v1.Outcome
-	23, // 10: assize.events.v1.EarlierAnswer.hosted:type_name -> assize.events.v1.HostedModel
-	40, // 11: assize.events.v1.EarlierAnswer.claimed_at:type_name -> google.protobuf.Timestamp
-	11, // 12: assize.events.v1.EarlierAnswer.facts:type_name -> assize.events.v1.Facts
-	23, // 13: assize.events.v1.SeatReserved.hosted:type_name -> assize.events.v1.HostedModel
-	40, // 14: assize.events.v1.SeatReserved.claimed_at:type_name -> google.protobuf.Timestamp
-	10, // 15: assize.events.v1.AnswerCarried.answer:type_name -> assize.events.v1.Answer
-	18, // 16: assize.events.v1.AnswerCarried.origin:type_name -> assize.events.v1.Origin
-	40, // 17: assize.events.v1.Origin.answered_at:type_name -> google.protobuf.Timestamp
-	2,  // 18: assize.events.v1.AnswerDropped.cause:type_name -> assize.events.v1.DropCause
-	40, // 19: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
-	40, // 20: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
-	11, // 21: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
-	23, // 22: assize.events.v1.SeatClaimed.hosted:type_name -> assize.events.v1.HostedModel
-	40, // 23: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
-	3,  // 24: assize.events.v1.Failure.kind:type_name -> assize.events.v1.FailureKind
-	26, // 25: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
-	24, // 26: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
-	4,  // 27: assize.events.v1.ClaimReleased.cause:type_name -> assize.events.v1.ReleaseCause
-	40, // 28: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
-	10, // 29: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
-	11, // 30: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
-	24, // 31: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
-	0,  // 32: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
-	0,  // 33: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
-	37, // 34: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
-	0,  // 35: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
-	0,  // 36: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
-	40, // 37: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
-	1,  // 38: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
-	0,  // 39: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
-	14, // 40: assize.events.v1.ProcessEnded.retry:type_name -> assize.events.v1.Retry
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	14, // 5: assize.events.v1.ProcessStarted.earlier_processes:type_name -> assize.events.v1.EarlierProcess
+	15, // 6: assize.events.v1.ProcessStarted.retry:type_name -> assize.events.v1.Retry
+	16, // 7: assize.events.v1.ProcessStarted.earlier_answers:type_name -> assize.events.v1.EarlierAnswer
+	13, // 8: assize.events.v1.ProcessStarted.earlier_readers:type_name -> assize.events.v1.EarlierReaders
+	1,  // 9: assize.events.v1.EarlierProcess.status:type_name -> assize.events.v1.ProcessStatus
+	0,  // 10: assize.events.v1.EarlierProcess.outcome:type_name -> assize.events.v1.Outcome
+	24, // 11: assize.events.v1.EarlierAnswer.hosted:type_name -> assize.events.v1.HostedModel
+	41, // 12: assize.events.v1.EarlierAnswer.claimed_at:type_name -> google.protobuf.Timestamp
+	11, // 13: assize.events.v1.EarlierAnswer.facts:type_name -> assize.events.v1.Facts
+	24, // 14: assize.events.v1.SeatReserved.hosted:type_name -> assize.events.v1.HostedModel
+	41, // 15: assize.events.v1.SeatReserved.claimed_at:type_name -> google.protobuf.Timestamp
+	10, // 16: assize.events.v1.AnswerCarried.answer:type_name -> assize.events.v1.Answer
+	19, // 17: assize.events.v1.AnswerCarried.origin:type_name -> assize.events.v1.Origin
+	41, // 18: assize.events.v1.Origin.answered_at:type_name -> google.protobuf.Timestamp
+	2,  // 19: assize.events.v1.AnswerDropped.cause:type_name -> assize.events.v1.DropCause
+	41, // 20: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
+	41, // 21: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
+	11, // 22: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
+	24, // 23: assize.events.v1.SeatClaimed.hosted:type_name -> assize.events.v1.HostedModel
+	41, // 24: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
+	3,  // 25: assize.events.v1.Failure.kind:type_name -> assize.events.v1.FailureKind
+	27, // 26: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
+	25, // 27: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
+	4,  // 28: assize.events.v1.ClaimReleased.cause:type_name -> assize.events.v1.ReleaseCause
+	41, // 29: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
+	10, // 30: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
+	11, // 31: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
+	25, // 32: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
+	0,  // 33: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
+	0,  // 34: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
+	38, // 35: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
+	0,  // 36: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
+	0,  // 37: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
+	41, // 38: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
+	1,  // 39: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
+	0,  // 40: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
+	15, // 41: assize.events.v1.ProcessEnded.retry:type_name -> assize.events.v1.Retry
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_process_proto_init() }
@@ -3331,7 +3399,7 @@ func file_assize_events_v1_process_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_process_proto_rawDesc), len(file_assize_events_v1_process_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   35,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
