@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"errors"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -81,4 +82,30 @@ func TestAnEngineLeavesAServerThatCannotPassOnItsWrites(t *testing.T) {
 		return !errors.Is(err, store.ErrUnknownOutcome)
 	})
 	wantLoad(t, log, "a", 0, []store.Entry{{Aggregate: "a", Seq: 1}})
+}
+
+func TestAServerThatWasDownDuringAScrubDropsOldValuesWhenItReturns(t *testing.T) {
+	t.Parallel()
+	var options []*server.Options
+	ctx, servers := t.Context(), storetest.Cluster(t, func(given *server.Options) { options = append(options, given.Clone()) })
+	b := bucket(t, open(t, store.Options{URL: servers[0].ClientURL()}))
+	check(t, b.Put(ctx, "kept", []byte("kept-secret")))
+	check(t, b.Put(ctx, "erased", []byte("erased-secret")))
+	holds := func(text string) bool {
+		return len(filesHolding(t, filepath.Join(options[2].StoreDir, "jetstream", "$G"), text)) > 0
+	}
+	eventually(t, "the copy", func() bool { return holds("erased-secret") })
+	servers[2].Shutdown()
+	servers[2].WaitForShutdown()
+	eventually(t, "a scrub", func() bool { return b.Delete(ctx, "erased") == nil && b.Scrub(ctx) == nil })
+	check(t, b.Put(ctx, "later", []byte("later-secret")))
+
+	returned, err := server.NewServer(options[2])
+	check(t, err)
+	t.Cleanup(func() { returned.Shutdown(); returned.WaitForShutdown() })
+	returned.Start()
+	eventually(t, "the server to catch up", func() bool { return holds("later-secret") })
+	if holds("erased-secret") || !holds("kept-secret") {
+		t.Errorf("it holds the erased value: %t, and the kept one: %t", holds("erased-secret"), holds("kept-secret"))
+	}
 }

@@ -44,6 +44,22 @@ func (b *Bucket) Scrub(ctx context.Context) error {
 	if info.State.LastSeq <= b.scrubber.through {
 		return nil
 	}
+	start, err := b.rewrite(ctx)
+	// A replica that was down catches up from a snapshot, which skips the filler, so its current
+	// file would stay. Any snapshot since the second filler makes it drop all its files, and with an
+	// older one it gets that filler.
+	if err == nil && b.replicated {
+		_, err = b.rewrite(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("remove old values from the files of %s: %w", b.name, err)
+	}
+	b.scrubber.through = start
+	return nil
+}
+
+// rewrite moves every value to new files, drops the old ones, and returns the sequence at which it began.
+func (b *Bucket) rewrite(ctx context.Context) (start uint64, err error) {
 	start, end, err := b.fillBlock(ctx)
 	// Nothing is dropped until a pass has found no value before the end of the filler.
 	for moved := true; moved && err == nil; {
@@ -52,11 +68,7 @@ func (b *Bucket) Scrub(ctx context.Context) error {
 	if err == nil {
 		err = b.purge(ctx, jetstream.StreamPurgeRequest{Sequence: end})
 	}
-	if err != nil {
-		return fmt.Errorf("remove old values from the files of %s: %w", b.name, err)
-	}
-	b.scrubber.through = start
-	return nil
+	return start, err
 }
 
 func (b *Bucket) filler(data []byte) *nats.Msg {
