@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
 
@@ -206,17 +207,21 @@ func AwaitsCarried(progress *v1.Process, node *protocol.Node) bool {
 	return !node.Review.Independent && slices.ContainsFunc(progress.Assignments, func(a *v1.Assignment) bool { return a.NodeId == node.ID && a.Status == Reserved })
 }
 
-// CarryOf returns the command that carries one of this process's answers to a successor. hashOf
-// gives the hash of one of this process's commits, in hex.
-func (p *Process) CarryOf(assignmentID string, hashOf func(commit uint64) string) (Carry, error) {
+// CarryOf returns the command that carries one of this process's answers to a successor. head
+// is that of this process's last commit.
+func (p *Process) CarryOf(assignmentID string, head events.Head) (Carry, error) {
 	kept := p.records[assignmentID]
 	if kept == nil || kept.answer == nil {
 		return Carry{}, fmt.Errorf("%s holds no answer for %s", p.Progress.Id, assignmentID)
 	}
 	origin := kept.origin
 	if origin == nil {
+		hash := kept.answerHash
+		if assignmentID == p.justAnswered {
+			hash = head.Hash[:]
+		}
 		origin = &ev.Origin{
-			ProcessId: p.Progress.Id, Commit: kept.answerCommit, CommitHash: hashOf(kept.answerCommit),
+			ProcessId: p.Progress.Id, Commit: kept.answerCommit, CommitHash: hex.EncodeToString(hash),
 			AnsweredAt: p.Assignment(assignmentID).EndedAt, RulesVersion: p.Progress.RulesVersion,
 		}
 	}

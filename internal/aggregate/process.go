@@ -11,6 +11,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
+	"google.golang.org/protobuf/proto"
 )
 
 // Short names for the statuses.
@@ -90,14 +91,18 @@ type Process struct {
 	StartsUnder uint32
 
 	records map[string]*record // by assignment id
+	// justAnswered is the assignment whose answer the last commit recorded, if any.
+	justAnswered string
 }
 
 // record is what an assignment holds beyond its progress.
 type record struct {
 	claimed *ev.SeatClaimed
 	answer  *ev.Answer
-	// answerCommit is the version of the commit that recorded the answer here. origin is set if it was carried.
+	// answerCommit is the version of the commit that recorded the answer here, and answerHash its
+	// hash, which only the next commit gives. origin is set if the answer was carried.
 	answerCommit  uint64
+	answerHash    []byte
 	answerSalt    []byte
 	origin        *ev.Origin
 	declineReason string
@@ -110,13 +115,25 @@ func New(plan *Plan) *Process {
 	return &Process{Plan: plan, StartsUnder: events.RulesVersion, records: map[string]*record{}}
 }
 
+// Clone returns a copy that later commits can be applied to separately.
+func (p *Process) Clone() *Process {
+	clone := *p
+	clone.Progress, clone.records = proto.CloneOf(p.Progress), make(map[string]*record, len(p.records))
+	for id, kept := range p.records {
+		clone.records[id] = new(*kept)
+	}
+	return &clone
+}
+
 // Apply updates the state with a commit. It fails only on a commit that Decide or Advance could not have made.
 func (p *Process) Apply(commit *ev.Commit) error {
 	progress, err := Track(p.Progress, p.Plan, commit)
 	if err != nil {
 		return err
 	}
-	p.Progress = progress
+	if p.Progress = progress; p.justAnswered != "" {
+		p.records[p.justAnswered].answerHash, p.justAnswered = commit.PreviousHash, ""
+	}
 	for _, event := range commit.Events {
 		switch events.OfProcess(event) {
 		case events.ProcessStarted:
@@ -127,6 +144,7 @@ func (p *Process) Apply(commit *ev.Commit) error {
 			kept := p.records[event.GetResponseSubmitted().AssignmentId]
 			kept.answer, kept.answerSalt = event.GetResponseSubmitted().Answer, commit.Salt
 			kept.usage, kept.answerCommit = event.GetResponseSubmitted().Usage, commit.Version
+			p.justAnswered = event.GetResponseSubmitted().AssignmentId
 		case events.SeatReserved:
 			p.records[event.GetSeatReserved().AssignmentId] = new(record)
 		case events.AnswerCarried:

@@ -13,7 +13,6 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/history"
-	"github.com/assize/assize/internal/cache"
 	"github.com/assize/assize/internal/events"
 )
 
@@ -123,7 +122,7 @@ func (l *Log) carried(process *aggregate.Process, carried *ev.AnswerCarried) err
 	if source.process == nil {
 		return fmt.Errorf("it carries an answer from %s, which had not ended, or which has another subject", from)
 	}
-	expected, err := source.process.CarryOf(carried.AssignmentId, func(commit uint64) string { return source.hashes[commit-1] })
+	expected, err := source.process.CarryOf(carried.AssignmentId, source.head)
 	switch {
 	case err != nil:
 		return err
@@ -147,11 +146,8 @@ func (l *Log) ended(other *aggregate.Process, id string) *state {
 	}
 	name, s := events.Processes.Aggregate(id), &state{chain: new(chain)}
 	stored, err := l.history(name)
-	for _, data := range stored {
-		s.head = events.Head{Version: s.head.Version + 1, Hash: sha256.Sum256(data)}
-		s.hashes, s.bytes = append(s.hashes, s.head.Hex()), s.bytes+cache.CommitBytes(0)
-	}
-	if err == nil {
+	if err == nil && len(stored) > 0 {
+		s.head = events.Head{Version: uint64(len(stored)), Hash: sha256.Sum256(stored[len(stored)-1])}
 		err = l.rebuild(name, s, stored)
 	}
 	if err != nil {

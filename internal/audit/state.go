@@ -22,9 +22,7 @@ type state struct {
 	run      *run.Run
 	plan     *aggregate.Plan
 	contract *run.Contract
-	// hashes are those of a process's commits, in hex. They are set only by ended.
-	hashes []string
-	bytes  int
+	bytes    int
 }
 
 // state returns an aggregate's state, from the cache or from its history. The state is empty if

@@ -39,7 +39,7 @@ func (s *Service) RetryProcess(ctx context.Context, request *v1.RetryProcessRequ
 
 func (s *Service) retry(ctx context.Context, caller access.Caller, request *v1.RetryProcessRequest) (*v1.StartProcessResponse, error) {
 	id := request.ProcessId
-	earlier, err := s.Repository.Source(ctx, id)
+	earlier, err := s.Repository.Snapshot(ctx, id)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (s *Service) retry(ctx context.Context, caller access.Caller, request *v1.R
 	case recorded != nil && (!aggregate.SameRetry(recorded, retry) || !sight.MayRepeat(recorded)):
 		return nil, cmp.Or(sight.CheckRetry(earlier.Progress, retry), aggregate.ErrRetriedDifferently(id))
 	case recorded != nil:
-		return s.showSuccessor(ctx, caller, id, request.DryRun, new(v1.StartProcessResponse))
+		return s.showSuccessor(ctx, caller, earlier, request.DryRun, new(v1.StartProcessResponse))
 	}
 	if err := cmp.Or(sight.CheckRetry(earlier.Progress, retry), sight.CheckNewest(id)); err != nil {
 		return nil, err
@@ -82,7 +82,7 @@ func (s *Service) retry(ctx context.Context, caller access.Caller, request *v1.R
 	if err != nil {
 		return nil, err
 	}
-	return s.showSuccessor(ctx, caller, id, false, response)
+	return s.showSuccessor(ctx, caller, earlier, false, response)
 }
 
 // recordedRetry returns the retry that a process has had, or nil. The sight was taken after the
@@ -140,7 +140,7 @@ func (s *Service) pretend(process *aggregate.Process, id string, decided []*ev.E
 
 // showRehearsed returns a successor that exists only in memory. What follows from its answers would
 // give them away, so they are carried only for a reader who may read them.
-func (s *Service) showRehearsed(ctx context.Context, sight access.Sight, earlier *repository.Source, successor *aggregate.Process) (*v1.Process, error) {
+func (s *Service) showRehearsed(ctx context.Context, sight access.Sight, earlier *repository.Process, successor *aggregate.Process) (*v1.Process, error) {
 	sources := sources{earlier.Progress.Id: earlier}
 	for next := aggregate.NextToCarry(successor.Progress); next != nil && sight.Level == access.Everything; next = aggregate.NextToCarry(successor.Progress) {
 		carry, err := sources.carry(ctx, s.Repository, next)
@@ -182,9 +182,9 @@ func (s *Service) startSuccessor(ctx context.Context, actor *ev.Actor, earlier *
 
 // showSuccessor adds a process's successor to a response. Except in a dry run, it first takes
 // whatever steps the retry still needs.
-func (s *Service) showSuccessor(ctx context.Context, caller access.Caller, id string, dryRun bool, response *v1.StartProcessResponse) (*v1.StartProcessResponse, error) {
+func (s *Service) showSuccessor(ctx context.Context, caller access.Caller, earlier *repository.Process, dryRun bool, response *v1.StartProcessResponse) (*v1.StartProcessResponse, error) {
 	var progress *v1.Process
-	if dryRun {
+	if id := earlier.Progress.Id; dryRun {
 		successor, err := s.Repository.Process(ctx, aggregate.SuccessorID(id), nil)
 		if errors.Is(err, refusal.NotFound) {
 			return nil, refusal.Unavailable.New("%s is being retried; ask again in a moment", id)
@@ -193,7 +193,7 @@ func (s *Service) showSuccessor(ctx context.Context, caller access.Caller, id st
 		}
 		progress = successor.Progress
 	} else {
-		earlier, err := s.Repository.Source(ctx, id)
+		err := s.Repository.Refresh(ctx, earlier)
 		if err == nil {
 			progress, err = s.finishRetry(ctx, earlier)
 		}
@@ -208,7 +208,7 @@ func (s *Service) showSuccessor(ctx context.Context, caller access.Caller, id st
 
 // finishRetry starts the successor that a process awaits, if any, and carries answers into the
 // successor. It returns the successor's progress.
-func (s *Service) finishRetry(ctx context.Context, earlier *repository.Source) (*v1.Process, error) {
+func (s *Service) finishRetry(ctx context.Context, earlier *repository.Process) (*v1.Process, error) {
 	if aggregate.AwaitsSuccessor(earlier.Progress) {
 		if _, err := s.startSuccessor(ctx, nil, earlier.Process, earlier.Progress.ReplacingRetry); err != nil {
 			return nil, err
@@ -220,7 +220,7 @@ func (s *Service) finishRetry(ctx context.Context, earlier *repository.Source) (
 // moveProcess takes every step that a process needs from the engine. Each is idempotent, so a
 // crash between two steps loses nothing.
 func (s *Service) moveProcess(ctx context.Context, id string) error {
-	process, err := s.Repository.Source(ctx, id)
+	process, err := s.Repository.Snapshot(ctx, id)
 	switch {
 	case err != nil:
 	case aggregate.AwaitsSuccessor(process.Progress):
@@ -254,16 +254,16 @@ func (s *Service) carryAll(ctx context.Context, id string, from sources) (progre
 }
 
 // sources holds the ended processes that answers are being carried from, by id.
-type sources map[string]*repository.Source
+type sources map[string]*repository.Process
 
 func (s sources) carry(ctx context.Context, repo *repository.Repository, reserved *v1.Assignment) (aggregate.Carry, error) {
 	id := reserved.CarriedFromProcessId
 	if s[id] == nil {
-		source, err := repo.Source(ctx, id)
+		source, err := repo.Process(ctx, id, nil)
 		if err != nil {
 			return aggregate.Carry{}, err
 		}
 		s[id] = source
 	}
-	return s[id].Carry(reserved.Id)
+	return s[id].CarryOf(reserved.Id, s[id].At.Head)
 }

@@ -1,6 +1,7 @@
 package command_test
 
 import (
+	"encoding/hex"
 	"fmt"
 	"log/slog"
 	"os"
@@ -146,6 +147,16 @@ func TestWhoeverReadANodesReportsCannotTakeItsReopenedSeat(t *testing.T) {
 	e.AuditClean()
 }
 
+func TestTheOriginOfADecidingAnswerIsTheHeadOfItsProcess(t *testing.T) {
+	t.Parallel()
+	e := Start(t)
+	id := e.BeginAndAnswer(e.Publish(PanelOf(1)), "s", e.Reviewers(1), Pass)
+	next := Must(e.Admin.RetryProcess(t.Context(), &v1.RetryProcessRequest{ProcessId: id, ProtocolId: e.Publish(PanelOf(2)), Reason: "R"}))(t).Started.Process.Id
+	if origin, head := e.Commits(next)[1].Events[0].GetAnswerCarried().Origin, e.Export(id).Record.Head; origin.CommitHash != head.Hash || origin.Commit != head.Version {
+		t.Errorf("the origin is %v, and the head %v", origin, head)
+	}
+}
+
 // A cutRetry is a retry's commits, and the data directory as it was before them.
 type cutRetry struct {
 	*Engine
@@ -166,6 +177,12 @@ func recordRetry(t *testing.T) cutRetry {
 	r.commits = slices.Concat(r.Commits(r.id)[5:], r.Commits(r.successorID))
 	if len(r.commits) != 4 {
 		t.Fatalf("the retry took %v", r.commits)
+	}
+	for _, commit := range r.commits[2:] {
+		origin := commit.Events[0].GetAnswerCarried().Origin
+		if next := r.Commits(r.id)[origin.Commit]; origin.CommitHash != hex.EncodeToString(next.PreviousHash) {
+			t.Fatalf("the origin is %v, and the commit after it %v", origin, next)
+		}
 	}
 	return r
 }

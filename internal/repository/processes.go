@@ -2,7 +2,6 @@ package repository
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"time"
 
@@ -67,29 +66,33 @@ func (r *Repository) Process(ctx context.Context, id string, visit Visitor) (*Pr
 	return p, nil
 }
 
-// A Source is a process whose answers a retry carries.
-type Source struct {
-	*aggregate.Process
-	hashes []string // of its commits
-}
-
-// Source reads a whole process as it is now, or refuses the id.
-func (r *Repository) Source(ctx context.Context, id string) (*Source, error) {
-	source := new(Source)
-	read, err := r.Process(ctx, id, func(_ *ev.Commit, data []byte) error {
-		source.hashes = append(source.hashes, events.Head{Hash: sha256.Sum256(data)}.Hex())
-		return nil
-	})
-	if err != nil {
+// Snapshot returns what Process does, by way of the cache. It suits a process that is about to be changed.
+func (r *Repository) Snapshot(ctx context.Context, id string) (*Process, error) {
+	defer r.changing.lock(id)()
+	known, _ := r.processes.Take(id)
+	if err := r.catchUp(ctx, id, &known, nil); err != nil {
 		return nil, err
 	}
-	source.Process = read.Process
-	return source, nil
+	if known.Process == nil {
+		return nil, refusal.Unknown("process", id)
+	}
+	r.keep(id, known)
+	return &Process{known.Clone(), known.At, known.bytes}, nil
 }
 
-// Carry returns the command that carries one of the source's answers.
-func (s *Source) Carry(assignmentID string) (aggregate.Carry, error) {
-	return s.CarryOf(assignmentID, func(commit uint64) string { return s.hashes[commit-1] })
+// Refresh applies the commits that a process has had since it was read.
+func (r *Repository) Refresh(ctx context.Context, p *Process) error {
+	if p.Progress.Status != aggregate.Running {
+		return nil
+	}
+	return r.catchUp(ctx, p.Progress.Id, p, nil)
+}
+
+// keep caches a process, if it is running.
+func (r *Repository) keep(id string, known Process) {
+	if known.Process != nil && known.Progress.Status == aggregate.Running {
+		r.processes.Put(id, known, known.bytes)
+	}
 }
 
 // LockSubject makes this engine's starts on one subject id take turns, so that each finds the one
@@ -134,9 +137,7 @@ func (r *Repository) ChangeProcess(ctx context.Context, c ProcessChange) error {
 	if err == nil && c.Done != nil {
 		c.Done(known.Process, commit)
 	}
-	if known.Process != nil && known.Progress.Status == aggregate.Running {
-		r.processes.Put(c.ProcessID, known, known.bytes)
-	}
+	r.keep(c.ProcessID, known)
 	return err
 }
 

@@ -77,7 +77,7 @@ func (w *world) do(command aggregate.Command) error {
 	next := aggregate.NextToCarry(w.process.Progress)
 	for _, source := range w.earlier {
 		if source.Progress.Id == next.GetCarriedFromProcessId() {
-			carry, err := source.CarryOf(next.Id, func(uint64) string { return "" }) // a scenario stores no commits
+			carry, err := source.CarryOf(next.Id, events.Head{}) // a scenario stores no commits
 			if err != nil {
 				return err
 			}
