@@ -59,7 +59,7 @@ func TestAUserIsFoundByAnAddressOrANameThatFitsOne(t *testing.T) {
 	find := func(text string) (*v1.FindUserResponse, error) {
 		return e.Admin.FindUser(ctx, &v1.FindUserRequest{NameOrEmail: text})
 	}
-	for text, want := range map[string]string{" zoe\u0308  ADAMS": zoe, "Sam@Example.org": sam} {
+	for want, text := range map[string]string{zoe: " zoe\u0308  ADAMS", sam: "Sam@Example.org"} {
 		if got := Must(find(text))(t).UserId; got != want {
 			t.Errorf("%q found %s, want %s", text, got, want)
 		}

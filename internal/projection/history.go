@@ -52,7 +52,7 @@ func (v *View) processesOn(ctx context.Context, subjectID string, withUnsaved bo
 		v.mu.Unlock()
 	}
 	// A context that can end would cost a goroutine for each query, and every start makes one.
-	query := func() (*sql.Rows, error) { return v.onSubject.QueryContext(context.WithoutCancel(ctx), subjectID) } //nolint:rowserrcheck // scanEach checks
+	query := func() (*sql.Rows, error) { return v.onSubject.QueryContext(context.WithoutCancel(ctx), subjectID) }
 	for row, err := range scanEach(query, scanRow) {
 		if err != nil {
 			return nil, refuseUnread(err)

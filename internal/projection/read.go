@@ -31,7 +31,7 @@ type querier interface {
 
 // scanAll yields what scan makes of each row of a query, or one error.
 func scanAll[T any](ctx context.Context, db querier, query string, args []any, scan func(*sql.Rows) (T, error)) iter.Seq2[T, error] {
-	return scanEach(func() (*sql.Rows, error) { return db.QueryContext(ctx, query, args...) }, scan) //nolint:rowserrcheck // scanEach checks
+	return scanEach(func() (*sql.Rows, error) { return db.QueryContext(ctx, query, args...) }, scan)
 }
 
 func scanEach[T any](query func() (*sql.Rows, error), scan func(*sql.Rows) (T, error)) iter.Seq2[T, error] {
