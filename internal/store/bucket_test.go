@@ -225,6 +225,9 @@ func TestReplacingAValueLeavesTheStoredOnesAlone(t *testing.T) {
 }
 
 func TestManyLargeReadsAtOnceAllArrive(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out copying 500 MiB, which under the race detector can outlast a read's time limit")
+	}
 	ctx, s := t.Context(), storetest.Open(t)
 	b, blobs := bucket(t, s), blobsOf(t, s)
 	content, hash := noise(store.MaxEntryBytes)

@@ -138,7 +138,8 @@ func (t *stalls) note(ctx context.Context, s stream, err error) {
 
 // retryRead makes a request that is harmless to repeat, and repeats it until it is
 // answered or requestTimeout has passed. Earlier attempts stay open, so a slow
-// answer is still accepted.
+// answer is still accepted. One may still run after the return, so request must use no variable
+// that its caller goes on to change.
 func retryRead[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

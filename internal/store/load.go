@@ -110,9 +110,8 @@ func (ld *loader) step(ctx context.Context) (bool, error) {
 
 // scan gathers a run of entries, up to a sequence, from any replica. That replica may be behind.
 func (ld *loader) scan(ctx context.Context, through uint64) error {
-	got, err := read(ctx, ld.log.stream, func(ctx context.Context) (answer, error) {
-		return ld.log.ask(ctx, getRequest{From: ld.after + 1, NextFor: ld.subject, Batch: maxReadEntries, MaxBytes: maxReadBytes})
-	})
+	request := getRequest{From: ld.after + 1, NextFor: ld.subject, Batch: maxReadEntries, MaxBytes: maxReadBytes}
+	got, err := read(ctx, ld.log.stream, func(ctx context.Context) (answer, error) { return ld.log.ask(ctx, request) })
 	for _, msg := range got.messages {
 		if err == nil && msg.Seq <= through {
 			err = ld.add(msg)

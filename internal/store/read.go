@@ -240,13 +240,15 @@ func (s stream) walk(ctx context.Context, visit func([]message) error) error {
 			return err
 		}
 		end := info.State.LastSeq
+		request := getRequest{From: after + 1, NextFor: ">", Batch: maxReadEntries, MaxBytes: maxReadBytes}
+		atEnd, someUnseen := after >= end, visited < info.State.Msgs
 		got, err := read(ctx, s, func(ctx context.Context) (answer, error) {
-			got, err := s.ask(ctx, getRequest{From: after + 1, NextFor: ">", Batch: maxReadEntries, MaxBytes: maxReadBytes})
+			got, err := s.ask(ctx, request)
 			switch {
-			case err != nil || len(got.messages) > 0 || after >= end:
+			case err != nil || len(got.messages) > 0 || atEnd:
 			case s.replicated:
 				err = errBehind
-			case visited < info.State.Msgs:
+			case someUnseen:
 				err = errUnreadable
 			}
 			return got, err
