@@ -124,9 +124,10 @@ func (f *follower) consume(ctx context.Context) error {
 // entries: a log that was replaced or shortened, or whose next entry cannot be read.
 func (f *follower) checkPosition(ctx context.Context) error {
 	// This runs every idle second, so it does without the write that Head costs on a cluster.
+	after := f.after
 	head, err := f.log.headOf(read(ctx, f.log.stream, func(ctx context.Context) (*jetstream.StreamInfo, error) {
 		info, err := f.log.describe(ctx, "")
-		if err == nil && f.log.replicated && info.State.LastSeq < f.after && info.Config.Metadata[logIDKey] == f.log.id {
+		if err == nil && f.log.replicated && info.State.LastSeq < after && info.Config.Metadata[logIDKey] == f.log.id {
 			err = errBehind
 		}
 		return info, err
