@@ -17,11 +17,13 @@ import (
 type Version struct {
 	// TokensEndWithParents is set if a token stops working when its parent does.
 	TokensEndWithParents bool
+	// RecordsSamples is set if an audit may start only once a recorded sample has drawn its process.
+	RecordsSamples bool
 }
 
 var versions = [events.FormatVersion + 1]Version{
 	1: {},
-	2: {TokensEndWithParents: true},
+	2: {TokensEndWithParents: true, RecordsSamples: true},
 }
 
 // VersionOf returns the access rules under which a commit was written.
@@ -54,7 +56,7 @@ func (a Authority) Needs() Need {
 
 // ProcessAuthority says who may record an event of a process. ordered says whether
 // another aggregate has recorded that the event must follow: a cancelled run, for the end of its
-// stage, or a process that a retry cancelled, for the start of its successor.
+// stage; a process that a retry cancelled, for the start of its successor; or a sample, for an audit.
 func ProcessAuthority(event *ev.Event, ordered bool) Authority {
 	switch events.OfProcess(event) {
 	case events.ProcessStarted:
@@ -64,7 +66,7 @@ func ProcessAuthority(event *ev.Event, ordered bool) Authority {
 		case started.Subject.GetRetriedProcessId() != "":
 			return Authority{Operation: RetryProcess, Engine: ordered}
 		case started.Subject.GetAuditedProcessId() != "":
-			return Authority{Operation: StartAuditSample}
+			return Authority{Operation: StartAuditSample, Engine: ordered}
 		}
 		return Authority{Operation: StartProcess}
 	case events.SeatClaimed:
@@ -112,6 +114,17 @@ func RunAuthority(event *ev.Event) Authority {
 		return follows
 	case events.StageStarted:
 		return follows
+	}
+	return Authority{}
+}
+
+// SampleAuthority says who may record an event of a sample.
+func SampleAuthority(event *ev.Event) Authority {
+	switch events.OfSample(event) {
+	case events.SampleDrawn:
+		return Authority{Operation: StartAuditSample}
+	case events.SampleFinished:
+		return byEngine
 	}
 	return Authority{}
 }
@@ -185,7 +198,9 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor) 
 		return Authority{Operation: EraseFile}
 	case events.KeyAdded:
 		return Authority{Operation: RotateKey, Engine: true}
-	case events.AdminRecovered, events.FormatRaised:
+	case events.OriginChanged:
+		return Authority{Operation: ChangeOrigin}
+	case events.AdminRecovered, events.FormatRaised, events.LogRestored:
 		return byEngine
 	}
 	return Authority{}

@@ -4,6 +4,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/history"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/aggregate/run"
 )
@@ -145,6 +146,28 @@ func namesPeople(retry *ev.Retry) bool {
 
 // Replaced reports whether the process is not the current one of its history.
 func (s Sight) Replaced() bool { return s.standing.ReplacedBy != "" }
+
+// Earlier returns the latest of the processes before this one in its history, or none in outline.
+func (s Sight) Earlier() history.History {
+	if s.Level == Outline {
+		return nil
+	}
+	return s.standing.Earlier
+}
+
+// CheckDecided refuses a process that the reader cannot see to be its subject's decision: one that
+// is current, and has an outcome.
+func (s Sight) CheckDecided(progress *v1.Process) error {
+	switch {
+	case s.Status(progress) == aggregate.Running:
+		return refusal.NotDecided.New("%s is running, so it has no outcome yet", progress.Id)
+	case s.Replaced():
+		return refusal.NotDecided.New("%s was replaced by %s, so it is not its subject's decision", progress.Id, s.standing.ReplacedBy)
+	case !aggregate.HasOutcome(progress):
+		return refusal.NotDecided.New("%s was cancelled, so it has no outcome", progress.Id)
+	}
+	return nil
+}
 
 // ReplacingRetry returns the retry whose successor replaced the process, or nil. It is for the
 // engine's own checks, and may name reviewers whom the reader must not see.

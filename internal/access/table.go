@@ -96,6 +96,8 @@ var (
 	ReplayProcess     = row(RPC, "ReplayProcess", Auditor, BySight)
 	ReplayRun         = row(RPC, "ReplayRun", Auditor, BySight)
 	ExportRecord      = row(RPC, "ExportRecord", Auditor, BySight)
+	ExportLog         = row(RPC, "ExportLog", Auditor, BySight)
+	AttestProcess     = row(RPC, "AttestProcess", processReaders, BySight)
 	AuditLog          = row(RPC, "AuditLog", Auditor, BySight)
 	WhatIf            = row(RPC, "WhatIf", Auditor, BySight)
 	GetStatistics     = row(RPC, "GetStatistics", Auditor, BySight)
@@ -103,6 +105,7 @@ var (
 	ExportTable       = row(RPC, "ExportTable", Auditor, BySight)
 	ListKeys          = row(RPC, "ListKeys", AnyCaller, NoProcess)
 	RotateKey         = row(RPC, "RotateKey", Admin, NoProcess)
+	ChangeOrigin      = row(RPC, "ChangeOrigin", Admin, NoProcess)
 	Backup            = row(RPC, "Backup", Admin, Unblinded)
 )
 
@@ -181,6 +184,10 @@ var _ = []*Operation{
 	row(Route, "GET /{$}", Public, NoProcess),
 	row(Route, "GET /audit/{$}", Public, NoProcess),
 	row(Route, "GET /reviews/{$}", Public, NoProcess),
+	// The public log holds only the hashes of salted commits.
+	row(Route, "GET /log/checkpoint", Public, NoProcess),
+	row(Route, "GET /log/tile/", Public, NoProcess),
+	row(Route, "GET /log/keys", Public, NoProcess),
 	row(Route, "GET /healthz", Public, NoProcess),
 	// It needs no user, but the operator's own token, which the server checks.
 	row(Route, "GET /metrics", Public, NoProcess),

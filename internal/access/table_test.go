@@ -121,7 +121,7 @@ func TestEveryEventHasAnAuthorityInOneAggregate(t *testing.T) {
 		event := new(ev.Event)
 		event.ProtoReflect().Mutable(kinds.Get(i))
 		authorities := slices.DeleteFunc([]access.Authority{
-			access.ProcessAuthority(event, false), access.RunAuthority(event),
+			access.ProcessAuthority(event, false), access.RunAuthority(event), access.SampleAuthority(event),
 			access.CatalogAuthority(event, catalog.New(), ""), access.DirectoryAuthority(event, directory.New(), nil),
 		}, func(authority access.Authority) bool { return authority == access.Authority{} })
 		if len(authorities) != 1 {

@@ -29,6 +29,13 @@ func (plan *Plan) AuditOf(audited *Process, campaignID string) (Start, error) {
 	}
 	subject, problems := CheckStart("", subject)
 	plan.checkFit(subject, &problems)
-	start := Start{IdempotencyKey: "audit/" + plan.ID + "/" + audited.Progress.Id, Subject: subject}
+	start := Start{IdempotencyKey: auditKey(plan.ID, audited.Progress.Id), Subject: subject}
 	return start, problems.Refuse(refusal.InvalidSubject, "its subject does not suit the audit protocol")
+}
+
+func auditKey(protocolID, auditedID string) string { return "audit/" + protocolID + "/" + auditedID }
+
+// AuditID returns the id of a process's audit under a protocol.
+func AuditID(protocolID, auditedID string) string {
+	return Start{IdempotencyKey: auditKey(protocolID, auditedID)}.ProcessID(protocolID)
 }

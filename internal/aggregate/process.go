@@ -188,6 +188,14 @@ func (p *Process) Answer(assignmentID string) *ev.Answer {
 // AnswerSalt returns the salt of the commit that completed an assignment.
 func (p *Process) AnswerSalt(assignmentID string) []byte { return p.records[assignmentID].answerSalt }
 
+// AnswerCommit returns the version of the commit that completed an assignment.
+func (p *Process) AnswerCommit(assignmentID string) uint64 {
+	return p.records[assignmentID].answerCommit
+}
+
+// Origin returns where a carried answer was first recorded. It is nil for any other assignment.
+func (p *Process) Origin(assignmentID string) *ev.Origin { return p.records[assignmentID].origin }
+
 // Latest returns a user's most recent assignment on a node, or nil.
 func (p *Process) Latest(nodeID, userID string) *v1.Assignment {
 	for _, assignment := range slices.Backward(p.Progress.Assignments) {

@@ -18,7 +18,7 @@ func classOf(spec connect.Spec) gate.Class {
 	switch spec.Procedure {
 	case rpc.FeedServiceWatchProcedure:
 		return gate.Watch
-	case rpc.AuditServiceAuditLogProcedure, rpc.AuditServiceWhatIfProcedure, rpc.AuditServiceStartAuditSampleProcedure,
+	case rpc.AuditServiceAuditLogProcedure, rpc.AuditServiceExportLogProcedure, rpc.AuditServiceWhatIfProcedure, rpc.AuditServiceStartAuditSampleProcedure,
 		rpc.ReportServiceGetStatisticsProcedure, rpc.ReportServiceRankSubjectsProcedure, rpc.ReportServiceExportTableProcedure:
 		return gate.Report
 	}

@@ -114,7 +114,8 @@ func Mount(mux *http.ServeMux, use UseCases, logger *slog.Logger) {
 	rpc.RegisterWebhookServiceHandler(server, webhooks)
 	files := materials{read, write, guard{read.Identity, logger}}
 	rpc.RegisterMaterialServiceHandler(server, files)
-	files.mount(mux)
+	files.guard.mount(mux, files.routes())
+	files.guard.mount(mux, publicLog{read}.routes())
 	grpcreflect.Register(server)
 	connecthttp.Mount(mux, server,
 		connecthttp.WithCodecs(newBinaryCodec(), newJSONCodec()),
@@ -153,6 +154,26 @@ func (g guard) intercept(next connect.ServerFunc) connect.ServerFunc {
 			defer cancel()
 		}
 		return g.serveAdmitted(ctx, spec, stream, next)
+	}
+}
+
+// A route is a plain HTTP handler. It returns an error only if it has not begun to write its response.
+type route func(w http.ResponseWriter, r *http.Request) error
+
+// mount serves routes by their patterns, and gives their failures the form of an RPC's.
+func (g guard) mount(mux *http.ServeMux, routes map[string]route) {
+	failures := connecthttp.NewErrorWriter()
+	for pattern, serve := range routes {
+		gate.Handle(mux, pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if err := serve(w, r); err != nil {
+				w.Header().Set("X-Content-Type-Options", "nosniff")
+				w.Header().Set("Cache-Control", "no-store")
+				// The writer picks a protocol by the request's headers, which here describe a file.
+				plain := r.Clone(r.Context())
+				plain.Header = http.Header{"Content-Type": {"application/json"}}
+				_ = failures.Write(w, plain, g.explain(r.Context(), connect.Spec{Procedure: pattern}, err)) // fails only if the client has gone
+			}
+		}))
 	}
 }
 

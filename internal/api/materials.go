@@ -9,13 +9,11 @@ import (
 	"strings"
 
 	"connectrpc.com/connect/v2"
-	"connectrpc.com/connect/v2/connecthttp"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/material"
 	"github.com/assize/assize/internal/query"
 )
@@ -84,26 +82,11 @@ func (m materials) ReadMaterial(ctx context.Context, request *v1.ReadMaterialReq
 	return err
 }
 
-// A route is a plain HTTP handler. It returns an error only if it has not begun to write its response.
-type route func(w http.ResponseWriter, r *http.Request) error
-
-func (m materials) mount(mux *http.ServeMux) {
-	failures := connecthttp.NewErrorWriter()
-	for pattern, serve := range map[string]route{
+func (m materials) routes() map[string]route {
+	return map[string]route{
 		"POST /artifacts":                        m.withBearer(m.postArtifact),
 		"GET /materials/{process}/{id}":          m.withBearer(m.getMaterial),
 		"GET " + query.DownloadPath + "{ticket}": m.getDownload,
-	} {
-		gate.Handle(mux, pattern, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if err := serve(w, r); err != nil {
-				w.Header().Set("X-Content-Type-Options", "nosniff")
-				w.Header().Set("Cache-Control", "no-store")
-				// The writer picks a protocol by the request's headers, which here describe a file.
-				plain := r.Clone(r.Context())
-				plain.Header = http.Header{"Content-Type": {"application/json"}}
-				_ = failures.Write(w, plain, m.guard.explain(r.Context(), connect.Spec{Procedure: pattern}, err)) // fails only if the client has gone
-			}
-		}))
 	}
 }
 

@@ -3,6 +3,7 @@ package api
 import (
 	"bufio"
 	"context"
+	"io"
 	"slices"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -15,11 +16,17 @@ type streams struct {
 }
 
 func (s streams) ExportRecord(ctx context.Context, request *v1.ExportRecordRequest, stream rpc.AuditServiceExportRecordServerStream) error {
-	export, err := s.use.Queries.Export(ctx, request)
+	export, err := s.use.Queries.Export(ctx, request, true)
 	if err != nil {
 		return err
 	}
 	return export.Write(sender(func(chunk []byte) error { return stream.Send(&v1.ExportRecordResponse{Chunk: chunk}) }))
+}
+
+func (s streams) ExportLog(ctx context.Context, _ *v1.ExportLogRequest, stream rpc.AuditServiceExportLogServerStream) error {
+	return sendCounted(ctx, s.use.Queries.WriteLog, func(chunk []byte, done, total uint64) error {
+		return stream.Send(&v1.ExportLogResponse{Chunk: chunk, CommitsSent: done, Commits: total})
+	})
 }
 
 func (s streams) AuditLog(ctx context.Context, _ *v1.AuditLogRequest, stream rpc.AuditServiceAuditLogServerStream) error {
@@ -27,11 +34,16 @@ func (s streams) AuditLog(ctx context.Context, _ *v1.AuditLogRequest, stream rpc
 }
 
 func (s streams) Backup(ctx context.Context, _ *v1.BackupRequest, stream rpc.AuditServiceBackupServerStream) error {
-	var read, total uint64
-	out := bufio.NewWriterSize(sender(func(chunk []byte) error {
-		return stream.Send(&v1.BackupResponse{Chunk: chunk, BytesRead: read, BytesTotal: total})
-	}), sentChunkBytes)
-	if err := s.use.Backups.Take(ctx, out, func(done, of uint64) { read, total = done, of }); err != nil {
+	return sendCounted(ctx, s.use.Backups.Take, func(chunk []byte, done, total uint64) error {
+		return stream.Send(&v1.BackupResponse{Chunk: chunk, BytesRead: done, BytesTotal: total})
+	})
+}
+
+// sendCounted sends what write writes, each chunk with the progress that write last reported.
+func sendCounted(ctx context.Context, write func(context.Context, io.Writer, func(done, total uint64)) error, send func(chunk []byte, done, total uint64) error) error {
+	var done, total uint64
+	out := bufio.NewWriterSize(sender(func(chunk []byte) error { return send(chunk, done, total) }), sentChunkBytes)
+	if err := write(ctx, out, func(now, of uint64) { done, total = now, of }); err != nil {
 		return err
 	}
 	return out.Flush()

@@ -46,7 +46,9 @@ func (l *Log) listing(commit *ev.Commit) error {
 	if err == nil {
 		err = compare(expected, commit.Events)
 	}
-	return cmp.Or(err, l.checkPublisher(commit), l.catalog.Apply(commit))
+	err = cmp.Or(err, l.checkPublisher(commit), l.catalog.Apply(commit))
+	l.keepSlugs(commit)
+	return err
 }
 
 func (l *Log) checkPublisher(commit *ev.Commit) error {

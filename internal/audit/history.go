@@ -13,26 +13,47 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/history"
+	"github.com/assize/assize/internal/aggregate/sample"
 	"github.com/assize/assize/internal/events"
 )
 
 // started is what the audit keeps of every process.
 type started struct {
-	// Entry lacks its slugs, which can change.
-	history.Entry
-	protocolID string
+	// Candidate lacks its slugs, which can change. It is brought up to date when the process ends.
+	sample.Candidate
 	// startedAt and endedAt are in Unix nanoseconds.
 	startedAt, endedAt int64
+	// startSeq and endSeq are the log's sequences of its first commit and, once it has ended, its last.
+	startSeq, endSeq uint64
 }
 
-// noteProgress keeps a process's start and its ending.
-func (l *Log) noteProgress(progress *v1.Process) {
+// keepProgress keeps a process's start and its ending.
+func (l *Log) keepProgress(process *aggregate.Process, commit *ev.Commit) {
+	progress := process.Progress
+	if commit.Version > 1 && progress.Status == aggregate.Running {
+		return
+	}
 	known := l.find(progress, progress.Id)
 	if known == nil {
-		known = &started{protocolID: progress.ProtocolId, startedAt: progress.StartedAt.AsTime().UnixNano()}
+		known = &started{startedAt: progress.StartedAt.AsTime().UnixNano(), startSeq: uint64(l.tree.Size)}
 		l.subjects[progress.Subject.Id] = append(l.subjects[progress.Subject.Id], known)
 	}
-	known.Entry, known.endedAt = aggregate.EntryOf(progress, nil), progress.EndedAt.AsTime().UnixNano()
+	known.Candidate, known.endedAt = sample.CandidateOf(progress, nil), progress.EndedAt.AsTime().UnixNano()
+	known.ProtocolID, known.CampaignID, known.SubmitterID = l.shared(known.ProtocolID), l.shared(known.CampaignID), l.shared(known.SubmitterID)
+	for i, id := range known.ReviewerIDs {
+		known.ReviewerIDs[i] = l.shared(id)
+	}
+	if progress.Status != aggregate.Running {
+		known.endSeq = uint64(l.tree.Size)
+	}
+}
+
+// shared returns the one copy of an id.
+func (l *Log) shared(id string) string {
+	if _, known := l.ids[id]; !known {
+		l.ids[id] = id
+	}
+	return l.ids[id]
 }
 
 // find returns the process with an id among those on another's subject, or nil.
@@ -49,18 +70,18 @@ func (l *Log) find(other *v1.Process, id string) *started {
 // once, so a start may have missed the last moment's changes. A process that it missed is noted.
 func (l *Log) earlier(process *aggregate.Process, commit *ev.Commit) error {
 	progress, recorded := process.Progress, process.Started.EarlierProcesses
-	if !process.Rules().KeepsHistory || (len(l.subjects[progress.Subject.Id]) == 0 && process.Started.EarlierProcessCount == 0) {
-		return nil
-	}
 	var entries []history.Entry
 	byID := map[string]*started{}
 	for _, known := range l.subjects[progress.Subject.Id] {
 		entry := known.Entry
-		entry.Slugs, _ = l.catalog.SlugsHeld(known.protocolID) // its start was checked against the catalog
+		entry.Slugs, _ = l.catalog.SlugsHeld(known.ProtocolID) // its start was checked against the catalog
 		entries, byID[known.ID] = append(entries, entry), known
 	}
 	slugs, _ := l.catalog.SlugsHeld(progress.ProtocolId)
 	actual, recently := history.Before(entries, aggregate.EntryOf(progress, slugs)), commit.Time.AsTime().Add(-staleness).UnixNano()
+	if l.noteRerun(process, commit, actual); !process.Rules().KeepsHistory {
+		return nil
+	}
 	count := int(process.Started.EarlierProcessCount)
 	if count > len(actual) {
 		return fmt.Errorf("it records %d earlier processes, and its subject had %d", count, len(actual))
@@ -69,8 +90,7 @@ func (l *Log) earlier(process *aggregate.Process, commit *ev.Commit) error {
 		if byID[missed.ID].startedAt < recently {
 			return fmt.Errorf("it does not record %s, an earlier process of its subject", missed.ID)
 		}
-		l.Notices = append(l.Notices, &v1.Finding{Aggregate: commit.Aggregate, Commit: commit.Version, Message: fmt.Sprintf(
-			"it does not record %s, which started on the same subject at %s", missed.ID, instant(time.Unix(0, byID[missed.ID].startedAt)))})
+		l.note(noteRerun, commit, "it does not record %s, which started on the same subject at %s", missed.ID, instant(time.Unix(0, byID[missed.ID].startedAt)))
 	}
 	for i, entry := range actual[count-len(recorded) : count] {
 		known, said := byID[entry.ID], recorded[i]

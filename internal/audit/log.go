@@ -8,6 +8,7 @@ import (
 	"iter"
 	"time"
 
+	"filippo.io/torchwood"
 	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -16,13 +17,14 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/cache"
 	"github.com/assize/assize/internal/events"
 )
 
 // Log checks a whole log, one commit at a time in the log's order. It forgets a process once that
 // has ended. Of the other aggregates it caches the states, and keeps little more than the heads.
-// It keeps a short entry for each process, by which to check what later ones say of their history.
+// It keeps a short entry for each process, by which to check later ones' histories and samples.
 type Log struct {
 	// Processes is how many processes have been started.
 	Processes uint64
@@ -33,13 +35,21 @@ type Log struct {
 	format      uint32
 	formatSince time.Time
 
+	// tree holds every commit so far, so its size is the sequence of the one being checked.
+	tree    publiclog.Edge
+	notes   notes
+	samples samples
 	past    *past
 	catalog *catalog.State
 	chains  map[string]*chain
 	states  *cache.Cache[string, *state]
 	history History
+	// finished names the aggregates that can have no more commits. They have no chain.
+	finished map[string]struct{}
 	// subjects holds every process so far, by its subject's id.
 	subjects map[string][]*started
+	// ids holds one copy of each id that the entries of many processes share.
+	ids map[string]string
 	// failure is why a state could not be rebuilt, after which nothing more can be checked.
 	failure error
 }
@@ -76,7 +86,10 @@ func DigestOf(progress *v1.Process) Digest {
 // NewLog returns a checker that has seen nothing. It caches up to maxStateBytes of states, and
 // rebuilds the others from history when it needs them.
 func NewLog(maxStateBytes int, history History) *Log {
-	l := &Log{past: newPast(), catalog: catalog.New(), chains: map[string]*chain{}, states: cache.New[string, *state](maxStateBytes), history: history, subjects: map[string][]*started{}}
+	l := &Log{
+		notes: newNotes(), samples: newSamples(), past: newPast(), catalog: catalog.New(), chains: map[string]*chain{}, states: cache.New[string, *state](maxStateBytes),
+		history: history, finished: map[string]struct{}{}, subjects: map[string][]*started{}, ids: map[string]string{},
+	}
 	l.states.Evicted = func(evicted *state) {
 		if evicted.process != nil {
 			evicted.progress = DigestOf(evicted.process.Progress)
@@ -89,8 +102,13 @@ func NewLog(maxStateBytes int, history History) *Log {
 // Difference if the commit is wrong. A broken aggregate is reported once, and its later commits
 // are skipped. After an error, which comes from reading the history, the audit cannot go on.
 func (l *Log) Take(name string, data []byte) (ended *Checked, wrong *Difference, err error) {
+	l.tree.Add(sha256.Sum256(data))
 	if l.chains[name] == nil {
 		l.chains[name] = new(chain)
+		// NATS refuses such a commit, but the operator decides what an export and the public log hold.
+		if _, l.chains[name].broken = l.finished[name]; l.chains[name].broken {
+			return nil, &Difference{name, 1, fmt.Errorf("the log has a second history for it, from sequence %d, after its first had ended", l.tree.Size)}, nil
+		}
 	}
 	if l.chains[name].broken {
 		return nil, nil, nil
@@ -111,13 +129,13 @@ func (l *Log) Take(name string, data []byte) (ended *Checked, wrong *Difference,
 		s.hasState = false
 	case s.process != nil && s.process.Progress.Status != aggregate.Running:
 		ended = &Checked{s.process.Progress.Id, s.head, DigestOf(s.process.Progress)}
-		delete(l.chains, name)
+		l.finish(name)
 		if parent := l.parent(s.process); parent != nil {
 			parent.reviewed = run.Reviewed(s.process, s.head)
 		}
 	// A cancelled run is kept: its process may yet be started, and then cancelled.
 	case s.run != nil && s.run.Status != run.Running && s.run.Status != run.Cancelled:
-		delete(l.chains, name)
+		l.finish(name)
 	default:
 		l.keep(name, s)
 	}
@@ -128,6 +146,16 @@ func (l *Log) Take(name string, data []byte) (ended *Checked, wrong *Difference,
 		return ended, difference, nil
 	}
 	return ended, &Difference{name, version, fault}, nil
+}
+
+func (l *Log) finish(name string) {
+	delete(l.chains, name)
+	l.finished[name] = struct{}{}
+}
+
+// Head returns the name, size and root that the public log has after the commits so far.
+func (l *Log) Head() torchwood.Checkpoint {
+	return torchwood.Checkpoint{Origin: l.past.now.Origin, Tree: l.tree.Tree()}
 }
 
 // Running yields the processes that have not ended and whose chains are not broken.
@@ -172,9 +200,12 @@ func (l *Log) check(s *state, commit *ev.Commit) error {
 	if id, ok := events.Documents.ID(commit.Aggregate); ok {
 		return cmp.Or(s.takeDocument(id, commit), l.checkPublisher(commit))
 	}
+	if id, ok := events.Samples.ID(commit.Aggregate); ok {
+		return l.sample(id, commit)
+	}
 	switch commit.Aggregate {
 	case events.Directory:
-		l.noteRecovery(commit)
+		defer l.noteDirectory(commit)
 		return l.past.take(commit)
 	case events.Catalog:
 		return l.listing(commit)
@@ -203,18 +234,11 @@ func (l *Log) process(s *state, commit *ev.Commit) error {
 	if retried := s.process.Started.Subject.RetriedProcessId; commit.Version == 1 && retried != "" {
 		ordered = inputs == nil && s.process.Started.Retry != nil && aggregate.AwaitsSuccessor(l.ended(s.process, retried).process.Progress)
 	}
-	l.noteProgress(s.process.Progress)
+	if subject := s.process.Started.Subject; commit.Version == 1 && subject.AuditedProcessId != "" && subject.RetriedProcessId == "" {
+		inputs = cmp.Or(inputs, l.drawn(s.process, commit))
+		ordered = access.VersionOf(commit).RecordsSamples
+	}
+	l.keepProgress(s.process, commit)
+	l.noteProcess(s.process, commit)
 	return cmp.Or(inputs, l.past.checkAuthority(commit, func(event *ev.Event) access.Authority { return access.ProcessAuthority(event, ordered) }))
-}
-
-func (l *Log) noteRecovery(commit *ev.Commit) {
-	recovered := commit.Events[0].GetAdminRecovered()
-	if recovered == nil {
-		return
-	}
-	message := fmt.Sprintf("at %s, recover-admin issued the token %s to %s", instant(commit.Time.AsTime()), recovered.TokenId, recovered.UserId)
-	if recovered.RevokeOthers {
-		message += " and revoked their others"
-	}
-	l.Notices = append(l.Notices, &v1.Finding{Aggregate: events.Directory, Commit: commit.Version, Message: message})
 }

@@ -98,6 +98,12 @@ func (p *past) at(version uint64, commit *ev.Commit) (then, error) {
 	return then{p, version}, nil
 }
 
+// before returns the directory as it was before a time.
+func (p *past) before(at time.Time) then {
+	version, _ := slices.BinarySearchFunc(p.times, at, time.Time.Compare)
+	return then{p, uint64(version)}
+}
+
 // take checks who recorded each event of a directory commit, and decides the event again. It
 // applies the commit even if it finds a fault.
 func (p *past) take(commit *ev.Commit) (err error) {
@@ -157,6 +163,10 @@ func (p *past) decide(event *ev.Event, formatVersion uint32) ([]*ev.Event, error
 		return p.now.AddKey(event.GetKeyAdded())
 	case events.FormatRaised:
 		return p.now.RaiseFormat(formatVersion), nil
+	case events.LogRestored:
+		return p.now.RecordRestore(event.GetLogRestored()), nil
+	case events.OriginChanged:
+		return p.now.ChangeOrigin(event.GetOriginChanged())
 	}
 	return nil, nil
 }

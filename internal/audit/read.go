@@ -57,9 +57,12 @@ func ReadRecord(source io.Reader) (*Parsed, error) {
 	case err != nil:
 		return nil, fmt.Errorf("the file is not a sound record: %w", err)
 	}
+	if rest["answer_hash"] != nil || rest["answerHash"] != nil || rest["receipt"] != nil {
+		return nil, errors.New("the file is a receipt, and not a record; check it against the public log with `engine monitor --receipt`")
+	}
 	var format string
-	if json.Unmarshal(rest["format"], &format) != nil || format != RecordFormat {
-		return nil, fmt.Errorf("the file's format is %.40q, and this program reads records of format %q", format, RecordFormat)
+	if json.Unmarshal(rest["format"], &format) != nil || (format != RecordFormat && format != unprovedFormat) {
+		return nil, fmt.Errorf("the file's format is %.40q, and this program reads records of the formats %s and %s", format, unprovedFormat, RecordFormat)
 	}
 	text, err := json.Marshal(rest)
 	parsed := &Parsed{new(v1.Record), r.files}

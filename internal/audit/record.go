@@ -19,8 +19,12 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// RecordFormat names the layout of a record, and starts the statement that signs one.
-const RecordFormat = "assize.record/v1"
+// A record's format names its layout, and starts the statement that signs it.
+const (
+	RecordFormat = "assize.record/v2"
+	// unprovedFormat has no proof, and does not sign its status or outcome.
+	unprovedFormat = "assize.record/v1"
+)
 
 // chunkBytes is how much of a file one base64 string of a record holds, so that
 // neither writer nor reader needs the whole file in memory.
@@ -52,10 +56,19 @@ func aggregateOf(record *v1.Record) string {
 	return events.Processes.Aggregate(record.ProcessId)
 }
 
+// Ending returns a record's status and outcome in words. A run has no outcome.
+func Ending(record *v1.Record) (status, outcome string) {
+	return events.Word(record.Status) + events.Word(record.RunStatus), events.Word(record.Outcome)
+}
+
 // headStatement returns the statement that signs a record. It covers the hash of the last commit,
-// and through that every commit, as well as the list of keys.
+// and through that every commit, as well as the ending, the proof and the list of keys.
 func headStatement(record *v1.Record) directory.Statement {
-	statement := directory.Statement{RecordFormat, aggregateOf(record), strconv.FormatUint(record.Head.GetVersion(), 10), record.Head.GetHash()}
+	statement := directory.Statement{record.Format, aggregateOf(record), strconv.FormatUint(record.Head.GetVersion(), 10), record.Head.GetHash()}
+	if record.Format != unprovedFormat {
+		status, outcome := Ending(record)
+		statement = append(statement, status, outcome, fmt.Sprintf("%x", sha256.Sum256([]byte(record.Proof))))
+	}
 	for _, key := range record.Keys {
 		statement = append(statement, key.PublicKey+" "+key.Endorsement)
 	}

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/events"
@@ -24,6 +25,11 @@ type Difference struct {
 
 func (d *Difference) Error() string {
 	return fmt.Sprintf("commit %d of %s: %v", d.Commit, d.Aggregate, d.Why)
+}
+
+// Finding returns the difference as the API reports it.
+func (d *Difference) Finding() *v1.Finding {
+	return &v1.Finding{Aggregate: d.Aggregate, Commit: d.Commit, Message: d.Why.Error()}
 }
 
 // Redecide checks that a commit is exactly what the rules give for its command

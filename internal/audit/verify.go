@@ -1,8 +1,10 @@
 package audit
 
 import (
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
@@ -12,6 +14,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
@@ -27,19 +30,27 @@ type Verified struct {
 	Commits int
 	// Materials counts the distinct files that the record names, and Files those that it holds.
 	Materials, Files int
+	// Included is where the public log has the last commit. It is nil for a record of version 1.
+	Included *publiclog.Included
 }
 
-// Verify checks a record against a public key that the auditor trusts, and
-// decides every commit again. A commit that fails is named by a *Difference.
-func Verify(parsed *Parsed, trustedKey string) (*Verified, error) {
-	for _, record := range append([]*v1.Record{parsed.Record}, parsed.Record.Processes...) {
-		if err := checkSignature(record, trustedKey); err != nil {
+// Verify checks a record against what the auditor trusts, and decides every
+// commit again. A commit that fails is named by a *Difference.
+func Verify(parsed *Parsed, trust publiclog.Trust) (*Verified, error) {
+	records := append([]*v1.Record{parsed.Record}, parsed.Record.Processes...)
+	for _, record := range records {
+		if err := checkSignature(record, trust); err != nil {
 			return nil, err
 		}
 	}
 	v, err := Check(parsed.Record)
 	if err != nil {
 		return nil, err
+	}
+	for _, record := range records {
+		if err := v.checkProof(record, trust); err != nil {
+			return nil, err
+		}
 	}
 	named := map[string]bool{}
 	if v.Run != nil {
@@ -61,7 +72,7 @@ func Verify(parsed *Parsed, trustedKey string) (*Verified, error) {
 	return v, nil
 }
 
-// Check is Verify without the signatures and the files.
+// Check is Verify without the signatures, the proof and the files.
 func Check(record *v1.Record) (v *Verified, err error) {
 	v = &Verified{Record: record, Keys: record.Keys}
 	if record.RunId != "" {
@@ -75,7 +86,7 @@ func Check(record *v1.Record) (v *Verified, err error) {
 // name a later process only if a retry cancelled this one.
 func (v *Verified) History() (sentences []string) {
 	for _, process := range v.Processes {
-		n := Narrator{Process: process, Name: func(userID string) string { return userID }}
+		n := Narrator{Process: process, Name: byID.Name}
 		sentences = append(sentences, n.Before()...)
 		for i, answer := range process.Progress.EarlierAnswers {
 			earlier := process.Started.EarlierAnswers[i]
@@ -88,16 +99,13 @@ func (v *Verified) History() (sentences []string) {
 	return sentences
 }
 
-func checkSignature(record *v1.Record, trustedKey string) error {
-	if _, err := directory.ParsePublicKey(trustedKey); err != nil {
+func checkSignature(record *v1.Record, trust publiclog.Trust) error {
+	signers, err := trust.Signers(record.Keys)
+	if err != nil {
 		return err
 	}
-	keys, head := directory.Keys(record.Keys), record.Head
-	if err := keys.Check(); err != nil {
-		return fmt.Errorf("the record's chain of keys is broken: %w", err)
-	}
-	signer, trusted := keys.Index(head.GetPublicKey()), keys.Index(trustedKey)
-	if signer < 0 || trusted > signer || trusted < keys.Root(signer) {
+	head := record.Head
+	if signers.Index(head.GetPublicKey()) < 0 {
 		return fmt.Errorf("the record is signed by %.72q, which is neither your key nor one that yours endorsed", head.GetPublicKey())
 	}
 	if !headStatement(record).SignedBy(head.PublicKey, head.Signature) {
@@ -106,8 +114,38 @@ func checkSignature(record *v1.Record, trustedKey string) error {
 	return nil
 }
 
+// ErrUnproved refuses to check a record of version 1 against the public log.
+var ErrUnproved = errors.New("the record is of version 1, and has no proof that it is in the public log; export it again")
+
+// checkProof checks that a record's last commit is in the public log. The records of a run's
+// processes must be proved by the run's own checkpoint.
+func (v *Verified) checkProof(record *v1.Record, trust publiclog.Trust) error {
+	last := record.Commits[len(record.Commits)-1]
+	switch {
+	case record.Format != v.Record.Format:
+		return errors.New("the record holds a record of another format")
+	case record.Format == RecordFormat:
+	case record.Proof != "" || slices.ContainsFunc(record.Commits, func(c *v1.RecordCommit) bool { return c.Readable.FormatVersion > 1 }):
+		return errors.New("the record says that it is of version 1, and holds what version 1 did not write")
+	case trust.Policy != nil:
+		return ErrUnproved
+	default:
+		return nil
+	}
+	included, err := trust.CheckProof(record.Proof, sha256.Sum256(last.Stored), record.Keys)
+	switch {
+	case err != nil:
+		return err
+	case v.Included == nil:
+		v.Included = included
+	case included.Note != v.Included.Note:
+		return errors.New("the record's proofs are of different checkpoints")
+	}
+	return nil
+}
+
 func planOf(record *v1.Record) (*aggregate.Plan, error) {
-	if record.Format != RecordFormat || record.RunId != "" || record.RunStatus != 0 || record.Contract != nil || len(record.Processes) > 0 {
+	if record.RunId != "" || record.RunStatus != 0 || record.Contract != nil || len(record.Processes) > 0 {
 		return nil, errors.New("the record of a process holds what belongs to another kind of record")
 	}
 	text, err := protojson.Marshal(record.Protocol.GetDocument())

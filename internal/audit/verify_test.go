@@ -14,7 +14,9 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/mod/sumdb/tlog"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -23,7 +25,10 @@ import (
 	"github.com/assize/assize/internal/aggregate/aggregatetest"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/audit/publiclog"
+	"github.com/assize/assize/internal/audit/publiclog/publiclogtest"
 	"github.com/assize/assize/internal/events"
+	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/schemas"
 )
 
@@ -80,8 +85,20 @@ func signed(t *testing.T, run *aggregatetest.Run, commits []*ev.Commit) (*v1.Rec
 	if err != nil {
 		t.Fatal(err)
 	}
-	audit.Sign(record, directory.Keys{{PublicKey: engineKey.Public}}, engineKey)
+	sign(t, record, directory.Keys{{PublicKey: engineKey.Public}}, engineKey)
 	return record, head
+}
+
+// sign puts a record's commits in a log among others, and proves and signs it.
+func sign(t *testing.T, record *v1.Record, keys directory.Keys, key *directory.Key) {
+	t.Helper()
+	stored := slices.Repeat([][]byte{[]byte("another commit")}, 300)
+	for i, commit := range record.Commits {
+		stored[20*i] = commit.Stored
+	}
+	checkpoint, tiles := publiclogtest.Log(t, directory.FirstOrigin(engineKey.Public), key, stored)
+	record.Proof = Must(checkpoint.Prove(int64(20*len(record.Commits)-20), tiles))(t)
+	audit.Sign(record, keys, key)
 }
 
 func written(t *testing.T, record *v1.Record, files ...audit.File) string {
@@ -98,7 +115,7 @@ func verifyText(text, key string) (*audit.Verified, error) {
 	if err != nil {
 		return nil, err
 	}
-	return audit.Verify(parsed, key)
+	return audit.Verify(parsed, publiclog.Trust{Key: key})
 }
 
 // failsAt checks that verifying names one of the commits.
@@ -226,13 +243,15 @@ func TestNothingElseInARecordCanChangeButItsLayout(t *testing.T) {
 	}
 	empty := sha256.Sum256(nil)
 	for _, change := range [][3]string{
-		{`"outcome": "OUTCOME_REJECT"`, `"outcome": "OUTCOME_ACCEPT"`, "its commits give"},
+		{`"outcome": "OUTCOME_REJECT"`, `"outcome": "OUTCOME_ACCEPT"`, "signature"},
 		{`"k": 2`, `"k": 3`, "the protocol was changed"},
 		{`"id": "rpt_`, `"id": "rpt_1`, "commit 1"},
 		{`"process_id": "rpr_`, `"process_id": "rpr_1`, "signature"},
 		{`"format"`, `"outcome": "OUTCOME_ACCEPT", "format"`, "twice"},
 		{`"format"`, `"note": "approved", "format"`, "note"},
-		{`assize.record/v1`, `assize.record/v2`, "format"},
+		{`assize.record/v2`, `assize.record/v3`, "format"},
+		{`assize.record/v2`, `assize.record/v1`, "signature"},
+		{`index 200`, `index 201`, "signature"},
 		{`"QSBsb25n`, `"QSBsb25m`, "do not have that hash"},
 		{`"materials": [`, fmt.Sprintf(`"materials": [{"sha256": "%x", "chunks": []},`, empty), "no commit names"},
 		{"\n}\n", "", "cut short"},
@@ -263,45 +282,92 @@ func TestARecordVerifiesOnlyUnderAKeyThatLeadsToItsSigner(t *testing.T) {
 		"a signer who endorses the engine":     {directory.Keys{{PublicKey: stranger.Public}, stranger.Endorse(engineKey)}, stranger, engineKey, false},
 		"a signer who is not among those keys": {directory.Keys{first}, stranger, engineKey, false},
 	} {
-		audit.Sign(record, c.keys, c.signer)
+		sign(t, record, c.keys, c.signer)
 		if _, err := verifyText(written(t, record), c.trusted.Public); (err == nil) != c.valid {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }
 
-func TestAReceiptExposesARewriteThatKeepsToTheRules(t *testing.T) {
+func TestASignedRecordFailsIfItsEndingOrItsProofIsWrong(t *testing.T) {
 	run := decided(t)
-	receipt := audit.Receipt(run.Process, run.Latest("panel", "ben").Id)
-	audit.SignReceipt(receipt, engineKey)
-	check := func(commits []*ev.Commit, receipt *v1.Receipt) error {
-		record, _ := signed(t, run, commits)
-		if len(commits) < 11 {
-			record.Status, record.Outcome = aggregate.Running, 0
-		}
-		verified, err := verifyText(written(t, record), engineKey.Public)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return verified.CheckReceipt(receipt)
+	sound, _ := signed(t, run, run.Commits())
+	resigned := func(change func(*v1.Record)) error {
+		record := proto.CloneOf(sound)
+		change(record)
+		audit.Sign(record, record.Keys, engineKey)
+		_, err := verifyText(written(t, record), engineKey.Public)
+		return err
 	}
-	if err := check(run.Commits(), receipt); err != nil {
-		t.Fatal(err)
-	}
-	rewritten := run.Commits()
-	rewritten[6].Events[0].GetResponseSubmitted().Answer.RationaleMd = "Something milder."
-	invented := audit.Receipt(run.Process, receipt.AssignmentId)
-	audit.SignReceipt(invented, keyOf(3))
-	altered := proto.CloneOf(receipt)
-	altered.AssignmentId = run.Latest("panel", "ana").Id
-	for want, err := range map[string]error{
-		"a different answer": check(rewritten, receipt),
-		"does not hold":      check(run.Commits()[:6], receipt),
-		"not among":          check(run.Commits(), invented),
-		"does not match":     check(run.Commits(), altered),
+	for want, change := range map[string]func(*v1.Record){
+		"its commits give":            func(r *v1.Record) { r.Outcome = ev.Outcome_OUTCOME_ACCEPT },
+		"does not end with a check":   func(r *v1.Record) { r.Proof = "" },
+		"does not lead":               func(r *v1.Record) { r.Proof = strings.Replace(r.Proof, "index 200", "index 180", 1) },
+		"what version 1 did not":      func(r *v1.Record) { r.Format, r.Proof = "assize.record/v1", "" },
+		"changed after it was signed": func(r *v1.Record) { r.Proof = strings.Replace(r.Proof, "\n300\n", "\n301\n", 1) },
 	} {
-		if err == nil || !strings.Contains(err.Error(), want) {
+		if err := resigned(change); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+	lines, flipped := strings.Split(sound.Proof, "\n"), 0
+	for i, line := range lines {
+		if hash, err := tlog.ParseHash(line); err == nil {
+			hash[i]++
+			flipped++
+			if resigned(func(r *v1.Record) { r.Proof = strings.Replace(r.Proof, line, hash.String(), 1) }) == nil {
+				t.Errorf("the hash on line %d can be changed", i+1)
+			}
+		}
+	}
+	if flipped != 10 { // nine on the path, and the root
+		t.Errorf("%d hashes were flipped", flipped)
+	}
+}
+
+func TestAReceiptExposesARewriteThatKeepsToTheRules(t *testing.T) {
+	run := decided(t)
+	_, head := signed(t, run, run.Commits()[:7])
+	receipt := audit.Receipt(run.Process, run.Latest("panel", "ben").Id, head, 120)
+	audit.SignReceipt(receipt, engineKey)
+	check := func(receipt *v1.Receipt, rewrite func(c []*ev.Commit) []*ev.Commit) error {
+		record, _ := signed(t, run, rewrite(run.Commits()))
+		if len(record.Commits) < 11 {
+			record.Status, record.Outcome = aggregate.Running, 0
+			audit.Sign(record, record.Keys, engineKey)
+		}
+		return Must(verifyText(written(t, record), engineKey.Public))(t).CheckReceipt(receipt)
+	}
+	same := slices.Clone[[]*ev.Commit]
+	Must(0, check(receipt, same))(t)
+	for want, rewrite := range map[string]func(c []*ev.Commit){
+		"a different answer": func(c []*ev.Commit) { c[6].Events[0].GetResponseSubmitted().Answer.RationaleMd = "Something milder." },
+		"another reviewer": func(c []*ev.Commit) {
+			c[5].Actor.UserId, c[5].Events[0].GetSeatClaimed().UserId, c[6].Actor.UserId = "eve", "eve", "eve"
+		},
+		"another time":        func(c []*ev.Commit) { c[6].Time.Nanos++ },
+		"such as the subject": func(c []*ev.Commit) { c[0].Events[0].GetProcessStarted().Subject.Title = "Another paper" },
+		"something before it": func(c []*ev.Commit) {
+			c[0].Events[0].GetProcessStarted().Subject.Artifacts[0].Sha256 = strings.Repeat("0", 64)
+		},
+	} {
+		if err := check(receipt, func(c []*ev.Commit) []*ev.Commit { rewrite(c); return c[:7] }); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	if err := check(receipt, func(c []*ev.Commit) []*ev.Commit { return c[:6] }); err == nil || !strings.Contains(err.Error(), "does not hold") {
+		t.Errorf("without the answer: %v", err)
+	}
+
+	invented := proto.CloneOf(receipt)
+	if audit.SignReceipt(invented, keyOf(3)); !strings.Contains(fmt.Sprint(check(invented, same)), "not among") {
+		t.Error("a stranger's receipt passed")
+	}
+	receipt.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
+		altered := proto.CloneOf(receipt)
+		if altered.ProtoReflect().Clear(field); check(altered, same) == nil {
+			t.Errorf("a receipt passes without its %s", field.Name())
+		}
+		return true
+	})
 }

@@ -19,6 +19,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/backup"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
@@ -118,7 +119,7 @@ func TestABackupUnderLoadRestoresWhole(t *testing.T) {
 				}
 			}
 			for _, process := range Must(e.Admin.ListProcesses(ctx, &v1.ListProcessesRequest{PageSize: 1000}))(t).Processes {
-				Must(audit.Verify(e.Export(process.Id), key))(t) // with its files
+				Must(audit.Verify(e.Export(process.Id), publiclog.Trust{Key: key}))(t) // with its files
 			}
 			if head := e.Export(old).Record.Head.Hash; head != oldHead {
 				t.Errorf("the old record's head is %s, and was %s", head, oldHead)

@@ -73,6 +73,22 @@ func (a *app) dataDir() string {
 }
 
 func (a *app) connect() (*remote.Client, error) {
+	if err := a.locate(remote.Find); err != nil {
+		return nil, err
+	}
+	return remote.NewClient(a.target), nil
+}
+
+// publicLog returns the public log of the engine that the flags name.
+func (a *app) publicLog() (*remote.Log, error) {
+	if err := a.locate(remote.FindPublic); err != nil {
+		return nil, err
+	}
+	return remote.NewLog(a.target), nil
+}
+
+// locate sets the target from the flags, with what find fills in.
+func (a *app) locate(find func(given remote.Target) (remote.Target, error)) (err error) {
 	given := remote.Target{
 		URL:   a.flags.Server.orEnv("ASSIZE_SERVER"),
 		Token: a.flags.Token.orEnv("ASSIZE_TOKEN"),
@@ -80,20 +96,17 @@ func (a *app) connect() (*remote.Client, error) {
 	}
 	if given.URL != "" {
 		if err := remote.CheckURL(given.URL); err != nil {
-			return nil, usageError{err}
+			return usageError{err}
 		}
 	}
-	var err error
-	if a.target, err = remote.Find(given); err != nil {
-		return nil, err
+	if a.target, err = find(given); err != nil {
+		return err
 	}
 	if path := a.flags.CA.orEnv("ASSIZE_CA"); path != "" {
-		if a.target.CA, err = remote.ReadCA(path); err != nil {
-			return nil, err
-		}
+		a.target.CA, err = remote.ReadCA(path)
 	}
 	a.target.ActAs = a.actAs
-	return remote.NewClient(a.target), nil
+	return err
 }
 
 // show finishes a command with the result of its call. It returns err if there is one.

@@ -2,31 +2,45 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/cli/console"
-	"github.com/assize/assize/internal/cli/remote"
-	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/crash"
 )
 
-type auditCmd struct{}
-
-func (*auditCmd) Help() string {
-	return "It checks every hash chain, makes every decision again, compares the recorded facts with the directory as it then was, " +
-		"and compares the view with the log. It exits 1 if anything differs."
+type auditCmd struct {
+	File       nonEmpty   `arg:"" optional:"" help:"A file from engine export --log, or - for standard input. Without it, the server audits itself."`
+	Trust      trustFlags `embed:""`
+	Checkpoint nonEmpty   `placeholder:"FILE" help:"A checkpoint that you kept, with which the log must begin."`
 }
 
-func (*auditCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	began := time.Now()
-	stream, err := api.Audit.AuditLog(ctx, new(assizev1.AuditLogRequest))
-	if err != nil {
-		return err
+func (*auditCmd) Help() string {
+	return "It checks every hash chain, makes every decision and draws every sample again, and compares the recorded facts with the directory as it then was. " +
+		"It exits 1 if anything differs. Notes name what the rules allow and could still steer an outcome.\n\n" +
+		"With a file it needs --key and no server, and also checks the file against its checkpoint. Without one, it also compares the server's view with the log."
+}
+
+func (c *auditCmd) Validate() error {
+	if c.File == "" && (c.Trust != trustFlags{} || c.Checkpoint != "") {
+		return usageErrorf("--key, --checkpoint and --policy go with a file from `engine export --log`")
 	}
+	return nil
+}
+
+// An auditReport takes an audit's progress, and what it has found since the last call.
+type auditReport func(*assizev1.AuditLogResponse) error
+
+func (c *auditCmd) Run(ctx context.Context, a *app) (err error) {
 	var bar *console.Progress
-	total := new(assizev1.AuditLogResponse)
-	err = drain(stream, func(progress *assizev1.AuditLogResponse) error {
+	var checkpoint *publiclog.Checkpoint
+	began, total := time.Now(), new(assizev1.AuditLogResponse)
+	report := func(progress *assizev1.AuditLogResponse) error {
 		if bar == nil {
 			bar = a.notes.Progress("Commits", progress.GetCommits())
 		}
@@ -34,20 +48,29 @@ func (*auditCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		progress.Findings = append(total.Findings, progress.Findings...)
 		progress.Notices = append(total.Notices, progress.Notices...)
 		total = progress
-		return nil
-	})
+		return ctx.Err()
+	}
+	if c.File == "" {
+		err = auditServer(ctx, a, report)
+	} else {
+		checkpoint, err = c.auditFile(a, report)
+	}
 	if bar != nil {
 		bar.Clear()
 	}
 	err = a.show(total, err, func() {
 		for _, notice := range total.GetNotices() {
-			a.out.Linef("note: commit %d of %s: %s", notice.GetCommit(), notice.GetAggregate(), notice.GetMessage())
+			a.out.Linef("note: %s", describeFinding(notice))
 		}
 		for _, found := range total.GetFindings() {
-			a.out.Linef("%s", joinNonEmpty(": ", textIf(found.GetAggregate() != "", fmt.Sprintf("commit %d of %s", found.GetCommit(), found.GetAggregate())), found.GetMessage()))
+			a.out.Linef("%s", describeFinding(found))
 		}
 		a.out.Linef("Checked %s of %d processes in %s: %s.", count(total.GetCommitsChecked(), "commit"), total.GetProcesses(),
 			time.Since(began).Round(10*time.Millisecond), count(len(total.GetFindings()), "difference"))
+		if checkpoint != nil {
+			a.out.Fields("Log", checkpoint.Origin, "Witnessed", witnessed(checkpoint),
+				"Not shown", textIf(c.Checkpoint == "" && len(checkpoint.Witnesses) == 0, "that everyone is shown this same log; pass --checkpoint or --policy"))
+		}
 	})
 	if err == nil && len(total.GetFindings()) > 0 {
 		return errReported
@@ -55,53 +78,50 @@ func (*auditCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	return err
 }
 
-type sampleCmd struct {
-	Under         nonEmpty      `required:"" placeholder:"PROTOCOL" help:"A protocol whose purpose is audit: an id or a slug."`
-	Size          uint32        `required:"" placeholder:"N" help:"How many processes to draw, at most 1000."`
-	Seed          nonEmpty      `required:"" placeholder:"TEXT" help:"The same seed draws the same sample from the same processes."`
-	AuditCampaign string        `placeholder:"CAMPAIGN" help:"The campaign of the audits: an id or a name. Default: each subject's own."`
-	Filter        processFilter `embed:""`
+func describeFinding(found *assizev1.Finding) string {
+	return joinNonEmpty(": ", textIf(found.GetAggregate() != "", fmt.Sprintf("commit %d of %s", found.GetCommit(), found.GetAggregate())), found.GetMessage())
 }
 
-func (c *sampleCmd) AfterApply(a *app) error {
-	c.AuditCampaign = a.groupID(events.CampaignID, c.AuditCampaign)
-	return nil
-}
-
-func (*sampleCmd) Help() string {
-	return `The audits' reviewers read the earlier reports, and the earlier reviewers are conflicted. No process is audited twice under one protocol.
-
-Example:
-
-	engine sample --protocol escalation --under spot-check --size 20 --seed spring`
-}
-
-func (c *sampleCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	filter, err := c.Filter.resolve(ctx, a, api)
+func auditServer(ctx context.Context, a *app, report auditReport) error {
+	api, err := a.connect()
 	if err != nil {
 		return err
 	}
-	protocolID, err := resolveProtocol(ctx, api, c.Under)
+	stream, err := api.Audit.AuditLog(ctx, new(assizev1.AuditLogRequest))
 	if err != nil {
 		return err
 	}
-	res, err := api.Audit.StartAuditSample(ctx, &assizev1.StartAuditSampleRequest{
-		Filter: filter, Size: c.Size, Seed: string(c.Seed), ProtocolId: protocolID, CampaignId: c.AuditCampaign,
-	})
-	return a.show(res, err, func() {
-		table, created := console.NewTable("AUDIT", "STATUS", "OF PROCESS", "TITLE"), 0
-		for _, started := range res.GetStarted() {
-			process := started.GetProcess()
-			table.Add(process.GetId(), events.Word(process.GetStatus()), process.GetSubject().GetAuditedProcessId(), title(process.GetSubject().GetTitle()))
-			if started.GetCreated() {
-				created++
-			}
-			for _, warning := range started.GetWarnings() {
-				a.notes.Linef("warning: %s: %s", process.GetId(), describeProblem(warning))
-			}
-		}
-		a.list(table, "No finished process matches.")
-		a.notes.Linef("Drew %d of %d, and started %s.", len(res.GetStarted()), res.GetPopulation(), count(created, "new audit"))
-		a.noteLeftOut(res.GetLeftOut())
-	})
+	return drain(stream, report)
+}
+
+// auditFile audits an exported log, and returns its checkpoint.
+func (c *auditCmd) auditFile(a *app, report auditReport) (*publiclog.Checkpoint, error) {
+	trust, err := c.Trust.read(a)
+	if err != nil {
+		return nil, err
+	}
+	source, done, err := a.openText(string(c.File))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = done() }()
+	export, err := audit.OpenExport(source, trust)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.File, err)
+	}
+	kept, err := a.readCheckpoint(c.Checkpoint, export.Keys)
+	if err != nil {
+		return nil, err
+	}
+	scratch, err := os.CreateTemp("", "assize-audit-")
+	if err != nil {
+		return nil, err
+	}
+	// It holds every answer. Where an open file can be removed, not even a kill leaves it behind.
+	_ = os.Remove(scratch.Name())
+	defer func() { _ = errors.Join(scratch.Close(), os.Remove(scratch.Name())) }()
+	if err := crash.Contain(func() error { return export.Audit(kept, scratch, report) })(); err != nil {
+		return nil, fmt.Errorf("%s: %w", c.File, err)
+	}
+	return export.Checkpoint, nil
 }

@@ -141,6 +141,7 @@ func (c *restoreCmd) Run(ctx context.Context, a *app) error {
 	if !summary.AdminToken {
 		a.notes.Linef("The engine that was backed up had no %s, so give commands a token with --token.", backup.AdminTokenFile)
 	}
+	a.notes.Linef("If the log had commits after this backup, its witnesses and monitors will refuse it. To go on as a new log, run `engine new-origin` once it is served.")
 	if target.URL != "" {
 		a.hint("Serve it", "serve", "--nats", "URL") // the URL may hold a password
 	} else {

@@ -28,6 +28,8 @@ type commands struct {
 	Backup  backupCmd  `cmd:"" group:"run" help:"Save all of a serving engine's data in one file."`
 	Restore restoreCmd `cmd:"" group:"run" help:"Restore a backup into an empty data directory or NATS cluster."`
 
+	NewOrigin newOriginCmd `cmd:"" group:"run" help:"Go on as a new public log, after a restore that lost commits."`
+
 	New      newCmd      `cmd:"" group:"offline" help:"Write a protocol from a template."`
 	Schema   schemaCmd   `cmd:"" group:"offline" help:"Print the JSON Schema of a protocol, for editors."`
 	Validate validateCmd `cmd:"" group:"offline" help:"Check protocol files."`
@@ -47,13 +49,15 @@ type commands struct {
 	Watch    watchCmd    `cmd:"" group:"work" help:"Follow the feed of endings and of nodes that open."`
 	Webhook  webhookCmd  `cmd:"" group:"work" help:"Have the feed posted to your endpoints."`
 
-	Replay replayCmd `cmd:"" group:"audit" help:"Tell the story of a process and recompute its decision."`
-	WhatIf whatIfCmd `cmd:"" group:"audit" help:"Run recorded answers under another protocol."`
-	Sample sampleCmd `cmd:"" group:"audit" help:"Have a seeded sample of finished processes reviewed again."`
-	Export exportCmd `cmd:"" group:"audit" help:"Write the signed record of a process or a run."`
-	Verify verifyCmd `cmd:"" group:"audit" help:"Check a record, with no server."`
-	Key    keyCmd    `cmd:"" group:"audit" help:"Print, list and rotate the keys that verify records."`
-	Audit  auditCmd  `cmd:"" group:"audit" help:"Check the whole log."`
+	Replay  replayCmd  `cmd:"" group:"audit" help:"Tell the story of a process and recompute its decision."`
+	WhatIf  whatIfCmd  `cmd:"" group:"audit" help:"Run recorded answers under another protocol."`
+	Sample  sampleCmd  `cmd:"" group:"audit" help:"Have a seeded sample of finished processes reviewed again."`
+	Export  exportCmd  `cmd:"" group:"audit" help:"Write the signed record of a process or a run, or the whole log."`
+	Verify  verifyCmd  `cmd:"" group:"audit" help:"Check a record, with no server."`
+	Attest  attestCmd  `cmd:"" group:"audit" help:"Write a signed statement of a decision that names no reviewer."`
+	Monitor monitorCmd `cmd:"" group:"audit" help:"Hold the public log to one history, with no token."`
+	Key     keyCmd     `cmd:"" group:"audit" help:"Print, list and rotate the keys that verify records."`
+	Audit   auditCmd   `cmd:"" group:"audit" help:"Check the whole log, on the server or from a file."`
 
 	Results resultsCmd `cmd:"" group:"report" help:"Write the results sheet: a row for each subject, with each vote and rationale."`
 	Rank    rankCmd    `cmd:"" group:"report" help:"Rank a protocol's subjects by their scores."`

@@ -85,6 +85,17 @@ func (a *app) readText(path string, limit int) (input, string, error) {
 	return in, text, err
 }
 
+// openText opens a text of any size, with "-" for standard input. It decodes it as text does.
+func (a *app) openText(path string) (text io.Reader, done func() error, err error) {
+	file := os.Stdin
+	if path != "-" {
+		if file, err = os.Open(path); err != nil {
+			return nil, nil, cannotRead(path, err)
+		}
+	}
+	return transform.NewReader(file, unicode.BOMOverride(transform.Nop)), file.Close, nil
+}
+
 // text decodes UTF-8, or UTF-16 with a byte order mark.
 func (in input) text() (string, error) {
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), in.content)

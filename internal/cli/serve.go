@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/url"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/hosted"
 	"github.com/assize/assize/internal/server"
+	"github.com/assize/assize/internal/signing"
 )
 
 type serveCmd struct {
@@ -28,6 +30,7 @@ type serveCmd struct {
 	Public         publicURL  `embed:""`
 	KeyFile        string     `placeholder:"FILE" help:"The signing key, which every engine of one log shares. Default: signing.key in the data directory."`
 	ReplaceLostKey bool       `help:"If the signing key is lost for good, start a new one that nothing endorses."`
+	WitnessPolicy  nonEmpty   `placeholder:"FILE" help:"Ask the witnesses in this tlog-policy file to cosign the public log's checkpoints."`
 	Rebuild        bool       `help:"Discard the view, and build it again from the log."`
 	MaxClaims      uint16     `placeholder:"N" help:"How many seats one reviewer may hold at once. Default: 25."`
 	HostedCalls    uint16     `placeholder:"N" help:"How many calls to hosted models may be in flight. Default: 4."`
@@ -70,13 +73,22 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	if provider.BaseURL != "" && remote.CheckURL(provider.BaseURL) != nil {
 		return usageErrorf("ANTHROPIC_BASE_URL must be an http or https URL, or unset")
 	}
+	policy, err := a.readPolicy(c.WitnessPolicy)
+	if err != nil {
+		return err
+	}
+	if policy != nil {
+		if err := signing.CheckPolicy(policy); err != nil {
+			return fmt.Errorf("%s: %w", c.WitnessPolicy, err)
+		}
+	}
 	limitMemory()
 	engine, err := server.Start(ctx, c.Server.apply(slog.LevelInfo, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
 		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: c.NATS.orEnv(natsVariable), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
 		NATSListen: string(c.NATSListen), FeedNATSURL: c.Feed.url(), NATSAccess: c.Feed.addTo(c.Access.access()), WebhookAllow: prefixes(c.WebhookAllow),
 		Rebuild: c.Rebuild, Progress: a.viewProgressBar(),
-		Hosted: provider,
+		Hosted: provider, WitnessPolicy: policy,
 	}))
 	if err != nil {
 		return err

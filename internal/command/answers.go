@@ -12,7 +12,6 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/repository"
 )
@@ -34,9 +33,9 @@ func (s *Service) SubmitReview(ctx context.Context, request *v1.SubmitReviewRequ
 			facts := process.Facts(dir, process.Assignment(request.AssignmentId).GetNodeId(), caller.UserID)
 			return process.Decide(aggregate.Respond{AssignmentID: request.AssignmentId, UserID: caller.UserID, Answer: answer, Facts: facts}, now)
 		},
-		Done: func(process *aggregate.Process, _ *ev.Commit) {
+		Done: func(process *repository.Process, _ *ev.Commit) {
 			response.Assignment = aggregate.Detach(request.ProcessId, process.Assignment(request.AssignmentId))
-			response.Receipt = audit.Receipt(process, request.AssignmentId)
+			response.Receipt = process.Receipt(request.AssignmentId)
 			reserved = aggregate.NextToCarry(process.Progress) != nil
 		},
 	})
@@ -57,7 +56,7 @@ func (s *Service) DeclineReview(ctx context.Context, request *v1.DeclineReviewRe
 	return response, s.endClaim(ctx, caller, access.DeclineReview, repository.ProcessChange{
 		ProcessID: request.ProcessId,
 		Decide:    just(aggregate.Decline{AssignmentID: request.AssignmentId, UserID: caller.UserID, Reason: request.Reason}),
-		Done: func(process *aggregate.Process, _ *ev.Commit) {
+		Done: func(process *repository.Process, _ *ev.Commit) {
 			response.Assignment = aggregate.Detach(request.ProcessId, process.Assignment(request.AssignmentId))
 		},
 	})
@@ -68,7 +67,7 @@ func (s *Service) DeclineReview(ctx context.Context, request *v1.DeclineReviewRe
 // neither the assignment nor the role, the refusal names the missing role.
 func (s *Service) endClaim(ctx context.Context, caller access.Caller, operation *access.Operation, change repository.ProcessChange) error {
 	done, ended := change.Done, false
-	change.Actor, change.Done = caller.Actor(), func(process *aggregate.Process, commit *ev.Commit) {
+	change.Actor, change.Done = caller.Actor(), func(process *repository.Process, commit *ev.Commit) {
 		ended = commit != nil
 		done(process, commit)
 	}

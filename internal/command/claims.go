@@ -49,10 +49,10 @@ func (s *Service) claim(ctx context.Context, caller access.Caller, processID, no
 			}
 			return decided, err
 		},
-		Done: func(process *aggregate.Process, commit *ev.Commit) {
+		Done: func(process *repository.Process, commit *ev.Commit) {
 			assignment := process.Latest(nodeID, caller.UserID)
 			response.Assignment, response.Bundle = aggregate.Detach(processID, assignment), process.Bundle(assignment.Id)
-			claimed, slot.used = process, commit != nil
+			claimed, slot.used = process.Process, commit != nil
 		},
 	})
 	if err != nil {
@@ -141,7 +141,7 @@ func (s *Service) releaseClaims(ctx context.Context, userID string, cause ev.Rel
 		for _, row := range rows {
 			err := s.Repository.ChangeProcess(ctx, repository.ProcessChange{
 				ProcessID: row.Progress.Id, Decide: just(aggregate.Release{AssignmentID: row.Assignment.Id, Cause: cause}),
-				Done: func(_ *aggregate.Process, commit *ev.Commit) {
+				Done: func(_ *repository.Process, commit *ev.Commit) {
 					if commit != nil {
 						released++
 					}

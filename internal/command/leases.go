@@ -29,8 +29,8 @@ func (s *Service) LeaseSeat(ctx context.Context, processID, nodeID string) (*Lea
 	id, lease := identity.NewID(events.AssignmentID, s.Now()), &Lease{service: s}
 	err := s.Repository.ChangeProcess(ctx, repository.ProcessChange{
 		ProcessID: processID, Decide: just(aggregate.Lease{NodeID: nodeID, AssignmentID: id}),
-		Done: func(process *aggregate.Process, _ *ev.Commit) {
-			lease.Assignment, lease.process, lease.bundle = aggregate.Detach(processID, process.Assignment(id)), process, process.Bundle(id)
+		Done: func(process *repository.Process, _ *ev.Commit) {
+			lease.Assignment, lease.process, lease.bundle = aggregate.Detach(processID, process.Assignment(id)), process.Process, process.Bundle(id)
 		},
 	})
 	if err != nil {

@@ -70,7 +70,7 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 			}
 			return decided, err
 		},
-		Done: func(process *aggregate.Process, commit *ev.Commit) {
+		Done: func(process *repository.Process, commit *ev.Commit) {
 			progress, response.Created = proto.CloneOf(process.Progress), commit != nil
 		},
 	})
@@ -164,7 +164,7 @@ func (s *Service) CancelProcess(ctx context.Context, request *v1.CancelProcessRe
 	var progress *v1.Process
 	err = s.Repository.ChangeProcess(ctx, repository.ProcessChange{
 		ProcessID: request.ProcessId, Actor: caller.Actor(), Decide: just(aggregate.Cancel{Reason: request.Reason}),
-		Done: func(process *aggregate.Process, _ *ev.Commit) { progress = proto.CloneOf(process.Progress) },
+		Done: func(process *repository.Process, _ *ev.Commit) { progress = proto.CloneOf(process.Progress) },
 	})
 	if err != nil {
 		return nil, err

@@ -74,7 +74,7 @@ func (s *Service) retry(ctx context.Context, caller access.Caller, request *v1.R
 	if earlier.Progress.Status == aggregate.Running {
 		err = s.Repository.ChangeProcess(ctx, repository.ProcessChange{
 			ProcessID: id, Actor: caller.Actor(), Decide: just(aggregate.Cancel{Reason: retry.Reason, Retry: retry}),
-			Done: func(_ *aggregate.Process, commit *ev.Commit) { response.Created = commit != nil },
+			Done: func(_ *repository.Process, commit *ev.Commit) { response.Created = commit != nil },
 		})
 	} else {
 		response.Created, err = s.startSuccessor(ctx, caller.Actor(), earlier.Process, retry)
@@ -175,7 +175,7 @@ func (s *Service) startSuccessor(ctx context.Context, actor *ev.Actor, earlier *
 		return false, err
 	}
 	_, err = s.begin(ctx, plan, &start, repository.ProcessChange{
-		Actor: actor, Decide: starting(&start), Done: func(_ *aggregate.Process, commit *ev.Commit) { created = commit != nil },
+		Actor: actor, Decide: starting(&start), Done: func(_ *repository.Process, commit *ev.Commit) { created = commit != nil },
 	})
 	return created, err
 }
@@ -235,7 +235,7 @@ func (s *Service) moveProcess(ctx context.Context, id string) error {
 func (s *Service) carryAll(ctx context.Context, id string, from sources) (progress *v1.Process, err error) {
 	change := repository.ProcessChange{
 		ProcessID: id, Decide: func(*aggregate.Process, *directory.State, time.Time) ([]*ev.Event, error) { return nil, nil },
-		Done: func(process *aggregate.Process, _ *ev.Commit) { progress = proto.CloneOf(process.Progress) },
+		Done: func(process *repository.Process, _ *ev.Commit) { progress = proto.CloneOf(process.Progress) },
 	}
 	for {
 		if err := s.Repository.ChangeProcess(ctx, change); err != nil {

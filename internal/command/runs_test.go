@@ -16,6 +16,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/repository"
 	. "github.com/assize/assize/internal/server/servertest"
@@ -55,7 +56,7 @@ func TestARunReachesEachEndingAndItsRecordVerifies(t *testing.T) {
 			c.review(id, reported.Stages[1].ProcessId)
 		}
 		live := v.AwaitEnd(id)
-		verified, replayed := Must(audit.Verify(v.Export(id), key))(t), Must(v.Admin.ReplayRun(ctx, &v1.ReplayRunRequest{RunId: id}))(t)
+		verified, replayed := Must(audit.Verify(v.Export(id), publiclog.Trust{Key: key}))(t), Must(v.Admin.ReplayRun(ctx, &v1.ReplayRunRequest{RunId: id}))(t)
 		if live.Status != c.want || verified.Run.Status != c.want || verified.Files != 1 || !proto.Equal(replayed.Run, live) {
 			t.Errorf("case %d ends as %v, verifies as %v with %d files, and replays as %v", i, live, verified.Run.Status, verified.Files, replayed.Run)
 		}
@@ -69,7 +70,7 @@ func TestARunReachesEachEndingAndItsRecordVerifies(t *testing.T) {
 	accepted, rejected := v.Export(v.BeginRun("0")), v.Export(v.BeginRun("1"))
 	for _, processes := range [][]*v1.Record{nil, accepted.Record.Processes, append(accepted.Record.Processes, rejected.Record.Processes...)} {
 		rejected.Record.Processes = processes
-		if _, err := audit.Verify(rejected, key); err == nil {
+		if _, err := audit.Verify(rejected, publiclog.Trust{Key: key}); err == nil {
 			t.Errorf("a record with %d other processes verifies", len(processes))
 		}
 	}

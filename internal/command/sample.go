@@ -1,46 +1,53 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/aggregate/catalog"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/aggregate/sample"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/repository"
 )
 
-const (
-	maxSampleSize = 1000
-	maxSeedLength = 255
-)
-
-// StartAuditSample draws a seeded sample of processes, and starts an audit of each. If any of them
-// cannot be audited, it starts none. If an outage stops it part of the way, repeating the request
-// starts the rest.
+// StartAuditSample draws a seeded sample of processes, records the draw, and starts an audit of each.
+// If any of them cannot be audited, it records nothing. Once the draw is recorded, the timer loop
+// starts whichever audits this call does not.
 func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSampleRequest) (*v1.StartAuditSampleResponse, error) {
 	caller, err := identity.Authorize(ctx, access.StartAuditSample)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := s.auditPlan(ctx, request)
+	filter := request.Filter
+	asked := sample.Request{SampleDrawn: &ev.SampleDrawn{ProtocolId: request.ProtocolId, CampaignId: request.CampaignId, Seed: request.Seed, Size: request.Size, Filter: &ev.SampleFilter{
+		Status: filter.GetStatus(), Outcome: filter.GetOutcome(), ProtocolId: filter.GetProtocolId(), CampaignId: filter.GetCampaignId(),
+		SubjectId: filter.GetSubjectId(), SubmitterUserId: filter.GetSubmitterUserId(), ReviewerUserId: filter.GetReviewerUserId(),
+	}}}
+	plan, err := s.Repository.ListedPlan(ctx, request.ProtocolId)
 	if err != nil {
 		return nil, err
 	}
-	leftOut := new(v1.LeftOut)
-	population, err := s.auditable(ctx, caller, request.Filter, plan.ID, leftOut)
+	if err := cmp.Or(asked.Check(plan.Purpose), s.View.For(caller).CheckFilter(ctx, filter)); err != nil {
+		return nil, err
+	}
+	// A process that is closed to the caller is drawn all the same, so that a repeat draws the same.
+	population, seq, err := s.View.Population(ctx, asked)
 	if err != nil {
 		return nil, err
+	}
+	response, drawn := &v1.StartAuditSampleResponse{Population: uint64(len(population))}, asked.Draw(population, seq)
+	if response.LeftOut, err = s.leftOutOfSample(ctx, caller, asked, filter); err != nil || len(population) == 0 {
+		return response, err
 	}
 	// Every audit is checked before any is started. Each subject is read again, so that none is kept in memory.
-	drawn := audit.Draw(request.Seed, population, int(request.Size))
-	for _, id := range drawn {
-		err := s.checkAudit(ctx, caller, plan, id, request.CampaignId)
+	isNew := make([]bool, len(drawn.ProcessIds))
+	for i, id := range drawn.ProcessIds {
+		isNew[i], err = s.checkAudit(ctx, caller, plan, id, request.CampaignId)
 		if refused := refusal.As(err); refused != nil && refused.Reason.Class != refusal.TryAgain {
 			message := fmt.Sprintf("no audit was started, because %s cannot be audited: %s", id, refused.Message)
 			err = &refusal.Error{Reason: refused.Reason, Message: message, Problems: refused.Problems}
@@ -49,8 +56,13 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 			return nil, err
 		}
 	}
-	response := &v1.StartAuditSampleResponse{Population: uint64(len(population)), LeftOut: leftOut}
-	for _, id := range drawn {
+	response.SampleId = sample.IDOf(drawn)
+	s.sampling.Store(response.SampleId, true)
+	defer s.sampling.Delete(response.SampleId)
+	if err := s.Repository.ChangeSample(ctx, response.SampleId, caller.Actor(), func(state *sample.State) []*ev.Event { return state.Record(drawn) }); err != nil {
+		return nil, err
+	}
+	for i, id := range drawn.ProcessIds {
 		_, start, err := s.auditOf(ctx, plan, id, request.CampaignId)
 		if err != nil {
 			return nil, err
@@ -59,9 +71,39 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 		if err != nil {
 			return nil, err
 		}
+		started.Created = isNew[i] // another engine's loop may have come first
 		response.Started = append(response.Started, started)
 	}
-	return response, nil
+	return response, s.Repository.ChangeSample(ctx, response.SampleId, nil, (*sample.State).Finish)
+}
+
+// moveSample starts the audits of a recorded sample that have not started. It passes over one that the
+// rules refuse, which the audit of the log then notes.
+func (s *Service) moveSample(ctx context.Context, id string) error {
+	if _, busy := s.sampling.Load(id); busy {
+		return nil
+	}
+	state, _, err := s.Repository.Sample(ctx, id)
+	if err != nil || state.Finished {
+		return err
+	}
+	plan, err := s.Repository.Plan(ctx, state.Drawn.ProtocolId)
+	if err != nil {
+		return err
+	}
+	for _, auditedID := range state.Drawn.ProcessIds {
+		_, start, err := s.auditOf(ctx, plan, auditedID, state.Drawn.CampaignId)
+		if err == nil {
+			_, _, err = s.prepareStart(ctx, plan.ID, &start)
+		}
+		if err == nil {
+			_, err = s.begin(ctx, plan, &start, repository.ProcessChange{Decide: starting(&start)})
+		}
+		if refused := refusal.As(err); err != nil && (refused == nil || refused.Reason.Class == refusal.TryAgain) {
+			return err
+		}
+	}
+	return s.Repository.ChangeSample(ctx, id, nil, (*sample.State).Finish)
 }
 
 // auditOf returns a process, and the start of its audit.
@@ -74,81 +116,42 @@ func (s *Service) auditOf(ctx context.Context, plan *aggregate.Plan, auditedID, 
 	return audited.Progress, start, err
 }
 
-// checkAudit checks that a process's audit exists or could be started.
-func (s *Service) checkAudit(ctx context.Context, caller access.Caller, plan *aggregate.Plan, auditedID, campaignID string) error {
+// checkAudit checks that a process's audit exists or could be started, and reports which.
+func (s *Service) checkAudit(ctx context.Context, caller access.Caller, plan *aggregate.Plan, auditedID, campaignID string) (isNew bool, err error) {
 	audited, start, err := s.auditOf(ctx, plan, auditedID, campaignID)
 	if err != nil {
-		return err
+		return false, err
 	}
 	sight, err := s.View.For(caller).Sight(ctx, audited)
 	if err != nil {
-		return err
+		return false, err
 	}
 	checked, err := s.start(ctx, caller, plan.ID, start, true)
 	// If the process is closed to the caller, they may only repeat a start that was made already.
 	if closed := sight.CheckCopy(auditedID); closed != nil && (err != nil || checked.Created) {
-		return closed
+		return false, closed
 	}
 	if checked.GetCreated() && len(checked.Warnings) > 0 { // a check gives the files that cannot be used as warnings
-		return refusal.InvalidSubject.New("one of its files was erased or is missing; draw with another seed, or a filter that leaves it out")
+		return false, refusal.InvalidSubject.New("one of its files was erased or is missing; draw with another seed, or a filter that leaves it out")
 	}
-	return err
+	return checked.GetCreated(), err
 }
 
-// auditPlan checks a request for a sample, and returns the plan that it names.
-func (s *Service) auditPlan(ctx context.Context, request *v1.StartAuditSampleRequest) (*aggregate.Plan, error) {
-	var problems refusal.Problems
-	problems.RequiredText("/seed", request.Seed, maxSeedLength)
-	if request.Size < 1 || request.Size > maxSampleSize {
-		problems.Add("out_of_range", "/size", "is %d, and must be from 1 to %d", request.Size, maxSampleSize)
-	}
-	if status := request.Filter.GetStatus(); status == aggregate.Running || status == aggregate.Cancelled {
-		problems.Add("invalid", "/filter/status", "must be completed or inconclusive: no other process has an outcome to audit")
-	}
-	entry, err := repository.Listed(ctx, s.Repository, (*catalog.State).Protocols, request.ProtocolId)
-	if err != nil {
-		return nil, err
-	}
-	if entry.Purpose != "audit" {
-		problems.Add("wrong_purpose", "/protocol_id", "names a protocol whose purpose is %s, and it must be audit", entry.Purpose)
-	}
-	if err := problems.Refuse(refusal.InvalidRequest, "no audit was started"); err != nil {
-		return nil, err
-	}
-	return s.Repository.Plan(ctx, entry.Id)
-}
-
-// auditable returns the ids of the current processes that a filter selects and that have an outcome.
-// Audits are included only if the filter names their protocol and that is not the auditing
-// protocol, so a sample never draws the audits that it started.
-func (s *Service) auditable(ctx context.Context, caller access.Caller, filter *v1.ProcessFilter, auditProtocolID string, leftOut *v1.LeftOut) ([]string, error) {
-	audits := filter.GetProtocolId() != "" && filter.GetProtocolId() != auditProtocolID
-	suits := func(row projection.Seen) bool { return audits || row.Progress.Subject.AuditedProcessId == "" }
-	candidate := func(row projection.Seen) bool {
-		return suits(row) && aggregate.HasOutcome(row.Progress) && !row.Sight.Replaced()
-	}
-	// A list silently skips a process if the filter tests a field that is hidden from the caller.
-	// That would bias a sample and change it on a repeat, so the request is refused instead.
-	lens := s.View.For(caller)
-	for row, err := range lens.Processes(ctx, &v1.ProcessFilter{ProtocolId: filter.GetProtocolId(), SubjectId: filter.GetSubjectId()}, 0) {
+// leftOutOfSample counts the processes that a filter selects and that cannot be drawn. It refuses a
+// filter that asks what is closed to the caller about one that can, because the draw would tell them.
+func (s *Service) leftOutOfSample(ctx context.Context, caller access.Caller, asked sample.Request, filter *v1.ProcessFilter) (*v1.LeftOut, error) {
+	leftOut := new(v1.LeftOut)
+	for row, err := range s.View.For(caller).Processes(ctx, &v1.ProcessFilter{ProtocolId: filter.GetProtocolId(), SubjectId: filter.GetSubjectId()}, 0) {
 		if err != nil {
 			return nil, err
 		}
-		if candidate(row) && !row.Sight.Allows(filter) {
+		candidate, drawable := sample.CandidateOf(row.Progress, nil), aggregate.HasOutcome(row.Progress) && !row.Sight.Replaced()
+		switch allowed := row.Sight.Allows(filter); {
+		case drawable && !allowed && asked.Suits(candidate):
 			return nil, refusal.Blinded.New("no audit was started: the filter asks about %s what is closed to you; filter by protocol alone, or ask as a user who neither reviews nor is a party to it", row.Progress.Id)
-		}
-	}
-	var ids []string
-	for row, err := range lens.Processes(ctx, filter, 0) {
-		if err != nil {
-			return nil, err
-		}
-		// A process that is closed to the caller is drawn all the same, so that a repeat draws the same.
-		if candidate(row) {
-			ids = append(ids, row.Progress.Id)
-		} else if suits(row) {
+		case !drawable && allowed && asked.Selects(candidate) && (!filter.GetCurrentOnly() || !row.Sight.Replaced()):
 			row.Counts(leftOut)
 		}
 	}
-	return ids, nil
+	return leftOut, nil
 }

@@ -10,9 +10,13 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/aggregate/sample"
 	. "github.com/assize/assize/internal/server/servertest"
 )
+
+func draw(seed string, ids []string, size uint32) []string {
+	return sample.Request{SampleDrawn: &ev.SampleDrawn{Seed: seed, Size: size}}.Draw(ids, 0).ProcessIds
+}
 
 func TestAnAuditSampleIsBlindedConflictedAndRepeatable(t *testing.T) {
 	t.Parallel()
@@ -49,7 +53,7 @@ func TestAnAuditSampleIsBlindedConflictedAndRepeatable(t *testing.T) {
 			}
 		}
 		again := Must(e.Admin.StartAuditSample(ctx, request))(t)
-		for i, id := range audit.Draw("spring", ids, 2) {
+		for i, id := range draw("spring", ids, 2) {
 			if again.Population != 5 || again.Started[i].Created || again.Started[i].Process.Subject.AuditedProcessId != id {
 				t.Errorf("the repeat gave %v", again)
 			}
@@ -70,7 +74,7 @@ func TestASampleStartsAllOrNone(t *testing.T) {
 		e.Review(ana, id, "panel", Pass)
 		ids, files[id] = append(ids, id), file.Sha256
 	}
-	drawn := audit.Draw("s", ids, 4)
+	drawn := draw("s", ids, 4)
 	request := &v1.StartAuditSampleRequest{ProtocolId: e.Publish(strings.Replace(PanelOf(1), "acceptance", "audit", 1)), Size: 4, Seed: "s"}
 	audits := func() int {
 		return len(Must(e.Admin.ListProcesses(ctx, &v1.ListProcessesRequest{Filter: &v1.ProcessFilter{ProtocolId: request.ProtocolId}}))(t).Processes)

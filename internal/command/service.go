@@ -6,13 +6,13 @@ package command
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
-	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/material"
 	"github.com/assize/assize/internal/projection"
@@ -42,6 +42,8 @@ type Service struct {
 	MaxClaims int
 
 	holds holds
+	// sampling holds the ids of the samples whose audits a request to this engine is starting.
+	sampling sync.Map
 }
 
 // just returns a ProcessChange.Decide function for a command that needs nothing from the directory.
@@ -65,9 +67,4 @@ func (s *Service) changeDirectory(ctx context.Context, operation *access.Operati
 		return err
 	}
 	return s.Repository.Directory.Change(ctx, caller.Actor(), decide)
-}
-
-// RaiseFormat marks a log that an older engine wrote as one of this version.
-func (s *Service) RaiseFormat(ctx context.Context) error {
-	return s.Repository.Directory.Change(ctx, nil, func(dir *directory.State) ([]*ev.Event, error) { return dir.RaiseFormat(events.FormatVersion), nil })
 }

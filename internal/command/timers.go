@@ -18,7 +18,7 @@ const (
 )
 
 // RunTimers records lapses and deadlines as they fall due, and moves stalled
-// runs and retries on, until ctx ends. Two engines may both run it: the second to append
+// runs, retries and samples on, until ctx ends. Two engines may both run it: the second to append
 // finds nothing left to record.
 func (s *Service) RunTimers(ctx context.Context) {
 	ticker := time.NewTicker(timerInterval)
@@ -33,7 +33,7 @@ func (s *Service) RunTimers(ctx context.Context) {
 			lastFailure = ""
 		case err.Error() != lastFailure:
 			lastFailure = err.Error()
-			s.Logger.Error("a lapse, a deadline or the next step of a run or a retry could not be recorded, and will be tried again", "cause", err)
+			s.Logger.Error("a lapse, a deadline or the next step of a run, a retry or a sample could not be recorded, and will be tried again", "cause", err)
 		}
 		if more && err == nil {
 			continue
@@ -45,7 +45,7 @@ func (s *Service) RunTimers(ctx context.Context) {
 	}
 }
 
-// fireDue advances one batch of overdue processes and of stalled runs and retries, and reports whether more may wait.
+// fireDue advances one batch of overdue processes and of stalled runs, retries and samples, and reports whether more may wait.
 func (s *Service) fireDue(ctx context.Context) (more bool, err error) {
 	due, err := s.View.Due(ctx, s.Now(), timerBatch)
 	if err != nil {
@@ -64,6 +64,8 @@ func (s *Service) fireDue(ctx context.Context) (more bool, err error) {
 		move := s.moveProcess
 		if events.RunID.Fits(id) {
 			move = s.moveRun
+		} else if events.SampleID.Fits(id) {
+			move = s.moveSample
 		}
 		group.Go(crash.Contain(func() error { return move(ctx, id) }))
 	}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -107,3 +108,22 @@ func Decode(data []byte) (*ev.Commit, error) {
 	}
 	return commit, nil
 }
+
+// AggregateOf returns the aggregate that a stored commit names, or "", without decoding its events.
+func AggregateOf(data []byte) string {
+	for len(data) > 0 {
+		number, kind, length := protowire.ConsumeField(data)
+		if length < 0 {
+			break
+		}
+		if number == aggregateField && kind == protowire.BytesType {
+			_, _, tagLength := protowire.ConsumeTag(data)
+			name, _ := protowire.ConsumeString(data[tagLength:])
+			return name
+		}
+		data = data[length:]
+	}
+	return ""
+}
+
+var aggregateField = new(ev.Commit).ProtoReflect().Descriptor().Fields().ByName("aggregate").Number()

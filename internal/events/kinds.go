@@ -14,6 +14,8 @@ type (
 	CatalogEvent string
 	// RunEvent is a kind of event of a verification run.
 	RunEvent string
+	// SampleEvent is a kind of event of an audit sample.
+	SampleEvent string
 )
 
 // The events of a process.
@@ -56,6 +58,8 @@ const (
 	KeyAdded        DirectoryEvent = "key_added"
 	FormatRaised    DirectoryEvent = "format_raised"
 	FileErased      DirectoryEvent = "file_erased"
+	LogRestored     DirectoryEvent = "log_restored"
+	OriginChanged   DirectoryEvent = "origin_changed"
 )
 
 // The events of the catalog and of documents.
@@ -79,6 +83,12 @@ const (
 	RunEnded      RunEvent = "run_ended"
 )
 
+// The events of a sample.
+const (
+	SampleDrawn    SampleEvent = "sample_drawn"
+	SampleFinished SampleEvent = "sample_finished"
+)
+
 // OfProcess returns an event's kind. An event of another aggregate matches none of the ProcessEvent constants.
 func OfProcess(event *ev.Event) ProcessEvent { return ProcessEvent(Kind(event)) }
 
@@ -90,3 +100,6 @@ func OfCatalog(event *ev.Event) CatalogEvent { return CatalogEvent(Kind(event)) 
 
 // OfRun is OfProcess for a run.
 func OfRun(event *ev.Event) RunEvent { return RunEvent(Kind(event)) }
+
+// OfSample is OfProcess for a sample.
+func OfSample(event *ev.Event) SampleEvent { return SampleEvent(Kind(event)) }

@@ -23,6 +23,7 @@ const (
 	Processes Family = "process."
 	Runs      Family = "run."
 	Documents Family = "document."
+	Samples   Family = "sample."
 )
 
 // Aggregate names the member of the family that has this id.
@@ -46,9 +47,12 @@ const (
 	SkillVersionID Prefix = "skv_"
 	ContractID     Prefix = "vct_"
 	RunID          Prefix = "vrn_"
+	SampleID       Prefix = "smp_"
 	EventID        Prefix = "evt_"
 	WebhookID      Prefix = "whk_"
 	MaterialID     Prefix = "mat_"
+	// Origin starts the name of a public log. No statement that the key signs starts so.
+	Origin Prefix = "assize.log/"
 )
 
 var idEncoding = base32.NewEncoding("0123456789abcdefghjkmnpqrstvwxyz").WithPadding(base32.NoPadding)

@@ -10,7 +10,7 @@ import (
 // A Class is a kind of request. Each has its own concurrency limit, so a burst of one kind cannot block the others.
 type Class int
 
-// The classes. In Arrival and Anonymous a caller is a network address, and in the others a user.
+// The classes. In Arrival, Anonymous and PublicLog a caller is a network address, and in the others a user.
 const (
 	// Arrival is a request whose token is being checked.
 	Arrival Class = iota
@@ -25,11 +25,13 @@ const (
 	Transfer
 	// Report is a request that may read every process.
 	Report
+	// PublicLog is a read of a checkpoint, a tile or the keys.
+	PublicLog
 	// Classes is how many there are.
 	Classes
 )
 
-var classNames = [Classes]string{"arrivals", "forms", "calls", "watches", "transfers", "reports"}
+var classNames = [Classes]string{"arrivals", "forms", "calls", "watches", "transfers", "reports", "tiles"}
 
 func (c Class) String() string { return classNames[c] }
 
@@ -55,7 +57,7 @@ func Defaults() Limits {
 	return Limits{
 		Connections: 8192,
 		Spare:       256,
-		Open:        [Classes]int{Arrival: 8192, Anonymous: 4096, Call: 4096, Watch: 512, Transfer: 256, Report: 8},
+		Open:        [Classes]int{Arrival: 8192, Anonymous: 4096, Call: 4096, Watch: 512, Transfer: 256, Report: 8, PublicLog: 512},
 		Bytes:       128 << 20,
 		Header:      10 * time.Second, Idle: 2 * time.Minute, Stall: time.Minute,
 	}

@@ -44,6 +44,9 @@ var (
 	hostedCalls = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "assize_hosted_calls_total", Help: "Calls to hosted models, by whether they gave a reply.",
 	}, []string{"result"})
+	witnessRequests = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "assize_witness_requests_total", Help: "Requests for a cosignature, by witness and by ok, refused or silent.",
+	}, []string{"witness", "result"})
 )
 
 func init() {
@@ -70,6 +73,9 @@ func JetStreamDelivery(ok bool) { deliveries.WithLabelValues("jetstream", result
 
 // HostedCall counts a call to a model.
 func HostedCall(ok bool) { hostedCalls.WithLabelValues(resultOf(ok)).Inc() }
+
+// WitnessRequest counts a request for a cosignature. witness is its name in the operator's policy.
+func WitnessRequest(witness, result string) { witnessRequests.WithLabelValues(witness, result).Inc() }
 
 func resultOf(ok bool) string {
 	if ok {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/mod/sumdb/tlog"
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -133,15 +134,16 @@ func (v *View) foldAll(ctx context.Context, entries []store.Entry) (int, error) 
 				return 0, err
 			}
 			changed[process] = struct{}{}
+			v.Tree.add(entry.Data, nil)
 		} else if err := v.foldOther(entry); err != nil {
 			return 0, err
 		}
 		seq = entry.Seq
 	}
-	return v.unsavedBytes + rowBytes*len(v.unsavedRuns), nil
+	return v.unsavedBytes + rowBytes*len(v.unsavedRuns) + tlog.HashSize*int(seq-v.saved.load()), nil
 }
 
-// foldOther applies a commit of any aggregate other than a process. Only the commits of runs produce rows.
+// foldOther applies a commit of any aggregate other than a process.
 func (v *View) foldOther(entry store.Entry) error {
 	commit, err := events.Decode(entry.Data)
 	if err != nil {
@@ -153,6 +155,10 @@ func (v *View) foldOther(entry store.Entry) error {
 		v.unsavedRuns = append(v.unsavedRuns, runChangeOf(entry.Seq, id, commit))
 		v.queuedFeed = append(v.queuedFeed, announcements(entry.Seq, commit, feedRow{runID: id})...)
 	}
+	if id, ok := events.Samples.ID(entry.Aggregate); ok {
+		v.queuedSamples.noteSample(id, commit)
+	}
+	v.Tree.add(entry.Data, commit)
 	return nil
 }
 

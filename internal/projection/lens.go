@@ -13,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/cache"
+	"github.com/assize/assize/internal/repository"
 )
 
 const (
@@ -224,4 +225,28 @@ func (l *Lens) WithoutReviewers(ctx context.Context) (map[string]bool, error) {
 		}
 	}
 	return closed, nil
+}
+
+// SeesEverything reports whether every process and run so far is wholly open to the reader.
+func (l *Lens) SeesEverything(ctx context.Context) (bool, error) {
+	if err := l.sync(ctx); err != nil || l.stranger {
+		return err == nil, err
+	}
+	for row, err := range l.Processes(ctx, nil, 0) {
+		if err != nil || row.Sight.Level != access.Everything {
+			return false, err
+		}
+	}
+	running, err := l.view.runs(ctx, `status = ?`, int32(run.Running))
+	for i := 0; err == nil && i < len(running); i++ {
+		var read *repository.Run
+		var sight access.Sight
+		if read, err = l.view.repo.Run(ctx, running[i].id, nil); err == nil {
+			sight, err = l.RunSight(ctx, read.Run)
+		}
+		if sight.Level != access.Everything {
+			return false, err
+		}
+	}
+	return err == nil, err
 }

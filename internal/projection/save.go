@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"filippo.io/torchwood"
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -25,8 +26,9 @@ type batch struct {
 	feed        []feedRow
 	// parents are the runs of the processes.
 	parents []string
-	// stalled are the processes that wait for the engine, and moved those that may have stopped waiting.
-	stalled, moved []string
+	stalling
+	tree []treeRow
+	head torchwood.Checkpoint
 }
 
 type processRow struct {
@@ -136,6 +138,7 @@ func (v *View) save(ctx context.Context) error {
 		}
 	}
 	v.mu.Unlock()
+	v.Tree.forget(rows.tree)
 	v.saved.raise(rows.seq)
 	return nil
 }
@@ -157,8 +160,8 @@ func (v *View) snapshot() (batch, error) {
 	if v.poisoned {
 		return batch{}, nil
 	}
-	rows := batch{seq: v.folded.load(), runs: slices.Clone(v.unsavedRuns), feed: v.queuedFeed}
-	v.queuedFeed = nil
+	rows := batch{seq: v.folded.load(), runs: slices.Clone(v.unsavedRuns), feed: v.queuedFeed, stalling: v.queuedSamples, tree: v.Tree.rowsAfter(v.saved.load()), head: v.Tree.Head()}
+	v.queuedFeed, v.queuedSamples = nil, stalling{}
 	for _, process := range v.unsaved {
 		progress := process.progress
 		encoded, err := proto.Marshal(progress)
@@ -169,7 +172,7 @@ func (v *View) snapshot() (batch, error) {
 		if progress.RunId != "" {
 			rows.parents = append(rows.parents, progress.RunId)
 		}
-		rows.noteStalled(progress)
+		rows.noteProcess(progress)
 		if process.savedVersion == 0 {
 			rows.parties = append(rows.parties, partyRowsOf(process.seq, progress)...)
 		}
@@ -208,12 +211,12 @@ func (b batch) write(ctx context.Context, tx *sql.Tx) error {
 			})
 	}
 	if err == nil {
-		err = errors.Join(b.writeRuns(ctx, tx), b.writeStalled(ctx, tx), b.writeFeed(ctx, tx))
+		err = errors.Join(b.writeRuns(ctx, tx), b.writeStalled(ctx, tx), b.writeFeed(ctx, tx), b.writeTree(ctx, tx))
 	}
 	if err != nil {
 		return err
 	}
-	_, err = tx.ExecContext(ctx, `UPDATE position SET seq = ?`, b.seq)
+	_, err = tx.ExecContext(ctx, `UPDATE position SET seq = ?, origin = ?, root = ?`, b.seq, b.head.Origin, b.head.Hash[:])
 	return err
 }
 

@@ -1,6 +1,6 @@
 // Package projection follows the log into a view: a disposable SQLite file of
-// every process's progress, and a board in memory of the nodes that are open.
-// Deleting the file loses nothing.
+// every process's progress and of the log's Merkle tree, and a board in memory of
+// the nodes that are open. Deleting the file loses nothing.
 package projection
 
 import (
@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"filippo.io/torchwood"
+	"golang.org/x/mod/sumdb/tlog"
 	_ "modernc.org/sqlite" // the driver
 
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -27,10 +29,12 @@ const File = "view.db"
 
 // schemaVersion changes whenever the tables or their meaning do. A view of
 // another version is rebuilt.
-const schemaVersion = 5
+const schemaVersion = 6
 
 const schema = `
-CREATE TABLE position (schema_version INTEGER NOT NULL, log_id TEXT NOT NULL, seq INTEGER NOT NULL);
+CREATE TABLE position (schema_version INTEGER NOT NULL, log_id TEXT NOT NULL, seq INTEGER NOT NULL, origin TEXT NOT NULL, root BLOB NOT NULL);
+
+CREATE TABLE tree (level INTEGER NOT NULL, n INTEGER NOT NULL, hashes BLOB NOT NULL, UNIQUE (level, n));
 
 CREATE TABLE processes (
   seq         INTEGER PRIMARY KEY, -- of the first commit
@@ -50,7 +54,7 @@ CREATE TABLE processes (
 CREATE INDEX processes_due ON processes (next_due) WHERE next_due IS NOT NULL;
 CREATE INDEX processes_subject ON processes (subject_id);
 
-CREATE TABLE stalled (             -- processes that wait for the engine to start their successor, or to carry an answer
+CREATE TABLE stalled (             -- what waits for the engine: processes, for a successor or a carried answer, and samples, for their audits
   id TEXT PRIMARY KEY
 ) WITHOUT ROWID;
 
@@ -87,15 +91,16 @@ CREATE TABLE feed (place INTEGER PRIMARY KEY, process INTEGER NOT NULL, node_id 
 
 // View is one server's read model of the log: the SQLite file and the board.
 type View struct {
-	// Board is complete up to the sequence that AwaitBoard was given.
+	// Board and Tree are complete up to the sequence that AwaitBoard was given.
 	Board *Board
+	Tree  *Tree
 
 	repo *repository.Repository
 	db   *sql.DB
 	// find reads one process, and onSubject those with one subject id.
 	find, onSubject *sql.Stmt
 
-	mu               sync.Mutex          // guards the next six fields, and is held while folded is raised
+	mu               sync.Mutex          // guards the next seven fields, and is held while folded is raised
 	unsaved          map[string]*tracked // by process id
 	unsavedBySubject map[string][]*tracked
 	unsavedBytes     int
@@ -103,6 +108,8 @@ type View struct {
 	unsavedRuns []runChange
 	// queuedFeed holds the feed's rows that the next batch will write.
 	queuedFeed []feedRow
+	// queuedSamples holds the changes to samples that the next batch will write.
+	queuedSamples stalling
 	// poisoned is set when a commit was applied in part, so that nothing more is saved.
 	poisoned bool
 
@@ -140,7 +147,7 @@ func Open(ctx context.Context, dir string, repo *repository.Repository, logger *
 		}
 	}
 	return open(path, repo, logger, func(v *View) error {
-		_, err := v.db.ExecContext(ctx, schema+`INSERT INTO position VALUES (?, ?, 0);`, schemaVersion, repo.Log.ID())
+		_, err := v.db.ExecContext(ctx, schema+`INSERT INTO position VALUES (?, ?, 0, '', zeroblob(32));`, schemaVersion, repo.Log.ID())
 		return err
 	})
 }
@@ -155,7 +162,7 @@ func open(path string, repo *repository.Repository, logger *slog.Logger, prepare
 	}
 	db.SetMaxOpenConns(8)
 	db.SetMaxIdleConns(8)
-	v := &View{Board: newBoard(), repo: repo, health: newHealth(logger), logger: logger, db: db, unsaved: map[string]*tracked{}, unsavedBySubject: map[string][]*tracked{}, saveNow: make(chan struct{}, 1)}
+	v := &View{Board: newBoard(), Tree: &Tree{db: db, recent: map[rowKey][]byte{}}, repo: repo, health: newHealth(logger), logger: logger, db: db, unsaved: map[string]*tracked{}, unsavedBySubject: map[string][]*tracked{}, saveNow: make(chan struct{}, 1)}
 	if err = prepare(v); err == nil {
 		v.find, err = db.Prepare(`SELECT seq, version, head_hash, progress FROM processes WHERE id = ?`) //nolint:noctx // it lives as long as the view
 	}
@@ -184,6 +191,14 @@ func (v *View) resume(ctx context.Context, head uint64) error {
 		return errors.New("it was made by another version")
 	case logID != v.repo.Log.ID():
 		return errors.New("it was made from another log")
+	}
+	var origin string
+	var root []byte
+	if err := v.db.QueryRowContext(ctx, `SELECT origin, root FROM position WHERE length(root) = 32`).Scan(&origin, &root); err != nil {
+		return err
+	}
+	if err := v.Tree.resume(ctx, torchwood.Checkpoint{Origin: origin, Tree: tlog.Tree{N: int64(seq), Hash: tlog.Hash(root)}}); err != nil {
+		return err
 	}
 	v.folded.raise(seq)
 	v.saved.raise(seq)

@@ -11,21 +11,8 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/events"
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/store"
 )
-
-// ListKeys returns the engine's public keys to any caller.
-func (s *Service) ListKeys(ctx context.Context, _ *v1.ListKeysRequest) (*v1.ListKeysResponse, error) {
-	if _, err := identity.Authorize(ctx, access.ListKeys); err != nil {
-		return nil, err
-	}
-	keys, err := s.Signing.Keys(ctx)
-	if err != nil || len(keys) == 0 {
-		return new(v1.ListKeysResponse), err
-	}
-	return &v1.ListKeysResponse{PublicKey: keys[keys.Root(len(keys)-1)].PublicKey, Keys: []*ev.KeyAdded(keys)}, nil
-}
 
 // Export is a signed record, ready to write.
 type Export struct {
@@ -36,44 +23,79 @@ type Export struct {
 // Write writes the record as JSON, reading its files as it goes.
 func (e *Export) Write(w io.Writer) error { return audit.WriteRecord(w, e.Record, e.files) }
 
-// Export returns the signed record of a process or a run. With materials, it
-// holds the files that the engine has.
-func (s *Service) Export(ctx context.Context, request *v1.ExportRecordRequest) (*Export, error) {
+// Export returns the signed record of a process or a run. With materials, it holds the files that
+// the engine has. With awaitWitnesses, it may wait a few seconds for them to cosign its checkpoint.
+func (s *Service) Export(ctx context.Context, request *v1.ExportRecordRequest, awaitWitnesses bool) (*Export, error) {
 	read := s.processRecord
 	if events.RunID.Fits(request.ProcessId) {
 		read = s.runRecord
 	}
-	record, files, err := read(ctx, access.ExportRecord, request.ProcessId)
+	record, err := read(ctx, access.ExportRecord, request.ProcessId)
 	if err != nil {
 		return nil, err
 	}
-	key, keys, err := s.Signing.SigningKey(ctx)
+	checkpoint, keys, err := s.checkpointCovering(ctx, slices.Max(record.heads), awaitWitnesses)
 	if err != nil {
 		return nil, err
 	}
-	audit.Sign(record, keys, key)
-	export := &Export{Record: record}
+	for i, proved := range append([]*v1.Record{record.Record}, record.Processes...) {
+		if proved.Proof, err = checkpoint.Prove(int64(record.heads[i]-1), s.View.Tree.Tiles(ctx)); err != nil {
+			return nil, err
+		}
+	}
+	audit.Sign(record.Record, keys.chain, keys.own)
+	export := &Export{Record: record.Record}
 	if request.WithMaterials {
-		err = s.addFiles(ctx, export, files)
+		err = s.addFiles(ctx, export, record.files)
 	}
 	return export, err
 }
 
-// processRecord returns the unsigned record of a process, and the files that it names.
-func (s *Service) processRecord(ctx context.Context, operation *access.Operation, id string) (record *v1.Record, files []*ev.Artifact, err error) {
+// unsigned is a record without its proof and its signature.
+type unsigned struct {
+	*v1.Record
+	// files are those that it names.
+	files []*ev.Artifact
+	// heads are the log's sequences of its last commit, and of that of each record in it.
+	heads []uint64
+}
+
+func (s *Service) processRecord(ctx context.Context, operation *access.Operation, id string) (*unsigned, error) {
 	history, err := s.readOpen(ctx, operation, id)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	commits := make([]*v1.RecordCommit, len(history.commits))
 	for i, commit := range history.commits {
 		commits[i] = &v1.RecordCommit{Stored: history.stored[i], Readable: commit}
 	}
+	record := &unsigned{heads: []uint64{history.at.Seq}}
 	for _, material := range history.process.AllMaterials() {
-		files = append(files, &ev.Artifact{Sha256: material.Sha256, Url: material.Url})
+		record.files = append(record.files, &ev.Artifact{Sha256: material.Sha256, Url: material.Url})
 	}
-	record, err = audit.NewRecord(history.process, commits)
-	return record, files, err
+	record.Record, err = audit.NewRecord(history.process, commits)
+	return record, err
+}
+
+// AttestProcess returns a signed statement of a subject's current decision.
+func (s *Service) AttestProcess(ctx context.Context, request *v1.AttestProcessRequest) (*v1.AttestProcessResponse, error) {
+	history, err := s.readCommits(ctx, access.AttestProcess, request.ProcessId)
+	if err != nil {
+		return nil, err
+	}
+	if err := history.sight.CheckDecided(history.process.Progress); err != nil {
+		return nil, err
+	}
+	checkpoint, keys, err := s.checkpointCovering(ctx, history.at.Seq, true)
+	if err != nil {
+		return nil, err
+	}
+	proof, err := checkpoint.Prove(int64(history.at.Seq-1), s.View.Tree.Tiles(ctx))
+	if err != nil {
+		return nil, err
+	}
+	envelope, err := audit.Attestation{Process: history.process, Head: history.at.Head, Earlier: history.sight.Earlier(), Proof: proof}.Sign(keys.own)
+	return &v1.AttestProcessResponse{Envelope: string(envelope)}, err
 }
 
 // addFiles opens each file once now, so that a missing one fails before anything is written.

@@ -12,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/paging"
+	"github.com/assize/assize/internal/repository"
 )
 
 // ReplayProcess decides all of a process's commits again, and describes its events up to the
@@ -106,6 +107,7 @@ func (s *Service) NamesIn(ctx context.Context, shown *v1.Process) (map[string]st
 type recorded struct {
 	sight   access.Sight
 	process *aggregate.Process
+	at      repository.Position
 	commits []*ev.Commit
 	stored  [][]byte
 }
@@ -116,14 +118,14 @@ func (s *Service) readCommits(ctx context.Context, operation *access.Operation, 
 		return nil, err
 	}
 	history := new(recorded)
-	process, err := s.Repository.Process(ctx, processID, func(commit *ev.Commit, data []byte) error {
+	process, err := s.Repository.Process(ctx, processID, func(commit *ev.Commit, data []byte, _ repository.Position) error {
 		history.commits, history.stored = append(history.commits, commit), append(history.stored, data)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	history.process = process.Process
+	history.process, history.at = process.Process, process.At
 	history.sight, err = s.View.For(caller).Sight(ctx, process.Progress)
 	return history, err
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
-	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/material"
@@ -111,7 +110,7 @@ func (s *Service) GetAssignment(ctx context.Context, request *v1.GetAssignmentRe
 	}
 	response := &v1.GetAssignmentResponse{
 		Assignment: aggregate.Detach(request.ProcessId, assignment), SubjectTitle: process.Progress.Subject.Title, ProtocolTitle: process.Plan.Title,
-		Receipt: s.Signing.Signed(audit.Receipt(process.Process, assignment.Id)),
+		Receipt: s.Signing.Signed(process.Receipt(assignment.Id)),
 	}
 	process.AddAnswer(response.Assignment)
 	if aggregate.ClosedByRetry(process.Progress, assignment) {

@@ -48,52 +48,51 @@ func (s *Service) ListRuns(ctx context.Context, request *v1.ListRunsRequest) (*v
 	return response, err
 }
 
-// runRecord returns the unsigned record of a run, with those of its processes,
-// and the files that they name.
-func (s *Service) runRecord(ctx context.Context, operation *access.Operation, id string) (*v1.Record, []*ev.Artifact, error) {
+// runRecord returns the record of a run, with those of its processes.
+func (s *Service) runRecord(ctx context.Context, operation *access.Operation, id string) (*unsigned, error) {
 	caller, err := identity.Authorize(ctx, operation)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	var commits []*v1.RecordCommit
-	read, err := s.Repository.Run(ctx, id, func(commit *ev.Commit, data []byte) error {
+	read, err := s.Repository.Run(ctx, id, func(commit *ev.Commit, data []byte, _ repository.Position) error {
 		commits = append(commits, &v1.RecordCommit{Stored: data, Readable: commit})
 		return nil
 	})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	sight, err := s.View.For(caller).RunSight(ctx, read.Run)
 	if err := cmp.Or(err, sight.CheckOpen(id)); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	record, err := audit.NewRunRecord(read.Run, commits)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	files := read.Artifacts()
+	whole := &unsigned{record, read.Artifacts(), []uint64{read.At.Seq}}
 	for _, stage := range read.Stages {
 		if stage.ProcessID == "" {
 			continue
 		}
-		nested, more, err := s.processRecord(ctx, operation, stage.ProcessID)
+		nested, err := s.processRecord(ctx, operation, stage.ProcessID)
 		if errors.Is(err, refusal.NotFound) && stage.Reviewed == nil {
 			break // the engine has yet to start it
 		} else if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		record.Processes, files = append(record.Processes, nested), append(files, more...)
+		record.Processes, whole.files, whole.heads = append(record.Processes, nested.Record), append(whole.files, nested.files...), append(whole.heads, nested.heads...)
 	}
-	return record, files, nil
+	return whole, nil
 }
 
 // ReplayRun decides a run and its processes again, and tells the run's story.
 func (s *Service) ReplayRun(ctx context.Context, request *v1.ReplayRunRequest) (*v1.ReplayRunResponse, error) {
-	record, _, err := s.runRecord(ctx, access.ReplayRun, request.RunId)
+	record, err := s.runRecord(ctx, access.ReplayRun, request.RunId)
 	if err != nil {
 		return nil, err
 	}
-	checked, err := audit.Check(record)
+	checked, err := audit.Check(record.Record)
 	if err != nil {
 		return nil, refusal.LogDamaged.New("the record does not follow from the rules: %v", err)
 	}

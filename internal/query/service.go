@@ -21,9 +21,11 @@ type Service struct {
 	View       *projection.View
 	Identity   *identity.Service
 	Signing    *signing.Service
-	Files      *material.Files
-	Drafts     material.Drafts
-	Now        func() time.Time
+	// Checkpoints signs the public log.
+	Checkpoints *signing.Checkpoints
+	Files       *material.Files
+	Drafts      material.Drafts
+	Now         func() time.Time
 	// PublicURL is where people reach the engine, without a trailing slash.
 	PublicURL string
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"filippo.io/torchwood"
 	"golang.org/x/sync/semaphore"
 	"google.golang.org/protobuf/proto"
 
@@ -28,11 +30,15 @@ const (
 // A logAudit is one pass over the whole log.
 type logAudit struct {
 	*Service
-	lens     *projection.Lens
-	checker  *audit.Log
-	progress *v1.AuditLogResponse
-	report   func(*v1.AuditLogResponse) error
-	reported time.Time
+	lens    *projection.Lens
+	checker *audit.Log
+	// tree is the view's own, as of the last commit that is audited.
+	tree torchwood.Checkpoint
+	// seesEverything is set if no process is closed to the reader.
+	seesEverything bool
+	progress       *v1.AuditLogResponse
+	report         func(*v1.AuditLogResponse) error
+	reported       time.Time
 }
 
 // CheckLog checks every commit so far, and the view against them. It reports
@@ -47,13 +53,15 @@ func (s *Service) CheckLog(ctx context.Context, report func(*v1.AuditLogResponse
 		return err
 	}
 	defer s.auditing.Release(1)
-	head, err := s.Repository.Log.Head(ctx)
-	if err == nil {
-		err = s.View.Sync(ctx)
+	if err := s.View.SyncBoard(ctx); err != nil {
+		return err
 	}
+	tree, lens := s.View.Tree.Head(), s.View.For(caller)
+	seesEverything, err := lens.SeesEverything(ctx) // it also waits until the view's file has that tree
 	if err != nil {
 		return err
 	}
+	head := uint64(tree.N)
 	checker := audit.NewLog(maxAuditBytes, func(name string) (commits [][]byte, err error) {
 		entries, err := s.Repository.Log.Load(ctx, name, 0)
 		for _, entry := range entries {
@@ -61,7 +69,7 @@ func (s *Service) CheckLog(ctx context.Context, report func(*v1.AuditLogResponse
 		}
 		return commits, err
 	})
-	a := &logAudit{Service: s, lens: s.View.For(caller), checker: checker, progress: &v1.AuditLogResponse{Commits: head}, report: report}
+	a := &logAudit{Service: s, lens: lens, checker: checker, tree: tree, seesEverything: seesEverything, progress: &v1.AuditLogResponse{Commits: head}, report: report}
 	err = s.Repository.Log.Scan(ctx, head, func(entry store.Entry) error { return a.take(ctx, entry) })
 	switch {
 	case err == nil:
@@ -101,7 +109,7 @@ func (a *logAudit) take(ctx context.Context, entry store.Entry) error {
 // finding converts a difference to a finding. The detail can quote a subject or an answer, so it
 // is withheld from a reader who may not see those.
 func (a *logAudit) finding(ctx context.Context, wrong *audit.Difference) *v1.Finding {
-	found := &v1.Finding{Aggregate: wrong.Aggregate, Commit: wrong.Commit, Message: wrong.Why.Error()}
+	found := wrong.Finding()
 	if sight, err := a.sightOf(ctx, wrong.Aggregate); err != nil || sight.Level != access.Everything {
 		found.Message = "it does not follow from the rules, and is closed to you; ask an auditor who neither reviews nor is a party to it for the detail"
 	}
@@ -124,6 +132,9 @@ func (a *logAudit) sightOf(ctx context.Context, name string) (access.Sight, erro
 		}
 		return a.lens.RunSight(ctx, read.Run)
 	}
+	if _, ok := events.Samples.ID(name); ok && !a.seesEverything {
+		return access.Sight{Level: access.Outline}, nil
+	}
 	return access.Sight{Level: access.Everything}, nil
 }
 
@@ -136,6 +147,12 @@ func (a *logAudit) find(found *v1.Finding) error {
 
 func (a *logAudit) send() error {
 	a.progress.Notices, a.checker.Notices = a.checker.Notices, nil
+	if !a.seesEverything {
+		a.progress.Notices = slices.DeleteFunc(a.progress.Notices, audit.TellsOfProcesses)
+	}
+	if !a.seesEverything && a.progress.Done {
+		a.progress.Notices = append(a.progress.Notices, &v1.Finding{Kind: "withheld", Message: "some processes are closed to you, so every note about a process is left out"})
+	}
 	err := a.report(proto.CloneOf(a.progress))
 	a.progress.Findings, a.reported = nil, time.Now()
 	return err
@@ -161,7 +178,11 @@ func (a *logAudit) finish(ctx context.Context, head uint64) error {
 			return err
 		}
 	}
+	a.checker.Finish()
 	faults, err := a.View.Check(ctx, head, a.checker.Processes)
+	if a.checker.Head() != a.tree {
+		faults = append(faults, "the view's Merkle tree differs from the log")
+	}
 	for _, fault := range faults {
 		a.progress.Findings = append(a.progress.Findings, &v1.Finding{Message: fmt.Sprint(fault, viewAdvice)})
 	}

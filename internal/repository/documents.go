@@ -77,7 +77,7 @@ func (d *documents[T]) forget(id string) {
 
 // Document returns the stored document that has this id, or nil.
 func (r *Repository) Document(ctx context.Context, id string) (stored *ev.DocumentStored, err error) {
-	err = r.Read(ctx, events.Documents.Aggregate(id), new(Position), func(commit *ev.Commit, _ []byte) error {
+	err = r.Read(ctx, events.Documents.Aggregate(id), new(Position), func(commit *ev.Commit, _ []byte, _ Position) error {
 		if stored != nil || commit.Events[0].GetDocumentStored() == nil {
 			return events.Misplaced(commit, commit.Events[0])
 		}

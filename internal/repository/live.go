@@ -106,11 +106,14 @@ func (l *Live[S]) Notice(entry store.Entry) {
 	}
 }
 
-func (l *Live[S]) behind() bool {
+// Seq returns the log's sequence of the last commit that any read so far has included.
+func (l *Live[S]) Seq() uint64 {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return l.at.Seq < l.noticed.Load()
+	return l.at.Seq
 }
+
+func (l *Live[S]) behind() bool { return l.Seq() < l.noticed.Load() }
 
 func (l *Live[S]) show(read func(S) error) error {
 	l.mu.RLock()
@@ -142,7 +145,7 @@ func (l *Live[S]) confirm(ctx context.Context, since time.Time) error {
 	entries, err := l.repository.Log.Load(context.WithoutCancel(ctx), l.name, l.at.Seq)
 	if err == nil && len(entries) > 0 {
 		l.mu.Lock()
-		err = l.at.advance(entries, func(commit *ev.Commit, _ []byte) error { return l.state.Apply(commit) })
+		err = l.at.advance(entries, func(commit *ev.Commit, _ []byte, _ Position) error { return l.state.Apply(commit) })
 		l.mu.Unlock()
 	}
 	if err != nil {

@@ -54,7 +54,7 @@ func TestFewerLargeProcessesStayInMemoryThanSmallOnes(t *testing.T) {
 			Must(0, r.ChangeProcess(t.Context(), repository.ProcessChange{
 				ProcessID: id,
 				Decide:    func(*aggregate.Process, *directory.State, time.Time) ([]*ev.Event, error) { return nil, nil },
-				Done:      func(process *aggregate.Process, _ *ev.Commit) { seen = append(seen, weak.Make(process)) },
+				Done:      func(process *repository.Process, _ *ev.Commit) { seen = append(seen, weak.Make(process.Process)) },
 			}))(t)
 		}
 		defer runtime.KeepAlive(r)

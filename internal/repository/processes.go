@@ -3,6 +3,7 @@ package repository
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -13,6 +14,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/cache"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/metrics"
@@ -24,8 +26,19 @@ import (
 type Process struct {
 	*aggregate.Process
 	At Position
+	// Positions holds the position after each commit.
+	Positions []Position
 	// bytes estimates the memory that the process takes.
 	bytes int
+}
+
+// Receipt returns the unsigned receipt of a completed assignment, or nil.
+func (p *Process) Receipt(assignmentID string) *v1.Receipt {
+	if p.Answer(assignmentID) == nil {
+		return nil
+	}
+	at := p.Positions[p.AnswerCommit(assignmentID)-1]
+	return audit.Receipt(p.Process, assignmentID, at.Head, at.Seq-1)
 }
 
 // catchUp applies a process's commits that p has not seen, and shows each to
@@ -34,7 +47,7 @@ func (r *Repository) catchUp(ctx context.Context, id string, p *Process, visit V
 	if !events.ProcessID.Fits(id) {
 		return nil
 	}
-	return r.Read(ctx, events.Processes.Aggregate(id), &p.At, func(commit *ev.Commit, data []byte) error {
+	return r.Read(ctx, events.Processes.Aggregate(id), &p.At, func(commit *ev.Commit, data []byte, at Position) error {
 		process := p.Process
 		if process == nil {
 			plan, err := r.PlanOf(ctx, commit)
@@ -46,11 +59,11 @@ func (r *Repository) catchUp(ctx context.Context, id string, p *Process, visit V
 		if err := process.Apply(commit); err != nil {
 			return err
 		}
-		p.Process, p.bytes = process, p.bytes+cache.CommitBytes(len(data))
+		p.Process, p.Positions, p.bytes = process, append(p.Positions, at), p.bytes+cache.CommitBytes(len(data))
 		if visit == nil {
 			return nil
 		}
-		return visit(commit, data)
+		return visit(commit, data, at)
 	})
 }
 
@@ -77,7 +90,7 @@ func (r *Repository) Snapshot(ctx context.Context, id string) (*Process, error) 
 		return nil, refusal.Unknown("process", id)
 	}
 	r.keep(id, known)
-	return &Process{known.Clone(), known.At, known.bytes}, nil
+	return &Process{known.Clone(), known.At, slices.Clip(known.Positions), known.bytes}, nil
 }
 
 // Refresh applies the commits that a process has had since it was read.
@@ -123,7 +136,7 @@ type ProcessChange struct {
 	Decide func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error)
 	// Done is called after a success. commit is nil if the command was a repeat. Done must copy
 	// whatever it keeps of the process. It may be nil.
-	Done func(process *aggregate.Process, commit *ev.Commit)
+	Done func(process *Process, commit *ev.Commit)
 }
 
 // ChangeProcess records whatever has fallen due in a process, and then the command.
@@ -135,7 +148,7 @@ func (r *Repository) ChangeProcess(ctx context.Context, c ProcessChange) error {
 	known, _ := r.processes.Take(c.ProcessID) // taken out, so that a panic leaves nothing half applied for the next command
 	commit, err := r.write(ctx, r.processChange(ctx, c, &known))
 	if err == nil && c.Done != nil {
-		c.Done(known.Process, commit)
+		c.Done(&known, commit)
 	}
 	r.keep(c.ProcessID, known)
 	return err
@@ -167,7 +180,7 @@ func (r *Repository) processChange(ctx context.Context, c ProcessChange, known *
 			if err := process.Apply(commit); err != nil {
 				return err
 			}
-			*known = Process{process, at, known.bytes + cache.CommitBytes(proto.Size(commit))}
+			*known = Process{process, at, append(known.Positions, at), known.bytes + cache.CommitBytes(proto.Size(commit))}
 			return nil
 		},
 	}

@@ -32,8 +32,8 @@ type Position struct {
 	Seq uint64
 }
 
-// A Visitor takes each commit, with its stored bytes.
-type Visitor func(commit *ev.Commit, data []byte) error
+// A Visitor takes each commit, with its stored bytes and the position after it.
+type Visitor func(commit *ev.Commit, data []byte, at Position) error
 
 // Repository reads and writes the aggregates of one log. Code that reads the
 // catalog and the directory at once takes Catalog first, and Directory inside it.
@@ -77,10 +77,11 @@ func (at *Position) advance(entries []store.Entry, visit Visitor) error {
 		if err != nil {
 			return err
 		}
-		if err := visit(commit, entry.Data); err != nil {
+		next := Position{head, entry.Seq}
+		if err := visit(commit, entry.Data, next); err != nil {
 			return err
 		}
-		*at = Position{head, entry.Seq}
+		*at = next
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func (r *Repository) Run(ctx context.Context, id string, visit Visitor) (*Run, e
 		return nil, refusal.Unknown("run", id)
 	}
 	read := new(Run)
-	err := r.Read(ctx, events.Runs.Aggregate(id), &read.At, func(commit *ev.Commit, data []byte) error {
+	err := r.Read(ctx, events.Runs.Aggregate(id), &read.At, func(commit *ev.Commit, data []byte, at Position) error {
 		if read.Run == nil {
 			contractID := commit.Events[0].GetRunStarted().GetContractId()
 			contract, err := r.Contract(ctx, contractID)
@@ -37,7 +37,7 @@ func (r *Repository) Run(ctx context.Context, id string, visit Visitor) (*Run, e
 		if err := read.Apply(commit); err != nil || visit == nil {
 			return err
 		}
-		return visit(commit, data)
+		return visit(commit, data, at)
 	})
 	if err == nil && read.Run == nil {
 		err = refusal.Unknown("run", id)

@@ -27,10 +27,7 @@ func (s *Server) publishFeed(ctx context.Context, st *store.Store) error {
 	if err != nil {
 		return err
 	}
-	s.workers.Go(func() error {
-		publisher.Run(s.working)
-		return nil
-	})
+	s.work(publisher.Run)
 	return nil
 }
 
@@ -38,10 +35,7 @@ func (s *Server) deliverWebhooks(ctx context.Context, st *store.Store) (err erro
 	if s.use.Webhooks, err = webhook.Open(ctx, st, s.use.Feed, s.options.WebhookAllow, s.options.Logger); err != nil {
 		return err
 	}
-	s.workers.Go(func() error {
-		s.use.Webhooks.Run(s.working)
-		return nil
-	})
+	s.work(s.use.Webhooks.Run)
 	return nil
 }
 

@@ -17,6 +17,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/backup"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/server"
@@ -71,12 +72,12 @@ func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir str
 	Must(0, protojson.Unmarshal(facts.Receipt, receipt))(t)
 	for _, path := range Must(filepath.Glob(filepath.Join(folder, "records", "*.json")))(t) {
 		file := Must(os.Open(path))(t)
-		stored := Must(audit.Verify(Must(audit.ReadRecord(file))(t), facts.PublicKey))(t)
+		stored := Must(audit.Verify(Must(audit.ReadRecord(file))(t), publiclog.Trust{Key: facts.PublicKey}))(t)
 		Must(0, file.Close())(t)
 		if stored.CheckReceipt(receipt) == nil {
 			receipts++
 		}
-		again := Must(audit.Verify(e.Export(stored.Record.ProcessId+stored.Record.RunId), facts.PublicKey))(t)
+		again := Must(audit.Verify(e.Export(stored.Record.ProcessId+stored.Record.RunId), publiclog.Trust{Key: facts.PublicKey}))(t)
 		if !proto.Equal(again.Record, stored.Record) || again.Files != stored.Files {
 			t.Errorf("%s is now exported differently", path)
 		}
@@ -103,7 +104,7 @@ func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir str
 	if e.Review(reviewer, facts.Running, "panel", Pass); e.Process(facts.Running).Outcome != ev.Outcome_OUTCOME_ACCEPT {
 		t.Error("the running process does not go on to its decision")
 	}
-	Must(audit.Verify(e.Export(facts.Running), facts.PublicKey))(t)
+	Must(audit.Verify(e.Export(facts.Running), publiclog.Trust{Key: facts.PublicKey}))(t)
 	e.Stop()
 	e.Restart()
 	e.AuditClean()

@@ -22,6 +22,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/hosted"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
@@ -125,7 +126,7 @@ func TestWriteFixture(t *testing.T) {
 	facts := manifest{PublicKey: Must(e.Admin.ListKeys(t.Context(), new(v1.ListKeysRequest)))(t).PublicKey}
 	for name, id := range fillFixture(t, e, &facts) {
 		Must(create("records/" + name + ".json").Write(e.ExportText(id)))(t)
-		Must(audit.Verify(e.Export(id), facts.PublicKey))(t)
+		Must(audit.Verify(e.Export(id), publiclog.Trust{Key: facts.PublicKey}))(t)
 	}
 	Must(create("assize.backup").Write(Must(e.Admin.TakeBackup(t.Context()))(t)))(t)
 	e.Stop()

@@ -51,10 +51,7 @@ func (s *Server) serve(listener net.Listener) error {
 	endWatchesOnShutdown(server)
 	s.gate = gate.New(s.limits(), s.options.Logger)
 	s.gate.Guard(server)
-	s.workers.Go(func() error {
-		s.gate.Run(s.working)
-		return nil
-	})
+	s.work(s.gate.Run)
 	s.workers.Go(func() error {
 		serve := server.Serve
 		if s.options.Exposure.hasTLS() {

@@ -86,6 +86,10 @@ func (s *Server) gauges(ctx context.Context) (gauges []metrics.Gauge) {
 	}
 	add("log_up", "1 while the log answers.", up, nil)
 
+	if commits, hasPolicy := s.use.Queries.Checkpoints.Unwitnessed(); hasPolicy {
+		add("unwitnessed_commits", "Commits that are in no checkpoint cosigned as the witness policy requires.", commits, nil)
+	}
+
 	open := s.view.Board.Census(s.options.Now().Add(nearDeadline))
 	add("open_nodes", "Nodes that wait for reviewers.", open.Nodes, nil)
 	add("nodes_near_deadline", "Open nodes whose deadline is within 24 hours.", open.Urgent, nil)

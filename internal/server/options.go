@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/hosted"
 	"github.com/assize/assize/internal/store"
@@ -35,6 +36,8 @@ type Options struct {
 	KeyFile string
 	// ReplaceLostKey starts a new chain of keys if the file does not hold the log's.
 	ReplaceLostKey bool
+	// WitnessPolicy names the witnesses that an engine asks to cosign its checkpoints. It may be nil.
+	WitnessPolicy *publiclog.Policy
 	// MaxClaims is how many seats a reviewer may hold at once; 0 means the default.
 	MaxClaims int
 	// MaxArtifactBytes is the longest file that may be uploaded; 0 means the default.

@@ -120,6 +120,10 @@ func (s *Server) open(ctx context.Context, readOnly bool) error {
 	if err := s.catchUp(ctx); err != nil {
 		return err
 	}
+	if !readOnly { // only now, because a checkpoint of part of the log would look like a rewind
+		s.work(s.use.Queries.Checkpoints.Share)
+		s.work(s.use.Queries.Checkpoints.Witness)
+	}
 	if err := s.publishFeed(ctx, st); err != nil {
 		return err
 	}

@@ -29,8 +29,8 @@ import (
 )
 
 // openLog reads the directory and the catalog. An engine then makes sure that it has the log's key,
-// and raises the log's format. That comes before any stream is upgraded, so that an older engine
-// refuses the log and never serves from half of what it stored.
+// raises the log's format, and records a restore. That comes before any stream is upgraded, so that
+// an older engine refuses the log and never serves from half of what it stored.
 func (s *Server) openLog(ctx context.Context, st *store.Store, readOnly bool) (*repository.Repository, *signing.Service, error) {
 	o, repo := s.options, repository.New(st.Log(), s.options.Now)
 	if err := errors.Join(repo.Directory.Refresh(ctx), repo.Catalog.Refresh(ctx)); err != nil {
@@ -44,7 +44,10 @@ func (s *Server) openLog(ctx context.Context, st *store.Store, readOnly bool) (*
 	if err := commands.EnsureKey(ctx, o.ReplaceLostKey); err != nil {
 		return nil, nil, err
 	}
-	return repo, signer, commands.RaiseFormat(ctx)
+	if err := commands.RaiseFormat(ctx); err != nil {
+		return nil, nil, err
+	}
+	return repo, signer, commands.RecordRestore(ctx)
 }
 
 func (s *Server) openReadSide(ctx context.Context, st *store.Store, readOnly bool) error {
@@ -74,9 +77,13 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store, readOnly boo
 		return err
 	}
 	s.onClose(s.view.Close)
+	checkpoints, err := signing.OpenCheckpoints(ctx, st, signer, s.view, signing.CheckpointOptions{Policy: o.WitnessPolicy, Shared: o.NATSURL != "", Projector: readOnly, Logger: o.Logger})
+	if err != nil {
+		return err
+	}
 	s.use = api.UseCases{
 		Queries: &query.Service{
-			Repository: repo, View: s.view, Identity: people, Signing: signer, Files: files, Drafts: drafts, Now: o.Now,
+			Repository: repo, View: s.view, Identity: people, Signing: signer, Checkpoints: checkpoints, Files: files, Drafts: drafts, Now: o.Now,
 			PublicURL: cmp.Or(strings.TrimRight(o.PublicURL, "/"), s.url),
 		},
 		Reports: &report.Service{Repository: repo, View: s.view, Identity: people},
@@ -118,18 +125,20 @@ func (s *Server) openWriteSide(ctx context.Context, st *store.Store) error {
 			return err
 		}
 	}
-	s.workers.Go(func() error {
-		s.use.Commands.RunTimers(s.working)
-		return nil
-	})
-	s.workers.Go(func() error {
-		hosted.New(s.use.Commands, s.options.Hosted, s.options.Logger).Run(s.working)
-		return nil
-	})
+	s.work(s.use.Commands.RunTimers)
+	s.work(hosted.New(s.use.Commands, s.options.Hosted, s.options.Logger).Run)
 	s.every(time.Hour, "finish erasures", s.use.Commands.FinishErasures)
 	s.every(time.Hour, "erase spent drafts", s.use.Commands.SweepDrafts)
 	s.every(time.Hour, "free interrupted uploads", s.use.Queries.Files.SweepUploads)
 	return nil
+}
+
+// work starts a worker that runs until the server stops.
+func (s *Server) work(run func(context.Context)) {
+	s.workers.Go(func() error {
+		run(s.working)
+		return nil
+	})
 }
 
 // every runs a chore at once and then at each interval, and logs its failures.

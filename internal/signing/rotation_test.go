@@ -12,6 +12,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/signing"
@@ -38,7 +39,7 @@ func TestRecordsAndReceiptsOutliveARotation(t *testing.T) {
 		t.Errorf("signed by %s after a rotation from %s to %s", after.Record.Head.PublicKey, key, rotated)
 	}
 	for _, record := range []*audit.Parsed{before, after} {
-		verified := Must(audit.Verify(record, key))(t)
+		verified := Must(audit.Verify(record, publiclog.Trust{Key: key}))(t)
 		if err := verified.CheckReceipt(submitted.Receipt); err != nil || verified.Files != 1 {
 			t.Errorf("%d files, and the receipt gives %v", verified.Files, err)
 		}
@@ -56,10 +57,10 @@ func TestRecordsAndReceiptsOutliveARotation(t *testing.T) {
 	}
 	e.Options.ReplaceLostKey = true
 	e.Restart()
-	if _, err := audit.Verify(e.Export(id), key); err == nil {
+	if _, err := audit.Verify(e.Export(id), publiclog.Trust{Key: key}); err == nil {
 		t.Error("a key that nobody endorsed passes for the old one")
 	}
-	Must(audit.Verify(e.Export(id), publicKey()))(t)
-	Must(audit.Verify(before, key))(t)
+	Must(audit.Verify(e.Export(id), publiclog.Trust{Key: publicKey()}))(t)
+	Must(audit.Verify(before, publiclog.Trust{Key: key}))(t)
 	e.AuditClean()
 }

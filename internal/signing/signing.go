@@ -1,5 +1,6 @@
 // Package signing owns the engine's signing key: its file, the chain of public
-// keys that the log holds, and the signatures on receipts and records.
+// keys that the log holds, and the signatures on receipts, records and checkpoints.
+// It also asks witnesses to cosign the checkpoints.
 package signing
 
 import (

@@ -17,6 +17,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/query"
 	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/web"
@@ -114,7 +115,7 @@ func TestAProcessIsExplainedAndItsRecordVerifies(t *testing.T) {
 		"<bdi>Ben</bdi>", "<bdi>Sam</bdi>", "weekends only", "Ana answered", "tram closure", "Verified.", "checked its own record").lacks("style=", "ZgotmplZ")
 	for address, files := range map[string]int{page.path + "/record": 0, page.path + "/record?materials": 1} {
 		parsed := Must(audit.ReadRecord(strings.NewReader(v.get(address).has(200).body)))(t)
-		if got := Must(audit.Verify(parsed, page.link(`(ed25519:\w+)`)))(t); got.Record.ProcessId != d.escalated || got.Files != files {
+		if got := Must(audit.Verify(parsed, publiclog.Trust{Key: page.link(`(ed25519:\w+)`)}))(t); got.Record.ProcessId != d.escalated || got.Files != files {
 			t.Errorf("%s has %d files, of %s", address, got.Files, got.Record.ProcessId)
 		}
 	}

@@ -69,7 +69,7 @@ func (s *site) receipt(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *site) record(w http.ResponseWriter, r *http.Request) error {
-	export, err := s.read.Export(r.Context(), &v1.ExportRecordRequest{ProcessId: r.PathValue("process"), WithMaterials: r.Form.Has("materials")})
+	export, err := s.read.Export(r.Context(), &v1.ExportRecordRequest{ProcessId: r.PathValue("process"), WithMaterials: r.Form.Has("materials")}, true)
 	if err != nil {
 		return err
 	}

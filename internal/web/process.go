@@ -13,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/query"
 	"github.com/assize/assize/internal/web/form"
@@ -128,7 +129,7 @@ func (s *site) describe(r *http.Request, view *processView) (*parts, error) {
 
 // verify checks the very bytes that a download gives, as `engine verify` would.
 func (s *site) verify(r *http.Request, processID string) (check, error) {
-	export, err := s.read.Export(r.Context(), &v1.ExportRecordRequest{ProcessId: processID})
+	export, err := s.read.Export(r.Context(), &v1.ExportRecordRequest{ProcessId: processID}, false)
 	if err != nil {
 		return check{}, err
 	}
@@ -147,7 +148,7 @@ func checkRecord(export *query.Export, key string) (check, error) {
 	found := check{Key: key, Head: export.Record.Head}
 	parsed, err := audit.ReadRecord(&file)
 	if err == nil {
-		_, err = audit.Verify(parsed, key)
+		_, err = audit.Verify(parsed, publiclog.Trust{Key: key})
 	}
 	if err != nil {
 		found.Failure = sentence(err.Error())

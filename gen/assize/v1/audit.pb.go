@@ -64,7 +64,11 @@ type ListKeysResponse struct {
 	// every rotation.
 	PublicKey string `protobuf:"bytes,1,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
 	// Oldest first. The last one signs.
-	Keys          []*v1.KeyAdded `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	Keys []*v1.KeyAdded `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	// The name of the public log.
+	Origin string `protobuf:"bytes,3,opt,name=origin,proto3" json:"origin,omitempty"`
+	// The key that signs now, as a c2sp.org/signed-note verifier key for that origin.
+	NoteKey       string `protobuf:"bytes,4,opt,name=note_key,json=noteKey,proto3" json:"note_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -113,6 +117,125 @@ func (x *ListKeysResponse) GetKeys() []*v1.KeyAdded {
 	return nil
 }
 
+func (x *ListKeysResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *ListKeysResponse) GetNoteKey() string {
+	if x != nil {
+		return x.NoteKey
+	}
+	return ""
+}
+
+type ChangeOriginRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The origin to leave, as ListKeys gives it. Repeating the request changes nothing more.
+	PreviousOrigin string `protobuf:"bytes,1,opt,name=previous_origin,json=previousOrigin,proto3" json:"previous_origin,omitempty"`
+	Reason         string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *ChangeOriginRequest) Reset() {
+	*x = ChangeOriginRequest{}
+	mi := &file_assize_v1_audit_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeOriginRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeOriginRequest) ProtoMessage() {}
+
+func (x *ChangeOriginRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_audit_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeOriginRequest.ProtoReflect.Descriptor instead.
+func (*ChangeOriginRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ChangeOriginRequest) GetPreviousOrigin() string {
+	if x != nil {
+		return x.PreviousOrigin
+	}
+	return ""
+}
+
+func (x *ChangeOriginRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type ChangeOriginResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Origin        string                 `protobuf:"bytes,1,opt,name=origin,proto3" json:"origin,omitempty"`
+	NoteKey       string                 `protobuf:"bytes,2,opt,name=note_key,json=noteKey,proto3" json:"note_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChangeOriginResponse) Reset() {
+	*x = ChangeOriginResponse{}
+	mi := &file_assize_v1_audit_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChangeOriginResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChangeOriginResponse) ProtoMessage() {}
+
+func (x *ChangeOriginResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_audit_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChangeOriginResponse.ProtoReflect.Descriptor instead.
+func (*ChangeOriginResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ChangeOriginResponse) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *ChangeOriginResponse) GetNoteKey() string {
+	if x != nil {
+		return x.NoteKey
+	}
+	return ""
+}
+
 type RotateKeyRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -121,7 +244,7 @@ type RotateKeyRequest struct {
 
 func (x *RotateKeyRequest) Reset() {
 	*x = RotateKeyRequest{}
-	mi := &file_assize_v1_audit_proto_msgTypes[2]
+	mi := &file_assize_v1_audit_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -133,7 +256,7 @@ func (x *RotateKeyRequest) String() string {
 func (*RotateKeyRequest) ProtoMessage() {}
 
 func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[2]
+	mi := &file_assize_v1_audit_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -146,7 +269,7 @@ func (x *RotateKeyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyRequest.ProtoReflect.Descriptor instead.
 func (*RotateKeyRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{2}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{4}
 }
 
 type RotateKeyResponse struct {
@@ -158,7 +281,7 @@ type RotateKeyResponse struct {
 
 func (x *RotateKeyResponse) Reset() {
 	*x = RotateKeyResponse{}
-	mi := &file_assize_v1_audit_proto_msgTypes[3]
+	mi := &file_assize_v1_audit_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -170,7 +293,7 @@ func (x *RotateKeyResponse) String() string {
 func (*RotateKeyResponse) ProtoMessage() {}
 
 func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[3]
+	mi := &file_assize_v1_audit_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -183,7 +306,7 @@ func (x *RotateKeyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateKeyResponse.ProtoReflect.Descriptor instead.
 func (*RotateKeyResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{3}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RotateKeyResponse) GetKey() *v1.KeyAdded {
@@ -205,7 +328,7 @@ type ExportRecordRequest struct {
 
 func (x *ExportRecordRequest) Reset() {
 	*x = ExportRecordRequest{}
-	mi := &file_assize_v1_audit_proto_msgTypes[4]
+	mi := &file_assize_v1_audit_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -217,7 +340,7 @@ func (x *ExportRecordRequest) String() string {
 func (*ExportRecordRequest) ProtoMessage() {}
 
 func (x *ExportRecordRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[4]
+	mi := &file_assize_v1_audit_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -230,7 +353,7 @@ func (x *ExportRecordRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportRecordRequest.ProtoReflect.Descriptor instead.
 func (*ExportRecordRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{4}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ExportRecordRequest) GetProcessId() string {
@@ -256,7 +379,7 @@ type ExportRecordResponse struct {
 
 func (x *ExportRecordResponse) Reset() {
 	*x = ExportRecordResponse{}
-	mi := &file_assize_v1_audit_proto_msgTypes[5]
+	mi := &file_assize_v1_audit_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -268,7 +391,7 @@ func (x *ExportRecordResponse) String() string {
 func (*ExportRecordResponse) ProtoMessage() {}
 
 func (x *ExportRecordResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[5]
+	mi := &file_assize_v1_audit_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -281,7 +404,7 @@ func (x *ExportRecordResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportRecordResponse.ProtoReflect.Descriptor instead.
 func (*ExportRecordResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{5}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ExportRecordResponse) GetChunk() []byte {
@@ -289,6 +412,192 @@ func (x *ExportRecordResponse) GetChunk() []byte {
 		return x.Chunk
 	}
 	return nil
+}
+
+type ExportLogRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportLogRequest) Reset() {
+	*x = ExportLogRequest{}
+	mi := &file_assize_v1_audit_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportLogRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportLogRequest) ProtoMessage() {}
+
+func (x *ExportLogRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_audit_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportLogRequest.ProtoReflect.Descriptor instead.
+func (*ExportLogRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{8}
+}
+
+type ExportLogResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Chunk []byte                 `protobuf:"bytes,1,opt,name=chunk,proto3" json:"chunk,omitempty"`
+	// How many commits have been sent, and how many there are.
+	CommitsSent   uint64 `protobuf:"varint,2,opt,name=commits_sent,json=commitsSent,proto3" json:"commits_sent,omitempty"`
+	Commits       uint64 `protobuf:"varint,3,opt,name=commits,proto3" json:"commits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportLogResponse) Reset() {
+	*x = ExportLogResponse{}
+	mi := &file_assize_v1_audit_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportLogResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportLogResponse) ProtoMessage() {}
+
+func (x *ExportLogResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_audit_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportLogResponse.ProtoReflect.Descriptor instead.
+func (*ExportLogResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ExportLogResponse) GetChunk() []byte {
+	if x != nil {
+		return x.Chunk
+	}
+	return nil
+}
+
+func (x *ExportLogResponse) GetCommitsSent() uint64 {
+	if x != nil {
+		return x.CommitsSent
+	}
+	return 0
+}
+
+func (x *ExportLogResponse) GetCommits() uint64 {
+	if x != nil {
+		return x.Commits
+	}
+	return 0
+}
+
+type AttestProcessRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ProcessId     string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttestProcessRequest) Reset() {
+	*x = AttestProcessRequest{}
+	mi := &file_assize_v1_audit_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttestProcessRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttestProcessRequest) ProtoMessage() {}
+
+func (x *AttestProcessRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_audit_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttestProcessRequest.ProtoReflect.Descriptor instead.
+func (*AttestProcessRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *AttestProcessRequest) GetProcessId() string {
+	if x != nil {
+		return x.ProcessId
+	}
+	return ""
+}
+
+type AttestProcessResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An in-toto statement in a DSSE envelope, as JSON.
+	Envelope      string `protobuf:"bytes,1,opt,name=envelope,proto3" json:"envelope,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AttestProcessResponse) Reset() {
+	*x = AttestProcessResponse{}
+	mi := &file_assize_v1_audit_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AttestProcessResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AttestProcessResponse) ProtoMessage() {}
+
+func (x *AttestProcessResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_audit_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AttestProcessResponse.ProtoReflect.Descriptor instead.
+func (*AttestProcessResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *AttestProcessResponse) GetEnvelope() string {
+	if x != nil {
+		return x.Envelope
+	}
+	return ""
 }
 
 type BackupRequest struct {
@@ -299,7 +608,7 @@ type BackupRequest struct {
 
 func (x *BackupRequest) Reset() {
 	*x = BackupRequest{}
-	mi := &file_assize_v1_audit_proto_msgTypes[6]
+	mi := &file_assize_v1_audit_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -311,7 +620,7 @@ func (x *BackupRequest) String() string {
 func (*BackupRequest) ProtoMessage() {}
 
 func (x *BackupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[6]
+	mi := &file_assize_v1_audit_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -324,7 +633,7 @@ func (x *BackupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
 func (*BackupRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{6}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{12}
 }
 
 type BackupResponse struct {
@@ -339,7 +648,7 @@ type BackupResponse struct {
 
 func (x *BackupResponse) Reset() {
 	*x = BackupResponse{}
-	mi := &file_assize_v1_audit_proto_msgTypes[7]
+	mi := &file_assize_v1_audit_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -351,7 +660,7 @@ func (x *BackupResponse) String() string {
 func (*BackupResponse) ProtoMessage() {}
 
 func (x *BackupResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[7]
+	mi := &file_assize_v1_audit_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -364,7 +673,7 @@ func (x *BackupResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
 func (*BackupResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{7}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *BackupResponse) GetChunk() []byte {
@@ -396,7 +705,7 @@ type AuditLogRequest struct {
 
 func (x *AuditLogRequest) Reset() {
 	*x = AuditLogRequest{}
-	mi := &file_assize_v1_audit_proto_msgTypes[8]
+	mi := &file_assize_v1_audit_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +717,7 @@ func (x *AuditLogRequest) String() string {
 func (*AuditLogRequest) ProtoMessage() {}
 
 func (x *AuditLogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[8]
+	mi := &file_assize_v1_audit_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +730,7 @@ func (x *AuditLogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditLogRequest.ProtoReflect.Descriptor instead.
 func (*AuditLogRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{8}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{14}
 }
 
 // AuditLogResponse is the progress so far. The last one has done set.
@@ -433,8 +742,7 @@ type AuditLogResponse struct {
 	// Found since the message before.
 	Findings []*Finding `protobuf:"bytes,4,rep,name=findings,proto3" json:"findings,omitempty"`
 	Done     bool       `protobuf:"varint,5,opt,name=done,proto3" json:"done,omitempty"`
-	// Sound commits that an auditor should know of, since the message before:
-	// each recovery of an admin's token.
+	// What keeps to the rules and an auditor should still know of, since the message before.
 	Notices       []*Finding `protobuf:"bytes,6,rep,name=notices,proto3" json:"notices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -442,7 +750,7 @@ type AuditLogResponse struct {
 
 func (x *AuditLogResponse) Reset() {
 	*x = AuditLogResponse{}
-	mi := &file_assize_v1_audit_proto_msgTypes[9]
+	mi := &file_assize_v1_audit_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -454,7 +762,7 @@ func (x *AuditLogResponse) String() string {
 func (*AuditLogResponse) ProtoMessage() {}
 
 func (x *AuditLogResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[9]
+	mi := &file_assize_v1_audit_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -467,7 +775,7 @@ func (x *AuditLogResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditLogResponse.ProtoReflect.Descriptor instead.
 func (*AuditLogResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{9}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AuditLogResponse) GetCommitsChecked() uint64 {
@@ -512,19 +820,21 @@ func (x *AuditLogResponse) GetNotices() []*Finding {
 	return nil
 }
 
-// Finding is something in the log, or the view, that does not follow.
+// Finding is something in the log, or the view, that does not follow, or a note.
 type Finding struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Aggregate     string                 `protobuf:"bytes,1,opt,name=aggregate,proto3" json:"aggregate,omitempty"`
-	Commit        uint64                 `protobuf:"varint,2,opt,name=commit,proto3" json:"commit,omitempty"`
-	Message       string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Aggregate string                 `protobuf:"bytes,1,opt,name=aggregate,proto3" json:"aggregate,omitempty"`
+	Commit    uint64                 `protobuf:"varint,2,opt,name=commit,proto3" json:"commit,omitempty"`
+	Message   string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	// Of a note: "restore", "rerun" and so on.
+	Kind          string `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_assize_v1_audit_proto_msgTypes[10]
+	mi := &file_assize_v1_audit_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +846,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[10]
+	mi := &file_assize_v1_audit_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +859,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{10}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Finding) GetAggregate() string {
@@ -569,6 +879,13 @@ func (x *Finding) GetCommit() uint64 {
 func (x *Finding) GetMessage() string {
 	if x != nil {
 		return x.Message
+	}
+	return ""
+}
+
+func (x *Finding) GetKind() string {
+	if x != nil {
+		return x.Kind
 	}
 	return ""
 }
@@ -595,7 +912,7 @@ type WhatIfRequest struct {
 
 func (x *WhatIfRequest) Reset() {
 	*x = WhatIfRequest{}
-	mi := &file_assize_v1_audit_proto_msgTypes[11]
+	mi := &file_assize_v1_audit_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +924,7 @@ func (x *WhatIfRequest) String() string {
 func (*WhatIfRequest) ProtoMessage() {}
 
 func (x *WhatIfRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[11]
+	mi := &file_assize_v1_audit_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +937,7 @@ func (x *WhatIfRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIfRequest.ProtoReflect.Descriptor instead.
 func (*WhatIfRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{11}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *WhatIfRequest) GetProcessId() string {
@@ -693,7 +1010,7 @@ type WhatIfResponse struct {
 
 func (x *WhatIfResponse) Reset() {
 	*x = WhatIfResponse{}
-	mi := &file_assize_v1_audit_proto_msgTypes[12]
+	mi := &file_assize_v1_audit_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +1022,7 @@ func (x *WhatIfResponse) String() string {
 func (*WhatIfResponse) ProtoMessage() {}
 
 func (x *WhatIfResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[12]
+	mi := &file_assize_v1_audit_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +1035,7 @@ func (x *WhatIfResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIfResponse.ProtoReflect.Descriptor instead.
 func (*WhatIfResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{12}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *WhatIfResponse) GetProcesses() uint64 {
@@ -795,7 +1112,7 @@ type Transition struct {
 
 func (x *Transition) Reset() {
 	*x = Transition{}
-	mi := &file_assize_v1_audit_proto_msgTypes[13]
+	mi := &file_assize_v1_audit_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +1124,7 @@ func (x *Transition) String() string {
 func (*Transition) ProtoMessage() {}
 
 func (x *Transition) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[13]
+	mi := &file_assize_v1_audit_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +1137,7 @@ func (x *Transition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transition.ProtoReflect.Descriptor instead.
 func (*Transition) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{13}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Transition) GetFrom() v1.Outcome {
@@ -863,7 +1180,7 @@ type WhatIfResult struct {
 
 func (x *WhatIfResult) Reset() {
 	*x = WhatIfResult{}
-	mi := &file_assize_v1_audit_proto_msgTypes[14]
+	mi := &file_assize_v1_audit_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +1192,7 @@ func (x *WhatIfResult) String() string {
 func (*WhatIfResult) ProtoMessage() {}
 
 func (x *WhatIfResult) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[14]
+	mi := &file_assize_v1_audit_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +1205,7 @@ func (x *WhatIfResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhatIfResult.ProtoReflect.Descriptor instead.
 func (*WhatIfResult) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{14}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *WhatIfResult) GetProcessId() string {
@@ -964,7 +1281,7 @@ type StartAuditSampleRequest struct {
 
 func (x *StartAuditSampleRequest) Reset() {
 	*x = StartAuditSampleRequest{}
-	mi := &file_assize_v1_audit_proto_msgTypes[15]
+	mi := &file_assize_v1_audit_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -976,7 +1293,7 @@ func (x *StartAuditSampleRequest) String() string {
 func (*StartAuditSampleRequest) ProtoMessage() {}
 
 func (x *StartAuditSampleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[15]
+	mi := &file_assize_v1_audit_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -989,7 +1306,7 @@ func (x *StartAuditSampleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartAuditSampleRequest.ProtoReflect.Descriptor instead.
 func (*StartAuditSampleRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{15}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StartAuditSampleRequest) GetFilter() *ProcessFilter {
@@ -1030,16 +1347,18 @@ func (x *StartAuditSampleRequest) GetCampaignId() string {
 type StartAuditSampleResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many processes could have been drawn.
-	Population    uint64                  `protobuf:"varint,1,opt,name=population,proto3" json:"population,omitempty"`
-	Started       []*StartProcessResponse `protobuf:"bytes,2,rep,name=started,proto3" json:"started,omitempty"`
-	LeftOut       *LeftOut                `protobuf:"bytes,3,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	Population uint64                  `protobuf:"varint,1,opt,name=population,proto3" json:"population,omitempty"`
+	Started    []*StartProcessResponse `protobuf:"bytes,2,rep,name=started,proto3" json:"started,omitempty"`
+	LeftOut    *LeftOut                `protobuf:"bytes,3,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	// The log holds the draw under this id. Empty if there was nothing to draw.
+	SampleId      string `protobuf:"bytes,4,opt,name=sample_id,json=sampleId,proto3" json:"sample_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartAuditSampleResponse) Reset() {
 	*x = StartAuditSampleResponse{}
-	mi := &file_assize_v1_audit_proto_msgTypes[16]
+	mi := &file_assize_v1_audit_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1051,7 +1370,7 @@ func (x *StartAuditSampleResponse) String() string {
 func (*StartAuditSampleResponse) ProtoMessage() {}
 
 func (x *StartAuditSampleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_audit_proto_msgTypes[16]
+	mi := &file_assize_v1_audit_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1064,7 +1383,7 @@ func (x *StartAuditSampleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartAuditSampleResponse.ProtoReflect.Descriptor instead.
 func (*StartAuditSampleResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_audit_proto_rawDescGZIP(), []int{16}
+	return file_assize_v1_audit_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StartAuditSampleResponse) GetPopulation() uint64 {
@@ -1088,16 +1407,31 @@ func (x *StartAuditSampleResponse) GetLeftOut() *LeftOut {
 	return nil
 }
 
+func (x *StartAuditSampleResponse) GetSampleId() string {
+	if x != nil {
+		return x.SampleId
+	}
+	return ""
+}
+
 var File_assize_v1_audit_proto protoreflect.FileDescriptor
 
 const file_assize_v1_audit_proto_rawDesc = "" +
 	"\n" +
 	"\x15assize/v1/audit.proto\x12\tassize.v1\x1a assize/events/v1/directory.proto\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/process.proto\x1a\x17assize/v1/refusal.proto\"\x11\n" +
-	"\x0fListKeysRequest\"a\n" +
+	"\x0fListKeysRequest\"\x94\x01\n" +
 	"\x10ListKeysResponse\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x01 \x01(\tR\tpublicKey\x12.\n" +
-	"\x04keys\x18\x02 \x03(\v2\x1a.assize.events.v1.KeyAddedR\x04keys\"\x12\n" +
+	"\x04keys\x18\x02 \x03(\v2\x1a.assize.events.v1.KeyAddedR\x04keys\x12\x16\n" +
+	"\x06origin\x18\x03 \x01(\tR\x06origin\x12\x19\n" +
+	"\bnote_key\x18\x04 \x01(\tR\anoteKey\"V\n" +
+	"\x13ChangeOriginRequest\x12'\n" +
+	"\x0fprevious_origin\x18\x01 \x01(\tR\x0epreviousOrigin\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"I\n" +
+	"\x14ChangeOriginResponse\x12\x16\n" +
+	"\x06origin\x18\x01 \x01(\tR\x06origin\x12\x19\n" +
+	"\bnote_key\x18\x02 \x01(\tR\anoteKey\"\x12\n" +
 	"\x10RotateKeyRequest\"A\n" +
 	"\x11RotateKeyResponse\x12,\n" +
 	"\x03key\x18\x01 \x01(\v2\x1a.assize.events.v1.KeyAddedR\x03key\"[\n" +
@@ -1106,7 +1440,17 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12%\n" +
 	"\x0ewith_materials\x18\x02 \x01(\bR\rwithMaterials\",\n" +
 	"\x14ExportRecordResponse\x12\x14\n" +
-	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x0f\n" +
+	"\x05chunk\x18\x01 \x01(\fR\x05chunk\"\x12\n" +
+	"\x10ExportLogRequest\"f\n" +
+	"\x11ExportLogResponse\x12\x14\n" +
+	"\x05chunk\x18\x01 \x01(\fR\x05chunk\x12!\n" +
+	"\fcommits_sent\x18\x02 \x01(\x04R\vcommitsSent\x12\x18\n" +
+	"\acommits\x18\x03 \x01(\x04R\acommits\"5\n" +
+	"\x14AttestProcessRequest\x12\x1d\n" +
+	"\n" +
+	"process_id\x18\x01 \x01(\tR\tprocessId\"3\n" +
+	"\x15AttestProcessResponse\x12\x1a\n" +
+	"\benvelope\x18\x01 \x01(\tR\benvelope\"\x0f\n" +
 	"\rBackupRequest\"f\n" +
 	"\x0eBackupResponse\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\x12\x1d\n" +
@@ -1121,11 +1465,12 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"\tprocesses\x18\x03 \x01(\x04R\tprocesses\x12.\n" +
 	"\bfindings\x18\x04 \x03(\v2\x12.assize.v1.FindingR\bfindings\x12\x12\n" +
 	"\x04done\x18\x05 \x01(\bR\x04done\x12,\n" +
-	"\anotices\x18\x06 \x03(\v2\x12.assize.v1.FindingR\anotices\"Y\n" +
+	"\anotices\x18\x06 \x03(\v2\x12.assize.v1.FindingR\anotices\"m\n" +
 	"\aFinding\x12\x1c\n" +
 	"\taggregate\x18\x01 \x01(\tR\taggregate\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\x04R\x06commit\x12\x18\n" +
-	"\amessage\x18\x03 \x01(\tR\amessage\"\xfb\x02\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12\x12\n" +
+	"\x04kind\x18\x04 \x01(\tR\x04kind\"\xfb\x02\n" +
 	"\rWhatIfRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x120\n" +
@@ -1172,17 +1517,21 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"\vprotocol_id\x18\x04 \x01(\tR\n" +
 	"protocolId\x12\x1f\n" +
 	"\vcampaign_id\x18\x05 \x01(\tR\n" +
-	"campaignId\"\xa4\x01\n" +
+	"campaignId\"\xc1\x01\n" +
 	"\x18StartAuditSampleResponse\x12\x1e\n" +
 	"\n" +
 	"population\x18\x01 \x01(\x04R\n" +
 	"population\x129\n" +
 	"\astarted\x18\x02 \x03(\v2\x1f.assize.v1.StartProcessResponseR\astarted\x12-\n" +
-	"\bleft_out\x18\x03 \x01(\v2\x12.assize.v1.LeftOutR\aleftOut2\x92\x04\n" +
+	"\bleft_out\x18\x03 \x01(\v2\x12.assize.v1.LeftOutR\aleftOut\x12\x1b\n" +
+	"\tsample_id\x18\x04 \x01(\tR\bsampleId2\x81\x06\n" +
 	"\fAuditService\x12C\n" +
 	"\bListKeys\x12\x1a.assize.v1.ListKeysRequest\x1a\x1b.assize.v1.ListKeysResponse\x12F\n" +
-	"\tRotateKey\x12\x1b.assize.v1.RotateKeyRequest\x1a\x1c.assize.v1.RotateKeyResponse\x12Q\n" +
-	"\fExportRecord\x12\x1e.assize.v1.ExportRecordRequest\x1a\x1f.assize.v1.ExportRecordResponse0\x01\x12E\n" +
+	"\tRotateKey\x12\x1b.assize.v1.RotateKeyRequest\x1a\x1c.assize.v1.RotateKeyResponse\x12O\n" +
+	"\fChangeOrigin\x12\x1e.assize.v1.ChangeOriginRequest\x1a\x1f.assize.v1.ChangeOriginResponse\x12Q\n" +
+	"\fExportRecord\x12\x1e.assize.v1.ExportRecordRequest\x1a\x1f.assize.v1.ExportRecordResponse0\x01\x12H\n" +
+	"\tExportLog\x12\x1b.assize.v1.ExportLogRequest\x1a\x1c.assize.v1.ExportLogResponse0\x01\x12R\n" +
+	"\rAttestProcess\x12\x1f.assize.v1.AttestProcessRequest\x1a .assize.v1.AttestProcessResponse\x12E\n" +
 	"\bAuditLog\x12\x1a.assize.v1.AuditLogRequest\x1a\x1b.assize.v1.AuditLogResponse0\x01\x12?\n" +
 	"\x06Backup\x12\x18.assize.v1.BackupRequest\x1a\x19.assize.v1.BackupResponse0\x01\x12=\n" +
 	"\x06WhatIf\x12\x18.assize.v1.WhatIfRequest\x1a\x19.assize.v1.WhatIfResponse\x12[\n" +
@@ -1203,69 +1552,81 @@ func file_assize_v1_audit_proto_rawDescGZIP() []byte {
 	return file_assize_v1_audit_proto_rawDescData
 }
 
-var file_assize_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_assize_v1_audit_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_assize_v1_audit_proto_goTypes = []any{
 	(*ListKeysRequest)(nil),          // 0: assize.v1.ListKeysRequest
 	(*ListKeysResponse)(nil),         // 1: assize.v1.ListKeysResponse
-	(*RotateKeyRequest)(nil),         // 2: assize.v1.RotateKeyRequest
-	(*RotateKeyResponse)(nil),        // 3: assize.v1.RotateKeyResponse
-	(*ExportRecordRequest)(nil),      // 4: assize.v1.ExportRecordRequest
-	(*ExportRecordResponse)(nil),     // 5: assize.v1.ExportRecordResponse
-	(*BackupRequest)(nil),            // 6: assize.v1.BackupRequest
-	(*BackupResponse)(nil),           // 7: assize.v1.BackupResponse
-	(*AuditLogRequest)(nil),          // 8: assize.v1.AuditLogRequest
-	(*AuditLogResponse)(nil),         // 9: assize.v1.AuditLogResponse
-	(*Finding)(nil),                  // 10: assize.v1.Finding
-	(*WhatIfRequest)(nil),            // 11: assize.v1.WhatIfRequest
-	(*WhatIfResponse)(nil),           // 12: assize.v1.WhatIfResponse
-	(*Transition)(nil),               // 13: assize.v1.Transition
-	(*WhatIfResult)(nil),             // 14: assize.v1.WhatIfResult
-	(*StartAuditSampleRequest)(nil),  // 15: assize.v1.StartAuditSampleRequest
-	(*StartAuditSampleResponse)(nil), // 16: assize.v1.StartAuditSampleResponse
-	nil,                              // 17: assize.v1.WhatIfRequest.NodeMapEntry
-	(*v1.KeyAdded)(nil),              // 18: assize.events.v1.KeyAdded
-	(*ProcessFilter)(nil),            // 19: assize.v1.ProcessFilter
-	(*Problem)(nil),                  // 20: assize.v1.Problem
-	(*LeftOut)(nil),                  // 21: assize.v1.LeftOut
-	(v1.Outcome)(0),                  // 22: assize.events.v1.Outcome
-	(v1.ProcessStatus)(0),            // 23: assize.events.v1.ProcessStatus
-	(*StartProcessResponse)(nil),     // 24: assize.v1.StartProcessResponse
+	(*ChangeOriginRequest)(nil),      // 2: assize.v1.ChangeOriginRequest
+	(*ChangeOriginResponse)(nil),     // 3: assize.v1.ChangeOriginResponse
+	(*RotateKeyRequest)(nil),         // 4: assize.v1.RotateKeyRequest
+	(*RotateKeyResponse)(nil),        // 5: assize.v1.RotateKeyResponse
+	(*ExportRecordRequest)(nil),      // 6: assize.v1.ExportRecordRequest
+	(*ExportRecordResponse)(nil),     // 7: assize.v1.ExportRecordResponse
+	(*ExportLogRequest)(nil),         // 8: assize.v1.ExportLogRequest
+	(*ExportLogResponse)(nil),        // 9: assize.v1.ExportLogResponse
+	(*AttestProcessRequest)(nil),     // 10: assize.v1.AttestProcessRequest
+	(*AttestProcessResponse)(nil),    // 11: assize.v1.AttestProcessResponse
+	(*BackupRequest)(nil),            // 12: assize.v1.BackupRequest
+	(*BackupResponse)(nil),           // 13: assize.v1.BackupResponse
+	(*AuditLogRequest)(nil),          // 14: assize.v1.AuditLogRequest
+	(*AuditLogResponse)(nil),         // 15: assize.v1.AuditLogResponse
+	(*Finding)(nil),                  // 16: assize.v1.Finding
+	(*WhatIfRequest)(nil),            // 17: assize.v1.WhatIfRequest
+	(*WhatIfResponse)(nil),           // 18: assize.v1.WhatIfResponse
+	(*Transition)(nil),               // 19: assize.v1.Transition
+	(*WhatIfResult)(nil),             // 20: assize.v1.WhatIfResult
+	(*StartAuditSampleRequest)(nil),  // 21: assize.v1.StartAuditSampleRequest
+	(*StartAuditSampleResponse)(nil), // 22: assize.v1.StartAuditSampleResponse
+	nil,                              // 23: assize.v1.WhatIfRequest.NodeMapEntry
+	(*v1.KeyAdded)(nil),              // 24: assize.events.v1.KeyAdded
+	(*ProcessFilter)(nil),            // 25: assize.v1.ProcessFilter
+	(*Problem)(nil),                  // 26: assize.v1.Problem
+	(*LeftOut)(nil),                  // 27: assize.v1.LeftOut
+	(v1.Outcome)(0),                  // 28: assize.events.v1.Outcome
+	(v1.ProcessStatus)(0),            // 29: assize.events.v1.ProcessStatus
+	(*StartProcessResponse)(nil),     // 30: assize.v1.StartProcessResponse
 }
 var file_assize_v1_audit_proto_depIdxs = []int32{
-	18, // 0: assize.v1.ListKeysResponse.keys:type_name -> assize.events.v1.KeyAdded
-	18, // 1: assize.v1.RotateKeyResponse.key:type_name -> assize.events.v1.KeyAdded
-	10, // 2: assize.v1.AuditLogResponse.findings:type_name -> assize.v1.Finding
-	10, // 3: assize.v1.AuditLogResponse.notices:type_name -> assize.v1.Finding
-	19, // 4: assize.v1.WhatIfRequest.filter:type_name -> assize.v1.ProcessFilter
-	17, // 5: assize.v1.WhatIfRequest.node_map:type_name -> assize.v1.WhatIfRequest.NodeMapEntry
-	13, // 6: assize.v1.WhatIfResponse.transitions:type_name -> assize.v1.Transition
-	14, // 7: assize.v1.WhatIfResponse.results:type_name -> assize.v1.WhatIfResult
-	20, // 8: assize.v1.WhatIfResponse.warnings:type_name -> assize.v1.Problem
-	21, // 9: assize.v1.WhatIfResponse.left_out:type_name -> assize.v1.LeftOut
-	22, // 10: assize.v1.Transition.from:type_name -> assize.events.v1.Outcome
-	22, // 11: assize.v1.Transition.to:type_name -> assize.events.v1.Outcome
-	23, // 12: assize.v1.WhatIfResult.status:type_name -> assize.events.v1.ProcessStatus
-	22, // 13: assize.v1.WhatIfResult.recorded:type_name -> assize.events.v1.Outcome
-	22, // 14: assize.v1.WhatIfResult.would_be:type_name -> assize.events.v1.Outcome
-	19, // 15: assize.v1.StartAuditSampleRequest.filter:type_name -> assize.v1.ProcessFilter
-	24, // 16: assize.v1.StartAuditSampleResponse.started:type_name -> assize.v1.StartProcessResponse
-	21, // 17: assize.v1.StartAuditSampleResponse.left_out:type_name -> assize.v1.LeftOut
+	24, // 0: assize.v1.ListKeysResponse.keys:type_name -> assize.events.v1.KeyAdded
+	24, // 1: assize.v1.RotateKeyResponse.key:type_name -> assize.events.v1.KeyAdded
+	16, // 2: assize.v1.AuditLogResponse.findings:type_name -> assize.v1.Finding
+	16, // 3: assize.v1.AuditLogResponse.notices:type_name -> assize.v1.Finding
+	25, // 4: assize.v1.WhatIfRequest.filter:type_name -> assize.v1.ProcessFilter
+	23, // 5: assize.v1.WhatIfRequest.node_map:type_name -> assize.v1.WhatIfRequest.NodeMapEntry
+	19, // 6: assize.v1.WhatIfResponse.transitions:type_name -> assize.v1.Transition
+	20, // 7: assize.v1.WhatIfResponse.results:type_name -> assize.v1.WhatIfResult
+	26, // 8: assize.v1.WhatIfResponse.warnings:type_name -> assize.v1.Problem
+	27, // 9: assize.v1.WhatIfResponse.left_out:type_name -> assize.v1.LeftOut
+	28, // 10: assize.v1.Transition.from:type_name -> assize.events.v1.Outcome
+	28, // 11: assize.v1.Transition.to:type_name -> assize.events.v1.Outcome
+	29, // 12: assize.v1.WhatIfResult.status:type_name -> assize.events.v1.ProcessStatus
+	28, // 13: assize.v1.WhatIfResult.recorded:type_name -> assize.events.v1.Outcome
+	28, // 14: assize.v1.WhatIfResult.would_be:type_name -> assize.events.v1.Outcome
+	25, // 15: assize.v1.StartAuditSampleRequest.filter:type_name -> assize.v1.ProcessFilter
+	30, // 16: assize.v1.StartAuditSampleResponse.started:type_name -> assize.v1.StartProcessResponse
+	27, // 17: assize.v1.StartAuditSampleResponse.left_out:type_name -> assize.v1.LeftOut
 	0,  // 18: assize.v1.AuditService.ListKeys:input_type -> assize.v1.ListKeysRequest
-	2,  // 19: assize.v1.AuditService.RotateKey:input_type -> assize.v1.RotateKeyRequest
-	4,  // 20: assize.v1.AuditService.ExportRecord:input_type -> assize.v1.ExportRecordRequest
-	8,  // 21: assize.v1.AuditService.AuditLog:input_type -> assize.v1.AuditLogRequest
-	6,  // 22: assize.v1.AuditService.Backup:input_type -> assize.v1.BackupRequest
-	11, // 23: assize.v1.AuditService.WhatIf:input_type -> assize.v1.WhatIfRequest
-	15, // 24: assize.v1.AuditService.StartAuditSample:input_type -> assize.v1.StartAuditSampleRequest
-	1,  // 25: assize.v1.AuditService.ListKeys:output_type -> assize.v1.ListKeysResponse
-	3,  // 26: assize.v1.AuditService.RotateKey:output_type -> assize.v1.RotateKeyResponse
-	5,  // 27: assize.v1.AuditService.ExportRecord:output_type -> assize.v1.ExportRecordResponse
-	9,  // 28: assize.v1.AuditService.AuditLog:output_type -> assize.v1.AuditLogResponse
-	7,  // 29: assize.v1.AuditService.Backup:output_type -> assize.v1.BackupResponse
-	12, // 30: assize.v1.AuditService.WhatIf:output_type -> assize.v1.WhatIfResponse
-	16, // 31: assize.v1.AuditService.StartAuditSample:output_type -> assize.v1.StartAuditSampleResponse
-	25, // [25:32] is the sub-list for method output_type
-	18, // [18:25] is the sub-list for method input_type
+	4,  // 19: assize.v1.AuditService.RotateKey:input_type -> assize.v1.RotateKeyRequest
+	2,  // 20: assize.v1.AuditService.ChangeOrigin:input_type -> assize.v1.ChangeOriginRequest
+	6,  // 21: assize.v1.AuditService.ExportRecord:input_type -> assize.v1.ExportRecordRequest
+	8,  // 22: assize.v1.AuditService.ExportLog:input_type -> assize.v1.ExportLogRequest
+	10, // 23: assize.v1.AuditService.AttestProcess:input_type -> assize.v1.AttestProcessRequest
+	14, // 24: assize.v1.AuditService.AuditLog:input_type -> assize.v1.AuditLogRequest
+	12, // 25: assize.v1.AuditService.Backup:input_type -> assize.v1.BackupRequest
+	17, // 26: assize.v1.AuditService.WhatIf:input_type -> assize.v1.WhatIfRequest
+	21, // 27: assize.v1.AuditService.StartAuditSample:input_type -> assize.v1.StartAuditSampleRequest
+	1,  // 28: assize.v1.AuditService.ListKeys:output_type -> assize.v1.ListKeysResponse
+	5,  // 29: assize.v1.AuditService.RotateKey:output_type -> assize.v1.RotateKeyResponse
+	3,  // 30: assize.v1.AuditService.ChangeOrigin:output_type -> assize.v1.ChangeOriginResponse
+	7,  // 31: assize.v1.AuditService.ExportRecord:output_type -> assize.v1.ExportRecordResponse
+	9,  // 32: assize.v1.AuditService.ExportLog:output_type -> assize.v1.ExportLogResponse
+	11, // 33: assize.v1.AuditService.AttestProcess:output_type -> assize.v1.AttestProcessResponse
+	15, // 34: assize.v1.AuditService.AuditLog:output_type -> assize.v1.AuditLogResponse
+	13, // 35: assize.v1.AuditService.Backup:output_type -> assize.v1.BackupResponse
+	18, // 36: assize.v1.AuditService.WhatIf:output_type -> assize.v1.WhatIfResponse
+	22, // 37: assize.v1.AuditService.StartAuditSample:output_type -> assize.v1.StartAuditSampleResponse
+	28, // [28:38] is the sub-list for method output_type
+	18, // [18:28] is the sub-list for method input_type
 	18, // [18:18] is the sub-list for extension type_name
 	18, // [18:18] is the sub-list for extension extendee
 	0,  // [0:18] is the sub-list for field type_name
@@ -1284,7 +1645,7 @@ func file_assize_v1_audit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_audit_proto_rawDesc), len(file_assize_v1_audit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

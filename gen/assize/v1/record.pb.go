@@ -11,6 +11,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	structpb "google.golang.org/protobuf/types/known/structpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -27,7 +28,7 @@ const (
 // "materials". Nothing in it can change without `engine verify` failing.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "assize.record/v1".
+	// "assize.record/v2", or "assize.record/v1" for one without a proof.
 	Format    string           `protobuf:"bytes,1,opt,name=format,proto3" json:"format,omitempty"`
 	ProcessId string           `protobuf:"bytes,2,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
 	Status    v1.ProcessStatus `protobuf:"varint,3,opt,name=status,proto3,enum=assize.events.v1.ProcessStatus" json:"status,omitempty"`
@@ -37,6 +38,8 @@ type Record struct {
 	// The engine's public keys, oldest first.
 	Keys []*v1.KeyAdded `protobuf:"bytes,7,rep,name=keys,proto3" json:"keys,omitempty"`
 	Head *RecordHead    `protobuf:"bytes,8,opt,name=head,proto3" json:"head,omitempty"`
+	// That the head is in the public log: a c2sp.org/tlog-proof, which ends with a checkpoint.
+	Proof string `protobuf:"bytes,13,opt,name=proof,proto3" json:"proof,omitempty"`
 	// The record of a verification run has these in place of process_id, status,
 	// outcome and protocol.
 	RunId     string          `protobuf:"bytes,9,opt,name=run_id,json=runId,proto3" json:"run_id,omitempty"`
@@ -132,6 +135,13 @@ func (x *Record) GetHead() *RecordHead {
 		return x.Head
 	}
 	return nil
+}
+
+func (x *Record) GetProof() string {
+	if x != nil {
+		return x.Proof
+	}
+	return ""
 }
 
 func (x *Record) GetRunId() string {
@@ -349,13 +359,20 @@ func (x *RecordHead) GetSignature() string {
 // Receipt is the engine's word that it recorded one reviewer's answer. It says
 // nothing of any other answer. Its binary fields are hex.
 type Receipt struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ProcessId     string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
-	AssignmentId  string                 `protobuf:"bytes,2,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
-	Salt          string                 `protobuf:"bytes,3,opt,name=salt,proto3" json:"salt,omitempty"`
-	AnswerHash    string                 `protobuf:"bytes,4,opt,name=answer_hash,json=answerHash,proto3" json:"answer_hash,omitempty"`
-	PublicKey     string                 `protobuf:"bytes,5,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
-	Signature     string                 `protobuf:"bytes,6,opt,name=signature,proto3" json:"signature,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	ProcessId    string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	AssignmentId string                 `protobuf:"bytes,2,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
+	Salt         string                 `protobuf:"bytes,3,opt,name=salt,proto3" json:"salt,omitempty"`
+	AnswerHash   string                 `protobuf:"bytes,4,opt,name=answer_hash,json=answerHash,proto3" json:"answer_hash,omitempty"`
+	PublicKey    string                 `protobuf:"bytes,5,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	Signature    string                 `protobuf:"bytes,6,opt,name=signature,proto3" json:"signature,omitempty"`
+	// "assize.receipt/v2". A receipt of version 1 has only the fields above.
+	Format     string                 `protobuf:"bytes,7,opt,name=format,proto3" json:"format,omitempty"`
+	UserId     string                 `protobuf:"bytes,8,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	AnsweredAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=answered_at,json=answeredAt,proto3" json:"answered_at,omitempty"`
+	// SHA-256 of the commit that holds the answer, and its entry in the public log, from 0.
+	CommitHash    string `protobuf:"bytes,10,opt,name=commit_hash,json=commitHash,proto3" json:"commit_hash,omitempty"`
+	LogIndex      uint64 `protobuf:"varint,11,opt,name=log_index,json=logIndex,proto3" json:"log_index,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -432,11 +449,110 @@ func (x *Receipt) GetSignature() string {
 	return ""
 }
 
+func (x *Receipt) GetFormat() string {
+	if x != nil {
+		return x.Format
+	}
+	return ""
+}
+
+func (x *Receipt) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *Receipt) GetAnsweredAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AnsweredAt
+	}
+	return nil
+}
+
+func (x *Receipt) GetCommitHash() string {
+	if x != nil {
+		return x.CommitHash
+	}
+	return ""
+}
+
+func (x *Receipt) GetLogIndex() uint64 {
+	if x != nil {
+		return x.LogIndex
+	}
+	return 0
+}
+
+// LogHeader is the first line of the file that `engine export --log` writes.
+type LogHeader struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "assize.export/v1".
+	Format string `protobuf:"bytes,1,opt,name=format,proto3" json:"format,omitempty"`
+	// The engine's public keys, oldest first.
+	Keys []*v1.KeyAdded `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	// The signed checkpoint of exactly the commits that follow.
+	Checkpoint    string `protobuf:"bytes,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogHeader) Reset() {
+	*x = LogHeader{}
+	mi := &file_assize_v1_record_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogHeader) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogHeader) ProtoMessage() {}
+
+func (x *LogHeader) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_record_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogHeader.ProtoReflect.Descriptor instead.
+func (*LogHeader) Descriptor() ([]byte, []int) {
+	return file_assize_v1_record_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *LogHeader) GetFormat() string {
+	if x != nil {
+		return x.Format
+	}
+	return ""
+}
+
+func (x *LogHeader) GetKeys() []*v1.KeyAdded {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *LogHeader) GetCheckpoint() string {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return ""
+}
+
 var File_assize_v1_record_proto protoreflect.FileDescriptor
 
 const file_assize_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x16assize/v1/record.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a assize/events/v1/directory.proto\x1a\x1eassize/events/v1/process.proto\x1a\x1aassize/events/v1/run.proto\x1a\x1cgoogle/protobuf/struct.proto\"\xad\x04\n" +
+	"\x16assize/v1/record.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a assize/events/v1/directory.proto\x1a\x1eassize/events/v1/process.proto\x1a\x1aassize/events/v1/run.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc3\x04\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\tR\x06format\x12\x1d\n" +
 	"\n" +
@@ -446,7 +562,8 @@ const file_assize_v1_record_proto_rawDesc = "" +
 	"\bprotocol\x18\x05 \x01(\v2\x19.assize.v1.RecordDocumentR\bprotocol\x121\n" +
 	"\acommits\x18\x06 \x03(\v2\x17.assize.v1.RecordCommitR\acommits\x12.\n" +
 	"\x04keys\x18\a \x03(\v2\x1a.assize.events.v1.KeyAddedR\x04keys\x12)\n" +
-	"\x04head\x18\b \x01(\v2\x15.assize.v1.RecordHeadR\x04head\x12\x15\n" +
+	"\x04head\x18\b \x01(\v2\x15.assize.v1.RecordHeadR\x04head\x12\x14\n" +
+	"\x05proof\x18\r \x01(\tR\x05proof\x12\x15\n" +
 	"\x06run_id\x18\t \x01(\tR\x05runId\x12:\n" +
 	"\n" +
 	"run_status\x18\n" +
@@ -466,7 +583,7 @@ const file_assize_v1_record_proto_rawDesc = "" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x03 \x01(\tR\tpublicKey\x12\x1c\n" +
-	"\tsignature\x18\x04 \x01(\tR\tsignature\"\xbf\x01\n" +
+	"\tsignature\x18\x04 \x01(\tR\tsignature\"\xeb\x02\n" +
 	"\aReceipt\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12#\n" +
@@ -476,7 +593,21 @@ const file_assize_v1_record_proto_rawDesc = "" +
 	"answerHash\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x05 \x01(\tR\tpublicKey\x12\x1c\n" +
-	"\tsignature\x18\x06 \x01(\tR\tsignatureB\x99\x01\n" +
+	"\tsignature\x18\x06 \x01(\tR\tsignature\x12\x16\n" +
+	"\x06format\x18\a \x01(\tR\x06format\x12\x17\n" +
+	"\auser_id\x18\b \x01(\tR\x06userId\x12;\n" +
+	"\vanswered_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"answeredAt\x12\x1f\n" +
+	"\vcommit_hash\x18\n" +
+	" \x01(\tR\n" +
+	"commitHash\x12\x1b\n" +
+	"\tlog_index\x18\v \x01(\x04R\blogIndex\"s\n" +
+	"\tLogHeader\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\tR\x06format\x12.\n" +
+	"\x04keys\x18\x02 \x03(\v2\x1a.assize.events.v1.KeyAddedR\x04keys\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x03 \x01(\tR\n" +
+	"checkpointB\x99\x01\n" +
 	"\rcom.assize.v1B\vRecordProtoP\x01Z6github.com/assize/assize/gen/assize/v1;assizev1\xa2\x02\x03AXX\xaa\x02\tAssize.V1\xca\x02\tAssize\\V1\xe2\x02\x15Assize\\V1\\GPBMetadata\xea\x02\n" +
 	"Assize::V1b\x06proto3"
 
@@ -492,37 +623,41 @@ func file_assize_v1_record_proto_rawDescGZIP() []byte {
 	return file_assize_v1_record_proto_rawDescData
 }
 
-var file_assize_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_assize_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_assize_v1_record_proto_goTypes = []any{
-	(*Record)(nil),          // 0: assize.v1.Record
-	(*RecordDocument)(nil),  // 1: assize.v1.RecordDocument
-	(*RecordCommit)(nil),    // 2: assize.v1.RecordCommit
-	(*RecordHead)(nil),      // 3: assize.v1.RecordHead
-	(*Receipt)(nil),         // 4: assize.v1.Receipt
-	(v1.ProcessStatus)(0),   // 5: assize.events.v1.ProcessStatus
-	(v1.Outcome)(0),         // 6: assize.events.v1.Outcome
-	(*v1.KeyAdded)(nil),     // 7: assize.events.v1.KeyAdded
-	(v1.RunStatus)(0),       // 8: assize.events.v1.RunStatus
-	(*structpb.Struct)(nil), // 9: google.protobuf.Struct
-	(*v1.Commit)(nil),       // 10: assize.events.v1.Commit
+	(*Record)(nil),                // 0: assize.v1.Record
+	(*RecordDocument)(nil),        // 1: assize.v1.RecordDocument
+	(*RecordCommit)(nil),          // 2: assize.v1.RecordCommit
+	(*RecordHead)(nil),            // 3: assize.v1.RecordHead
+	(*Receipt)(nil),               // 4: assize.v1.Receipt
+	(*LogHeader)(nil),             // 5: assize.v1.LogHeader
+	(v1.ProcessStatus)(0),         // 6: assize.events.v1.ProcessStatus
+	(v1.Outcome)(0),               // 7: assize.events.v1.Outcome
+	(*v1.KeyAdded)(nil),           // 8: assize.events.v1.KeyAdded
+	(v1.RunStatus)(0),             // 9: assize.events.v1.RunStatus
+	(*structpb.Struct)(nil),       // 10: google.protobuf.Struct
+	(*v1.Commit)(nil),             // 11: assize.events.v1.Commit
+	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
 }
 var file_assize_v1_record_proto_depIdxs = []int32{
-	5,  // 0: assize.v1.Record.status:type_name -> assize.events.v1.ProcessStatus
-	6,  // 1: assize.v1.Record.outcome:type_name -> assize.events.v1.Outcome
+	6,  // 0: assize.v1.Record.status:type_name -> assize.events.v1.ProcessStatus
+	7,  // 1: assize.v1.Record.outcome:type_name -> assize.events.v1.Outcome
 	1,  // 2: assize.v1.Record.protocol:type_name -> assize.v1.RecordDocument
 	2,  // 3: assize.v1.Record.commits:type_name -> assize.v1.RecordCommit
-	7,  // 4: assize.v1.Record.keys:type_name -> assize.events.v1.KeyAdded
+	8,  // 4: assize.v1.Record.keys:type_name -> assize.events.v1.KeyAdded
 	3,  // 5: assize.v1.Record.head:type_name -> assize.v1.RecordHead
-	8,  // 6: assize.v1.Record.run_status:type_name -> assize.events.v1.RunStatus
+	9,  // 6: assize.v1.Record.run_status:type_name -> assize.events.v1.RunStatus
 	1,  // 7: assize.v1.Record.contract:type_name -> assize.v1.RecordDocument
 	0,  // 8: assize.v1.Record.processes:type_name -> assize.v1.Record
-	9,  // 9: assize.v1.RecordDocument.document:type_name -> google.protobuf.Struct
-	10, // 10: assize.v1.RecordCommit.readable:type_name -> assize.events.v1.Commit
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	10, // 9: assize.v1.RecordDocument.document:type_name -> google.protobuf.Struct
+	11, // 10: assize.v1.RecordCommit.readable:type_name -> assize.events.v1.Commit
+	12, // 11: assize.v1.Receipt.answered_at:type_name -> google.protobuf.Timestamp
+	8,  // 12: assize.v1.LogHeader.keys:type_name -> assize.events.v1.KeyAdded
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_record_proto_init() }
@@ -536,7 +671,7 @@ func file_assize_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_record_proto_rawDesc), len(file_assize_v1_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -18,6 +18,8 @@ type State struct {
 	Users  []*User
 	Groups []*Group
 	Keys   Keys
+	// Origin is the name of the public log, or "" until there is a key.
+	Origin string
 	// ErasedFiles are SHA-256 hashes, in the order erased.
 	ErasedFiles []string
 
@@ -27,6 +29,10 @@ type State struct {
 	users   map[string]*User
 	tokens  map[string]*Token
 	groups  map[string]*Group
+	// nextOrigins holds, for each earlier origin, the event that left it.
+	nextOrigins map[string]*ev.OriginChanged
+	// restoredAs is the log's identity as of the latest restore.
+	restoredAs string
 }
 
 // User is a person or a program that holds roles.
@@ -48,7 +54,7 @@ type User struct {
 
 // New returns an empty directory.
 func New() *State {
-	return &State{users: map[string]*User{}, tokens: map[string]*Token{}, groups: map[string]*Group{}}
+	return &State{users: map[string]*User{}, tokens: map[string]*Token{}, groups: map[string]*Group{}, nextOrigins: map[string]*ev.OriginChanged{}}
 }
 
 // User returns a user, or refuses the id.
@@ -97,15 +103,6 @@ func (d *State) Position() uint64 { return d.version }
 // IsReviewer reports whether a user has the reviewer role.
 func (d *State) IsReviewer(userID string) bool { return d.RolesOf(userID).Grants(Reviewer) }
 
-// RaiseFormat marks a log of an older format as one of this version, so that
-// older engines refuse it. A new log, or a repeat, gives no events.
-func (d *State) RaiseFormat(version uint32) []*ev.Event {
-	if d.version == 0 || d.format >= version {
-		return nil
-	}
-	return events.Wrap(&ev.FormatRaised{FormatVersion: version})
-}
-
 // Apply updates the state with a commit.
 func (d *State) Apply(commit *ev.Commit) error {
 	for _, event := range commit.Events {
@@ -113,7 +110,7 @@ func (d *State) Apply(commit *ev.Commit) error {
 			return events.Misplaced(commit, event)
 		}
 	}
-	d.version, d.format = d.version+1, max(d.format, commit.FormatVersion)
+	d.version, d.format, d.Origin = d.version+1, max(d.format, commit.FormatVersion), OriginAfter(d.Origin, commit)
 	return nil
 }
 
@@ -158,6 +155,12 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 		return d.applyRecovery(event.GetAdminRecovered(), at)
 	case events.FormatRaised:
 		return true // Apply notes the commit's format
+	case events.LogRestored:
+		d.restoredAs = event.GetLogRestored().LogId
+		return true
+	case events.OriginChanged:
+		d.nextOrigins[d.Origin] = event.GetOriginChanged() // Apply then changes the origin
+		return true
 	case events.KeyAdded:
 		d.Keys = append(d.Keys, event.GetKeyAdded())
 		return true

@@ -34,8 +34,12 @@ func (s Statement) bytes() []byte { return []byte(strings.Join(s, "\n") + "\n") 
 
 // Sign returns the key's signature of a statement, in hex.
 func (k *Key) Sign(statement Statement) string {
-	return hex.EncodeToString(ed25519.Sign(k.private, statement.bytes()))
+	return hex.EncodeToString(k.SignBytes(statement.bytes()))
 }
+
+// SignBytes returns the key's signature of a message in a standard format. The message must start
+// in a way that no Statement does.
+func (k *Key) SignBytes(message []byte) []byte { return ed25519.Sign(k.private, message) }
 
 // ParsePublicKey decodes a public key's text.
 func ParsePublicKey(text string) (ed25519.PublicKey, error) {
@@ -90,6 +94,20 @@ func (keys Keys) Root(index int) int {
 		index--
 	}
 	return index
+}
+
+// TrustedFrom returns the given key and those that an unbroken chain of endorsements leads to from
+// it. It returns none if the key is not in the chain.
+func (keys Keys) TrustedFrom(publicKey string) Keys {
+	first := keys.Index(publicKey)
+	if first < 0 {
+		return nil
+	}
+	end := first + 1
+	for end < len(keys) && keys[end].Endorsement != "" {
+		end++
+	}
+	return keys[first:end]
 }
 
 // Current returns the public key that signs now, or "" if there is none yet.

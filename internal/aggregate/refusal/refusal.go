@@ -48,6 +48,7 @@ var (
 	SlugTaken           = Reason{"slug_taken", Duplicate}
 	IdempotencyConflict = Reason{"idempotency_conflict", Duplicate}
 	ProcessFinished     = Reason{"process_finished", WrongState}
+	NotDecided          = Reason{"not_decided", WrongState}
 	RunFinished         = Reason{"run_finished", WrongState}
 	StageNotOpen        = Reason{"stage_not_open", WrongState}
 	StaleCursor         = Reason{"stale_cursor", WrongState}

@@ -50,11 +50,43 @@ func Find(given Target) (Target, error) {
 	if given.URL != "" && given.Token != "" {
 		return Target{URL: given.URL, Token: given.Token}, nil
 	}
-	dirs := []string{DefaultData, DemoData}
-	if given.Data != "" {
-		dirs = []string{given.Data}
+	switch local, err := findLocal(given); {
+	case err != nil:
+		return Target{}, err
+	case local.Data != "":
+		return withToken(local)
+	case given.URL != "":
+		return Target{}, fmt.Errorf("no token for %s: pass --token or set ASSIZE_TOKEN", given.URL)
+	case given.Data != "" || given.Token == "":
+		return Target{}, errNotServing(given, "--server and --token")
 	}
-	for _, dir := range dirs {
+	return Target{URL: "http://" + DefaultListen, Token: given.Token}, nil
+}
+
+// FindPublic is Find for the public log, which needs no token.
+func FindPublic(given Target) (Target, error) {
+	given.URL, given.Token = strings.TrimRight(given.URL, "/"), ""
+	switch local, err := findLocal(given); {
+	case local.Data != "":
+		return local, nil
+	case given.URL != "":
+		return Target{URL: given.URL}, nil
+	default:
+		return Target{}, cmp.Or(err, errNotServing(given, "--server"))
+	}
+}
+
+func dataDirs(given Target) []string {
+	if given.Data != "" {
+		return []string{given.Data}
+	}
+	return []string{DefaultData, DemoData}
+}
+
+// findLocal returns the engine that serves a data directory, at the given URL if there is one. Its
+// Data is empty if there is no such engine.
+func findLocal(given Target) (Target, error) {
+	for _, dir := range dataDirs(given) {
 		named, err := readLine(dir, server.URLFile)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
@@ -63,17 +95,15 @@ func Find(given Target) (Target, error) {
 			return Target{}, fmt.Errorf("cannot tell which engine serves %s: %w", dir, err)
 		}
 		if given.URL == "" || given.URL == named {
-			return withToken(Target{URL: named, Token: given.Token, Data: dir})
+			return Target{URL: named, Token: given.Token, Data: dir}, nil
 		}
 	}
-	switch {
-	case given.URL != "":
-		return Target{}, fmt.Errorf("no token for %s: pass --token or set ASSIZE_TOKEN", given.URL)
-	case given.Data != "" || given.Token == "":
-		return Target{}, fmt.Errorf("no engine is serving %s: start one with `engine serve --data %s`, or name another with --server and --token",
-			strings.Join(dirs, " or "), cmp.Or(given.Data, DefaultData))
-	}
-	return Target{URL: "http://" + DefaultListen, Token: given.Token}, nil
+	return Target{}, nil
+}
+
+func errNotServing(given Target, flags string) error {
+	return fmt.Errorf("no engine is serving %s: start one with `engine serve --data %s`, or name another with %s",
+		strings.Join(dataDirs(given), " or "), cmp.Or(given.Data, DefaultData), flags)
 }
 
 func withToken(target Target) (Target, error) {

@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/audit"
+	"github.com/assize/assize/internal/audit/publiclog"
 )
 
 // Export returns a record, with its files, as an auditor would read it.
@@ -71,6 +72,6 @@ func (c *Client) AuditReport(tb testing.TB) (findings, notices []*v1.Finding) {
 func (e *Engine) ExportVerified(id string) *audit.Parsed {
 	e.tb.Helper()
 	record := e.Export(id)
-	Must(audit.Verify(record, Must(e.Admin.ListKeys(e.tb.Context(), new(v1.ListKeysRequest)))(e.tb).PublicKey))(e.tb)
+	Must(audit.Verify(record, publiclog.Trust{Key: Must(e.Admin.ListKeys(e.tb.Context(), new(v1.ListKeysRequest)))(e.tb).PublicKey}))(e.tb)
 	return record
 }

@@ -69,7 +69,7 @@ func (e *Engine) StopAndAppend(name string, actor *ev.Actor, list []*ev.Event) {
 	e.Stop()
 	st := Must(store.Open(e.tb.Context(), store.Options{Dir: e.Options.DataDir}))(e.tb)
 	var at repository.Position
-	Must(0, repository.New(st.Log(), time.Now).Read(e.tb.Context(), name, &at, func(*ev.Commit, []byte) error { return nil }))(e.tb)
+	Must(0, repository.New(st.Log(), time.Now).Read(e.tb.Context(), name, &at, func(*ev.Commit, []byte, repository.Position) error { return nil }))(e.tb)
 	data, _, err := at.Seal(&ev.Commit{Aggregate: name, Salt: make([]byte, events.SaltBytes), Time: timestamppb.New(e.Clock.Now()), Actor: actor, Events: list})
 	Must(st.Log().Append(e.tb.Context(), name, at.Seq, Must(data, err)(e.tb)))(e.tb)
 	Must(0, st.Close())(e.tb)

@@ -240,6 +240,8 @@ type Event struct {
 	//	*Event_FormatRaised
 	//	*Event_UserDeactivated
 	//	*Event_UserReactivated
+	//	*Event_LogRestored
+	//	*Event_OriginChanged
 	//	*Event_DocumentStored
 	//	*Event_ProtocolPublished
 	//	*Event_SlugChanged
@@ -253,6 +255,8 @@ type Event struct {
 	//	*Event_StageReported
 	//	*Event_StageReviewed
 	//	*Event_RunEnded
+	//	*Event_SampleDrawn
+	//	*Event_SampleFinished
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -601,6 +605,24 @@ func (x *Event) GetUserReactivated() *UserReactivated {
 	return nil
 }
 
+func (x *Event) GetLogRestored() *LogRestored {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_LogRestored); ok {
+			return x.LogRestored
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetOriginChanged() *OriginChanged {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_OriginChanged); ok {
+			return x.OriginChanged
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDocumentStored() *DocumentStored {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_DocumentStored); ok {
@@ -713,6 +735,24 @@ func (x *Event) GetRunEnded() *RunEnded {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_RunEnded); ok {
 			return x.RunEnded
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetSampleDrawn() *SampleDrawn {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SampleDrawn); ok {
+			return x.SampleDrawn
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetSampleFinished() *SampleFinished {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SampleFinished); ok {
+			return x.SampleFinished
 		}
 	}
 	return nil
@@ -858,6 +898,14 @@ type Event_UserReactivated struct {
 	UserReactivated *UserReactivated `protobuf:"bytes,45,opt,name=user_reactivated,json=userReactivated,proto3,oneof"`
 }
 
+type Event_LogRestored struct {
+	LogRestored *LogRestored `protobuf:"bytes,46,opt,name=log_restored,json=logRestored,proto3,oneof"`
+}
+
+type Event_OriginChanged struct {
+	OriginChanged *OriginChanged `protobuf:"bytes,47,opt,name=origin_changed,json=originChanged,proto3,oneof"`
+}
+
 type Event_DocumentStored struct {
 	DocumentStored *DocumentStored `protobuf:"bytes,50,opt,name=document_stored,json=documentStored,proto3,oneof"`
 }
@@ -908,6 +956,14 @@ type Event_StageReviewed struct {
 
 type Event_RunEnded struct {
 	RunEnded *RunEnded `protobuf:"bytes,74,opt,name=run_ended,json=runEnded,proto3,oneof"`
+}
+
+type Event_SampleDrawn struct {
+	SampleDrawn *SampleDrawn `protobuf:"bytes,80,opt,name=sample_drawn,json=sampleDrawn,proto3,oneof"`
+}
+
+type Event_SampleFinished struct {
+	SampleFinished *SampleFinished `protobuf:"bytes,81,opt,name=sample_finished,json=sampleFinished,proto3,oneof"`
 }
 
 func (*Event_ProcessStarted) isEvent_Kind() {}
@@ -978,6 +1034,10 @@ func (*Event_UserDeactivated) isEvent_Kind() {}
 
 func (*Event_UserReactivated) isEvent_Kind() {}
 
+func (*Event_LogRestored) isEvent_Kind() {}
+
+func (*Event_OriginChanged) isEvent_Kind() {}
+
 func (*Event_DocumentStored) isEvent_Kind() {}
 
 func (*Event_ProtocolPublished) isEvent_Kind() {}
@@ -1004,11 +1064,15 @@ func (*Event_StageReviewed) isEvent_Kind() {}
 
 func (*Event_RunEnded) isEvent_Kind() {}
 
+func (*Event_SampleDrawn) isEvent_Kind() {}
+
+func (*Event_SampleFinished) isEvent_Kind() {}
+
 var File_assize_events_v1_commit_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\n" +
-	"\x1dassize/events/v1/commit.proto\x12\x10assize.events.v1\x1a\x1eassize/events/v1/catalog.proto\x1a assize/events/v1/directory.proto\x1a\x1eassize/events/v1/process.proto\x1a\x1aassize/events/v1/run.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd5\x02\n" +
+	"\x1dassize/events/v1/commit.proto\x12\x10assize.events.v1\x1a\x1eassize/events/v1/catalog.proto\x1a assize/events/v1/directory.proto\x1a\x1eassize/events/v1/process.proto\x1a\x1aassize/events/v1/run.proto\x1a\x1dassize/events/v1/sample.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd5\x02\n" +
 	"\x06Commit\x12%\n" +
 	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\x12#\n" +
 	"\rrules_version\x18\x02 \x01(\rR\frulesVersion\x12\x1c\n" +
@@ -1022,7 +1086,7 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x05Actor\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12(\n" +
-	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xd4\x1a\n" +
+	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xf3\x1c\n" +
 	"\x05Event\x12K\n" +
 	"\x0fprocess_started\x18\x01 \x01(\v2 .assize.events.v1.ProcessStartedH\x00R\x0eprocessStarted\x12?\n" +
 	"\vnode_opened\x18\x02 \x01(\v2\x1c.assize.events.v1.NodeOpenedH\x00R\n" +
@@ -1063,7 +1127,9 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x0fadmin_recovered\x18* \x01(\v2 .assize.events.v1.AdminRecoveredH\x00R\x0eadminRecovered\x12E\n" +
 	"\rformat_raised\x18+ \x01(\v2\x1e.assize.events.v1.FormatRaisedH\x00R\fformatRaised\x12N\n" +
 	"\x10user_deactivated\x18, \x01(\v2!.assize.events.v1.UserDeactivatedH\x00R\x0fuserDeactivated\x12N\n" +
-	"\x10user_reactivated\x18- \x01(\v2!.assize.events.v1.UserReactivatedH\x00R\x0fuserReactivated\x12K\n" +
+	"\x10user_reactivated\x18- \x01(\v2!.assize.events.v1.UserReactivatedH\x00R\x0fuserReactivated\x12B\n" +
+	"\flog_restored\x18. \x01(\v2\x1d.assize.events.v1.LogRestoredH\x00R\vlogRestored\x12H\n" +
+	"\x0eorigin_changed\x18/ \x01(\v2\x1f.assize.events.v1.OriginChangedH\x00R\roriginChanged\x12K\n" +
 	"\x0fdocument_stored\x182 \x01(\v2 .assize.events.v1.DocumentStoredH\x00R\x0edocumentStored\x12T\n" +
 	"\x12protocol_published\x183 \x01(\v2#.assize.events.v1.ProtocolPublishedH\x00R\x11protocolPublished\x12B\n" +
 	"\fslug_changed\x184 \x01(\v2\x1d.assize.events.v1.SlugChangedH\x00R\vslugChanged\x12K\n" +
@@ -1077,7 +1143,9 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\rstage_started\x18G \x01(\v2\x1e.assize.events.v1.StageStartedH\x00R\fstageStarted\x12H\n" +
 	"\x0estage_reported\x18H \x01(\v2\x1f.assize.events.v1.StageReportedH\x00R\rstageReported\x12H\n" +
 	"\x0estage_reviewed\x18I \x01(\v2\x1f.assize.events.v1.StageReviewedH\x00R\rstageReviewed\x129\n" +
-	"\trun_ended\x18J \x01(\v2\x1a.assize.events.v1.RunEndedH\x00R\brunEndedB\x06\n" +
+	"\trun_ended\x18J \x01(\v2\x1a.assize.events.v1.RunEndedH\x00R\brunEnded\x12B\n" +
+	"\fsample_drawn\x18P \x01(\v2\x1d.assize.events.v1.SampleDrawnH\x00R\vsampleDrawn\x12K\n" +
+	"\x0fsample_finished\x18Q \x01(\v2 .assize.events.v1.SampleFinishedH\x00R\x0esampleFinishedB\x06\n" +
 	"\x04kindB\xc4\x01\n" +
 	"\x14com.assize.events.v1B\vCommitProtoP\x01Z=github.com/assize/assize/gen/assize/events/v1;eventsv1\xa2\x02\x03AEX\xaa\x02\x10Assize.Events.V1\xca\x02\x10Assize\\Events\\V1\xe2\x02\x1cAssize\\Events\\V1\\GPBMetadata\xea\x02\x12Assize::Events::V1b\x06proto3"
 
@@ -1133,19 +1201,23 @@ var file_assize_events_v1_commit_proto_goTypes = []any{
 	(*FormatRaised)(nil),          // 35: assize.events.v1.FormatRaised
 	(*UserDeactivated)(nil),       // 36: assize.events.v1.UserDeactivated
 	(*UserReactivated)(nil),       // 37: assize.events.v1.UserReactivated
-	(*DocumentStored)(nil),        // 38: assize.events.v1.DocumentStored
-	(*ProtocolPublished)(nil),     // 39: assize.events.v1.ProtocolPublished
-	(*SlugChanged)(nil),           // 40: assize.events.v1.SlugChanged
-	(*ProtocolYanked)(nil),        // 41: assize.events.v1.ProtocolYanked
-	(*SkillPublished)(nil),        // 42: assize.events.v1.SkillPublished
-	(*SkillYanked)(nil),           // 43: assize.events.v1.SkillYanked
-	(*ContractPublished)(nil),     // 44: assize.events.v1.ContractPublished
-	(*ContractYanked)(nil),        // 45: assize.events.v1.ContractYanked
-	(*RunStarted)(nil),            // 46: assize.events.v1.RunStarted
-	(*StageStarted)(nil),          // 47: assize.events.v1.StageStarted
-	(*StageReported)(nil),         // 48: assize.events.v1.StageReported
-	(*StageReviewed)(nil),         // 49: assize.events.v1.StageReviewed
-	(*RunEnded)(nil),              // 50: assize.events.v1.RunEnded
+	(*LogRestored)(nil),           // 38: assize.events.v1.LogRestored
+	(*OriginChanged)(nil),         // 39: assize.events.v1.OriginChanged
+	(*DocumentStored)(nil),        // 40: assize.events.v1.DocumentStored
+	(*ProtocolPublished)(nil),     // 41: assize.events.v1.ProtocolPublished
+	(*SlugChanged)(nil),           // 42: assize.events.v1.SlugChanged
+	(*ProtocolYanked)(nil),        // 43: assize.events.v1.ProtocolYanked
+	(*SkillPublished)(nil),        // 44: assize.events.v1.SkillPublished
+	(*SkillYanked)(nil),           // 45: assize.events.v1.SkillYanked
+	(*ContractPublished)(nil),     // 46: assize.events.v1.ContractPublished
+	(*ContractYanked)(nil),        // 47: assize.events.v1.ContractYanked
+	(*RunStarted)(nil),            // 48: assize.events.v1.RunStarted
+	(*StageStarted)(nil),          // 49: assize.events.v1.StageStarted
+	(*StageReported)(nil),         // 50: assize.events.v1.StageReported
+	(*StageReviewed)(nil),         // 51: assize.events.v1.StageReviewed
+	(*RunEnded)(nil),              // 52: assize.events.v1.RunEnded
+	(*SampleDrawn)(nil),           // 53: assize.events.v1.SampleDrawn
+	(*SampleFinished)(nil),        // 54: assize.events.v1.SampleFinished
 }
 var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	3,  // 0: assize.events.v1.Commit.time:type_name -> google.protobuf.Timestamp
@@ -1185,24 +1257,28 @@ var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	35, // 34: assize.events.v1.Event.format_raised:type_name -> assize.events.v1.FormatRaised
 	36, // 35: assize.events.v1.Event.user_deactivated:type_name -> assize.events.v1.UserDeactivated
 	37, // 36: assize.events.v1.Event.user_reactivated:type_name -> assize.events.v1.UserReactivated
-	38, // 37: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
-	39, // 38: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
-	40, // 39: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
-	41, // 40: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
-	42, // 41: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
-	43, // 42: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
-	44, // 43: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
-	45, // 44: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
-	46, // 45: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
-	47, // 46: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
-	48, // 47: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
-	49, // 48: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
-	50, // 49: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
-	50, // [50:50] is the sub-list for method output_type
-	50, // [50:50] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	38, // 37: assize.events.v1.Event.log_restored:type_name -> assize.events.v1.LogRestored
+	39, // 38: assize.events.v1.Event.origin_changed:type_name -> assize.events.v1.OriginChanged
+	40, // 39: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
+	41, // 40: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
+	42, // 41: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
+	43, // 42: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
+	44, // 43: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
+	45, // 44: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
+	46, // 45: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
+	47, // 46: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
+	48, // 47: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
+	49, // 48: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
+	50, // 49: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
+	51, // 50: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
+	52, // 51: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
+	53, // 52: assize.events.v1.Event.sample_drawn:type_name -> assize.events.v1.SampleDrawn
+	54, // 53: assize.events.v1.Event.sample_finished:type_name -> assize.events.v1.SampleFinished
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_commit_proto_init() }
@@ -1214,6 +1290,7 @@ func file_assize_events_v1_commit_proto_init() {
 	file_assize_events_v1_directory_proto_init()
 	file_assize_events_v1_process_proto_init()
 	file_assize_events_v1_run_proto_init()
+	file_assize_events_v1_sample_proto_init()
 	file_assize_events_v1_commit_proto_msgTypes[2].OneofWrappers = []any{
 		(*Event_ProcessStarted)(nil),
 		(*Event_NodeOpened)(nil),
@@ -1249,6 +1326,8 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_FormatRaised)(nil),
 		(*Event_UserDeactivated)(nil),
 		(*Event_UserReactivated)(nil),
+		(*Event_LogRestored)(nil),
+		(*Event_OriginChanged)(nil),
 		(*Event_DocumentStored)(nil),
 		(*Event_ProtocolPublished)(nil),
 		(*Event_SlugChanged)(nil),
@@ -1262,6 +1341,8 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_StageReported)(nil),
 		(*Event_StageReviewed)(nil),
 		(*Event_RunEnded)(nil),
+		(*Event_SampleDrawn)(nil),
+		(*Event_SampleFinished)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

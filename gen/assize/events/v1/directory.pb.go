@@ -835,6 +835,123 @@ func (x *FormatRaised) GetFormatVersion() uint32 {
 	return 0
 }
 
+// LogRestored is recorded by the first engine that starts on a log restored from a backup.
+type LogRestored struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The identity that the restore gave the log.
+	LogId string `protobuf:"bytes,1,opt,name=log_id,json=logId,proto3" json:"log_id,omitempty"`
+	// How many commits the backup held.
+	Commits       uint64 `protobuf:"varint,2,opt,name=commits,proto3" json:"commits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LogRestored) Reset() {
+	*x = LogRestored{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LogRestored) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LogRestored) ProtoMessage() {}
+
+func (x *LogRestored) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LogRestored.ProtoReflect.Descriptor instead.
+func (*LogRestored) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *LogRestored) GetLogId() string {
+	if x != nil {
+		return x.LogId
+	}
+	return ""
+}
+
+func (x *LogRestored) GetCommits() uint64 {
+	if x != nil {
+		return x.Commits
+	}
+	return 0
+}
+
+// OriginChanged gives the public log a new name. It declares that the log may
+// not extend the checkpoints that were signed under the name before.
+type OriginChanged struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	PreviousOrigin string                 `protobuf:"bytes,1,opt,name=previous_origin,json=previousOrigin,proto3" json:"previous_origin,omitempty"`
+	Origin         string                 `protobuf:"bytes,2,opt,name=origin,proto3" json:"origin,omitempty"`
+	Reason         string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *OriginChanged) Reset() {
+	*x = OriginChanged{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OriginChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OriginChanged) ProtoMessage() {}
+
+func (x *OriginChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OriginChanged.ProtoReflect.Descriptor instead.
+func (*OriginChanged) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *OriginChanged) GetPreviousOrigin() string {
+	if x != nil {
+		return x.PreviousOrigin
+	}
+	return ""
+}
+
+func (x *OriginChanged) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *OriginChanged) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 var File_assize_events_v1_directory_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_directory_proto_rawDesc = "" +
@@ -888,7 +1005,14 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12#\n" +
 	"\rrevoke_others\x18\x03 \x01(\bR\frevokeOthers\"5\n" +
 	"\fFormatRaised\x12%\n" +
-	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion*]\n" +
+	"\x0eformat_version\x18\x01 \x01(\rR\rformatVersion\">\n" +
+	"\vLogRestored\x12\x15\n" +
+	"\x06log_id\x18\x01 \x01(\tR\x05logId\x12\x18\n" +
+	"\acommits\x18\x02 \x01(\x04R\acommits\"h\n" +
+	"\rOriginChanged\x12'\n" +
+	"\x0fprevious_origin\x18\x01 \x01(\tR\x0epreviousOrigin\x12\x16\n" +
+	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason*]\n" +
 	"\tGroupKind\x12\x1a\n" +
 	"\x16GROUP_KIND_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17GROUP_KIND_ORGANIZATION\x10\x01\x12\x17\n" +
@@ -908,7 +1032,7 @@ func file_assize_events_v1_directory_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_events_v1_directory_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_assize_events_v1_directory_proto_goTypes = []any{
 	(GroupKind)(0),                // 0: assize.events.v1.GroupKind
 	(*UserCreated)(nil),           // 1: assize.events.v1.UserCreated
@@ -925,10 +1049,12 @@ var file_assize_events_v1_directory_proto_goTypes = []any{
 	(*FileErased)(nil),            // 12: assize.events.v1.FileErased
 	(*AdminRecovered)(nil),        // 13: assize.events.v1.AdminRecovered
 	(*FormatRaised)(nil),          // 14: assize.events.v1.FormatRaised
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*LogRestored)(nil),           // 15: assize.events.v1.LogRestored
+	(*OriginChanged)(nil),         // 16: assize.events.v1.OriginChanged
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_assize_events_v1_directory_proto_depIdxs = []int32{
-	15, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
+	17, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
 	0,  // 1: assize.events.v1.GroupCreated.kind:type_name -> assize.events.v1.GroupKind
 	2,  // [2:2] is the sub-list for method output_type
 	2,  // [2:2] is the sub-list for method input_type
@@ -948,7 +1074,7 @@ func file_assize_events_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_directory_proto_rawDesc), len(file_assize_events_v1_directory_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

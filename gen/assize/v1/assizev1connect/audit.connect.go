@@ -28,8 +28,14 @@ const (
 	AuditServiceListKeysProcedure = "/assize.v1.AuditService/ListKeys"
 	// AuditServiceRotateKeyProcedure is the procedure name of the AuditService's RotateKey RPC.
 	AuditServiceRotateKeyProcedure = "/assize.v1.AuditService/RotateKey"
+	// AuditServiceChangeOriginProcedure is the procedure name of the AuditService's ChangeOrigin RPC.
+	AuditServiceChangeOriginProcedure = "/assize.v1.AuditService/ChangeOrigin"
 	// AuditServiceExportRecordProcedure is the procedure name of the AuditService's ExportRecord RPC.
 	AuditServiceExportRecordProcedure = "/assize.v1.AuditService/ExportRecord"
+	// AuditServiceExportLogProcedure is the procedure name of the AuditService's ExportLog RPC.
+	AuditServiceExportLogProcedure = "/assize.v1.AuditService/ExportLog"
+	// AuditServiceAttestProcessProcedure is the procedure name of the AuditService's AttestProcess RPC.
+	AuditServiceAttestProcessProcedure = "/assize.v1.AuditService/AttestProcess"
 	// AuditServiceAuditLogProcedure is the procedure name of the AuditService's AuditLog RPC.
 	AuditServiceAuditLogProcedure = "/assize.v1.AuditService/AuditLog"
 	// AuditServiceBackupProcedure is the procedure name of the AuditService's Backup RPC.
@@ -56,11 +62,32 @@ var (
 			Procedure:  AuditServiceRotateKeyProcedure,
 		}
 	})
+	auditServiceChangeOriginSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_audit_proto.Services().ByName("AuditService").Methods().ByName("ChangeOrigin"),
+			Procedure:  AuditServiceChangeOriginProcedure,
+		}
+	})
 	auditServiceExportRecordSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeServer,
 			Schema:     v1.File_assize_v1_audit_proto.Services().ByName("AuditService").Methods().ByName("ExportRecord"),
 			Procedure:  AuditServiceExportRecordProcedure,
+		}
+	})
+	auditServiceExportLogSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeServer,
+			Schema:     v1.File_assize_v1_audit_proto.Services().ByName("AuditService").Methods().ByName("ExportLog"),
+			Procedure:  AuditServiceExportLogProcedure,
+		}
+	})
+	auditServiceAttestProcessSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_audit_proto.Services().ByName("AuditService").Methods().ByName("AttestProcess"),
+			Procedure:  AuditServiceAttestProcessProcedure,
 		}
 	})
 	auditServiceAuditLogSpec = sync.OnceValue(func() connect.Spec {
@@ -99,8 +126,15 @@ type AuditServiceClient interface {
 	ListKeys(context.Context, *v1.ListKeysRequest) (*v1.ListKeysResponse, error)
 	// RotateKey, for an admin, makes a new signing key that the old one endorses.
 	RotateKey(context.Context, *v1.RotateKeyRequest) (*v1.RotateKeyResponse, error)
+	// ChangeOrigin, for an admin, gives the public log a new name, under which it
+	// can go on after a restore that lost commits.
+	ChangeOrigin(context.Context, *v1.ChangeOriginRequest) (*v1.ChangeOriginResponse, error)
 	// ExportRecord sends one signed JSON record, in pieces.
 	ExportRecord(context.Context, *v1.ExportRecordRequest) (AuditServiceExportRecordClientStream, error)
+	// ExportLog sends every commit, for an audit elsewhere, in pieces.
+	ExportLog(context.Context, *v1.ExportLogRequest) (AuditServiceExportLogClientStream, error)
+	// AttestProcess, for a platform or an auditor, signs a statement of a decision that names no reviewer.
+	AttestProcess(context.Context, *v1.AttestProcessRequest) (*v1.AttestProcessResponse, error)
 	// AuditLog checks every commit of the log, and the view against it.
 	AuditLog(context.Context, *v1.AuditLogRequest) (AuditServiceAuditLogClientStream, error)
 	// Backup, for an admin, sends an archive of all of the engine's data, in pieces.
@@ -136,6 +170,26 @@ func (s AuditServiceExportRecordClientStream) Receive() (*v1.ExportRecordRespons
 // Close releases the stream's resources. It is idempotent and is typically deferred to clean up a
 // stream abandoned before io.EOF.
 func (s AuditServiceExportRecordClientStream) Close() error {
+	return s.stream.Close()
+}
+
+// AuditServiceExportLogClientStream is the client stream for the AuditService's ExportLog RPC.
+type AuditServiceExportLogClientStream struct {
+	stream connect.ClientStream
+}
+
+// Receive returns the next response message from the server.
+func (s AuditServiceExportLogClientStream) Receive() (*v1.ExportLogResponse, error) {
+	var res v1.ExportLogResponse
+	if err := s.stream.Receive(&res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+// Close releases the stream's resources. It is idempotent and is typically deferred to clean up a
+// stream abandoned before io.EOF.
+func (s AuditServiceExportLogClientStream) Close() error {
 	return s.stream.Close()
 }
 
@@ -185,8 +239,15 @@ type AuditServiceHandler interface {
 	ListKeys(context.Context, *v1.ListKeysRequest) (*v1.ListKeysResponse, error)
 	// RotateKey, for an admin, makes a new signing key that the old one endorses.
 	RotateKey(context.Context, *v1.RotateKeyRequest) (*v1.RotateKeyResponse, error)
+	// ChangeOrigin, for an admin, gives the public log a new name, under which it
+	// can go on after a restore that lost commits.
+	ChangeOrigin(context.Context, *v1.ChangeOriginRequest) (*v1.ChangeOriginResponse, error)
 	// ExportRecord sends one signed JSON record, in pieces.
 	ExportRecord(context.Context, *v1.ExportRecordRequest, AuditServiceExportRecordServerStream) error
+	// ExportLog sends every commit, for an audit elsewhere, in pieces.
+	ExportLog(context.Context, *v1.ExportLogRequest, AuditServiceExportLogServerStream) error
+	// AttestProcess, for a platform or an auditor, signs a statement of a decision that names no reviewer.
+	AttestProcess(context.Context, *v1.AttestProcessRequest) (*v1.AttestProcessResponse, error)
 	// AuditLog checks every commit of the log, and the view against it.
 	AuditLog(context.Context, *v1.AuditLogRequest, AuditServiceAuditLogServerStream) error
 	// Backup, for an admin, sends an archive of all of the engine's data, in pieces.
@@ -204,7 +265,10 @@ func RegisterAuditServiceHandler(server *connect.Server, svc AuditServiceHandler
 	server.Register(
 		connect.Method{Spec: auditServiceListKeysSpec(), Handler: adapter.listKeys},
 		connect.Method{Spec: auditServiceRotateKeySpec(), Handler: adapter.rotateKey},
+		connect.Method{Spec: auditServiceChangeOriginSpec(), Handler: adapter.changeOrigin},
 		connect.Method{Spec: auditServiceExportRecordSpec(), Handler: adapter.exportRecord},
+		connect.Method{Spec: auditServiceExportLogSpec(), Handler: adapter.exportLog},
+		connect.Method{Spec: auditServiceAttestProcessSpec(), Handler: adapter.attestProcess},
 		connect.Method{Spec: auditServiceAuditLogSpec(), Handler: adapter.auditLog},
 		connect.Method{Spec: auditServiceBackupSpec(), Handler: adapter.backup},
 		connect.Method{Spec: auditServiceWhatIfSpec(), Handler: adapter.whatIf},
@@ -225,6 +289,21 @@ func (s AuditServiceExportRecordServerStream) SendHeaders() error {
 
 // Send sends a response message to the client.
 func (s AuditServiceExportRecordServerStream) Send(res *v1.ExportRecordResponse) error {
+	return s.stream.Send(res)
+}
+
+// AuditServiceExportLogServerStream is the server stream for the AuditService's ExportLog RPC.
+type AuditServiceExportLogServerStream struct {
+	stream connect.ServerStream
+}
+
+// SendHeaders flushes the response headers without a message. The first Send does this implicitly.
+func (s AuditServiceExportLogServerStream) SendHeaders() error {
+	return s.stream.SendHeaders()
+}
+
+// Send sends a response message to the client.
+func (s AuditServiceExportLogServerStream) Send(res *v1.ExportLogResponse) error {
 	return s.stream.Send(res)
 }
 
@@ -269,8 +348,20 @@ func (UnimplementedAuditServiceHandler) RotateKey(context.Context, *v1.RotateKey
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.AuditService.RotateKey is not implemented")
 }
 
+func (UnimplementedAuditServiceHandler) ChangeOrigin(context.Context, *v1.ChangeOriginRequest) (*v1.ChangeOriginResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.AuditService.ChangeOrigin is not implemented")
+}
+
 func (UnimplementedAuditServiceHandler) ExportRecord(context.Context, *v1.ExportRecordRequest, AuditServiceExportRecordServerStream) error {
 	return connect.NewError(connect.CodeUnimplemented, "assize.v1.AuditService.ExportRecord is not implemented")
+}
+
+func (UnimplementedAuditServiceHandler) ExportLog(context.Context, *v1.ExportLogRequest, AuditServiceExportLogServerStream) error {
+	return connect.NewError(connect.CodeUnimplemented, "assize.v1.AuditService.ExportLog is not implemented")
+}
+
+func (UnimplementedAuditServiceHandler) AttestProcess(context.Context, *v1.AttestProcessRequest) (*v1.AttestProcessResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.AuditService.AttestProcess is not implemented")
 }
 
 func (UnimplementedAuditServiceHandler) AuditLog(context.Context, *v1.AuditLogRequest, AuditServiceAuditLogServerStream) error {
@@ -309,12 +400,36 @@ func (c *auditServiceClient) RotateKey(ctx context.Context, req *v1.RotateKeyReq
 	return &res, nil
 }
 
+func (c *auditServiceClient) ChangeOrigin(ctx context.Context, req *v1.ChangeOriginRequest) (*v1.ChangeOriginResponse, error) {
+	var res v1.ChangeOriginResponse
+	if err := c.client.CallUnary(ctx, auditServiceChangeOriginSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
 func (c *auditServiceClient) ExportRecord(ctx context.Context, req *v1.ExportRecordRequest) (AuditServiceExportRecordClientStream, error) {
 	stream, err := c.client.CallServerStream(ctx, auditServiceExportRecordSpec(), req)
 	if err != nil {
 		return AuditServiceExportRecordClientStream{}, err
 	}
 	return AuditServiceExportRecordClientStream{stream: stream}, nil
+}
+
+func (c *auditServiceClient) ExportLog(ctx context.Context, req *v1.ExportLogRequest) (AuditServiceExportLogClientStream, error) {
+	stream, err := c.client.CallServerStream(ctx, auditServiceExportLogSpec(), req)
+	if err != nil {
+		return AuditServiceExportLogClientStream{}, err
+	}
+	return AuditServiceExportLogClientStream{stream: stream}, nil
+}
+
+func (c *auditServiceClient) AttestProcess(ctx context.Context, req *v1.AttestProcessRequest) (*v1.AttestProcessResponse, error) {
+	var res v1.AttestProcessResponse
+	if err := c.client.CallUnary(ctx, auditServiceAttestProcessSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
 }
 
 func (c *auditServiceClient) AuditLog(ctx context.Context, req *v1.AuditLogRequest) (AuditServiceAuditLogClientStream, error) {
@@ -375,12 +490,44 @@ func (h auditServiceHandler) rotateKey(ctx context.Context, _ connect.Spec, stre
 	return stream.Send(res)
 }
 
+func (h auditServiceHandler) changeOrigin(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ChangeOriginRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ChangeOrigin(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
 func (h auditServiceHandler) exportRecord(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
 	var req v1.ExportRecordRequest
 	if err := stream.Receive(&req); err != nil {
 		return err
 	}
 	return h.svc.ExportRecord(ctx, &req, AuditServiceExportRecordServerStream{stream: stream})
+}
+
+func (h auditServiceHandler) exportLog(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ExportLogRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	return h.svc.ExportLog(ctx, &req, AuditServiceExportLogServerStream{stream: stream})
+}
+
+func (h auditServiceHandler) attestProcess(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.AttestProcessRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.AttestProcess(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
 }
 
 func (h auditServiceHandler) auditLog(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {

@@ -15,7 +15,7 @@ func TestAReceiptIsReadFromAReplyOfAnySize(t *testing.T) {
 	if err := os.WriteFile(path, []byte(reply), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if receipt, err := newApp(new(globals)).readReceipt(path); err != nil || receipt.GetProcessId() != "rpr_1" {
+	if receipt, err := newApp(new(globals)).readReceipts([]string{path}); err != nil || receipt[0].GetProcessId() != "rpr_1" {
 		t.Errorf("got %v, %v", receipt, err)
 	}
 }
