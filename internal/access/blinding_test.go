@@ -209,7 +209,7 @@ var linkPattern = regexp.MustCompile(`(?:href|src)="(/[^"#]*)|(/downloads/[\w.-]
 // followEveryLink crawls the pages and the download links seen so far.
 func (s *snoop) followEveryLink() {
 	process := s.arguments["process_id"]
-	queue := []string{"/reviews", "/reviews/" + process + "/" + s.arguments["assignment_id"], "/audit", "/audit/processes/" + process}
+	queue := []string{"/reviews", "/reviews/" + process + "/" + s.arguments["assignment_id"], "/audit", "/audit/processes/" + process, "/log/checkpoint", "/log/keys"}
 	for _, page := range []string{queue[1], queue[3]} { // a page links to a part only if it is long
 		for _, part := range []string{"report-1", "report-2", "reply-1", "own", "prior-scores", "stage-evidence"} {
 			queue = append(queue, page+"/parts/"+part)
@@ -233,7 +233,7 @@ func (s *snoop) followEveryLink() {
 }
 
 // incidental matches what differs between two engines by chance.
-var incidental = regexp.MustCompile(`127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloads/[\w.-]+|\b(ras|tok|rpt|usr_0)\w{20,}|"(public_key|key_id)": ?"[^"]*"`)
+var incidental = regexp.MustCompile(`127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloads/[\w.-]+|\b(ras|tok|rpt|usr_0)\w{20,}|"(public_key|key_id|note_key)": ?"[^"]*"|assize\.log/.*|(?m)^[\w+/]{43}=$`)
 
 func TestAReviewerCanFindNothingHiddenThroughAnyDoor(t *testing.T) {
 	t.Parallel()

@@ -3,8 +3,10 @@ package access_test
 import (
 	"compress/gzip"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -172,6 +174,8 @@ func (m *matrix) requests(takes func(field string) bool) (bodies []string) {
 	return bodies
 }
 
+var base64Text = regexp.MustCompile(`[A-Za-z0-9+/]{40,}=*`)
+
 // sweep returns all that a user gets from every RPC, tool and page, each stream read to its end.
 func (m *matrix) sweep(user *Client, cookie string, admin bool) string {
 	t := m.t
@@ -189,6 +193,12 @@ func (m *matrix) sweep(user *Client, cookie string, admin bool) string {
 				reply = string(Must(io.ReadAll(unzipped))(t))
 			}
 			seen.WriteString(reply)
+			if row == access.ExportLog || row == access.AttestProcess {
+				for _, encoded := range base64Text.FindAllString(reply, -1) {
+					decoded, _ := base64.StdEncoding.DecodeString(encoded) // some of it only looks like base64
+					seen.Write(decoded)
+				}
+			}
 		}
 	}
 	for _, tool := range m.tools {

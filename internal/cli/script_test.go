@@ -20,6 +20,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/assize/assize/internal/server"
+	"github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/store/storetest"
 	"github.com/assize/assize/schemas"
 )
@@ -61,6 +62,12 @@ func TestScripts(t *testing.T) {
 				ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(os.Expand(ts.ReadFile(args[0]), ts.Getenv)), 0o600))
 			},
 			"stranger": stranger,
+			"witness": func(ts *testscript.TestScript, _ bool, args []string) {
+				// witness NOTE-KEY starts a witness of that log, and writes a policy that needs it to the file "policy".
+				witness := servertest.StartWitness(t, "north")
+				witness.Admit(args[0])
+				ts.Check(os.WriteFile(ts.MkAbs("policy"), []byte(witness.Line+"quorum north\n"), 0o600))
+			},
 			"nats": func(ts *testscript.TestScript, _ bool, _ []string) {
 				// nats starts a NATS server of its own at $NATS.
 				ts.Setenv("NATS", storetest.Server(t))

@@ -1,16 +1,21 @@
 package command_test
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"connectrpc.com/connect/v2"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/sample"
+	"github.com/assize/assize/internal/events"
 	. "github.com/assize/assize/internal/server/servertest"
 )
 
@@ -93,4 +98,77 @@ func TestASampleStartsAllOrNone(t *testing.T) {
 	}
 	request.Filter = &v1.ProcessFilter{Outcome: ev.Outcome_OUTCOME_ACCEPT}
 	Refused(both.StartAuditSample(ctx, request))(t, connect.CodePermissionDenied, "blinded")
+}
+
+func TestTheEngineStartsTheAuditsOfASampleThatACrashLeft(t *testing.T) {
+	t.Parallel()
+	e := Start(t)
+	protocolID, ana := e.Publish(PanelOf(1)), e.User("Ana")
+	var ids []string
+	for i := range 3 {
+		ids = append(ids, e.Begin(protocolID, &v1.Subject{Id: fmt.Sprint(i)}))
+		e.Review(ana, ids[i], "panel", Pass)
+	}
+	request := &ev.SampleDrawn{ProtocolId: e.Publish(strings.Replace(PanelOf(1), "acceptance", "audit", 1)), Size: 2, Seed: "s"}
+	drawn := sample.Request{SampleDrawn: request}.Draw(ids, Must(e.Admin.GetLag(t.Context(), new(v1.GetLagRequest)))(t).LogSequence)
+	e.StopAndAppend(events.Samples.Aggregate(sample.IDOf(drawn)), e.Admin.Actor(t), events.Wrap(drawn))
+	e.Restart()
+	Await(t, "the sample is finished", func() bool {
+		stored := e.StoredCommits()
+		return Must(events.Decode(stored[len(stored)-1]))(t).Events[0].GetSampleFinished() != nil
+	})
+	for _, id := range drawn.ProcessIds {
+		if audit := e.Process(aggregate.AuditID(request.ProtocolId, id)); audit.Subject.AuditedProcessId != id {
+			t.Errorf("the audit of %s is %v", id, audit)
+		}
+	}
+	before := len(e.StoredCommits())
+	again := Must(e.Admin.StartAuditSample(t.Context(), &v1.StartAuditSampleRequest{ProtocolId: request.ProtocolId, Size: 2, Seed: "s"}))(t)
+	if again.SampleId != sample.IDOf(drawn) || again.Started[0].Created || len(e.StoredCommits()) != before {
+		t.Errorf("the repeat gave %v", again)
+	}
+	e.AuditClean()
+}
+
+func TestASampleIsDrawnAgainExactlyThoughProcessesEndedAndWereReplacedMeanwhile(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	protocolID, people := e.Publish(PanelOf(1)), e.Reviewers(2)
+	auditID := Must(e.Admin.PublishProtocol(ctx, &v1.PublishProtocolRequest{Slug: "audit", Source: strings.Replace(PanelOf(1), "acceptance", "audit", 1)}))(t).Protocol.Id
+	var deciding errgroup.Group
+	var done atomic.Bool
+	deciding.Go(func() error {
+		defer done.Store(true)
+		for i := range 60 {
+			started, err := e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: protocolID, IdempotencyKey: fmt.Sprint(i), Subject: &v1.Subject{Id: fmt.Sprint(i % 20), Title: "S", NoSubmitter: true}})
+			if err != nil {
+				return err
+			}
+			id, reviewer := started.Process.Id, people[i%2]
+			claimed, err := reviewer.ClaimReview(ctx, &v1.ClaimReviewRequest{ProcessId: id, NodeId: "panel"})
+			if err == nil && i%7 == 0 {
+				_, err = e.Admin.CancelProcess(ctx, &v1.CancelProcessRequest{ProcessId: id, Reason: "Withdrawn."})
+			} else if err == nil {
+				_, err = reviewer.SubmitReview(ctx, &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: claimed.Assignment.Id, ResponseJson: []string{Pass, Fail, Pass}[i%3]})
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	filters := []*v1.ProcessFilter{nil, {Outcome: ev.Outcome_OUTCOME_REJECT}, {ReviewerUserId: people[0].ID}}
+	for i := 0; i < len(filters) || !done.Load(); i++ {
+		Must(e.Admin.StartAuditSample(ctx, &v1.StartAuditSampleRequest{ProtocolId: auditID, Size: 2, Seed: fmt.Sprint(i), Filter: filters[i%len(filters)]}))(t)
+	}
+	Must(0, deciding.Wait())(t)
+	for _, filter := range filters {
+		listed := proto.CloneOf(cmp.Or(filter, new(v1.ProcessFilter)))
+		listed.ProtocolId, listed.Status, listed.CurrentOnly = protocolID, aggregate.Completed, true
+		want := len(Must(e.Admin.ListProcesses(ctx, &v1.ListProcessesRequest{Filter: listed}))(t).Processes)
+		if got := Must(e.Admin.StartAuditSample(ctx, &v1.StartAuditSampleRequest{ProtocolId: auditID, Size: 1, Seed: "last", Filter: filter}))(t).Population; int(got) != want || want == 0 {
+			t.Errorf("{%v} draws from %d, and lists %d", filter, got, want)
+		}
+	}
+	e.AuditClean()
 }

@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -16,8 +17,10 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/audit/publiclog"
+	"github.com/assize/assize/internal/audit/publiclog/publiclogtest"
 	"github.com/assize/assize/internal/backup"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/server"
@@ -67,6 +70,10 @@ func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir str
 	clock.Advance(facts.Elapsed)
 	e := Start(t, func(o *server.Options) { fill(o.DataDir); o.Now = clock.Now })
 	e.AuditClean()
+	want, _ := publiclogtest.Log(t, directory.FirstOrigin(facts.PublicKey), e.SigningKey(), e.StoredCommits())
+	if got := CheckpointOf(t, e.URL()); got.Note != want.Note {
+		t.Errorf("the first start gives the checkpoint\n%s\nand its commits give\n%s", got.Note, want.Note)
+	}
 
 	receipt, receipts := new(v1.Receipt), 0
 	Must(0, protojson.Unmarshal(facts.Receipt, receipt))(t)
@@ -78,8 +85,13 @@ func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir str
 			receipts++
 		}
 		again := Must(audit.Verify(e.Export(stored.Record.ProcessId+stored.Record.RunId), publiclog.Trust{Key: facts.PublicKey}))(t)
-		if !proto.Equal(again.Record, stored.Record) || again.Files != stored.Files {
+		if !proto.Equal(withoutProof(again.Record), withoutProof(stored.Record)) || again.Files != stored.Files || again.Included == nil {
 			t.Errorf("%s is now exported differently", path)
+		}
+		if stored.Included == nil {
+			if _, err := audit.Verify(&audit.Parsed{Record: stored.Record}, publiclog.Trust{Key: facts.PublicKey, Policy: new(publiclog.Policy)}); !errors.Is(err, audit.ErrUnproved) {
+				t.Errorf("under a policy, %s gives %v", path, err)
+			}
 		}
 		for _, process := range stored.Processes {
 			replayed := Must(e.Admin.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: process.Progress.Id}))(t).Process
@@ -108,6 +120,15 @@ func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir str
 	e.Stop()
 	e.Restart()
 	e.AuditClean()
+}
+
+// withoutProof returns a record less what depends on the release that exported it, and on the log's size then.
+func withoutProof(record *v1.Record) *v1.Record {
+	record = proto.CloneOf(record)
+	for _, r := range append([]*v1.Record{record}, record.Processes...) {
+		r.Format, r.Proof, r.Head.Signature = "", "", ""
+	}
+	return record
 }
 
 // checkVersions checks that a stored process keeps its rules while a new one gets

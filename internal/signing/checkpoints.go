@@ -21,9 +21,9 @@ const (
 	// while a witness has not cosigned it, and once all have.
 	retryInterval = 3 * time.Second
 	renewInterval = time.Minute
-	// maxAge is how long a cosigned checkpoint is served in place of a newer one. With a tick, and the
-	// time for which a projector keeps what it has read, it stays under two seconds.
-	maxAge = 1500 * time.Millisecond
+	// publishWait is how long a new checkpoint waits for its cosignatures before it is published without them.
+	// With a tick, and the time for which a projector keeps what it has read, it stays under two seconds.
+	publishWait = 1500 * time.Millisecond
 )
 
 // Checkpoints signs this server's tree, and has witnesses cosign it. No command waits for it.
@@ -37,16 +37,20 @@ type Checkpoints struct {
 
 	mu     sync.Mutex
 	signed *publiclog.Checkpoint
-	// witnessed is the latest checkpoint that has met the policy, and asked the latest that was sent
-	// to the witnesses, with any cosignatures that it has got.
-	witnessed, asked dated
-	// served is the largest size that Latest has returned.
-	served int64
-	// nextRound is closed when the next round to begin has ended.
-	nextRound chan struct{}
+	rounds rounds
 }
 
-// dated is a checkpoint, which may be nil, and the real time at which it was the newest.
+// rounds is how far the witnesses have got.
+type rounds struct {
+	// witnessed is the latest checkpoint that has met the policy, or nil.
+	witnessed *publiclog.Checkpoint
+	// last is the checkpoint of the latest round, with any cosignatures that it got.
+	last dated
+	// ended is closed when the next round ends.
+	ended chan struct{}
+}
+
+// dated is a checkpoint, which may be nil, and a real time.
 type dated struct {
 	*publiclog.Checkpoint
 	at time.Time
@@ -63,7 +67,7 @@ type CheckpointOptions struct {
 
 // OpenCheckpoints prepares a server's checkpoints. An engine must also call Share and Witness.
 func OpenCheckpoints(ctx context.Context, st *store.Store, signing *Service, view *projection.View, options CheckpointOptions) (*Checkpoints, error) {
-	c := &Checkpoints{signing: signing, view: view, options: options, hurry: make(chan struct{}, 1), nextRound: make(chan struct{})}
+	c := &Checkpoints{signing: signing, view: view, options: options, hurry: make(chan struct{}, 1), rounds: rounds{ended: make(chan struct{})}}
 	if !options.Shared && options.Policy == nil {
 		return c, nil
 	}
@@ -90,85 +94,84 @@ func (c *Checkpoints) sign() (*publiclog.Checkpoint, error) {
 	return signed, err
 }
 
-// Latest returns the checkpoint to publish. It prefers one that is cosigned, as long as that is
-// recent and no larger one has been published.
+// Latest returns the checkpoint to publish. On an engine it includes every commit that the view had
+// at the call, and waits a moment to be cosigned.
 func (c *Checkpoints) Latest(ctx context.Context) (*publiclog.Checkpoint, error) {
-	if c.options.Projector {
-		shared, err := c.shared.get(ctx, latestKey)
-		if shared != nil && (shared.Cosigned() || c.signing.Key() == nil) {
-			return shared, nil
-		} else if err != nil && c.signing.Key() == nil {
-			return nil, err
-		}
+	if !c.options.Projector {
+		return c.await(ctx, c.view.Tree.Head().N, time.Time{}, publishWait)
 	}
-	latest, err := c.sign()
-	if err != nil {
+	shared, err := c.shared.get(ctx, latestKey)
+	switch hasKey := c.signing.Key() != nil; {
+	case shared != nil && (shared.Cosigned() || !hasKey):
+		return shared, nil
+	case err != nil && !hasKey:
 		return nil, err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, older := range []dated{c.witnessed, c.asked} {
-		if older.Checkpoint != nil && older.Origin == latest.Origin && older.N >= c.served && (older.N >= latest.N || time.Since(older.at) < maxAge) {
-			latest = older.Checkpoint
-			break
-		}
-	}
-	c.served = max(c.served, latest.N)
-	return latest, nil
+	return c.sign()
 }
 
 // Covering returns a checkpoint that includes the log up to seq, and is cosigned if any such one is.
-// With awaitWitnesses, it gives the witnesses one more chance to cosign.
+// With awaitWitnesses, an engine gives them one more chance to cosign.
 func (c *Checkpoints) Covering(ctx context.Context, seq uint64, awaitWitnesses bool) (*publiclog.Checkpoint, error) {
 	if err := c.view.AwaitBoard(ctx, seq); err != nil {
 		return nil, err
 	}
-	origin := c.view.Tree.Head().Origin
-	covers := func(checkpoint *publiclog.Checkpoint) bool {
-		return checkpoint != nil && checkpoint.Origin == origin && uint64(checkpoint.N) >= seq
-	}
 	if c.options.Projector {
-		if witnessed, err := c.shared.get(ctx, witnessedKey); err != nil || covers(witnessed) {
+		if witnessed, err := c.shared.get(ctx, witnessedKey); err != nil || c.covers(witnessed, int64(seq)) {
 			return witnessed, err
 		}
 	}
-	witnessed, asked, nextRound := c.state()
-	if !covers(witnessed) && awaitWitnesses && c.options.Policy != nil {
-		select {
-		case c.hurry <- struct{}{}:
-		default:
+	if !awaitWitnesses || c.covers(c.state().witnessed, int64(seq)) {
+		return c.await(ctx, int64(seq), time.Time{}, 0)
+	}
+	now := time.Now()
+	select {
+	case c.hurry <- struct{}{}:
+	default:
+	}
+	return c.await(ctx, int64(seq), now, witnessTimeout+roundInterval)
+}
+
+// await returns a checkpoint of at least size entries: one that meets the policy, or else the result of a
+// round that began after since, or else, once patience has run out, a new one.
+func (c *Checkpoints) await(ctx context.Context, size int64, since time.Time, patience time.Duration) (*publiclog.Checkpoint, error) {
+	for giveUp := time.After(patience); c.options.Policy != nil; {
+		state := c.state()
+		if c.covers(state.witnessed, size) {
+			return state.witnessed, nil
+		}
+		if c.covers(state.last.Checkpoint, size) && state.last.at.After(since) {
+			return state.last.Checkpoint, nil
 		}
 		select {
-		case <-nextRound:
-		case <-time.After(witnessTimeout + roundInterval):
+		case <-state.ended:
+		case <-giveUp:
+			return c.sign()
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		}
-		witnessed, asked, _ = c.state()
-	}
-	for _, checkpoint := range []*publiclog.Checkpoint{witnessed, asked} {
-		if covers(checkpoint) {
-			return checkpoint, nil
 		}
 	}
 	return c.sign()
 }
 
-func (c *Checkpoints) state() (witnessed, asked *publiclog.Checkpoint, nextRound <-chan struct{}) {
+func (c *Checkpoints) covers(checkpoint *publiclog.Checkpoint, size int64) bool {
+	return checkpoint != nil && checkpoint.N >= size && checkpoint.Origin == c.view.Tree.Head().Origin
+}
+
+func (c *Checkpoints) state() rounds {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.witnessed.Checkpoint, c.asked.Checkpoint, c.nextRound
+	return c.rounds
 }
 
 // Unwitnessed returns how many commits no checkpoint that meets the policy includes. It reports false
 // if there is no policy.
 func (c *Checkpoints) Unwitnessed() (commits int64, hasPolicy bool) {
-	witnessed, _, _ := c.state()
-	head := c.view.Tree.Head()
-	if witnessed != nil && witnessed.Origin == head.Origin {
-		head.N -= witnessed.N
+	witnessed := c.state().witnessed
+	if commits = c.view.Tree.Head().N; c.covers(witnessed, 0) {
+		commits -= witnessed.N
 	}
-	return head.N, c.options.Policy != nil
+	return commits, c.options.Policy != nil
 }
 
 // Share stores an engine's checkpoints, for projectors and for its own next start, until ctx ends.
@@ -191,15 +194,16 @@ func (c *Checkpoints) Share(ctx context.Context) {
 }
 
 func (c *Checkpoints) share(ctx context.Context) error {
-	witnessed, _, _ := c.state()
-	if err := c.shared.put(ctx, witnessedKey, witnessed); err != nil || !c.options.Shared {
-		return err
+	if c.options.Shared {
+		latest, err := c.Latest(ctx)
+		if err == nil {
+			err = c.shared.put(ctx, latestKey, latest)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	latest, err := c.Latest(ctx)
-	if err != nil {
-		return err
-	}
-	return c.shared.put(ctx, latestKey, latest)
+	return c.shared.put(ctx, witnessedKey, c.state().witnessed)
 }
 
 // Witness has the witnesses cosign each new checkpoint, until ctx ends.
@@ -208,10 +212,8 @@ func (c *Checkpoints) Witness(ctx context.Context) {
 	if policy == nil {
 		return
 	}
-	if stored, _ := c.shared.get(ctx, witnessedKey); stored != nil && policy.Check(new(*stored)) == nil { // without it, the first round gets another
-		c.mu.Lock()
-		c.witnessed.Checkpoint = stored
-		c.mu.Unlock()
+	if stored, _ := c.shared.get(ctx, witnessedKey); stored != nil { // without it, the first round gets another
+		c.keep(dated{Checkpoint: stored})
 	}
 	panel := newPanel(policy, c.view, c.options.Logger)
 	defer panel.client.CloseIdleConnections()
@@ -236,30 +238,27 @@ func (c *Checkpoints) Witness(ctx context.Context) {
 // round sends the newest checkpoint to the witnesses, and reports whether all of them cosigned it.
 // If another engine has shown them a newer one, it sends the newest again.
 func (c *Checkpoints) round(ctx context.Context, panel *panel) (sent dated, byAll bool) {
-	c.mu.Lock()
-	defer close(c.nextRound)
-	c.nextRound = make(chan struct{})
-	c.mu.Unlock()
-	for range maxTries {
+	for try := 1; ; try++ {
+		began := time.Now()
 		checkpoint, err := c.sign()
-		if sent = (dated{checkpoint, time.Now()}); err != nil {
+		if err != nil {
 			c.options.Logger.Error("could not sign a checkpoint", "cause", err)
-			return sent, false
+			return dated{at: began}, false
 		}
-		c.keep(sent)
-		cosigned, byAll, overtaken := panel.ask(ctx, checkpoint)
-		if c.keep(dated{cosigned, sent.at}); !overtaken {
-			return sent, byAll
+		if cosigned, byAll, overtaken := panel.ask(ctx, checkpoint); !overtaken || try == maxTries {
+			c.keep(dated{cosigned, began})
+			return dated{checkpoint, began}, byAll
 		}
 	}
-	return sent, false
 }
 
-func (c *Checkpoints) keep(asked dated) {
-	met := c.options.Policy.Check(new(*asked.Checkpoint)) == nil
+// keep ends a round.
+func (c *Checkpoints) keep(result dated) {
+	met := c.options.Policy.Check(new(*result.Checkpoint)) == nil
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.asked = asked; met {
-		c.witnessed = asked
+	close(c.rounds.ended)
+	if c.rounds.last, c.rounds.ended = result, make(chan struct{}); met {
+		c.rounds.witnessed = result.Checkpoint
 	}
 }

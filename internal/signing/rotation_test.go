@@ -2,10 +2,14 @@ package signing_test
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -63,4 +67,27 @@ func TestRecordsAndReceiptsOutliveARotation(t *testing.T) {
 	Must(audit.Verify(e.Export(id), publiclog.Trust{Key: publicKey()}))(t)
 	Must(audit.Verify(before, publiclog.Trust{Key: key}))(t)
 	e.AuditClean()
+}
+
+func TestAReceiptHoldsInTheRetriesThatCarryItsAnswer(t *testing.T) {
+	t.Parallel()
+	e := Start(t)
+	ana, ben, id := e.User("Ana"), e.User("Ben"), e.Begin(e.Publish(PanelOf(3)), &v1.Subject{Id: "s"})
+	carried, dropped := e.Review(ana, id, "panel", Pass).Receipt, e.Review(ben, id, "panel", Fail).Receipt
+	retry := func(dropUserIDs ...string) *audit.Verified {
+		id = Must(e.Admin.RetryProcess(t.Context(), &v1.RetryProcessRequest{ProcessId: id, Reason: "More time.", DropUserIds: dropUserIDs}))(t).Started.Process.Id
+		return Must(audit.Verify(e.Export(id), publiclog.Trust{Key: e.Keys().PublicKey}))(t)
+	}
+	e.Clock.Advance(time.Hour)
+	if err := retry(ben.ID).CheckReceipt(dropped); err == nil || !strings.Contains(err.Error(), "it was dropped, because") {
+		t.Errorf("the dropped answer's receipt gives %v", err)
+	}
+	Must(e.Admin.CancelProcess(t.Context(), &v1.CancelProcessRequest{ProcessId: id, Reason: "A mistake."}))(t)
+	last, stored := retry(), e.StoredCommits()
+	reissued := Must(ana.GetAssignment(t.Context(), &v1.GetAssignmentRequest{ProcessId: id, AssignmentId: carried.AssignmentId}))(t).Receipt
+	for _, receipt := range []*v1.Receipt{carried, reissued} {
+		if err := last.CheckReceipt(receipt); err != nil || fmt.Sprintf("%x", sha256.Sum256(stored[receipt.LogIndex])) != receipt.CommitHash {
+			t.Errorf("%v gives %v", receipt, err)
+		}
+	}
 }

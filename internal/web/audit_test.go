@@ -134,7 +134,7 @@ func TestAChangedRecordFailsThePagesCheck(t *testing.T) {
 	d := decided(t)
 	record := d.Export(d.escalated).Record
 	record.Outcome = ev.Outcome_OUTCOME_ACCEPT
-	if got := Must(web.CheckRecord(&query.Export{Record: record}, record.Head.PublicKey))(t); !strings.Contains(got.Failure, "its commits give") {
+	if got := Must(web.CheckRecord(&query.Export{Record: record}, record.Head.PublicKey))(t); !strings.Contains(got.Failure, "does not match") {
 		t.Errorf("got %+v", got)
 	}
 }

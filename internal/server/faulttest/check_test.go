@@ -4,6 +4,7 @@ package faulttest
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"io"
 	"slices"
@@ -11,11 +12,13 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/mod/sumdb/tlog"
 	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/events"
 	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/store"
@@ -36,18 +39,21 @@ func (d *deployment) awaitEndings() {
 	}
 }
 
-func (d *deployment) readLog() processLog {
+// readLog also returns the root that the public log must have after each commit.
+func (d *deployment) readLog() (log processLog, roots []tlog.Hash) {
 	ctx, cancel := context.WithTimeout(d.t.Context(), patience)
 	defer cancel()
 	st := Must(store.Open(ctx, store.Options{Dir: d.t.TempDir(), URL: d.observerURL, Access: store.Access{CA: d.site.Cert}, ReadOnly: true}))(d.t)
 	defer st.Close()
 	head, log := Must(st.Log().Head(ctx))(d.t), processLog{}
+	var tree publiclog.Edge
 	if err := st.Log().Follow(ctx, 0, func(entries []store.Entry) error {
 		for _, entry := range entries {
 			if id, isProcess := events.Processes.ID(entry.Aggregate); isProcess {
 				log[id] = append(log[id], Must(events.Decode(entry.Data))(d.t))
 			}
-			if entry.Seq == head {
+			tree.Add(sha256.Sum256(entry.Data))
+			if roots = append(roots, tree.Tree().Hash); entry.Seq == head {
 				return io.EOF
 			}
 		}
@@ -55,7 +61,7 @@ func (d *deployment) readLog() processLog {
 	}); !errors.Is(err, io.EOF) {
 		d.t.Fatal(err)
 	}
-	return log
+	return log, roots
 }
 
 // A fact is something that must be recorded once.

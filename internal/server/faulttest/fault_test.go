@@ -116,6 +116,8 @@ func TestFaults(t *testing.T) {
 	startAll(d.engines[1], d.projector)
 	stop := w.run()
 	defer stop()
+	published := d.watchCheckpoints()
+	defer published()
 
 	random, resumed := rand.New(rand.NewPCG(*seed, 0)), map[string][]time.Duration{}
 	w.awaitWrites(time.Now(), d.engines...)
@@ -149,12 +151,14 @@ func TestFaults(t *testing.T) {
 	}
 
 	d.awaitEndings()
-	log := d.readLog()
+	checkpoints := published()
+	log, roots := d.readLog()
 	checkRecordedOnce(t, log, w.history)
 	checkLinearizable(t, log, w.history, d.clock)
 	if err := context.Cause(d.sound); err != nil {
 		t.Fatal(err)
 	}
 	d.checkViews(log)
+	d.checkRoots(roots, checkpoints)
 	w.checkChores()
 }

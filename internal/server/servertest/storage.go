@@ -16,6 +16,7 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/backup"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
@@ -38,6 +39,16 @@ func (c *Client) TakeBackup(ctx context.Context) (archive []byte, err error) {
 		}
 		archive = append(archive, piece.Chunk...)
 	}
+}
+
+// Restore stops the engine, and starts it on a new directory that an archive was restored into.
+func (e *Engine) Restore(archive []byte) {
+	e.tb.Helper()
+	e.Stop()
+	e.Options.DataDir = e.tb.TempDir()
+	Must(backup.Restore(e.tb.Context(), bytes.NewReader(archive), store.Options{Dir: e.Options.DataDir}))(e.tb)
+	e.Restart()
+	e.tb.Cleanup(e.Stop) // before its directory is removed
 }
 
 // FilesHolding returns the files under dir that contain text.

@@ -1,4 +1,4 @@
-// Package publiclogtest builds public logs for tests, as an operator could, and runs witnesses.
+// Package publiclogtest builds public logs for tests, as an operator could.
 package publiclogtest
 
 import (
