@@ -1,14 +1,19 @@
 package main
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"log"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/assize/assize/bench/drive"
@@ -53,7 +58,31 @@ func runScale(binary, data string, processes int) {
 	drive.Check(os.Remove(filepath.Join(data, "view.db")))
 	took := s.launch()
 	fmt.Printf("rebuilding the view: %.0f commits/s, %d MiB resident\n", float64(commits)/took.Seconds(), drive.Sample(s.engine.PID()).RSSKiB/1024)
+	s.auditOffline()
 	s.engine.Stop()
+}
+
+// auditOffline exports the log, and audits the file as an auditor would on their own machine.
+func (s *scale) auditOffline() {
+	run := func(output io.Writer, args ...string) (took time.Duration, peakKiB int64) {
+		command, began := exec.Command(s.engine.Binary, append(args, "--data", s.engine.Data)...), time.Now()
+		command.Stdout, command.Stderr = output, os.Stderr
+		drive.Check(command.Run())
+		return time.Since(began), command.ProcessState.SysUsage().(*syscall.Rusage).Maxrss
+	}
+	file, err := os.Create(filepath.Join(s.engine.Data, "log.jsonl"))
+	drive.Check(err)
+	var key, report bytes.Buffer
+	run(&key, "key")
+	exporting, _ := run(file, "export", "--log")
+	drive.Check(file.Close())
+	took, peakKiB := run(&report, "audit", file.Name(), "--key", key.String(), "--json")
+	var result struct {
+		Commits float64 `json:"commits,string"`
+	}
+	drive.Check(json.Unmarshal(report.Bytes(), &result))
+	fmt.Printf("exporting %.0f commits: %.1f s, %d MiB\n", result.Commits, exporting.Seconds(), s.bytes("log.jsonl")>>20)
+	fmt.Printf("auditing that file: %.0f commits/s, %d MiB resident\n", result.Commits/took.Seconds(), peakKiB/1024)
 }
 
 // launch starts the engine, and returns how long it took to be ready.

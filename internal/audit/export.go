@@ -45,13 +45,14 @@ type Export struct {
 	Keys       directory.Keys
 	Checkpoint *publiclog.Checkpoint
 
-	lines *bufio.Scanner
-	line  int
+	trustedKey string
+	lines      *bufio.Scanner
+	line       int
 }
 
 // OpenExport reads the header of an exported log, and checks who signed its checkpoint.
 func OpenExport(source io.Reader, trust publiclog.Trust) (*Export, error) {
-	e, header := &Export{lines: bufio.NewScanner(source)}, new(v1.LogHeader)
+	e, header := &Export{trustedKey: trust.Key, lines: bufio.NewScanner(source)}, new(v1.LogHeader)
 	e.lines.Buffer(make([]byte, 256<<10), maxLineBytes)
 	first, err := e.nextLine()
 	switch {
@@ -151,6 +152,8 @@ func (e *Export) Audit(kept *publiclog.Checkpoint, scratch Scratch, report func(
 		differs("the file holds %d commits, and its checkpoint is of %d: it was changed or cut short", head.N, e.Checkpoint.N)
 	case head.Hash != e.Checkpoint.Hash:
 		differs("the commits are not those that the file's checkpoint signs")
+	case log.past.now.Keys.Index(e.trustedKey) < 0:
+		differs("the log has never had your key, so it is not the one that your key signs for")
 	case head.Origin != e.Checkpoint.Origin:
 		differs("the checkpoint names the log %s, and the log's own commits name it %s", e.Checkpoint.Origin, head.Origin)
 	}

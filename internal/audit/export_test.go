@@ -80,6 +80,7 @@ func TestTheAuditOfAnExportFindsEachWayToForgeOne(t *testing.T) {
 		ids = append(ids, e.Begin(protocolID, &v1.Subject{Id: subject}))
 		e.Review(ana, ids[len(ids)-1], "panel", Fail)
 	}
+	e.Clock.Advance(time.Hour)
 	undrawn, kept := e.StoredCommits(), CheckpointOf(t, e.URL())
 	drew := Must(e.Admin.StartAuditSample(ctx, &v1.StartAuditSampleRequest{ProtocolId: auditProtocolID, Size: 1, Seed: "spring"}))(t)
 	sound := e.StoredCommits()
@@ -110,6 +111,10 @@ func TestTheAuditOfAnExportFindsEachWayToForgeOne(t *testing.T) {
 		{want: "its seed draws", written: withDraw(func(d *ev.SampleDrawn) { d.ProcessIds = notDrawn[:1] })},
 		{want: "its seed draws", written: withDraw(func(d *ev.SampleDrawn) { d.Population-- })},
 		{want: "from the log before it", written: withDraw(func(d *ev.SampleDrawn) { d.LogSequence += 10 })},
+		{want: "long before", written: withDraw(func(d *ev.SampleDrawn) {
+			d.LogSequence, d.Population, d.ProcessIds = d.LogSequence-1, 2, sample.Request{SampleDrawn: d}.Draw(ids[:2], 0).ProcessIds
+		})},
+		{want: "never had your key", written: Start(t).StoredCommits()},
 		{want: "no sample drew", written: slices.DeleteFunc(slices.Clone(sound), ofAggregate(events.Samples.Aggregate(drew.SampleId)))},
 	} {
 		if c.signed == nil {
@@ -181,4 +186,13 @@ func TestNotesNameWhatTheRulesAllowAndCouldSteerAnOutcome(t *testing.T) {
 	if len(noted) != 8 {
 		t.Errorf("there are other notes too: %q", noted)
 	}
+
+	// It is the same if Ben's answer is appended just after his removal.
+	stored := e.StoredCommits()
+	at := slices.IndexFunc(stored, func(data []byte) bool {
+		return slices.Contains(Must(events.Decode(data))(t).Events[0].GetMembersChanged().GetRemovedUserIds(), ben.ID)
+	})
+	stored[at-1], stored[at] = stored[at], stored[at-1]
+	_, noted = auditExport(t, e, forgedExport(t, e, stored, stored), nil)
+	WantMentions(t, noted, "brief_eligibility: "+ben.ID)
 }

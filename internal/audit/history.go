@@ -21,8 +21,8 @@ import (
 type started struct {
 	// Candidate lacks its slugs, which can change. It is brought up to date when the process ends.
 	sample.Candidate
-	// startedAt and endedAt are in Unix nanoseconds.
-	startedAt, endedAt int64
+	// These are in Unix nanoseconds. An ending at a deadline can be recorded long after it.
+	startedAt, endedAt, endRecordedAt int64
 	// startSeq and endSeq are the log's sequences of its first commit and, once it has ended, its last.
 	startSeq, endSeq uint64
 }
@@ -44,7 +44,7 @@ func (l *Log) keepProgress(process *aggregate.Process, commit *ev.Commit) {
 		known.ReviewerIDs[i] = l.shared(id)
 	}
 	if progress.Status != aggregate.Running {
-		known.endSeq = uint64(l.tree.Size)
+		known.endSeq, known.endRecordedAt = uint64(l.tree.Size), commit.Time.AsTime().UnixNano()
 	}
 }
 

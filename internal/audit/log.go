@@ -191,6 +191,9 @@ func (l *Log) checkFormat(commit *ev.Commit) error {
 }
 
 func (l *Log) check(s *state, commit *ev.Commit) error {
+	if at := commit.Time.AsTime(); at.After(l.notes.latest) {
+		l.notes.latest = at
+	}
 	if _, ok := events.Processes.ID(commit.Aggregate); ok {
 		return l.process(s, commit)
 	}

@@ -25,11 +25,20 @@ const (
 	noteToken       = "others_token"
 	noteEligibility = "brief_eligibility"
 	noteSample      = "sample"
+
+	noteWithheld = "withheld"
 )
 
-// TellsOfProcesses reports whether a note could tell a reader something of a process.
-func TellsOfProcesses(note *v1.Finding) bool {
-	return !slices.Contains([]string{noteRestore, noteOrigin, noteLostKey, noteRecovery}, note.Kind)
+// Withhold returns the notes less those that tell of processes, for a reader from whom some process is
+// hidden. If they are the audit's last, it adds one that says so.
+func Withhold(notes []*v1.Finding, last bool) []*v1.Finding {
+	notes = slices.DeleteFunc(notes, func(note *v1.Finding) bool {
+		return !slices.Contains([]string{noteRestore, noteOrigin, noteLostKey, noteRecovery}, note.Kind)
+	})
+	if last {
+		notes = append(notes, &v1.Finding{Kind: noteWithheld, Message: "some processes are closed to you, so every note about a process is left out"})
+	}
+	return notes
 }
 
 // notes is what the audit keeps for the notes that depend on more than one commit.
@@ -69,6 +78,7 @@ func someOf(first []string, count int) string {
 // noteDirectory notes a commit of the directory, which has been applied.
 func (l *Log) noteDirectory(commit *ev.Commit) {
 	at := instant(commit.Time.AsTime())
+	l.notes.appended = append(l.notes.appended, l.notes.latest)
 	for _, event := range commit.Events {
 		if restored := event.GetLogRestored(); restored != nil {
 			l.note(noteRestore, commit, "by %s, the log had been restored from a backup of its first %d commits; any that followed those were lost", at, restored.Commits)
@@ -99,7 +109,7 @@ func (l *Log) noteProcess(process *aggregate.Process, commit *ev.Commit) {
 		if drop := event.GetAnswerDropped(); drop != nil {
 			at := slices.IndexFunc(process.Started.EarlierAnswers, func(a *ev.EarlierAnswer) bool { return a.AssignmentId == drop.AssignmentId })
 			answer := process.Started.EarlierAnswers[at]
-			dropped = append(dropped, fmt.Sprintf("%s on %s (%s)", byID.author(answer.UserId, answer.Hosted), answer.NodeId, aggregate.WhyDropped(drop.Cause)))
+			dropped = append(dropped, fmt.Sprintf("%s on %s (%s)", namedByID.author(answer.UserId, answer.Hosted), answer.NodeId, aggregate.WhyDropped(drop.Cause)))
 		}
 	}
 	if len(dropped) > 0 {
@@ -109,7 +119,7 @@ func (l *Log) noteProcess(process *aggregate.Process, commit *ev.Commit) {
 		var lost []string
 		for _, assignment := range progress.Assignments {
 			if assignment.Status == aggregate.Answered {
-				lost = append(lost, byID.author(assignment.UserId, assignment.Hosted))
+				lost = append(lost, namedByID.author(assignment.UserId, assignment.Hosted))
 			}
 		}
 		if len(lost) > 0 {
@@ -118,8 +128,8 @@ func (l *Log) noteProcess(process *aggregate.Process, commit *ev.Commit) {
 	}
 }
 
-// byID names people by their ids.
-var byID = Narrator{Name: func(userID string) string { return userID }}
+// namedByID names people by their ids.
+var namedByID = Narrator{Name: func(userID string) string { return userID }}
 
 // noteRerun notes a start whose subject has been reviewed before: in its history, or under another id or slug.
 func (l *Log) noteRerun(process *aggregate.Process, commit *ev.Commit, earlier history.History) {

@@ -98,12 +98,6 @@ func (p *past) at(version uint64, commit *ev.Commit) (then, error) {
 	return then{p, version}, nil
 }
 
-// before returns the directory as it was before a time.
-func (p *past) before(at time.Time) then {
-	version, _ := slices.BinarySearchFunc(p.times, at, time.Time.Compare)
-	return then{p, uint64(version)}
-}
-
 // take checks who recorded each event of a directory commit, and decides the event again. It
 // applies the commit even if it finds a fault.
 func (p *past) take(commit *ev.Commit) (err error) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -36,10 +37,22 @@ func Receipt(process *aggregate.Process, assignmentID string, head events.Head, 
 	return &v1.Receipt{
 		Format: receiptFormat, ProcessId: process.Progress.Id, AssignmentId: assignmentID, UserId: assignment.UserId, AnsweredAt: proto.CloneOf(assignment.EndedAt),
 		Salt: hex.EncodeToString(salt[:16]), AnswerHash: hashAnswer(salt[:16], process.Answer(assignmentID)), CommitHash: head.Hex(), LogIndex: logIndex,
+		SubjectHash: hashSubject(salt[:16], process.Started.Subject),
 	}
 }
 
-// hashAnswer hashes the salt and then each field, prefixed with its length in four bytes.
+// hashSubject lets a receipt be checked against a retry, whose record lacks the commit that the receipt
+// names. It leaves out whatever can be hidden from a reviewer, who could test guesses against it.
+func hashSubject(salt []byte, subject *ev.Subject) string {
+	fields := []string{subject.Title, subject.BodyMd}
+	for _, artifact := range subject.Artifacts {
+		if !artifact.StageEvidence {
+			fields = append(fields, artifact.Key, artifact.Sha256)
+		}
+	}
+	return hashFields(salt, fields)
+}
+
 func hashAnswer(salt []byte, answer *ev.Answer) string {
 	var confidence []byte
 	if answer.Confidence != nil {
@@ -50,6 +63,11 @@ func hashAnswer(salt []byte, answer *ev.Answer) string {
 	for _, citation := range answer.Citations {
 		fields = append(fields, citation.Uri, citation.Locator, citation.Quote)
 	}
+	return hashFields(salt, fields)
+}
+
+// hashFields hashes the salt and then each field, prefixed with its length in four bytes.
+func hashFields(salt []byte, fields []string) string {
 	input := append(make([]byte, 0, 1024), salt...)
 	for _, field := range fields {
 		input = append(binary.BigEndian.AppendUint32(input, uint32(len(field))), field...)
@@ -67,7 +85,7 @@ func receiptStatement(receipt *v1.Receipt) directory.Statement {
 	}
 	return directory.Statement{
 		receipt.Format, receipt.ProcessId, receipt.AssignmentId, receipt.AnswerHash,
-		receipt.Salt, receipt.UserId, receipt.AnsweredAt.AsTime().Format(time.RFC3339Nano), receipt.CommitHash, strconv.FormatUint(receipt.LogIndex, 10),
+		receipt.Salt, receipt.UserId, receipt.AnsweredAt.AsTime().Format(time.RFC3339Nano), receipt.CommitHash, strconv.FormatUint(receipt.LogIndex, 10), receipt.SubjectHash,
 	}
 }
 
@@ -77,7 +95,7 @@ func SignReceipt(receipt *v1.Receipt, key *directory.Key) {
 }
 
 func checkReceiptSignature(receipt *v1.Receipt, keys directory.Keys) error {
-	unsigned := !BindsCommit(receipt) && (receipt.UserId != "" || receipt.AnsweredAt != nil || receipt.CommitHash != "" || receipt.LogIndex != 0)
+	unsigned := !BindsCommit(receipt) && (receipt.UserId != "" || receipt.AnsweredAt != nil || receipt.CommitHash != "" || receipt.LogIndex != 0 || receipt.SubjectHash != "")
 	switch {
 	case BindsCommit(receipt) && receipt.Format != receiptFormat:
 		return fmt.Errorf("the receipt's format is %.40q, and this program reads up to %s", receipt.Format, receiptFormat)
@@ -118,6 +136,12 @@ func (v *Verified) CheckReceipt(receipt *v1.Receipt) error {
 	return fmt.Errorf("the receipt is for another process, %.40q", receipt.ProcessId)
 }
 
+// HoldsCommitOf reports whether the record is that of a receipt's own process. A retry's record has
+// only its own word for the commit that first recorded a carried answer.
+func (v *Verified) HoldsCommitOf(receipt *v1.Receipt) bool {
+	return slices.ContainsFunc(v.Processes, func(process *aggregate.Process) bool { return process.Progress.Id == receipt.ProcessId })
+}
+
 func (v *Verified) commitsOf(processID string) []*v1.RecordCommit {
 	for _, nested := range v.Record.Processes {
 		if nested.ProcessId == processID {
@@ -141,8 +165,10 @@ func compareReceipt(receipt *v1.Receipt, process *aggregate.Process, commitHash 
 		return errRewritten("gives its answer to another reviewer")
 	case !proto.Equal(assignment.EndedAt, receipt.AnsweredAt):
 		return errRewritten("gives its answer another time")
+	case hashSubject(salt, process.Started.Subject) != receipt.SubjectHash:
+		return errRewritten("has another subject, or other files")
 	case commitHash != receipt.CommitHash:
-		return errRewritten("differs in that answer's commit, or in something before it, such as the subject")
+		return errRewritten("differs in that answer's commit, or in something before it")
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -26,8 +27,14 @@ type samples struct {
 	undrawn []string
 }
 
-// A draw is one process in one sample.
-type draw struct{ sampleID, processID string }
+// A draw is one process in a sample, and the campaign that each sample that drew it asked for.
+type draw struct {
+	sampleID, processID string
+	campaignIDs         []string
+}
+
+// maxDrawTime is the longest that an engine takes from reading a population to recording its sample.
+const maxDrawTime = 15*time.Minute + staleness
 
 func newSamples() samples {
 	return samples{slugs: map[string]timeline[[]string]{}, awaited: map[string]draw{}}
@@ -52,12 +59,12 @@ func (l *Log) sample(id string, commit *ev.Commit) error {
 	if drawn == nil || id != sample.IDOf(drawn) || drawn.LogSequence >= uint64(l.tree.Size) {
 		return errors.New("it does not record a draw from the log before it, under that draw's id")
 	}
-	l.note(noteSample, commit, "%s drew %d of %d processes to audit under %s, with the seed %q of their own choice and the filter {%v}",
-		commit.Actor.GetUserId(), len(drawn.ProcessIds), drawn.Population, drawn.ProtocolId, drawn.Seed, drawn.Filter)
+	l.note(noteSample, commit, "%s drew %d of %d processes to audit under %s, with the seed %q of their own choice and the filter {%v}, from the log as it was %d commits before",
+		commit.Actor.GetUserId(), len(drawn.ProcessIds), drawn.Population, drawn.ProtocolId, drawn.Seed, drawn.Filter, uint64(l.tree.Size)-drawn.LogSequence)
 	for _, processID := range drawn.ProcessIds {
 		auditID := aggregate.AuditID(drawn.ProtocolId, processID)
 		if _, ended := l.finished[events.Processes.Aggregate(auditID)]; !ended && l.chains[events.Processes.Aggregate(auditID)] == nil {
-			l.samples.awaited[auditID] = draw{id, processID}
+			l.samples.awaited[auditID] = draw{id, processID, append(l.samples.awaited[auditID].campaignIDs, drawn.CampaignId)}
 		}
 	}
 	request, plan := sample.Request{SampleDrawn: drawn}, l.document(drawn.ProtocolId).plan
@@ -67,21 +74,29 @@ func (l *Log) sample(id string, commit *ev.Commit) error {
 	if err := request.Check(plan.Purpose); err != nil {
 		return fmt.Errorf("the rules refuse it: %w", err)
 	}
-	again := request.Draw(l.population(request), drawn.LogSequence)
+	population, err := l.population(request, commit.Time.AsTime())
+	if err != nil {
+		return err
+	}
+	again := request.Draw(population, drawn.LogSequence)
 	if !proto.Equal(again, drawn) {
 		return fmt.Errorf("it drew %s of %d processes, and its seed draws %s of %d", some(drawn.ProcessIds), drawn.Population, some(again.ProcessIds), again.Population)
 	}
 	return cmp.Or(compare(events.Wrap(again), commit.Events), authority)
 }
 
-// population returns the processes that could be drawn at a sample's sequence.
-func (l *Log) population(request sample.Request) (ids []string) {
+// population returns the processes that could be drawn at a sample's sequence. It fails if that
+// sequence was too old at the sample's time, as one that was chosen to leave a process out would be.
+func (l *Log) population(request sample.Request, at time.Time) (ids []string, err error) {
 	var then []sample.Candidate
 	for _, onSubject := range l.subjects {
 		then = then[:0]
 		for _, known := range onSubject {
 			candidate := known.Candidate
 			if candidate.Slugs = l.samples.slugs[known.ProtocolID].at(request.LogSequence); known.endSeq > request.LogSequence {
+				if at.Sub(time.Unix(0, known.endRecordedAt)) > maxDrawTime {
+					return nil, fmt.Errorf("it was drawn from the log as it stood before %s ended, which was long before", known.ID)
+				}
 				candidate.Status = aggregate.Running
 			}
 			if known.startSeq <= request.LogSequence {
@@ -90,7 +105,7 @@ func (l *Log) population(request sample.Request) (ids []string) {
 		}
 		ids = append(ids, request.Among(then)...)
 	}
-	return ids
+	return ids, nil
 }
 
 // drawn checks that a sample drew the process that an audit starts on, and that the audit has its subject.
@@ -100,16 +115,19 @@ func (l *Log) drawn(audit *aggregate.Process, commit *ev.Commit) error {
 		l.samples.undrawn = append(l.samples.undrawn, id)
 		return nil
 	}
-	if l.samples.awaited[id].processID != subject.AuditedProcessId {
+	drawn := l.samples.awaited[id]
+	if drawn.processID != subject.AuditedProcessId {
 		return errors.New("it audits a process that no sample drew")
 	}
 	delete(l.samples.awaited, id)
-	if audited := l.ended(audit, subject.AuditedProcessId).process; audited != nil {
-		if expected, _ := audit.Plan.AuditOf(audited, subject.CampaignId); proto.Equal(expected.Subject, subject) {
-			return nil
-		}
+	audited := l.ended(audit, subject.AuditedProcessId).process
+	if audited == nil || !slices.ContainsFunc(drawn.campaignIDs, func(campaignID string) bool {
+		expected, _ := audit.Plan.AuditOf(audited, campaignID) // a refusal gives the subject too
+		return proto.Equal(expected.Subject, subject)
+	}) {
+		return errors.New("its subject is not that of the process that it audits, in the sample's campaign")
 	}
-	return errors.New("its subject is not that of the process that it audits")
+	return nil
 }
 
 // noteUnmatchedAudits notes each sample that lacks audits, and the audits that lack a sample.

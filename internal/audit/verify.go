@@ -30,7 +30,7 @@ type Verified struct {
 	Commits int
 	// Materials counts the distinct files that the record names, and Files those that it holds.
 	Materials, Files int
-	// Included is where the public log has the last commit. It is nil for a record of version 1.
+	// Included is where the public log has the latest of its commits. It is nil for a record of version 1.
 	Included *publiclog.Included
 }
 
@@ -86,7 +86,7 @@ func Check(record *v1.Record) (v *Verified, err error) {
 // name a later process only if a retry cancelled this one.
 func (v *Verified) History() (sentences []string) {
 	for _, process := range v.Processes {
-		n := Narrator{Process: process, Name: byID.Name}
+		n := Narrator{Process: process, Name: namedByID.Name}
 		sentences = append(sentences, n.Before()...)
 		for i, answer := range process.Progress.EarlierAnswers {
 			earlier := process.Started.EarlierAnswers[i]
@@ -136,10 +136,10 @@ func (v *Verified) checkProof(record *v1.Record, trust publiclog.Trust) error {
 	switch {
 	case err != nil:
 		return err
-	case v.Included == nil:
-		v.Included = included
-	case included.Note != v.Included.Note:
+	case v.Included != nil && included.Note != v.Included.Note:
 		return errors.New("the record's proofs are of different checkpoints")
+	case v.Included == nil || included.Index > v.Included.Index:
+		v.Included = included
 	}
 	return nil
 }

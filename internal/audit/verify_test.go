@@ -310,6 +310,11 @@ func TestASignedRecordFailsIfItsEndingOrItsProofIsWrong(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+	padded := proto.CloneOf(sound)
+	padded.Proof = strings.Replace(padded.Proof, "index 200", "index 0200", 1)
+	if audit.Sign(padded, padded.Keys, engineKey); Must(verifyText(written(t, padded), engineKey.Public))(t).Included.Index != 200 {
+		t.Error("the index that is reported is not the one that was proved")
+	}
 	lines, flipped := strings.Split(sound.Proof, "\n"), 0
 	for i, line := range lines {
 		if hash, err := tlog.ParseHash(line); err == nil {
@@ -346,8 +351,9 @@ func TestAReceiptExposesARewriteThatKeepsToTheRules(t *testing.T) {
 			c[5].Actor.UserId, c[5].Events[0].GetSeatClaimed().UserId, c[6].Actor.UserId = "eve", "eve", "eve"
 		},
 		"another time":        func(c []*ev.Commit) { c[6].Time.Nanos++ },
-		"such as the subject": func(c []*ev.Commit) { c[0].Events[0].GetProcessStarted().Subject.Title = "Another paper" },
-		"something before it": func(c []*ev.Commit) {
+		"another subject":     func(c []*ev.Commit) { c[0].Events[0].GetProcessStarted().Subject.Title = "Another paper" },
+		"something before it": func(c []*ev.Commit) { c[0].Events[0].GetProcessStarted().Subject.AttemptNotes = "Added later." },
+		"other files": func(c []*ev.Commit) {
 			c[0].Events[0].GetProcessStarted().Subject.Artifacts[0].Sha256 = strings.Repeat("0", 64)
 		},
 	} {

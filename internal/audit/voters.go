@@ -24,6 +24,10 @@ type voters struct {
 	othersTokens map[string]*othersToken
 	// newcomers holds, by user, the recent answers of those who were not eligible a brief time before.
 	newcomers map[string][]newcomerAnswer
+	// latest is the latest time of any commit so far. appended holds that for each commit of the
+	// directory, so that backdating one does not make it look old.
+	latest   time.Time
+	appended []time.Time
 }
 
 func newVoters() voters {
@@ -79,9 +83,14 @@ func (l *Log) keepAnswer(process *aggregate.Process, assignment *v1.Assignment, 
 		}
 	}
 	pool := aggregate.PoolOf(process.Plan.Node(assignment.NodeId).Review, process.Progress.Subject)
-	if !pool.Admits(actor.UserId, pool.Facts(l.past.before(at.Add(-brief)), actor.UserId)) {
+	version, _ := slices.BinarySearchFunc(l.notes.appended, at.Add(-brief), time.Time.Compare)
+	if !pool.Admits(actor.UserId, pool.Facts(then{l.past, uint64(version)}, actor.UserId)) {
 		pool.CampaignID = l.shared(pool.CampaignID)
 		l.notes.newcomers[actor.UserId] = append(l.recentAnswers(actor.UserId, at), newcomerAnswer{processID, pool, at})
+		// An answer can be judged by a directory that has just changed.
+		if !pool.Admits(actor.UserId, pool.Facts(l.past.now, actor.UserId)) {
+			l.noteIfIneligible(actor.UserId, commit)
+		}
 	}
 }
 
@@ -96,20 +105,28 @@ func (l *Log) recentAnswers(userID string, now time.Time) []newcomerAnswer {
 
 // noteBriefEligibility notes each newcomer whom an event of the directory has made ineligible again.
 func (l *Log) noteBriefEligibility(event *ev.Event, commit *ev.Commit) {
-	changed, at := event.GetMembersChanged(), commit.Time.AsTime()
+	changed := event.GetMembersChanged()
 	user := cmp.Or(event.GetRolesChanged().GetUserId(), event.GetUserDeactivated().GetUserId(), event.GetUserErased().GetUserId())
 	for _, userID := range slices.Concat(changed.GetAddedUserIds(), changed.GetRemovedUserIds(), []string{user}) {
-		var processIDs []string
-		l.notes.newcomers[userID] = slices.DeleteFunc(l.recentAnswers(userID, at), func(answer newcomerAnswer) bool {
-			ineligible := !answer.pool.Admits(userID, answer.pool.Facts(l.past.now, userID))
-			if ineligible {
-				processIDs = append(processIDs, answer.processID)
-			}
-			return ineligible
-		})
-		if len(processIDs) > 0 {
-			l.note(noteEligibility, commit, "%s was eligible only around their answers in %s: not an hour before them, and no longer at %s", userID, some(processIDs), instant(at))
+		if len(l.notes.newcomers[userID]) > 0 {
+			l.noteIfIneligible(userID, commit)
 		}
+	}
+}
+
+// noteIfIneligible notes, and forgets, those of a newcomer's recent answers that they could not give now.
+func (l *Log) noteIfIneligible(userID string, commit *ev.Commit) {
+	var processIDs []string
+	at := commit.Time.AsTime()
+	l.notes.newcomers[userID] = slices.DeleteFunc(l.recentAnswers(userID, at), func(answer newcomerAnswer) bool {
+		ineligible := !answer.pool.Admits(userID, answer.pool.Facts(l.past.now, userID))
+		if ineligible {
+			processIDs = append(processIDs, answer.processID)
+		}
+		return ineligible
+	})
+	if len(processIDs) > 0 {
+		l.note(noteEligibility, commit, "%s was eligible only around their answers in %s: not an hour before them, and no longer at %s", userID, some(processIDs), instant(at))
 	}
 }
 

@@ -38,6 +38,7 @@ type auditReport func(*assizev1.AuditLogResponse) error
 
 func (c *auditCmd) Run(ctx context.Context, a *app) (err error) {
 	var bar *console.Progress
+	var trust publiclog.Trust
 	var checkpoint *publiclog.Checkpoint
 	began, total := time.Now(), new(assizev1.AuditLogResponse)
 	report := func(progress *assizev1.AuditLogResponse) error {
@@ -52,8 +53,8 @@ func (c *auditCmd) Run(ctx context.Context, a *app) (err error) {
 	}
 	if c.File == "" {
 		err = auditServer(ctx, a, report)
-	} else {
-		checkpoint, err = c.auditFile(a, report)
+	} else if trust, err = c.Trust.read(a); err == nil {
+		checkpoint, err = c.auditFile(a, trust, report)
 	}
 	if bar != nil {
 		bar.Clear()
@@ -68,8 +69,10 @@ func (c *auditCmd) Run(ctx context.Context, a *app) (err error) {
 		a.out.Linef("Checked %s of %d processes in %s: %s.", count(total.GetCommitsChecked(), "commit"), total.GetProcesses(),
 			time.Since(began).Round(10*time.Millisecond), count(len(total.GetFindings()), "difference"))
 		if checkpoint != nil {
-			a.out.Fields("Log", checkpoint.Origin, "Witnessed", witnessed(checkpoint),
-				"Not shown", textIf(c.Checkpoint == "" && len(checkpoint.Witnesses) == 0, "that everyone is shown this same log; pass --checkpoint or --policy"))
+			a.out.Fields("Log", checkpoint.Origin, "Witnessed", witnessed(checkpoint), "Warning", renamed(checkpoint, trust.Key))
+			a.out.Section("Not shown", joinNonEmpty("\n",
+				textIf(c.Checkpoint == "" && len(checkpoint.Witnesses) == 0, "That everyone is shown this same log. Pass --checkpoint or --policy."),
+				"That each answer came from the reviewer whom it names. Whoever makes a sign-in link can use it."))
 		}
 	})
 	if err == nil && len(total.GetFindings()) > 0 {
@@ -95,11 +98,7 @@ func auditServer(ctx context.Context, a *app, report auditReport) error {
 }
 
 // auditFile audits an exported log, and returns its checkpoint.
-func (c *auditCmd) auditFile(a *app, report auditReport) (*publiclog.Checkpoint, error) {
-	trust, err := c.Trust.read(a)
-	if err != nil {
-		return nil, err
-	}
+func (c *auditCmd) auditFile(a *app, trust publiclog.Trust, report auditReport) (*publiclog.Checkpoint, error) {
 	source, done, err := a.openText(string(c.File))
 	if err != nil {
 		return nil, err

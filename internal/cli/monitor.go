@@ -64,7 +64,7 @@ func (c *monitorCmd) Run(ctx context.Context, a *app) error {
 	err = m.checkPatiently(ctx)
 	if err == nil {
 		err = store.WriteFile(string(c.State), []byte(m.served.Note))
-	} else if m.served != nil && ctx.Err() == nil {
+	} else if m.served != nil && !errors.Is(err, remote.ErrCannotRead) {
 		err = c.keepEvidence(m, err)
 	}
 	switch {
@@ -85,7 +85,8 @@ func (c *monitorCmd) Run(ctx context.Context, a *app) error {
 	}
 	a.out.Linef("%s", summary)
 	a.out.Fields("Log", result.Origin, "Signed by", m.served.SignedBy+textIf(m.kept == nil && c.Trust.Key == "", ", trusted from now on"), "Witnessed", witnessed(m.served),
-		"Receipts", textIf(len(m.receipts) > 0, count(len(m.receipts), "answer")+" found in the log"))
+		"Receipts", textIf(len(m.receipts) > 0, count(len(m.receipts), "commit")+" found in the log; engine verify --receipt also checks what a commit holds"),
+		"Warning", textIf(m.kept == nil && c.Trust.Key != "", renamed(m.served, m.trust.Key)))
 	return nil
 }
 
@@ -117,7 +118,7 @@ func (c *monitorCmd) keepEvidence(m *monitor, refused error) error {
 	return fmt.Errorf("%w\nThe checkpoint that the log gave is in %s.%s", refused, path, textIf(m.kept != nil, fmt.Sprintf(" %s is unchanged. Keep both.", c.State)))
 }
 
-var errShorter = errors.New("the log is shorter than it was, so commits were dropped")
+var errShorter = errors.New("the log is shorter than it was, so commits were dropped, or this server is far behind")
 
 // checkPatiently checks again for a while if the log could merely be behind.
 func (m *monitor) checkPatiently(ctx context.Context) error {
@@ -166,8 +167,9 @@ func (m *monitor) check(ctx context.Context) error {
 	return nil
 }
 
-// trustedKey returns the key that was given, or else the one that signed the kept checkpoint, or else
-// the one from which the log's endorsements lead to its current key.
+// trustedKey returns the key that was given. Without one, a first run trusts the key from which the log's
+// endorsements lead to its current one. A later run trusts the key that signed the kept checkpoint, or
+// the log's first key if that began the kept origin and leads to it: another engine may still sign with that.
 func (m *monitor) trustedKey(keys directory.Keys) (string, error) {
 	if m.kept == nil {
 		return cmp.Or(m.trust.Key, keys[keys.Root(len(keys)-1)].GetPublicKey()), nil
@@ -178,6 +180,9 @@ func (m *monitor) trustedKey(keys directory.Keys) (string, error) {
 		return "", fmt.Errorf("your state: %w", err)
 	case m.trust.Key == "" && kept.SignedBy == "":
 		return "", errors.New("none of the server's keys signed your checkpoint: this is another log, or it has lost the commit that added that key")
+	}
+	if first := keys[0].GetPublicKey(); directory.FirstOrigin(first) == kept.Origin && keys.TrustedFrom(first).Index(kept.SignedBy) >= 0 {
+		return cmp.Or(m.trust.Key, first), nil
 	}
 	return cmp.Or(m.trust.Key, kept.SignedBy), nil
 }

@@ -102,3 +102,8 @@ func witnessed(checkpoint *publiclog.Checkpoint) string {
 func witnessedAt(checkpoint *publiclog.Checkpoint) string {
 	return textIf(!checkpoint.WitnessedAt.IsZero(), checkpoint.WitnessedAt.Format(time.RFC3339))
 }
+
+// renamed warns if a checkpoint is not of the log that the trusted key began, or returns "".
+func renamed(checkpoint *publiclog.Checkpoint, key string) string {
+	return textIf(checkpoint.Origin != directory.FirstOrigin(key), "this is not the log that your key began, so its origin or its key was changed")
+}

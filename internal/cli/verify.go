@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/cli/remote"
@@ -129,7 +128,7 @@ func (a *app) checkSameHistory(ctx context.Context, kept, recorded *publiclog.Ch
 		return err
 	case errors.Is(err, publiclog.ErrWrongTiles) || errors.Is(err, remote.ErrNotServed):
 		whose := map[bool]string{true: "your checkpoint", false: "the record's checkpoint"}[kept.N > recorded.N]
-		return fmt.Errorf("%w: the one that %s serves does not hold the %d entries of %s", publiclog.ErrFork, a.target.URL, max(kept.N, recorded.N), whose)
+		return fmt.Errorf("the log that %s serves does not hold the %d entries of %s: it has dropped or changed commits, is far behind, or is another log", a.target.URL, max(kept.N, recorded.N), whose)
 	}
 	return fmt.Errorf("your checkpoint is of %d entries and the record's of %d, and to compare them takes the log's public tiles: %w", kept.N, recorded.N, err)
 }
@@ -147,9 +146,9 @@ func (v *verification) verdict() verdict {
 		notShown("That this is the only history: a record of version 1 has no proof that it is in the public log. Export it again.")
 	} else {
 		result.Origin, result.WitnessedAt = in.Origin, witnessedAt(in.Checkpoint)
-		shown("Its last commit is entry %d of the public log %s, in a checkpoint of %d entries.", in.Index, in.Origin, in.N)
-		if in.Origin != directory.FirstOrigin(v.key) {
-			notShown("That this log holds all that came before: it is not the one that your key began, so its origin or its key was changed.")
+		shown("Its latest commit is entry %d of the public log %s, in a checkpoint of %d entries.", in.Index, in.Origin, in.N)
+		if warning := renamed(in.Checkpoint, v.key); warning != "" {
+			notShown("That this log holds all that came before: %s.", warning)
 		}
 		if by := witnessed(in.Checkpoint); by != "" {
 			shown("That checkpoint was witnessed %s. So the record existed by then, in the one log that the witnesses have seen.", by)
@@ -168,6 +167,9 @@ func (v *verification) verdict() verdict {
 	}
 	if slices.ContainsFunc(v.receipts, func(r namedReceipt) bool { return !audit.BindsCommit(r.Receipt) }) {
 		notShown("That anything but the answer is as it was at a receipt of version 1, which binds nothing else.")
+	} else if slices.ContainsFunc(v.receipts, func(r namedReceipt) bool { return !v.HoldsCommitOf(r.Receipt) }) {
+		shown("Each receipt's answer, reviewer, time and subject are as they were when it was given.")
+		notShown("That a carried answer was to the same question, or that its first process is as this record says. Verify that process's record with the receipt too.")
 	} else if len(v.receipts) > 0 {
 		shown("Each receipt's answer, reviewer and time, and all that came before it in its process, are as they were when it was given.")
 	}

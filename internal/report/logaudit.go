@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"filippo.io/torchwood"
@@ -148,10 +147,7 @@ func (a *logAudit) find(found *v1.Finding) error {
 func (a *logAudit) send() error {
 	a.progress.Notices, a.checker.Notices = a.checker.Notices, nil
 	if !a.seesEverything {
-		a.progress.Notices = slices.DeleteFunc(a.progress.Notices, audit.TellsOfProcesses)
-	}
-	if !a.seesEverything && a.progress.Done {
-		a.progress.Notices = append(a.progress.Notices, &v1.Finding{Kind: "withheld", Message: "some processes are closed to you, so every note about a process is left out"})
+		a.progress.Notices = audit.Withhold(a.progress.Notices, a.progress.Done)
 	}
 	err := a.report(proto.CloneOf(a.progress))
 	a.progress.Findings, a.reported = nil, time.Now()

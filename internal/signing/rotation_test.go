@@ -84,6 +84,12 @@ func TestAReceiptHoldsInTheRetriesThatCarryItsAnswer(t *testing.T) {
 	}
 	Must(e.Admin.CancelProcess(t.Context(), &v1.CancelProcessRequest{ProcessId: id, Reason: "A mistake."}))(t)
 	last, stored := retry(), e.StoredCommits()
+	subject := last.Processes[0].Started.Subject
+	subject.BodyMd = "Another paper."
+	if err := last.CheckReceipt(carried); err == nil || !strings.Contains(err.Error(), "another subject") {
+		t.Errorf("a retry of another subject gives %v", err)
+	}
+	subject.BodyMd = ""
 	reissued := Must(ana.GetAssignment(t.Context(), &v1.GetAssignmentRequest{ProcessId: id, AssignmentId: carried.AssignmentId}))(t).Receipt
 	for _, receipt := range []*v1.Receipt{carried, reissued} {
 		if err := last.CheckReceipt(receipt); err != nil || fmt.Sprintf("%x", sha256.Sum256(stored[receipt.LogIndex])) != receipt.CommitHash {

@@ -8,9 +8,9 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/assize/assize/internal/audit/publiclog"
@@ -20,6 +20,8 @@ import (
 
 const (
 	witnessTimeout = 5 * time.Second
+	// graceTime is how long the other witnesses have, once enough have cosigned.
+	graceTime = 2 * time.Second
 	// silencePause is how long a witness that timed out is left alone, so that it does not hold up every round.
 	silencePause = 20 * time.Second
 	// maxTries bounds how often a checkpoint is sent again because the witness has seen another.
@@ -44,6 +46,7 @@ func CheckPolicy(policy *publiclog.Policy) error {
 
 // A panel asks the witnesses of a policy, by c2sp.org/tlog-witness.
 type panel struct {
+	policy    *publiclog.Policy
 	witnesses []*witness
 	client    *http.Client
 	view      *projection.View
@@ -61,7 +64,7 @@ type witness struct {
 }
 
 func newPanel(policy *publiclog.Policy, view *projection.View, logger *slog.Logger) *panel {
-	p := &panel{view: view, logger: logger, client: &http.Client{
+	p := &panel{policy: policy, view: view, logger: logger, client: &http.Client{
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -85,26 +88,33 @@ var errOvertaken = errors.New("the witness has seen a later checkpoint")
 
 // ask sends a checkpoint to every witness at once, and returns it with their cosignatures.
 func (p *panel) ask(ctx context.Context, checkpoint *publiclog.Checkpoint) (cosigned *publiclog.Checkpoint, byAll, overtaken bool) {
-	lines, failures := make([]string, len(p.witnesses)), make([]error, len(p.witnesses))
-	var asking sync.WaitGroup
-	for i, w := range p.witnesses {
-		if time.Since(w.timedOutAt) < silencePause {
-			continue
-		}
-		asking.Go(func() {
-			limited, cancel := context.WithTimeout(ctx, witnessTimeout)
-			defer cancel()
-			if lines[i], failures[i] = p.cosign(limited, w, checkpoint); ctx.Err() == nil {
-				p.report(w, failures[i])
+	type reply struct {
+		line string
+		err  error
+	}
+	limited, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	timeout := func() { cancel(context.DeadlineExceeded) }
+	defer time.AfterFunc(witnessTimeout, timeout).Stop()
+	replies, asked := make(chan reply), slices.DeleteFunc(slices.Clone(p.witnesses), func(w *witness) bool { return time.Since(w.timedOutAt) < silencePause })
+	for _, w := range asked {
+		go func() {
+			line, err := p.cosign(limited, w, checkpoint)
+			if ctx.Err() == nil {
+				p.report(w, err)
 			}
-		})
+			replies <- reply{line, err}
+		}()
 	}
-	asking.Wait()
-	cosigned, byAll = new(*checkpoint), true
-	for _, line := range lines {
-		cosigned.Note, byAll = cosigned.Note+line, byAll && line != ""
+	cosigned, byAll = new(*checkpoint), len(asked) == len(p.witnesses)
+	for range asked {
+		got := <-replies
+		cosigned.Note, byAll, overtaken = cosigned.Note+got.line, byAll && got.err == nil, overtaken || errors.Is(got.err, errOvertaken)
+		if p.policy.Check(new(*cosigned)) == nil {
+			defer time.AfterFunc(graceTime, timeout).Stop()
+		}
 	}
-	return cosigned, byAll, errors.Is(errors.Join(failures...), errOvertaken)
+	return cosigned, byAll, overtaken
 }
 
 // report counts how a request went, and logs a change.

@@ -371,8 +371,10 @@ type Receipt struct {
 	UserId     string                 `protobuf:"bytes,8,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	AnsweredAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=answered_at,json=answeredAt,proto3" json:"answered_at,omitempty"`
 	// SHA-256 of the commit that holds the answer, and its entry in the public log, from 0.
-	CommitHash    string `protobuf:"bytes,10,opt,name=commit_hash,json=commitHash,proto3" json:"commit_hash,omitempty"`
-	LogIndex      uint64 `protobuf:"varint,11,opt,name=log_index,json=logIndex,proto3" json:"log_index,omitempty"`
+	CommitHash string `protobuf:"bytes,10,opt,name=commit_hash,json=commitHash,proto3" json:"commit_hash,omitempty"`
+	LogIndex   uint64 `protobuf:"varint,11,opt,name=log_index,json=logIndex,proto3" json:"log_index,omitempty"`
+	// Of the subject's title, body and files, as every reviewer sees them.
+	SubjectHash   string `protobuf:"bytes,12,opt,name=subject_hash,json=subjectHash,proto3" json:"subject_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -484,6 +486,13 @@ func (x *Receipt) GetLogIndex() uint64 {
 	return 0
 }
 
+func (x *Receipt) GetSubjectHash() string {
+	if x != nil {
+		return x.SubjectHash
+	}
+	return ""
+}
+
 // LogHeader is the first line of the file that `engine export --log` writes.
 type LogHeader struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -583,7 +592,7 @@ const file_assize_v1_record_proto_rawDesc = "" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x1d\n" +
 	"\n" +
 	"public_key\x18\x03 \x01(\tR\tpublicKey\x12\x1c\n" +
-	"\tsignature\x18\x04 \x01(\tR\tsignature\"\xeb\x02\n" +
+	"\tsignature\x18\x04 \x01(\tR\tsignature\"\x8e\x03\n" +
 	"\aReceipt\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12#\n" +
@@ -601,7 +610,8 @@ const file_assize_v1_record_proto_rawDesc = "" +
 	"\vcommit_hash\x18\n" +
 	" \x01(\tR\n" +
 	"commitHash\x12\x1b\n" +
-	"\tlog_index\x18\v \x01(\x04R\blogIndex\"s\n" +
+	"\tlog_index\x18\v \x01(\x04R\blogIndex\x12!\n" +
+	"\fsubject_hash\x18\f \x01(\tR\vsubjectHash\"s\n" +
 	"\tLogHeader\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\tR\x06format\x12.\n" +
 	"\x04keys\x18\x02 \x03(\v2\x1a.assize.events.v1.KeyAddedR\x04keys\x12\x1e\n" +

@@ -154,8 +154,8 @@ func (t Trust) checkLog(checkpoint *Checkpoint, keys directory.Keys) error {
 	if err != nil {
 		return err
 	}
-	return fmt.Errorf("the log %s is not the one that your policy names or, if it names none, that your key began: the operator may have started another history. "+
-		"To accept this log, give the policy the line: log %s", checkpoint.Origin, named)
+	expected := map[bool]string{true: "that your policy names", false: "that your key began"}[len(t.Policy.logs) > 0]
+	return fmt.Errorf("%s is not the log %s, so the operator may have started another history. To accept it, add this line to the policy: log %s", checkpoint.Origin, expected, named)
 }
 
 // CheckProof checks that a c2sp.org/tlog-proof puts an entry in a checkpoint that Open accepts.

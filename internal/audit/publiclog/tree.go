@@ -5,7 +5,7 @@ package publiclog
 import (
 	"crypto/sha256"
 	"errors"
-	"fmt"
+	"strconv"
 	"strings"
 
 	"filippo.io/torchwood"
@@ -151,8 +151,8 @@ func checkProof(proof string, entry Entry, checkpoint *Checkpoint) (*Included, e
 	} else if err != nil {
 		return nil, err
 	}
-	included := &Included{Checkpoint: checkpoint}
-	_, index, _ := strings.Cut(proof, "\nindex ")
-	_, err = fmt.Sscan(index, &included.Index)
-	return included, err
+	_, rest, _ := strings.Cut(proof, "\nindex ")
+	digits, _, _ := strings.Cut(rest, "\n")
+	index, err := strconv.ParseInt(digits, 10, 64)
+	return &Included{index, checkpoint}, err
 }

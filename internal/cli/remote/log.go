@@ -22,8 +22,11 @@ const (
 	maxLogBytes = 1 << 20
 )
 
-// ErrNotServed means that a server answered that it has no such part of a log.
-var ErrNotServed = errors.New("it is not there")
+// ErrCannotRead marks every failure to get a part of a log, and ErrNotServed the answer that there is no such part.
+var (
+	ErrCannotRead = errors.New("cannot read")
+	ErrNotServed  = errors.New("it is not there")
+)
 
 // Log reads an engine's public log. It sends no token, and what it returns is not to be trusted.
 type Log struct {
@@ -63,7 +66,7 @@ func (l *Log) get(ctx context.Context, path string) (data []byte, err error) {
 			err = failed.Err
 		}
 		if err != nil {
-			err = fmt.Errorf("cannot read %s%s: %w", l.url, path, err)
+			err = fmt.Errorf("%w %s%s: %w", ErrCannotRead, l.url, path, err)
 		}
 	}()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, l.url+path, nil)
