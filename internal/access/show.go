@@ -90,6 +90,7 @@ func (s Sight) Show(p *aggregate.Process) *v1.Process {
 	}
 	subject := p.Started.Subject
 	shown.Subject.BodyMd, shown.Subject.AttemptNotes, shown.Subject.Artifacts = subject.BodyMd, subject.AttemptNotes, subject.Artifacts
+	shown.Subject.Fields, shown.Subject.Metadata = subject.Fields, subject.Metadata
 	shown.Subject.PriorScores, shown.Subject.StageEvidence = aggregate.ValueOf(subject.PriorScoresJson), aggregate.ValueOf(subject.StageEvidenceJson)
 	for _, assignment := range shown.Assignments {
 		if s.Level == Everything {

@@ -1,20 +1,21 @@
 package aggregate
 
 import (
+	"cmp"
+
 	"google.golang.org/protobuf/proto"
 
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
 )
 
 // AuditOf returns the command that starts an audit of a finished process under this plan, or
 // refuses a subject that does not suit the plan. The idempotency key names both the plan and the
-// process, so a repeat finds the same audit. An empty campaignID keeps the subject's own campaign.
-func (plan *Plan) AuditOf(audited *Process, campaignID string) (Start, error) {
+// process, so a repeat finds the same audit. drawn is the sample that asks for it.
+func (plan *Plan) AuditOf(audited *Process, drawn *ev.SampleDrawn) (Start, error) {
 	subject := proto.CloneOf(audited.Started.Subject)
 	subject.AuditedProcessId, subject.RetriedProcessId = audited.Progress.Id, ""
-	if campaignID != "" {
-		subject.CampaignId = campaignID
-	}
+	subject.CampaignId, subject.WithoutAuditedReports = cmp.Or(drawn.CampaignId, subject.CampaignId), drawn.WithoutReports
 	for _, node := range audited.Plan.Nodes {
 		if node.Review == nil || node.Review.Hosted {
 			continue

@@ -121,7 +121,7 @@ func resultOf(reducer *v1.Node) *v1.ReducerResult {
 
 func (p *Process) blindSubject(review *protocol.Review) *v1.BundleSubject {
 	subject := p.Started.Subject
-	shown := &v1.BundleSubject{Id: subject.Id, Kind: subject.Kind, Title: subject.Title, BodyMd: subject.BodyMd}
+	shown := &v1.BundleSubject{Id: subject.Id, Kind: subject.Kind, Title: subject.Title, BodyMd: subject.BodyMd, Fields: subject.Fields}
 	if !review.Hides(protocol.HideSubmitterIdentity) {
 		shown.SubmitterUserId = subject.SubmitterUserId
 	}

@@ -52,16 +52,17 @@ func resourceOf(name, hash string) (r resource) {
 // decision neither names nor counts a reviewer, so it has the head's hash without its version.
 type decision struct {
 	ending
-	EndedAt      time.Time `json:"ended_at"`
-	SubjectID    string    `json:"subject_id"`
-	BodySHA256   string    `json:"body_sha256"`
-	ProtocolID   string    `json:"protocol_id"`
-	ProtocolHash string    `json:"protocol_hash"`
-	Purpose      string    `json:"purpose"`
-	Earlier      []ending  `json:"earlier"`
-	EarlierCount int       `json:"earlier_count"`
-	HeadHash     string    `json:"head_hash"`
-	Proof        string    `json:"proof"`
+	EndedAt      time.Time  `json:"ended_at"`
+	SubjectID    string     `json:"subject_id"`
+	BodySHA256   string     `json:"body_sha256"`
+	Fields       []resource `json:"fields,omitempty"`
+	ProtocolID   string     `json:"protocol_id"`
+	ProtocolHash string     `json:"protocol_hash"`
+	Purpose      string     `json:"purpose"`
+	Earlier      []ending   `json:"earlier"`
+	EarlierCount int        `json:"earlier_count"`
+	HeadHash     string     `json:"head_hash"`
+	Proof        string     `json:"proof"`
 }
 
 type ending struct {
@@ -85,7 +86,7 @@ type Attestation struct {
 }
 
 // Sign returns an in-toto statement of the decision in a DSSE envelope. The statement's subjects are
-// the artifacts that were reviewed or, if there are none, the body.
+// the artifacts that were reviewed or, if there are none, the fields or else the body.
 func (a Attestation) Sign(key *directory.Key) ([]byte, error) {
 	progress, started := a.Process.Progress, a.Process.Started
 	said := statement{Type: statementType, PredicateType: decisionType, Predicate: decision{
@@ -101,6 +102,12 @@ func (a Attestation) Sign(key *directory.Key) ([]byte, error) {
 		if !artifact.StageEvidence {
 			said.Subject = append(said.Subject, resourceOf(artifact.Key, artifact.Sha256))
 		}
+	}
+	for _, field := range started.Subject.Fields {
+		said.Predicate.Fields = append(said.Predicate.Fields, resourceOf(field.Name, fmt.Sprintf("%x", sha256.Sum256([]byte(field.Text)))))
+	}
+	if len(said.Subject) == 0 {
+		said.Subject = said.Predicate.Fields
 	}
 	if len(said.Subject) == 0 {
 		said.Subject = []resource{resourceOf(started.Subject.Id, said.Predicate.BodySHA256)}

@@ -143,6 +143,9 @@ func (l *Log) noteRerun(process *aggregate.Process, commit *ev.Commit, earlier h
 		return
 	}
 	content := []string{subject.BodyMd}
+	for _, field := range subject.Fields {
+		content = append(content, field.Text)
+	}
 	for _, artifact := range subject.Artifacts {
 		content = append(content, artifact.Sha256)
 	}

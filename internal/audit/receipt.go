@@ -44,7 +44,10 @@ func Receipt(process *aggregate.Process, assignmentID string, head events.Head, 
 // hashSubject lets a receipt be checked against a retry, whose record lacks the commit that the receipt
 // names. It leaves out whatever can be hidden from a reviewer, who could test guesses against it.
 func hashSubject(salt []byte, subject *ev.Subject) string {
-	fields := []string{subject.Title, subject.BodyMd}
+	fields := []string{subject.Title, subject.BodyMd, strconv.Itoa(len(subject.Fields))}
+	for _, field := range subject.Fields {
+		fields = append(fields, field.Name, field.Text)
+	}
 	for _, artifact := range subject.Artifacts {
 		if !artifact.StageEvidence {
 			fields = append(fields, artifact.Key, artifact.Sha256)

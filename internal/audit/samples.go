@@ -27,10 +27,10 @@ type samples struct {
 	undrawn []string
 }
 
-// A draw is one process in a sample, and the campaign that each sample that drew it asked for.
+// A draw is one process in a sample, and what each sample that drew it asked of its audit.
 type draw struct {
 	sampleID, processID string
-	campaignIDs         []string
+	asked               []*ev.SampleDrawn
 }
 
 // maxDrawTime is the longest that an engine takes from reading a population to recording its sample.
@@ -64,7 +64,7 @@ func (l *Log) sample(id string, commit *ev.Commit) error {
 	for _, processID := range drawn.ProcessIds {
 		auditID := aggregate.AuditID(drawn.ProtocolId, processID)
 		if _, ended := l.finished[events.Processes.Aggregate(auditID)]; !ended && l.chains[events.Processes.Aggregate(auditID)] == nil {
-			l.samples.awaited[auditID] = draw{id, processID, append(l.samples.awaited[auditID].campaignIDs, drawn.CampaignId)}
+			l.samples.awaited[auditID] = draw{id, processID, append(l.samples.awaited[auditID].asked, drawn)}
 		}
 	}
 	request, plan := sample.Request{SampleDrawn: drawn}, l.document(drawn.ProtocolId).plan
@@ -121,11 +121,11 @@ func (l *Log) drawn(audit *aggregate.Process, commit *ev.Commit) error {
 	}
 	delete(l.samples.awaited, id)
 	audited := l.ended(audit, subject.AuditedProcessId).process
-	if audited == nil || !slices.ContainsFunc(drawn.campaignIDs, func(campaignID string) bool {
-		expected, _ := audit.Plan.AuditOf(audited, campaignID) // a refusal gives the subject too
+	if audited == nil || !slices.ContainsFunc(drawn.asked, func(asked *ev.SampleDrawn) bool {
+		expected, _ := audit.Plan.AuditOf(audited, asked) // a refusal gives the subject too
 		return proto.Equal(expected.Subject, subject)
 	}) {
-		return errors.New("its subject is not that of the process that it audits, in the sample's campaign")
+		return errors.New("its subject is not that of the process that it audits, as the sample asked for it")
 	}
 	return nil
 }

@@ -16,16 +16,18 @@ import (
 type newCmd struct {
 	Template *nonEmpty `arg:"" optional:"" help:"The template to expand. Without it, they are listed."`
 
-	Title         nonEmpty `placeholder:"TEXT" help:"The protocol's title."`
-	Instructions  nonEmpty `placeholder:"TEXT" help:"What reviewers are asked, in Markdown."`
-	Seats         []int    `placeholder:"N" help:"The seats of each tier or node, such as 3,1."`
-	Accept        []int    `placeholder:"K" help:"The passes that accept, for each panel from the first. Default: a majority."`
-	Reject        []int    `placeholder:"K" help:"The fails that reject. Default: enough to rule out accept, and on a tier no fewer than --accept."`
-	Eligibility   []string `sep:"none" placeholder:"WHO" help:"any (the default), campaign, org:ID-OR-NAME or users:ID,ID. Once for all nodes, or repeated for each."`
-	DeadlineHours *int     `placeholder:"N" help:"How long each node may take. Default 72."`
-	HoldMinutes   *int     `placeholder:"N" help:"How long a claim keeps its seat. Default 120, or half of a shorter deadline."`
-	Blind         bool     `help:"Hide the submitter, their organization and their attempt notes."`
-	Decisive      bool     `help:"The last tier or node must answer pass or fail, not uncertain."`
+	Title             nonEmpty `placeholder:"TEXT" help:"The protocol's title."`
+	Instructions      nonEmpty `placeholder:"TEXT" help:"What reviewers are asked, in Markdown."`
+	Seats             []int    `placeholder:"N" help:"The seats of each tier or node, such as 3,1."`
+	Accept            []int    `placeholder:"K" help:"The passes that accept, for each panel from the first. Default: a majority. For scored_panel, the least mean that accepts."`
+	Reject            []int    `placeholder:"K" help:"The fails that reject. Default: enough to rule out accept, and on a tier no fewer than --accept. For scored_panel, a mean below this rejects."`
+	Eligibility       []string `sep:"none" placeholder:"WHO" help:"any (the default), campaign, org:ID-OR-NAME or users:ID,ID. Once for all nodes, or repeated for each."`
+	DeadlineHours     *int     `placeholder:"N" help:"How long each node may take. Default 72."`
+	HoldMinutes       *int     `placeholder:"N" help:"How long a claim keeps its seat. Default 120, or half of a shorter deadline."`
+	Blind             bool     `help:"Hide the submitter, their organization and their attempt notes."`
+	Decisive          bool     `help:"The last tier or node must answer pass or fail, not uncertain."`
+	OptionalRationale bool     `help:"Let reviewers answer without giving reasons."`
+	Model             nonEmpty `placeholder:"MODEL" help:"The model of hosted_judge. Default: claude-opus-5."`
 }
 
 func (*newCmd) Help() string {
@@ -49,6 +51,7 @@ func (c *newCmd) Run(a *app) error {
 	source, err := template.Expand(string(*c.Template), template.Options{
 		Title: string(c.Title), Instructions: string(c.Instructions), Seats: c.Seats, Accept: c.Accept, Reject: c.Reject,
 		Eligibility: c.Eligibility, DeadlineHours: c.DeadlineHours, HoldMinutes: c.HoldMinutes, Blind: c.Blind, Decisive: c.Decisive,
+		OptionalRationale: c.OptionalRationale, Model: string(c.Model),
 	}, events.OrganizationID.OrNamed)
 	badOption, _ := errors.AsType[*template.OptionError](err)
 	switch {

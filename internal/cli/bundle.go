@@ -44,6 +44,9 @@ func (a *app) printAssignment(processID string, assignment *assizev1.Assignment,
 func printBundle(out *console.Console, bundle *assizev1.Bundle) {
 	subject, rubric := bundle.GetSubject(), bundle.GetRubric()
 	out.Section("Subject", subject.GetBodyMd())
+	for _, field := range subject.GetFields() {
+		out.Section(field.GetName(), field.GetText())
+	}
 	out.Section("Attempt notes", subject.GetAttemptNotes())
 	out.Section("Prior scores", indented(inline(subject.GetPriorScores())))
 	out.Section("Stage evidence", indented(inline(subject.GetStageEvidence())))

@@ -10,11 +10,12 @@ import (
 )
 
 type sampleCmd struct {
-	Under         nonEmpty      `required:"" placeholder:"PROTOCOL" help:"A protocol whose purpose is audit: an id or a slug."`
-	Size          uint32        `required:"" placeholder:"N" help:"How many processes to draw, at most 1000."`
-	Seed          nonEmpty      `required:"" placeholder:"TEXT" help:"The same seed draws the same sample from the same processes."`
-	AuditCampaign string        `placeholder:"CAMPAIGN" help:"The campaign of the audits: an id or a name. Default: each subject's own."`
-	Filter        processFilter `embed:""`
+	Under          nonEmpty      `required:"" placeholder:"PROTOCOL" help:"A protocol whose purpose is audit: an id or a slug."`
+	Size           uint32        `required:"" placeholder:"N" help:"How many processes to draw, at most 1000."`
+	Seed           nonEmpty      `required:"" placeholder:"TEXT" help:"The same seed draws the same sample from the same processes."`
+	AuditCampaign  string        `placeholder:"CAMPAIGN" help:"The campaign of the audits: an id or a name. Default: each subject's own."`
+	WithoutReports bool          `help:"Leave the audited reports out of the bundles, so that the audits are independent of them."`
+	Filter         processFilter `embed:""`
 }
 
 func (c *sampleCmd) AfterApply(a *app) error {
@@ -23,7 +24,7 @@ func (c *sampleCmd) AfterApply(a *app) error {
 }
 
 func (*sampleCmd) Help() string {
-	return `The audits' reviewers read the earlier reports, and the earlier reviewers are conflicted. No process is audited twice under one protocol. The log records the seed and the draw.
+	return `The audits' reviewers read the earlier reports unless --without-reports is given, and the earlier reviewers are conflicted. No process is audited twice under one protocol. The log records the seed and the draw.
 
 Example:
 
@@ -40,7 +41,7 @@ func (c *sampleCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		return err
 	}
 	res, err := api.Audit.StartAuditSample(ctx, &assizev1.StartAuditSampleRequest{
-		Filter: filter, Size: c.Size, Seed: string(c.Seed), ProtocolId: protocolID, CampaignId: c.AuditCampaign,
+		Filter: filter, Size: c.Size, Seed: string(c.Seed), ProtocolId: protocolID, CampaignId: c.AuditCampaign, WithoutReports: c.WithoutReports,
 	})
 	return a.show(res, err, func() {
 		table, created := console.NewTable("AUDIT", "STATUS", "OF PROCESS", "TITLE"), 0

@@ -176,7 +176,7 @@ func (s *Service) CancelProcess(ctx context.Context, request *v1.CancelProcessRe
 func subjectOf(given *v1.Subject) (*ev.Subject, error) {
 	var problems refusal.Problems
 	subject := &ev.Subject{
-		Id: given.GetId(), Kind: given.GetKind(), Title: given.GetTitle(), BodyMd: given.GetBodyMd(),
+		Id: given.GetId(), Kind: given.GetKind(), Title: given.GetTitle(), BodyMd: given.GetBodyMd(), Fields: given.GetFields(), Metadata: given.GetMetadata(),
 		SubmitterUserId: given.GetSubmitterUserId(), NoSubmitter: given.GetNoSubmitter(),
 		OrganizationId: given.GetOrganizationId(), CampaignId: given.GetCampaignId(),
 		AttemptNotes: given.GetAttemptNotes(), Artifacts: given.GetArtifacts(), ConflictedUserIds: given.GetConflictedUserIds(),

@@ -24,7 +24,7 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 		return nil, err
 	}
 	filter := request.Filter
-	asked := sample.Request{SampleDrawn: &ev.SampleDrawn{ProtocolId: request.ProtocolId, CampaignId: request.CampaignId, Seed: request.Seed, Size: request.Size, Filter: &ev.SampleFilter{
+	asked := sample.Request{SampleDrawn: &ev.SampleDrawn{ProtocolId: request.ProtocolId, CampaignId: request.CampaignId, Seed: request.Seed, Size: request.Size, WithoutReports: request.WithoutReports, Filter: &ev.SampleFilter{
 		Status: filter.GetStatus(), Outcome: filter.GetOutcome(), ProtocolId: filter.GetProtocolId(), CampaignId: filter.GetCampaignId(),
 		SubjectId: filter.GetSubjectId(), SubmitterUserId: filter.GetSubmitterUserId(), ReviewerUserId: filter.GetReviewerUserId(),
 	}}}
@@ -47,7 +47,7 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 	// Every audit is checked before any is started. Each subject is read again, so that none is kept in memory.
 	isNew := make([]bool, len(drawn.ProcessIds))
 	for i, id := range drawn.ProcessIds {
-		isNew[i], err = s.checkAudit(ctx, caller, plan, id, request.CampaignId)
+		isNew[i], err = s.checkAudit(ctx, caller, plan, id, drawn)
 		if refused := refusal.As(err); refused != nil && refused.Reason.Class != refusal.TryAgain {
 			message := fmt.Sprintf("no audit was started, because %s cannot be audited: %s", id, refused.Message)
 			err = &refusal.Error{Reason: refused.Reason, Message: message, Problems: refused.Problems}
@@ -63,7 +63,7 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 		return nil, err
 	}
 	for i, id := range drawn.ProcessIds {
-		_, start, err := s.auditOf(ctx, plan, id, request.CampaignId)
+		_, start, err := s.auditOf(ctx, plan, id, drawn)
 		if err != nil {
 			return nil, err
 		}
@@ -92,7 +92,7 @@ func (s *Service) moveSample(ctx context.Context, id string) error {
 		return err
 	}
 	for _, auditedID := range state.Drawn.ProcessIds {
-		_, start, err := s.auditOf(ctx, plan, auditedID, state.Drawn.CampaignId)
+		_, start, err := s.auditOf(ctx, plan, auditedID, state.Drawn)
 		if err == nil {
 			_, _, err = s.prepareStart(ctx, plan.ID, &start)
 		}
@@ -107,18 +107,18 @@ func (s *Service) moveSample(ctx context.Context, id string) error {
 }
 
 // auditOf returns a process, and the start of its audit.
-func (s *Service) auditOf(ctx context.Context, plan *aggregate.Plan, auditedID, campaignID string) (*v1.Process, aggregate.Start, error) {
+func (s *Service) auditOf(ctx context.Context, plan *aggregate.Plan, auditedID string, drawn *ev.SampleDrawn) (*v1.Process, aggregate.Start, error) {
 	audited, err := s.Repository.Process(ctx, auditedID, nil)
 	if err != nil {
 		return nil, aggregate.Start{}, err
 	}
-	start, err := plan.AuditOf(audited.Process, campaignID)
+	start, err := plan.AuditOf(audited.Process, drawn)
 	return audited.Progress, start, err
 }
 
 // checkAudit checks that a process's audit exists or could be started, and reports which.
-func (s *Service) checkAudit(ctx context.Context, caller access.Caller, plan *aggregate.Plan, auditedID, campaignID string) (isNew bool, err error) {
-	audited, start, err := s.auditOf(ctx, plan, auditedID, campaignID)
+func (s *Service) checkAudit(ctx context.Context, caller access.Caller, plan *aggregate.Plan, auditedID string, drawn *ev.SampleDrawn) (isNew bool, err error) {
+	audited, start, err := s.auditOf(ctx, plan, auditedID, drawn)
 	if err != nil {
 		return false, err
 	}

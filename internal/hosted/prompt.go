@@ -71,12 +71,15 @@ func compose(ctx context.Context, bundle *v1.Bundle, files *material.Files) (*pr
 	p.system = fmt.Sprintf(instructions, p.code, rubric.InstructionsMd, rubric.ResponseSchemaJson,
 		need[rubric.RationaleRequired], rubric.MinCitations, need[rubric.ConfidenceRequired])
 	rest := proto.CloneOf(bundle)
-	rest.Rubric = nil
+	rest.Rubric, rest.Subject.Fields = nil, nil
 	text, err := protojson.MarshalOptions{UseProtoNames: true, Multiline: true}.Marshal(rest)
 	if err != nil {
 		return nil, outage("the bundle could not be written: " + err.Error())
 	}
 	p.add("", anthropic.NewTextBlock(p.opening("The bundle")+string(text)+p.closing()))
+	for _, field := range bundle.Subject.Fields { // apart, so that JSON's escapes do not change them
+		p.add("", anthropic.NewTextBlock(p.opening(fmt.Sprintf("The subject's field %q", field.Name))+field.Text+p.closing()))
+	}
 	bytesLeft := uint64(maxMaterialBytes)
 	for _, file := range bundle.Materials {
 		content, err := read(ctx, files, file, bytesLeft)

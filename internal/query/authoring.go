@@ -41,6 +41,7 @@ func (s *Service) ExpandTemplate(ctx context.Context, request *v1.ExpandTemplate
 	}
 	options := template.Options{
 		Title: request.Title, Instructions: request.Instructions, Eligibility: request.Eligibility, Blind: request.Blind, Decisive: request.Decisive,
+		OptionalRationale: request.OptionalRationale, Model: request.Model,
 		Seats: convert[int](request.Seats), Accept: convert[int](request.Accept), Reject: convert[int](request.Reject),
 	}
 	if request.DeadlineHours != nil {

@@ -1,6 +1,7 @@
 package query_test
 
 import (
+	"strings"
 	"testing"
 
 	"connectrpc.com/connect/v2"
@@ -14,14 +15,15 @@ func TestEveryTemplateStartsOnAFreshEngine(t *testing.T) {
 	e, ctx := Start(t), t.Context()
 	author, reviewer := e.User("ana", "author"), e.User("ben", "reviewer")
 	templates := Must(author.ListTemplates(ctx, new(v1.ListTemplatesRequest)))(t).Templates
-	if len(templates) != 5 {
+	if len(templates) != 7 {
 		t.Fatal(templates)
 	}
 	for _, template := range templates {
 		source := Must(author.ExpandTemplate(ctx, &v1.ExpandTemplateRequest{Name: template.Name}))(t).Source
 		e.Begin(e.Publish(source), &v1.Subject{Id: template.Name})
 		request := &v1.CountPoolsRequest{Source: source}
-		if pools := Must(author.CountPools(ctx, request))(t).Pools; len(pools) != len(template.DefaultSeats) || pools[0].Seats != template.DefaultSeats[0] {
+		forPeople := template.DefaultSeats[strings.Count(source, "kind: agent"):] // a hosted node comes first, and has no pool
+		if pools := Must(author.CountPools(ctx, request))(t).Pools; len(pools) != len(forPeople) || pools[0].Seats != forPeople[0] {
 			t.Errorf("%s: %v", template.Name, pools)
 		}
 		Refused(reviewer.CountPools(ctx, request))(t, connect.CodePermissionDenied, "wrong_role")

@@ -112,11 +112,11 @@ func (r *Repository) keep(id string, known Process) {
 // before it in the subject's history.
 func (r *Repository) LockSubject(id string) (unlock func()) { return r.changing.lock("subject " + id) }
 
-// AddAudited adds the audited process's reports to a bundle, if process is an audit. It reads only
+// AddAudited adds the audited process's reports to a bundle, if process is an audit that shows them. It reads only
 // the fields of process that never change, so the caller needs no lock.
 func (r *Repository) AddAudited(ctx context.Context, process *aggregate.Process, bundle *v1.Bundle) error {
 	id := process.Started.Subject.AuditedProcessId
-	if id == "" {
+	if id == "" || process.Started.Subject.WithoutAuditedReports {
 		return nil
 	}
 	audited, err := r.Process(ctx, id, nil)

@@ -1274,9 +1274,11 @@ type StartAuditSampleRequest struct {
 	// A protocol whose purpose is audit.
 	ProtocolId string `protobuf:"bytes,4,opt,name=protocol_id,json=protocolId,proto3" json:"protocol_id,omitempty"`
 	// Default: each audited subject's own.
-	CampaignId    string `protobuf:"bytes,5,opt,name=campaign_id,json=campaignId,proto3" json:"campaign_id,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	CampaignId string `protobuf:"bytes,5,opt,name=campaign_id,json=campaignId,proto3" json:"campaign_id,omitempty"`
+	// Leaves the audited reports and results out of the bundles, so that the audits are independent of them.
+	WithoutReports bool `protobuf:"varint,6,opt,name=without_reports,json=withoutReports,proto3" json:"without_reports,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *StartAuditSampleRequest) Reset() {
@@ -1342,6 +1344,13 @@ func (x *StartAuditSampleRequest) GetCampaignId() string {
 		return x.CampaignId
 	}
 	return ""
+}
+
+func (x *StartAuditSampleRequest) GetWithoutReports() bool {
+	if x != nil {
+		return x.WithoutReports
+	}
+	return false
 }
 
 type StartAuditSampleResponse struct {
@@ -1509,7 +1518,7 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"\brecorded\x18\x05 \x01(\x0e2\x19.assize.events.v1.OutcomeR\brecorded\x124\n" +
 	"\bwould_be\x18\x06 \x01(\x0e2\x19.assize.events.v1.OutcomeR\awouldBe\x12\x18\n" +
 	"\amissing\x18\a \x03(\tR\amissing\x12\x18\n" +
-	"\areasons\x18\b \x03(\tR\areasons\"\xb5\x01\n" +
+	"\areasons\x18\b \x03(\tR\areasons\"\xde\x01\n" +
 	"\x17StartAuditSampleRequest\x120\n" +
 	"\x06filter\x18\x01 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\rR\x04size\x12\x12\n" +
@@ -1517,7 +1526,8 @@ const file_assize_v1_audit_proto_rawDesc = "" +
 	"\vprotocol_id\x18\x04 \x01(\tR\n" +
 	"protocolId\x12\x1f\n" +
 	"\vcampaign_id\x18\x05 \x01(\tR\n" +
-	"campaignId\"\xc1\x01\n" +
+	"campaignId\x12'\n" +
+	"\x0fwithout_reports\x18\x06 \x01(\bR\x0ewithoutReports\"\xc1\x01\n" +
 	"\x18StartAuditSampleResponse\x12\x1e\n" +
 	"\n" +
 	"population\x18\x01 \x01(\x04R\n" +

@@ -246,8 +246,12 @@ type Subject struct {
 	// Set by the start, if the subject names no organization and a node excludes
 	// the submitter's: those that the submitter was in.
 	SubmitterOrganizationIds []string `protobuf:"bytes,16,rep,name=submitter_organization_ids,json=submitterOrganizationIds,proto3" json:"submitter_organization_ids,omitempty"`
-	unknownFields            protoimpl.UnknownFields
-	sizeCache                protoimpl.SizeCache
+	// Plain text that reviewers see exactly as it is, in this order.
+	Fields []*v1.Field `protobuf:"bytes,17,rep,name=fields,proto3" json:"fields,omitempty"`
+	// Text that no reviewer and no model sees, and that sheets repeat.
+	Metadata      map[string]string `protobuf:"bytes,18,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Subject) Reset() {
@@ -388,6 +392,20 @@ func (x *Subject) GetRetriedProcessId() string {
 func (x *Subject) GetSubmitterOrganizationIds() []string {
 	if x != nil {
 		return x.SubmitterOrganizationIds
+	}
+	return nil
+}
+
+func (x *Subject) GetFields() []*v1.Field {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
+func (x *Subject) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
 	}
 	return nil
 }
@@ -2432,7 +2450,7 @@ var File_assize_v1_process_proto protoreflect.FileDescriptor
 
 const file_assize_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x17assize/v1/process.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x05\n" +
+	"\x17assize/v1/process.proto\x12\tassize.v1\x1a\x1dassize/events/v1/commit.proto\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/refusal.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xc4\x06\n" +
 	"\aSubject\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\x17\n" +
@@ -2451,7 +2469,12 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\x13conflicted_user_ids\x18\r \x03(\tR\x11conflictedUserIds\x12,\n" +
 	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\x12,\n" +
 	"\x12retried_process_id\x18\x0f \x01(\tR\x10retriedProcessId\x12<\n" +
-	"\x1asubmitter_organization_ids\x18\x10 \x03(\tR\x18submitterOrganizationIds\"\xc7\a\n" +
+	"\x1asubmitter_organization_ids\x18\x10 \x03(\tR\x18submitterOrganizationIds\x12/\n" +
+	"\x06fields\x18\x11 \x03(\v2\x17.assize.events.v1.FieldR\x06fields\x12<\n" +
+	"\bmetadata\x18\x12 \x03(\v2 .assize.v1.Subject.MetadataEntryR\bmetadata\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc7\a\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x127\n" +
 	"\x06status\x18\x02 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
@@ -2697,7 +2720,7 @@ func file_assize_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_assize_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_assize_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_assize_v1_process_proto_goTypes = []any{
 	(NodeStatus)(0),                   // 0: assize.v1.NodeStatus
 	(AssignmentStatus)(0),             // 1: assize.v1.AssignmentStatus
@@ -2729,92 +2752,96 @@ var file_assize_v1_process_proto_goTypes = []any{
 	(*ListOpenNodesRequest)(nil),      // 27: assize.v1.ListOpenNodesRequest
 	(*ListOpenNodesResponse)(nil),     // 28: assize.v1.ListOpenNodesResponse
 	(*OpenNode)(nil),                  // 29: assize.v1.OpenNode
-	(*structpb.Value)(nil),            // 30: google.protobuf.Value
-	(*v1.Artifact)(nil),               // 31: assize.events.v1.Artifact
-	(v1.ProcessStatus)(0),             // 32: assize.events.v1.ProcessStatus
-	(v1.Outcome)(0),                   // 33: assize.events.v1.Outcome
-	(*timestamppb.Timestamp)(nil),     // 34: google.protobuf.Timestamp
-	(*v1.Retry)(nil),                  // 35: assize.events.v1.Retry
-	(v1.DropCause)(0),                 // 36: assize.events.v1.DropCause
-	(*v1.HostedModel)(nil),            // 37: assize.events.v1.HostedModel
-	(*v1.Failure)(nil),                // 38: assize.events.v1.Failure
-	(*v1.Usage)(nil),                  // 39: assize.events.v1.Usage
-	(*structpb.Struct)(nil),           // 40: google.protobuf.Struct
-	(*v1.Citation)(nil),               // 41: assize.events.v1.Citation
-	(*Problem)(nil),                   // 42: assize.v1.Problem
-	(*v1.Commit)(nil),                 // 43: assize.events.v1.Commit
+	nil,                               // 30: assize.v1.Subject.MetadataEntry
+	(*structpb.Value)(nil),            // 31: google.protobuf.Value
+	(*v1.Artifact)(nil),               // 32: assize.events.v1.Artifact
+	(*v1.Field)(nil),                  // 33: assize.events.v1.Field
+	(v1.ProcessStatus)(0),             // 34: assize.events.v1.ProcessStatus
+	(v1.Outcome)(0),                   // 35: assize.events.v1.Outcome
+	(*timestamppb.Timestamp)(nil),     // 36: google.protobuf.Timestamp
+	(*v1.Retry)(nil),                  // 37: assize.events.v1.Retry
+	(v1.DropCause)(0),                 // 38: assize.events.v1.DropCause
+	(*v1.HostedModel)(nil),            // 39: assize.events.v1.HostedModel
+	(*v1.Failure)(nil),                // 40: assize.events.v1.Failure
+	(*v1.Usage)(nil),                  // 41: assize.events.v1.Usage
+	(*structpb.Struct)(nil),           // 42: google.protobuf.Struct
+	(*v1.Citation)(nil),               // 43: assize.events.v1.Citation
+	(*Problem)(nil),                   // 44: assize.v1.Problem
+	(*v1.Commit)(nil),                 // 45: assize.events.v1.Commit
 }
 var file_assize_v1_process_proto_depIdxs = []int32{
-	30, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
-	30, // 1: assize.v1.Subject.stage_evidence:type_name -> google.protobuf.Value
-	31, // 2: assize.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
-	32, // 3: assize.v1.Process.status:type_name -> assize.events.v1.ProcessStatus
-	33, // 4: assize.v1.Process.outcome:type_name -> assize.events.v1.Outcome
-	3,  // 5: assize.v1.Process.subject:type_name -> assize.v1.Subject
-	6,  // 6: assize.v1.Process.nodes:type_name -> assize.v1.Node
-	7,  // 7: assize.v1.Process.assignments:type_name -> assize.v1.Assignment
-	34, // 8: assize.v1.Process.started_at:type_name -> google.protobuf.Timestamp
-	34, // 9: assize.v1.Process.updated_at:type_name -> google.protobuf.Timestamp
-	34, // 10: assize.v1.Process.ended_at:type_name -> google.protobuf.Timestamp
-	2,  // 11: assize.v1.Process.sight:type_name -> assize.v1.Sight
-	35, // 12: assize.v1.Process.retry:type_name -> assize.events.v1.Retry
-	35, // 13: assize.v1.Process.replacing_retry:type_name -> assize.events.v1.Retry
-	5,  // 14: assize.v1.Process.earlier_answers:type_name -> assize.v1.EarlierAnswer
-	36, // 15: assize.v1.EarlierAnswer.drop_cause:type_name -> assize.events.v1.DropCause
-	0,  // 16: assize.v1.Node.status:type_name -> assize.v1.NodeStatus
-	34, // 17: assize.v1.Node.deadline:type_name -> google.protobuf.Timestamp
-	33, // 18: assize.v1.Node.outcome:type_name -> assize.events.v1.Outcome
-	1,  // 19: assize.v1.Assignment.status:type_name -> assize.v1.AssignmentStatus
-	34, // 20: assize.v1.Assignment.claimed_at:type_name -> google.protobuf.Timestamp
-	34, // 21: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
-	34, // 22: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
-	8,  // 23: assize.v1.Assignment.answer:type_name -> assize.v1.Answer
-	37, // 24: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
-	38, // 25: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
-	39, // 26: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
-	40, // 27: assize.v1.Answer.response:type_name -> google.protobuf.Struct
-	41, // 28: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
-	9,  // 29: assize.v1.Answer.assistance:type_name -> assize.v1.Assistance
-	30, // 30: assize.v1.Assistance.config:type_name -> google.protobuf.Value
-	3,  // 31: assize.v1.StartProcessRequest.subject:type_name -> assize.v1.Subject
-	4,  // 32: assize.v1.StartProcessResponse.process:type_name -> assize.v1.Process
-	42, // 33: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
-	4,  // 34: assize.v1.StartProcessResponse.current:type_name -> assize.v1.Process
-	11, // 35: assize.v1.RetryProcessResponse.started:type_name -> assize.v1.StartProcessResponse
-	4,  // 36: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
-	32, // 37: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
-	33, // 38: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
-	16, // 39: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
-	4,  // 40: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
-	4,  // 41: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
-	43, // 42: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
-	34, // 43: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
-	4,  // 44: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
-	26, // 45: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
-	34, // 46: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
-	29, // 47: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
-	34, // 48: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
-	10, // 49: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
-	12, // 50: assize.v1.ProcessService.RetryProcess:input_type -> assize.v1.RetryProcessRequest
-	14, // 51: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
-	18, // 52: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
-	20, // 53: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
-	22, // 54: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
-	24, // 55: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
-	27, // 56: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
-	11, // 57: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
-	13, // 58: assize.v1.ProcessService.RetryProcess:output_type -> assize.v1.RetryProcessResponse
-	15, // 59: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
-	19, // 60: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
-	21, // 61: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
-	23, // 62: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
-	25, // 63: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
-	28, // 64: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
-	57, // [57:65] is the sub-list for method output_type
-	49, // [49:57] is the sub-list for method input_type
-	49, // [49:49] is the sub-list for extension type_name
-	49, // [49:49] is the sub-list for extension extendee
-	0,  // [0:49] is the sub-list for field type_name
+	31, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
+	31, // 1: assize.v1.Subject.stage_evidence:type_name -> google.protobuf.Value
+	32, // 2: assize.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
+	33, // 3: assize.v1.Subject.fields:type_name -> assize.events.v1.Field
+	30, // 4: assize.v1.Subject.metadata:type_name -> assize.v1.Subject.MetadataEntry
+	34, // 5: assize.v1.Process.status:type_name -> assize.events.v1.ProcessStatus
+	35, // 6: assize.v1.Process.outcome:type_name -> assize.events.v1.Outcome
+	3,  // 7: assize.v1.Process.subject:type_name -> assize.v1.Subject
+	6,  // 8: assize.v1.Process.nodes:type_name -> assize.v1.Node
+	7,  // 9: assize.v1.Process.assignments:type_name -> assize.v1.Assignment
+	36, // 10: assize.v1.Process.started_at:type_name -> google.protobuf.Timestamp
+	36, // 11: assize.v1.Process.updated_at:type_name -> google.protobuf.Timestamp
+	36, // 12: assize.v1.Process.ended_at:type_name -> google.protobuf.Timestamp
+	2,  // 13: assize.v1.Process.sight:type_name -> assize.v1.Sight
+	37, // 14: assize.v1.Process.retry:type_name -> assize.events.v1.Retry
+	37, // 15: assize.v1.Process.replacing_retry:type_name -> assize.events.v1.Retry
+	5,  // 16: assize.v1.Process.earlier_answers:type_name -> assize.v1.EarlierAnswer
+	38, // 17: assize.v1.EarlierAnswer.drop_cause:type_name -> assize.events.v1.DropCause
+	0,  // 18: assize.v1.Node.status:type_name -> assize.v1.NodeStatus
+	36, // 19: assize.v1.Node.deadline:type_name -> google.protobuf.Timestamp
+	35, // 20: assize.v1.Node.outcome:type_name -> assize.events.v1.Outcome
+	1,  // 21: assize.v1.Assignment.status:type_name -> assize.v1.AssignmentStatus
+	36, // 22: assize.v1.Assignment.claimed_at:type_name -> google.protobuf.Timestamp
+	36, // 23: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
+	36, // 24: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
+	8,  // 25: assize.v1.Assignment.answer:type_name -> assize.v1.Answer
+	39, // 26: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
+	40, // 27: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
+	41, // 28: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
+	42, // 29: assize.v1.Answer.response:type_name -> google.protobuf.Struct
+	43, // 30: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
+	9,  // 31: assize.v1.Answer.assistance:type_name -> assize.v1.Assistance
+	31, // 32: assize.v1.Assistance.config:type_name -> google.protobuf.Value
+	3,  // 33: assize.v1.StartProcessRequest.subject:type_name -> assize.v1.Subject
+	4,  // 34: assize.v1.StartProcessResponse.process:type_name -> assize.v1.Process
+	44, // 35: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
+	4,  // 36: assize.v1.StartProcessResponse.current:type_name -> assize.v1.Process
+	11, // 37: assize.v1.RetryProcessResponse.started:type_name -> assize.v1.StartProcessResponse
+	4,  // 38: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
+	34, // 39: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
+	35, // 40: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
+	16, // 41: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
+	4,  // 42: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
+	4,  // 43: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
+	45, // 44: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
+	36, // 45: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
+	4,  // 46: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
+	26, // 47: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
+	36, // 48: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
+	29, // 49: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
+	36, // 50: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
+	10, // 51: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
+	12, // 52: assize.v1.ProcessService.RetryProcess:input_type -> assize.v1.RetryProcessRequest
+	14, // 53: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
+	18, // 54: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
+	20, // 55: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
+	22, // 56: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
+	24, // 57: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
+	27, // 58: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
+	11, // 59: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
+	13, // 60: assize.v1.ProcessService.RetryProcess:output_type -> assize.v1.RetryProcessResponse
+	15, // 61: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
+	19, // 62: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
+	21, // 63: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
+	23, // 64: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
+	25, // 65: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
+	28, // 66: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
+	59, // [59:67] is the sub-list for method output_type
+	51, // [51:59] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_process_proto_init() }
@@ -2831,7 +2858,7 @@ func file_assize_v1_process_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_process_proto_rawDesc), len(file_assize_v1_process_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

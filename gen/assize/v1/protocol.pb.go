@@ -1205,7 +1205,7 @@ type ExpandTemplateRequest struct {
 	Instructions string                 `protobuf:"bytes,3,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	// For each review node.
 	Seats []uint32 `protobuf:"varint,4,rep,packed,name=seats,proto3" json:"seats,omitempty"`
-	// The k of each panel that votes, from the first.
+	// The k of each panel that votes, from the first, or the bounds of a mean score.
 	Accept []uint32 `protobuf:"varint,5,rep,packed,name=accept,proto3" json:"accept,omitempty"`
 	Reject []uint32 `protobuf:"varint,6,rep,packed,name=reject,proto3" json:"reject,omitempty"`
 	// One for all review nodes, or one for each: any, campaign, org:ID-OR-NAME
@@ -1216,7 +1216,10 @@ type ExpandTemplateRequest struct {
 	// Hide the submitter, their organization and their attempt notes.
 	Blind bool `protobuf:"varint,10,opt,name=blind,proto3" json:"blind,omitempty"`
 	// The last review node must answer pass or fail.
-	Decisive      bool `protobuf:"varint,11,opt,name=decisive,proto3" json:"decisive,omitempty"`
+	Decisive          bool `protobuf:"varint,11,opt,name=decisive,proto3" json:"decisive,omitempty"`
+	OptionalRationale bool `protobuf:"varint,12,opt,name=optional_rationale,json=optionalRationale,proto3" json:"optional_rationale,omitempty"`
+	// The model of a hosted node.
+	Model         string `protobuf:"bytes,13,opt,name=model,proto3" json:"model,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1326,6 +1329,20 @@ func (x *ExpandTemplateRequest) GetDecisive() bool {
 		return x.Decisive
 	}
 	return false
+}
+
+func (x *ExpandTemplateRequest) GetOptionalRationale() bool {
+	if x != nil {
+		return x.OptionalRationale
+	}
+	return false
+}
+
+func (x *ExpandTemplateRequest) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
 }
 
 type ExpandTemplateResponse struct {
@@ -1630,7 +1647,7 @@ const file_assize_v1_protocol_proto_rawDesc = "" +
 	"\rdefault_seats\x18\x03 \x03(\rR\fdefaultSeats\"\x16\n" +
 	"\x14ListTemplatesRequest\"J\n" +
 	"\x15ListTemplatesResponse\x121\n" +
-	"\ttemplates\x18\x01 \x03(\v2\x13.assize.v1.TemplateR\ttemplates\"\xf7\x02\n" +
+	"\ttemplates\x18\x01 \x03(\v2\x13.assize.v1.TemplateR\ttemplates\"\xbc\x03\n" +
 	"\x15ExpandTemplateRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05title\x18\x02 \x01(\tR\x05title\x12\"\n" +
@@ -1643,7 +1660,9 @@ const file_assize_v1_protocol_proto_rawDesc = "" +
 	"\fhold_minutes\x18\t \x01(\rH\x01R\vholdMinutes\x88\x01\x01\x12\x14\n" +
 	"\x05blind\x18\n" +
 	" \x01(\bR\x05blind\x12\x1a\n" +
-	"\bdecisive\x18\v \x01(\bR\bdecisiveB\x11\n" +
+	"\bdecisive\x18\v \x01(\bR\bdecisive\x12-\n" +
+	"\x12optional_rationale\x18\f \x01(\bR\x11optionalRationale\x12\x14\n" +
+	"\x05model\x18\r \x01(\tR\x05modelB\x11\n" +
 	"\x0f_deadline_hoursB\x0f\n" +
 	"\r_hold_minutes\"0\n" +
 	"\x16ExpandTemplateResponse\x12\x16\n" +

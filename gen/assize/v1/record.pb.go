@@ -373,7 +373,7 @@ type Receipt struct {
 	// SHA-256 of the commit that holds the answer, and its entry in the public log, from 0.
 	CommitHash string `protobuf:"bytes,10,opt,name=commit_hash,json=commitHash,proto3" json:"commit_hash,omitempty"`
 	LogIndex   uint64 `protobuf:"varint,11,opt,name=log_index,json=logIndex,proto3" json:"log_index,omitempty"`
-	// Of the subject's title, body and files, as every reviewer sees them.
+	// Of the subject's title, body, fields and files, as every reviewer sees them.
 	SubjectHash   string `protobuf:"bytes,12,opt,name=subject_hash,json=subjectHash,proto3" json:"subject_hash,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -345,8 +345,10 @@ type BundleSubject struct {
 	AttemptNotes     string                 `protobuf:"bytes,9,opt,name=attempt_notes,json=attemptNotes,proto3" json:"attempt_notes,omitempty"`
 	PriorScores      *structpb.Value        `protobuf:"bytes,10,opt,name=prior_scores,json=priorScores,proto3" json:"prior_scores,omitempty"`
 	StageEvidence    *structpb.Value        `protobuf:"bytes,11,opt,name=stage_evidence,json=stageEvidence,proto3" json:"stage_evidence,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Plain text, to be shown as it is and in this order.
+	Fields        []*v1.Field `protobuf:"bytes,12,rep,name=fields,proto3" json:"fields,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *BundleSubject) Reset() {
@@ -452,6 +454,13 @@ func (x *BundleSubject) GetPriorScores() *structpb.Value {
 func (x *BundleSubject) GetStageEvidence() *structpb.Value {
 	if x != nil {
 		return x.StageEvidence
+	}
+	return nil
+}
+
+func (x *BundleSubject) GetFields() []*v1.Field {
+	if x != nil {
+		return x.Fields
 	}
 	return nil
 }
@@ -2031,7 +2040,7 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\aresults\x18\n" +
 	" \x03(\v2\x18.assize.v1.ReducerResultR\aresults\x12\x16\n" +
 	"\x06hidden\x18\v \x03(\tR\x06hidden\x126\n" +
-	"\bdeadline\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"\xaa\x03\n" +
+	"\bdeadline\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"\xdb\x03\n" +
 	"\rBundleSubject\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -2044,7 +2053,8 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\rattempt_notes\x18\t \x01(\tR\fattemptNotes\x129\n" +
 	"\fprior_scores\x18\n" +
 	" \x01(\v2\x16.google.protobuf.ValueR\vpriorScores\x12=\n" +
-	"\x0estage_evidence\x18\v \x01(\v2\x16.google.protobuf.ValueR\rstageEvidence\"\xa1\x03\n" +
+	"\x0estage_evidence\x18\v \x01(\v2\x16.google.protobuf.ValueR\rstageEvidence\x12/\n" +
+	"\x06fields\x18\f \x03(\v2\x17.assize.events.v1.FieldR\x06fields\"\xa1\x03\n" +
 	"\x06Rubric\x12'\n" +
 	"\x0finstructions_md\x18\x01 \x01(\tR\x0einstructionsMd\x12@\n" +
 	"\x0fresponse_schema\x18\x02 \x01(\v2\x17.google.protobuf.StructR\x0eresponseSchema\x120\n" +
@@ -2249,14 +2259,15 @@ var file_assize_v1_review_proto_goTypes = []any{
 	(*SaveDraftResponse)(nil),         // 25: assize.v1.SaveDraftResponse
 	(*timestamppb.Timestamp)(nil),     // 26: google.protobuf.Timestamp
 	(*structpb.Value)(nil),            // 27: google.protobuf.Value
-	(*structpb.Struct)(nil),           // 28: google.protobuf.Struct
-	(*Assistance)(nil),                // 29: assize.v1.Assistance
-	(*v1.Citation)(nil),               // 30: assize.events.v1.Citation
-	(v1.Outcome)(0),                   // 31: assize.events.v1.Outcome
-	(*Assignment)(nil),                // 32: assize.v1.Assignment
-	(*Receipt)(nil),                   // 33: assize.v1.Receipt
-	(AssignmentStatus)(0),             // 34: assize.v1.AssignmentStatus
-	(*Problem)(nil),                   // 35: assize.v1.Problem
+	(*v1.Field)(nil),                  // 28: assize.events.v1.Field
+	(*structpb.Struct)(nil),           // 29: google.protobuf.Struct
+	(*Assistance)(nil),                // 30: assize.v1.Assistance
+	(*v1.Citation)(nil),               // 31: assize.events.v1.Citation
+	(v1.Outcome)(0),                   // 32: assize.events.v1.Outcome
+	(*Assignment)(nil),                // 33: assize.v1.Assignment
+	(*Receipt)(nil),                   // 34: assize.v1.Receipt
+	(AssignmentStatus)(0),             // 35: assize.v1.AssignmentStatus
+	(*Problem)(nil),                   // 36: assize.v1.Problem
 }
 var file_assize_v1_review_proto_depIdxs = []int32{
 	26, // 0: assize.v1.Seat.deadline:type_name -> google.protobuf.Timestamp
@@ -2269,58 +2280,59 @@ var file_assize_v1_review_proto_depIdxs = []int32{
 	26, // 7: assize.v1.Bundle.deadline:type_name -> google.protobuf.Timestamp
 	27, // 8: assize.v1.BundleSubject.prior_scores:type_name -> google.protobuf.Value
 	27, // 9: assize.v1.BundleSubject.stage_evidence:type_name -> google.protobuf.Value
-	28, // 10: assize.v1.Rubric.response_schema:type_name -> google.protobuf.Struct
-	29, // 11: assize.v1.Rubric.allowed_assistance:type_name -> assize.v1.Assistance
-	28, // 12: assize.v1.Report.response:type_name -> google.protobuf.Struct
-	30, // 13: assize.v1.Report.citations:type_name -> assize.events.v1.Citation
-	31, // 14: assize.v1.ReducerResult.outcome:type_name -> assize.events.v1.Outcome
-	0,  // 15: assize.v1.PickReviewResponse.seats:type_name -> assize.v1.Seat
-	1,  // 16: assize.v1.PickReviewResponse.no_seat:type_name -> assize.v1.NoSeat
-	32, // 17: assize.v1.ClaimReviewResponse.assignment:type_name -> assize.v1.Assignment
-	2,  // 18: assize.v1.ClaimReviewResponse.bundle:type_name -> assize.v1.Bundle
-	32, // 19: assize.v1.ClaimNextReviewResponse.assignment:type_name -> assize.v1.Assignment
-	2,  // 20: assize.v1.ClaimNextReviewResponse.bundle:type_name -> assize.v1.Bundle
-	1,  // 21: assize.v1.ClaimNextReviewResponse.no_seat:type_name -> assize.v1.NoSeat
-	28, // 22: assize.v1.SubmitReviewRequest.response:type_name -> google.protobuf.Struct
-	30, // 23: assize.v1.SubmitReviewRequest.citations:type_name -> assize.events.v1.Citation
-	29, // 24: assize.v1.SubmitReviewRequest.assistance:type_name -> assize.v1.Assistance
-	32, // 25: assize.v1.SubmitReviewResponse.assignment:type_name -> assize.v1.Assignment
-	33, // 26: assize.v1.SubmitReviewResponse.receipt:type_name -> assize.v1.Receipt
-	32, // 27: assize.v1.DeclineReviewResponse.assignment:type_name -> assize.v1.Assignment
-	34, // 28: assize.v1.ListMyAssignmentsRequest.statuses:type_name -> assize.v1.AssignmentStatus
-	20, // 29: assize.v1.ListMyAssignmentsResponse.assignments:type_name -> assize.v1.MyAssignment
-	32, // 30: assize.v1.MyAssignment.assignment:type_name -> assize.v1.Assignment
-	32, // 31: assize.v1.GetAssignmentResponse.assignment:type_name -> assize.v1.Assignment
-	2,  // 32: assize.v1.GetAssignmentResponse.bundle:type_name -> assize.v1.Bundle
-	23, // 33: assize.v1.GetAssignmentResponse.draft:type_name -> assize.v1.Draft
-	33, // 34: assize.v1.GetAssignmentResponse.receipt:type_name -> assize.v1.Receipt
-	30, // 35: assize.v1.Draft.citations:type_name -> assize.events.v1.Citation
-	29, // 36: assize.v1.Draft.assistance:type_name -> assize.v1.Assistance
-	26, // 37: assize.v1.Draft.saved_at:type_name -> google.protobuf.Timestamp
-	23, // 38: assize.v1.SaveDraftRequest.draft:type_name -> assize.v1.Draft
-	26, // 39: assize.v1.SaveDraftResponse.saved_at:type_name -> google.protobuf.Timestamp
-	35, // 40: assize.v1.SaveDraftResponse.problems:type_name -> assize.v1.Problem
-	8,  // 41: assize.v1.ReviewService.PickReview:input_type -> assize.v1.PickReviewRequest
-	10, // 42: assize.v1.ReviewService.ClaimReview:input_type -> assize.v1.ClaimReviewRequest
-	12, // 43: assize.v1.ReviewService.ClaimNextReview:input_type -> assize.v1.ClaimNextReviewRequest
-	14, // 44: assize.v1.ReviewService.SubmitReview:input_type -> assize.v1.SubmitReviewRequest
-	24, // 45: assize.v1.ReviewService.SaveDraft:input_type -> assize.v1.SaveDraftRequest
-	16, // 46: assize.v1.ReviewService.DeclineReview:input_type -> assize.v1.DeclineReviewRequest
-	18, // 47: assize.v1.ReviewService.ListMyAssignments:input_type -> assize.v1.ListMyAssignmentsRequest
-	21, // 48: assize.v1.ReviewService.GetAssignment:input_type -> assize.v1.GetAssignmentRequest
-	9,  // 49: assize.v1.ReviewService.PickReview:output_type -> assize.v1.PickReviewResponse
-	11, // 50: assize.v1.ReviewService.ClaimReview:output_type -> assize.v1.ClaimReviewResponse
-	13, // 51: assize.v1.ReviewService.ClaimNextReview:output_type -> assize.v1.ClaimNextReviewResponse
-	15, // 52: assize.v1.ReviewService.SubmitReview:output_type -> assize.v1.SubmitReviewResponse
-	25, // 53: assize.v1.ReviewService.SaveDraft:output_type -> assize.v1.SaveDraftResponse
-	17, // 54: assize.v1.ReviewService.DeclineReview:output_type -> assize.v1.DeclineReviewResponse
-	19, // 55: assize.v1.ReviewService.ListMyAssignments:output_type -> assize.v1.ListMyAssignmentsResponse
-	22, // 56: assize.v1.ReviewService.GetAssignment:output_type -> assize.v1.GetAssignmentResponse
-	49, // [49:57] is the sub-list for method output_type
-	41, // [41:49] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	28, // 10: assize.v1.BundleSubject.fields:type_name -> assize.events.v1.Field
+	29, // 11: assize.v1.Rubric.response_schema:type_name -> google.protobuf.Struct
+	30, // 12: assize.v1.Rubric.allowed_assistance:type_name -> assize.v1.Assistance
+	29, // 13: assize.v1.Report.response:type_name -> google.protobuf.Struct
+	31, // 14: assize.v1.Report.citations:type_name -> assize.events.v1.Citation
+	32, // 15: assize.v1.ReducerResult.outcome:type_name -> assize.events.v1.Outcome
+	0,  // 16: assize.v1.PickReviewResponse.seats:type_name -> assize.v1.Seat
+	1,  // 17: assize.v1.PickReviewResponse.no_seat:type_name -> assize.v1.NoSeat
+	33, // 18: assize.v1.ClaimReviewResponse.assignment:type_name -> assize.v1.Assignment
+	2,  // 19: assize.v1.ClaimReviewResponse.bundle:type_name -> assize.v1.Bundle
+	33, // 20: assize.v1.ClaimNextReviewResponse.assignment:type_name -> assize.v1.Assignment
+	2,  // 21: assize.v1.ClaimNextReviewResponse.bundle:type_name -> assize.v1.Bundle
+	1,  // 22: assize.v1.ClaimNextReviewResponse.no_seat:type_name -> assize.v1.NoSeat
+	29, // 23: assize.v1.SubmitReviewRequest.response:type_name -> google.protobuf.Struct
+	31, // 24: assize.v1.SubmitReviewRequest.citations:type_name -> assize.events.v1.Citation
+	30, // 25: assize.v1.SubmitReviewRequest.assistance:type_name -> assize.v1.Assistance
+	33, // 26: assize.v1.SubmitReviewResponse.assignment:type_name -> assize.v1.Assignment
+	34, // 27: assize.v1.SubmitReviewResponse.receipt:type_name -> assize.v1.Receipt
+	33, // 28: assize.v1.DeclineReviewResponse.assignment:type_name -> assize.v1.Assignment
+	35, // 29: assize.v1.ListMyAssignmentsRequest.statuses:type_name -> assize.v1.AssignmentStatus
+	20, // 30: assize.v1.ListMyAssignmentsResponse.assignments:type_name -> assize.v1.MyAssignment
+	33, // 31: assize.v1.MyAssignment.assignment:type_name -> assize.v1.Assignment
+	33, // 32: assize.v1.GetAssignmentResponse.assignment:type_name -> assize.v1.Assignment
+	2,  // 33: assize.v1.GetAssignmentResponse.bundle:type_name -> assize.v1.Bundle
+	23, // 34: assize.v1.GetAssignmentResponse.draft:type_name -> assize.v1.Draft
+	34, // 35: assize.v1.GetAssignmentResponse.receipt:type_name -> assize.v1.Receipt
+	31, // 36: assize.v1.Draft.citations:type_name -> assize.events.v1.Citation
+	30, // 37: assize.v1.Draft.assistance:type_name -> assize.v1.Assistance
+	26, // 38: assize.v1.Draft.saved_at:type_name -> google.protobuf.Timestamp
+	23, // 39: assize.v1.SaveDraftRequest.draft:type_name -> assize.v1.Draft
+	26, // 40: assize.v1.SaveDraftResponse.saved_at:type_name -> google.protobuf.Timestamp
+	36, // 41: assize.v1.SaveDraftResponse.problems:type_name -> assize.v1.Problem
+	8,  // 42: assize.v1.ReviewService.PickReview:input_type -> assize.v1.PickReviewRequest
+	10, // 43: assize.v1.ReviewService.ClaimReview:input_type -> assize.v1.ClaimReviewRequest
+	12, // 44: assize.v1.ReviewService.ClaimNextReview:input_type -> assize.v1.ClaimNextReviewRequest
+	14, // 45: assize.v1.ReviewService.SubmitReview:input_type -> assize.v1.SubmitReviewRequest
+	24, // 46: assize.v1.ReviewService.SaveDraft:input_type -> assize.v1.SaveDraftRequest
+	16, // 47: assize.v1.ReviewService.DeclineReview:input_type -> assize.v1.DeclineReviewRequest
+	18, // 48: assize.v1.ReviewService.ListMyAssignments:input_type -> assize.v1.ListMyAssignmentsRequest
+	21, // 49: assize.v1.ReviewService.GetAssignment:input_type -> assize.v1.GetAssignmentRequest
+	9,  // 50: assize.v1.ReviewService.PickReview:output_type -> assize.v1.PickReviewResponse
+	11, // 51: assize.v1.ReviewService.ClaimReview:output_type -> assize.v1.ClaimReviewResponse
+	13, // 52: assize.v1.ReviewService.ClaimNextReview:output_type -> assize.v1.ClaimNextReviewResponse
+	15, // 53: assize.v1.ReviewService.SubmitReview:output_type -> assize.v1.SubmitReviewResponse
+	25, // 54: assize.v1.ReviewService.SaveDraft:output_type -> assize.v1.SaveDraftResponse
+	17, // 55: assize.v1.ReviewService.DeclineReview:output_type -> assize.v1.DeclineReviewResponse
+	19, // 56: assize.v1.ReviewService.ListMyAssignments:output_type -> assize.v1.ListMyAssignmentsResponse
+	22, // 57: assize.v1.ReviewService.GetAssignment:output_type -> assize.v1.GetAssignmentResponse
+	50, // [50:58] is the sub-list for method output_type
+	42, // [42:50] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_review_proto_init() }

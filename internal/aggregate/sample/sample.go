@@ -121,7 +121,8 @@ func (r Request) Draw(population []string, logSequence uint64) *ev.SampleDrawn {
 func IDOf(drawn *ev.SampleDrawn) string {
 	f := drawn.Filter
 	return events.SampleID.Derive(append([]string{
-		drawn.ProtocolId, drawn.CampaignId, drawn.Seed, fmt.Sprint(drawn.Size), fmt.Sprint(drawn.Population), events.Word(f.GetStatus()), events.Word(f.GetOutcome()),
+		drawn.ProtocolId, drawn.CampaignId, drawn.Seed, fmt.Sprint(drawn.Size), fmt.Sprint(drawn.Population), fmt.Sprint(drawn.WithoutReports),
+		events.Word(f.GetStatus()), events.Word(f.GetOutcome()),
 		f.GetProtocolId(), f.GetCampaignId(), f.GetSubjectId(), f.GetSubmitterUserId(), f.GetReviewerUserId(),
 	}, drawn.ProcessIds...)...)
 }

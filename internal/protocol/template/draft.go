@@ -10,6 +10,10 @@ import (
 const (
 	defaultInstructions  = "Read the subject. Answer pass if it should be accepted, fail if it should not, and uncertain if you cannot tell. Give your reasons."
 	decisiveInstructions = "Read the subject. Answer pass if it should be accepted, and fail if it should not. Give your reasons."
+	scoreInstructions    = "Read the subject, and score it from 1 (clearly reject) to 10 (clearly accept). Give your reasons."
+	minScore, maxScore   = 1, 10
+	defaultAcceptScore   = 6
+	defaultModel         = "claude-opus-5"
 	defaultDeadlineHours = 72
 	defaultHoldMinutes   = 120
 )
@@ -17,13 +21,14 @@ const (
 // A draft is a document being written. Users' text goes in through %q or strconv.Quote alone:
 // every escape of a Go string means the same in a double-quoted YAML string.
 type draft struct {
+	Options
 	stages []stage
 	text   strings.Builder
 }
 
 func (d *draft) linef(format string, args ...any) { fmt.Fprintf(&d.text, format+"\n", args...) }
 
-func (d *draft) write(t Template, o Options) string {
+func (d *draft) write(t Template) string {
 	d.linef(`# yaml-language-server: $schema=review-protocol.schema.json
 # For completion in an editor: engine schema > review-protocol.schema.json
 #
@@ -32,28 +37,32 @@ version: tfp.review/v0.1
 purpose: acceptance
 title: %q
 subject_kind: submission
-nodes:`, t.Description, cmp.Or(o.Title, t.title))
+nodes:`, t.Description, cmp.Or(d.Title, t.title))
 	for i, s := range d.stages {
-		d.review(s, o.Blind)
+		d.review(s)
 		switch last := i == len(d.stages)-1; {
-		case i > 0 && last && o.Decisive:
-			d.rubric("# the same questions, without uncertain", "*instructions", "pass, fail")
+		case s.scored:
+			d.rubric("&rubric", d.instructions(scoreInstructions), "score", fmt.Sprintf("{type: integer, minimum: %d, maximum: %d}", minScore, maxScore))
+		case i > 0 && last && d.Decisive:
+			d.rubric("# the same questions, without uncertain", "*instructions", "verdict", "{enum: [pass, fail]}")
 		case i > 0:
 			d.linef("    rubric: *rubric # the same questions as above\n")
-		case last && o.Decisive:
-			d.rubric("&rubric", strconv.Quote(cmp.Or(o.Instructions, decisiveInstructions)), "pass, fail")
-		case o.Decisive:
-			d.rubric("&rubric", "&instructions "+strconv.Quote(cmp.Or(o.Instructions, decisiveInstructions)), "pass, fail, uncertain")
+		case last && d.Decisive:
+			d.rubric("&rubric", d.instructions(decisiveInstructions), "verdict", "{enum: [pass, fail]}")
+		case d.Decisive:
+			d.rubric("&rubric", "&instructions "+d.instructions(decisiveInstructions), "verdict", "{enum: [pass, fail, uncertain]}")
 		default:
-			d.rubric("&rubric", strconv.Quote(cmp.Or(o.Instructions, defaultInstructions)), "pass, fail, uncertain")
+			d.rubric("&rubric", d.instructions(defaultInstructions), "verdict", "{enum: [pass, fail, uncertain]}")
 		}
-		if s.reducer != "" {
+		if s.scored {
+			d.mean(s)
+		} else if s.reducer != "" {
 			d.kOfN(s, fmt.Sprintf("Counts the votes of %s once all are in. If neither side has its k, it is unresolved.", s.id))
 		}
 	}
 	output := t.finish(d)
-	deadline := *cmp.Or(o.DeadlineHours, new(defaultDeadlineHours))
-	hold := *cmp.Or(o.HoldMinutes, new(min(defaultHoldMinutes, deadline*60/2)))
+	deadline := *cmp.Or(d.DeadlineHours, new(defaultDeadlineHours))
+	hold := *cmp.Or(d.HoldMinutes, new(min(defaultHoldMinutes, deadline*60/2)))
 	d.linef(`output: %s
 policy:
   assignment_timeout_hours: %d # for each review node; missing it ends the process inconclusive
@@ -68,38 +77,64 @@ func (d *draft) node(id, kind, comment string, s stage) {
 	}
 }
 
-func (d *draft) review(s stage, blind bool) {
+func (d *draft) review(s stage) {
 	hidden := "[] # any of submitter_identity, submitter_organization, attempt_notes and prior_scores"
-	if blind {
+	if d.Blind {
 		hidden = "[submitter_identity, submitter_organization, attempt_notes] # a name inside a file is not hidden"
+	}
+	kind, who := "human", "eligibility: "+s.eligibility
+	if s.hosted {
+		kind, who = "agent", fmt.Sprintf("allowed: [{provider: anthropic, model: %q, config: {}}] # it needs ANTHROPIC_API_KEY where the engine runs", cmp.Or(d.Model, defaultModel))
 	}
 	d.node(s.id, "review", s.comment, s)
 	d.linef(`    title: %s
     reviewers:
-      kind: human
+      kind: %s
       count: %d
       independent: true
-      eligibility: %s
+      %s
     visibility:
       prior_nodes: [%s] # whose reports these reviewers read
       stage_evidence: false
-      hidden: %s`, s.title, s.seats, s.eligibility, strings.Join(s.reads, ", "), hidden)
+      hidden: %s`, s.title, kind, s.seats, who, strings.Join(s.reads, ", "), hidden)
+}
+
+// instructions returns the author's instructions, or else these, as YAML.
+func (d *draft) instructions(standard string) string {
+	if d.OptionalRationale {
+		standard = strings.TrimSuffix(standard, " Give your reasons.")
+	}
+	return strconv.Quote(cmp.Or(d.Instructions, standard))
 }
 
 // rubric takes each of its arguments as YAML.
-func (d *draft) rubric(head, instructions, verdicts string) {
+func (d *draft) rubric(head, instructions, field, schema string) {
+	rationale := "required"
+	if d.OptionalRationale {
+		rationale = "optional"
+	}
 	d.linef(`    rubric: %s
       instructions_md: %s
       response_schema: # JSON Schema: add a property for each further question
         type: object
         additionalProperties: false
-        required: [verdict]
+        required: [%[3]s]
         properties:
-          verdict: {enum: [%s]}
-      rationale: required
+          %[3]s: %[4]s
+      rationale: %[5]s
       citations: {min_items: 0}
       confidence: optional
-`, head, instructions, verdicts)
+`, head, instructions, field, schema, rationale)
+}
+
+// mean writes the threshold of a scored stage. Unless it is decisive, a mean just below accept is unresolved.
+func (d *draft) mean(s stage) {
+	reject := max(s.accept-1, minScore+1)
+	if d.Decisive {
+		reject = s.accept
+	}
+	d.node(s.reducer, "reduce", "Takes the mean once all scores are in. Between the two bounds it is unresolved.", s)
+	d.linef("    inputs: [%s]\n    op: threshold\n    config: {field: score, aggregate: mean, accept_gte: %d, reject_lt: %d}\n", s.id, s.accept, cmp.Or(s.reject, reject))
 }
 
 func (d *draft) kOfN(s stage, comment string) {

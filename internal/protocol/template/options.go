@@ -17,15 +17,18 @@ type Options struct {
 	Title, Instructions string
 	// Seats has a count for each review node. A node that always has one seat may be left out.
 	Seats []int
-	// Accept and Reject have a k for each panel that votes, from the first.
+	// Accept and Reject have a k for each panel that votes, from the first, or the bounds of a mean score.
 	Accept, Reject []int
-	// Eligibility has one value for all review nodes, or one for each: any,
+	// Eligibility has one value for all nodes that people fill, or one for each: any,
 	// campaign, org:ID-OR-NAME or users:ID,ID.
 	Eligibility                []string
 	DeadlineHours, HoldMinutes *int
 	Blind                      bool
 	// Decisive takes the answer uncertain away from the last review node.
-	Decisive bool
+	Decisive          bool
+	OptionalRationale bool
+	// Model is that of a hosted node.
+	Model string
 }
 
 // An OptionError says which option does not fit, and why.
@@ -54,14 +57,17 @@ func Expand(name string, options Options, organizationID func(string) string) (s
 }
 
 func (t Template) expand(o Options, organizationID func(string) string) (string, error) {
-	d := &draft{stages: t.stages(len(o.Seats))}
-	if err := cmp.Or(checkText("title", o.Title), checkText("instructions", o.Instructions), t.seat(d.stages, o.Seats)); err != nil {
+	d := &draft{Options: o, stages: t.stages(len(o.Seats))}
+	if err := cmp.Or(checkText("title", o.Title), checkText("model", o.Model), checkText("instructions", o.Instructions), t.seat(d.stages, o.Seats)); err != nil {
 		return "", err
 	}
 	if err := cmp.Or(t.setQuorums(d.stages, o.Accept, o.Reject), t.admit(d.stages, o.Eligibility, organizationID)); err != nil {
 		return "", err
 	}
-	source := d.write(t, o)
+	if o.Model != "" && !d.stages[0].hosted {
+		return "", misfit("model", "%s has no hosted node; leave it out", t.Name)
+	}
+	source := d.write(t)
 	if _, problems := protocol.Validate([]byte(source)); len(problems) > 0 {
 		return "", blame(problems[0])
 	}
@@ -83,7 +89,7 @@ func checkText(option, text string) error {
 func blame(problem protocol.Problem) error {
 	for _, source := range []struct{ path, option string }{
 		{"/title", "title"}, {"/count", "seats"}, {"/eligibility", "eligibility"}, {"/accept/", "accept"}, {"/reject/", "reject"},
-		{"/assignment_timeout_hours", "deadline_hours"}, {"/claim_hold_minutes", "hold_minutes"},
+		{"/accept_gte", "accept"}, {"/reject_lt", "reject"}, {"/model", "model"}, {"/assignment_timeout_hours", "deadline_hours"}, {"/claim_hold_minutes", "hold_minutes"},
 	} {
 		if strings.Contains(problem.Path, source.path) {
 			return misfit(source.option, "%s", problem.Message)
@@ -101,7 +107,7 @@ func (t Template) seat(stages []stage, seats []int) error {
 	}
 	switch {
 	case len(seats) == len(stages):
-	case stages[0].escalates:
+	case stages[len(stages)-1].escalates:
 		return misfit("seats", "%s has %d to %d tiers, not %d; give a number for each, such as 3,1", t.Name, minTiers, maxTiers, len(seats))
 	default:
 		return misfit("seats", "give one number for each review node of %s (%s), not %d", t.Name, ids(stages), len(seats))
@@ -132,7 +138,10 @@ func (t Template) setQuorums(stages []stage, accept, reject []int) error {
 		if err := cmp.Or(acceptErr, rejectErr); err != nil {
 			return err
 		}
-		panels++
+		if panels++; s.scored {
+			s.accept = cmp.Or(s.accept, max(defaultAcceptScore, s.reject))
+			continue
+		}
 		if s.accept == 0 {
 			s.accept = max(s.seats/2+1, s.seats-cmp.Or(s.reject, s.seats)+1)
 		}
@@ -160,7 +169,10 @@ func (s *stage) quorum(option string, given []int, panel int) (int, error) {
 	if panel >= len(given) {
 		return 0, nil
 	}
-	if k := given[panel]; k < 1 || k > s.seats {
+	switch k := given[panel]; {
+	case s.scored && (k <= minScore || k > maxScore):
+		return 0, misfit(option, "it bounds the mean score, so it must be from %d to %d, not %d", minScore+1, maxScore, k)
+	case !s.scored && (k < 1 || k > s.seats):
 		return 0, misfit(option, "it must be from 1 to %d, the seats of %s, not %d", s.seats, s.id, k)
 	}
 	return given[panel], nil
@@ -169,6 +181,9 @@ func (s *stage) quorum(option string, given []int, panel int) (int, error) {
 func (t Template) admit(stages []stage, given []string, organizationID func(string) string) error {
 	if len(given) == 0 {
 		given = []string{"any"}
+	}
+	if stages[0].hosted {
+		stages = stages[1:]
 	}
 	if len(given) != 1 && len(given) != len(stages) {
 		return misfit("eligibility", "give one value for all review nodes of %s, or one for each (%s), not %d", t.Name, ids(stages), len(given))

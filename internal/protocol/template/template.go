@@ -22,7 +22,7 @@ type Template struct {
 	finish func(d *draft) string
 }
 
-// A stage is a review node, and the k_of_n that reads it if there is one.
+// A stage is a review node, and the reducer that reads it if there is one.
 type stage struct {
 	id, title, comment string
 	reducer            string
@@ -31,6 +31,8 @@ type stage struct {
 	solo               bool // it always has one seat
 	escalates          bool // a tie is unresolved, rather than a reject
 	lenient            bool // uncertain counts as a pass
+	hosted             bool // a model fills its seats
+	scored             bool // it asks for a score, and accept and reject are bounds on the mean
 
 	seats, accept, reject int
 	eligibility           string // as YAML
@@ -89,6 +91,28 @@ func All() []Template {
 			triage.reducer, triage.when = "triage_rejection", &protocol.When{Node: triage.reducer, Outcome: protocol.Reject}
 			d.kOfN(triage, "Repeats a rejection only. Reading triage_result below would accept whenever the panel splits.")
 			return d.coalesce("The panel decides, unless triage rejected.", d.stages[1].reducer, triage.reducer)
+		},
+	}, {
+		Name: "scored_panel", title: "Scored panel", Seats: []int{3},
+		Description: "An independent panel gives scores from 1 to 10. Their mean decides, and ranks the subjects.",
+		stages: func(int) []stage {
+			return []stage{{id: "panel", title: "Panel", comment: "Each reviewer scores without seeing the others.", reducer: "decision", scored: true}}
+		},
+		finish: lastReducer,
+	}, {
+		Name: "hosted_judge", title: "A model, then people", Seats: []int{1, 1},
+		Description: "A hosted model judges each subject. When it is uncertain, people decide without seeing its report.",
+		stages: func(int) []stage {
+			return []stage{
+				{id: "judge", title: "Model", comment: "The engine asks a model about every subject.", reducer: "judge_result", hosted: true, escalates: true},
+				{
+					id: "people", title: "People", comment: "Runs only if the model did not decide.", reducer: "people_result",
+					when: &protocol.When{Node: "judge_result", Outcome: protocol.Unresolved},
+				},
+			}
+		},
+		finish: func(d *draft) string {
+			return d.coalesce("The model decides, or else the people.", d.stages[0].reducer, d.stages[1].reducer)
 		},
 	}}
 }

@@ -14,13 +14,13 @@ func anyOrganization(string) string { return "org_0123456789" }
 func TestTextStaysTextAndNothingWarns(t *testing.T) {
 	for _, template := range All() {
 		for _, text := range []string{"null", "a: b # c", "\"'\\ %s *x &y", "one\r\n---\n\ttwo ", "é😀\u0085\u2028\ufeff\x7f\x1b\u00a0\U000e0001"} {
-			o := Options{Title: text, Instructions: text, Eligibility: []string{"org:" + text}, DeadlineHours: new(1), Blind: true}
+			o := Options{Title: text, Instructions: text, Eligibility: []string{"org:" + text}, DeadlineHours: new(1), Blind: true, OptionalRationale: true}
 			source, err := Expand(template.Name, o, anyOrganization)
 			if err != nil {
 				t.Fatal(err)
 			}
 			p, problems := protocol.Validate([]byte(source))
-			if review := p.Nodes[0].Review; len(problems) > 0 || p.Title != text || review.Rubric.InstructionsMD != text || !review.Hides(protocol.HideSubmitterIdentity) {
+			if review := p.Nodes[0].Review; len(problems) > 0 || p.Title != text || review.Rubric.InstructionsMD != text || review.Rubric.RationaleRequired || !review.Hides(protocol.HideSubmitterIdentity) {
 				t.Errorf("%v\n%s", problems, source)
 			}
 		}
@@ -70,6 +70,11 @@ func TestAMisfitNamesItsOption(t *testing.T) {
 		{panel, "eligibility", Options{Eligibility: []string{"users:usr_0123456789"}}},
 		{panel, "deadline_hours", Options{DeadlineHours: new(0)}},
 		{panel, "hold_minutes", Options{DeadlineHours: new(1), HoldMinutes: new(60)}},
+		{panel, "model", Options{Model: "claude-opus-5"}},
+		{"scored_panel", "accept", Options{Accept: []int{11}}},
+		{"scored_panel", "reject", Options{Accept: []int{4}, Reject: []int{7}}},
+		{"hosted_judge", "eligibility", Options{Eligibility: []string{"any", "campaign"}}},
+		{"hosted_judge", "seats", Options{Seats: []int{3}}},
 		{tiers, "seats", Options{Seats: []int{3}}},
 		{tiers, "seats", Options{Seats: []int{1, 1, 1, 1, 1, 1, 1, 1}}},
 		{tiers, "eligibility", Options{Eligibility: []string{"any", "any", "any"}}},

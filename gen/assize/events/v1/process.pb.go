@@ -325,8 +325,14 @@ type Subject struct {
 	AuditedProcessId string `protobuf:"bytes,14,opt,name=audited_process_id,json=auditedProcessId,proto3" json:"audited_process_id,omitempty"`
 	// The process that this one is the retry of.
 	RetriedProcessId string `protobuf:"bytes,15,opt,name=retried_process_id,json=retriedProcessId,proto3" json:"retried_process_id,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Plain text that reviewers see, in this order.
+	Fields []*Field `protobuf:"bytes,16,rep,name=fields,proto3" json:"fields,omitempty"`
+	// Text that no reviewer and no model sees, and that sheets repeat.
+	Metadata map[string]string `protobuf:"bytes,17,rep,name=metadata,proto3" json:"metadata,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Set on an audit whose bundles leave out the audited reports and results.
+	WithoutAuditedReports bool `protobuf:"varint,18,opt,name=without_audited_reports,json=withoutAuditedReports,proto3" json:"without_audited_reports,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *Subject) Reset() {
@@ -464,6 +470,80 @@ func (x *Subject) GetRetriedProcessId() string {
 	return ""
 }
 
+func (x *Subject) GetFields() []*Field {
+	if x != nil {
+		return x.Fields
+	}
+	return nil
+}
+
+func (x *Subject) GetMetadata() map[string]string {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *Subject) GetWithoutAuditedReports() bool {
+	if x != nil {
+		return x.WithoutAuditedReports
+	}
+	return false
+}
+
+// Field is one named piece of a subject's plain text, such as a cell of a spreadsheet.
+type Field struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Text          string                 `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Field) Reset() {
+	*x = Field{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Field) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Field) ProtoMessage() {}
+
+func (x *Field) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Field.ProtoReflect.Descriptor instead.
+func (*Field) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Field) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Field) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 // Artifact is a file of a subject, known by its hash.
 type Artifact struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -485,7 +565,7 @@ type Artifact struct {
 
 func (x *Artifact) Reset() {
 	*x = Artifact{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[1]
+	mi := &file_assize_events_v1_process_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -497,7 +577,7 @@ func (x *Artifact) String() string {
 func (*Artifact) ProtoMessage() {}
 
 func (x *Artifact) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[1]
+	mi := &file_assize_events_v1_process_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -510,7 +590,7 @@ func (x *Artifact) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Artifact.ProtoReflect.Descriptor instead.
 func (*Artifact) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{1}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Artifact) GetKey() string {
@@ -569,7 +649,7 @@ type Skill struct {
 
 func (x *Skill) Reset() {
 	*x = Skill{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[2]
+	mi := &file_assize_events_v1_process_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +661,7 @@ func (x *Skill) String() string {
 func (*Skill) ProtoMessage() {}
 
 func (x *Skill) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[2]
+	mi := &file_assize_events_v1_process_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,7 +674,7 @@ func (x *Skill) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Skill.ProtoReflect.Descriptor instead.
 func (*Skill) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{2}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Skill) GetSkillVersionId() string {
@@ -636,7 +716,7 @@ type Citation struct {
 
 func (x *Citation) Reset() {
 	*x = Citation{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[3]
+	mi := &file_assize_events_v1_process_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -648,7 +728,7 @@ func (x *Citation) String() string {
 func (*Citation) ProtoMessage() {}
 
 func (x *Citation) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[3]
+	mi := &file_assize_events_v1_process_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -661,7 +741,7 @@ func (x *Citation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Citation.ProtoReflect.Descriptor instead.
 func (*Citation) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{3}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Citation) GetUri() string {
@@ -696,7 +776,7 @@ type Assistance struct {
 
 func (x *Assistance) Reset() {
 	*x = Assistance{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[4]
+	mi := &file_assize_events_v1_process_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +788,7 @@ func (x *Assistance) String() string {
 func (*Assistance) ProtoMessage() {}
 
 func (x *Assistance) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[4]
+	mi := &file_assize_events_v1_process_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +801,7 @@ func (x *Assistance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assistance.ProtoReflect.Descriptor instead.
 func (*Assistance) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{4}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Assistance) GetProvider() string {
@@ -759,7 +839,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[5]
+	mi := &file_assize_events_v1_process_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -771,7 +851,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[5]
+	mi := &file_assize_events_v1_process_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -784,7 +864,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{5}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Answer) GetResponseJson() string {
@@ -838,7 +918,7 @@ type Facts struct {
 
 func (x *Facts) Reset() {
 	*x = Facts{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[6]
+	mi := &file_assize_events_v1_process_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -850,7 +930,7 @@ func (x *Facts) String() string {
 func (*Facts) ProtoMessage() {}
 
 func (x *Facts) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[6]
+	mi := &file_assize_events_v1_process_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -863,7 +943,7 @@ func (x *Facts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Facts.ProtoReflect.Descriptor instead.
 func (*Facts) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{6}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Facts) GetDirectoryVersion() uint64 {
@@ -932,7 +1012,7 @@ type ProcessStarted struct {
 
 func (x *ProcessStarted) Reset() {
 	*x = ProcessStarted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[7]
+	mi := &file_assize_events_v1_process_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -944,7 +1024,7 @@ func (x *ProcessStarted) String() string {
 func (*ProcessStarted) ProtoMessage() {}
 
 func (x *ProcessStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[7]
+	mi := &file_assize_events_v1_process_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -957,7 +1037,7 @@ func (x *ProcessStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessStarted.ProtoReflect.Descriptor instead.
 func (*ProcessStarted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{7}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ProcessStarted) GetProtocolId() string {
@@ -1070,7 +1150,7 @@ type EarlierReaders struct {
 
 func (x *EarlierReaders) Reset() {
 	*x = EarlierReaders{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[8]
+	mi := &file_assize_events_v1_process_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1162,7 @@ func (x *EarlierReaders) String() string {
 func (*EarlierReaders) ProtoMessage() {}
 
 func (x *EarlierReaders) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[8]
+	mi := &file_assize_events_v1_process_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1175,7 @@ func (x *EarlierReaders) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierReaders.ProtoReflect.Descriptor instead.
 func (*EarlierReaders) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{8}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *EarlierReaders) GetNodeId() string {
@@ -1124,7 +1204,7 @@ type EarlierProcess struct {
 
 func (x *EarlierProcess) Reset() {
 	*x = EarlierProcess{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[9]
+	mi := &file_assize_events_v1_process_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1136,7 +1216,7 @@ func (x *EarlierProcess) String() string {
 func (*EarlierProcess) ProtoMessage() {}
 
 func (x *EarlierProcess) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[9]
+	mi := &file_assize_events_v1_process_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1149,7 +1229,7 @@ func (x *EarlierProcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierProcess.ProtoReflect.Descriptor instead.
 func (*EarlierProcess) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{9}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *EarlierProcess) GetProcessId() string {
@@ -1193,7 +1273,7 @@ type Retry struct {
 
 func (x *Retry) Reset() {
 	*x = Retry{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[10]
+	mi := &file_assize_events_v1_process_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1285,7 @@ func (x *Retry) String() string {
 func (*Retry) ProtoMessage() {}
 
 func (x *Retry) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[10]
+	mi := &file_assize_events_v1_process_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1298,7 @@ func (x *Retry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retry.ProtoReflect.Descriptor instead.
 func (*Retry) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{10}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Retry) GetUserId() string {
@@ -1298,7 +1378,7 @@ type EarlierAnswer struct {
 
 func (x *EarlierAnswer) Reset() {
 	*x = EarlierAnswer{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	mi := &file_assize_events_v1_process_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1390,7 @@ func (x *EarlierAnswer) String() string {
 func (*EarlierAnswer) ProtoMessage() {}
 
 func (x *EarlierAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[11]
+	mi := &file_assize_events_v1_process_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1403,7 @@ func (x *EarlierAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierAnswer.ProtoReflect.Descriptor instead.
 func (*EarlierAnswer) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{11}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *EarlierAnswer) GetAssignmentId() string {
@@ -1420,7 +1500,7 @@ type SeatReserved struct {
 
 func (x *SeatReserved) Reset() {
 	*x = SeatReserved{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	mi := &file_assize_events_v1_process_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1432,7 +1512,7 @@ func (x *SeatReserved) String() string {
 func (*SeatReserved) ProtoMessage() {}
 
 func (x *SeatReserved) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[12]
+	mi := &file_assize_events_v1_process_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1445,7 +1525,7 @@ func (x *SeatReserved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatReserved.ProtoReflect.Descriptor instead.
 func (*SeatReserved) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{12}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SeatReserved) GetAssignmentId() string {
@@ -1509,7 +1589,7 @@ type AnswerCarried struct {
 
 func (x *AnswerCarried) Reset() {
 	*x = AnswerCarried{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	mi := &file_assize_events_v1_process_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1521,7 +1601,7 @@ func (x *AnswerCarried) String() string {
 func (*AnswerCarried) ProtoMessage() {}
 
 func (x *AnswerCarried) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[13]
+	mi := &file_assize_events_v1_process_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1534,7 +1614,7 @@ func (x *AnswerCarried) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerCarried.ProtoReflect.Descriptor instead.
 func (*AnswerCarried) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{13}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AnswerCarried) GetAssignmentId() string {
@@ -1574,7 +1654,7 @@ type Origin struct {
 
 func (x *Origin) Reset() {
 	*x = Origin{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	mi := &file_assize_events_v1_process_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1586,7 +1666,7 @@ func (x *Origin) String() string {
 func (*Origin) ProtoMessage() {}
 
 func (x *Origin) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[14]
+	mi := &file_assize_events_v1_process_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1599,7 +1679,7 @@ func (x *Origin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Origin.ProtoReflect.Descriptor instead.
 func (*Origin) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{14}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Origin) GetProcessId() string {
@@ -1648,7 +1728,7 @@ type AnswerDropped struct {
 
 func (x *AnswerDropped) Reset() {
 	*x = AnswerDropped{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[15]
+	mi := &file_assize_events_v1_process_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1660,7 +1740,7 @@ func (x *AnswerDropped) String() string {
 func (*AnswerDropped) ProtoMessage() {}
 
 func (x *AnswerDropped) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[15]
+	mi := &file_assize_events_v1_process_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1673,7 +1753,7 @@ func (x *AnswerDropped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerDropped.ProtoReflect.Descriptor instead.
 func (*AnswerDropped) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{15}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AnswerDropped) GetAssignmentId() string {
@@ -1700,7 +1780,7 @@ type NodeOpened struct {
 
 func (x *NodeOpened) Reset() {
 	*x = NodeOpened{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[16]
+	mi := &file_assize_events_v1_process_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1712,7 +1792,7 @@ func (x *NodeOpened) String() string {
 func (*NodeOpened) ProtoMessage() {}
 
 func (x *NodeOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[16]
+	mi := &file_assize_events_v1_process_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1725,7 +1805,7 @@ func (x *NodeOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOpened.ProtoReflect.Descriptor instead.
 func (*NodeOpened) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{16}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *NodeOpened) GetNodeId() string {
@@ -1754,7 +1834,7 @@ type SeatOpened struct {
 
 func (x *SeatOpened) Reset() {
 	*x = SeatOpened{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	mi := &file_assize_events_v1_process_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +1846,7 @@ func (x *SeatOpened) String() string {
 func (*SeatOpened) ProtoMessage() {}
 
 func (x *SeatOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[17]
+	mi := &file_assize_events_v1_process_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +1859,7 @@ func (x *SeatOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatOpened.ProtoReflect.Descriptor instead.
 func (*SeatOpened) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{17}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SeatOpened) GetNodeId() string {
@@ -1822,7 +1902,7 @@ type SeatClaimed struct {
 
 func (x *SeatClaimed) Reset() {
 	*x = SeatClaimed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[18]
+	mi := &file_assize_events_v1_process_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1834,7 +1914,7 @@ func (x *SeatClaimed) String() string {
 func (*SeatClaimed) ProtoMessage() {}
 
 func (x *SeatClaimed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[18]
+	mi := &file_assize_events_v1_process_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1847,7 +1927,7 @@ func (x *SeatClaimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SeatClaimed.ProtoReflect.Descriptor instead.
 func (*SeatClaimed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{18}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SeatClaimed) GetAssignmentId() string {
@@ -1954,7 +2034,7 @@ type HostedModel struct {
 
 func (x *HostedModel) Reset() {
 	*x = HostedModel{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[19]
+	mi := &file_assize_events_v1_process_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1966,7 +2046,7 @@ func (x *HostedModel) String() string {
 func (*HostedModel) ProtoMessage() {}
 
 func (x *HostedModel) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[19]
+	mi := &file_assize_events_v1_process_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1979,7 +2059,7 @@ func (x *HostedModel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostedModel.ProtoReflect.Descriptor instead.
 func (*HostedModel) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{19}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *HostedModel) GetProvider() string {
@@ -2022,7 +2102,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[20]
+	mi := &file_assize_events_v1_process_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2034,7 +2114,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[20]
+	mi := &file_assize_events_v1_process_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2047,7 +2127,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{20}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Usage) GetInputTokens() uint64 {
@@ -2075,7 +2155,7 @@ type LeaseRenewed struct {
 
 func (x *LeaseRenewed) Reset() {
 	*x = LeaseRenewed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[21]
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2087,7 +2167,7 @@ func (x *LeaseRenewed) String() string {
 func (*LeaseRenewed) ProtoMessage() {}
 
 func (x *LeaseRenewed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[21]
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2100,7 +2180,7 @@ func (x *LeaseRenewed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseRenewed.ProtoReflect.Descriptor instead.
 func (*LeaseRenewed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{21}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *LeaseRenewed) GetAssignmentId() string {
@@ -2133,7 +2213,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2145,7 +2225,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2158,7 +2238,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -2207,7 +2287,7 @@ type LeaseFailed struct {
 
 func (x *LeaseFailed) Reset() {
 	*x = LeaseFailed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[23]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2219,7 +2299,7 @@ func (x *LeaseFailed) String() string {
 func (*LeaseFailed) ProtoMessage() {}
 
 func (x *LeaseFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[23]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2232,7 +2312,7 @@ func (x *LeaseFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseFailed.ProtoReflect.Descriptor instead.
 func (*LeaseFailed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *LeaseFailed) GetAssignmentId() string {
@@ -2266,7 +2346,7 @@ type ClaimDeclined struct {
 
 func (x *ClaimDeclined) Reset() {
 	*x = ClaimDeclined{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[24]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2278,7 +2358,7 @@ func (x *ClaimDeclined) String() string {
 func (*ClaimDeclined) ProtoMessage() {}
 
 func (x *ClaimDeclined) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[24]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2291,7 +2371,7 @@ func (x *ClaimDeclined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimDeclined.ProtoReflect.Descriptor instead.
 func (*ClaimDeclined) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ClaimDeclined) GetAssignmentId() string {
@@ -2319,7 +2399,7 @@ type ClaimReleased struct {
 
 func (x *ClaimReleased) Reset() {
 	*x = ClaimReleased{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[25]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2331,7 +2411,7 @@ func (x *ClaimReleased) String() string {
 func (*ClaimReleased) ProtoMessage() {}
 
 func (x *ClaimReleased) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[25]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2344,7 +2424,7 @@ func (x *ClaimReleased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimReleased.ProtoReflect.Descriptor instead.
 func (*ClaimReleased) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ClaimReleased) GetAssignmentId() string {
@@ -2372,7 +2452,7 @@ type ClaimLapsed struct {
 
 func (x *ClaimLapsed) Reset() {
 	*x = ClaimLapsed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[26]
+	mi := &file_assize_events_v1_process_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2384,7 +2464,7 @@ func (x *ClaimLapsed) String() string {
 func (*ClaimLapsed) ProtoMessage() {}
 
 func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[26]
+	mi := &file_assize_events_v1_process_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2397,7 +2477,7 @@ func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimLapsed.ProtoReflect.Descriptor instead.
 func (*ClaimLapsed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ClaimLapsed) GetAssignmentId() string {
@@ -2424,7 +2504,7 @@ type ClaimClosed struct {
 
 func (x *ClaimClosed) Reset() {
 	*x = ClaimClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[27]
+	mi := &file_assize_events_v1_process_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2436,7 +2516,7 @@ func (x *ClaimClosed) String() string {
 func (*ClaimClosed) ProtoMessage() {}
 
 func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[27]
+	mi := &file_assize_events_v1_process_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2449,7 +2529,7 @@ func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimClosed.ProtoReflect.Descriptor instead.
 func (*ClaimClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{27}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ClaimClosed) GetAssignmentId() string {
@@ -2472,7 +2552,7 @@ type ResponseSubmitted struct {
 
 func (x *ResponseSubmitted) Reset() {
 	*x = ResponseSubmitted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[28]
+	mi := &file_assize_events_v1_process_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2484,7 +2564,7 @@ func (x *ResponseSubmitted) String() string {
 func (*ResponseSubmitted) ProtoMessage() {}
 
 func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[28]
+	mi := &file_assize_events_v1_process_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2497,7 +2577,7 @@ func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResponseSubmitted.ProtoReflect.Descriptor instead.
 func (*ResponseSubmitted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{28}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ResponseSubmitted) GetAssignmentId() string {
@@ -2537,7 +2617,7 @@ type NodeCompleted struct {
 
 func (x *NodeCompleted) Reset() {
 	*x = NodeCompleted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[29]
+	mi := &file_assize_events_v1_process_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2549,7 +2629,7 @@ func (x *NodeCompleted) String() string {
 func (*NodeCompleted) ProtoMessage() {}
 
 func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[29]
+	mi := &file_assize_events_v1_process_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2562,7 +2642,7 @@ func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCompleted.ProtoReflect.Descriptor instead.
 func (*NodeCompleted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{29}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *NodeCompleted) GetNodeId() string {
@@ -2586,7 +2666,7 @@ type NodeSkipped struct {
 
 func (x *NodeSkipped) Reset() {
 	*x = NodeSkipped{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[30]
+	mi := &file_assize_events_v1_process_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2598,7 +2678,7 @@ func (x *NodeSkipped) String() string {
 func (*NodeSkipped) ProtoMessage() {}
 
 func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[30]
+	mi := &file_assize_events_v1_process_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2611,7 +2691,7 @@ func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSkipped.ProtoReflect.Descriptor instead.
 func (*NodeSkipped) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{30}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *NodeSkipped) GetNodeId() string {
@@ -2652,7 +2732,7 @@ type NodeClosed struct {
 
 func (x *NodeClosed) Reset() {
 	*x = NodeClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[31]
+	mi := &file_assize_events_v1_process_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2664,7 +2744,7 @@ func (x *NodeClosed) String() string {
 func (*NodeClosed) ProtoMessage() {}
 
 func (x *NodeClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[31]
+	mi := &file_assize_events_v1_process_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2677,7 +2757,7 @@ func (x *NodeClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeClosed.ProtoReflect.Descriptor instead.
 func (*NodeClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{31}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *NodeClosed) GetNodeId() string {
@@ -2708,7 +2788,7 @@ type ReducerEvaluated struct {
 
 func (x *ReducerEvaluated) Reset() {
 	*x = ReducerEvaluated{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[32]
+	mi := &file_assize_events_v1_process_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2720,7 +2800,7 @@ func (x *ReducerEvaluated) String() string {
 func (*ReducerEvaluated) ProtoMessage() {}
 
 func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[32]
+	mi := &file_assize_events_v1_process_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2733,7 +2813,7 @@ func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerEvaluated.ProtoReflect.Descriptor instead.
 func (*ReducerEvaluated) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{32}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *ReducerEvaluated) GetNodeId() string {
@@ -2815,7 +2895,7 @@ type ReducerInput struct {
 
 func (x *ReducerInput) Reset() {
 	*x = ReducerInput{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[33]
+	mi := &file_assize_events_v1_process_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2827,7 +2907,7 @@ func (x *ReducerInput) String() string {
 func (*ReducerInput) ProtoMessage() {}
 
 func (x *ReducerInput) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[33]
+	mi := &file_assize_events_v1_process_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2840,7 +2920,7 @@ func (x *ReducerInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerInput.ProtoReflect.Descriptor instead.
 func (*ReducerInput) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{33}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ReducerInput) GetAssignmentId() string {
@@ -2888,7 +2968,7 @@ type DeadlineReached struct {
 
 func (x *DeadlineReached) Reset() {
 	*x = DeadlineReached{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[34]
+	mi := &file_assize_events_v1_process_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2900,7 +2980,7 @@ func (x *DeadlineReached) String() string {
 func (*DeadlineReached) ProtoMessage() {}
 
 func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[34]
+	mi := &file_assize_events_v1_process_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2913,7 +2993,7 @@ func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadlineReached.ProtoReflect.Descriptor instead.
 func (*DeadlineReached) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{34}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *DeadlineReached) GetNodeId() string {
@@ -2946,7 +3026,7 @@ type ProcessEnded struct {
 
 func (x *ProcessEnded) Reset() {
 	*x = ProcessEnded{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[35]
+	mi := &file_assize_events_v1_process_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2958,7 +3038,7 @@ func (x *ProcessEnded) String() string {
 func (*ProcessEnded) ProtoMessage() {}
 
 func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[35]
+	mi := &file_assize_events_v1_process_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2971,7 +3051,7 @@ func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEnded.ProtoReflect.Descriptor instead.
 func (*ProcessEnded) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{35}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *ProcessEnded) GetStatus() ProcessStatus {
@@ -3013,7 +3093,7 @@ var File_assize_events_v1_process_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\n" +
-	"\x1eassize/events/v1/process.proto\x12\x10assize.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbc\x04\n" +
+	"\x1eassize/events/v1/process.proto\x12\x10assize.events.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa7\x06\n" +
 	"\aSubject\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x14\n" +
@@ -3031,7 +3111,16 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	"\tartifacts\x18\f \x03(\v2\x1a.assize.events.v1.ArtifactR\tartifacts\x12.\n" +
 	"\x13conflicted_user_ids\x18\r \x03(\tR\x11conflictedUserIds\x12,\n" +
 	"\x12audited_process_id\x18\x0e \x01(\tR\x10auditedProcessId\x12,\n" +
-	"\x12retried_process_id\x18\x0f \x01(\tR\x10retriedProcessId\"\xa0\x01\n" +
+	"\x12retried_process_id\x18\x0f \x01(\tR\x10retriedProcessId\x12/\n" +
+	"\x06fields\x18\x10 \x03(\v2\x17.assize.events.v1.FieldR\x06fields\x12C\n" +
+	"\bmetadata\x18\x11 \x03(\v2'.assize.events.v1.Subject.MetadataEntryR\bmetadata\x126\n" +
+	"\x17without_audited_reports\x18\x12 \x01(\bR\x15withoutAuditedReports\x1a;\n" +
+	"\rMetadataEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"/\n" +
+	"\x05Field\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"\xa0\x01\n" +
 	"\bArtifact\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x1d\n" +
 	"\n" +
@@ -3292,7 +3381,7 @@ func file_assize_events_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_events_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
+var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_assize_events_v1_process_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: assize.events.v1.Outcome
 	(ProcessStatus)(0),            // 1: assize.events.v1.ProcessStatus
@@ -3300,91 +3389,95 @@ var file_assize_events_v1_process_proto_goTypes = []any{
 	(FailureKind)(0),              // 3: assize.events.v1.FailureKind
 	(ReleaseCause)(0),             // 4: assize.events.v1.ReleaseCause
 	(*Subject)(nil),               // 5: assize.events.v1.Subject
-	(*Artifact)(nil),              // 6: assize.events.v1.Artifact
-	(*Skill)(nil),                 // 7: assize.events.v1.Skill
-	(*Citation)(nil),              // 8: assize.events.v1.Citation
-	(*Assistance)(nil),            // 9: assize.events.v1.Assistance
-	(*Answer)(nil),                // 10: assize.events.v1.Answer
-	(*Facts)(nil),                 // 11: assize.events.v1.Facts
-	(*ProcessStarted)(nil),        // 12: assize.events.v1.ProcessStarted
-	(*EarlierReaders)(nil),        // 13: assize.events.v1.EarlierReaders
-	(*EarlierProcess)(nil),        // 14: assize.events.v1.EarlierProcess
-	(*Retry)(nil),                 // 15: assize.events.v1.Retry
-	(*EarlierAnswer)(nil),         // 16: assize.events.v1.EarlierAnswer
-	(*SeatReserved)(nil),          // 17: assize.events.v1.SeatReserved
-	(*AnswerCarried)(nil),         // 18: assize.events.v1.AnswerCarried
-	(*Origin)(nil),                // 19: assize.events.v1.Origin
-	(*AnswerDropped)(nil),         // 20: assize.events.v1.AnswerDropped
-	(*NodeOpened)(nil),            // 21: assize.events.v1.NodeOpened
-	(*SeatOpened)(nil),            // 22: assize.events.v1.SeatOpened
-	(*SeatClaimed)(nil),           // 23: assize.events.v1.SeatClaimed
-	(*HostedModel)(nil),           // 24: assize.events.v1.HostedModel
-	(*Usage)(nil),                 // 25: assize.events.v1.Usage
-	(*LeaseRenewed)(nil),          // 26: assize.events.v1.LeaseRenewed
-	(*Failure)(nil),               // 27: assize.events.v1.Failure
-	(*LeaseFailed)(nil),           // 28: assize.events.v1.LeaseFailed
-	(*ClaimDeclined)(nil),         // 29: assize.events.v1.ClaimDeclined
-	(*ClaimReleased)(nil),         // 30: assize.events.v1.ClaimReleased
-	(*ClaimLapsed)(nil),           // 31: assize.events.v1.ClaimLapsed
-	(*ClaimClosed)(nil),           // 32: assize.events.v1.ClaimClosed
-	(*ResponseSubmitted)(nil),     // 33: assize.events.v1.ResponseSubmitted
-	(*NodeCompleted)(nil),         // 34: assize.events.v1.NodeCompleted
-	(*NodeSkipped)(nil),           // 35: assize.events.v1.NodeSkipped
-	(*NodeClosed)(nil),            // 36: assize.events.v1.NodeClosed
-	(*ReducerEvaluated)(nil),      // 37: assize.events.v1.ReducerEvaluated
-	(*ReducerInput)(nil),          // 38: assize.events.v1.ReducerInput
-	(*DeadlineReached)(nil),       // 39: assize.events.v1.DeadlineReached
-	(*ProcessEnded)(nil),          // 40: assize.events.v1.ProcessEnded
-	(*timestamppb.Timestamp)(nil), // 41: google.protobuf.Timestamp
+	(*Field)(nil),                 // 6: assize.events.v1.Field
+	(*Artifact)(nil),              // 7: assize.events.v1.Artifact
+	(*Skill)(nil),                 // 8: assize.events.v1.Skill
+	(*Citation)(nil),              // 9: assize.events.v1.Citation
+	(*Assistance)(nil),            // 10: assize.events.v1.Assistance
+	(*Answer)(nil),                // 11: assize.events.v1.Answer
+	(*Facts)(nil),                 // 12: assize.events.v1.Facts
+	(*ProcessStarted)(nil),        // 13: assize.events.v1.ProcessStarted
+	(*EarlierReaders)(nil),        // 14: assize.events.v1.EarlierReaders
+	(*EarlierProcess)(nil),        // 15: assize.events.v1.EarlierProcess
+	(*Retry)(nil),                 // 16: assize.events.v1.Retry
+	(*EarlierAnswer)(nil),         // 17: assize.events.v1.EarlierAnswer
+	(*SeatReserved)(nil),          // 18: assize.events.v1.SeatReserved
+	(*AnswerCarried)(nil),         // 19: assize.events.v1.AnswerCarried
+	(*Origin)(nil),                // 20: assize.events.v1.Origin
+	(*AnswerDropped)(nil),         // 21: assize.events.v1.AnswerDropped
+	(*NodeOpened)(nil),            // 22: assize.events.v1.NodeOpened
+	(*SeatOpened)(nil),            // 23: assize.events.v1.SeatOpened
+	(*SeatClaimed)(nil),           // 24: assize.events.v1.SeatClaimed
+	(*HostedModel)(nil),           // 25: assize.events.v1.HostedModel
+	(*Usage)(nil),                 // 26: assize.events.v1.Usage
+	(*LeaseRenewed)(nil),          // 27: assize.events.v1.LeaseRenewed
+	(*Failure)(nil),               // 28: assize.events.v1.Failure
+	(*LeaseFailed)(nil),           // 29: assize.events.v1.LeaseFailed
+	(*ClaimDeclined)(nil),         // 30: assize.events.v1.ClaimDeclined
+	(*ClaimReleased)(nil),         // 31: assize.events.v1.ClaimReleased
+	(*ClaimLapsed)(nil),           // 32: assize.events.v1.ClaimLapsed
+	(*ClaimClosed)(nil),           // 33: assize.events.v1.ClaimClosed
+	(*ResponseSubmitted)(nil),     // 34: assize.events.v1.ResponseSubmitted
+	(*NodeCompleted)(nil),         // 35: assize.events.v1.NodeCompleted
+	(*NodeSkipped)(nil),           // 36: assize.events.v1.NodeSkipped
+	(*NodeClosed)(nil),            // 37: assize.events.v1.NodeClosed
+	(*ReducerEvaluated)(nil),      // 38: assize.events.v1.ReducerEvaluated
+	(*ReducerInput)(nil),          // 39: assize.events.v1.ReducerInput
+	(*DeadlineReached)(nil),       // 40: assize.events.v1.DeadlineReached
+	(*ProcessEnded)(nil),          // 41: assize.events.v1.ProcessEnded
+	nil,                           // 42: assize.events.v1.Subject.MetadataEntry
+	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
 }
 var file_assize_events_v1_process_proto_depIdxs = []int32{
-	6,  // 0: assize.events.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
-	8,  // 1: assize.events.v1.Answer.citations:type_name -> assize.events.v1.Citation
-	9,  // 2: assize.events.v1.Answer.assistance:type_name -> assize.events.v1.Assistance
-	5,  // 3: assize.events.v1.ProcessStarted.subject:type_name -> assize.events.v1.Subject
-	7,  // 4: assize.events.v1.ProcessStarted.skills:type_name -> assize.events.v1.Skill
-	14, // 5: assize.events.v1.ProcessStarted.earlier_processes:type_name -> assize.events.v1.EarlierProcess
-	15, // 6: assize.events.v1.ProcessStarted.retry:type_name -> assize.events.v1.Retry
-	16, // 7: assize.events.v1.ProcessStarted.earlier_answers:type_name -> assize.events.v1.EarlierAnswer
-	13, // 8: assize.events.v1.ProcessStarted.earlier_readers:type_name -> assize.events.v1.EarlierReaders
-	1,  // 9: assize.events.v1.EarlierProcess.status:type_name -> assize.events.v1.ProcessStatus
-	0,  // 10: assize.events.v1.EarlierProcess.outcome:type_name -> assize.events.v1.Outcome
-	24, // 11: assize.events.v1.EarlierAnswer.hosted:type_name -> assize.events.v1.HostedModel
-	41, // 12: assize.events.v1.EarlierAnswer.claimed_at:type_name -> google.protobuf.Timestamp
-	11, // 13: assize.events.v1.EarlierAnswer.facts:type_name -> assize.events.v1.Facts
-	24, // 14: assize.events.v1.SeatReserved.hosted:type_name -> assize.events.v1.HostedModel
-	41, // 15: assize.events.v1.SeatReserved.claimed_at:type_name -> google.protobuf.Timestamp
-	10, // 16: assize.events.v1.AnswerCarried.answer:type_name -> assize.events.v1.Answer
-	19, // 17: assize.events.v1.AnswerCarried.origin:type_name -> assize.events.v1.Origin
-	41, // 18: assize.events.v1.Origin.answered_at:type_name -> google.protobuf.Timestamp
-	2,  // 19: assize.events.v1.AnswerDropped.cause:type_name -> assize.events.v1.DropCause
-	41, // 20: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
-	41, // 21: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
-	11, // 22: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
-	24, // 23: assize.events.v1.SeatClaimed.hosted:type_name -> assize.events.v1.HostedModel
-	41, // 24: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
-	3,  // 25: assize.events.v1.Failure.kind:type_name -> assize.events.v1.FailureKind
-	27, // 26: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
-	25, // 27: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
-	4,  // 28: assize.events.v1.ClaimReleased.cause:type_name -> assize.events.v1.ReleaseCause
-	41, // 29: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
-	10, // 30: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
-	11, // 31: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
-	25, // 32: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
-	0,  // 33: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
-	0,  // 34: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
-	38, // 35: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
-	0,  // 36: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
-	0,  // 37: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
-	41, // 38: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
-	1,  // 39: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
-	0,  // 40: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
-	15, // 41: assize.events.v1.ProcessEnded.retry:type_name -> assize.events.v1.Retry
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	7,  // 0: assize.events.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
+	6,  // 1: assize.events.v1.Subject.fields:type_name -> assize.events.v1.Field
+	42, // 2: assize.events.v1.Subject.metadata:type_name -> assize.events.v1.Subject.MetadataEntry
+	9,  // 3: assize.events.v1.Answer.citations:type_name -> assize.events.v1.Citation
+	10, // 4: assize.events.v1.Answer.assistance:type_name -> assize.events.v1.Assistance
+	5,  // 5: assize.events.v1.ProcessStarted.subject:type_name -> assize.events.v1.Subject
+	8,  // 6: assize.events.v1.ProcessStarted.skills:type_name -> assize.events.v1.Skill
+	15, // 7: assize.events.v1.ProcessStarted.earlier_processes:type_name -> assize.events.v1.EarlierProcess
+	16, // 8: assize.events.v1.ProcessStarted.retry:type_name -> assize.events.v1.Retry
+	17, // 9: assize.events.v1.ProcessStarted.earlier_answers:type_name -> assize.events.v1.EarlierAnswer
+	14, // 10: assize.events.v1.ProcessStarted.earlier_readers:type_name -> assize.events.v1.EarlierReaders
+	1,  // 11: assize.events.v1.EarlierProcess.status:type_name -> assize.events.v1.ProcessStatus
+	0,  // 12: assize.events.v1.EarlierProcess.outcome:type_name -> assize.events.v1.Outcome
+	25, // 13: assize.events.v1.EarlierAnswer.hosted:type_name -> assize.events.v1.HostedModel
+	43, // 14: assize.events.v1.EarlierAnswer.claimed_at:type_name -> google.protobuf.Timestamp
+	12, // 15: assize.events.v1.EarlierAnswer.facts:type_name -> assize.events.v1.Facts
+	25, // 16: assize.events.v1.SeatReserved.hosted:type_name -> assize.events.v1.HostedModel
+	43, // 17: assize.events.v1.SeatReserved.claimed_at:type_name -> google.protobuf.Timestamp
+	11, // 18: assize.events.v1.AnswerCarried.answer:type_name -> assize.events.v1.Answer
+	20, // 19: assize.events.v1.AnswerCarried.origin:type_name -> assize.events.v1.Origin
+	43, // 20: assize.events.v1.Origin.answered_at:type_name -> google.protobuf.Timestamp
+	2,  // 21: assize.events.v1.AnswerDropped.cause:type_name -> assize.events.v1.DropCause
+	43, // 22: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
+	43, // 23: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
+	12, // 24: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
+	25, // 25: assize.events.v1.SeatClaimed.hosted:type_name -> assize.events.v1.HostedModel
+	43, // 26: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
+	3,  // 27: assize.events.v1.Failure.kind:type_name -> assize.events.v1.FailureKind
+	28, // 28: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
+	26, // 29: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
+	4,  // 30: assize.events.v1.ClaimReleased.cause:type_name -> assize.events.v1.ReleaseCause
+	43, // 31: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
+	11, // 32: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
+	12, // 33: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
+	26, // 34: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
+	0,  // 35: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
+	0,  // 36: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
+	39, // 37: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
+	0,  // 38: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
+	0,  // 39: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
+	43, // 40: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
+	1,  // 41: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
+	0,  // 42: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
+	16, // 43: assize.events.v1.ProcessEnded.retry:type_name -> assize.events.v1.Retry
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_process_proto_init() }
@@ -3392,14 +3485,14 @@ func file_assize_events_v1_process_proto_init() {
 	if File_assize_events_v1_process_proto != nil {
 		return
 	}
-	file_assize_events_v1_process_proto_msgTypes[5].OneofWrappers = []any{}
+	file_assize_events_v1_process_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_process_proto_rawDesc), len(file_assize_events_v1_process_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   36,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

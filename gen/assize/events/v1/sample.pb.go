@@ -36,9 +36,11 @@ type SampleDrawn struct {
 	// How many processes could have been drawn.
 	Population uint64 `protobuf:"varint,7,opt,name=population,proto3" json:"population,omitempty"`
 	// In the order drawn.
-	ProcessIds    []string `protobuf:"bytes,8,rep,name=process_ids,json=processIds,proto3" json:"process_ids,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ProcessIds []string `protobuf:"bytes,8,rep,name=process_ids,json=processIds,proto3" json:"process_ids,omitempty"`
+	// The audits' bundles leave out the audited reports and results.
+	WithoutReports bool `protobuf:"varint,9,opt,name=without_reports,json=withoutReports,proto3" json:"without_reports,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SampleDrawn) Reset() {
@@ -125,6 +127,13 @@ func (x *SampleDrawn) GetProcessIds() []string {
 		return x.ProcessIds
 	}
 	return nil
+}
+
+func (x *SampleDrawn) GetWithoutReports() bool {
+	if x != nil {
+		return x.WithoutReports
+	}
+	return false
 }
 
 // SampleFilter selects the processes that match each field that is set.
@@ -262,7 +271,7 @@ var File_assize_events_v1_sample_proto protoreflect.FileDescriptor
 
 const file_assize_events_v1_sample_proto_rawDesc = "" +
 	"\n" +
-	"\x1dassize/events/v1/sample.proto\x12\x10assize.events.v1\x1a\x1eassize/events/v1/process.proto\"\x93\x02\n" +
+	"\x1dassize/events/v1/sample.proto\x12\x10assize.events.v1\x1a\x1eassize/events/v1/process.proto\"\xbc\x02\n" +
 	"\vSampleDrawn\x12\x1f\n" +
 	"\vprotocol_id\x18\x01 \x01(\tR\n" +
 	"protocolId\x12\x1f\n" +
@@ -276,7 +285,8 @@ const file_assize_events_v1_sample_proto_rawDesc = "" +
 	"population\x18\a \x01(\x04R\n" +
 	"population\x12\x1f\n" +
 	"\vprocess_ids\x18\b \x03(\tR\n" +
-	"processIds\"\xb3\x02\n" +
+	"processIds\x12'\n" +
+	"\x0fwithout_reports\x18\t \x01(\bR\x0ewithoutReports\"\xb3\x02\n" +
 	"\fSampleFilter\x127\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x19.assize.events.v1.OutcomeR\aoutcome\x12\x1f\n" +
