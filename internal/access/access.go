@@ -46,6 +46,9 @@ const (
 	OwnReviews
 	// BySight means each process as far as the caller's Sight of it allows.
 	BySight
+	// ByPerson means counts of subjects and of each person's work, over a whole campaign or
+	// protocol. See Sight.CountsByPerson and Caller.SeesQueues.
+	ByPerson
 	// Unblinded is BySight for an operation that is about running processes as
 	// a whole. It is refused to anyone with the reviewer role.
 	Unblinded

@@ -25,6 +25,7 @@ import (
 // What can be hidden about a subject. Each is a marker in the subject's processes.
 const (
 	ofSubject  = "subject"   // its notes and its campaign
+	ofMetadata = "metadata"  // a name and a text in it
 	ofReviewer = "reviewer"  // who answered
 	ofAnswer   = "rationale" // which the submitter's version holds
 	ofChairs   = "chairs"    // a response field that no reducer reads
@@ -33,11 +34,11 @@ const (
 // A matrix is an engine with one subject in each state, and one user in each relation to all of them.
 type matrix struct {
 	*Engine
-	t        *testing.T
-	users    map[string]*Client
-	subjects []*plantedSubject
-	tools    []tool
-	oneSeat  string // a protocol
+	t                 *testing.T
+	users             map[string]*Client
+	subjects          []*plantedSubject
+	tools             []tool
+	oneSeat, twoSeats string // protocols
 }
 
 type plantedSubject struct {
@@ -53,6 +54,7 @@ type plantedSubject struct {
 func (s *plantedSubject) markers() map[string][]string {
 	return map[string][]string{
 		ofSubject:  {"marked-notes-" + s.state, s.campaignID},
+		ofMetadata: {"marked-label-" + s.state, "marked-heading-" + s.state},
 		ofReviewer: {"marked-name-" + s.state, s.reviewer.ID},
 		ofAnswer:   {"marked-rationale-" + s.state},
 		ofChairs:   {"marked-chairs-" + s.state},
@@ -70,7 +72,7 @@ func (s *plantedSubject) allows(kind, relation string, roles []string) bool {
 	case s.state != "finished" && (has("reviewer") || relation == "reviewed"):
 		return false
 	}
-	return map[string]bool{ofSubject: true, ofReviewer: !party, ofAnswer: answers, ofChairs: answers && !party}[kind]
+	return map[string]bool{ofSubject: true, ofMetadata: true, ofReviewer: !party, ofAnswer: answers, ofChairs: answers && !party}[kind]
 }
 
 func newMatrix(t *testing.T) *matrix {
@@ -84,7 +86,7 @@ func newMatrix(t *testing.T) *matrix {
 		return Must(e.Admin.PublishProtocol(ctx, &v1.PublishProtocolRequest{Slug: slug, Source: source, MoveSlug: true}))(t).Protocol.Id
 	}
 	one, two := publish("one", 1), publish("two", 2)
-	m.oneSeat = one
+	m.oneSeat, m.twoSeats = one, two
 	contract := fmt.Sprintf("{title: C, stages: [{key: a, kind: review, review_protocol_id: %s}, {key: b, kind: review, review_protocol_id: %s}]}", one, two)
 	v := Verification{Engine: e, ContractID: Must(e.Admin.PublishContract(ctx, &v1.PublishContractRequest{Source: contract}))(t).Contract.Id}
 	for _, state := range []string{"retried", "running", "finished", "repeated", "audited", "staged"} {
@@ -93,6 +95,7 @@ func newMatrix(t *testing.T) *matrix {
 		subject := &v1.Subject{
 			Id: state, Title: state, SubmitterUserId: m.users["submitter"].ID, ConflictedUserIds: []string{m.users["conflicted"].ID},
 			CampaignId: s.campaignID, AttemptNotes: "marked-notes-" + state,
+			Metadata: map[string]string{"label": "marked-label-" + state, "marked-heading-" + state: "x"},
 		}
 		// The user who has reviewed gives the seat back, so that they know no answer.
 		add := func(id string) {
@@ -150,6 +153,12 @@ func (m *matrix) requests(takes func(field string) bool) (bodies []string) {
 	switch {
 	case takes("table"):
 		members = []string{`"table":"results"`, `"table":"processes"`, `"table":"assignments"`}
+	case takes("gold"):
+		for _, id := range []string{m.oneSeat, m.twoSeats} {
+			for _, gold := range []string{"label", "misspelled"} {
+				members = append(members, fmt.Sprintf(`"filter":{"protocol_id":%q},"include_running":true,"gold":%q`, id, gold))
+			}
+		}
 	case takes("filter"):
 		members = append(members, `"filter":{}`)
 	case len(members) == 0:
@@ -182,7 +191,8 @@ func (m *matrix) sweep(user *Client, cookie string, admin bool) string {
 	var seen strings.Builder
 	for path, method := range everyRPC() {
 		row := access.Row(access.RPC, string(method.Name()))
-		if row == access.Watch || (admin && row.Shows == access.NoProcess) { // an admin lists every user and campaign
+		// checkProgress has the counts by person, which list every reviewer.
+		if row == access.Watch || row.Shows == access.ByPerson || (admin && row.Shows == access.NoProcess) { // an admin lists every user and campaign
 			continue
 		}
 		for _, body := range m.requests(func(field string) bool { return method.Input().Fields().ByName(protoreflect.Name(field)) != nil }) {
@@ -261,6 +271,25 @@ func (m *matrix) checkFilters(user *Client, relation string, roles []string) {
 	}
 }
 
+// checkProgress checks that a party can count nobody's work, and that a reviewer is not told what waits for whom.
+func (m *matrix) checkProgress(user *Client, relation string, roles []string) {
+	has := func(role string) bool { return slices.Contains(roles, role) }
+	for _, s := range m.subjects {
+		got, err := user.GetProgress(m.t.Context(), &v1.GetProgressRequest{CampaignId: s.campaignID})
+		if !has("platform") && !has("auditor") && !has("admin") {
+			Refused(got, err)(m.t, connect.CodePermissionDenied, "wrong_role")
+			continue
+		}
+		party := (relation == "submitter" || relation == "conflicted") && !has("admin")
+		at := slices.IndexFunc(Must(got, err)(m.t).People, func(p *v1.PersonProgress) bool { return p.UserId == s.reviewer.ID })
+		person := got.People[at]
+		if (person.GetCompleted() == 0) != party || (person.LastActive == nil) != party || (len(got.People) == 1) != party || (party && person.GetLeftToTake() > 0) ||
+			(person.LeftToTake == nil) != has("reviewer") || (got.NearDeadline == nil) != has("reviewer") {
+			m.t.Errorf("the %s user as %v is told of the %s subject: %v", relation, roles, s.state, got)
+		}
+	}
+}
+
 // Each user keeps one token and one session, while their roles go through every
 // combination of the four that bear on what is seen.
 func TestEveryRoleAndRelationSeesWhatTheRulesGiveAndNoMore(t *testing.T) {
@@ -277,6 +306,7 @@ func TestEveryRoleAndRelationSeesWhatTheRulesGiveAndNoMore(t *testing.T) {
 			}
 			m.SetRoles(user, roles...)
 			m.checkFilters(user, relation, roles)
+			m.checkProgress(user, relation, roles)
 			seen := m.sweep(user, cookie, slices.Contains(roles, "admin"))
 			for _, s := range m.subjects {
 				for kind, markers := range s.markers() {

@@ -102,6 +102,14 @@ func (s Sight) Show(p *aggregate.Process) *v1.Process {
 	return shown
 }
 
+// Metadata returns the subject's metadata, if it is in sight.
+func (s Sight) Metadata(p *aggregate.Process) map[string]string {
+	if !s.ShowsSubject() {
+		return nil
+	}
+	return p.Started.Subject.Metadata
+}
+
 // Answer returns as much of an assignment's answer as is in sight, or nil.
 func (s Sight) Answer(p *aggregate.Process, assignment *v1.Assignment) *ev.Answer {
 	answer := p.Answer(assignment.Id)

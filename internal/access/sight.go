@@ -59,6 +59,17 @@ func (c Caller) holds(assignment *v1.Assignment) bool {
 	return assignment.Hosted == nil && assignment.UserId == c.UserID
 }
 
+// ShowsSubject reports whether the reader may see more of the subject than its id and title.
+func (s Sight) ShowsSubject() bool { return s.Level != Outline }
+
+// CountsByPerson reports whether the process may be in the counts of each person's work over a whole
+// campaign or protocol. It may even while it is in outline, but not for a party to it.
+func (s Sight) CountsByPerson() bool { return !s.standing.Party || Admin.MetBy(s.reader.Roles) }
+
+// SeesQueues reports whether the caller may know what is left for each person to take, and how many
+// deadlines are near. Both tell which nodes of running processes have opened.
+func (c Caller) SeesQueues() bool { return !c.Reviews() }
+
 // ShowsReviewers reports whether the reader may know who holds which seat, and how many do.
 func (s Sight) ShowsReviewers() bool { return s.Level == Seats || s.Level == Everything }
 

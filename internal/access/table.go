@@ -102,6 +102,8 @@ var (
 	WhatIf            = row(RPC, "WhatIf", Auditor, BySight)
 	GetStatistics     = row(RPC, "GetStatistics", Auditor, BySight)
 	RankSubjects      = row(RPC, "RankSubjects", Auditor, BySight)
+	GetAgreement      = row(RPC, "GetAgreement", Auditor, BySight)
+	GetProgress       = row(RPC, "GetProgress", processReaders, ByPerson)
 	ExportTable       = row(RPC, "ExportTable", Auditor, BySight)
 	ListKeys          = row(RPC, "ListKeys", AnyCaller, NoProcess)
 	RotateKey         = row(RPC, "RotateKey", Admin, NoProcess)

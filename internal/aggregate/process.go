@@ -7,11 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
-	"google.golang.org/protobuf/proto"
 )
 
 // Short names for the statuses.
@@ -42,15 +43,18 @@ const (
 type Plan struct {
 	ID string
 	*protocol.Protocol
-	rubrics []*v1.Rubric // by node index; nil for a reducer
+	rubrics    []*v1.Rubric // by node index; nil for a reducer
+	fieldsRead map[string][]string
 }
 
 // NewPlan prepares a protocol to run under its id.
 func NewPlan(id string, document *protocol.Protocol) *Plan {
-	plan := &Plan{ID: id, Protocol: document, rubrics: make([]*v1.Rubric, len(document.Nodes))}
+	plan := &Plan{ID: id, Protocol: document, rubrics: make([]*v1.Rubric, len(document.Nodes)), fieldsRead: map[string][]string{}}
 	for i, node := range document.Nodes {
 		if node.Review != nil {
 			plan.rubrics[i] = rubricOf(node.Review)
+		} else if input, field := node.Reduce.Inputs[0], node.Reduce.Field; node.Reduce.Op != protocol.Coalesce && !slices.Contains(plan.fieldsRead[input], field) {
+			plan.fieldsRead[input] = slices.Clip(append(plan.fieldsRead[input], field))
 		}
 	}
 	return plan
@@ -66,16 +70,19 @@ func (plan *Plan) ReviewNodes() (ids []string) {
 	return ids
 }
 
-// FieldsRead returns the response fields that reducers read from a review node, each once.
-func (plan *Plan) FieldsRead(nodeID string) []string {
-	var fields []string
+// Thresholds returns the nodes that give a subject a value.
+func (plan *Plan) Thresholds() (nodes []*protocol.Node) {
 	for _, node := range plan.Nodes {
-		if reducer := node.Reduce; reducer != nil && reducer.Inputs[0] == nodeID && !slices.Contains(fields, reducer.Field) {
-			fields = append(fields, reducer.Field)
+		if node.Reduce != nil && node.Reduce.Op == protocol.Threshold {
+			nodes = append(nodes, node)
 		}
 	}
-	return fields
+	return nodes
 }
+
+// FieldsRead returns the response fields that reducers read from a review node, each once. The
+// caller must not change the list.
+func (plan *Plan) FieldsRead(nodeID string) []string { return plan.fieldsRead[nodeID] }
 
 // Process is the state of one process. Once it has started, only Apply changes its fields.
 type Process struct {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"filippo.io/torchwood"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -59,8 +60,8 @@ type chain struct {
 	head events.Head
 	// reviewed is how the process of a run's stage ended, until the run records that.
 	reviewed *ev.StageReviewed
-	// progress is the digest of a process's progress when its state was last evicted.
-	progress Digest
+	// digest is that of a process when its state was last evicted.
+	digest Digest
 	// hasState is set once the aggregate has a state, whether or not that is still cached.
 	hasState bool
 	// broken is set after a fault that makes the aggregate's later commits impossible to check.
@@ -69,18 +70,29 @@ type chain struct {
 
 // Checked is a process as far as it has been checked.
 type Checked struct {
-	ID       string
-	Head     events.Head
-	Progress Digest
+	ID     string
+	Head   events.Head
+	Digest func() Digest
 }
 
-// A Digest stands for a process's progress in a comparison. It is valid within one run of the program.
+func checked(p *aggregate.Process, head events.Head) *Checked {
+	return &Checked{p.Progress.Id, head, func() Digest { return DigestOf(p) }}
+}
+
+// A Digest stands for a process in a comparison. It is valid within one run of the program.
 type Digest [sha256.Size]byte
 
-// DigestOf returns the digest of a process's progress.
-func DigestOf(progress *v1.Process) Digest {
-	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(progress) // it fails only on text that could not have been decoded
-	return sha256.Sum256(encoded)
+// DigestOf returns the digest of as much of a process as aggregate.Recall gives.
+func DigestOf(p *aggregate.Process) Digest {
+	parts, hash := []proto.Message{p.Progress, &ev.Subject{Metadata: p.Started.Subject.Metadata}}, sha256.New()
+	for _, assignment := range p.Progress.Assignments {
+		parts = append(parts, p.Answer(assignment.Id), p.Usage(assignment.Id), &ev.ClaimDeclined{Reason: p.DeclineReason(assignment.Id)})
+	}
+	for _, part := range parts {
+		encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(part) // it fails only on text that could not have been decoded
+		hash.Write(protowire.AppendBytes(nil, encoded))
+	}
+	return Digest(hash.Sum(nil))
 }
 
 // NewLog returns a checker that has seen nothing. It caches up to maxStateBytes of states, and
@@ -92,7 +104,7 @@ func NewLog(maxStateBytes int, history History) *Log {
 	}
 	l.states.Evicted = func(evicted *state) {
 		if evicted.process != nil {
-			evicted.progress = DigestOf(evicted.process.Progress)
+			evicted.digest = DigestOf(evicted.process)
 		}
 	}
 	return l
@@ -128,7 +140,7 @@ func (l *Log) Take(name string, data []byte) (ended *Checked, wrong *Difference,
 	case s.broken && s.plan == nil && s.contract == nil:
 		s.hasState = false
 	case s.process != nil && s.process.Progress.Status != aggregate.Running:
-		ended = &Checked{s.process.Progress.Id, s.head, DigestOf(s.process.Progress)}
+		ended = checked(s.process, s.head)
 		l.finish(name)
 		if parent := l.parent(s.process); parent != nil {
 			parent.reviewed = run.Reviewed(s.process, s.head)
@@ -166,11 +178,11 @@ func (l *Log) Running() iter.Seq[*Checked] {
 			if !isProcess || !chain.hasState {
 				continue
 			}
-			checked := &Checked{id, chain.head, chain.progress}
+			process := &Checked{id, chain.head, func() Digest { return chain.digest }}
 			if cached, ok := l.states.Get(name); ok {
-				checked.Progress = DigestOf(cached.process.Progress)
+				process = checked(cached.process, chain.head)
 			}
-			if !yield(checked) {
+			if !yield(process) {
 				return
 			}
 		}

@@ -59,10 +59,13 @@ type commands struct {
 	Key     keyCmd     `cmd:"" group:"audit" help:"Print, list and rotate the keys that verify records."`
 	Audit   auditCmd   `cmd:"" group:"audit" help:"Check the whole log, on the server or from a file."`
 
-	Results resultsCmd `cmd:"" group:"report" help:"Write the results sheet: a row for each subject, with each vote and rationale."`
-	Rank    rankCmd    `cmd:"" group:"report" help:"Rank a protocol's subjects by their scores."`
-	Stats   statsCmd   `cmd:"" group:"report" help:"Compare protocols, reviewers and assistance."`
-	Table   tableCmd   `cmd:"" group:"report" help:"Write a table of processes or assignments."`
+	Progress  progressCmd  `cmd:"" group:"report" help:"Show how many subjects are decided, and each person's work."`
+	Results   resultsCmd   `cmd:"" group:"report" help:"Write the results sheet: a row for each subject, with each vote and rationale."`
+	Rank      rankCmd      `cmd:"" group:"report" help:"Rank a protocol's subjects by their scores."`
+	Stats     statsCmd     `cmd:"" group:"report" help:"Compare protocols, reviewers and assistance."`
+	Agreement agreementCmd `cmd:"" group:"report" help:"Compare raters with each other and with known answers."`
+	Feedback  feedbackCmd  `cmd:"" group:"report" help:"Write a letter for each subject's submitter."`
+	Table     tableCmd     `cmd:"" group:"report" help:"Write a table of processes or assignments."`
 
 	Whoami   whoamiCmd               `cmd:"" group:"directory" help:"Show whose token is in use."`
 	User     userCmd                 `cmd:"" group:"directory" help:"Keep users and their roles."`

@@ -55,6 +55,16 @@ func (a *app) noteLeftOut(leftOut *assizev1.LeftOut) {
 	if proto.Size(leftOut) > 0 {
 		a.notes.Linef("Left out: %s.", joinNonEmpty(", and ",
 			textIf(leftOut.GetRunning() > 0, count(leftOut.GetRunning(), "process")+" still running"),
-			textIf(leftOut.GetReplaced() > 0, count(leftOut.GetReplaced(), "process")+" replaced by another")))
+			textIf(leftOut.GetReplaced() > 0, count(leftOut.GetReplaced(), "process")+" replaced by another"),
+			textIf(leftOut.GetClosed() > 0, count(leftOut.GetClosed(), "process")+" that you submitted or are conflicted on")))
+	}
+}
+
+// suggestRunning follows noteLeftOut in a report that has the flag --running.
+func (a *app) suggestRunning(leftOut *assizev1.LeftOut, passed bool) {
+	if leftOut.GetRunning() > 0 && passed {
+		a.notes.Linef("Those still running are closed to you: you review, or are a party to them.")
+	} else if leftOut.GetRunning() > 0 {
+		a.notes.Linef("Pass --running to count their answers so far.")
 	}
 }

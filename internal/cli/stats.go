@@ -11,7 +11,6 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
-	"github.com/assize/assize/internal/events"
 )
 
 // noValue is printed for a statistic that has no data.
@@ -22,7 +21,7 @@ type statsCmd struct {
 }
 
 func (*statsCmd) Help() string {
-	return "Only finished, current processes count. Agreement is the share of answers that lean the way their process ended. " +
+	return "Only finished, current processes count. Agreement is how often an answer equals another answer on the same node. " +
 		"Alpha is Krippendorff's: 1 where reviewers always agree, 0 where they agree as by chance."
 }
 
@@ -62,7 +61,7 @@ func alphaTable(res *assizev1.GetStatisticsResponse) *console.Table {
 	add := func(among string, measured []*assizev1.Reliability) {
 		for _, of := range measured {
 			table.Add(of.GetProtocolId(), of.GetNodeId(), of.GetField(), among, of.GetMetric(),
-				cmp.Or(textIf(of.Alpha != nil, fmt.Sprintf("%.3f", of.GetAlpha())), noValue), number(of.GetUnits()), number(of.GetAnswers()))
+				coefficient(of.Alpha), number(of.GetUnits()), number(of.GetAnswers()))
 		}
 	}
 	for _, of := range res.GetProtocols() {
@@ -97,6 +96,13 @@ func assistanceName(of *assizev1.AssistanceStatistics) string {
 	return cmp.Or(title(joinNonEmpty("/", of.GetProvider(), of.GetModel())), "none")
 }
 
+func coefficient(value *float64) string {
+	if value == nil {
+		return noValue
+	}
+	return fmt.Sprintf("%.3f", *value)
+}
+
 func rateText(rate *assizev1.Rate) string {
 	if rate.GetTotal() == 0 {
 		return noValue
@@ -112,40 +118,4 @@ func elapsed(d *durationpb.Duration) string {
 		return d.AsDuration().Round(time.Millisecond).String()
 	}
 	return formatDuration(d.AsDuration())
-}
-
-type rankCmd struct {
-	Node   string        `placeholder:"ID" help:"The threshold node to rank by. Default: the protocol's only one."`
-	Filter processFilter `embed:""`
-	Page   paging        `embed:""`
-}
-
-func (*rankCmd) Help() string {
-	return "It needs --protocol. Only finished, current processes count, and equal values share a rank.\n\n" +
-		"Example:\n\n    engine rank --protocol scored --limit 20"
-}
-
-func (c *rankCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	if c.Filter.Scope.Protocol == "" {
-		return usageErrorf("a ranking compares the values of one protocol; name it with --protocol")
-	}
-	filter, err := c.Filter.resolve(ctx, a, api)
-	if err != nil {
-		return err
-	}
-	res, err := fetchPages(c.Page, (*assizev1.RankSubjectsResponse).GetSubjects, func(size uint32, token string) (*assizev1.RankSubjectsResponse, error) {
-		return api.Reports.RankSubjects(ctx, &assizev1.RankSubjectsRequest{Filter: filter, NodeId: c.Node, PageSize: size, PageToken: token})
-	})
-	return a.showPages(res, err, func() {
-		table := console.NewTable("RANK", "VALUE", "OUTCOME", "PROCESS", "SUBJECT ID", "TITLE")
-		for _, ranked := range res.GetSubjects() {
-			table.Add(number(ranked.GetRank()), fmt.Sprintf("%.6g", ranked.GetValue()), events.Word(ranked.GetOutcome()), ranked.GetProcessId(),
-				title(ranked.GetSubjectId()), title(ranked.GetSubjectTitle()))
-		}
-		a.list(table, "No finished process has a value to rank by.")
-		if res.GetUnranked() > 0 {
-			a.notes.Linef("Left out: %s, cancelled or with no value from %s.", count(res.GetUnranked(), "subject"), res.GetNodeId())
-		}
-		a.noteLeftOut(res.GetLeftOut())
-	})
 }

@@ -10,40 +10,59 @@ import (
 	"github.com/assize/assize/internal/cli/remote"
 )
 
-// tableFlags holds the flags of a command that writes a table.
-type tableFlags struct {
-	Output nonEmpty      `short:"o" placeholder:"FILE" help:"A new .csv or .jsonl file to write. Default: standard output."`
-	Format *string       `enum:"csv,jsonl" placeholder:"FORMAT" help:"csv or jsonl. Default: as --output ends, else csv, or jsonl with --json."`
-	Filter processFilter `embed:""`
+// sheetFlags holds the flags that say where a table goes, and in what format.
+type sheetFlags struct {
+	Output nonEmpty `short:"o" placeholder:"FILE" help:"A new .csv, .xlsx or .jsonl file to write. Default: standard output."`
+	Format *string  `enum:"csv,xlsx,jsonl" placeholder:"FORMAT" help:"csv, xlsx or jsonl. Default: as --output ends, else csv, or jsonl with --json."`
 }
 
-func (f *tableFlags) toFile() bool { return f.Output != "" && f.Output != "-" }
+func (f *sheetFlags) toFile() bool { return f.Output != "" && f.Output != "-" }
 
-func (f *tableFlags) format(asJSON bool) (string, error) {
+func (f *sheetFlags) format(a *app) (string, error) {
 	extension := strings.ToLower(filepath.Ext(string(f.Output)))
 	switch {
+	case f.Format != nil && *f.Format == "xlsx" && !f.toFile() && a.out.IsTerminal():
+		return "", usageErrorf("a workbook cannot be shown in a terminal; name a file with --output")
 	case f.Format != nil:
 		return *f.Format, nil
-	case extension == ".csv", extension == ".jsonl":
+	case extension == ".csv", extension == ".xlsx", extension == ".jsonl":
 		return extension[1:], nil
 	case f.toFile():
-		return "", usageErrorf("end --output with .csv, which spreadsheets open, or .jsonl; or pass --format")
-	case asJSON:
+		return "", usageErrorf("end --output with .csv or .xlsx, which spreadsheets open, or .jsonl; or pass --format")
+	case a.flags.JSON:
 		return "jsonl", nil
 	}
 	return "csv", nil
 }
 
+// save sends what write writes to where the flags say.
+func (f *sheetFlags) save(a *app, write func(to io.Writer, format string) error) error {
+	format, err := f.format(a)
+	if err != nil {
+		return err
+	}
+	if !f.toFile() {
+		return write(rawOutput{a.out}, format)
+	}
+	if err := saveNew(string(f.Output), func(to io.Writer) error { return write(to, format) }); err != nil {
+		return err
+	}
+	a.notes.Linef("Saved %s.", f.Output)
+	return nil
+}
+
+// tableFlags holds the flags of a command that writes a table of processes.
+type tableFlags struct {
+	Sheet  sheetFlags    `embed:""`
+	Filter processFilter `embed:""`
+}
+
 func (f *tableFlags) write(ctx context.Context, a *app, api *remote.Client, name string) error {
-	format, err := f.format(a.flags.JSON)
-	if err != nil {
-		return err
-	}
-	filter, err := f.Filter.resolve(ctx, a, api)
-	if err != nil {
-		return err
-	}
-	download := func(to io.Writer) error {
+	return f.Sheet.save(a, func(to io.Writer, format string) error {
+		filter, err := f.Filter.resolve(ctx, a, api)
+		if err != nil {
+			return err
+		}
 		stream, err := api.Reports.ExportTable(ctx, &assizev1.ExportTableRequest{Table: name, Format: format, Filter: filter})
 		if err != nil {
 			return err
@@ -53,15 +72,7 @@ func (f *tableFlags) write(ctx context.Context, a *app, api *remote.Client, name
 			_, err := to.Write(message.GetChunk())
 			return err
 		})
-	}
-	if !f.toFile() {
-		return download(rawOutput{a.out})
-	}
-	if err := saveNew(string(f.Output), download); err != nil {
-		return err
-	}
-	a.notes.Linef("Saved %s.", f.Output)
-	return nil
+	})
 }
 
 type resultsCmd struct {

@@ -59,6 +59,28 @@ func (s *Service) Profile(ctx context.Context, userID string) (Profile, error) {
 	return profile, err
 }
 
+// Profiles returns every user's details, by id. An erased user has only ErasedName.
+func (s *Service) Profiles(ctx context.Context) (map[string]Profile, error) {
+	profiles := map[string]Profile{}
+	err := s.profiles.Scan(ctx, func(id string, data []byte) error {
+		var profile Profile
+		err := json.Unmarshal(data, &profile)
+		profiles[id] = profile
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return profiles, s.repository.Directory.Read(ctx, func(dir *directory.State) error {
+		for id := range profiles {
+			if dir.IsErased(id) {
+				profiles[id] = Profile{DisplayName: ErasedName}
+			}
+		}
+		return nil
+	})
+}
+
 // ChangeProfile edits a user's details, which start empty, and stores the
 // result if it differs and passes Check.
 func (s *Service) ChangeProfile(ctx context.Context, userID string, edit func(*Profile) error) error {

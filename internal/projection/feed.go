@@ -43,7 +43,7 @@ func announcements(seq uint64, commit *ev.Commit, of feedRow) (rows []feedRow) {
 	return rows
 }
 
-func (b batch) writeFeed(ctx context.Context, tx *sql.Tx) error {
+func (b *batch) writeFeed(ctx context.Context, tx *sql.Tx) error {
 	return execEach(ctx, tx, b.feed, `INSERT OR REPLACE INTO feed VALUES (?, ?, ?, ?)`, func(stmt *sql.Stmt, row *feedRow) (sql.Result, error) {
 		return stmt.ExecContext(ctx, uint64(row.place), row.process, row.nodeID, row.runID)
 	})

@@ -37,8 +37,10 @@ type tracked struct {
 	headSeq  uint64 // set by each commit, and not read back from the row
 	plan     *aggregate.Plan
 	progress *v1.Process
-	// savedVersion and savedStatuses describe the rows as written, or being written.
+	votes    []byte
+	// The rest describe the rows as written, or being written.
 	savedVersion  uint64
+	savedScores   []scoreRow
 	savedStatuses []v1.AssignmentStatus
 }
 
@@ -140,7 +142,7 @@ func (v *View) foldAll(ctx context.Context, entries []store.Entry) (int, error) 
 		}
 		seq = entry.Seq
 	}
-	return v.unsavedBytes + rowBytes*len(v.unsavedRuns) + tlog.HashSize*int(seq-v.saved.load()), nil
+	return v.unsavedBytes + v.queuedTexts.bytes + rowBytes*len(v.unsavedRuns) + tlog.HashSize*int(seq-v.saved.load()), nil
 }
 
 // foldOther applies a commit of any aggregate other than a process.
@@ -154,6 +156,11 @@ func (v *View) foldOther(entry store.Entry) error {
 	if id, ok := events.Runs.ID(entry.Aggregate); ok {
 		v.unsavedRuns = append(v.unsavedRuns, runChangeOf(entry.Seq, id, commit))
 		v.queuedFeed = append(v.queuedFeed, announcements(entry.Seq, commit, feedRow{runID: id})...)
+	}
+	for _, event := range commit.Events {
+		if changed := event.GetSlugChanged(); changed != nil {
+			v.queuedSlugs = append(v.queuedSlugs, changed.ProtocolId)
+		}
 	}
 	if id, ok := events.Samples.ID(entry.Aggregate); ok {
 		v.queuedSamples.noteSample(id, commit)
@@ -180,6 +187,9 @@ func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*
 		}
 	}
 	progress, err := aggregate.Track(process.progress, process.plan, commit)
+	if err == nil {
+		err = v.queuedTexts.take(process, progress, commit)
+	}
 	if err != nil {
 		v.poisoned = true
 		return nil, err
@@ -197,7 +207,7 @@ func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*
 func (v *View) load(ctx context.Context, id string, seq uint64) (*tracked, error) {
 	process := &tracked{progress: new(v1.Process)}
 	var hash, progress []byte
-	err := v.find.QueryRowContext(context.WithoutCancel(ctx), id).Scan(&process.seq, &process.head.Version, &hash, &progress)
+	err := v.find.QueryRowContext(context.WithoutCancel(ctx), id).Scan(&process.seq, &process.head.Version, &hash, &process.votes, &progress)
 	if errors.Is(err, sql.ErrNoRows) {
 		return &tracked{seq: seq}, nil
 	}
@@ -212,6 +222,8 @@ func (v *View) load(ctx context.Context, id string, seq uint64) (*tracked, error
 	for _, assignment := range process.progress.Assignments {
 		process.savedStatuses = append(process.savedStatuses, assignment.Status)
 	}
-	process.plan, err = v.repo.Plan(ctx, process.progress.ProtocolId)
+	if process.plan, err = v.repo.Plan(ctx, process.progress.ProtocolId); err == nil {
+		process.savedScores, err = process.scoreRows()
+	}
 	return process, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -71,4 +72,59 @@ func (v *View) slugs(ctx context.Context, protocolID string) (slugs []string, er
 		return err
 	})
 	return slugs, err
+}
+
+// writeHistories sets the columns shared and replaced_by, for the subjects that a batch may have changed them for.
+func (v *View) writeHistories(ctx context.Context, tx *sql.Tx, b *batch) error {
+	regrouped, err := json.Marshal(append([]string{}, b.regrouped...))
+	if err != nil {
+		return err
+	}
+	subjectIDs, err := textsOf(ctx, tx, `SELECT DISTINCT value FROM json_each(?)
+		WHERE (SELECT count(*) FROM processes WHERE subject_id = value) + EXISTS (SELECT 1 FROM runs WHERE subject_id = value) > 1`, string(regrouped))
+	for i := 0; err == nil && i < len(b.renamed); i++ {
+		var more []string
+		more, err = textsOf(ctx, tx, `SELECT subject_id FROM processes INDEXED BY listing WHERE shared AND protocol_id = ?`, b.renamed[i])
+		subjectIDs = append(subjectIDs, more...)
+	}
+	if err != nil {
+		return err
+	}
+	var places []placeRow
+	onSubject := tx.StmtContext(ctx, v.onSubject)
+	for _, id := range subjectIDs {
+		rows, err := collect(scanEach(func() (*sql.Rows, error) { return onSubject.QueryContext(ctx, id) }, scanRow))
+		if err != nil {
+			return err
+		}
+		more, err := v.placesOf(ctx, rows)
+		if err != nil {
+			return err
+		}
+		places = append(places, more...)
+	}
+	return execEach(ctx, tx, places, `UPDATE processes SET shared = 1, replaced_by = ?2 WHERE id = ?1 AND NOT (shared AND replaced_by = ?2)`,
+		func(stmt *sql.Stmt, row *placeRow) (sql.Result, error) {
+			return stmt.ExecContext(ctx, row.id, row.replacedBy)
+		})
+}
+
+type placeRow struct{ id, replacedBy string }
+
+// placesOf returns what replaced each of the processes that have one subject id, given oldest first.
+func (v *View) placesOf(ctx context.Context, rows []Row) (places []placeRow, err error) {
+	entries := make([]history.Entry, len(rows))
+	for i, row := range rows {
+		slugs, err := v.slugs(ctx, row.Progress.ProtocolId)
+		if err != nil {
+			return nil, err
+		}
+		entries[i] = aggregate.EntryOf(row.Progress, slugs)
+	}
+	for _, h := range history.Split(entries) {
+		for i, place := range h.Places() {
+			places = append(places, placeRow{h[i].ID, place.ReplacedBy})
+		}
+	}
+	return places, nil
 }

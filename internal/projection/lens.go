@@ -114,7 +114,7 @@ func (l *Lens) sync(ctx context.Context) error {
 	if err := l.view.Sync(ctx); err != nil {
 		return err
 	}
-	some, err := l.view.ids(ctx, involved+` LIMIT 1`, l.reader.UserID)
+	some, err := textsOf(ctx, l.view.db, involved+` LIMIT 1`, l.reader.UserID)
 	l.saved, l.stranger = true, err == nil && len(some) == 0 && !l.reader.Reviews()
 	return err
 }
@@ -149,6 +149,17 @@ func (s Seen) Counts(leftOut *v1.LeftOut) bool {
 	return false
 }
 
+// CountsInFull is Counts for a report that needs the reviewers or the whole of their answers.
+func (s Seen) CountsInFull(leftOut *v1.LeftOut) bool {
+	if !s.Counts(leftOut) {
+		return false
+	}
+	if s.Sight.Level != access.Everything {
+		leftOut.Closed++
+	}
+	return s.Sight.Level == access.Everything
+}
+
 // Processes yields the processes that a filter selects as the reader sees them,
 // newest first, starting below the sequence before, or at the newest if that is 0.
 func (l *Lens) Processes(ctx context.Context, filter *v1.ProcessFilter, before uint64) iter.Seq2[Seen, error] {
@@ -157,13 +168,16 @@ func (l *Lens) Processes(ctx context.Context, filter *v1.ProcessFilter, before u
 			yield(Seen{}, err)
 			return
 		}
-		for row, err := range l.view.processes(ctx, filter, before, !l.stranger) {
-			seen := Seen{Row: row}
-			if err == nil {
-				seen.Sight, err = l.sightOf(ctx, row)
-			}
-			if (err != nil || seen.matches(filter)) && !yield(seen, err) {
+		for page, err := range l.view.pages(ctx, l.mayMatch(filter), filter.GetReviewerUserId(), before) {
+			if err != nil {
+				yield(Seen{}, err)
 				return
+			}
+			for _, row := range page {
+				seen := Seen{Row: row}
+				if seen.Sight, err = l.sightOf(ctx, row); (err != nil || seen.matches(filter)) && !yield(seen, err) {
+					return
+				}
 			}
 		}
 	}

@@ -3,16 +3,17 @@ package projection
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"iter"
 	"math"
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/crash"
 	"github.com/assize/assize/internal/repository"
 )
 
@@ -21,7 +22,9 @@ type Row struct {
 	Seq      uint64
 	Progress *v1.Process
 	// alone is set if no other process or run is known to have its subject id.
-	alone bool
+	alone      bool
+	replacedBy string
+	votes      []byte
 }
 
 // A querier is the database, or one transaction.
@@ -70,68 +73,38 @@ func scanRow(rows *sql.Rows) (Row, error) {
 // slow consumer does not block other readers.
 const rowsPerRead = 200
 
-// processes yields the processes that match, newest first, starting below the
-// sequence before, or at the newest if that is 0. With asIfRunning, a filter for
-// running processes also takes those whose subject has anything else running.
-func (v *View) processes(ctx context.Context, filter *v1.ProcessFilter, before uint64, asIfRunning bool) iter.Seq2[Row, error] {
-	status := `status = ?`
-	if asIfRunning && filter.GetStatus() == aggregate.Running {
-		status = `(status = ? OR ` + subjectRuns("processes") + `)`
-	}
-	query, args := `SELECT seq, progress, NOT (`+subjectShared+`) FROM processes WHERE seq < ?`, []any{nil}
-	for _, condition := range []struct{ sql, value string }{
-		{status, number(filter.GetStatus())},
-		{`outcome = ?`, number(filter.GetOutcome())},
-		{`protocol_id = ?`, filter.GetProtocolId()},
-		{`campaign_id = ?`, filter.GetCampaignId()},
-		{`subject_id = ?`, filter.GetSubjectId()},
-		{`submitter = ?`, filter.GetSubmitterUserId()},
-		{`seq IN (SELECT process FROM assignments WHERE user_id = ?)`, filter.GetReviewerUserId()},
-	} {
-		if condition.value != "" {
-			query, args = query+` AND `+condition.sql, append(args, condition.value)
-		}
-	}
-	query += ` ORDER BY seq DESC LIMIT ` + strconv.Itoa(rowsPerRead)
-	if before == 0 || before > math.MaxInt64 {
-		before = math.MaxInt64
-	}
-	return func(yield func(Row, error) bool) {
-		for next := before; ; {
-			args[0] = next
-			page, err := collect(scanAll(ctx, v.db, query, args, func(rows *sql.Rows) (Row, error) {
-				row, encoded := Row{Progress: new(v1.Process)}, sql.RawBytes{}
-				if err := rows.Scan(&row.Seq, &encoded, &row.alone); err != nil {
-					return row, err
+// ahead yields the same as items, which it runs on another goroutine, two items ahead at most.
+func ahead[T any](items iter.Seq2[T, error]) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		ready, unwanted := make(chan T, 1), make(chan struct{})
+		var reader errgroup.Group
+		reader.Go(crash.Contain(func() error {
+			defer close(ready)
+			for item, err := range items {
+				if err != nil {
+					return err
 				}
-				return row, proto.Unmarshal(encoded, row.Progress)
-			}))
-			if err != nil {
-				yield(Row{}, err)
-				return
-			}
-			for _, row := range page {
-				if !yield(row, nil) {
-					return
+				select {
+				case ready <- item:
+				case <-unwanted:
+					return nil
 				}
-				next = row.Seq
 			}
-			if len(page) < rowsPerRead {
+			return nil
+		}))
+		defer func() {
+			close(unwanted)
+			_ = reader.Wait() // the caller has had its error, or wants no more
+		}()
+		for item := range ready {
+			if !yield(item, nil) {
 				return
 			}
 		}
+		if err := reader.Wait(); err != nil {
+			yield(*new(T), err)
+		}
 	}
-}
-
-// subjectShared holds for a process whose subject id another process or a run has too.
-const subjectShared = `EXISTS (SELECT 1 FROM processes other WHERE other.subject_id = processes.subject_id AND other.seq != processes.seq)
-	OR EXISTS (SELECT 1 FROM runs other WHERE other.subject_id = processes.subject_id)`
-
-// subjectRuns returns an SQL condition that holds if any process or run is running on the same
-// subject as the table's row. Status 1 means running in both tables.
-func subjectRuns(table string) string {
-	return fmt.Sprintf(`EXISTS (SELECT 1 FROM processes other WHERE other.subject_id = %[1]s.subject_id AND other.status = 1)
-		OR EXISTS (SELECT 1 FROM runs other WHERE other.subject_id = %[1]s.subject_id AND other.status = 1)`, table)
 }
 
 func collect[T any](items iter.Seq2[T, error]) (list []T, err error) {
@@ -142,14 +115,6 @@ func collect[T any](items iter.Seq2[T, error]) (list []T, err error) {
 		list = append(list, item)
 	}
 	return list, nil
-}
-
-// number gives an enum's value as a query argument, or "" if it is unspecified.
-func number[Enum ~int32](value Enum) string {
-	if value == 0 {
-		return ""
-	}
-	return strconv.Itoa(int(value))
 }
 
 // AssignmentKey orders one user's assignments by the time of their claim.
@@ -203,7 +168,7 @@ func (v *View) Assignments(ctx context.Context, userID string, statuses []v1.Ass
 			return row, err
 		}
 		if row.Progress = processes[row.Key.Process]; row.Key.Place >= int64(len(row.Progress.GetAssignments())) {
-			return row, fmt.Errorf("the view lists an assignment that its process lacks; stop the server and delete %s", File)
+			return row, errDamaged("an assignment that its process lacks")
 		}
 		row.Assignment = row.Progress.Assignments[row.Key.Place]
 		return row, nil
@@ -230,9 +195,10 @@ func (v *View) Due(ctx context.Context, now time.Time, limit int) ([]Overdue, er
 	}))
 }
 
-func (v *View) ids(ctx context.Context, query string, args ...any) ([]string, error) {
-	return collect(scanAll(ctx, v.db, query, args, func(rows *sql.Rows) (id string, err error) {
-		err = rows.Scan(&id)
-		return id, err
+// textsOf returns the one column of a query.
+func textsOf(ctx context.Context, db querier, query string, args ...any) ([]string, error) {
+	return collect(scanAll(ctx, db, query, args, func(rows *sql.Rows) (text string, err error) {
+		err = rows.Scan(&text)
+		return text, err
 	}))
 }

@@ -32,7 +32,7 @@ func runChangeOf(seq uint64, id string, commit *ev.Commit) runChange {
 // writeRuns must run after the batch's processes are written, because whether a run is stalled
 // depends on its process. A run is stalled if its process has yet to start, has ended, or is still
 // running after the run was cancelled. Status 1 means running in both tables.
-func (b batch) writeRuns(ctx context.Context, tx *sql.Tx) error {
+func (b *batch) writeRuns(ctx context.Context, tx *sql.Tx) error {
 	touched := b.parents
 	err := execEach(ctx, tx, b.runs, `
 		INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, 0)
@@ -71,7 +71,7 @@ func (v *View) runs(ctx context.Context, where string, args ...any) ([]runRow, e
 // sequence before. A filter for running runs also takes those whose subject has
 // anything else running.
 func (v *View) matchingRuns(ctx context.Context, filter *v1.ListRunsRequest, before uint64) ([]runRow, error) {
-	return v.runs(ctx, `seq < ?1 AND (?2 IN (0, status) OR (?2 = 1 AND (`+subjectRuns("runs")+`))) AND ?3 IN ('', contract_id)
+	return v.runs(ctx, `seq < ?1 AND (?2 IN (0, status) OR (?2 = 1 AND subject_id IN (`+busySubjects+`))) AND ?3 IN ('', contract_id)
 		AND ?4 IN ('', subject_id) AND ?5 IN ('', stage_key) ORDER BY seq DESC LIMIT ?6`,
 		before, int32(filter.Status), filter.ContractId, filter.SubjectId, filter.StageKey, rowsPerRead)
 }

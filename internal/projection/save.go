@@ -1,10 +1,11 @@
 package projection
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,8 +23,14 @@ type batch struct {
 	processes   []processRow
 	assignments []assignmentRow
 	parties     []partyRow
-	runs        []runChange
-	feed        []feedRow
+	scores      []scoreRow
+	texts
+	work
+	// regrouped are the subjects that have gained a process or a run, or had one cancelled, and
+	// renamed the protocols that have been given another slug. Either can change a history.
+	regrouped, renamed []string
+	runs               []runChange
+	feed               []feedRow
 	// parents are the runs of the processes.
 	parents []string
 	stalling
@@ -33,23 +40,23 @@ type batch struct {
 
 type processRow struct {
 	columns
-	head     repository.Position
-	progress []byte
+	head            repository.Position
+	votes, progress []byte
 }
 
 // columns are what a process is looked up by.
 type columns struct {
-	seq                                              uint64
-	id, protocolID, campaignID, subjectID, submitter string
-	status, outcome                                  int32
-	nextDue                                          sql.NullInt64
+	seq                                                         uint64
+	id, protocolID, campaignID, subjectID, submitter, auditedID string
+	status, outcome                                             int32
+	nextDue                                                     sql.NullInt64
 }
 
 func columnsOf(seq uint64, progress *v1.Process) columns {
 	subject := progress.Subject
 	c := columns{
 		seq: seq, id: progress.Id, protocolID: progress.ProtocolId, campaignID: subject.GetCampaignId(), subjectID: subject.GetId(),
-		submitter: subject.GetSubmitterUserId(), status: int32(progress.Status), outcome: int32(progress.Outcome),
+		submitter: subject.GetSubmitterUserId(), auditedID: subject.GetAuditedProcessId(), status: int32(progress.Status), outcome: int32(progress.Outcome),
 	}
 	if due, pending := aggregate.NextDue(progress); pending {
 		c.nextDue = sql.NullInt64{Int64: due.UnixNano(), Valid: true}
@@ -103,7 +110,7 @@ func (v *View) keepSaving(ctx context.Context) {
 
 // save writes what has changed, with the log position, in one transaction. Commits keep being
 // applied meanwhile, so a process stays in memory until its row is up to date. After a failure,
-// the next call writes the same rows, which is harmless if the failed transaction did commit.
+// the next call writes the same rows, unless the failed transaction did commit.
 func (v *View) save(ctx context.Context) error {
 	if v.unwritten == nil {
 		rows, err := v.snapshot()
@@ -118,7 +125,7 @@ func (v *View) save(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	if err := rows.commit(ctx, conn); err != nil {
+	if err := v.commit(ctx, conn, rows); err != nil {
 		// The connection is discarded, because a fault can outlast its cause there: SQLite opens a
 		// file read-only if it cannot open it for writing.
 		_ = conn.Raw(func(any) error { return driver.ErrBadConn })
@@ -143,13 +150,24 @@ func (v *View) save(ctx context.Context) error {
 	return nil
 }
 
-func (b batch) commit(ctx context.Context, conn *sql.Conn) error {
+func (v *View) commit(ctx context.Context, conn *sql.Conn, b *batch) error {
 	tx, err := conn.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
+	defer func() { _ = tx.Rollback() }() // it does nothing after Commit
+	moved, err := tx.ExecContext(ctx, `UPDATE position SET seq = ?1, origin = ?2, root = ?3 WHERE seq < ?1`, b.seq, b.head.Origin, b.head.Hash[:])
+	if err != nil {
+		return err
+	}
+	if count, err := moved.RowsAffected(); err != nil || count == 0 {
+		return err
+	}
 	if err := b.write(ctx, tx); err != nil {
-		return errors.Join(err, tx.Rollback())
+		return err
+	}
+	if err := v.writeHistories(ctx, tx, b); err != nil {
+		return err
 	}
 	return tx.Commit()
 }
@@ -160,47 +178,70 @@ func (v *View) snapshot() (batch, error) {
 	if v.poisoned {
 		return batch{}, nil
 	}
-	rows := batch{seq: v.folded.load(), runs: slices.Clone(v.unsavedRuns), feed: v.queuedFeed, stalling: v.queuedSamples, tree: v.Tree.rowsAfter(v.saved.load()), head: v.Tree.Head()}
-	v.queuedFeed, v.queuedSamples = nil, stalling{}
-	for _, process := range v.unsaved {
-		progress := process.progress
-		encoded, err := proto.Marshal(progress)
-		if err != nil {
+	rows := batch{
+		seq: v.folded.load(), runs: slices.Clone(v.unsavedRuns), feed: v.queuedFeed, stalling: v.queuedSamples, texts: v.queuedTexts, renamed: v.queuedSlugs,
+		tree: v.Tree.rowsAfter(v.saved.load()), head: v.Tree.Head(),
+	}
+	v.queuedFeed, v.queuedSamples, v.queuedTexts, v.queuedSlugs = nil, stalling{}, texts{}, nil
+	for _, change := range rows.runs {
+		rows.regrouped = append(rows.regrouped, change.subjectID)
+	}
+	// In the order of the log, neighbouring rows share their pages, and an answer is given before it is carried.
+	for _, process := range slices.SortedFunc(maps.Values(v.unsaved), func(a, b *tracked) int { return cmp.Compare(a.seq, b.seq) }) {
+		if err := rows.add(process); err != nil {
 			return batch{}, err
-		}
-		rows.processes = append(rows.processes, processRow{columnsOf(process.seq, progress), repository.Position{Head: process.head, Seq: process.headSeq}, encoded})
-		if progress.RunId != "" {
-			rows.parents = append(rows.parents, progress.RunId)
-		}
-		rows.noteProcess(progress)
-		if process.savedVersion == 0 {
-			rows.parties = append(rows.parties, partyRowsOf(process.seq, progress)...)
-		}
-		process.savedVersion = process.head.Version
-		process.savedStatuses = append(process.savedStatuses, make([]v1.AssignmentStatus, len(progress.Assignments)-len(process.savedStatuses))...)
-		for place, assignment := range progress.Assignments {
-			if process.savedStatuses[place] != assignment.Status {
-				process.savedStatuses[place] = assignment.Status
-				rows.assignments = append(rows.assignments, assignmentRowOf(process.seq, progress, place))
-			}
 		}
 	}
 	return rows, nil
 }
 
-func (b batch) write(ctx context.Context, tx *sql.Tx) error {
+// add takes the rows of a process that differ from those saved.
+func (b *batch) add(process *tracked) error {
+	progress := process.progress
+	encoded, err := proto.Marshal(progress)
+	scores, scoreErr := process.scoreRows()
+	if err := cmp.Or(err, scoreErr); err != nil {
+		return err
+	}
+	b.processes = append(b.processes, processRow{columnsOf(process.seq, progress), repository.Position{Head: process.head, Seq: process.headSeq}, process.votes, encoded})
+	if progress.RunId != "" {
+		b.parents = append(b.parents, progress.RunId)
+	}
+	b.noteProcess(progress)
+	if process.savedVersion == 0 {
+		b.parties = append(b.parties, partyRowsOf(process.seq, progress)...)
+	}
+	if process.savedVersion == 0 || progress.Status == aggregate.Cancelled {
+		b.regrouped = append(b.regrouped, progress.Subject.Id)
+	}
+	if !slices.Equal(scores, process.savedScores) {
+		b.scores = append(b.scores, scores...)
+	}
+	process.savedVersion, process.savedScores = process.head.Version, scores
+	process.savedStatuses = append(process.savedStatuses, make([]v1.AssignmentStatus, len(progress.Assignments)-len(process.savedStatuses))...)
+	for place, assignment := range progress.Assignments {
+		if process.savedStatuses[place] != assignment.Status {
+			process.savedStatuses[place] = assignment.Status
+			b.assignments = append(b.assignments, assignmentRowOf(process.seq, progress, place))
+			b.noteWork(process.seq, progress, assignment)
+		}
+	}
+	return nil
+}
+
+func (b *batch) write(ctx context.Context, tx *sql.Tx) error {
 	err := execEach(ctx, tx, b.processes, `
-		INSERT INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		INSERT INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, '', ?, ?, ?, ?, coalesce(?, x''), ?)
 		ON CONFLICT (seq) DO UPDATE SET status = excluded.status, outcome = excluded.outcome, next_due = excluded.next_due,
-		  version = excluded.version, head_hash = excluded.head_hash, head_seq = excluded.head_seq, progress = excluded.progress`,
+		  version = excluded.version, head_hash = excluded.head_hash, head_seq = excluded.head_seq, votes = excluded.votes, progress = excluded.progress`,
 		func(stmt *sql.Stmt, row *processRow) (sql.Result, error) {
-			return stmt.ExecContext(ctx, row.seq, row.id, row.protocolID, row.campaignID, row.subjectID, row.submitter,
-				row.status, row.outcome, row.nextDue, row.head.Version, row.head.Hash[:], row.head.Seq, row.progress)
+			return stmt.ExecContext(ctx, row.seq, row.id, row.protocolID, row.campaignID, row.subjectID, row.submitter, row.auditedID,
+				row.status, row.outcome, row.nextDue, row.head.Version, row.head.Hash[:], row.head.Seq, row.votes, row.progress)
 		})
 	if err != nil {
 		return err
 	}
-	err = execEach(ctx, tx, b.assignments, `INSERT OR REPLACE INTO assignments VALUES (?, ?, ?, ?, ?)`,
+	err = execEach(ctx, tx, b.assignments, `INSERT INTO assignments VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET status = excluded.status`,
 		func(stmt *sql.Stmt, row *assignmentRow) (sql.Result, error) {
 			return stmt.ExecContext(ctx, row.userID, row.claimedAt, row.process, row.place, row.status)
 		})
@@ -210,14 +251,15 @@ func (b batch) write(ctx context.Context, tx *sql.Tx) error {
 				return stmt.ExecContext(ctx, row.userID, row.process)
 			})
 	}
-	if err == nil {
-		err = errors.Join(b.writeRuns(ctx, tx), b.writeStalled(ctx, tx), b.writeFeed(ctx, tx), b.writeTree(ctx, tx))
-	}
 	if err != nil {
 		return err
 	}
-	_, err = tx.ExecContext(ctx, `UPDATE position SET seq = ?, origin = ?, root = ?`, b.seq, b.head.Origin, b.head.Hash[:])
-	return err
+	for _, write := range []func(context.Context, *sql.Tx) error{b.writeTexts, b.writeScores, b.writeWork, b.writeRuns, b.writeStalled, b.writeFeed, b.writeTree} {
+		if err := write(ctx, tx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func execEach[Row any](ctx context.Context, tx *sql.Tx, rows []Row, statement string, exec func(*sql.Stmt, *Row) (sql.Result, error)) error {

@@ -164,7 +164,7 @@ func (t *Tree) forget(saved []treeRow) {
 	}
 }
 
-func (b batch) writeTree(ctx context.Context, tx *sql.Tx) error {
+func (b *batch) writeTree(ctx context.Context, tx *sql.Tx) error {
 	return execEach(ctx, tx, b.tree, `INSERT INTO tree VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET hashes = excluded.hashes`, func(stmt *sql.Stmt, row *treeRow) (sql.Result, error) {
 		return stmt.ExecContext(ctx, row.level, row.n, row.hashes)
 	})

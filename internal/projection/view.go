@@ -1,5 +1,5 @@
 // Package projection follows the log into a view: a disposable SQLite file of
-// every process's progress and of the log's Merkle tree, and a board in memory of
+// every process's progress and answers and of the log's Merkle tree, and a board in memory of
 // the nodes that are open. Deleting the file loses nothing.
 package projection
 
@@ -29,7 +29,7 @@ const File = "view.db"
 
 // schemaVersion changes whenever the tables or their meaning do. A view of
 // another version is rebuilt.
-const schemaVersion = 6
+const schemaVersion = 7
 
 const schema = `
 CREATE TABLE position (schema_version INTEGER NOT NULL, log_id TEXT NOT NULL, seq INTEGER NOT NULL, origin TEXT NOT NULL, root BLOB NOT NULL);
@@ -43,16 +43,58 @@ CREATE TABLE processes (
   campaign_id TEXT NOT NULL,
   subject_id  TEXT NOT NULL,
   submitter   TEXT NOT NULL,
+  audited_id  TEXT NOT NULL,
   status      INTEGER NOT NULL,
   outcome     INTEGER NOT NULL,
+  shared      INTEGER NOT NULL,    -- another process or a run has its subject id
+  replaced_by TEXT NOT NULL,       -- empty for the current process of a history
   next_due    INTEGER,             -- Unix nanoseconds; null once the process has ended
   version     INTEGER NOT NULL,
   head_hash   BLOB NOT NULL,
   head_seq    INTEGER NOT NULL,
+  votes       BLOB NOT NULL,       -- see appendVote
   progress    BLOB NOT NULL        -- an assize.v1.Process, without texts or answers
 );
 CREATE INDEX processes_due ON processes (next_due) WHERE next_due IS NOT NULL;
 CREATE INDEX processes_subject ON processes (subject_id);
+CREATE INDEX processes_audits ON processes (audited_id) WHERE audited_id != '';
+-- It holds all that a filter tests, so that a scan need not read the wide rows.
+CREATE INDEX listing ON processes (seq, status, outcome, shared, replaced_by, campaign_id, submitter, protocol_id);
+
+CREATE TABLE said (                -- the events that hold answers, reasons and counts of tokens
+  process INTEGER NOT NULL,
+  place   INTEGER NOT NULL,
+  event   BLOB NOT NULL,
+  UNIQUE (process, place)
+);
+CREATE TABLE metadata (process INTEGER NOT NULL, name TEXT NOT NULL, text TEXT NOT NULL, PRIMARY KEY (process, name)) WITHOUT ROWID;
+
+CREATE TABLE scores (              -- a row for each threshold node of each process
+  process     INTEGER NOT NULL,
+  node        INTEGER NOT NULL,    -- its place in the protocol
+  protocol_id TEXT NOT NULL,
+  subject_id  TEXT NOT NULL,
+  key         BLOB NOT NULL,       -- see scoreKey
+  PRIMARY KEY (process, node)
+) WITHOUT ROWID;
+CREATE INDEX scores_ranked ON scores (protocol_id, node, key, subject_id, process);
+
+CREATE TABLE workloads (           -- people's work, without carried answers
+  protocol_id TEXT NOT NULL,
+  campaign_id TEXT NOT NULL,
+  user_id     TEXT NOT NULL,
+  completed   INTEGER NOT NULL,
+  last_active INTEGER NOT NULL,    -- Unix nanoseconds
+  PRIMARY KEY (protocol_id, campaign_id, user_id)
+) WITHOUT ROWID;
+CREATE TABLE carried (             -- the protocols that each carried answer has been under
+  protocol_id TEXT NOT NULL,
+  assignment  TEXT NOT NULL,
+  campaign_id TEXT NOT NULL,
+  user_id     TEXT NOT NULL,
+  process     INTEGER,             -- that brought it there; null under the protocol where it was given
+  PRIMARY KEY (protocol_id, assignment)
+) WITHOUT ROWID;
 
 CREATE TABLE stalled (             -- what waits for the engine: processes, for a successor or a carried answer, and samples, for their audits
   id TEXT PRIMARY KEY
@@ -67,6 +109,7 @@ CREATE TABLE assignments (
   PRIMARY KEY (user_id, claimed_at, process, place)
 ) WITHOUT ROWID;
 CREATE INDEX assignments_held ON assignments (user_id, claimed_at) WHERE status = 1;
+CREATE INDEX assignments_process ON assignments (user_id, process);
 
 CREATE TABLE parties (             -- each process's submitter and conflicted users
   user_id TEXT NOT NULL,
@@ -100,7 +143,7 @@ type View struct {
 	// find reads one process, and onSubject those with one subject id.
 	find, onSubject *sql.Stmt
 
-	mu               sync.Mutex          // guards the next seven fields, and is held while folded is raised
+	mu               sync.Mutex          // guards the fields down to poisoned, and is held while folded is raised
 	unsaved          map[string]*tracked // by process id
 	unsavedBySubject map[string][]*tracked
 	unsavedBytes     int
@@ -110,6 +153,10 @@ type View struct {
 	queuedFeed []feedRow
 	// queuedSamples holds the changes to samples that the next batch will write.
 	queuedSamples stalling
+	// queuedTexts holds the answers and metadata that the next batch will write, and queuedSlugs
+	// the protocols that have been given another slug.
+	queuedTexts texts
+	queuedSlugs []string
 	// poisoned is set when a commit was applied in part, so that nothing more is saved.
 	poisoned bool
 
@@ -164,10 +211,10 @@ func open(path string, repo *repository.Repository, logger *slog.Logger, prepare
 	db.SetMaxIdleConns(8)
 	v := &View{Board: newBoard(), Tree: &Tree{db: db, recent: map[rowKey][]byte{}}, repo: repo, health: newHealth(logger), logger: logger, db: db, unsaved: map[string]*tracked{}, unsavedBySubject: map[string][]*tracked{}, saveNow: make(chan struct{}, 1)}
 	if err = prepare(v); err == nil {
-		v.find, err = db.Prepare(`SELECT seq, version, head_hash, progress FROM processes WHERE id = ?`) //nolint:noctx // it lives as long as the view
+		v.find, err = db.Prepare(`SELECT seq, version, head_hash, votes, progress FROM processes WHERE id = ?`) //nolint:noctx // it lives as long as the view
 	}
 	if err == nil {
-		v.onSubject, err = db.Prepare(`SELECT seq, progress FROM processes WHERE subject_id = ?`) //nolint:noctx // the same
+		v.onSubject, err = db.Prepare(`SELECT seq, progress FROM processes WHERE subject_id = ? ORDER BY seq`) //nolint:noctx // the same
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open the view %s: %w", path, err), db.Close())

@@ -10,15 +10,67 @@ import (
 
 // conjuncts returns sub and every subschema that always applies with it.
 func (sub *subschema) conjuncts() []*subschema {
+	return sub.reachable(func(e edge) bool { return e.keyword == "$ref" || e.keyword == "allOf" })
+}
+
+// reachable returns sub and every subschema that the followed edges lead to.
+func (sub *subschema) reachable(follow func(edge) bool) []*subschema {
 	all, seen := []*subschema{sub}, map[*subschema]bool{}
 	for i := 0; i < len(all); i++ {
 		for _, e := range all[i].edges {
-			if (e.keyword == "$ref" || e.keyword == "allOf") && !seen[e.to] {
+			if follow(e) && !seen[e.to] {
 				all, seen[e.to] = append(all, e.to), true
 			}
 		}
 	}
 	return all
+}
+
+// adds reports whether an edge leads to more of what the same value may be.
+func (e edge) adds() bool {
+	return slices.Contains([]string{"$ref", "allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas"}, e.keyword)
+}
+
+// Fields returns the top-level properties that a response's schema declares, also under a
+// condition, each once and in the order written.
+func (r *Rubric) Fields() (names []string) {
+	for _, sub := range r.schema.root.reachable(edge.adds) {
+		for _, m := range members(sub.source.Get("properties")) {
+			if !slices.Contains(names, m.Key) {
+				names = append(names, m.Key)
+			}
+		}
+	}
+	return names
+}
+
+// Question returns the title of a top-level property, or else its name.
+func (r *Rubric) Question(field string) string {
+	for _, sub := range r.schema.root.reachable(edge.adds) {
+		if declaration := sub.properties[field]; declaration != nil && text(declaration.source.Get("title")) != "" {
+			return text(declaration.source.Get("title"))
+		}
+	}
+	return field
+}
+
+// Choices returns the canonical JSON of the values that a response's schema lists for a top-level
+// property, by enum or const.
+func (r *Rubric) Choices(field string) (values []string) {
+	for _, sub := range r.schema.root.conjuncts() {
+		declaration := sub.properties[field]
+		if declaration == nil {
+			continue
+		}
+		for _, part := range declaration.reachable(edge.adds) {
+			for _, value := range append(slices.Clone(items(part.source.Get("enum"))), part.source.Get("const")) {
+				if value != nil {
+					values = append(values, string(value.Canonical()))
+				}
+			}
+		}
+	}
+	return values
 }
 
 // kinds is a set of JSON types.

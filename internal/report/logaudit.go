@@ -118,10 +118,10 @@ func (a *logAudit) finding(ctx context.Context, wrong *audit.Difference) *v1.Fin
 // sightOf returns what the reader may see of the named aggregate.
 func (a *logAudit) sightOf(ctx context.Context, name string) (access.Sight, error) {
 	if id, ok := events.Processes.ID(name); ok {
-		if progress, _, err := a.View.Process(ctx, id); err != nil {
+		if process, _, err := a.View.Process(ctx, id); err != nil {
 			return access.Sight{}, err
-		} else if progress != nil {
-			return a.lens.Sight(ctx, progress)
+		} else if process != nil {
+			return a.lens.Sight(ctx, process.Progress)
 		}
 	}
 	if id, ok := events.Runs.ID(name); ok {
@@ -160,7 +160,7 @@ func (a *logAudit) compareView(ctx context.Context, process *audit.Checked, runn
 	if err != nil {
 		return err
 	}
-	if (running && head.Version > process.Head.Version) || (head == process.Head && audit.DigestOf(shown) == process.Progress) {
+	if (running && head.Version > process.Head.Version) || (head == process.Head && audit.DigestOf(shown) == process.Digest()) {
 		return nil
 	}
 	return a.find(&v1.Finding{Aggregate: events.Processes.Aggregate(process.ID), Commit: process.Head.Version, Message: "the view differs from the log" + viewAdvice})

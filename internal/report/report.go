@@ -1,19 +1,19 @@
 // Package report answers the reads that cover many processes: statistics,
-// rankings, sheets, what-if and the audit of the whole log. It never writes.
+// rankings, agreement, progress, sheets, what-if and the audit of the whole log. It never writes.
 package report
 
 import (
+	"cmp"
 	"context"
-	"iter"
 	"sync"
+	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
-	"github.com/assize/assize/internal/crash"
+	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/repository"
@@ -24,67 +24,55 @@ type Service struct {
 	Repository *repository.Repository
 	View       *projection.View
 	Identity   *identity.Service
+	Now        func() time.Time
 
 	// auditing is held by the one audit of the log that may run at a time.
 	auditing     *semaphore.Weighted
 	makeAuditing sync.Once
 }
 
-// readAhead is how many processes are read from the log at once.
-const readAhead = 8
-
-// seenProcess is a whole process, with what the reader may see of it.
-type seenProcess struct {
-	*aggregate.Process
-	sight access.Sight
+// survey authorizes a report, and begins to read the processes that its filter selects.
+func (s *Service) survey(ctx context.Context, operation *access.Operation, filter *v1.ProcessFilter) (*projection.Survey, error) {
+	caller, err := identity.Authorize(ctx, operation)
+	if err != nil {
+		return nil, err
+	}
+	return s.View.For(caller).Survey(ctx, filter)
 }
 
-// walk yields the processes that a filter selects and that wanted accepts, newest first and with
-// their answers. It holds only a few in memory at a time. wanted is given the view's copy of a
-// process, which can be older than the one yielded.
-func (s *Service) walk(ctx context.Context, caller access.Caller, filter *v1.ProcessFilter, wanted func(projection.Seen) bool) iter.Seq2[seenProcess, error] {
-	return func(yield func(seenProcess, error) bool) {
-		var rows []projection.Seen
-		flush := func() bool {
-			processes, err := s.readAll(ctx, rows)
-			if rows = rows[:0]; err != nil {
-				yield(seenProcess{}, err)
-				return false
-			}
-			for _, process := range processes {
-				if !yield(process, nil) {
-					return false
-				}
-			}
-			return true
-		}
-		for row, err := range s.View.For(caller).Processes(ctx, filter, 0) {
-			if err != nil {
-				yield(seenProcess{}, err)
-				return
-			}
-			if wanted(row) {
-				rows = append(rows, row)
-			}
-			if len(rows) == readAhead && !flush() {
-				return
-			}
-		}
-		flush()
+// surveyOne is survey for a report on one protocol, whose plan it also returns.
+func (s *Service) surveyOne(ctx context.Context, operation *access.Operation, filter *v1.ProcessFilter) (*projection.Survey, *aggregate.Plan, error) {
+	if _, err := identity.Authorize(ctx, operation); err != nil {
+		return nil, nil, err
 	}
+	if filter.GetProtocolId() == "" {
+		return nil, nil, refusal.InvalidRequest.New("this report compares the values of one protocol; name it in filter.protocol_id")
+	}
+	plan, err := s.Repository.ListedPlan(ctx, filter.ProtocolId)
+	if err != nil {
+		return nil, nil, err
+	}
+	survey, err := s.survey(ctx, operation, filter)
+	return survey, plan, err
 }
 
-func (s *Service) readAll(ctx context.Context, rows []projection.Seen) ([]seenProcess, error) {
-	processes := make([]seenProcess, len(rows))
-	var reads errgroup.Group
-	for i, row := range rows {
-		reads.Go(crash.Contain(func() error {
-			read, err := s.Repository.Process(ctx, row.Progress.Id, nil)
-			if err == nil {
-				processes[i] = seenProcess{read.Process, row.Sight}
-			}
-			return err
-		}))
+// maxListedBytes bounds a report's longest list, so that a client with default limits can read the response.
+const maxListedBytes = 3 << 20
+
+// names looks up users' names, each once. A user without one has their id.
+type names struct {
+	identity *identity.Service
+	known    map[string]string
+}
+
+func (s *Service) names() names { return names{s.Identity, map[string]string{}} }
+
+// learn adds a user's name to those known. It does nothing for "".
+func (n names) learn(ctx context.Context, userID string) error {
+	if userID == "" || n.known[userID] != "" {
+		return nil
 	}
-	return processes, reads.Wait()
+	name, err := n.identity.Name(ctx, userID)
+	n.known[userID] = cmp.Or(name, userID)
+	return err
 }

@@ -114,14 +114,14 @@ func TestReports(t *testing.T) {
 			share(of.Declines), of.MedianTimeToDecide.AsDuration(), of.Reliability[0].GetAlpha()); text != "2 1 1 0 1/2 0/5 2m30s 0.2105" {
 			t.Errorf("got %s", text)
 		}
-		// Agreement is with current outcomes. Work done in a replaced process still counts.
-		want := map[string]string{"Ana": "2/2 0/3", "Ben": "1/2 0/3", "Zoë": "1/1 1/2"}
+		// Agreement is within current processes, and Zoë answered alone. Work done in a replaced process still counts.
+		want := map[string]string{"Ana": "0/2 0/3", "Ben": "0/2 0/3", "Zoë": "0/0 1/2"}
 		for _, reviewer := range got.Reviewers {
 			if text := share(reviewer.Agreement) + " " + share(reviewer.Declines); text != want[reviewer.Name] {
 				t.Errorf("%s has %s", reviewer.Name, text)
 			}
 		}
-		if len(got.Reviewers) != len(want) || share(got.Assistance[0].Agreement) != "4/5" || got.LeftOut.Running != 1 || got.LeftOut.Replaced != 2 {
+		if len(got.Reviewers) != len(want) || share(got.Assistance[0].Agreement) != "0/4" || got.LeftOut.Running != 1 || got.LeftOut.Replaced != 2 {
 			t.Errorf("got %v", got)
 		}
 	})
@@ -142,6 +142,7 @@ func TestReports(t *testing.T) {
 	t.Run("the results sheet has each subject's current process", func(t *testing.T) {
 		wantColumns(t, e.Admin, "results", nil, "title status outcome deciding_node value pair_1_reviewer pair_2_vote third_1_reviewer",
 			"'=running,running,,,,Ana,1,; '=split,completed,accept,last,1,Ana,-1,Zoë; '=redone,completed,reject,mean,-2,Ana,-1,")
+		wantColumns(t, e.Admin, "results", nil, "pair_2_score third_1_score mean_value last_value", "1,,1,; -1,1,1,1; -1,,-2,")
 		wantColumns(t, e.Admin, "results", &v1.ProcessFilter{Outcome: ev.Outcome_OUTCOME_ACCEPT}, "subject_id", "split")
 		wantColumns(t, e.Admin, "assignments", &v1.ProcessFilter{Status: ev.ProcessStatus_PROCESS_STATUS_CANCELLED}, "reviewer status decline_reason", "Zoë,declined,Busy")
 	})
@@ -159,7 +160,7 @@ func TestReports(t *testing.T) {
 		Refused(both.RankSubjects(ctx, &v1.RankSubjectsRequest{}))(t, connect.CodeInvalidArgument, "invalid_request", "protocol_id")
 		Refused(exportTable(t, ana, &v1.ExportTableRequest{Table: "results"}))(t, connect.CodePermissionDenied, "wrong_role")
 		for _, request := range []*v1.ExportTableRequest{
-			{Table: "votes"}, {Table: "results", Format: "xlsx"}, {Table: "processes", Filter: &v1.ProcessFilter{ReviewerUserId: "usr_00000nobody"}},
+			{Table: "votes"}, {Table: "results", Format: "ods"}, {Table: "processes", Filter: &v1.ProcessFilter{ReviewerUserId: "usr_00000nobody"}},
 		} {
 			if text, err := exportTable(t, both, request); err == nil || text != "" {
 				t.Errorf("%v gave %q and %v", request, text, err)

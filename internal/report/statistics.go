@@ -2,35 +2,37 @@ package report
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/paging"
 	"github.com/assize/assize/internal/projection"
+	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/report/stats"
 )
 
 // GetStatistics measures protocols, reviewers and assistance over finished processes. Of one that
 // was replaced, only the work that people did counts.
 func (s *Service) GetStatistics(ctx context.Context, request *v1.GetStatisticsRequest) (*v1.GetStatisticsResponse, error) {
-	caller, err := identity.Authorize(ctx, access.GetStatistics)
+	survey, err := s.survey(ctx, access.GetStatistics, request.Filter)
 	if err != nil {
 		return nil, err
 	}
 	tally, leftOut := stats.NewTally(), new(v1.LeftOut)
 	finished := func(row projection.Seen) bool { return row.Counts(leftOut) || row.Finished() }
-	for process, err := range s.walk(ctx, caller, request.Filter, finished) {
+	for process, err := range survey.Ballots(ctx, "", finished) {
 		if err != nil {
 			return nil, err
 		}
-		current := !process.sight.Replaced()
+		current := !process.Sight.Replaced()
 		if current {
-			tally.AddOutcome(process.Process)
+			tally.AddOutcome(process.Ballot)
 		}
-		if process.sight.ShowsReviewers() {
-			tally.AddReviewers(process.Process, current)
+		if process.Sight.ShowsReviewers() {
+			tally.AddReviewers(process.Ballot, current)
 		}
 	}
 	response := tally.Statistics()
@@ -43,39 +45,32 @@ func (s *Service) GetStatistics(ctx context.Context, request *v1.GetStatisticsRe
 	return response, nil
 }
 
-// RankSubjects orders a protocol's subjects by a threshold's value in their
-// current process, where that has finished.
+// RankSubjects orders a protocol's subjects by a threshold's value in their current process.
 func (s *Service) RankSubjects(ctx context.Context, request *v1.RankSubjectsRequest) (*v1.RankSubjectsResponse, error) {
-	caller, err := identity.Authorize(ctx, access.RankSubjects)
+	survey, plan, err := s.surveyOne(ctx, access.RankSubjects, request.Filter)
 	if err != nil {
 		return nil, err
 	}
-	filter := request.Filter
-	ranking, err := s.newRanking(ctx, filter.GetProtocolId(), request.NodeId)
+	node, err := thresholdOf(plan, request.NodeId)
 	if err != nil {
 		return nil, err
 	}
-	leftOut := new(v1.LeftOut)
-	for row, err := range s.View.For(caller).Processes(ctx, filter, 0) {
-		if err != nil {
-			return nil, err
-		}
-		if row.Counts(leftOut) {
-			ranking.Add(row.Progress)
-		}
-	}
-	response := &v1.RankSubjectsResponse{NodeId: ranking.Node.ID, Unranked: ranking.Unranked, LeftOut: leftOut}
-	response.Subjects, response.NextPageToken, err = paging.Of(ranking.Subjects(), request, func(subject *v1.RankedSubject) *v1.RankedSubject { return subject })
-	return response, err
+	return survey.Rank(ctx, plan, node, request.IncludeRunning || request.Filter.Status == aggregate.Running, request)
 }
 
-func (s *Service) newRanking(ctx context.Context, protocolID, nodeID string) (*stats.Ranking, error) {
-	if protocolID == "" {
-		return nil, refusal.InvalidRequest.New("a ranking compares the values of one protocol; name it in filter.protocol_id")
+// thresholdOf returns the named node or, if none is named, the protocol's only threshold.
+func thresholdOf(plan *aggregate.Plan, nodeID string) (*protocol.Node, error) {
+	var ids []string
+	for _, node := range plan.Thresholds() {
+		ids = append(ids, node.ID)
 	}
-	plan, err := s.Repository.ListedPlan(ctx, protocolID)
-	if err != nil {
-		return nil, err
+	switch {
+	case len(ids) == 0:
+		return nil, refusal.InvalidRequest.New("%s has no threshold node, so it gives no value to rank by", plan.ID)
+	case nodeID == "" && len(ids) == 1:
+		nodeID = ids[0]
+	case !slices.Contains(ids, nodeID):
+		return nil, refusal.InvalidRequest.New("name the threshold node to rank by; this protocol has %s", strings.Join(ids, ", "))
 	}
-	return stats.NewRanking(plan, nodeID)
+	return plan.Node(nodeID), nil
 }

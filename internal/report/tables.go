@@ -1,15 +1,15 @@
 package report
 
 import (
-	"cmp"
 	"context"
 	"io"
+
+	ev "github.com/assize/assize/gen/assize/events/v1"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/report/table"
 )
@@ -17,7 +17,7 @@ import (
 // WriteTable streams a table to w. If the request is refused, nothing is written. For the results
 // sheet it returns what that leaves out.
 func (s *Service) WriteTable(ctx context.Context, request *v1.ExportTableRequest, w io.Writer) (leftOut *v1.LeftOut, err error) {
-	caller, err := identity.Authorize(ctx, access.ExportTable)
+	survey, err := s.survey(ctx, access.ExportTable, request.Filter)
 	if err != nil {
 		return nil, err
 	}
@@ -25,11 +25,9 @@ func (s *Service) WriteTable(ctx context.Context, request *v1.ExportTableRequest
 	if err != nil {
 		return nil, err
 	}
-	filter := request.Filter
-	if err := s.View.For(caller).CheckFilter(ctx, filter); err != nil {
-		return nil, err
-	}
-	export := tableExport{s, caller, filter, table.NewRows(), out}
+	defer out.Close()
+	names := s.names()
+	export := tableExport{s, survey, names, table.NewRows(names.known), out}
 	switch request.Table {
 	case "results":
 		leftOut = new(v1.LeftOut)
@@ -49,19 +47,19 @@ func (s *Service) WriteTable(ctx context.Context, request *v1.ExportTableRequest
 
 type tableExport struct {
 	service *Service
-	caller  access.Caller
-	filter  *v1.ProcessFilter
+	survey  *projection.Survey
+	names   names
 	rows    table.Rows
-	out     *table.Writer
+	out     table.Writer
 }
 
 func (e tableExport) processes(ctx context.Context) error {
 	if err := e.out.Begin(table.ProcessColumns); err != nil {
 		return err
 	}
-	for row, err := range e.service.View.For(e.caller).Processes(ctx, e.filter, 0) {
+	for row, err := range e.survey.Rows(ctx) {
 		if err == nil {
-			err = e.out.Row(e.rows.Process(row.Progress, row.Sight))
+			err = e.out.Row(table.Process(row.Sight.Summarize(row.Progress)))
 		}
 		if err != nil {
 			return err
@@ -72,11 +70,18 @@ func (e tableExport) processes(ctx context.Context) error {
 
 func (e tableExport) assignments(ctx context.Context) error {
 	claimed := func(row projection.Seen) bool { return len(row.Progress.Assignments) > 0 }
-	return e.write(ctx, table.AssignmentColumns, claimed, e.rows.Assignments)
+	return e.write(ctx, table.AssignmentColumns, claimed, func(p projection.Recalled) error {
+		for _, row := range e.rows.Assignments(p.Process, p.Sight) {
+			if err := e.out.Row(row); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (e tableExport) results(ctx context.Context, leftOut *v1.LeftOut) error {
-	sheet, newest, err := e.layOut(ctx)
+	sheet, err := e.layOut(ctx)
 	if err != nil {
 		return err
 	}
@@ -84,66 +89,50 @@ func (e tableExport) results(ctx context.Context, leftOut *v1.LeftOut) error {
 		if row.Sight.Replaced() {
 			leftOut.Replaced++
 		}
-		return !row.Sight.Replaced() && row.Seq <= newest // a later one may lack its columns
+		return !row.Sight.Replaced()
 	}
-	return e.write(ctx, sheet.Columns, current, func(p *aggregate.Process, sight access.Sight) [][]table.Cell {
-		return [][]table.Cell{e.rows.Result(sheet, p, sight)}
+	return e.write(ctx, sheet.Columns, current, func(p projection.Recalled) (err error) {
+		var audited ev.Outcome
+		if id := p.Progress.Subject.AuditedProcessId; id != "" && p.Sight.ShowsSubject() {
+			if audited, err = e.survey.Outcome(ctx, id); err != nil {
+				return err
+			}
+		}
+		return e.out.Row(e.rows.Result(sheet, p.Process, p.Sight, audited))
 	})
 }
 
-// layOut returns a sheet with columns for every process that the filter could select, and the
-// sequence of the newest such process. It uses only the filter's fields that never change for a
-// process, because a process could start to match the others while the sheet is written.
-func (e tableExport) layOut(ctx context.Context) (sheet *table.Sheet, newest uint64, err error) {
-	fixed := &v1.ProcessFilter{ProtocolId: e.filter.GetProtocolId(), CampaignId: e.filter.GetCampaignId(), SubjectId: e.filter.GetSubjectId()}
-	var plans []*aggregate.Plan
-	seen := map[string]bool{}
-	for row, err := range e.service.View.For(e.caller).Processes(ctx, fixed, 0) {
-		if err != nil {
-			return nil, 0, err
-		}
-		newest = max(newest, row.Seq)
-		if id := row.Progress.ProtocolId; !seen[id] {
-			plan, err := e.service.Repository.Plan(ctx, id)
-			if err != nil {
-				return nil, 0, err
-			}
-			plans, seen[id] = append(plans, plan), true
-		}
+// layOut returns a sheet with columns for every process that the filter could select.
+func (e tableExport) layOut(ctx context.Context) (*table.Sheet, error) {
+	ids, err := e.survey.ProtocolIDs(ctx)
+	plans := make([]*aggregate.Plan, len(ids))
+	for i := 0; err == nil && i < len(ids); i++ {
+		plans[i], err = e.service.Repository.Plan(ctx, ids[i])
 	}
-	return table.NewSheet(plans), newest, nil
+	if err != nil {
+		return nil, err
+	}
+	metadata, err := e.survey.MetadataNames(ctx, table.MaxMetadataColumns+1)
+	if err != nil {
+		return nil, err
+	}
+	return table.NewSheet(plans, metadata)
 }
 
 // write writes a table whose rows need the answers.
-func (e tableExport) write(ctx context.Context, columns []string, wanted func(projection.Seen) bool, rowsOf func(*aggregate.Process, access.Sight) [][]table.Cell) error {
+func (e tableExport) write(ctx context.Context, columns []string, wanted func(projection.Seen) bool, writeRows func(projection.Recalled) error) error {
 	if err := e.out.Begin(columns); err != nil {
 		return err
 	}
-	for process, err := range e.service.walk(ctx, e.caller, e.filter, wanted) {
+	for process, err := range e.survey.Processes(ctx, wanted) {
+		for i := 0; err == nil && i < len(process.Progress.Assignments); i++ {
+			err = e.names.learn(ctx, process.Progress.Assignments[i].UserId)
+		}
 		if err == nil {
-			err = e.learnNames(ctx, process.Progress)
+			err = writeRows(process)
 		}
 		if err != nil {
 			return err
-		}
-		for _, row := range rowsOf(process.Process, process.sight) {
-			if err := e.out.Row(row); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// learnNames looks up the names of a process's reviewers. A reviewer without a name is shown by id.
-func (e tableExport) learnNames(ctx context.Context, progress *v1.Process) error {
-	for _, assignment := range progress.Assignments {
-		if id := assignment.UserId; id != "" && e.rows.Names[id] == "" {
-			name, err := e.service.Identity.Name(ctx, id)
-			if err != nil {
-				return err
-			}
-			e.rows.Names[id] = cmp.Or(name, id)
 		}
 	}
 	return nil

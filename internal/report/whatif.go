@@ -23,7 +23,6 @@ import (
 const (
 	defaultWhatIfResults = 1000
 	maxWhatIfResults     = 10_000
-	maxWhatIfBytes       = 3 << 20
 )
 
 // WhatIf runs recorded answers under another protocol.
@@ -50,7 +49,11 @@ func (s *Service) WhatIf(ctx context.Context, request *v1.WhatIfRequest) (*v1.Wh
 	}
 	response := &v1.WhatIfResponse{Warnings: refusal.Show(warnings), LeftOut: new(v1.LeftOut)}
 	limit, size := int(min(cmp.Or(request.MaxResults, defaultWhatIfResults), maxWhatIfResults)), 0
-	for process, err := range s.recorded(ctx, caller, request, response.LeftOut) {
+	recorded, err := s.recorded(ctx, caller, request, response.LeftOut)
+	if err != nil {
+		return nil, err
+	}
+	for process, err := range recorded {
 		if err != nil {
 			return nil, err
 		}
@@ -61,7 +64,7 @@ func (s *Service) WhatIf(ctx context.Context, request *v1.WhatIfRequest) (*v1.Wh
 		if unchanged := countWhatIf(response, result); unchanged && !request.IncludeUnchanged && request.ProcessId == "" {
 			continue
 		}
-		if size += proto.Size(result); len(response.Results) == limit || size > maxWhatIfBytes {
+		if size += proto.Size(result); len(response.Results) == limit || size > maxListedBytes {
 			response.ResultsOmitted++
 		} else {
 			response.Results = append(response.Results, result)
@@ -86,24 +89,24 @@ func (s *Service) otherPlan(ctx context.Context, request *v1.WhatIfRequest) (*ag
 	return aggregate.NewPlan("", document), problems, nil
 }
 
-// recorded yields the processes whose answers a what-if takes. A cancelled one
+// recorded returns the processes whose answers a what-if takes. A cancelled one
 // has no outcome to compare, so a filter selects it only by its status.
-func (s *Service) recorded(ctx context.Context, caller access.Caller, request *v1.WhatIfRequest, leftOut *v1.LeftOut) iter.Seq2[seenProcess, error] {
+func (s *Service) recorded(ctx context.Context, caller access.Caller, request *v1.WhatIfRequest, leftOut *v1.LeftOut) (iter.Seq2[projection.Recalled, error], error) {
 	if request.ProcessId == "" {
-		return s.walk(ctx, caller, request.Filter, func(row projection.Seen) bool {
+		survey, err := s.View.For(caller).Survey(ctx, request.Filter)
+		return survey.Processes(ctx, func(row projection.Seen) bool {
 			// Another protocol can read any field of an answer, so the caller must be allowed to see everything.
-			return row.Counts(leftOut) && row.Sight.Level == access.Everything && (aggregate.HasOutcome(row.Progress) || request.Filter.Status == aggregate.Cancelled)
-		})
+			return row.CountsInFull(leftOut) && (aggregate.HasOutcome(row.Progress) || request.Filter.Status == aggregate.Cancelled)
+		}), err
 	}
-	return func(yield func(seenProcess, error) bool) {
-		process, err := s.Repository.Process(ctx, request.ProcessId, nil)
-		if err != nil {
-			yield(seenProcess{}, err)
-			return
-		}
-		sight, err := s.View.For(caller).Sight(ctx, process.Progress)
-		yield(seenProcess{process.Process, sight}, cmp.Or(err, sight.CheckOpen(request.ProcessId)))
+	process, err := s.Repository.Process(ctx, request.ProcessId, nil)
+	if err != nil {
+		return nil, err
 	}
+	sight, err := s.View.For(caller).Sight(ctx, process.Progress)
+	return func(yield func(projection.Recalled, error) bool) {
+		yield(projection.Recalled{Process: process.Process, Sight: sight}, nil)
+	}, cmp.Or(err, sight.CheckOpen(request.ProcessId))
 }
 
 func countWhatIf(response *v1.WhatIfResponse, result *v1.WhatIfResult) (unchanged bool) {

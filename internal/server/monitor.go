@@ -22,7 +22,6 @@ const MetricsTokenFile = "metrics.token"
 
 const (
 	healthTimeout = 3 * time.Second
-	nearDeadline  = 24 * time.Hour
 )
 
 // health is 200 while every check passes, and otherwise says which failed first. It needs no
@@ -90,7 +89,7 @@ func (s *Server) gauges(ctx context.Context) (gauges []metrics.Gauge) {
 		add("unwitnessed_commits", "Commits that are in no checkpoint cosigned as the witness policy requires.", commits, nil)
 	}
 
-	open := s.view.Board.Census(s.options.Now().Add(nearDeadline))
+	open := s.view.Board.Census(s.options.Now())
 	add("open_nodes", "Nodes that wait for reviewers.", open.Nodes, nil)
 	add("nodes_near_deadline", "Open nodes whose deadline is within 24 hours.", open.Urgent, nil)
 	for state, seats := range map[string]int64{"free": open.Free, "held": open.Held} {

@@ -86,7 +86,7 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store, readOnly boo
 			Repository: repo, View: s.view, Identity: people, Signing: signer, Checkpoints: checkpoints, Files: files, Drafts: drafts, Now: o.Now,
 			PublicURL: cmp.Or(strings.TrimRight(o.PublicURL, "/"), s.url),
 		},
-		Reports: &report.Service{Repository: repo, View: s.view, Identity: people},
+		Reports: &report.Service{Repository: repo, View: s.view, Identity: people, Now: s.options.Now},
 		Feed:    &feed.Service{Repository: repo, View: s.view, Identity: people, Now: o.Now},
 		Backups: &backup.Service{Store: st, View: s.view, Identity: people, Signing: signer, DataDir: o.DataDir, Now: o.Now},
 	}

@@ -82,10 +82,9 @@ func (s *site) exportTable(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	request := &v1.ExportTableRequest{Table: cmp.Or(r.FormValue("table"), "results"), Format: cmp.Or(r.FormValue("format"), "csv"), Filter: selected}
-	mediaType := "text/csv; charset=utf-8"
-	if request.Format == "jsonl" {
-		mediaType = "application/x-ndjson"
-	}
+	mediaType := map[string]string{
+		"csv": "text/csv; charset=utf-8", "jsonl": "application/x-ndjson", "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+	}[request.Format]
 	return s.download(w, r, request.Table+"."+request.Format, mediaType, func(file io.Writer) error {
 		_, err := s.reports.WriteTable(r.Context(), request, file)
 		return err

@@ -1611,8 +1611,11 @@ func (x *ProcessFilter) GetCurrentOnly() bool {
 type LeftOut struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Current ones that run, or that are closed to the caller as if they did.
-	Running       uint64 `protobuf:"varint,1,opt,name=running,proto3" json:"running,omitempty"`
-	Replaced      uint64 `protobuf:"varint,2,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	Running  uint64 `protobuf:"varint,1,opt,name=running,proto3" json:"running,omitempty"`
+	Replaced uint64 `protobuf:"varint,2,opt,name=replaced,proto3" json:"replaced,omitempty"`
+	// Finished ones whose answers or reviewers the report needs, and which the
+	// caller submitted or is conflicted on.
+	Closed        uint64 `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1657,6 +1660,13 @@ func (x *LeftOut) GetRunning() uint64 {
 func (x *LeftOut) GetReplaced() uint64 {
 	if x != nil {
 		return x.Replaced
+	}
+	return 0
+}
+
+func (x *LeftOut) GetClosed() uint64 {
+	if x != nil {
+		return x.Closed
 	}
 	return 0
 }
@@ -2597,10 +2607,11 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"subject_id\x18\x05 \x01(\tR\tsubjectId\x12*\n" +
 	"\x11submitter_user_id\x18\x06 \x01(\tR\x0fsubmitterUserId\x12(\n" +
 	"\x10reviewer_user_id\x18\a \x01(\tR\x0ereviewerUserId\x12!\n" +
-	"\fcurrent_only\x18\b \x01(\bR\vcurrentOnly\"?\n" +
+	"\fcurrent_only\x18\b \x01(\bR\vcurrentOnly\"W\n" +
 	"\aLeftOut\x12\x18\n" +
 	"\arunning\x18\x01 \x01(\x04R\arunning\x12\x1a\n" +
-	"\breplaced\x18\x02 \x01(\x04R\breplaced\"\x84\x01\n" +
+	"\breplaced\x18\x02 \x01(\x04R\breplaced\x12\x16\n" +
+	"\x06closed\x18\x03 \x01(\x04R\x06closed\"\x84\x01\n" +
 	"\x14ListProcessesRequest\x120\n" +
 	"\x06filter\x18\x01 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +

@@ -11,6 +11,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -454,8 +455,8 @@ type ReviewerStatistics struct {
 	// Out of their claims.
 	Lapses   *Rate `protobuf:"bytes,4,opt,name=lapses,proto3" json:"lapses,omitempty"`
 	Declines *Rate `protobuf:"bytes,5,opt,name=declines,proto3" json:"declines,omitempty"`
-	// Of their answers in processes that ended accept or reject, those that lean
-	// the same way.
+	// Each of their answers is compared with every other on its node. Of those
+	// comparisons, the ones in which the fields that reducers read are equal.
 	Agreement *Rate `protobuf:"bytes,6,opt,name=agreement,proto3" json:"agreement,omitempty"`
 	// From claim to answer.
 	MedianTimeToAnswer *durationpb.Duration `protobuf:"bytes,7,opt,name=median_time_to_answer,json=medianTimeToAnswer,proto3" json:"median_time_to_answer,omitempty"`
@@ -634,11 +635,14 @@ type RankSubjectsRequest struct {
 	// Must name a protocol.
 	Filter *ProcessFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
 	// A threshold node. Default: the protocol's only one.
-	NodeId        string `protobuf:"bytes,2,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
-	PageSize      uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	NodeId    string `protobuf:"bytes,2,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	PageSize  uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Also rank the running processes that the caller may see, by the answers so
+	// far. A filter for running processes implies it.
+	IncludeRunning bool `protobuf:"varint,5,opt,name=include_running,json=includeRunning,proto3" json:"include_running,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *RankSubjectsRequest) Reset() {
@@ -699,12 +703,19 @@ func (x *RankSubjectsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *RankSubjectsRequest) GetIncludeRunning() bool {
+	if x != nil {
+		return x.IncludeRunning
+	}
+	return false
+}
+
 type RankSubjectsResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	NodeId        string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
 	Subjects      []*RankedSubject       `protobuf:"bytes,2,rep,name=subjects,proto3" json:"subjects,omitempty"`
 	NextPageToken string                 `protobuf:"bytes,3,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	// Finished processes in which the node has no value.
+	// Processes that were cancelled, or in which the node has no value.
 	Unranked      uint64   `protobuf:"varint,4,opt,name=unranked,proto3" json:"unranked,omitempty"`
 	LeftOut       *LeftOut `protobuf:"bytes,5,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -784,9 +795,12 @@ type RankedSubject struct {
 	SubjectId    string `protobuf:"bytes,3,opt,name=subject_id,json=subjectId,proto3" json:"subject_id,omitempty"`
 	SubjectTitle string `protobuf:"bytes,4,opt,name=subject_title,json=subjectTitle,proto3" json:"subject_title,omitempty"`
 	// Exact, and the nearest double.
-	Aggregate     string     `protobuf:"bytes,5,opt,name=aggregate,proto3" json:"aggregate,omitempty"`
-	Value         float64    `protobuf:"fixed64,6,opt,name=value,proto3" json:"value,omitempty"`
-	Outcome       v1.Outcome `protobuf:"varint,7,opt,name=outcome,proto3,enum=assize.events.v1.Outcome" json:"outcome,omitempty"`
+	Aggregate string           `protobuf:"bytes,5,opt,name=aggregate,proto3" json:"aggregate,omitempty"`
+	Value     float64          `protobuf:"fixed64,6,opt,name=value,proto3" json:"value,omitempty"`
+	Outcome   v1.Outcome       `protobuf:"varint,7,opt,name=outcome,proto3,enum=assize.events.v1.Outcome" json:"outcome,omitempty"`
+	Status    v1.ProcessStatus `protobuf:"varint,8,opt,name=status,proto3,enum=assize.events.v1.ProcessStatus" json:"status,omitempty"`
+	// How many answers the value comes from.
+	Answers       uint32 `protobuf:"varint,9,opt,name=answers,proto3" json:"answers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -870,12 +884,743 @@ func (x *RankedSubject) GetOutcome() v1.Outcome {
 	return v1.Outcome(0)
 }
 
+func (x *RankedSubject) GetStatus() v1.ProcessStatus {
+	if x != nil {
+		return x.Status
+	}
+	return v1.ProcessStatus(0)
+}
+
+func (x *RankedSubject) GetAnswers() uint32 {
+	if x != nil {
+		return x.Answers
+	}
+	return 0
+}
+
+type GetAgreementRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Must name a protocol.
+	Filter *ProcessFilter `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	// The name, in the subjects' metadata, of the right answer.
+	Gold string `protobuf:"bytes,2,opt,name=gold,proto3" json:"gold,omitempty"`
+	// What labels stand for, where they are not spelled as the answers are:
+	// {"yes": "pass"}.
+	LabelMeanings map[string]string `protobuf:"bytes,3,rep,name=label_meanings,json=labelMeanings,proto3" json:"label_meanings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// As in RankSubjectsRequest.
+	IncludeRunning bool `protobuf:"varint,4,opt,name=include_running,json=includeRunning,proto3" json:"include_running,omitempty"`
+	// How many pairs to list. Default 1,000; at most 10,000.
+	MaxPairs      uint32 `protobuf:"varint,5,opt,name=max_pairs,json=maxPairs,proto3" json:"max_pairs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAgreementRequest) Reset() {
+	*x = GetAgreementRequest{}
+	mi := &file_assize_v1_report_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAgreementRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAgreementRequest) ProtoMessage() {}
+
+func (x *GetAgreementRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_report_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAgreementRequest.ProtoReflect.Descriptor instead.
+func (*GetAgreementRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_report_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *GetAgreementRequest) GetFilter() *ProcessFilter {
+	if x != nil {
+		return x.Filter
+	}
+	return nil
+}
+
+func (x *GetAgreementRequest) GetGold() string {
+	if x != nil {
+		return x.Gold
+	}
+	return ""
+}
+
+func (x *GetAgreementRequest) GetLabelMeanings() map[string]string {
+	if x != nil {
+		return x.LabelMeanings
+	}
+	return nil
+}
+
+func (x *GetAgreementRequest) GetIncludeRunning() bool {
+	if x != nil {
+		return x.IncludeRunning
+	}
+	return false
+}
+
+func (x *GetAgreementRequest) GetMaxPairs() uint32 {
+	if x != nil {
+		return x.MaxPairs
+	}
+	return 0
+}
+
+// Counts that are `optional` are always set, so that JSON gives a 0 too.
+type GetAgreementResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Two raters on one node, those with the most answers in common first.
+	Pairs        []*Comparison `protobuf:"bytes,1,rep,name=pairs,proto3" json:"pairs,omitempty"`
+	PairsOmitted uint64        `protobuf:"varint,2,opt,name=pairs_omitted,json=pairsOmitted,proto3" json:"pairs_omitted,omitempty"`
+	// Two review nodes, each by the outcome of the first reducer that reads it.
+	Nodes []*Comparison `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// Audited processes, and their audits, by outcome.
+	Audits []*Comparison `protobuf:"bytes,4,rep,name=audits,proto3" json:"audits,omitempty"`
+	Gold   []*Accuracy   `protobuf:"bytes,5,rep,name=gold,proto3" json:"gold,omitempty"`
+	// Processes without a label, and labels that no answer could equal, with how
+	// many processes have each (the 20 commonest). Neither counts in gold.
+	Unlabelled    uint64            `protobuf:"varint,6,opt,name=unlabelled,proto3" json:"unlabelled,omitempty"`
+	UnknownLabels map[string]uint32 `protobuf:"bytes,7,rep,name=unknown_labels,json=unknownLabels,proto3" json:"unknown_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	LeftOut       *LeftOut          `protobuf:"bytes,8,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAgreementResponse) Reset() {
+	*x = GetAgreementResponse{}
+	mi := &file_assize_v1_report_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAgreementResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAgreementResponse) ProtoMessage() {}
+
+func (x *GetAgreementResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_report_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAgreementResponse.ProtoReflect.Descriptor instead.
+func (*GetAgreementResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_report_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *GetAgreementResponse) GetPairs() []*Comparison {
+	if x != nil {
+		return x.Pairs
+	}
+	return nil
+}
+
+func (x *GetAgreementResponse) GetPairsOmitted() uint64 {
+	if x != nil {
+		return x.PairsOmitted
+	}
+	return 0
+}
+
+func (x *GetAgreementResponse) GetNodes() []*Comparison {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *GetAgreementResponse) GetAudits() []*Comparison {
+	if x != nil {
+		return x.Audits
+	}
+	return nil
+}
+
+func (x *GetAgreementResponse) GetGold() []*Accuracy {
+	if x != nil {
+		return x.Gold
+	}
+	return nil
+}
+
+func (x *GetAgreementResponse) GetUnlabelled() uint64 {
+	if x != nil {
+		return x.Unlabelled
+	}
+	return 0
+}
+
+func (x *GetAgreementResponse) GetUnknownLabels() map[string]uint32 {
+	if x != nil {
+		return x.UnknownLabels
+	}
+	return nil
+}
+
+func (x *GetAgreementResponse) GetLeftOut() *LeftOut {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
+// Comparison is of two sides that judged the same subjects.
+type Comparison struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The raters, nodes or protocols, in words.
+	Names []string `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	// For raters: a user's id each, or "" for a hosted model.
+	UserIds []string `protobuf:"bytes,2,rep,name=user_ids,json=userIds,proto3" json:"user_ids,omitempty"`
+	// For raters: what they answered.
+	NodeId string `protobuf:"bytes,3,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	Field  string `protobuf:"bytes,4,opt,name=field,proto3" json:"field,omitempty"`
+	// The subjects that both judged, and those that they judged alike.
+	Answers *uint32 `protobuf:"varint,5,opt,name=answers,proto3,oneof" json:"answers,omitempty"`
+	Agreed  *uint32 `protobuf:"varint,6,opt,name=agreed,proto3,oneof" json:"agreed,omitempty"`
+	// Cohen's kappa. Absent if both always gave one and the same value.
+	Kappa *float64 `protobuf:"fixed64,7,opt,name=kappa,proto3,oneof" json:"kappa,omitempty"`
+	// Left out if it has more than 400 cells.
+	Confusion     []*ConfusionCell `protobuf:"bytes,8,rep,name=confusion,proto3" json:"confusion,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Comparison) Reset() {
+	*x = Comparison{}
+	mi := &file_assize_v1_report_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Comparison) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Comparison) ProtoMessage() {}
+
+func (x *Comparison) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_report_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Comparison.ProtoReflect.Descriptor instead.
+func (*Comparison) Descriptor() ([]byte, []int) {
+	return file_assize_v1_report_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Comparison) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *Comparison) GetUserIds() []string {
+	if x != nil {
+		return x.UserIds
+	}
+	return nil
+}
+
+func (x *Comparison) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *Comparison) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
+func (x *Comparison) GetAnswers() uint32 {
+	if x != nil && x.Answers != nil {
+		return *x.Answers
+	}
+	return 0
+}
+
+func (x *Comparison) GetAgreed() uint32 {
+	if x != nil && x.Agreed != nil {
+		return *x.Agreed
+	}
+	return 0
+}
+
+func (x *Comparison) GetKappa() float64 {
+	if x != nil && x.Kappa != nil {
+		return *x.Kappa
+	}
+	return 0
+}
+
+func (x *Comparison) GetConfusion() []*ConfusionCell {
+	if x != nil {
+		return x.Confusion
+	}
+	return nil
+}
+
+// ConfusionCell counts the subjects to which each side gave one value. A value
+// is a text, or else JSON.
+type ConfusionCell struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	First         string                 `protobuf:"bytes,1,opt,name=first,proto3" json:"first,omitempty"`
+	Second        string                 `protobuf:"bytes,2,opt,name=second,proto3" json:"second,omitempty"`
+	Count         uint32                 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConfusionCell) Reset() {
+	*x = ConfusionCell{}
+	mi := &file_assize_v1_report_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConfusionCell) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConfusionCell) ProtoMessage() {}
+
+func (x *ConfusionCell) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_report_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConfusionCell.ProtoReflect.Descriptor instead.
+func (*ConfusionCell) Descriptor() ([]byte, []int) {
+	return file_assize_v1_report_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ConfusionCell) GetFirst() string {
+	if x != nil {
+		return x.First
+	}
+	return ""
+}
+
+func (x *ConfusionCell) GetSecond() string {
+	if x != nil {
+		return x.Second
+	}
+	return ""
+}
+
+func (x *ConfusionCell) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// Accuracy compares the answers of one person, or of one model, with the labels.
+type Accuracy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for a model. A model's answers are its hosted ones, and those that declared it.
+	UserId string `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Name   string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Field  string `protobuf:"bytes,3,opt,name=field,proto3" json:"field,omitempty"`
+	// Answers on labelled subjects. Each is correct, an abstention, or wrong.
+	Answers   *uint32 `protobuf:"varint,4,opt,name=answers,proto3,oneof" json:"answers,omitempty"`
+	Correct   *uint32 `protobuf:"varint,5,opt,name=correct,proto3,oneof" json:"correct,omitempty"`
+	Abstained *uint32 `protobuf:"varint,6,opt,name=abstained,proto3,oneof" json:"abstained,omitempty"`
+	// correct out of answers, and out of those that were no abstention.
+	Accuracy             *float64 `protobuf:"fixed64,7,opt,name=accuracy,proto3,oneof" json:"accuracy,omitempty"`
+	AccuracyWhenAnswered *float64 `protobuf:"fixed64,8,opt,name=accuracy_when_answered,json=accuracyWhenAnswered,proto3,oneof" json:"accuracy_when_answered,omitempty"`
+	// The label is first. Left out if it has more than 400 cells, or if all
+	// raters' tables together pass 1.5 MiB.
+	Confusion     []*ConfusionCell `protobuf:"bytes,9,rep,name=confusion,proto3" json:"confusion,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Accuracy) Reset() {
+	*x = Accuracy{}
+	mi := &file_assize_v1_report_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Accuracy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Accuracy) ProtoMessage() {}
+
+func (x *Accuracy) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_report_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Accuracy.ProtoReflect.Descriptor instead.
+func (*Accuracy) Descriptor() ([]byte, []int) {
+	return file_assize_v1_report_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Accuracy) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *Accuracy) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Accuracy) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
+func (x *Accuracy) GetAnswers() uint32 {
+	if x != nil && x.Answers != nil {
+		return *x.Answers
+	}
+	return 0
+}
+
+func (x *Accuracy) GetCorrect() uint32 {
+	if x != nil && x.Correct != nil {
+		return *x.Correct
+	}
+	return 0
+}
+
+func (x *Accuracy) GetAbstained() uint32 {
+	if x != nil && x.Abstained != nil {
+		return *x.Abstained
+	}
+	return 0
+}
+
+func (x *Accuracy) GetAccuracy() float64 {
+	if x != nil && x.Accuracy != nil {
+		return *x.Accuracy
+	}
+	return 0
+}
+
+func (x *Accuracy) GetAccuracyWhenAnswered() float64 {
+	if x != nil && x.AccuracyWhenAnswered != nil {
+		return *x.AccuracyWhenAnswered
+	}
+	return 0
+}
+
+func (x *Accuracy) GetConfusion() []*ConfusionCell {
+	if x != nil {
+		return x.Confusion
+	}
+	return nil
+}
+
+type GetProgressRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	CampaignId    string                 `protobuf:"bytes,1,opt,name=campaign_id,json=campaignId,proto3" json:"campaign_id,omitempty"`
+	ProtocolId    string                 `protobuf:"bytes,2,opt,name=protocol_id,json=protocolId,proto3" json:"protocol_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetProgressRequest) Reset() {
+	*x = GetProgressRequest{}
+	mi := &file_assize_v1_report_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetProgressRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetProgressRequest) ProtoMessage() {}
+
+func (x *GetProgressRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_report_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetProgressRequest.ProtoReflect.Descriptor instead.
+func (*GetProgressRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_report_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *GetProgressRequest) GetCampaignId() string {
+	if x != nil {
+		return x.CampaignId
+	}
+	return ""
+}
+
+func (x *GetProgressRequest) GetProtocolId() string {
+	if x != nil {
+		return x.ProtocolId
+	}
+	return ""
+}
+
+// Counts that are `optional` are set, so that JSON gives a 0 too, unless they
+// are closed to the caller.
+type GetProgressResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Subjects, by the status of their current process.
+	Decided      *uint32 `protobuf:"varint,1,opt,name=decided,proto3,oneof" json:"decided,omitempty"`
+	Waiting      *uint32 `protobuf:"varint,2,opt,name=waiting,proto3,oneof" json:"waiting,omitempty"`
+	Inconclusive *uint32 `protobuf:"varint,3,opt,name=inconclusive,proto3,oneof" json:"inconclusive,omitempty"`
+	Cancelled    *uint32 `protobuf:"varint,4,opt,name=cancelled,proto3,oneof" json:"cancelled,omitempty"`
+	// Those waiting with a deadline in the next 24 hours. Closed to a reviewer.
+	NearDeadline *uint32 `protobuf:"varint,5,opt,name=near_deadline,json=nearDeadline,proto3,oneof" json:"near_deadline,omitempty"`
+	// The campaign's reviewers, or else all reviewers, and anyone else with work
+	// here, by name.
+	People []*PersonProgress `protobuf:"bytes,6,rep,name=people,proto3" json:"people,omitempty"`
+	// The caller's own subjects, and those they are conflicted on, count for
+	// nobody in people. If there are any, last_active is closed.
+	ClosedProcesses uint32 `protobuf:"varint,7,opt,name=closed_processes,json=closedProcesses,proto3" json:"closed_processes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *GetProgressResponse) Reset() {
+	*x = GetProgressResponse{}
+	mi := &file_assize_v1_report_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetProgressResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetProgressResponse) ProtoMessage() {}
+
+func (x *GetProgressResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_report_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetProgressResponse.ProtoReflect.Descriptor instead.
+func (*GetProgressResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_report_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *GetProgressResponse) GetDecided() uint32 {
+	if x != nil && x.Decided != nil {
+		return *x.Decided
+	}
+	return 0
+}
+
+func (x *GetProgressResponse) GetWaiting() uint32 {
+	if x != nil && x.Waiting != nil {
+		return *x.Waiting
+	}
+	return 0
+}
+
+func (x *GetProgressResponse) GetInconclusive() uint32 {
+	if x != nil && x.Inconclusive != nil {
+		return *x.Inconclusive
+	}
+	return 0
+}
+
+func (x *GetProgressResponse) GetCancelled() uint32 {
+	if x != nil && x.Cancelled != nil {
+		return *x.Cancelled
+	}
+	return 0
+}
+
+func (x *GetProgressResponse) GetNearDeadline() uint32 {
+	if x != nil && x.NearDeadline != nil {
+		return *x.NearDeadline
+	}
+	return 0
+}
+
+func (x *GetProgressResponse) GetPeople() []*PersonProgress {
+	if x != nil {
+		return x.People
+	}
+	return nil
+}
+
+func (x *GetProgressResponse) GetClosedProcesses() uint32 {
+	if x != nil {
+		return x.ClosedProcesses
+	}
+	return 0
+}
+
+type PersonProgress struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	UserId    string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Email     string                 `protobuf:"bytes,3,opt,name=email,proto3" json:"email,omitempty"`
+	Completed *uint32                `protobuf:"varint,4,opt,name=completed,proto3,oneof" json:"completed,omitempty"`
+	Held      *uint32                `protobuf:"varint,5,opt,name=held,proto3,oneof" json:"held,omitempty"`
+	// What their queue offers now. Closed to a reviewer.
+	LeftToTake *uint32 `protobuf:"varint,6,opt,name=left_to_take,json=leftToTake,proto3,oneof" json:"left_to_take,omitempty"`
+	// Their last claim, answer or decline.
+	LastActive    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last_active,json=lastActive,proto3" json:"last_active,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PersonProgress) Reset() {
+	*x = PersonProgress{}
+	mi := &file_assize_v1_report_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PersonProgress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PersonProgress) ProtoMessage() {}
+
+func (x *PersonProgress) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_report_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PersonProgress.ProtoReflect.Descriptor instead.
+func (*PersonProgress) Descriptor() ([]byte, []int) {
+	return file_assize_v1_report_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *PersonProgress) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *PersonProgress) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *PersonProgress) GetEmail() string {
+	if x != nil {
+		return x.Email
+	}
+	return ""
+}
+
+func (x *PersonProgress) GetCompleted() uint32 {
+	if x != nil && x.Completed != nil {
+		return *x.Completed
+	}
+	return 0
+}
+
+func (x *PersonProgress) GetHeld() uint32 {
+	if x != nil && x.Held != nil {
+		return *x.Held
+	}
+	return 0
+}
+
+func (x *PersonProgress) GetLeftToTake() uint32 {
+	if x != nil && x.LeftToTake != nil {
+		return *x.LeftToTake
+	}
+	return 0
+}
+
+func (x *PersonProgress) GetLastActive() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastActive
+	}
+	return nil
+}
+
 type ExportTableRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "results" (a row for each subject, with each vote and rationale),
 	// "processes" or "assignments".
 	Table string `protobuf:"bytes,1,opt,name=table,proto3" json:"table,omitempty"`
-	// "csv" (the default) or "jsonl".
+	// "csv" (the default), "jsonl" or "xlsx".
 	Format        string         `protobuf:"bytes,2,opt,name=format,proto3" json:"format,omitempty"`
 	Filter        *ProcessFilter `protobuf:"bytes,3,opt,name=filter,proto3" json:"filter,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -884,7 +1629,7 @@ type ExportTableRequest struct {
 
 func (x *ExportTableRequest) Reset() {
 	*x = ExportTableRequest{}
-	mi := &file_assize_v1_report_proto_msgTypes[10]
+	mi := &file_assize_v1_report_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -896,7 +1641,7 @@ func (x *ExportTableRequest) String() string {
 func (*ExportTableRequest) ProtoMessage() {}
 
 func (x *ExportTableRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_report_proto_msgTypes[10]
+	mi := &file_assize_v1_report_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -909,7 +1654,7 @@ func (x *ExportTableRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportTableRequest.ProtoReflect.Descriptor instead.
 func (*ExportTableRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_report_proto_rawDescGZIP(), []int{10}
+	return file_assize_v1_report_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ExportTableRequest) GetTable() string {
@@ -944,7 +1689,7 @@ type ExportTableResponse struct {
 
 func (x *ExportTableResponse) Reset() {
 	*x = ExportTableResponse{}
-	mi := &file_assize_v1_report_proto_msgTypes[11]
+	mi := &file_assize_v1_report_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1701,7 @@ func (x *ExportTableResponse) String() string {
 func (*ExportTableResponse) ProtoMessage() {}
 
 func (x *ExportTableResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_report_proto_msgTypes[11]
+	mi := &file_assize_v1_report_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1714,7 @@ func (x *ExportTableResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExportTableResponse.ProtoReflect.Descriptor instead.
 func (*ExportTableResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_report_proto_rawDescGZIP(), []int{11}
+	return file_assize_v1_report_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ExportTableResponse) GetChunk() []byte {
@@ -990,7 +1735,7 @@ var File_assize_v1_report_proto protoreflect.FileDescriptor
 
 const file_assize_v1_report_proto_rawDesc = "" +
 	"\n" +
-	"\x16assize/v1/report.proto\x12\tassize.v1\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/process.proto\x1a\x1egoogle/protobuf/duration.proto\"H\n" +
+	"\x16assize/v1/report.proto\x12\tassize.v1\x1a\x1eassize/events/v1/process.proto\x1a\x17assize/v1/process.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"H\n" +
 	"\x14GetStatisticsRequest\x120\n" +
 	"\x06filter\x18\x01 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\"\x81\x02\n" +
 	"\x15GetStatisticsResponse\x12;\n" +
@@ -1050,19 +1795,20 @@ const file_assize_v1_report_proto_rawDesc = "" +
 	"\tcompleted\x18\x03 \x01(\x04R\tcompleted\x12-\n" +
 	"\tagreement\x18\x04 \x01(\v2\x0f.assize.v1.RateR\tagreement\x12L\n" +
 	"\x15median_time_to_answer\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x12medianTimeToAnswer\x128\n" +
-	"\vreliability\x18\x06 \x03(\v2\x16.assize.v1.ReliabilityR\vreliability\"\x9c\x01\n" +
+	"\vreliability\x18\x06 \x03(\v2\x16.assize.v1.ReliabilityR\vreliability\"\xc5\x01\n" +
 	"\x13RankSubjectsRequest\x120\n" +
 	"\x06filter\x18\x01 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\x12\x17\n" +
 	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"\xd8\x01\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x12'\n" +
+	"\x0finclude_running\x18\x05 \x01(\bR\x0eincludeRunning\"\xd8\x01\n" +
 	"\x14RankSubjectsResponse\x12\x17\n" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x124\n" +
 	"\bsubjects\x18\x02 \x03(\v2\x18.assize.v1.RankedSubjectR\bsubjects\x12&\n" +
 	"\x0fnext_page_token\x18\x03 \x01(\tR\rnextPageToken\x12\x1a\n" +
 	"\bunranked\x18\x04 \x01(\x04R\bunranked\x12-\n" +
-	"\bleft_out\x18\x05 \x01(\v2\x12.assize.v1.LeftOutR\aleftOut\"\xef\x01\n" +
+	"\bleft_out\x18\x05 \x01(\v2\x12.assize.v1.LeftOutR\aleftOut\"\xc2\x02\n" +
 	"\rRankedSubject\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\rR\x04rank\x12\x1d\n" +
 	"\n" +
@@ -1072,17 +1818,115 @@ const file_assize_v1_report_proto_rawDesc = "" +
 	"\rsubject_title\x18\x04 \x01(\tR\fsubjectTitle\x12\x1c\n" +
 	"\taggregate\x18\x05 \x01(\tR\taggregate\x12\x14\n" +
 	"\x05value\x18\x06 \x01(\x01R\x05value\x123\n" +
-	"\aoutcome\x18\a \x01(\x0e2\x19.assize.events.v1.OutcomeR\aoutcome\"t\n" +
+	"\aoutcome\x18\a \x01(\x0e2\x19.assize.events.v1.OutcomeR\aoutcome\x127\n" +
+	"\x06status\x18\b \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x12\x18\n" +
+	"\aanswers\x18\t \x01(\rR\aanswers\"\xbd\x02\n" +
+	"\x13GetAgreementRequest\x120\n" +
+	"\x06filter\x18\x01 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\x12\x12\n" +
+	"\x04gold\x18\x02 \x01(\tR\x04gold\x12X\n" +
+	"\x0elabel_meanings\x18\x03 \x03(\v21.assize.v1.GetAgreementRequest.LabelMeaningsEntryR\rlabelMeanings\x12'\n" +
+	"\x0finclude_running\x18\x04 \x01(\bR\x0eincludeRunning\x12\x1b\n" +
+	"\tmax_pairs\x18\x05 \x01(\rR\bmaxPairs\x1a@\n" +
+	"\x12LabelMeaningsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd9\x03\n" +
+	"\x14GetAgreementResponse\x12+\n" +
+	"\x05pairs\x18\x01 \x03(\v2\x15.assize.v1.ComparisonR\x05pairs\x12#\n" +
+	"\rpairs_omitted\x18\x02 \x01(\x04R\fpairsOmitted\x12+\n" +
+	"\x05nodes\x18\x03 \x03(\v2\x15.assize.v1.ComparisonR\x05nodes\x12-\n" +
+	"\x06audits\x18\x04 \x03(\v2\x15.assize.v1.ComparisonR\x06audits\x12'\n" +
+	"\x04gold\x18\x05 \x03(\v2\x13.assize.v1.AccuracyR\x04gold\x12\x1e\n" +
+	"\n" +
+	"unlabelled\x18\x06 \x01(\x04R\n" +
+	"unlabelled\x12Y\n" +
+	"\x0eunknown_labels\x18\a \x03(\v22.assize.v1.GetAgreementResponse.UnknownLabelsEntryR\runknownLabels\x12-\n" +
+	"\bleft_out\x18\b \x01(\v2\x12.assize.v1.LeftOutR\aleftOut\x1a@\n" +
+	"\x12UnknownLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\x9c\x02\n" +
+	"\n" +
+	"Comparison\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\x12\x19\n" +
+	"\buser_ids\x18\x02 \x03(\tR\auserIds\x12\x17\n" +
+	"\anode_id\x18\x03 \x01(\tR\x06nodeId\x12\x14\n" +
+	"\x05field\x18\x04 \x01(\tR\x05field\x12\x1d\n" +
+	"\aanswers\x18\x05 \x01(\rH\x00R\aanswers\x88\x01\x01\x12\x1b\n" +
+	"\x06agreed\x18\x06 \x01(\rH\x01R\x06agreed\x88\x01\x01\x12\x19\n" +
+	"\x05kappa\x18\a \x01(\x01H\x02R\x05kappa\x88\x01\x01\x126\n" +
+	"\tconfusion\x18\b \x03(\v2\x18.assize.v1.ConfusionCellR\tconfusionB\n" +
+	"\n" +
+	"\b_answersB\t\n" +
+	"\a_agreedB\b\n" +
+	"\x06_kappa\"S\n" +
+	"\rConfusionCell\x12\x14\n" +
+	"\x05first\x18\x01 \x01(\tR\x05first\x12\x16\n" +
+	"\x06second\x18\x02 \x01(\tR\x06second\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\rR\x05count\"\x90\x03\n" +
+	"\bAccuracy\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05field\x18\x03 \x01(\tR\x05field\x12\x1d\n" +
+	"\aanswers\x18\x04 \x01(\rH\x00R\aanswers\x88\x01\x01\x12\x1d\n" +
+	"\acorrect\x18\x05 \x01(\rH\x01R\acorrect\x88\x01\x01\x12!\n" +
+	"\tabstained\x18\x06 \x01(\rH\x02R\tabstained\x88\x01\x01\x12\x1f\n" +
+	"\baccuracy\x18\a \x01(\x01H\x03R\baccuracy\x88\x01\x01\x129\n" +
+	"\x16accuracy_when_answered\x18\b \x01(\x01H\x04R\x14accuracyWhenAnswered\x88\x01\x01\x126\n" +
+	"\tconfusion\x18\t \x03(\v2\x18.assize.v1.ConfusionCellR\tconfusionB\n" +
+	"\n" +
+	"\b_answersB\n" +
+	"\n" +
+	"\b_correctB\f\n" +
+	"\n" +
+	"_abstainedB\v\n" +
+	"\t_accuracyB\x19\n" +
+	"\x17_accuracy_when_answered\"V\n" +
+	"\x12GetProgressRequest\x12\x1f\n" +
+	"\vcampaign_id\x18\x01 \x01(\tR\n" +
+	"campaignId\x12\x1f\n" +
+	"\vprotocol_id\x18\x02 \x01(\tR\n" +
+	"protocolId\"\xf0\x02\n" +
+	"\x13GetProgressResponse\x12\x1d\n" +
+	"\adecided\x18\x01 \x01(\rH\x00R\adecided\x88\x01\x01\x12\x1d\n" +
+	"\awaiting\x18\x02 \x01(\rH\x01R\awaiting\x88\x01\x01\x12'\n" +
+	"\finconclusive\x18\x03 \x01(\rH\x02R\finconclusive\x88\x01\x01\x12!\n" +
+	"\tcancelled\x18\x04 \x01(\rH\x03R\tcancelled\x88\x01\x01\x12(\n" +
+	"\rnear_deadline\x18\x05 \x01(\rH\x04R\fnearDeadline\x88\x01\x01\x121\n" +
+	"\x06people\x18\x06 \x03(\v2\x19.assize.v1.PersonProgressR\x06people\x12)\n" +
+	"\x10closed_processes\x18\a \x01(\rR\x0fclosedProcessesB\n" +
+	"\n" +
+	"\b_decidedB\n" +
+	"\n" +
+	"\b_waitingB\x0f\n" +
+	"\r_inconclusiveB\f\n" +
+	"\n" +
+	"_cancelledB\x10\n" +
+	"\x0e_near_deadline\"\x9b\x02\n" +
+	"\x0ePersonProgress\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05email\x18\x03 \x01(\tR\x05email\x12!\n" +
+	"\tcompleted\x18\x04 \x01(\rH\x00R\tcompleted\x88\x01\x01\x12\x17\n" +
+	"\x04held\x18\x05 \x01(\rH\x01R\x04held\x88\x01\x01\x12%\n" +
+	"\fleft_to_take\x18\x06 \x01(\rH\x02R\n" +
+	"leftToTake\x88\x01\x01\x12;\n" +
+	"\vlast_active\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"lastActiveB\f\n" +
+	"\n" +
+	"_completedB\a\n" +
+	"\x05_heldB\x0f\n" +
+	"\r_left_to_take\"t\n" +
 	"\x12ExportTableRequest\x12\x14\n" +
 	"\x05table\x18\x01 \x01(\tR\x05table\x12\x16\n" +
 	"\x06format\x18\x02 \x01(\tR\x06format\x120\n" +
 	"\x06filter\x18\x03 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\"Z\n" +
 	"\x13ExportTableResponse\x12\x14\n" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\x12-\n" +
-	"\bleft_out\x18\x02 \x01(\v2\x12.assize.v1.LeftOutR\aleftOut2\x84\x02\n" +
+	"\bleft_out\x18\x02 \x01(\v2\x12.assize.v1.LeftOutR\aleftOut2\xa3\x03\n" +
 	"\rReportService\x12R\n" +
 	"\rGetStatistics\x12\x1f.assize.v1.GetStatisticsRequest\x1a .assize.v1.GetStatisticsResponse\x12O\n" +
-	"\fRankSubjects\x12\x1e.assize.v1.RankSubjectsRequest\x1a\x1f.assize.v1.RankSubjectsResponse\x12N\n" +
+	"\fRankSubjects\x12\x1e.assize.v1.RankSubjectsRequest\x1a\x1f.assize.v1.RankSubjectsResponse\x12O\n" +
+	"\fGetAgreement\x12\x1e.assize.v1.GetAgreementRequest\x1a\x1f.assize.v1.GetAgreementResponse\x12L\n" +
+	"\vGetProgress\x12\x1d.assize.v1.GetProgressRequest\x1a\x1e.assize.v1.GetProgressResponse\x12N\n" +
 	"\vExportTable\x12\x1d.assize.v1.ExportTableRequest\x1a\x1e.assize.v1.ExportTableResponse0\x01B\x99\x01\n" +
 	"\rcom.assize.v1B\vReportProtoP\x01Z6github.com/assize/assize/gen/assize/v1;assizev1\xa2\x02\x03AXX\xaa\x02\tAssize.V1\xca\x02\tAssize\\V1\xe2\x02\x15Assize\\V1\\GPBMetadata\xea\x02\n" +
 	"Assize::V1b\x06proto3"
@@ -1099,7 +1943,7 @@ func file_assize_v1_report_proto_rawDescGZIP() []byte {
 	return file_assize_v1_report_proto_rawDescData
 }
 
-var file_assize_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_assize_v1_report_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_assize_v1_report_proto_goTypes = []any{
 	(*GetStatisticsRequest)(nil),  // 0: assize.v1.GetStatisticsRequest
 	(*GetStatisticsResponse)(nil), // 1: assize.v1.GetStatisticsResponse
@@ -1111,49 +1955,78 @@ var file_assize_v1_report_proto_goTypes = []any{
 	(*RankSubjectsRequest)(nil),   // 7: assize.v1.RankSubjectsRequest
 	(*RankSubjectsResponse)(nil),  // 8: assize.v1.RankSubjectsResponse
 	(*RankedSubject)(nil),         // 9: assize.v1.RankedSubject
-	(*ExportTableRequest)(nil),    // 10: assize.v1.ExportTableRequest
-	(*ExportTableResponse)(nil),   // 11: assize.v1.ExportTableResponse
-	(*ProcessFilter)(nil),         // 12: assize.v1.ProcessFilter
-	(*LeftOut)(nil),               // 13: assize.v1.LeftOut
-	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
-	(v1.Outcome)(0),               // 15: assize.events.v1.Outcome
+	(*GetAgreementRequest)(nil),   // 10: assize.v1.GetAgreementRequest
+	(*GetAgreementResponse)(nil),  // 11: assize.v1.GetAgreementResponse
+	(*Comparison)(nil),            // 12: assize.v1.Comparison
+	(*ConfusionCell)(nil),         // 13: assize.v1.ConfusionCell
+	(*Accuracy)(nil),              // 14: assize.v1.Accuracy
+	(*GetProgressRequest)(nil),    // 15: assize.v1.GetProgressRequest
+	(*GetProgressResponse)(nil),   // 16: assize.v1.GetProgressResponse
+	(*PersonProgress)(nil),        // 17: assize.v1.PersonProgress
+	(*ExportTableRequest)(nil),    // 18: assize.v1.ExportTableRequest
+	(*ExportTableResponse)(nil),   // 19: assize.v1.ExportTableResponse
+	nil,                           // 20: assize.v1.GetAgreementRequest.LabelMeaningsEntry
+	nil,                           // 21: assize.v1.GetAgreementResponse.UnknownLabelsEntry
+	(*ProcessFilter)(nil),         // 22: assize.v1.ProcessFilter
+	(*LeftOut)(nil),               // 23: assize.v1.LeftOut
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(v1.Outcome)(0),               // 25: assize.events.v1.Outcome
+	(v1.ProcessStatus)(0),         // 26: assize.events.v1.ProcessStatus
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 }
 var file_assize_v1_report_proto_depIdxs = []int32{
-	12, // 0: assize.v1.GetStatisticsRequest.filter:type_name -> assize.v1.ProcessFilter
+	22, // 0: assize.v1.GetStatisticsRequest.filter:type_name -> assize.v1.ProcessFilter
 	3,  // 1: assize.v1.GetStatisticsResponse.protocols:type_name -> assize.v1.ProtocolStatistics
 	5,  // 2: assize.v1.GetStatisticsResponse.reviewers:type_name -> assize.v1.ReviewerStatistics
 	6,  // 3: assize.v1.GetStatisticsResponse.assistance:type_name -> assize.v1.AssistanceStatistics
-	13, // 4: assize.v1.GetStatisticsResponse.left_out:type_name -> assize.v1.LeftOut
+	23, // 4: assize.v1.GetStatisticsResponse.left_out:type_name -> assize.v1.LeftOut
 	2,  // 5: assize.v1.ProtocolStatistics.escalation:type_name -> assize.v1.Rate
-	14, // 6: assize.v1.ProtocolStatistics.median_time_to_decide:type_name -> google.protobuf.Duration
-	14, // 7: assize.v1.ProtocolStatistics.p90_time_to_decide:type_name -> google.protobuf.Duration
+	24, // 6: assize.v1.ProtocolStatistics.median_time_to_decide:type_name -> google.protobuf.Duration
+	24, // 7: assize.v1.ProtocolStatistics.p90_time_to_decide:type_name -> google.protobuf.Duration
 	2,  // 8: assize.v1.ProtocolStatistics.lapses:type_name -> assize.v1.Rate
 	2,  // 9: assize.v1.ProtocolStatistics.declines:type_name -> assize.v1.Rate
 	4,  // 10: assize.v1.ProtocolStatistics.reliability:type_name -> assize.v1.Reliability
 	2,  // 11: assize.v1.ReviewerStatistics.lapses:type_name -> assize.v1.Rate
 	2,  // 12: assize.v1.ReviewerStatistics.declines:type_name -> assize.v1.Rate
 	2,  // 13: assize.v1.ReviewerStatistics.agreement:type_name -> assize.v1.Rate
-	14, // 14: assize.v1.ReviewerStatistics.median_time_to_answer:type_name -> google.protobuf.Duration
+	24, // 14: assize.v1.ReviewerStatistics.median_time_to_answer:type_name -> google.protobuf.Duration
 	2,  // 15: assize.v1.AssistanceStatistics.agreement:type_name -> assize.v1.Rate
-	14, // 16: assize.v1.AssistanceStatistics.median_time_to_answer:type_name -> google.protobuf.Duration
+	24, // 16: assize.v1.AssistanceStatistics.median_time_to_answer:type_name -> google.protobuf.Duration
 	4,  // 17: assize.v1.AssistanceStatistics.reliability:type_name -> assize.v1.Reliability
-	12, // 18: assize.v1.RankSubjectsRequest.filter:type_name -> assize.v1.ProcessFilter
+	22, // 18: assize.v1.RankSubjectsRequest.filter:type_name -> assize.v1.ProcessFilter
 	9,  // 19: assize.v1.RankSubjectsResponse.subjects:type_name -> assize.v1.RankedSubject
-	13, // 20: assize.v1.RankSubjectsResponse.left_out:type_name -> assize.v1.LeftOut
-	15, // 21: assize.v1.RankedSubject.outcome:type_name -> assize.events.v1.Outcome
-	12, // 22: assize.v1.ExportTableRequest.filter:type_name -> assize.v1.ProcessFilter
-	13, // 23: assize.v1.ExportTableResponse.left_out:type_name -> assize.v1.LeftOut
-	0,  // 24: assize.v1.ReportService.GetStatistics:input_type -> assize.v1.GetStatisticsRequest
-	7,  // 25: assize.v1.ReportService.RankSubjects:input_type -> assize.v1.RankSubjectsRequest
-	10, // 26: assize.v1.ReportService.ExportTable:input_type -> assize.v1.ExportTableRequest
-	1,  // 27: assize.v1.ReportService.GetStatistics:output_type -> assize.v1.GetStatisticsResponse
-	8,  // 28: assize.v1.ReportService.RankSubjects:output_type -> assize.v1.RankSubjectsResponse
-	11, // 29: assize.v1.ReportService.ExportTable:output_type -> assize.v1.ExportTableResponse
-	27, // [27:30] is the sub-list for method output_type
-	24, // [24:27] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	23, // 20: assize.v1.RankSubjectsResponse.left_out:type_name -> assize.v1.LeftOut
+	25, // 21: assize.v1.RankedSubject.outcome:type_name -> assize.events.v1.Outcome
+	26, // 22: assize.v1.RankedSubject.status:type_name -> assize.events.v1.ProcessStatus
+	22, // 23: assize.v1.GetAgreementRequest.filter:type_name -> assize.v1.ProcessFilter
+	20, // 24: assize.v1.GetAgreementRequest.label_meanings:type_name -> assize.v1.GetAgreementRequest.LabelMeaningsEntry
+	12, // 25: assize.v1.GetAgreementResponse.pairs:type_name -> assize.v1.Comparison
+	12, // 26: assize.v1.GetAgreementResponse.nodes:type_name -> assize.v1.Comparison
+	12, // 27: assize.v1.GetAgreementResponse.audits:type_name -> assize.v1.Comparison
+	14, // 28: assize.v1.GetAgreementResponse.gold:type_name -> assize.v1.Accuracy
+	21, // 29: assize.v1.GetAgreementResponse.unknown_labels:type_name -> assize.v1.GetAgreementResponse.UnknownLabelsEntry
+	23, // 30: assize.v1.GetAgreementResponse.left_out:type_name -> assize.v1.LeftOut
+	13, // 31: assize.v1.Comparison.confusion:type_name -> assize.v1.ConfusionCell
+	13, // 32: assize.v1.Accuracy.confusion:type_name -> assize.v1.ConfusionCell
+	17, // 33: assize.v1.GetProgressResponse.people:type_name -> assize.v1.PersonProgress
+	27, // 34: assize.v1.PersonProgress.last_active:type_name -> google.protobuf.Timestamp
+	22, // 35: assize.v1.ExportTableRequest.filter:type_name -> assize.v1.ProcessFilter
+	23, // 36: assize.v1.ExportTableResponse.left_out:type_name -> assize.v1.LeftOut
+	0,  // 37: assize.v1.ReportService.GetStatistics:input_type -> assize.v1.GetStatisticsRequest
+	7,  // 38: assize.v1.ReportService.RankSubjects:input_type -> assize.v1.RankSubjectsRequest
+	10, // 39: assize.v1.ReportService.GetAgreement:input_type -> assize.v1.GetAgreementRequest
+	15, // 40: assize.v1.ReportService.GetProgress:input_type -> assize.v1.GetProgressRequest
+	18, // 41: assize.v1.ReportService.ExportTable:input_type -> assize.v1.ExportTableRequest
+	1,  // 42: assize.v1.ReportService.GetStatistics:output_type -> assize.v1.GetStatisticsResponse
+	8,  // 43: assize.v1.ReportService.RankSubjects:output_type -> assize.v1.RankSubjectsResponse
+	11, // 44: assize.v1.ReportService.GetAgreement:output_type -> assize.v1.GetAgreementResponse
+	16, // 45: assize.v1.ReportService.GetProgress:output_type -> assize.v1.GetProgressResponse
+	19, // 46: assize.v1.ReportService.ExportTable:output_type -> assize.v1.ExportTableResponse
+	42, // [42:47] is the sub-list for method output_type
+	37, // [37:42] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_report_proto_init() }
@@ -1164,13 +2037,17 @@ func file_assize_v1_report_proto_init() {
 	file_assize_v1_process_proto_init()
 	file_assize_v1_report_proto_msgTypes[2].OneofWrappers = []any{}
 	file_assize_v1_report_proto_msgTypes[4].OneofWrappers = []any{}
+	file_assize_v1_report_proto_msgTypes[12].OneofWrappers = []any{}
+	file_assize_v1_report_proto_msgTypes[14].OneofWrappers = []any{}
+	file_assize_v1_report_proto_msgTypes[16].OneofWrappers = []any{}
+	file_assize_v1_report_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_report_proto_rawDesc), len(file_assize_v1_report_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

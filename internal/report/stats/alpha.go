@@ -2,7 +2,9 @@ package stats
 
 import (
 	"crypto/sha256"
+	"fmt"
 	"math/big"
+	"strconv"
 )
 
 // The two ways in which alpha measures how far apart two values are.
@@ -11,71 +13,113 @@ const (
 	interval = "interval" // the square of their difference
 )
 
-// alpha accumulates Krippendorff's alpha exactly, one unit at a time. It keeps
-// sums, and for the nominal metric a count for each distinct value.
+// sumBits is the precision of sums. A double's square takes 106 bits, so values that differ only
+// in their last bit are still told apart among 2^40 others.
+const sumBits = 192
+
+// alpha accumulates Krippendorff's alpha, one unit at a time. It keeps sums, and for the nominal
+// metric a count for each distinct value.
 type alpha struct {
-	metric string
-	units  uint64
-	all    pool
-	// within is the sum, over all units, of the unit's disagreement divided by (its size - 1).
-	within big.Rat
+	metric        string
+	units, values int64
+	// within sums the units' disagreements, for each size of unit.
+	within map[int]*big.Float
+	counts map[string]int64
+	// all is of every value, and unit is scratch space.
+	all, unit moments
 }
 
 // add takes the values given to one unit, as canonical JSON. A value that has
 // no other to be paired with says nothing about agreement.
 func (a *alpha) add(values []string) {
-	if len(values) < 2 {
+	size := len(values)
+	if size < 2 {
 		return
 	}
-	var unit pool
-	for _, value := range values {
-		unit.add(a.metric, value)
-		a.all.add(a.metric, value)
+	if a.within == nil {
+		a.within, a.counts = map[int]*big.Float{}, map[string]int64{}
 	}
-	share := unit.disagreement(a.metric)
-	a.within.Add(&a.within, share.Quo(share, big.NewRat(unit.size-1, 1)))
-	a.units++
+	if a.within[size] == nil {
+		a.within[size] = newSum()
+	}
+	a.units, a.values = a.units+1, a.values+int64(size)
+	if a.metric == interval {
+		a.unit.reset(values)
+		a.all.add(&a.unit)
+		a.unit.addDisagreement(a.within[size], int64(size))
+		return
+	}
+	var unequal int64
+	for i, value := range values {
+		a.counts[shorten(value)]++
+		for _, other := range values[:i] {
+			if other != value {
+				unequal++
+			}
+		}
+	}
+	if unequal > 0 {
+		a.within[size].Add(a.within[size], new(big.Float).SetInt64(unequal))
+	}
 }
 
 // value returns 1 - observed/expected disagreement, or nil if the expected disagreement is zero.
 func (a *alpha) value() *float64 {
-	expected := a.all.disagreement(a.metric)
+	expected, observed := newSum(), newSum()
+	if a.metric == interval {
+		a.all.addDisagreement(expected, a.values)
+	} else {
+		unequal := a.values * a.values
+		for _, count := range a.counts {
+			unequal -= count * count
+		}
+		expected.SetInt64(unequal / 2)
+	}
 	if expected.Sign() == 0 {
 		return nil
 	}
-	ratio := new(big.Rat).Mul(&a.within, big.NewRat(a.all.size-1, 1))
-	nearest, _ := ratio.Sub(big.NewRat(1, 1), ratio.Quo(ratio, expected)).Float64()
-	return &nearest
-}
-
-// A pool keeps the running totals from which the sum of the pairwise distances between some values is computed.
-type pool struct {
-	size         int64
-	counts       map[[sha256.Size]byte]int64 // by hash, since a value can be long
-	unequalPairs int64
-	sum, squares big.Rat
-}
-
-func (p *pool) add(metric, value string) {
-	if metric == nominal {
-		if p.counts == nil {
-			p.counts = map[[sha256.Size]byte]int64{}
-		}
-		key := sha256.Sum256([]byte(value))
-		p.unequalPairs += p.size - p.counts[key]
-		p.counts[key]++
-	} else if number, ok := new(big.Rat).SetString(value); ok { // a threshold's field is a required number
-		p.sum.Add(&p.sum, number)
-		p.squares.Add(&p.squares, number.Mul(number, number))
+	for size, within := range a.within {
+		observed.Add(observed, newSum().Quo(within, big.NewFloat(float64(size-1))))
 	}
-	p.size++
+	observed.Mul(observed, big.NewFloat(float64(a.values-1)))
+	ratio, _ := observed.Quo(observed, expected).Float64()
+	return new(1 - ratio)
 }
 
-// disagreement sums the distance over every pair of values.
-func (p *pool) disagreement(metric string) *big.Rat {
-	if metric == nominal {
-		return big.NewRat(p.unequalPairs, 1)
+func newSum() *big.Float { return new(big.Float).SetPrec(sumBits) }
+
+// moments are the sum of some numbers, and of their squares.
+type moments struct{ sum, squares, one, product big.Float }
+
+func (m *moments) reset(values []string) {
+	m.sum.SetPrec(sumBits).SetInt64(0)
+	m.squares.SetPrec(sumBits).SetInt64(0)
+	for _, value := range values {
+		number, _ := strconv.ParseFloat(value, 64) // a threshold's field is a required number
+		m.one.SetFloat64(number)
+		m.sum.Add(&m.sum, &m.one)
+		m.squares.Add(&m.squares, m.product.SetPrec(sumBits).Mul(&m.one, &m.one))
 	}
-	total := new(big.Rat).Mul(big.NewRat(p.size, 1), &p.squares)
-	return total.Sub(total, new(big.Rat).Mul(&p.sum, &p.sum))
+}
+
+func (m *moments) add(other *moments) {
+	m.sum.Add(&m.sum, &other.sum)
+	m.squares.Add(&m.squares, &other.squares)
+}
+
+// addDisagreement adds the squared distances between every two of count numbers to a total.
+func (m *moments) addDisagreement(total *big.Float, count int64) {
+	total.Add(total, m.product.SetPrec(sumBits).Mul(m.one.SetInt64(count), &m.squares))
+	total.Sub(total, m.product.Mul(&m.sum, &m.sum))
+}
+
+// maxValueBytes is how much of a value a tally holds.
+const maxValueBytes = 200
+
+// shorten returns a value or, for a long one, its start and its hash, as a JSON string.
+func shorten(value string) string {
+	if len(value) <= maxValueBytes {
+		return value
+	}
+	return quote(fmt.Sprintf("%.40s… (%.8x)", plain(value), sha256.Sum256([]byte(value))))
 }

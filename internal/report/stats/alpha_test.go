@@ -29,8 +29,8 @@ func TestAlphaMatchesThePublishedExample(t *testing.T) {
 				}
 				a.add(values)
 			}
-			if got := fmt.Sprintf("%.3f", *a.value()); got != want || a.units != 11 || a.all.size != 40 {
-				t.Errorf("%s as %s: %s over %d units and %d values, want %s over 11 and 40", metric, spelling, got, a.units, a.all.size, want)
+			if got := fmt.Sprintf("%.3f", *a.value()); got != want || a.units != 11 || a.values != 40 {
+				t.Errorf("%s as %s: %s over %d units and %d values, want %s over 11 and 40", metric, spelling, got, a.units, a.values, want)
 			}
 		}
 	}

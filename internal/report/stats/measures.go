@@ -2,7 +2,6 @@ package stats
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"maps"
 	"slices"
 	"time"
@@ -58,68 +57,67 @@ type answers struct {
 	agreement rate
 }
 
-func (a *answers) addAgreement(p *aggregate.Process, assignment *v1.Assignment) {
-	outcome := p.Progress.Outcome
-	if outcome != aggregate.OutcomeOf(protocol.Accept) && outcome != aggregate.OutcomeOf(protocol.Reject) {
-		return
-	}
-	if reducer := judgeOf(p, assignment.NodeId); reducer != nil {
-		lean := reducer.Lean(aggregate.FieldOf(p.Answer(assignment.Id), reducer.Field))
-		a.agreement.add(aggregate.OutcomeOf(lean) == outcome)
-	}
-}
-
-// judgeOf returns the reducer that says whether an answer to a review node leans to accept or to
-// reject. Among the reducers that read the node, it is the one that decided the process, or else
-// the first. It returns nil if no reducer reads the node.
-func judgeOf(p *aggregate.Process, nodeID string) (judge *protocol.Reduce) {
-	for _, node := range p.Plan.Nodes {
-		if node.Reduce != nil && node.Reduce.Inputs[0] == nodeID && (judge == nil || node.ID == p.Progress.DecidingNodeId) {
-			judge = node.Reduce
+// addAgreement compares a vote with each other one on its node. Where no reducer reads the node, there is nothing to compare.
+func (a *answers) addAgreement(vote aggregate.Vote, all []aggregate.Vote) {
+	for _, other := range all {
+		if other.Assignment != vote.Assignment && other.Assignment.NodeId == vote.Assignment.NodeId && len(vote.Values) > 0 {
+			a.agreement.add(slices.Equal(vote.Values, other.Values))
 		}
 	}
-	return judge
 }
 
-// A reading identifies a response field that a reducer reads, and the metric by which its
-// reliability is measured.
-type reading struct{ protocolID, nodeID, field, metric string }
+// A reading is a response field that a reducer reads, with the metric by which its reliability is measured.
+type reading struct {
+	protocolID, nodeID, field, metric string
+	// place is that of its value in a vote.
+	place int
+	// reducer is the first that reads it so.
+	reducer *protocol.Node
+}
 
-// keep returns what a tally holds of a field's value. Nominal values are only compared for
-// equality, so a hash stands in for a long one.
-func (r reading) keep(value string) string {
-	if r.metric != nominal || len(value) < sha256.Size {
-		return value
+// readings holds those of each plan, by its id.
+type readings map[string][]*reading
+
+func (r readings) of(plan *aggregate.Plan) []*reading {
+	found, known := r[plan.ID]
+	if known {
+		return found
 	}
-	sum := sha256.Sum256([]byte(value))
-	return string(sum[:])
-}
-
-type reliability map[reading]*alpha
-
-// add records the given completed assignments of one process as one unit, in Krippendorff's sense,
-// for each field that reducers read.
-func (r reliability) add(p *aggregate.Process, answered []*v1.Assignment) {
-	taken := map[reading]bool{}
-	for _, node := range p.Plan.Nodes {
-		reducer := node.Reduce
-		if reducer == nil || reducer.Op == protocol.Coalesce {
+	for _, node := range plan.Nodes {
+		if node.Reduce == nil || node.Reduce.Op == protocol.Coalesce {
 			continue
 		}
-		read := reading{p.Plan.ID, reducer.Inputs[0], reducer.Field, nominal}
-		if reducer.Op == protocol.Threshold {
+		input, field := node.Reduce.Inputs[0], node.Reduce.Field
+		read := &reading{plan.ID, input, field, nominal, slices.Index(plan.FieldsRead(input), field), node}
+		if node.Reduce.Op == protocol.Threshold {
 			read.metric = interval
 		}
-		var values []string
-		for _, assignment := range answered {
-			if assignment.NodeId == read.nodeID {
-				values = append(values, read.keep(aggregate.FieldOf(p.Answer(assignment.Id), read.field)))
+		if !slices.ContainsFunc(found, func(other *reading) bool {
+			return other.nodeID == input && other.field == field && other.metric == read.metric
+		}) {
+			found = append(found, read)
+		}
+	}
+	r[plan.ID] = found
+	return found
+}
+
+type reliability map[*reading]*alpha
+
+// add records those votes of one process that counts accepts as one unit, in Krippendorff's sense,
+// for each field that reducers read.
+func (r reliability) add(all []*reading, votes []aggregate.Vote, counts func(aggregate.Vote) bool) {
+	for _, read := range all {
+		values := make([]string, 0, 8)
+		for _, vote := range votes {
+			if vote.Assignment.NodeId == read.nodeID && counts(vote) {
+				values = append(values, vote.Values[read.place])
 			}
 		}
-		if len(values) == 0 || taken[read] {
+		if len(values) == 0 {
 			continue
 		}
-		if taken[read] = true; r[read] == nil {
+		if r[read] == nil {
 			r[read] = &alpha{metric: read.metric}
 		}
 		r[read].add(values)
@@ -127,12 +125,12 @@ func (r reliability) add(p *aggregate.Process, answered []*v1.Assignment) {
 }
 
 func (r reliability) show() (shown []*v1.Reliability) {
-	for _, read := range slices.SortedFunc(maps.Keys(r), func(a, b reading) int {
+	for _, read := range slices.SortedFunc(maps.Keys(r), func(a, b *reading) int {
 		return cmp.Or(cmp.Compare(a.protocolID, b.protocolID), cmp.Compare(a.nodeID, b.nodeID), cmp.Compare(a.field, b.field), cmp.Compare(a.metric, b.metric))
 	}) {
 		shown = append(shown, &v1.Reliability{
 			ProtocolId: read.protocolID, NodeId: read.nodeID, Field: read.field, Metric: read.metric,
-			Alpha: r[read].value(), Units: r[read].units, Answers: uint64(r[read].all.size),
+			Alpha: r[read].value(), Units: uint64(r[read].units), Answers: uint64(r[read].values),
 		})
 	}
 	return shown

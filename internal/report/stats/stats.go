@@ -1,6 +1,6 @@
 // Package stats owns the arithmetic of reports: the measures of protocols,
-// reviewers and assistance, and the ranking of subjects. It reads nothing
-// itself, and is given only finished processes.
+// reviewers and assistance, and how raters agree with each other and with known
+// answers. It reads nothing itself.
 package stats
 
 import (
@@ -20,6 +20,7 @@ type Tally struct {
 	reviewers  map[string]*reviewerTally
 	assistance map[protocol.Model]*assistanceTally
 	once       aggregate.Once
+	readings   readings
 }
 
 type protocolTally struct {
@@ -44,65 +45,81 @@ type assistanceTally struct {
 
 // NewTally returns a tally of nothing.
 func NewTally() *Tally {
-	return &Tally{map[string]*protocolTally{}, map[string]*reviewerTally{}, map[protocol.Model]*assistanceTally{}, aggregate.Once{}}
+	return &Tally{map[string]*protocolTally{}, map[string]*reviewerTally{}, map[protocol.Model]*assistanceTally{}, aggregate.Once{}, readings{}}
 }
 
 // AddOutcome counts a finished, current process toward its protocol's measures.
-func (t *Tally) AddOutcome(p *aggregate.Process) {
+func (t *Tally) AddOutcome(p aggregate.Ballot) {
 	if t.protocols[p.Plan.ID] == nil {
 		t.protocols[p.Plan.ID] = &protocolTally{
 			title: p.Plan.Title, statuses: map[ev.ProcessStatus]uint64{}, outcomes: map[ev.Outcome]uint64{}, reliability: reliability{},
 		}
 	}
-	t.protocols[p.Plan.ID].add(p)
+	t.protocols[p.Plan.ID].add(p, t.readings.of(p.Plan))
 }
 
 // AddReviewers counts a finished process toward the measures of its reviewers and their assistance.
 // Processes must come newest first. Only a current one counts toward agreement and reliability.
-func (t *Tally) AddReviewers(p *aggregate.Process, current bool) {
-	assisted := map[protocol.Model][]*v1.Assignment{}
+func (t *Tally) AddReviewers(p aggregate.Ballot, current bool) {
+	votes, models := p.Votes, make([]protocol.Model, 0, 2)
 	for _, assignment := range p.Progress.Assignments {
-		first := t.once.Counts(assignment)
+		first, answered := t.once.Counts(assignment), len(votes) > 0 && votes[0].Assignment == assignment
+		var vote aggregate.Vote
+		if answered {
+			vote, votes = votes[0], votes[1:]
+		}
 		if !first && !current {
 			continue
 		}
-		var measured []*answers
+		measured := make([]*answers, 0, 2)
 		if assignment.UserId != "" {
-			if t.reviewers[assignment.UserId] == nil {
-				t.reviewers[assignment.UserId] = new(reviewerTally)
-			}
-			if measured = append(measured, &t.reviewers[assignment.UserId].answers); first {
-				t.reviewers[assignment.UserId].claims.add(assignment)
+			reviewer := entry(t.reviewers, assignment.UserId)
+			if measured = append(measured, &reviewer.answers); first {
+				reviewer.claims.add(assignment)
 			}
 		}
-		if assignment.Status != aggregate.Answered {
+		if !answered {
 			continue
 		}
-		// An answer with neither a user nor a model is left out, so that it does not count as unassisted
-		// human work.
-		if model := aggregate.ModelBehind(assignment, p.Answer(assignment.Id)); assignment.UserId != "" || model.Model != "" {
-			if t.assistance[model] == nil {
-				t.assistance[model] = &assistanceTally{reliability: reliability{}}
+		if hasAuthor(vote) {
+			if measured = append(measured, &entry(t.assistance, vote.Model).answers); current && !slices.Contains(models, vote.Model) {
+				models = append(models, vote.Model)
 			}
-			assisted[model], measured = append(assisted[model], assignment), append(measured, &t.assistance[model].answers)
 		}
 		for _, of := range measured {
 			if first {
 				of.times = append(of.times, assignment.EndedAt.AsTime().Sub(assignment.ClaimedAt.AsTime()))
 			}
 			if current {
-				of.addAgreement(p, assignment)
+				of.addAgreement(vote, p.Votes)
 			}
 		}
 	}
-	for model, answered := range assisted {
-		if current {
-			t.assistance[model].reliability.add(p, answered)
+	for _, model := range models {
+		of := t.assistance[model]
+		if of.reliability == nil {
+			of.reliability = reliability{}
 		}
+		of.reliability.add(t.readings.of(p.Plan), p.Votes, func(vote aggregate.Vote) bool { return vote.Model == model && hasAuthor(vote) })
 	}
 }
 
-func (t *protocolTally) add(p *aggregate.Process) {
+// hasAuthor reports whether a vote has a user or a model. One with neither must not count as unassisted human work.
+func hasAuthor(vote aggregate.Vote) bool {
+	return vote.Assignment.UserId != "" || vote.Model.Model != ""
+}
+
+// entry returns a map's value for a key, which it adds if there is none.
+func entry[Key comparable, Value any](in map[Key]*Value, key Key) *Value {
+	value := in[key]
+	if value == nil {
+		value = new(Value)
+		in[key] = value
+	}
+	return value
+}
+
+func (t *protocolTally) add(p aggregate.Ballot, read []*reading) {
 	progress := p.Progress
 	t.statuses[progress.Status]++
 	if progress.Status == aggregate.Completed {
@@ -112,14 +129,10 @@ func (t *protocolTally) add(p *aggregate.Process) {
 	t.escalation.add(slices.ContainsFunc(p.Plan.Nodes, func(node *protocol.Node) bool {
 		return node.When != nil && progress.Nodes[node.Index].Deadline != nil // only opening gives a node a deadline
 	}))
-	var answered []*v1.Assignment
 	for _, assignment := range progress.Assignments {
 		t.claims.add(assignment)
-		if assignment.Status == aggregate.Answered {
-			answered = append(answered, assignment)
-		}
 	}
-	t.reliability.add(p, answered)
+	t.reliability.add(read, p.Votes, func(aggregate.Vote) bool { return true })
 }
 
 // Statistics returns the measures so far, each list in the order of its ids.

@@ -1,7 +1,7 @@
 package table
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -9,9 +9,10 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// The columns of the two tables that have the same ones for every protocol.
+// The columns of the tables that have the same ones for every protocol.
 var (
 	ProcessColumns = append(slices.Clone(resultColumns), "replaced_by_process_id", "retried_process_id")
 	resultColumns  = []string{
@@ -21,24 +22,28 @@ var (
 	AssignmentColumns = []string{
 		"subject_id", "node", "seat", "reviewer", "reviewer_id", "status", "vote", "rationale", "confidence", "response",
 		"assistance_provider", "assistance_model", "decline_reason", "protocol_id", "process_id", "assignment_id", "claimed_at", "ended_at",
-		"carried_from_process_id", "replaced_by_process_id",
+		"carried_from_process_id", "replaced_by_process_id", "input_tokens", "output_tokens",
 	}
-	seatColumns = []string{"reviewer", "vote", "rationale"}
+	PeopleColumns = []string{"name", "email", "user_id", "completed", "held", "left_to_take", "last_active"}
 )
 
 // Rows builds table rows that hold only what the reader may see.
 type Rows struct {
-	// Names holds reviewers' names by their ids.
-	Names map[string]string
+	names map[string]string
 	once  aggregate.Once
 }
 
-// NewRows returns the builder of one table's rows. It must be given processes newest first.
-func NewRows() Rows { return Rows{map[string]string{}, aggregate.Once{}} }
+// NewRows returns the builder of one table's rows. It must be given processes newest first, once
+// names has the names of their reviewers, by id.
+func NewRows(names map[string]string) Rows { return Rows{names, aggregate.Once{}} }
 
-// Process returns a row of ProcessColumns.
-func (r Rows) Process(progress *v1.Process, sight access.Sight) []Cell {
-	shown := sight.Summarize(progress)
+// Person returns a row of PeopleColumns.
+func Person(p *v1.PersonProgress) []Cell {
+	return []Cell{text(p.Name), text(p.Email), text(p.UserId), number(p.Completed), number(p.Held), number(p.LeftToTake), instant(p.LastActive)}
+}
+
+// Process returns a row of ProcessColumns, from what the reader may see of a process.
+func Process(shown *v1.Process) []Cell {
 	var value *float64
 	for _, node := range shown.Nodes {
 		if node.Id == shown.DecidingNodeId {
@@ -60,7 +65,7 @@ func (r Rows) Assignments(p *aggregate.Process, sight access.Sight) (rows [][]Ce
 	if !sight.ShowsResults() {
 		return nil
 	}
-	shown := sight.Show(p)
+	shown := sight.Summarize(p.Progress)
 	for _, claim := range shown.Assignments {
 		if !r.once.Counts(claim) {
 			continue
@@ -71,12 +76,13 @@ func (r Rows) Assignments(p *aggregate.Process, sight access.Sight) (rows [][]Ce
 		if answer != nil {
 			confidence = answer.Confidence
 		}
+		input, output := tokens(p, claim)
 		rows = append(rows, []Cell{
-			text(p.Progress.Subject.Id), text(claim.NodeId), number(&claim.Seat), text(r.Names[claim.UserId]), text(claim.UserId),
-			text(events.Word(claim.Status)), vote(p.Plan, claim.NodeId, answer), text(answer.GetRationaleMd()), number(confidence), recorded(answer.GetResponseJson()),
-			text(model.Provider), text(model.Model), text(claim.DeclineReason),
+			text(p.Progress.Subject.Id), text(claim.NodeId), number(&claim.Seat), text(r.names[claim.UserId]), text(claim.UserId),
+			text(events.Word(claim.Status)), vote(p.Plan, claim.NodeId, answer, responseOf(answer)), text(answer.GetRationaleMd()), number(confidence), {value: answer.GetResponseJson()},
+			text(model.Provider), text(model.Model), text(p.DeclineReason(claim.Id)),
 			text(p.Plan.ID), text(p.Progress.Id), text(claim.Id), instant(claim.ClaimedAt), instant(claim.EndedAt),
-			text(claim.CarriedFromProcessId), text(shown.ReplacedByProcessId),
+			text(claim.CarriedFromProcessId), text(shown.ReplacedByProcessId), input, output,
 		})
 	}
 	return rows
@@ -84,67 +90,23 @@ func (r Rows) Assignments(p *aggregate.Process, sight access.Sight) (rows [][]Ce
 
 // vote returns the one field of an answer that reducers read. If they read several fields or none,
 // it returns the whole response.
-func vote(plan *aggregate.Plan, nodeID string, answer *ev.Answer) Cell {
+func vote(plan *aggregate.Plan, nodeID string, answer *ev.Answer, response *jsondoc.Value) Cell {
 	if fields := plan.FieldsRead(nodeID); answer != nil && len(fields) == 1 {
-		return recorded(aggregate.FieldOf(answer, fields[0]))
+		return cellOf(response.Get(fields[0]))
 	}
-	return recorded(answer.GetResponseJson())
+	return Cell{value: answer.GetResponseJson()}
 }
 
-// A Sheet is the layout of the results sheet: the first of ProcessColumns, then the seats of
-// some protocols. Nodes with the same id share their columns.
-type Sheet struct {
-	Columns []string
-	first   map[seat]int // the first column of each seat
+// responseOf returns an answer's response, which is empty if there is no answer.
+func responseOf(answer *ev.Answer) *jsondoc.Value {
+	response, _ := jsondoc.ParseJSON([]byte(cmp.Or(answer.GetResponseJson(), "{}"))) // it was checked when it was recorded
+	return response
 }
 
-type seat struct {
-	nodeID string
-	number uint32
-}
-
-// NewSheet lays out every seat of the protocols.
-func NewSheet(plans []*aggregate.Plan) *Sheet {
-	var nodeIDs []string
-	counts := map[string]int{}
-	for _, plan := range plans {
-		for _, node := range plan.Nodes {
-			if node.Review == nil {
-				continue
-			}
-			if counts[node.ID] == 0 {
-				nodeIDs = append(nodeIDs, node.ID)
-			}
-			counts[node.ID] = max(counts[node.ID], node.Review.Count)
-		}
+// tokens returns what a hosted seat's call took, if the reader can see that the seat was hosted.
+func tokens(p *aggregate.Process, shown *v1.Assignment) (input, output Cell) {
+	if usage := p.Usage(shown.Id); usage != nil && shown.Hosted != nil {
+		return number(&usage.InputTokens), number(&usage.OutputTokens)
 	}
-	sheet := &Sheet{Columns: slices.Clone(resultColumns), first: map[seat]int{}}
-	for _, id := range nodeIDs {
-		for i := range uint32(counts[id]) {
-			sheet.first[seat{id, i + 1}] = len(sheet.Columns)
-			for _, name := range seatColumns {
-				sheet.Columns = append(sheet.Columns, fmt.Sprintf("%s_%d_%s", id, i+1, name))
-			}
-		}
-	}
-	return sheet
-}
-
-// Result returns the sheet's row for a process of one of its protocols.
-func (r Rows) Result(sheet *Sheet, p *aggregate.Process, sight access.Sight) []Cell {
-	row := make([]Cell, len(sheet.Columns))
-	copy(row, r.Process(p.Progress, sight)[:len(resultColumns)])
-	if !sight.ShowsResults() {
-		return row
-	}
-	shown := sight.Summarize(p.Progress)
-	for _, node := range shown.Nodes {
-		for _, held := range aggregate.Seats(shown, node) {
-			if held != nil {
-				answer := sight.Answer(p, held)
-				copy(row[sheet.first[seat{node.Id, held.Seat}]:], []Cell{text(r.Names[held.UserId]), vote(p.Plan, node.Id, answer), text(answer.GetRationaleMd())})
-			}
-		}
-	}
-	return row
+	return Cell{}, Cell{}
 }

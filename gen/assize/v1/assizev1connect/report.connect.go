@@ -29,6 +29,10 @@ const (
 	ReportServiceGetStatisticsProcedure = "/assize.v1.ReportService/GetStatistics"
 	// ReportServiceRankSubjectsProcedure is the procedure name of the ReportService's RankSubjects RPC.
 	ReportServiceRankSubjectsProcedure = "/assize.v1.ReportService/RankSubjects"
+	// ReportServiceGetAgreementProcedure is the procedure name of the ReportService's GetAgreement RPC.
+	ReportServiceGetAgreementProcedure = "/assize.v1.ReportService/GetAgreement"
+	// ReportServiceGetProgressProcedure is the procedure name of the ReportService's GetProgress RPC.
+	ReportServiceGetProgressProcedure = "/assize.v1.ReportService/GetProgress"
 	// ReportServiceExportTableProcedure is the procedure name of the ReportService's ExportTable RPC.
 	ReportServiceExportTableProcedure = "/assize.v1.ReportService/ExportTable"
 )
@@ -48,6 +52,20 @@ var (
 			Procedure:  ReportServiceRankSubjectsProcedure,
 		}
 	})
+	reportServiceGetAgreementSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_report_proto.Services().ByName("ReportService").Methods().ByName("GetAgreement"),
+			Procedure:  ReportServiceGetAgreementProcedure,
+		}
+	})
+	reportServiceGetProgressSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_report_proto.Services().ByName("ReportService").Methods().ByName("GetProgress"),
+			Procedure:  ReportServiceGetProgressProcedure,
+		}
+	})
 	reportServiceExportTableSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeServer,
@@ -62,7 +80,12 @@ type ReportServiceClient interface {
 	GetStatistics(context.Context, *v1.GetStatisticsRequest) (*v1.GetStatisticsResponse, error)
 	// RankSubjects orders subjects by a threshold reducer's value, highest first.
 	RankSubjects(context.Context, *v1.RankSubjectsRequest) (*v1.RankSubjectsResponse, error)
-	// ExportTable sends a table as CSV or JSON Lines, in pieces.
+	// GetAgreement compares one protocol's raters with each other and with known
+	// answers, its review nodes with each other, and audits with what they audited.
+	GetAgreement(context.Context, *v1.GetAgreementRequest) (*v1.GetAgreementResponse, error)
+	// GetProgress counts subjects and each person's work. A platform may ask too.
+	GetProgress(context.Context, *v1.GetProgressRequest) (*v1.GetProgressResponse, error)
+	// ExportTable sends a table as CSV, JSON Lines or a workbook, in pieces.
 	ExportTable(context.Context, *v1.ExportTableRequest) (ReportServiceExportTableClientStream, error)
 }
 
@@ -98,7 +121,12 @@ type ReportServiceHandler interface {
 	GetStatistics(context.Context, *v1.GetStatisticsRequest) (*v1.GetStatisticsResponse, error)
 	// RankSubjects orders subjects by a threshold reducer's value, highest first.
 	RankSubjects(context.Context, *v1.RankSubjectsRequest) (*v1.RankSubjectsResponse, error)
-	// ExportTable sends a table as CSV or JSON Lines, in pieces.
+	// GetAgreement compares one protocol's raters with each other and with known
+	// answers, its review nodes with each other, and audits with what they audited.
+	GetAgreement(context.Context, *v1.GetAgreementRequest) (*v1.GetAgreementResponse, error)
+	// GetProgress counts subjects and each person's work. A platform may ask too.
+	GetProgress(context.Context, *v1.GetProgressRequest) (*v1.GetProgressResponse, error)
+	// ExportTable sends a table as CSV, JSON Lines or a workbook, in pieces.
 	ExportTable(context.Context, *v1.ExportTableRequest, ReportServiceExportTableServerStream) error
 }
 
@@ -109,6 +137,8 @@ func RegisterReportServiceHandler(server *connect.Server, svc ReportServiceHandl
 	server.Register(
 		connect.Method{Spec: reportServiceGetStatisticsSpec(), Handler: adapter.getStatistics},
 		connect.Method{Spec: reportServiceRankSubjectsSpec(), Handler: adapter.rankSubjects},
+		connect.Method{Spec: reportServiceGetAgreementSpec(), Handler: adapter.getAgreement},
+		connect.Method{Spec: reportServiceGetProgressSpec(), Handler: adapter.getProgress},
 		connect.Method{Spec: reportServiceExportTableSpec(), Handler: adapter.exportTable},
 	)
 }
@@ -140,6 +170,14 @@ func (UnimplementedReportServiceHandler) RankSubjects(context.Context, *v1.RankS
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ReportService.RankSubjects is not implemented")
 }
 
+func (UnimplementedReportServiceHandler) GetAgreement(context.Context, *v1.GetAgreementRequest) (*v1.GetAgreementResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ReportService.GetAgreement is not implemented")
+}
+
+func (UnimplementedReportServiceHandler) GetProgress(context.Context, *v1.GetProgressRequest) (*v1.GetProgressResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ReportService.GetProgress is not implemented")
+}
+
 func (UnimplementedReportServiceHandler) ExportTable(context.Context, *v1.ExportTableRequest, ReportServiceExportTableServerStream) error {
 	return connect.NewError(connect.CodeUnimplemented, "assize.v1.ReportService.ExportTable is not implemented")
 }
@@ -159,6 +197,22 @@ func (c *reportServiceClient) GetStatistics(ctx context.Context, req *v1.GetStat
 func (c *reportServiceClient) RankSubjects(ctx context.Context, req *v1.RankSubjectsRequest) (*v1.RankSubjectsResponse, error) {
 	var res v1.RankSubjectsResponse
 	if err := c.client.CallUnary(ctx, reportServiceRankSubjectsSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *reportServiceClient) GetAgreement(ctx context.Context, req *v1.GetAgreementRequest) (*v1.GetAgreementResponse, error) {
+	var res v1.GetAgreementResponse
+	if err := c.client.CallUnary(ctx, reportServiceGetAgreementSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *reportServiceClient) GetProgress(ctx context.Context, req *v1.GetProgressRequest) (*v1.GetProgressResponse, error) {
+	var res v1.GetProgressResponse
+	if err := c.client.CallUnary(ctx, reportServiceGetProgressSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -192,6 +246,30 @@ func (h reportServiceHandler) rankSubjects(ctx context.Context, _ connect.Spec, 
 		return err
 	}
 	res, err := h.svc.RankSubjects(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h reportServiceHandler) getAgreement(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetAgreementRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetAgreement(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h reportServiceHandler) getProgress(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.GetProgressRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.GetProgress(ctx, &req)
 	if err != nil {
 		return err
 	}

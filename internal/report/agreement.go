@@ -1,0 +1,119 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/projection"
+	"github.com/assize/assize/internal/report/stats"
+	"github.com/assize/assize/internal/report/table"
+)
+
+// How many pairs of raters are listed.
+const (
+	defaultPairs = 1000
+	maxPairs     = 10_000
+)
+
+// GetAgreement compares one protocol's raters with each other and with known answers, its review
+// nodes with each other, and audits with what they audited.
+func (s *Service) GetAgreement(ctx context.Context, request *v1.GetAgreementRequest) (*v1.GetAgreementResponse, error) {
+	survey, plan, err := s.surveyOne(ctx, access.GetAgreement, request.Filter)
+	if err != nil {
+		return nil, err
+	}
+	if len(request.LabelMeanings) > 0 && request.Gold == "" {
+		return nil, refusal.InvalidRequest.New("label_meanings goes with gold")
+	}
+	response := &v1.GetAgreementResponse{LeftOut: new(v1.LeftOut)}
+	agreement, gold := stats.NewAgreement(plan), stats.NewGold(plan, request.LabelMeanings)
+	withRunning := request.IncludeRunning || request.Filter.Status == aggregate.Running
+	open := func(row projection.Seen) bool {
+		return (withRunning && row.Sight.Level == access.Everything && !row.Sight.Replaced()) || row.CountsInFull(response.LeftOut)
+	}
+	for process, err := range survey.Ballots(ctx, request.Gold, open) {
+		if err != nil {
+			return nil, err
+		}
+		agreement.Add(process.Ballot)
+		gold.Add(process.Ballot, process.Label)
+	}
+	if request.Gold != "" {
+		if gold.Empty() {
+			err = checkGoldName(ctx, survey, request.Gold)
+		}
+		response.Gold, response.UnknownLabels = gold.Accuracy()
+		response.Unlabelled = gold.Unlabelled
+	}
+	if err == nil {
+		response.Audits, err = compareAudits(ctx, survey)
+	}
+	if err != nil {
+		return nil, err
+	}
+	pairs, total := agreement.Pairs(int(min(cmp.Or(request.MaxPairs, defaultPairs), maxPairs)))
+	response.Nodes, response.Pairs = agreement.Nodes(), pairs
+	if err := s.nameRaters(ctx, response); err != nil {
+		return nil, err
+	}
+	if proto.Size(&v1.GetAgreementResponse{Gold: response.Gold}) > maxListedBytes/2 {
+		for _, rater := range response.Gold {
+			rater.Confusion = nil
+		}
+	}
+	for size := proto.Size(response); size > maxListedBytes && len(pairs) > 0; pairs = pairs[:len(pairs)-1] {
+		size -= proto.Size(pairs[len(pairs)-1])
+	}
+	response.Pairs, response.PairsOmitted = pairs, uint64(total-len(pairs))
+	return response, nil
+}
+
+// checkGoldName refuses a name that no subject has in its metadata.
+func checkGoldName(ctx context.Context, survey *projection.Survey, name string) error {
+	names, err := survey.MetadataNames(ctx, table.MaxMetadataColumns)
+	switch {
+	case err != nil || slices.Contains(names, name):
+		return err
+	case len(names) == 0:
+		return refusal.InvalidRequest.New("no subject that you may see has %.80q in its metadata, or any other name; import the column with --keep", name)
+	}
+	return refusal.InvalidRequest.New("no subject that you may see has %.80q in its metadata; they have %.80q", name, names[:min(len(names), 20)])
+}
+
+func compareAudits(ctx context.Context, survey *projection.Survey) (compared []*v1.Comparison, err error) {
+	counted, err := survey.Audits(ctx)
+	table := stats.Confusion{}
+	for i, audits := range counted {
+		table.AddWords(events.Word(audits.AuditedOutcome), events.Word(audits.Outcome), uint32(audits.Count))
+		if i+1 == len(counted) || counted[i+1].ProtocolID != audits.ProtocolID || counted[i+1].AuditedProtocolID != audits.AuditedProtocolID {
+			compared, table = append(compared, table.Compare(audits.AuditedProtocolID, audits.ProtocolID)), stats.Confusion{}
+		}
+	}
+	return compared, err
+}
+
+func (s *Service) nameRaters(ctx context.Context, response *v1.GetAgreementResponse) (err error) {
+	names := s.names()
+	rename := func(userID string, name *string) {
+		if err == nil && userID != "" {
+			err = names.learn(ctx, userID)
+			*name = names.known[userID]
+		}
+	}
+	for _, pair := range response.Pairs {
+		rename(pair.UserIds[0], &pair.Names[0])
+		rename(pair.UserIds[1], &pair.Names[1])
+	}
+	for _, rater := range response.Gold {
+		rename(rater.UserId, &rater.Name)
+	}
+	return err
+}

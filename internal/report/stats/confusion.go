@@ -1,0 +1,96 @@
+package stats
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/protocol/jsondoc"
+)
+
+// maxConfusionCells is the size of the largest table that is shown.
+const maxConfusionCells = 400
+
+// A Confusion counts subjects by the values that two sides gave them, as canonical JSON.
+type Confusion map[[2]string]uint32
+
+// AddWords counts subjects that the sides gave two texts.
+func (c Confusion) AddWords(first, second string, count uint32) {
+	c[[2]string{quote(first), quote(second)}] += count
+}
+
+// Compare returns how far the two named sides agree.
+func (c Confusion) Compare(first, second string) *v1.Comparison {
+	var all, agreed, byChance int64
+	firsts, seconds := map[string]int64{}, map[string]int64{}
+	for values, count := range c {
+		all += int64(count)
+		firsts[values[0]] += int64(count)
+		if seconds[values[1]] += int64(count); values[0] == values[1] {
+			agreed += int64(count)
+		}
+	}
+	for value, count := range firsts {
+		byChance += count * seconds[value]
+	}
+	shown := &v1.Comparison{Names: []string{first, second}, Answers: new(uint32(all)), Agreed: new(uint32(agreed)), Confusion: c.cells()}
+	if byChance < all*all {
+		shown.Kappa = new(float64(agreed*all-byChance) / float64(all*all-byChance))
+	}
+	return shown
+}
+
+func (c Confusion) cells() (cells []*v1.ConfusionCell) {
+	if len(c) > maxConfusionCells {
+		return nil
+	}
+	for _, values := range slices.SortedFunc(maps.Keys(c), func(a, b [2]string) int { return cmp.Or(CompareValues(a[0], b[0]), CompareValues(a[1], b[1])) }) {
+		cells = append(cells, &v1.ConfusionCell{First: plain(values[0]), Second: plain(values[1]), Count: c[values]})
+	}
+	return cells
+}
+
+// CompareValues orders numbers by size, after all other values, which it orders as text.
+func CompareValues(a, b string) int {
+	size := func(value string) float64 {
+		if number, err := strconv.ParseFloat(value, 64); err == nil {
+			return number
+		}
+		return math.NaN()
+	}
+	return cmp.Or(cmp.Compare(size(a), size(b)), cmp.Compare(a, b))
+}
+
+// plain returns a JSON string's text, and any other JSON as it is.
+func plain(value string) (text string) {
+	if value[0] != '"' || json.Unmarshal([]byte(value), &text) != nil {
+		return value
+	}
+	return text
+}
+
+func quote(text string) string {
+	return string((&jsondoc.Value{Kind: jsondoc.String, Text: text}).Canonical())
+}
+
+// A numbering gives each distinct value a small number.
+type numbering[Value comparable] struct {
+	numbers map[Value]uint32
+	values  []Value
+}
+
+func (n *numbering[Value]) of(value Value) uint32 {
+	number, known := n.numbers[value]
+	if !known {
+		if n.numbers == nil {
+			n.numbers = map[Value]uint32{}
+		}
+		number = uint32(len(n.values))
+		n.numbers[value], n.values = number, append(n.values, value)
+	}
+	return number
+}
