@@ -3,25 +3,44 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/text/encoding/htmlindex"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/bulk"
 )
 
-const (
-	maxImportBytes = 64 << 20
-	// maxParallelCalls is how many rows are worked on in parallel.
-	maxParallelCalls = 16
-)
+// maxParallelCalls is how many rows are worked on in parallel.
+const maxParallelCalls = 16
 
 type importCmd struct {
-	People   importPeopleCmd   `cmd:"" help:"Add people and their memberships from CSV, and print their sign-in links."`
-	Subjects importSubjectsCmd `cmd:"" help:"Start a process for each file of a folder, or each line of JSON Lines."`
+	People   importPeopleCmd   `cmd:"" help:"Add people and their memberships from CSV or xlsx, and print their sign-in links."`
+	Subjects importSubjectsCmd `cmd:"" help:"Start a process for each file of a folder, row of a sheet, reference, or line of JSON Lines."`
+}
+
+// fileFlags say how an import reads its file.
+type fileFlags struct {
+	Encoding nonEmpty `placeholder:"NAME" help:"The encoding of a text file that is not Unicode, such as windows-1252 or shift_jis."`
+	Sheet    nonEmpty `placeholder:"NAME" help:"The sheet to read, in a workbook that has several."`
+}
+
+func (f fileFlags) read(a *app, path string) (file bulk.File, err error) {
+	if f.Encoding != "" {
+		if file.Encoding, err = htmlindex.Get(string(f.Encoding)); err != nil {
+			return file, usageErrorf("--encoding: %q is unknown; the names are those of web pages, such as windows-1252, macintosh, gbk or shift_jis", f.Encoding)
+		}
+	}
+	in, err := a.read(path, bulk.MaxFileBytes)
+	if err == nil && len(in.content) > bulk.MaxFileBytes {
+		err = fmt.Errorf("%s is over the limit of %d MiB; split it", in.name, bulk.MaxFileBytes>>20)
+	}
+	file.Path, file.Content, file.Sheet = path, in.content, string(f.Sheet)
+	return file, err
 }
 
 // printFindings prints warnings and then errors, each in line order. If there are errors,

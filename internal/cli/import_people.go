@@ -21,10 +21,14 @@ import (
 )
 
 type importPeopleCmd struct {
-	File     string   `arg:"" help:"CSV with the columns name and email, and optionally id, roles, organizations and campaigns."`
+	File     string   `arg:"" help:"CSV, TSV or xlsx with the columns name and email, and optionally id, roles, organizations and campaigns."`
 	Campaign nonEmpty `placeholder:"CAMPAIGN" help:"Add everyone to this campaign too: an id, or a name, which is created if it is new."`
 	NewLinks bool     `help:"Print a new sign-in link for everyone, not only for those who never had one."`
 	Output   nonEmpty `short:"o" placeholder:"FILE" help:"A new file for the links, which appears whole or not at all. Default: standard output."`
+
+	Column map[string]string `mapsep:"none" placeholder:"WHAT=COL" help:"The column that holds name, first-name, last-name, email, id, roles, organizations or campaigns, as in name=Nombre. Repeatable."`
+	Ignore []string          `sep:"none" placeholder:"COL" help:"Do not read this column. Repeatable."`
+	Read   fileFlags         `embed:""`
 }
 
 func (*importPeopleCmd) Help() string {
@@ -35,7 +39,7 @@ func (*importPeopleCmd) Help() string {
 var groupKinds = []groupKind{organizations{}, campaigns{}}
 
 func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) (err error) {
-	_, text, err := a.readText(c.File, maxImportBytes)
+	file, err := c.Read.read(a, c.File)
 	if err != nil {
 		return err
 	}
@@ -44,7 +48,7 @@ func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) (
 		return err
 	}
 	// The first user's id is random and permanent, so it tells this engine from others at any address.
-	journal, err := c.openJournal(text, oldest.Users[0].Id)
+	journal, err := c.openJournal(file.Content, oldest.Users[0].Id)
 	if err != nil {
 		return err
 	}
@@ -53,7 +57,7 @@ func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) (
 	if err != nil {
 		return err
 	}
-	people, existing, err := c.check(ctx, a, api, text, journal)
+	people, existing, err := c.check(ctx, a, api, file, journal)
 	if err != nil {
 		return err
 	}
@@ -81,12 +85,12 @@ func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) (
 
 // openJournal opens the journal of this file's import into one engine. It is kept beside the file. If
 // the input is a pipe or its folder cannot be written, it is kept in the cache or the temporary folder.
-func (c *importPeopleCmd) openJournal(text, engineID string) (journal *bulk.Journal, err error) {
+func (c *importPeopleCmd) openJournal(content []byte, engineID string) (journal *bulk.Journal, err error) {
 	var paths []string
 	if info, err := os.Lstat(c.File); c.File != "-" && err == nil && info.Mode().IsRegular() {
 		paths = append(paths, filepath.Join(filepath.Dir(c.File), "."+filepath.Base(c.File)))
 	}
-	byContent := fmt.Sprintf("assize-import-%x", sha256.Sum256([]byte(text)))
+	byContent := fmt.Sprintf("assize-import-%x", sha256.Sum256(content))
 	if cache, err := os.UserCacheDir(); err == nil {
 		paths = append(paths, filepath.Join(cache, byContent))
 	}
@@ -124,9 +128,9 @@ func (c *importPeopleCmd) apply(ctx context.Context, a *app, api *remote.Client,
 
 // check validates the file without changing anything. It returns the file's people and the
 // ids of the groups that already exist.
-func (c *importPeopleCmd) check(ctx context.Context, a *app, api *remote.Client, text string, journal *bulk.Journal) ([]*bulk.Person, map[string]bool, error) {
+func (c *importPeopleCmd) check(ctx context.Context, a *app, api *remote.Client, file bulk.File, journal *bulk.Journal) ([]*bulk.Person, map[string]bool, error) {
 	var found bulk.Findings
-	people := bulk.ReadPeople(text, &found)
+	people := bulk.ReadPeople(file, bulk.PeopleColumns{Named: c.Column, Ignored: c.Ignore}, &found)
 	users, err := listUsers(ctx, api, paging{All: true})
 	if err != nil {
 		return nil, nil, err

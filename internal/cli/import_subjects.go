@@ -3,47 +3,54 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/bulk"
+	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
 )
 
 type importSubjectsCmd struct {
 	Protocol    nonEmpty `arg:"" help:"A protocol's id or slug."`
-	Path        string   `arg:"" help:"A folder, a JSON Lines file, or - for standard input."`
+	Path        string   `arg:"" help:"A folder; CSV, TSV, xlsx, RIS, PubMed's format or JSON Lines; or - for standard input."`
 	Campaign    nonEmpty `placeholder:"CAMPAIGN" help:"The campaign of subjects that name none: an id or a name."`
 	Submitter   nonEmpty `xor:"submitter" user:"" placeholder:"USER" help:"Who submitted those that do not say."`
 	NoSubmitter bool     `xor:"submitter" help:"Nobody submitted those that do not say."`
 	Kind        string   `placeholder:"KIND" help:"The kind of those that name none. Default: submission."`
+	DryRun      bool     `help:"Check everything and list what would be started, but start nothing."`
+
+	ID              nonEmpty `name:"id" xor:"id" placeholder:"COL" help:"The column of ids. Default: one headed id, or else ids are derived."`
+	NoID            bool     `name:"no-id" xor:"id" help:"Derive every id from the DOI or the content, even if a column is headed id."`
+	Title           nonEmpty `placeholder:"COL" help:"The column of titles. Default: one headed title, or else the start of what is shown."`
+	Show            []string `sep:"none" placeholder:"COL" help:"Show this column to reviewers, beside the title and the abstract or text. Repeatable."`
+	Keep            []string `sep:"none" placeholder:"COL" help:"Keep this column as metadata, which reviewers never see. Repeatable."`
+	KeepAll         bool     `help:"Keep every column that would be left out."`
+	SubmitterColumn nonEmpty `placeholder:"COL" help:"The column with each submitter's email address."`
+	ConflictsColumn nonEmpty `placeholder:"COL" help:"The column with the addresses of people who may not review it."`
+
+	Read fileFlags `embed:""`
 }
 
 func (*importSubjectsCmd) Help() string {
-	return "Every subject is checked before any is started, and running it again adds only what is new. Reviewers see the files' names.\n\n" +
-		"Example:\n\n    engine import subjects screening papers --campaign Spring --no-submitter"
-}
+	return `Every subject is checked before any is started, and running it again adds only what is new.
+Reviewers see the names of a folder's files. Of a sheet they see the id, the title, the abstract or text, and what --show names.
 
-// A subjectRow is one subject to import, with the result of checking and starting it.
-type subjectRow struct {
-	bulk.Entry
-	isNew bool
-	// current is set if the subject has no process under this protocol, and has one in its history.
-	current  *assizev1.Process
-	problems []string
+Examples:
+
+    engine import subjects screening references.ris --campaign Spring
+    engine import subjects judge outputs.csv --show question --show answer --keep label
+    engine import subjects screening papers --campaign Spring --no-submitter`
 }
 
 func (c *importSubjectsCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	var found bulk.Findings
-	rows, err := c.read(a, &found)
+	subjects, err := c.read(a, &found)
 	if err != nil {
 		return err
 	}
@@ -51,19 +58,118 @@ func (c *importSubjectsCmd) Run(ctx context.Context, a *app, api *remote.Client)
 	if err != nil {
 		return err
 	}
-	err = a.inParallel(ctx, "Checking", len(rows), func(ctx context.Context, i int) error { return rows[i].check(ctx, api, protocolID) })
+	c.explain(a, subjects.Use)
+	rows, err := c.check(ctx, a, api, protocolID, subjects, &found)
 	if err = cmp.Or(err, a.printFindings(c.Path, withProblems(found, rows), "Nothing was imported.")); err != nil {
 		return err
 	}
 	fresh := slices.DeleteFunc(slices.Clone(rows), func(r *subjectRow) bool { return !r.isNew })
+	summarize := func(verb string, n int) {
+		repeats := textIf(subjects.Repeats > 0, fmt.Sprintf("; passed over %s within the file", count(subjects.Repeats, "repeat")))
+		a.notes.Linef("%s %d of %s; %d had a process already%s.", verb, n, count(len(rows)+subjects.Repeats, "subject"), len(rows)-len(fresh), repeats)
+		a.hintAtRetry(rows, protocolID, string(c.Protocol))
+	}
+	if c.DryRun {
+		a.listSubjects(fresh)
+		summarize("Would start", len(fresh))
+		return nil
+	}
 	started := make([]*assizev1.StartProcessResponse, len(fresh))
 	err = a.inParallel(ctx, "Starting", len(fresh), func(ctx context.Context, i int) (err error) {
 		started[i], err = fresh[i].start(ctx, api, protocolID)
 		return fresh[i].keepProblems(err)
 	})
-	a.notes.Linef("Started %d of %s; %d had a process already.", a.showStarted(started), count(len(rows), "subject"), len(rows)-len(fresh))
-	a.hintAtRetry(rows, protocolID, string(c.Protocol))
+	summarize("Started", a.showStarted(started))
 	return cmp.Or(err, a.printFindings(c.Path, withProblems(bulk.Findings{}, fresh), "Put that right, and run it again for the rest."))
+}
+
+func (c *importSubjectsCmd) read(a *app, found *bulk.Findings) (bulk.Subjects, error) {
+	columns := bulk.SubjectColumns{
+		ID: string(c.ID), NoID: c.NoID, Title: string(c.Title), Show: c.Show, Keep: c.Keep, KeepAll: c.KeepAll,
+		Submitter: string(c.SubmitterColumn), Conflicts: string(c.ConflictsColumn),
+	}
+	if info, err := os.Stat(c.Path); err == nil && info.IsDir() {
+		if columns.Given() || c.Read != (fileFlags{}) {
+			return bulk.Subjects{}, usageErrorf("%s is a folder, which has no columns, sheets or encoding; leave out those flags", c.Path)
+		}
+		if c.Submitter == "" && !c.NoSubmitter {
+			return bulk.Subjects{}, usageErrorf("say who submitted these files, so that they cannot review them: pass --submitter or --no-submitter")
+		}
+		return bulk.Subjects{Entries: bulk.ReadFolder(c.Path, found)}, nil
+	}
+	file, err := c.Read.read(a, c.Path)
+	if err != nil {
+		return bulk.Subjects{}, err
+	}
+	return bulk.ReadSubjects(file, columns, found), nil
+}
+
+// explain says what became of each column.
+func (c *importSubjectsCmd) explain(a *app, use *bulk.Use) {
+	if use == nil {
+		return
+	}
+	source := func(column, otherwise string) string {
+		return cmp.Or(textIf(column != "", bulk.QuoteAll([]string{column})), otherwise)
+	}
+	a.notes.Linef("Ids: %s. Titles: %s.", source(use.ID, "from the DOI or the content"), source(use.Title, "the start of what is shown"))
+	a.notes.Linef("Shown to reviewers: %s.", cmp.Or(bulk.QuoteAll(use.Shown), "only the title"))
+	if len(use.Kept) > 0 {
+		a.notes.Linef("Kept as metadata: %s.", bulk.QuoteAll(use.Kept))
+	}
+	if len(use.LeftOut) > 0 {
+		a.notes.Linef("Left out: %s. To use a column, pass --show or --keep.", bulk.QuoteAll(use.LeftOut))
+	}
+	if c.Submitter == "" && !c.NoSubmitter && c.SubmitterColumn == "" {
+		a.notes.Linef("These have no submitter. If their authors are among the reviewers, pass --submitter-column.")
+	}
+}
+
+// check asks the engine about every subject, and changes nothing.
+func (c *importSubjectsCmd) check(ctx context.Context, a *app, api *remote.Client, protocolID string, subjects bulk.Subjects, found *bulk.Findings) ([]*subjectRow, error) {
+	rows := make([]*subjectRow, len(subjects.Entries))
+	for i, entry := range subjects.Entries {
+		rows[i] = &subjectRow{Entry: entry}
+	}
+	if err := findPeople(ctx, api, rows); err != nil {
+		return nil, err
+	}
+	for _, r := range rows {
+		subject := r.Subject
+		subject.Kind = cmp.Or(subject.Kind, c.Kind)
+		subject.CampaignId = a.groupID(events.CampaignID, cmp.Or(subject.CampaignId, string(c.Campaign)))
+		subject.OrganizationId = a.groupID(events.OrganizationID, subject.OrganizationId)
+		if subject.SubmitterUserId == "" && !subject.NoSubmitter {
+			subject.SubmitterUserId, subject.NoSubmitter = string(c.Submitter), c.NoSubmitter || subjects.NoSubmitter && c.Submitter == ""
+		}
+		if c.SubmitterColumn != "" && r.Submitter == "" && c.Submitter == "" && !c.NoSubmitter {
+			r.problems = append(r.problems, "this names no submitter; fill it in, or pass --no-submitter or --submitter for such rows")
+		}
+	}
+	err := a.inParallel(ctx, "Checking", len(rows), func(ctx context.Context, i int) error { return rows[i].check(ctx, api, protocolID) })
+	switch {
+	case err != nil || len(rows) == 0:
+	case subjects.Use != nil:
+		err = compareWithEarlier(ctx, api, protocolID, rows, found)
+	case rows[0].Line == 0:
+		bulk.WarnOfCopies(subjects.Entries, found)
+	}
+	return rows, err
+}
+
+// listSubjects prints the ids and titles, or under --json the whole subjects.
+func (a *app) listSubjects(rows []*subjectRow) {
+	table := console.NewTable("ID", "TITLE")
+	for _, r := range rows {
+		if a.flags.JSON {
+			a.out.Message(r.Subject)
+		} else {
+			table.Add(r.Subject.Id, title(r.Subject.Title))
+		}
+	}
+	if !table.Empty() {
+		a.out.Table(table)
+	}
 }
 
 // hintAtRetry says how to move to this protocol the subjects whose current process is under another.
@@ -85,106 +191,4 @@ func (a *app) hintAtRetry(rows []*subjectRow, protocolID, named string) {
 		a.hint(fmt.Sprintf("Of those, %d %s under %s. To move all that these filters select to this protocol, keeping the answers that still stand (add --dry-run to count them)",
 			counts[key], cmp.Or(textIf(status != "--any-status", "were cancelled"), "are"), earlierID), command...)
 	}
-}
-
-func (c *importSubjectsCmd) read(a *app, found *bulk.Findings) (rows []*subjectRow, err error) {
-	var entries []bulk.Entry
-	if info, err := os.Stat(c.Path); err == nil && info.IsDir() {
-		if c.Submitter == "" && !c.NoSubmitter {
-			return nil, usageErrorf("say who submitted these files, so that they cannot review them: pass --submitter or --no-submitter")
-		}
-		entries = bulk.ReadFolder(c.Path, found)
-	} else {
-		_, text, err := a.readText(c.Path, maxImportBytes)
-		if err != nil {
-			return nil, err
-		}
-		entries = bulk.ReadSubjects(text, filepath.Dir(c.Path), found)
-	}
-	for _, entry := range entries {
-		subject := entry.Subject
-		subject.Kind = cmp.Or(subject.Kind, c.Kind)
-		subject.CampaignId = a.groupID(events.CampaignID, cmp.Or(subject.CampaignId, string(c.Campaign)))
-		subject.OrganizationId = a.groupID(events.OrganizationID, subject.OrganizationId)
-		if subject.SubmitterUserId == "" && !subject.NoSubmitter {
-			subject.SubmitterUserId, subject.NoSubmitter = string(c.Submitter), c.NoSubmitter
-		}
-		rows = append(rows, &subjectRow{Entry: entry})
-	}
-	return rows, nil
-}
-
-// withProblems adds the rows' problems to found. The files of a folder have no line
-// numbers, so files with the same problem are listed in one note.
-func withProblems(found bulk.Findings, rows []*subjectRow) bulk.Findings {
-	files := map[string][]string{}
-	for _, r := range rows {
-		for _, problem := range r.problems {
-			if r.Line > 0 {
-				found.Problemf(r.Line, "%s", problem)
-			} else {
-				files[problem] = append(files[problem], r.Subject.Id)
-			}
-		}
-	}
-	for _, problem := range slices.Sorted(maps.Keys(files)) {
-		names := strings.Join(files[problem], ", ")
-		if len(rows) > 1 && len(files[problem]) == len(rows) {
-			names = "every file"
-		}
-		found.Problemf(0, "%s: %s", names, problem)
-	}
-	return found
-}
-
-// keepProblems records err on the row and returns nil if err concerns only this row. It
-// returns any other error unchanged.
-func (r *subjectRow) keepProblems(err error) error {
-	reasons := rowProblems(err)
-	if refusalOf(err).GetReason() == "idempotency_conflict" {
-		reasons = []string{"a subject with this id was started with other content or flags; give this one a new id, or undo the change"}
-	}
-	if r.problems = append(r.problems, reasons...); reasons != nil {
-		return nil
-	}
-	return err
-}
-
-func (r *subjectRow) check(ctx context.Context, api *remote.Client, protocolID string) error {
-	var local []string
-	for i, artifact := range r.Subject.Artifacts {
-		if path, ok := r.Files[i]; ok {
-			if err := bulk.Describe(artifact, path); err != nil {
-				r.problems = append(r.problems, err.Error())
-			}
-			artifact.MediaType = cmp.Or(artifact.MediaType, mediaTypeOf(path, artifact.Key))
-			local = append(local, fmt.Sprintf("/subject/artifacts/%d/sha256", i))
-		}
-	}
-	if r.problems != nil {
-		return nil
-	}
-	res, err := api.Processes.StartProcess(ctx, &assizev1.StartProcessRequest{ProtocolId: protocolID, Subject: r.Subject, CheckOnly: true})
-	r.current = res.GetCurrent()
-	r.isNew = res.GetCreated() && r.current == nil
-	for _, missing := range res.GetWarnings() {
-		if r.isNew && !slices.Contains(local, missing.GetPath()) {
-			r.problems = append(r.problems, describeProblem(missing))
-		}
-	}
-	return r.keepProblems(err)
-}
-
-func (r *subjectRow) start(ctx context.Context, api *remote.Client, protocolID string) (*assizev1.StartProcessResponse, error) {
-	for _, path := range r.Files {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, cannotRead(path, err)
-		}
-		_, err = send(ctx, api, file, path)
-		if err := errors.Join(err, file.Close()); err != nil {
-			return nil, err
-		}
-	}
-	return api.Processes.StartProcess(ctx, &assizev1.StartProcessRequest{ProtocolId: protocolID, Subject: r.Subject})
 }

@@ -1,53 +1,31 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"io"
-	"mime"
 	"os"
 	"path/filepath"
 	"strings"
 
 	eventsv1 "github.com/assize/assize/gen/assize/events/v1"
 	assizev1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/cli/bulk"
 	"github.com/assize/assize/internal/cli/remote"
 )
 
 const uploadChunkBytes = 256 << 10
 
-// mediaTypes takes precedence over the operating system's table, so that a file gets the
-// same media type on every machine.
-var mediaTypes = map[string]string{
-	".md": "text/markdown", ".markdown": "text/markdown", ".txt": "text/plain", ".log": "text/plain",
-	".csv": "text/csv", ".tsv": "text/tab-separated-values", ".html": "text/html", ".htm": "text/html", ".tex": "text/x-tex",
-	".json": "application/json", ".jsonl": "application/jsonl", ".yaml": "application/yaml", ".yml": "application/yaml",
-	".xml": "application/xml", ".pdf": "application/pdf", ".zip": "application/zip", ".gz": "application/gzip",
-	".png": "image/png", ".jpg": "image/jpeg", ".jpeg": "image/jpeg", ".gif": "image/gif", ".webp": "image/webp",
-	".avif": "image/avif", ".svg": "image/svg+xml",
-}
-
-func mediaTypeOf(names ...string) string {
-	for _, name := range names {
-		extension := strings.ToLower(filepath.Ext(name))
-		if known := cmp.Or(mediaTypes[extension], mime.TypeByExtension(extension)); known != "" {
-			return known
-		}
-	}
-	return "application/octet-stream"
-}
-
 // upload stores the file named by a [KEY=]FILE argument, and returns the artifact that
 // refers to it. If the whole argument names an existing file, it is not split at "=".
 func (a *app) upload(ctx context.Context, api *remote.Client, given string) (*eventsv1.Artifact, error) {
 	key, path, named := strings.Cut(given, "=")
-	if _, err := os.Stat(given); !named || err == nil {
+	if _, err := os.Stat(bulk.Locate(given)); !named || err == nil {
 		key, path = filepath.Base(given), given
 	}
-	file, err := os.Open(path)
+	file, err := os.Open(bulk.Locate(path))
 	if err != nil {
 		return nil, cannotRead(path, err)
 	}

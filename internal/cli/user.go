@@ -209,19 +209,32 @@ func (a *app) findUsers(ctx context.Context, command *kong.Context) error {
 		}
 		for _, target := range targets {
 			given := target.String()
-			if given == "" || (strings.HasPrefix(given, string(events.UserID)) && !strings.Contains(given, "@")) {
+			if given == "" || isUserID(given) {
 				continue
 			}
 			api, err := connect()
 			if err != nil {
 				return err
 			}
-			found, err := api.Directory.FindUser(ctx, &assizev1.FindUserRequest{NameOrEmail: given})
+			id, err := findUser(ctx, api, given)
 			if err != nil {
 				return err
 			}
-			target.SetString(found.GetUserId())
+			target.SetString(id)
 		}
 	}
 	return nil
+}
+
+func isUserID(text string) bool {
+	return strings.HasPrefix(text, string(events.UserID)) && !strings.Contains(text, "@")
+}
+
+// findUser returns the id for an email address, a name or an id.
+func findUser(ctx context.Context, api *remote.Client, given string) (string, error) {
+	if isUserID(given) {
+		return given, nil
+	}
+	found, err := api.Directory.FindUser(ctx, &assizev1.FindUserRequest{NameOrEmail: given})
+	return found.GetUserId(), err
 }

@@ -4,7 +4,12 @@ package bulk
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
+	"unicode"
+
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/assize/assize/internal/events"
 )
@@ -41,15 +46,53 @@ func GroupOf(prefix events.Prefix, text string) Group {
 	return Group{prefix.OrNamed(text), text}
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+// fold normalizes text, so that spellings which differ only in case, spacing or the
+// encoding of accents compare equal.
+func fold(text string) string {
+	return norm.NFC.String(cases.Fold().String(strings.Join(strings.Fields(text), " ")))
+}
 
-// linesOf splits text into lines. It adds a problem and returns false if the text contains
-// a NUL byte, which indicates a binary file or an unsupported encoding.
-func linesOf(text string, found *Findings) ([]string, bool) {
-	text = lineEnds.Replace(text)
-	if before, _, binary := strings.Cut(text, "\x00"); binary {
-		found.Problemf(1+strings.Count(before, "\n"), "this is neither UTF-8 nor UTF-16 with a byte order mark; save it as UTF-8")
-		return nil, false
+// headingKey reduces a heading to its letters and digits, in lower case.
+func headingKey(heading string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) {
+			return unicode.ToLower(r)
+		}
+		return -1
+	}, heading)
+}
+
+// trim removes white space and invisible characters, such as a byte order mark, from both ends.
+func trim(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
+}
+
+// maxListedLines is how many lines one note names.
+const maxListedLines = 10
+
+// WarnOfLines adds one warning about several lines, or none if there are no lines.
+func (f *Findings) WarnOfLines(lines []int, message string) {
+	if len(lines) == 0 {
+		return
 	}
-	return strings.Split(text, "\n"), true
+	var others []string
+	for _, line := range lines[1:min(len(lines), maxListedLines)] {
+		others = append(others, strconv.Itoa(line))
+	}
+	if len(lines) > maxListedLines {
+		others = append(others, fmt.Sprintf("and %d more", len(lines)-maxListedLines))
+	}
+	if others != nil {
+		message += " (other such lines: " + strings.Join(others, ", ") + ")"
+	}
+	f.Warningf(lines[0], "%s", message)
+}
+
+// QuoteAll lists names for a message.
+func QuoteAll(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = fmt.Sprintf("%.80q", name)
+	}
+	return strings.Join(quoted, ", ")
 }

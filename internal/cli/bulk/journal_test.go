@@ -20,7 +20,7 @@ func TestAJournalGivesBackTheIDsThatStillApply(t *testing.T) {
 	path, ids := filepath.Join(t.TempDir(), "journal"), 0
 	var found bulk.Findings
 	journal := Must(bulk.OpenJournal(path))(t)
-	Must(0, journal.ChooseIDs(bulk.ReadPeople(kept+"Eli,\n", &found), func() string { ids++; return fmt.Sprint("usr_", ids) }))(t)
+	Must(0, journal.ChooseIDs(bulk.ReadPeople(bulk.File{Content: []byte(kept + "Eli,\n")}, bulk.PeopleColumns{}, &found), func() string { ids++; return fmt.Sprint("usr_", ids) }))(t)
 	if _, err := bulk.OpenJournal(path); !errors.Is(err, bulk.ErrImportRunning) {
 		t.Errorf("a second import got %v", err)
 	}
@@ -34,7 +34,7 @@ func TestAJournalGivesBackTheIDsThatStillApply(t *testing.T) {
 	if tokens, begun := journal.BegunLink("usr_1"); !begun || tokens != 0 {
 		t.Error("the step after a line that was cut short is lost")
 	}
-	people := bulk.ReadPeople(kept, &found)
+	people := bulk.ReadPeople(bulk.File{Content: []byte(kept)}, bulk.PeopleColumns{}, &found)
 	journal.Resume(people, []*v1.User{
 		{Id: "usr_1"}, {Id: "usr_3", DisplayName: "Erased user", ErasedAt: timestamppb.Now()}, {Id: "usr_5"},
 		{Id: "usr_byhand", DisplayName: "D.", Email: "Dee@example.org"},

@@ -2,11 +2,11 @@ package bulk
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
 
-	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -26,26 +26,53 @@ type Person struct {
 	User *v1.User
 }
 
-// ReadPeople reads CSV.
-func ReadPeople(text string, found *Findings) (people []*Person) {
-	for _, r := range readSheet(text, found) {
-		name := r.cells[nameColumn]
-		if name == "" || r.cells[firstNameColumn] == "" != (r.cells[lastNameColumn] == "") {
-			// In a file with a first name or a last name column, "name" often holds the other part.
-			name = joinName(r.cells[firstNameColumn], name, r.cells[lastNameColumn])
-		}
-		person := &Person{
-			Line: r.line, ID: r.cells[idColumn], Name: strings.Join(strings.Fields(name), " "), Email: r.cells[emailColumn],
-			Roles:  strings.FieldsFunc(strings.ToLower(r.cells[rolesColumn]), func(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune(",;|", c) }),
-			Groups: slices.Concat(r.groups(organizationsColumn, events.OrganizationID, found), r.groups(campaignsColumn, events.CampaignID, found)),
-		}
-		person.check(found)
-		people = append(people, person)
+// ReadPeople reads a sheet with a person in each row.
+func ReadPeople(file File, choice PeopleColumns, found *Findings) (people []*Person) {
+	sheet := file.readSheet(choice.weigh, found)
+	if sheet == nil {
+		return nil
+	}
+	columns := choice.find(sheet, found)
+	if columns == nil {
+		return nil
+	}
+	for _, r := range sheet.rows {
+		people = append(people, personRow{sheet, columns, r}.read(found))
 	}
 	if len(people)+len(found.Problems) == 0 {
 		found.Problemf(0, "there is nobody under the header")
 	}
 	return people
+}
+
+// A personRow is a row of a sheet, with the index of the column that holds each detail.
+type personRow struct {
+	sheet   *table
+	columns map[detail]int
+	row
+}
+
+func (r personRow) get(what detail) string {
+	if i, ok := r.columns[what]; ok {
+		return trim(norm.NFC.String(r.cell(i)))
+	}
+	return ""
+}
+
+func (r personRow) read(found *Findings) *Person {
+	r.sheet.reportFaults(r.row, slices.Collect(maps.Values(r.columns)), found.Problemf)
+	name, first, last := r.get(nameDetail), r.get(firstNameDetail), r.get(lastNameDetail)
+	if name == "" || (first == "") != (last == "") {
+		// In a file with a first name or a last name column, "name" often holds the other part.
+		name = joinName(first, name, last)
+	}
+	person := &Person{
+		Line: r.line, ID: r.get(idDetail), Name: strings.Join(strings.Fields(name), " "), Email: r.get(emailDetail),
+		Roles:  strings.FieldsFunc(strings.ToLower(r.get(rolesDetail)), func(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune(",;|", c) }),
+		Groups: slices.Concat(r.groups(organizationsDetail, events.OrganizationID, found), r.groups(campaignsDetail, events.CampaignID, found)),
+	}
+	person.check(found)
+	return person
 }
 
 func joinName(first, name, last string) string {
@@ -55,11 +82,11 @@ func joinName(first, name, last string) string {
 	return first + " " + name + " " + last
 }
 
-func (r row) groups(of column, prefix events.Prefix, found *Findings) (groups []Group) {
+func (r personRow) groups(what detail, prefix events.Prefix, found *Findings) (groups []Group) {
 	const separators = ";|\n"
-	cell := r.cells[of]
-	if strings.Contains(cell, ",") && !strings.ContainsAny(cell, separators) {
-		found.Problemf(r.line, "%s: %.80q could be one name or several; put ; between names, or after a single one", of, cell)
+	cell := r.get(what)
+	if strings.Contains(cell, ",") && !strings.ContainsAny(cell, separators) && r.sheet.columns[r.columns[what]].mayListGroups() {
+		found.Problemf(r.line, "%s: %.80q could be one name or several; put ; between names, or after a single one", what, cell)
 		return nil
 	}
 	for _, text := range strings.FieldsFunc(cell, func(c rune) bool { return strings.ContainsRune(separators, c) }) {
@@ -83,14 +110,8 @@ func (p *Person) check(found *Findings) {
 		found.Problemf(p.Line, "%s", refusal.As(err).Message)
 	}
 	if p.ID != "" && !events.UserID.Fits(p.ID) {
-		found.Problemf(p.Line, "the id %.80q must be usr_ and 10 to 32 of a-z and 0-9; if the column holds other ids, remove it", p.ID)
+		found.Problemf(p.Line, "the id %.80q must be usr_ and 10 to 32 of a-z and 0-9; if the column holds other ids, leave it out with --ignore", p.ID)
 	}
-}
-
-// fold normalizes text, so that spellings which differ only in case, spacing or the
-// encoding of accents compare equal.
-func fold(text string) string {
-	return norm.NFC.String(cases.Fold().String(strings.Join(strings.Fields(text), " ")))
 }
 
 // Recognize sets each person's User: by id, else by email, else by name. It never

@@ -18,8 +18,50 @@ func TestSheetsAsPeopleSaveThem(t *testing.T) {
 		"Name,Surname,mail\nZoë,B,zoe@example.org\n",
 	} {
 		var found Findings
-		if people := ReadPeople(text, &found); len(found.Problems) > 0 || len(people) != 1 || people[0].Name != "Zoë B" || people[0].Email != "zoe@example.org" {
+		if people := ReadPeople(File{Content: []byte(text)}, PeopleColumns{}, &found); len(found.Problems) > 0 || len(people) != 1 || people[0].Name != "Zoë B" || people[0].Email != "zoe@example.org" {
 			t.Errorf("%q gave %v, %v", text, people, found)
+		}
+	}
+}
+
+func TestPeopleUnderOtherHeadings(t *testing.T) {
+	t.Parallel()
+	const spanish = "Nombre,Correo,Rol\nAna Ruiz,ana@example.org,reviewer\n"
+	type named = map[string]string
+	for _, c := range []struct {
+		text    string
+		choice  PeopleColumns
+		want    string // the people, or else part of the only problem
+		problem bool
+	}{
+		{text: "given_name,family_name,email,affiliation\nAna,Ruiz,ana@example.org,\"Lakeland, Eastport\"", want: "Ana Ruiz <ana@example.org> [] [Lakeland, Eastport]"},
+		{text: "First Name,Last Name,E-mail Address,E-mail 2 Address,Mailing Address\nAna,Ruiz,ana@example.org,a@example.org,1 High Street", want: "Ana Ruiz <ana@example.org> [] []"},
+		{text: "Timestamp,Username,Your name,Affiliation\n2026/03/04 10:11:12,ana@example.org,Ana Ruiz,North", want: "Ana Ruiz <ana@example.org> [] [North]"},
+		{text: "Username,Name\naruiz,Ana Ruiz", want: "Ana Ruiz <> [] []"},
+		{text: "Given Name,Family Name,Email,Reviewer\nAna,Ruiz,ana@example.org,Yes", want: "Ana Ruiz <ana@example.org> [] []"},
+		{text: "Reviewer,Email\nAna Ruiz,ana@example.org", want: "Ana Ruiz <ana@example.org> [] []"},
+		{text: "Reviewer,Email\nYes,ana@example.org", want: `no column is headed "name"`, problem: true},
+		{text: spanish, want: `--column name=HEADING --column email="Correo" --column roles="Rol"`, problem: true},
+		{text: spanish, choice: PeopleColumns{Named: named{"name": "nombre", "email": "Correo", "roles": "Rol"}}, want: "Ana Ruiz <ana@example.org> [reviewer] []"},
+		{text: spanish, choice: PeopleColumns{Named: named{"name": "Nombre"}, Ignored: []string{"Rol"}}, want: `--column email="Correo"`, problem: true},
+		{text: spanish, choice: PeopleColumns{Named: named{"nome": "Nombre"}}, want: `"nome" is none of`, problem: true},
+		{text: "name,email,mail\nAna,a@example.org,b@example.org", want: "a second one for email", problem: true},
+		{text: "name,email,mail\nAna,a@example.org,b@example.org", choice: PeopleColumns{Named: named{"email": "mail"}}, want: "Ana <b@example.org> [] []"},
+		{text: "ID,name\n1,Ana", choice: PeopleColumns{Ignored: []string{"id"}}, want: "Ana <> [] []"},
+		{text: "Name;E-Mail\r\nJ\xfcrgen;j@example.org", want: "--encoding", problem: true},
+		{text: string(workbook(t, nil, []any{"Our team"}, []any{"Name", "Email"}, []any{"Ana Ruiz", "ana@example.org"})), want: "Ana Ruiz <ana@example.org> [] []"},
+	} {
+		var found Findings
+		var got string
+		for _, p := range ReadPeople(File{Content: []byte(c.text)}, c.choice, &found) {
+			var groups []string
+			for _, group := range p.Groups {
+				groups = append(groups, group.Name)
+			}
+			got += fmt.Sprintf("%s <%s> %v %v", p.Name, p.Email, p.Roles, groups)
+		}
+		if c.problem && (len(found.Problems) != 1 || !strings.Contains(found.Problems[0].Message, c.want)) || !c.problem && (got != c.want || found.Problems != nil) {
+			t.Errorf("%.200q gave %q and %v, want %q", c.text, got, found.Problems, c.want)
 		}
 	}
 }
@@ -48,7 +90,7 @@ func TestRecognize(t *testing.T) {
 		"\nDee,d@example.org,,x":               `{3 "x" is under no heading`,
 	} {
 		var found Findings
-		people := ReadPeople("name,email,id\n"+rows, &found)
+		people := ReadPeople(File{Content: []byte("name,email,id\n" + rows)}, PeopleColumns{}, &found)
 		Recognize(people, users, &found)
 		var ids []string
 		for _, person := range people {

@@ -1,23 +1,14 @@
 package bulk
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
-	"io"
-	"io/fs"
-	"os"
-	"path"
+	"cmp"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
-	"golang.org/x/text/unicode/norm"
-	"google.golang.org/protobuf/encoding/protojson"
-
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
 // An Entry is one subject to import. Line is 0 for a file of a folder.
@@ -26,129 +17,189 @@ type Entry struct {
 	Subject *v1.Subject
 	// Files are the local paths of the subject's artifacts, by their index.
 	Files map[int]string
+	// Submitter and Conflicted are people as a row names them, for the caller to look up.
+	Submitter  string
+	Conflicted []string
+	// Derived is set if the id was made from the DOI or the content.
+	Derived bool
+	// OtherIDs are the derived ids under which another file may have brought the same subject.
+	OtherIDs []string
 }
 
-// ReadSubjects reads JSON Lines whose artifacts' paths start from dir.
-func ReadSubjects(text, dir string, found *Findings) (entries []Entry) {
-	if strings.HasPrefix(strings.TrimSpace(text), "[") {
-		found.Problemf(1, "this is one JSON array; put each subject on a line of its own, as jq -c '.[]' does")
-		return nil
+// Subjects is what a file or a folder holds.
+type Subjects struct {
+	Entries []Entry
+	// Use is nil unless the entries were made from columns.
+	Use *Use
+	// NoSubmitter is set if the file has no place for a submitter, so that there is none unless a flag names one.
+	NoSubmitter bool
+	// Repeats counts the rows that were passed over because they repeat an earlier one.
+	Repeats int
+}
+
+// ReadSubjects reads a workbook, CSV, TSV, RIS, PubMed's format or JSON Lines.
+func ReadSubjects(file File, choice SubjectColumns, found *Findings) (subjects Subjects) {
+	var t *table
+	if file.isWorkbook() {
+		t = file.readWorkbook(choice.weigh, found)
+	} else if text, ok := file.text(found); ok {
+		switch {
+		case trim(text) == "":
+		case isJSON(text, file.Path):
+			objects := readObjects(text, found)
+			if form := formOf(objects); form != flatRows && !choice.Given() {
+				subjects = Subjects{Entries: readWhole(objects, filepath.Dir(file.Path), found), NoSubmitter: form == idsAndTitles}
+			} else if len(objects) > 0 {
+				t = flatTable(objects, found)
+			}
+		case isReferences(text):
+			t = readReferences(text, found)
+		default:
+			t = readSeparated(text, file.Path, choice.weigh, found)
+		}
 	}
-	lines, _ := linesOf(text, found)
-	firstLine := map[string]int{}
-	for i, line := range lines {
-		// Concatenated files can have a byte order mark at the start of any line.
-		if line = strings.TrimFunc(line, isInvisible); line == "" {
-			continue
+	if t != nil {
+		if l := choice.layOut(t, found); l != nil {
+			subjects = l.subjects(found)
 		}
-		entry, err := readSubject(line, dir)
-		if err != nil {
-			found.Problemf(i+1, "%v", err)
-			continue
-		}
-		if first, taken := firstLine[entry.Subject.Id]; taken && entry.Subject.Id != "" {
-			found.Problemf(i+1, "the id %.80q is on line %d too", entry.Subject.Id, first)
-			continue
-		}
-		entry.Line, firstLine[entry.Subject.Id] = i+1, i+1
-		entries = append(entries, entry)
 	}
-	if len(entries)+len(found.Problems) == 0 {
+	if len(subjects.Entries)+len(found.Problems) == 0 {
 		found.Problemf(0, "there is no subject in it")
 	}
-	return entries
+	return subjects
 }
 
-func readSubject(line, dir string) (Entry, error) {
-	const shape = "each line must be one whole JSON object"
-	entry := Entry{Subject: new(v1.Subject), Files: map[int]string{}}
-	value, problems := jsondoc.ParseJSON([]byte(line))
-	if len(problems) > 0 {
-		return entry, fmt.Errorf("%s (%s)", problems[0].Message, shape)
-	}
-	if !value.Is(jsondoc.Object) {
-		return entry, fmt.Errorf("%s, such as %s", shape, `{"id": "s-1", "title": "A title"}`)
-	}
-	if artifacts := value.Get("artifacts"); artifacts != nil {
-		for i, artifact := range artifacts.Items {
-			if local := artifact.Get("path"); local.Is(jsondoc.String) {
-				if entry.Files[i] = filepath.FromSlash(strings.ReplaceAll(local.Text, `\`, "/")); !filepath.IsAbs(entry.Files[i]) {
-					entry.Files[i] = filepath.Join(dir, entry.Files[i])
-				}
-				artifact.Members = slices.DeleteFunc(artifact.Members, func(m jsondoc.Member) bool { return m.Key == "path" })
-			}
-		}
-	}
-	if err := protojson.Unmarshal(value.JSON(), entry.Subject); err != nil {
-		// Drop the error's position: it refers to the converted JSON, which the user never saw.
-		parts := strings.SplitN(err.Error(), "): ", 2)
-		return entry, fmt.Errorf("%s", parts[len(parts)-1])
-	}
-	return entry, nil
-}
-
-// systemFiles are what operating systems and archivers leave in a folder.
-var systemFiles = []string{"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "$recycle.bin", "system volume information", "lost+found", "icon\r"}
-
-// ReadFolder returns a subject for each file in and below dir.
-func ReadFolder(dir string, found *Findings) (entries []Entry) {
-	files := os.DirFS(dir)
-	_ = fs.WalkDir(files, ".", func(name string, listed fs.DirEntry, err error) error { // every error becomes a problem
-		base := strings.ToLower(path.Base(name))
-		if name != "." && (strings.HasPrefix(base, ".") || strings.HasPrefix(base, "~$") || slices.Contains(systemFiles, base)) {
-			if found.Warningf(0, "passed over %s, which is hidden or the system's", name); listed.IsDir() {
-				return fs.SkipDir
-			}
-			return nil
-		}
-		var info fs.FileInfo
-		if err == nil {
-			info, err = fs.Stat(files, name)
-		}
-		switch {
-		case err != nil:
-			found.Problemf(0, "%v", err)
-		case listed.IsDir():
-		case !info.Mode().IsRegular():
-			found.Warningf(0, "passed over %s, which is a link to a folder, or not a file", name)
-		case info.Size() == 0:
-			found.Problemf(0, "%s is empty; replace or remove it", name)
+func (l *layout) subjects(found *Findings) Subjects {
+	subjects := Subjects{Use: l.use(), NoSubmitter: l.submitter < 0}
+	needed, earlier := slices.Concat([]int{l.id, l.title, l.submitter, l.conflicts}, l.shown), newRepeats()
+	var withoutID, untitled []int
+	for _, r := range l.rows {
+		before := len(found.Problems)
+		l.reportFaults(r, needed, found.Problemf)
+		l.reportFaults(r, l.kept, found.Warningf)
+		entry := l.entry(r)
+		switch id := entry.Subject.Id; {
+		case len(found.Problems) > before:
+		case entry.Subject.Title == "":
+			found.Problemf(r.line, "this has no title and nothing else to show; fill it in, or remove it")
+		case roundedNumber.MatchString(id):
+			found.Problemf(r.line, "the id %s is a number that a spreadsheet has rounded; format the column as text and enter it again, or pass --no-id", id)
 		default:
-			id := norm.NFC.String(name) // so that a copy made on a Mac has the same ids
-			entries = append(entries, Entry{
-				Subject: &v1.Subject{Id: id, Title: id, Artifacts: []*ev.Artifact{{}}},
-				Files:   map[int]string{0: filepath.Join(dir, filepath.FromSlash(name))},
-			})
+			fingerprint := l.identify(r, entry.Subject)
+			if l.title >= 0 && fingerprint.title == "" {
+				untitled = append(untitled, r.line)
+			}
+			entry.OtherIDs = fingerprint.ids()
+			if entry.Derived = id == ""; entry.Derived {
+				if entry.Subject.Id = entry.OtherIDs[0]; l.id >= 0 {
+					withoutID = append(withoutID, r.line)
+				}
+			}
+			if earlier.has(entry, fingerprint, found) {
+				subjects.Repeats++
+			} else {
+				subjects.Entries = append(subjects.Entries, entry)
+			}
 		}
-		return nil
-	})
-	if len(entries)+len(found.Problems) == 0 {
-		found.Problemf(0, "there is no file in it")
 	}
-	return entries
+	found.WarnOfLines(untitled, "this has no title, and gets the start of its text as one")
+	found.WarnOfLines(withoutID, "this has no id, and gets one from its DOI or its content")
+	return subjects
 }
 
-// Describe fills in an artifact's hash and size from its file, and its key if it has none.
-func Describe(artifact *ev.Artifact, name string) error {
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a file", name)
+const (
+	// maxTitleLength is the engine's limit.
+	maxTitleLength = 500
+	// excerptLength is the length of a title that is taken from the text.
+	excerptLength = 80
+)
+
+var (
+	roundedNumber = regexp.MustCompile(`^\d([.,]\d+)?E\+\d\d$`)
+	yearPattern   = regexp.MustCompile(`\b(1[5-9]|20)\d\d`)
+)
+
+// entry makes a row's subject. Its id is empty if the row gives none.
+func (l *layout) entry(r row) Entry {
+	subject := &v1.Subject{Id: trim(r.cell(l.id)), Title: trim(r.cell(l.title)), Metadata: l.metadata(r)}
+	shown := l.shown
+	// A title is one short line. One that has to be changed to fit is also shown as it was typed.
+	if fitted := shorten(subject.Title, maxTitleLength); strings.Contains(subject.Title, "\n") || len([]rune(subject.Title)) > maxTitleLength {
+		if subject.Title = fitted; !slices.Contains(shown, l.title) {
+			shown = slices.Concat([]int{l.title}, shown)
+		}
 	}
-	file, err := os.Open(name)
-	if err != nil {
-		return err
+	for _, i := range shown {
+		if text := r.cell(i); trim(text) != "" {
+			subject.Fields = append(subject.Fields, &ev.Field{Name: l.columns[i].name, Text: text})
+		}
 	}
-	defer file.Close()
-	sum := sha256.New()
-	size, err := io.Copy(sum, file)
-	if err != nil {
-		return err
+	if subject.Title == "" && len(subject.Fields) > 0 {
+		subject.Title = shorten(subject.Fields[0].Text, excerptLength)
 	}
-	hash := hex.EncodeToString(sum.Sum(nil))
-	if artifact.Sha256 != "" && artifact.Sha256 != hash {
-		return fmt.Errorf("%s does not have the sha256 that is given for it", name)
+	entry := Entry{Line: r.line, Subject: subject, Conflicted: peopleIn(r.cell(l.conflicts))}
+	// Everyone who submitted it is kept from reviewing it, and the engine records the first as its submitter.
+	if submitters := peopleIn(r.cell(l.submitter)); len(submitters) > 0 {
+		entry.Submitter, entry.Conflicted = submitters[0], append(entry.Conflicted, submitters[1:]...)
 	}
-	if artifact.Sha256, artifact.Size = hash, uint64(size); artifact.Key == "" {
-		artifact.Key = norm.NFC.String(filepath.Base(name))
+	return entry
+}
+
+func (l *layout) metadata(r row) map[string]string {
+	metadata := map[string]string{}
+	keep := func(name, text string) {
+		if text != "" {
+			metadata[name] = text
+		}
 	}
-	return nil
+	for name, i := range l.reference {
+		if !slices.Contains(l.kept, i) {
+			keep(name, l.part(r, name))
+		}
+	}
+	for _, i := range l.kept {
+		keep(l.columns[i].name, trim(r.cell(i)))
+	}
+	return metadata
+}
+
+// part returns a part of a row's reference, by its name in referenceHeadings.
+func (l *layout) part(r row, name string) string {
+	i, ok := l.reference[name]
+	if !ok {
+		return ""
+	}
+	text := trim(r.cell(i))
+	switch name {
+	case "year":
+		return cmp.Or(yearPattern.FindString(text), text)
+	case "doi":
+		return cmp.Or(doiIn(text), text)
+	}
+	return text
+}
+
+// shorten makes one line of at most limit characters.
+func shorten(text string, limit int) string {
+	line := []rune(strings.Join(strings.Fields(text), " "))
+	if len(line) > limit {
+		line = append(line[:limit-1], '…')
+	}
+	return string(line)
+}
+
+// peopleIn splits a list of addresses, names or user ids. Of "Name <address>" it takes the address.
+func peopleIn(cell string) (people []string) {
+	for part := range strings.FieldsFuncSeq(cell, func(r rune) bool { return strings.ContainsRune(",;|\n", r) }) {
+		words := []string{part}
+		if strings.Contains(part, "@") {
+			words = slices.DeleteFunc(strings.Fields(strings.ReplaceAll(part, "<", " ")), func(word string) bool { return !strings.Contains(word, "@") })
+		}
+		for _, word := range words {
+			if word = strings.Trim(trim(word), `<>()[]"' `); word != "" {
+				people = append(people, strings.TrimPrefix(word, "mailto:"))
+			}
+		}
+	}
+	return people
 }
