@@ -84,20 +84,9 @@ func TestTutorial(t *testing.T) {
 		t.Fatalf("the setup takes %d commands", len(setup))
 	}
 
-	serve := shell(dir, "exec "+setup[0]+" --listen 127.0.0.1:0")
-	output := Must(serve.StdoutPipe())(t)
-	if err := serve.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		_ = serve.Process.Kill()
-		_ = serve.Wait()
-	})
-	url := strings.TrimSpace(strings.TrimPrefix(Must(bufio.NewReader(output).ReadString('\n'))(t), "Serving on "))
+	admin, client := serveIn(t, dir, setup[0])
 	follow(t, dir, before)
 
-	client := func(token string) *Client { return NewClient(func() string { return url }, strings.TrimSpace(token)) }
-	admin := client(string(Must(os.ReadFile(filepath.Join(dir, "assize-data", server.AdminTokenFile)))(t)))
 	var colleagues []*Client
 	for _, person := range readCSV(t, filepath.Join(dir, "links.csv")) {
 		browser := &http.Client{Jar: Must(cookiejar.New(nil))(t)}
@@ -226,4 +215,21 @@ func mustRun(t *testing.T, dir, script string) string {
 		t.Fatalf("%s: %v\n%s", script, err, output)
 	}
 	return string(output)
+}
+
+// serveIn runs a serve command in dir until the test ends. It returns the admin's client, and a maker of others.
+func serveIn(t *testing.T, dir, command string, env ...string) (admin *Client, client func(token string) *Client) {
+	serve := shell(dir, "exec "+command+" --listen 127.0.0.1:0")
+	serve.Env = append(serve.Env, env...)
+	output := Must(serve.StdoutPipe())(t)
+	if err := serve.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = serve.Process.Kill()
+		_ = serve.Wait()
+	})
+	url := strings.TrimSpace(strings.TrimPrefix(Must(bufio.NewReader(output).ReadString('\n'))(t), "Serving on "))
+	client = func(token string) *Client { return NewClient(func() string { return url }, strings.TrimSpace(token)) }
+	return client(string(Must(os.ReadFile(filepath.Join(dir, "assize-data", server.AdminTokenFile)))(t))), client
 }

@@ -34,15 +34,15 @@ func TestAPanelSplitsThroughEveryTroubleAndAnExpertDecides(t *testing.T) {
 	t.Setenv("ANTHROPIC_CUSTOM_HEADERS", "X-Extra: from-the-environment")
 	b := newBench(t, key)
 	id := b.begin(&v1.Subject{Id: "paper", AttemptNotes: "hidden notes"},
-		says(`{"response":{"verdict":"`+key+`"}}`, "end_turn"), says("No.", "refusal"), says(passes, "max_tokens"),
-		refuses(429, "rate_limit_error", "slow down"), says(passes, ""),
+		ModelSays(`{"response":{"verdict":"`+key+`"}}`, "end_turn"), ModelSays("No.", "refusal"), ModelSays(passes, "max_tokens"),
+		refuses(429, "rate_limit_error", "slow down"), ModelSays(passes, ""),
 		func(w http.ResponseWriter, r *http.Request) {
-			says(passes, "")(w, r)
+			ModelSays(passes, "")(w, r)
 			_ = http.NewResponseController(w).Flush()
 			panic(http.ErrAbortHandler)
 		},
 		refuses(401, "authentication_error", "no such key: "+key), refuses(404, "not_found_error", "Not Found"),
-		says(passes, "end_turn"), says(fails, "end_turn"))
+		ModelSays(passes, "end_turn"), ModelSays(fails, "end_turn"))
 	b.ended(id, 10)
 	b.Review(b.User("ana"), id, "expert", `{"verdict":"pass"}`)
 
@@ -66,7 +66,7 @@ func TestAPanelSplitsThroughEveryTroubleAndAnExpertDecides(t *testing.T) {
 		t.Errorf("recorded %v and %v", cut, usage)
 	}
 	commits := Must(b.Admin.ListProcessEvents(t.Context(), &v1.ListProcessEventsRequest{ProcessId: id, PageSize: 1000}))(t)
-	if kept := commits.String() + log; strings.Contains(kept, key) || strings.Contains(kept, thinking) || !strings.Contains(log, "no such key: [key]") {
+	if kept := commits.String() + log; strings.Contains(kept, key) || strings.Contains(kept, ModelThinking) || !strings.Contains(log, "no such key: [key]") {
 		t.Errorf("kept %s", kept)
 	}
 	story := Must(b.Admin.ReplayProcess(t.Context(), &v1.ReplayProcessRequest{ProcessId: id}))(t).String()
@@ -111,7 +111,7 @@ func TestMaterialsAreMarkedOrFailByName(t *testing.T) {
 	process := b.ended(b.begin(&v1.Subject{Id: "sendable", Artifacts: []*ev.Artifact{
 		b.Upload("a.md", "text/markdown", []byte(forged)), b.Upload("b.txt", "text/plain", []byte("\xff\xfeh\x00i\x00")),
 		b.Upload("c.png", "image/png", []byte("picture")), b.Upload("d.pdf", "application/pdf", []byte("%PDF")),
-	}}, refuses(400, "invalid_request_error", "messages.0.content.7.pdf.source.base64.data: not valid"), says(passes, "end_turn"), says(passes, "end_turn")), 3)
+	}}, refuses(400, "invalid_request_error", "messages.0.content.7.pdf.source.base64.data: not valid"), ModelSays(passes, "end_turn"), ModelSays(passes, "end_turn")), 3)
 	requests, _ := b.seen()
 	marker := regexp.MustCompile(`material-\w{26}>`).FindString(requests[0].System[0].Text)
 	var sent strings.Builder
@@ -143,7 +143,7 @@ func TestMaterialsAreMarkedOrFailByName(t *testing.T) {
 
 func TestOnlyWhenNoConfigurationIsSupportedTheProcessEnds(t *testing.T) {
 	b := newBench(t, key)
-	unknown, done := refuses(404, "not_found_error", "model: first"), says(passes, "end_turn")
+	unknown, done := refuses(404, "not_found_error", "model: first"), ModelSays(passes, "end_turn")
 	process := b.ended(b.begin(&v1.Subject{Id: "one"}, unknown, done, done), 3)
 	if process.Status != aggregate.Completed || process.Assignments[1].Hosted.Model != "second" || process.Assignments[2].Hosted.Model != "second" {
 		t.Errorf("got %v", process)
@@ -180,8 +180,8 @@ func TestANodeWaitsForCredentialsAndOutlivesItsEngine(t *testing.T) {
 	b.Clock.Advance(aggregate.LeaseTerm + time.Minute)
 	b.Restart()
 	b.called(2)
-	b.script <- says(passes, "end_turn")
-	b.script <- says(passes, "end_turn")
+	b.script <- ModelSays(passes, "end_turn")
+	b.script <- ModelSays(passes, "end_turn")
 	if got := statuses(b.ended(id, 3)); got != "lapsed, completed, completed" {
 		t.Errorf("got %s", got)
 	}
@@ -209,7 +209,7 @@ func TestAPanicInTheWorkerIsLoggedAndTheSeatIsFilledAllTheSame(t *testing.T) {
 	for _, function := range []string{"(*Worker).lease", "(*Lease).Reply"} {
 		var panicked func() bool
 		b := newBench(t, key, func(options *server.Options) { panicked = PanicIn(options, function) })
-		id := b.begin(&v1.Subject{Id: "paper"}, says(passes, "end_turn"), says(passes, "end_turn"))
+		id := b.begin(&v1.Subject{Id: "paper"}, ModelSays(passes, "end_turn"), ModelSays(passes, "end_turn"))
 		Await(t, "the panic", panicked)
 		Await(t, "a seat is filled", func() bool { return strings.Contains(statuses(b.Process(id)), "completed") })
 		if _, log := b.seen(); !strings.Contains(log, "panic: a fault in "+function) {

@@ -21,10 +21,9 @@ import (
 )
 
 const (
-	key      = "made-up-key-0123456789"
-	thinking = "private musings"
-	passes   = `{"response":{"verdict":"pass"},"rationale_md":"Sound."}`
-	fails    = `{"response":{"verdict":"fail"},"rationale_md":"Unsound."}`
+	key    = "made-up-key-0123456789"
+	passes = `{"response":{"verdict":"pass"},"rationale_md":"Sound."}`
+	fails  = `{"response":{"verdict":"fail"},"rationale_md":"Unsound."}`
 )
 
 type request struct {
@@ -130,29 +129,6 @@ func (b *bench) called(count int) {
 }
 
 // says streams some thinking and then text. Without a stop reason, the stream just stops.
-func says(text, stop string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/event-stream")
-		send := func(kind, members string, args ...any) {
-			_, _ = fmt.Fprintf(w, "event: %s\ndata: {\"type\":%[1]q%s}\n\n", kind, fmt.Sprintf(members, args...))
-		}
-		send("message_start", `,"message":{"id":"msg_1","type":"message","role":"assistant","content":[],"usage":{"input_tokens":120,"output_tokens":1}}`)
-		send("content_block_start", `,"index":0,"content_block":{"type":"thinking","thinking":""}`)
-		send("content_block_delta", `,"index":0,"delta":{"type":"thinking_delta","thinking":%q}`, thinking)
-		send("content_block_stop", `,"index":0`)
-		send("ping", "")
-		send("content_block_start", `,"index":1,"content_block":{"type":"text","text":""}`)
-		for _, piece := range text {
-			send("content_block_delta", `,"index":1,"delta":{"type":"text_delta","text":%q}`, string(piece))
-		}
-		if stop != "" {
-			send("content_block_stop", `,"index":1`)
-			send("message_delta", `,"delta":{"stop_reason":%q},"usage":{"output_tokens":45}`, stop)
-			send("message_stop", "")
-		}
-	}
-}
-
 func refuses(status int, kind, message string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")

@@ -81,17 +81,24 @@ func TestTheWholeLogAuditFindsAWrongView(t *testing.T) {
 	t.Parallel()
 	e := Start(t)
 	protocolID, ana := e.Publish(PanelOf(1)), e.User("Ana")
-	e.Review(ana, e.Begin(protocolID, &v1.Subject{Id: "done"}), "panel", Pass)
+	e.Review(ana, e.Begin(protocolID, &v1.Subject{Id: "done", Metadata: map[string]string{"label": "pass"}}), "panel", Pass)
+	e.Review(ana, e.Begin(e.Publish(secondOpinion), &v1.Subject{Id: "scored"}), "pair", `{"score":1}`)
 	lapsing := e.Begin(protocolID, &v1.Subject{Id: "running"})
 	e.Claim(ana, lapsing, "panel")
 	e.Clock.Advance(3 * time.Hour)
 	e.Claim(ana, lapsing, "panel")
 	view := filepath.Join(e.Options.DataDir, projection.File)
 	for statement, want := range map[string]string{
-		`UPDATE processes SET outcome = 2`:                                      "columns are wrong",
-		`UPDATE assignments SET status = 3 WHERE status = 2`:                    "assignments differ",
-		`UPDATE processes SET head_hash = zeroblob(32)`:                         "differs from the log",
-		`DELETE FROM processes WHERE subject_id = 'running'`:                    "the view has 1 processes",
+		`UPDATE processes SET outcome = 2`:                   "columns are wrong",
+		`UPDATE assignments SET status = 3 WHERE status = 2`: "assignments differ",
+		`UPDATE processes SET head_hash = zeroblob(32)`:      "differs from the log",
+		`DELETE FROM processes WHERE subject_id = 'running'`: "the view has 2 processes",
+		`DELETE FROM said`:                                                      "differs from the log",
+		`UPDATE metadata SET text = 'fail'`:                                     "differs from the log",
+		`UPDATE processes SET votes = replace(votes, 'pass', 'fail')`:           "votes are wrong",
+		`UPDATE processes SET replaced_by = id`:                                 "histories differ",
+		`UPDATE scores SET key = x'00'`:                                         "scores differ",
+		`UPDATE workloads SET completed = 9`:                                    "workloads differ",
 		`UPDATE processes SET progress = (SELECT max(progress) FROM processes)`: "differs from the log",
 	} {
 		e.AuditClean()

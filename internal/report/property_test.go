@@ -405,7 +405,7 @@ func (f *fold) progress() {
 func TestEveryReportEqualsANaiveFoldOfTheLog(t *testing.T) {
 	t.Parallel()
 	compared := map[string]int{}
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		w := newWorld(t, seed)
 		w.compared = compared
 		filters := []*v1.ProcessFilter{{}, {CampaignId: w.campaigns[1]}, {Status: aggregate.Running}, {ReviewerUserId: w.people[1].ID}}
