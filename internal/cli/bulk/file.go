@@ -66,6 +66,8 @@ func (f File) text(found *Findings) (string, bool) {
 	}
 	line := 1 + strings.Count(text[:max(fault, 0)], "\n")
 	switch {
+	case f.Encoding != nil && utf8.Valid(f.Content) && utf8.RuneCount(f.Content) < len(f.Content) && !bytes.HasSuffix(f.Content, decoded):
+		found.Problemf(0, "this is valid UTF-8, and another encoding would garble it; leave out --encoding")
 	case err == nil && fault < 0:
 		return text, true
 	case strings.Contains(text, "\x00"):

@@ -71,6 +71,8 @@ func TestSeparatedText(t *testing.T) {
 		{name: "UTF-16 without a mark", text: utf16[2:], problem: "--encoding utf-16le"},
 		{name: "no encoding", text: "title\nA\nZo\xeb\n", problem: "{3 this is not UTF-8"},
 		{name: "a named encoding", text: "title\nZo\xeb\n", file: File{Encoding: charmap.Windows1252}, want: "|Zoë"},
+		{name: "an encoding that is not needed", text: "title\nZoë\n", file: File{Encoding: charmap.Windows1252}, problem: "leave out --encoding"},
+		{name: "a mark overrules the encoding", text: "\ufefftitle\nZoë\n", file: File{Encoding: charmap.Windows1252}, want: "|Zoë"},
 		{name: "a wrong encoding", text: "title\nZo\xeb\n", file: File{Encoding: japanese.ShiftJIS}, problem: "{2 this is not in the encoding"},
 		{name: "marks in cells without quotes", text: "id,title\n=\"007\",A 5\" disk\n", want: "007|A 5\" disk"},
 		{name: "an unclosed quote", text: "title,text\nA,\"b\nC,\"d\"\n", problem: "{2 a quotation mark"},

@@ -61,7 +61,7 @@ func (f File) workbookRows(weigh weigher, found *Findings) ([]row, error) {
 		return nil, err
 	}
 	found.WarnOfLines(hidden, "this row is hidden or filtered out, and is read like any other")
-	if rows, err = asTyped(book, name, rows); err != nil {
+	if err := asTyped(book, name, rows); err != nil {
 		return nil, damaged(err)
 	}
 	return slices.DeleteFunc(rows, row.blank), nil

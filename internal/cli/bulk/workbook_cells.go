@@ -2,6 +2,7 @@ package bulk
 
 import (
 	"cmp"
+	"crypto/rand"
 	"fmt"
 	"math"
 	"regexp"
@@ -18,8 +19,9 @@ const excelDigits = 15
 
 // A cellReader turns what a sheet stores into what its author typed.
 type cellReader struct {
-	book     *excelize.File
-	sheet    string
+	book *excelize.File
+	// scratch is a sheet that was added to have excelize format one number at a time.
+	scratch  string
 	from1904 bool
 	// uncalculated is set if the file asks to be calculated when it is opened.
 	uncalculated bool
@@ -37,44 +39,42 @@ const (
 
 // asTyped rewrites the numbers, dates and truth values of stored rows, notes their faults, and repeats
 // a merged cell in each row that it covers.
-func asTyped(book *excelize.File, sheet string, rows []row) ([]row, error) {
+func asTyped(book *excelize.File, sheet string, rows []row) error {
 	properties, err := book.GetWorkbookProps()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	calculation, err := book.GetCalcProps()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	merged, err := book.GetMergeCells(sheet, true)
-	if err != nil {
-		return nil, err
+	reader := cellReader{book, rand.Text(), isSet(properties.Date1904), isSet(calculation.FullCalcOnLoad), map[int]numberFormat{}}
+	if _, err := book.NewSheet(reader.scratch); err != nil {
+		return err
 	}
-	if len(merged) > 0 { // or else each look at a cell would search them all
-		if err := book.UnmergeCell(sheet, "A1", "XFD1048576"); err != nil {
-			return nil, err
+	merged, err := scanMarks(book, sheet, func(cell cellMarks) error {
+		if i, ok := indexOfLine(rows, cell.line); ok && cell.column <= len(rows[i].cells) {
+			return reader.rewrite(&rows[i], cell)
 		}
-	}
-	reader := cellReader{book, sheet, isSet(properties.Date1904), isSet(calculation.FullCalcOnLoad), map[int]numberFormat{}}
-	for i := range rows {
-		if err := reader.readRow(&rows[i]); err != nil {
-			return nil, err
-		}
-	}
+		return nil
+	})
 	for _, area := range merged {
-		if err := repeatDown(rows, area); err != nil {
-			return nil, err
-		}
+		err = cmp.Or(err, repeatDown(rows, area))
 	}
-	return rows, nil
+	return err
 }
 
 func isSet(option *bool) bool { return option != nil && *option }
 
-func repeatDown(rows []row, area excelize.MergeCell) error {
-	left, top, err := excelize.CellNameToCoordinates(area.GetStartAxis())
-	_, bottom, endErr := excelize.CellNameToCoordinates(area.GetEndAxis())
-	first, filled := slices.BinarySearchFunc(rows, top, func(r row, line int) int { return cmp.Compare(r.line, line) })
+func indexOfLine(rows []row, line int) (int, bool) {
+	return slices.BinarySearchFunc(rows, line, func(r row, line int) int { return cmp.Compare(r.line, line) })
+}
+
+func repeatDown(rows []row, area string) error {
+	from, to, _ := strings.Cut(area, ":")
+	left, top, err := excelize.CellNameToCoordinates(from)
+	_, bottom, endErr := excelize.CellNameToCoordinates(cmp.Or(to, from))
+	first, filled := indexOfLine(rows, top)
 	if err = cmp.Or(err, endErr); err != nil || !filled || rows[first].cell(left-1) == "" {
 		return err
 	}
@@ -86,52 +86,51 @@ func repeatDown(rows []row, area excelize.MergeCell) error {
 	return nil
 }
 
-func (c cellReader) readRow(r *row) error {
-	for i, stored := range r.cells {
-		name, err := excelize.CoordinatesToCellName(i+1, r.line)
-		if err != nil {
-			return err
-		}
-		text, fault, err := c.read(name, stored)
-		if err != nil {
-			return err
-		}
-		if r.cells[i] = lineEnds.Replace(text); fault != "" {
-			if r.faults == nil {
-				r.faults = map[int]string{}
-			}
-			r.faults[i] = fault
-		}
+func (c cellReader) rewrite(r *row, cell cellMarks) error {
+	i := cell.column - 1
+	text, fault, err := c.read(cell, r.cells[i])
+	if r.cells[i] = text; strings.Contains(text, "\r") {
+		r.cells[i] = lineEnds.Replace(text)
 	}
-	return nil
+	if fault != "" {
+		if r.faults == nil {
+			r.faults = map[int]string{}
+		}
+		r.faults[i] = fault
+	}
+	return err
 }
 
 // read returns a cell's text, and its fault if it has one.
-func (c cellReader) read(name, stored string) (text, fault string, err error) {
-	// A program that cannot calculate stores nothing for a formula, or 0. So does a formula that can give "".
-	if stored == "" || stored == "0" && c.uncalculated {
-		formula, err := c.book.GetCellFormula(c.sheet, name)
-		if err != nil || formula != "" && (stored != "" || !strings.Contains(formula, `""`)) {
-			return "", "holds a formula with no saved result; open the file in a spreadsheet and save it, or paste the values", err
-		}
-	}
-	switch kind, err := c.book.GetCellType(c.sheet, name); {
-	case err != nil || stored == "":
-		return "", "", err
-	case kind == excelize.CellTypeBool:
+func (c cellReader) read(cell cellMarks, stored string) (text, fault string, err error) {
+	switch {
+	case c.lacksResult(cell, stored):
+		return "", "holds a formula with no saved result; open the file in a spreadsheet and save it, or paste the values", nil
+	case stored == "":
+	case cell.kind == "b":
 		return strings.ToUpper(strconv.FormatBool(stored == "1")), "", nil
-	case kind == excelize.CellTypeError:
+	case cell.kind == "e":
 		return stored, fmt.Sprintf("holds the error %.20s; correct the cell", stored), nil
-	case kind == excelize.CellTypeNumber, kind == excelize.CellTypeUnset:
-		return c.readNumber(name, stored)
+	case cell.kind == "n", cell.kind == "":
+		return c.readNumber(cell.style, stored)
 	}
 	return stored, "", nil
 }
 
+// lacksResult reports whether a formula was written by a program that cannot calculate, and stores nothing or 0.
+// A formula that gives "" stores nothing too.
+func (c cellReader) lacksResult(cell cellMarks, stored string) bool {
+	if cell.formula == nil {
+		return false
+	}
+	mayGiveNothing := cell.kind == "str" && (*cell.formula == "" || strings.Contains(*cell.formula, `""`))
+	return stored == "" && !mayGiveNothing || stored == "0" && c.uncalculated
+}
+
 // readNumber returns a date in ISO 8601. It returns another number as the sheet shows it, or in full if
 // the sheet rounds it or shows an exponent.
-func (c cellReader) readNumber(name, stored string) (text, fault string, err error) {
-	format, err := c.formatOf(name)
+func (c cellReader) readNumber(style int, stored string) (text, fault string, err error) {
+	format, err := c.formatOf(style)
 	number, notNumber := strconv.ParseFloat(stored, 64)
 	if err != nil || notNumber != nil {
 		return stored, "", err
@@ -149,7 +148,10 @@ func (c cellReader) readNumber(name, stored string) (text, fault string, err err
 		date, err := excelize.ExcelDateToTime(number, c.from1904)
 		return strings.TrimSuffix(date.Round(time.Second).Format(time.DateTime), " 00:00:00"), "", err
 	}
-	shown, err := c.book.GetCellValue(c.sheet, name)
+	if err := cmp.Or(c.book.SetCellDefault(c.scratch, "A1", stored), c.book.SetCellStyle(c.scratch, "A1", "A1", style)); err != nil {
+		return "", "", err
+	}
+	shown, err := c.book.GetCellValue(c.scratch, "A1")
 	switch shown = strings.TrimSpace(shown); {
 	case format != otherFormat, shown != "" && significant(shown) == significant(inFull(number)) && !exponent.MatchString(shown):
 		return shown, "", err
@@ -176,10 +178,9 @@ func significant(number string) string {
 	return strings.Trim(notDigits.ReplaceAllString(number, ""), "0")
 }
 
-func (c cellReader) formatOf(name string) (numberFormat, error) {
-	id, err := c.book.GetCellStyle(c.sheet, name)
-	if format, known := c.formats[id]; known || err != nil || id == 0 {
-		return format, err
+func (c cellReader) formatOf(id int) (numberFormat, error) {
+	if format, known := c.formats[id]; known || id == 0 {
+		return format, nil
 	}
 	style, err := c.book.GetStyle(id)
 	if err != nil {

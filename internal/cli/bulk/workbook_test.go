@@ -153,6 +153,7 @@ func TestWorkbooks(t *testing.T) {
 		{name: "cut short", text: string(plain[:len(plain)/2]), problem: "damaged"},
 		{name: "too large", text: repack(t, plain, "", "", MaxFileBytes), problem: "limit of 128 MiB"},
 		{name: "too many cells", text: withCell(strings.Repeat(`</row><row><c r="XFD2"><v>1</v></c>`, maxCells/excelize.MaxColumns+1)), problem: "cells; split it"},
+		{name: "blank cells far to the right", text: withCell(strings.Repeat(`</row><row><c r="XFD2" s="0"/>`, 20000)), want: "|A"},
 		{name: "xls", text: string(compoundStart) + "\xa1\xb1", problem: ".xls"},
 		{name: "ods", text: other.String(), problem: ".ods"},
 	})
