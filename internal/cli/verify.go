@@ -165,12 +165,13 @@ func (v *verification) verdict() verdict {
 			notShown("That everyone is shown this same log. Pass --checkpoint with one that you kept, or --policy with witnesses that you trust.")
 		}
 	}
-	if slices.ContainsFunc(v.receipts, func(r namedReceipt) bool { return !audit.BindsCommit(r.Receipt) }) {
+	switch {
+	case slices.ContainsFunc(v.receipts, func(r namedReceipt) bool { return !audit.BindsCommit(r.Receipt) }):
 		notShown("That anything but the answer is as it was at a receipt of version 1, which binds nothing else.")
-	} else if slices.ContainsFunc(v.receipts, func(r namedReceipt) bool { return !v.HoldsCommitOf(r.Receipt) }) {
+	case slices.ContainsFunc(v.receipts, func(r namedReceipt) bool { return !v.HoldsCommitOf(r.Receipt) }):
 		shown("Each receipt's answer, reviewer, time and subject are as they were when it was given.")
 		notShown("That a carried answer was to the same question, or that its first process is as this record says. Verify that process's record with the receipt too.")
-	} else if len(v.receipts) > 0 {
+	case len(v.receipts) > 0:
 		shown("Each receipt's answer, reviewer and time, and all that came before it in its process, are as they were when it was given.")
 	}
 	notShown("That the log holds no other history or later rerun of this subject, or that the recorded facts were true. engine audit checks those.")

@@ -128,7 +128,6 @@ func (b *bench) called(count int) {
 	Await(b.t, fmt.Sprint(count, " calls were made"), func() bool { requests, _ := b.seen(); return len(requests) >= count })
 }
 
-// says streams some thinking and then text. Without a stop reason, the stream just stops.
 func refuses(status int, kind, message string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")

@@ -37,6 +37,11 @@ type metadataRow struct {
 	name, text string
 }
 
+func scanMetadata(rows *sql.Rows) (row metadataRow, err error) {
+	err = rows.Scan(&row.process, &row.name, &row.text)
+	return row, err
+}
+
 // take queues a commit's texts, and adds its votes to the process's. progress includes the commit.
 func (t *texts) take(process *tracked, progress *v1.Process, commit *ev.Commit) error {
 	for _, event := range commit.Events {
@@ -143,11 +148,7 @@ func (v *View) recall(ctx context.Context, db querier, rows []Row) ([]*aggregate
 		said[row.process], bytes = append(said[row.process], event), bytes+len(row.event)
 	}
 	metadata := map[uint64]map[string]string{}
-	for row, err := range scanAll(ctx, db, `SELECT process, name, text FROM metadata WHERE process `+among, []any{listOf(seqs)},
-		func(rows *sql.Rows) (row metadataRow, err error) {
-			err = rows.Scan(&row.process, &row.name, &row.text)
-			return row, err
-		}) {
+	for row, err := range scanAll(ctx, db, `SELECT process, name, text FROM metadata WHERE process `+among, []any{listOf(seqs)}, scanMetadata) {
 		if err != nil {
 			return nil, err
 		}
@@ -167,7 +168,8 @@ func (v *View) recall(ctx context.Context, db querier, rows []Row) ([]*aggregate
 	return processes, nil
 }
 
-// labels returns one entry of some processes' metadata, by their sequences.
+// labels returns one entry of some processes' metadata, by their sequences. Where no entry has
+// exactly the name, one will do that differs in the case of ASCII letters.
 func (v *View) labels(ctx context.Context, name string, page []Seen) (map[uint64]string, error) {
 	if name == "" {
 		return nil, nil
@@ -176,15 +178,13 @@ func (v *View) labels(ctx context.Context, name string, page []Seen) (map[uint64
 	for i, seen := range page {
 		seqs[i] = seen.Seq
 	}
-	for row, err := range scanAll(ctx, v.db, `SELECT process, text FROM metadata WHERE name = ? AND process `+among, []any{name, listOf(seqs)},
-		func(rows *sql.Rows) (row metadataRow, err error) {
-			err = rows.Scan(&row.process, &row.text)
-			return row, err
-		}) {
+	for row, err := range scanAll(ctx, v.db, `SELECT process, name, text FROM metadata WHERE name = ? COLLATE NOCASE AND process `+among, []any{name, listOf(seqs)}, scanMetadata) {
 		if err != nil {
 			return nil, err
 		}
-		labels[row.process] = row.text
+		if row.name == name || labels[row.process] == "" {
+			labels[row.process] = row.text
+		}
 	}
 	return labels, nil
 }

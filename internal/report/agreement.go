@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -46,22 +47,25 @@ func (s *Service) GetAgreement(ctx context.Context, request *v1.GetAgreementRequ
 		agreement.Add(process.Ballot)
 		gold.Add(process.Ballot, process.Label)
 	}
-	if request.Gold != "" {
-		if gold.Empty() {
-			err = checkGoldName(ctx, survey, request.Gold)
-		}
-		response.Gold, response.UnknownLabels = gold.Accuracy()
-		response.Unlabelled = gold.Unlabelled
+	if request.Gold != "" && gold.Empty() {
+		err = checkGoldName(ctx, survey, request.Gold)
 	}
 	if err == nil {
 		response.Audits, err = compareAudits(ctx, survey)
 	}
-	if err != nil {
-		return nil, err
+	names := s.names()
+	nameOf := func(userID string) string {
+		if err == nil {
+			err = names.learn(ctx, userID)
+		}
+		return names.known[userID]
 	}
-	pairs, total := agreement.Pairs(int(min(cmp.Or(request.MaxPairs, defaultPairs), maxPairs)))
-	response.Nodes, response.Pairs = agreement.Nodes(), pairs
-	if err := s.nameRaters(ctx, response); err != nil {
+	if request.Gold != "" {
+		response.Gold, response.UnknownLabels = gold.Accuracy(nameOf)
+		response.Unlabelled = gold.Unlabelled
+	}
+	pairs, total := agreement.Pairs(int(min(cmp.Or(request.MaxPairs, defaultPairs), maxPairs)), nameOf)
+	if response.Nodes, response.Pairs = agreement.Nodes(), pairs; err != nil {
 		return nil, err
 	}
 	if proto.Size(&v1.GetAgreementResponse{Gold: response.Gold}) > maxListedBytes/2 {
@@ -80,7 +84,7 @@ func (s *Service) GetAgreement(ctx context.Context, request *v1.GetAgreementRequ
 func checkGoldName(ctx context.Context, survey *projection.Survey, name string) error {
 	names, err := survey.MetadataNames(ctx, table.MaxMetadataColumns)
 	switch {
-	case err != nil || slices.Contains(names, name):
+	case err != nil || slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(known, name) }):
 		return err
 	case len(names) == 0:
 		return refusal.InvalidRequest.New("no subject that you may see has %.80q in its metadata, or any other name; import the column with --keep", name)
@@ -98,22 +102,4 @@ func compareAudits(ctx context.Context, survey *projection.Survey) (compared []*
 		}
 	}
 	return compared, err
-}
-
-func (s *Service) nameRaters(ctx context.Context, response *v1.GetAgreementResponse) (err error) {
-	names := s.names()
-	rename := func(userID string, name *string) {
-		if err == nil && userID != "" {
-			err = names.learn(ctx, userID)
-			*name = names.known[userID]
-		}
-	}
-	for _, pair := range response.Pairs {
-		rename(pair.UserIds[0], &pair.Names[0])
-		rename(pair.UserIds[1], &pair.Names[1])
-	}
-	for _, rater := range response.Gold {
-		rename(rater.UserId, &rater.Name)
-	}
-	return err
 }

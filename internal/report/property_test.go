@@ -31,7 +31,7 @@ type world struct {
 	// people review. The first is also an auditor, and the last stops being a reviewer to become one.
 	people    []*Client
 	party     *Client
-	protocols []string // two versions under one slug, and one under another
+	protocols []string // two versions under one slug, and under another one whose nodes both always open
 	audit     string
 	campaigns []string
 	ids       []string // newest first
@@ -48,7 +48,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		source := strings.NewReplacer(changes...).Replace(secondOpinion)
 		return Must(e.Admin.PublishProtocol(t.Context(), &v1.PublishProtocolRequest{Slug: slug, Source: source, MoveSlug: true}))(t).Protocol.Id
 	}
-	w.protocols = []string{publish("a"), publish("a", "count: 2", "count: 3"), publish("b", "accept_gte: 2", "accept_gte: 1")}
+	w.protocols = []string{publish("a"), publish("a", "count: 2", "count: 3"), publish("b", "    when: {node: mean, outcome: unresolved}\n", "")}
 	w.audit, w.campaigns = publish("audit", "acceptance", "audit"), []string{e.Campaign(w.people...), e.Campaign(w.people[1:]...)}
 	for step := range 240 {
 		if w.step(step); step == 100 {
@@ -263,7 +263,7 @@ func (f *fold) rank(withRunning bool) {
 func (f *fold) agreement(withRunning bool) {
 	request, got, want := &v1.GetAgreementRequest{Filter: f.filter, IncludeRunning: withRunning}, tally{}, tally{}
 	if slices.ContainsFunc(f.selected, func(p *v1.Process) bool { return len(p.Subject.Metadata) > 0 }) {
-		request.Gold = "label"
+		request.Gold = "Label"
 	}
 	report := Must(f.reader.GetAgreement(f.t.Context(), request))(f.t)
 	got.addLeftOut(report.LeftOut)
@@ -271,13 +271,11 @@ func (f *fold) agreement(withRunning bool) {
 	gotAudits, wantAudits := tally{}, tally{}
 	for _, of := range slices.Concat(report.Pairs, report.Nodes, report.Audits) {
 		for _, cell := range of.Confusion {
-			if len(of.UserIds) > 0 {
-				got.add(float64(cell.Count), of.NodeId, of.UserIds[0], of.UserIds[1], cell.First, cell.Second)
-			} else if slices.Contains(report.Nodes, of) {
-				got.add(float64(cell.Count), of.Names[0], of.Names[1], cell.First, cell.Second)
-			} else {
-				gotAudits.add(float64(cell.Count), of.Names[0], of.Names[1], cell.First, cell.Second)
+			into := got
+			if slices.Contains(report.Audits, of) {
+				into = gotAudits
 			}
+			into.add(float64(cell.Count), of.NodeId, of.Names[0], of.Names[1], cell.First, cell.Second)
 		}
 	}
 	for _, of := range report.Gold {
@@ -293,18 +291,24 @@ func (f *fold) agreement(withRunning bool) {
 			want.add(one(p.Subject.Metadata["label"] != ""), a.UserId, "labelled")
 			want.add(one(p.Subject.Metadata["label"] == fmt.Sprint(score(a), ".0")), a.UserId, "correct")
 			for _, b := range answersOf(p) {
-				want.add(one(a.UserId < b.UserId && a.NodeId == b.NodeId), a.NodeId, a.UserId, b.UserId, score(a), score(b))
+				want.add(one(f.name(a) < f.name(b) && a.NodeId == b.NodeId), a.NodeId, f.name(a), f.name(b), score(a), score(b))
 			}
 		}
-		want.add(one(p.Nodes[2].Status == aggregate.NodeCompleted), "pair", "third", events.Word(p.Nodes[1].Outcome), events.Word(p.Nodes[3].Outcome))
+		want.add(one(p.ProtocolId == f.protocols[2] && p.Nodes[0].Status == aggregate.NodeCompleted && p.Nodes[2].Status == aggregate.NodeCompleted),
+			"", "pair", "third", events.Word(p.Nodes[1].Outcome), events.Word(p.Nodes[3].Outcome))
 	}
 	f.same("agreement", got, want)
+	f.compared["nodes"] += len(report.Nodes)
 	for _, audit := range f.all {
 		if audited := f.audited(audit); audit.Outcome != 0 && !f.replaced(audit) && audited.GetOutcome() != 0 && (f.selects(audit) || f.selects(audited)) {
-			wantAudits.add(1, audited.ProtocolId, audit.ProtocolId, events.Word(audited.Outcome), events.Word(audit.Outcome))
+			wantAudits.add(1, "", audited.ProtocolId, audit.ProtocolId, events.Word(audited.Outcome), events.Word(audit.Outcome))
 		}
 	}
 	f.same("audits", gotAudits, wantAudits)
+}
+
+func (f *fold) name(a *v1.Assignment) string {
+	return fmt.Sprint("Reviewer ", 1+slices.IndexFunc(f.people, func(c *Client) bool { return c.ID == a.UserId }))
 }
 
 func (f *fold) audited(audit *v1.Process) *v1.Process {
@@ -430,7 +434,7 @@ func TestEveryReportEqualsANaiveFoldOfTheLog(t *testing.T) {
 		}
 		w.AuditClean()
 	}
-	for _, report := range []string{"carried answers", "list", "statistics", "rank", "agreement", "audits", "results", "what-if", "progress"} {
+	for _, report := range []string{"carried answers", "list", "statistics", "rank", "agreement", "nodes", "audits", "results", "what-if", "progress"} {
 		if compared[report] < 5 {
 			t.Errorf("there was too little to compare for %s: %v", report, compared)
 		}

@@ -20,8 +20,19 @@ func raterOf(vote aggregate.Vote) rater {
 	return rater{provider: vote.Model.Provider, model: vote.Model.Model}
 }
 
-// name returns a model's name, or a user's id.
-func (r rater) name() string { return cmp.Or(r.userID, r.provider+"/"+r.model) }
+// Names gives a user's name, by their id.
+type Names func(userID string) string
+
+func (n Names) of(r rater) string {
+	if r.userID == "" {
+		return r.provider + "/" + r.model
+	}
+	return n(r.userID)
+}
+
+func (n Names) compare(a, b rater) int {
+	return cmp.Or(cmp.Compare(n.of(a), n.of(b)), cmp.Compare(a.userID, b.userID))
+}
 
 // An Agreement compares the raters and the review nodes of one protocol, one process at a time.
 type Agreement struct {
@@ -88,11 +99,18 @@ func (a *Agreement) Add(ballot aggregate.Ballot) {
 	}
 	for second, read := range a.nodes {
 		for first, other := range a.nodes[:second] {
-			if outcomes := [2]ev.Outcome{verdict(ballot, other), verdict(ballot, read)}; outcomes[0] != 0 && outcomes[1] != 0 {
+			if outcomes := [2]ev.Outcome{verdict(ballot, other), verdict(ballot, read)}; outcomes[0] != 0 && outcomes[1] != 0 &&
+				!waitsFor(ballot.Plan, read, other) && !waitsFor(ballot.Plan, other, read) {
 				a.outcomes[outcomeCell{first, second, outcomes}]++
 			}
 		}
 	}
+}
+
+// waitsFor reports whether a node opens only at one outcome of another, which so never varies beside it.
+func waitsFor(plan *aggregate.Plan, read, other *reading) bool {
+	when := plan.Node(read.nodeID).When
+	return when != nil && when.Node == other.reducer.ID
 }
 
 // verdict returns what a reducer made of a node's answers, or 0 if it has had none.
@@ -104,8 +122,8 @@ func verdict(ballot aggregate.Ballot, read *reading) ev.Outcome {
 }
 
 // Pairs returns up to limit pairs of raters, those with the most answers in common first, and how many
-// there are. Users are named by their ids.
-func (a *Agreement) Pairs(limit int) (shown []*v1.Comparison, total int) {
+// there are.
+func (a *Agreement) Pairs(limit int, names Names) (shown []*v1.Comparison, total int) {
 	answers := map[pair]uint32{}
 	for cell, count := range a.cells {
 		answers[cell.pair] += count
@@ -129,24 +147,24 @@ func (a *Agreement) Pairs(limit int) (shown []*v1.Comparison, total int) {
 	for cell, count := range a.cells {
 		if table := tables[cell.pair]; table != nil {
 			values := [2]string{a.values.values[cell.values[0]], a.values.values[cell.values[1]]}
-			if _, _, swapped := a.ratersOf(cell.pair); swapped {
+			if _, _, swapped := a.ratersOf(cell.pair, names); swapped {
 				values[0], values[1] = values[1], values[0]
 			}
 			table[values] = count
 		}
 	}
 	for _, p := range all {
-		first, second, _ := a.ratersOf(p.pair)
-		compared, read := tables[p.pair].Compare(first.name(), second.name()), a.fields[p.field]
+		first, second, _ := a.ratersOf(p.pair, names)
+		compared, read := tables[p.pair].Compare(names.of(first), names.of(second)), a.fields[p.field]
 		compared.UserIds, compared.NodeId, compared.Field = []string{first.userID, second.userID}, read.nodeID, read.field
 		shown = append(shown, compared)
 	}
 	return shown, len(answers)
 }
 
-// ratersOf returns a pair in the order of their ids, which may not be that of their numbers.
-func (a *Agreement) ratersOf(p pair) (first, second rater, swapped bool) {
-	if first, second = a.raters.values[p.first], a.raters.values[p.second]; first.name() > second.name() {
+// ratersOf returns a pair in the order of their names, which may not be that of their numbers.
+func (a *Agreement) ratersOf(p pair, names Names) (first, second rater, swapped bool) {
+	if first, second = a.raters.values[p.first], a.raters.values[p.second]; names.compare(first, second) > 0 {
 		return second, first, true
 	}
 	return first, second, false

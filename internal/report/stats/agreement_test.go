@@ -2,6 +2,7 @@ package stats
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -56,7 +57,7 @@ func TestKappa(t *testing.T) {
 				agreement.Add(screened(t, plan, verdicts[cell/2], verdicts[cell%2]))
 			}
 		}
-		pairs, _ := agreement.Pairs(1)
+		pairs, _ := agreement.Pairs(1, strings.Clone)
 		kappa := "none"
 		if pairs[0].Kappa != nil {
 			kappa = fmt.Sprintf("%.3f", pairs[0].GetKappa())
@@ -94,7 +95,7 @@ func TestAccuracy(t *testing.T) {
 		for i, ben := range []string{"pass", "pass", "uncertain"} {
 			gold.Add(screened(t, plan, "pass", ben), c.labels[i])
 		}
-		raters, unknown := gold.Accuracy()
+		raters, unknown := gold.Accuracy(strings.Clone)
 		var got string
 		for _, of := range raters {
 			got += fmt.Sprint(of.GetAnswers(), of.GetCorrect(), of.GetAbstained()) + ", "

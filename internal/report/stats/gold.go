@@ -130,11 +130,11 @@ func (g *Gold) truths(field int) map[uint32]truth {
 }
 
 // Accuracy returns the accuracy of each rater on each field, and the commonest labels that no answer
-// could equal. Users are named by their ids.
+// could equal.
 //
 // An abstention is an answer that counts for neither side, unless it is a score that is compared with
 // a score, or a value that some label gives as right.
-func (g *Gold) Accuracy() (shown []*v1.Accuracy, unknown map[string]uint32) {
+func (g *Gold) Accuracy(names Names) (shown []*v1.Accuracy, unknown map[string]uint32) {
 	truths, right := make([]map[uint32]truth, len(g.fields)), make([]map[string]bool, len(g.fields))
 	unused := maps.Clone(g.labelled)
 	for field := range g.fields {
@@ -172,11 +172,11 @@ func (g *Gold) Accuracy() (shown []*v1.Accuracy, unknown map[string]uint32) {
 		of.table[[2]string{cmp.Or(t.value, quote(string(t.side))), value}] += count
 	}
 	for _, k := range slices.SortedFunc(maps.Keys(scores), func(a, b key) int {
-		return cmp.Or(cmp.Compare(a.userID, b.userID), cmp.Compare(a.name(), b.name()), cmp.Compare(a.field, b.field))
+		return cmp.Or(names.compare(a.rater, b.rater), cmp.Compare(a.field, b.field))
 	}) {
 		of := scores[k]
 		shown = append(shown, &v1.Accuracy{
-			UserId: k.userID, Name: k.name(), Field: k.field, Answers: &of.answers, Correct: &of.correct, Abstained: &of.abstained, Confusion: of.table.cells(),
+			UserId: k.userID, Name: names.of(k.rater), Field: k.field, Answers: &of.answers, Correct: &of.correct, Abstained: &of.abstained, Confusion: of.table.cells(),
 			Accuracy: (&rate{uint64(of.correct), uint64(of.answers)}).show().Value, AccuracyWhenAnswered: (&rate{uint64(of.correct), uint64(of.answers - of.abstained)}).show().Value,
 		})
 	}

@@ -39,7 +39,7 @@ func NewRows(names map[string]string) Rows { return Rows{names, aggregate.Once{}
 
 // Person returns a row of PeopleColumns.
 func Person(p *v1.PersonProgress) []Cell {
-	return []Cell{text(p.Name), text(p.Email), text(p.UserId), number(p.Completed), number(p.Held), number(p.LeftToTake), instant(p.LastActive)}
+	return []Cell{text(p.Name), text(p.GetEmail()), text(p.UserId), number(p.Completed), number(p.Held), number(p.LeftToTake), instant(p.LastActive)}
 }
 
 // Process returns a row of ProcessColumns, from what the reader may see of a process.
