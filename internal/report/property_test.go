@@ -383,7 +383,9 @@ func (f *fold) progress() {
 		if !f.selects(p) {
 			continue
 		}
-		if want.add(one(!f.replaced(p)), p.Status); shown.Sight == access.Submitter || shown.Sight == access.Nodes {
+		// An audit's conflicted reviewer may have it in outline, which does not show that they are a party.
+		party := shown.Sight == access.Submitter || shown.Sight == access.Nodes || slices.Contains(p.Subject.ConflictedUserIds, f.reader.ID)
+		if want.add(one(!f.replaced(p)), p.Status); party {
 			continue
 		}
 		for _, a := range p.Assignments {
