@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"path/filepath"
+	"testing"
 )
 
 // CloseIdleConnections makes each later use of the file open it again.
@@ -21,4 +22,12 @@ func (v *View) Grow(ctx context.Context, stored [][]byte) error {
 // Reopen opens the view's file again, as a restart would if the log were long enough.
 func (v *View) Reopen(ctx context.Context, dir string) (*View, error) {
 	return open(filepath.Join(dir, File), v.repo, v.logger, func(v *View) error { return v.resume(ctx, math.MaxInt64) })
+}
+
+// RankByIndex makes every ranking read the scores in their order, as a long one does, until the test ends.
+func RankByIndex(t *testing.T) {
+	t.Helper()
+	usual := fewToRank
+	fewToRank = 0
+	t.Cleanup(func() { fewToRank = usual })
 }

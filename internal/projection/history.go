@@ -80,11 +80,11 @@ func (v *View) writeHistories(ctx context.Context, tx *sql.Tx, b *batch) error {
 	if err != nil {
 		return err
 	}
-	subjectIDs, err := textsOf(ctx, tx, `SELECT DISTINCT value FROM json_each(?)
+	subjectIDs, err := columnOf[string](ctx, tx, `SELECT DISTINCT value FROM json_each(?)
 		WHERE (SELECT count(*) FROM processes WHERE subject_id = value) + EXISTS (SELECT 1 FROM runs WHERE subject_id = value) > 1`, string(regrouped))
 	for i := 0; err == nil && i < len(b.renamed); i++ {
 		var more []string
-		more, err = textsOf(ctx, tx, `SELECT subject_id FROM processes INDEXED BY listing WHERE shared AND protocol_id = ?`, b.renamed[i])
+		more, err = columnOf[string](ctx, tx, `SELECT subject_id FROM processes INDEXED BY listing WHERE shared AND protocol_id = ?`, b.renamed[i])
 		subjectIDs = append(subjectIDs, more...)
 	}
 	if err != nil {

@@ -114,7 +114,7 @@ func (l *Lens) sync(ctx context.Context) error {
 	if err := l.view.Sync(ctx); err != nil {
 		return err
 	}
-	some, err := textsOf(ctx, l.view.db, involved+` LIMIT 1`, l.reader.UserID)
+	some, err := columnOf[string](ctx, l.view.db, involved+` LIMIT 1`, l.reader.UserID)
 	l.saved, l.stranger = true, err == nil && len(some) == 0 && !l.reader.Reviews()
 	return err
 }

@@ -195,10 +195,10 @@ func (v *View) Due(ctx context.Context, now time.Time, limit int) ([]Overdue, er
 	}))
 }
 
-// textsOf returns the one column of a query.
-func textsOf(ctx context.Context, db querier, query string, args ...any) ([]string, error) {
-	return collect(scanAll(ctx, db, query, args, func(rows *sql.Rows) (text string, err error) {
-		err = rows.Scan(&text)
-		return text, err
+// columnOf returns the one column of a query.
+func columnOf[T string | uint64](ctx context.Context, db querier, query string, args ...any) ([]T, error) {
+	return collect(scanAll(ctx, db, query, args, func(rows *sql.Rows) (value T, err error) {
+		err = rows.Scan(&value)
+		return value, err
 	}))
 }

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"math/big"
+	"slices"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
@@ -116,8 +117,11 @@ func (s *Survey) Rank(ctx context.Context, plan *aggregate.Plan, node *protocol.
 		}
 	}
 
-	const scored = ` FROM scores s INDEXED BY scores_ranked CROSS JOIN ` + listing + ` ON p.seq = s.process WHERE `
-	ranked := open.and(counted+` AND s.protocol_id = ? AND s.node = ?`, plan.ID, node.Index)
+	scored, ranked, err := s.scored(ctx, open.and(counted))
+	if err != nil {
+		return nil, err
+	}
+	ranked = ranked.and(`s.protocol_id = ? AND s.node = ?`, plan.ID, node.Index)
 	unranked := ranked.and(`s.key = ?`, noScore)
 	if err := db.QueryRowContext(ctx, `SELECT count(*)`+scored+unranked.sql, unranked.args...).Scan(&response.Unranked); err != nil {
 		return nil, err
@@ -145,6 +149,19 @@ func (s *Survey) Rank(ctx context.Context, plan *aggregate.Plan, node *protocol.
 		response.NextPageToken = base64.RawURLEncoding.EncodeToString(encoded)
 	}
 	return response, nil
+}
+
+// fewToRank is how many processes are sooner sorted than found in the order of all scores. Tests lower it.
+var fewToRank = 5000
+
+// scored returns a FROM clause that joins processes as p to their scores as s, up to its WHERE, and
+// a condition that selects the same processes as the given one.
+func (s *Survey) scored(ctx context.Context, where condition) (string, condition, error) {
+	seqs, err := columnOf[uint64](ctx, s.lens.view.db, `SELECT p.seq FROM `+listing+` WHERE `+where.sql+` LIMIT ?`, append(slices.Clip(where.args), fewToRank)...)
+	if len(seqs) < fewToRank {
+		return ` FROM ` + listing + ` CROSS JOIN scores s ON s.process = p.seq WHERE `, where.and(`p.seq `+among, listOf(seqs)), err
+	}
+	return ` FROM scores s INDEXED BY scores_ranked CROSS JOIN ` + listing + ` ON p.seq = s.process WHERE `, where, err
 }
 
 func rankedSubject(ballot aggregate.Ballot, node *protocol.Node) *v1.RankedSubject {

@@ -44,5 +44,5 @@ func (s *stalling) writeStalled(ctx context.Context, tx *sql.Tx) error {
 
 // Stalled returns the ids of up to limit runs, processes and samples that wait for the engine.
 func (v *View) Stalled(ctx context.Context, limit int) ([]string, error) {
-	return textsOf(ctx, v.db, `SELECT id FROM runs WHERE stalled UNION ALL SELECT id FROM stalled LIMIT ?`, limit)
+	return columnOf[string](ctx, v.db, `SELECT id FROM runs WHERE stalled UNION ALL SELECT id FROM stalled LIMIT ?`, limit)
 }

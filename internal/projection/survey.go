@@ -46,11 +46,7 @@ func (l *Lens) survey(ctx context.Context, filter *v1.ProcessFilter, subjects st
 	if err := l.sync(ctx); err != nil || l.stranger {
 		return s, err
 	}
-	seqs, err := collect(scanAll(ctx, l.view.db, `SELECT seq FROM processes WHERE subject_id IN (`+subjects+`)`, []any{l.reader.UserID},
-		func(rows *sql.Rows) (seq uint64, err error) {
-			err = rows.Scan(&seq)
-			return seq, err
-		}))
+	seqs, err := columnOf[uint64](ctx, l.view.db, `SELECT seq FROM processes WHERE subject_id IN (`+subjects+`)`, l.reader.UserID)
 	if err != nil {
 		return nil, err
 	}
@@ -200,14 +196,14 @@ func (s *Survey) Processes(ctx context.Context, wanted func(Seen) bool) iter.Seq
 // recently used first. It goes only by what never changes in a process, and what an outline shows.
 func (s *Survey) ProtocolIDs(ctx context.Context) ([]string, error) {
 	where := s.fixed(func(sight access.Sight) bool { return sight.Allows(s.fixedFilter()) })
-	return textsOf(ctx, s.lens.view.db, `SELECT p.protocol_id FROM `+listing+` WHERE `+where.sql+` GROUP BY p.protocol_id ORDER BY max(p.seq) DESC`, where.args...)
+	return columnOf[string](ctx, s.lens.view.db, `SELECT p.protocol_id FROM `+listing+` WHERE `+where.sql+` GROUP BY p.protocol_id ORDER BY max(p.seq) DESC`, where.args...)
 }
 
 // MetadataNames returns, in order, up to limit of the names in the metadata that the reader may see
 // of the processes that the filter could select.
 func (s *Survey) MetadataNames(ctx context.Context, limit int) ([]string, error) {
 	where := s.fixed(access.Sight.ShowsSubject)
-	return textsOf(ctx, s.lens.view.db, `SELECT name FROM (SELECT DISTINCT name FROM `+listing+` CROSS JOIN metadata ON process = p.seq
+	return columnOf[string](ctx, s.lens.view.db, `SELECT name FROM (SELECT DISTINCT name FROM `+listing+` CROSS JOIN metadata ON process = p.seq
 		WHERE `+where.sql+` LIMIT ?) ORDER BY name`, append(where.args, limit)...)
 }
 
