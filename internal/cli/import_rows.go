@@ -142,7 +142,7 @@ func (r *subjectRow) check(ctx context.Context, api *remote.Client, protocolID s
 // compareWithEarlier compares the checked rows of a table with the subjects that have a process. Another export
 // describes the same paper a little differently, so that is no error. It may also use the same id for another paper.
 func compareWithEarlier(ctx context.Context, api *remote.Client, protocolID string, rows []*subjectRow, found *bulk.Findings) error {
-	titleOf, titles := map[string]string{}, map[string]bool{}
+	titleOf, withTitle := map[string]string{}, map[string][]string{}
 	request := &assizev1.ListProcessesRequest{Filter: &assizev1.ProcessFilter{ProtocolId: protocolID}, PageSize: maxPageSize}
 	for more := true; more; more = request.PageToken != "" {
 		page, err := api.Processes.ListProcesses(ctx, request)
@@ -151,7 +151,7 @@ func compareWithEarlier(ctx context.Context, api *remote.Client, protocolID stri
 		}
 		for _, process := range page.GetProcesses() {
 			key := bulk.TitleKey(process.GetSubject().GetTitle())
-			titleOf[process.GetSubject().GetId()], titles[key] = key, true
+			titleOf[process.GetSubject().GetId()], withTitle[key] = key, append(withTitle[key], process.GetId())
 		}
 		request.PageToken = page.GetNextPageToken()
 	}
@@ -175,8 +175,15 @@ func compareWithEarlier(ctx context.Context, api *remote.Client, protocolID stri
 			reused = append(reused, r.Line)
 		case r.differs:
 			changed = append(changed, r.Line)
-		case r.isNew && titles[key]:
-			namesakes = append(namesakes, r.Line)
+		case r.isNew && withTitle[key] != nil:
+			switch again, err := isAmongWorks(ctx, api, r.Subject, withTitle[key]); {
+			case err != nil:
+				return err
+			case again:
+				r.isNew, changed = false, append(changed, r.Line)
+			default:
+				namesakes = append(namesakes, r.Line)
+			}
 		}
 		r.differs = false
 	}
@@ -184,6 +191,20 @@ func compareWithEarlier(ctx context.Context, api *remote.Client, protocolID stri
 	found.WarnOfLines(reused, "passed over, because its id has a process, which was started with other content or flags; if this is another subject, pass --no-id or another --id")
 	found.WarnOfLines(namesakes, "this is new, but has the same title as a subject that has a process")
 	return nil
+}
+
+// maxNamesakes bounds the processes with its title that a row is compared with.
+const maxNamesakes = 20
+
+// isAmongWorks reports whether one of some processes, which have a subject's title, is on the same work.
+func isAmongWorks(ctx context.Context, api *remote.Client, subject *assizev1.Subject, processIDs []string) (bool, error) {
+	for _, id := range processIDs[:min(maxNamesakes, len(processIDs))] {
+		got, err := api.Processes.GetProcess(ctx, &assizev1.GetProcessRequest{ProcessId: id})
+		if err != nil || bulk.SameWork(subject, got.GetProcess().GetSubject()) {
+			return err == nil, err
+		}
+	}
+	return false, nil
 }
 
 func (r *subjectRow) start(ctx context.Context, api *remote.Client, protocolID string) (*assizev1.StartProcessResponse, error) {

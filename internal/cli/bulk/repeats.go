@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 )
 
@@ -145,4 +146,24 @@ func (first *seenRow) absorb(repeat *seenRow, found *Findings) bool {
 		found.Warningf(repeat.Line, "passed over as a repeat of line %d, although it differs in %s", first.Line, QuoteAll(lost))
 	}
 	return true
+}
+
+// SameWork reports whether two subjects with one title have the same DOI or, where either has none,
+// show the same text.
+func SameWork(a, b *v1.Subject) bool {
+	if first, second := keptDOI(a), keptDOI(b); first != "" && second != "" {
+		return strings.EqualFold(first, second)
+	}
+	return len(a.GetFields()) > 0 && slices.EqualFunc(a.GetFields(), b.GetFields(), func(a, b *ev.Field) bool {
+		return norm.NFC.String(trim(a.Text)) == norm.NFC.String(trim(b.Text))
+	})
+}
+
+func keptDOI(subject *v1.Subject) string {
+	for _, name := range slices.Sorted(maps.Keys(subject.GetMetadata())) {
+		if isAmong(headingKey(name), doiHeadings) {
+			return doiIn(subject.Metadata[name])
+		}
+	}
+	return ""
 }

@@ -20,6 +20,7 @@ const (
 	idHeadings    = "id subjectid"
 	titleHeadings = "title articletitle documenttitle papertitle itemtitle primarytitle ti"
 	textHeadings  = "abstract abstractnote abstracttext ab text body"
+	doiHeadings   = "doi itemdoi di"
 )
 
 // referenceHeadings are the headings of what is kept of a reference, by its name in the metadata.
@@ -27,7 +28,7 @@ var referenceHeadings = []struct{ name, headings string }{
 	{"authors", "authors author authornames authorfullnames au"},
 	{"year", "year publicationyear publishedyear pubyear py publicationdate"},
 	{"journal", "journal journaltitle journalname journalbook sourcetitle publicationtitle so"},
-	{"doi", "doi itemdoi di"},
+	{"doi", doiHeadings},
 }
 
 func (c SubjectColumns) named() []string {
