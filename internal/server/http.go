@@ -32,9 +32,10 @@ const (
 func (s *Server) serve(listener net.Listener) error {
 	mux := http.NewServeMux()
 	api.Mount(mux, s.use, s.options.Logger)
+	handler := http.Handler(mux)
 	if s.use.Commands != nil {
 		mcp.Mount(mux, s.use.Queries, s.use.Commands, s.options.Logger)
-		web.Mount(mux, s.use.Queries, s.use.Reports, s.use.Commands, s.options.Logger)
+		handler = web.Mount(mux, s.use.Queries, s.use.Reports, s.use.Commands, s.options.Logger)
 	}
 	gate.Handle(mux, "GET /healthz", http.HandlerFunc(s.health))
 	scrape, err := s.metricsHandler()
@@ -47,7 +48,7 @@ func (s *Server) serve(listener net.Listener) error {
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true)
-	server := &http.Server{Handler: mux, Protocols: protocols, TLSConfig: s.tlsConfig(), ErrorLog: log.New(serverLog{s.options.Logger}, "", 0)}
+	server := &http.Server{Handler: handler, Protocols: protocols, TLSConfig: s.tlsConfig(), ErrorLog: log.New(serverLog{s.options.Logger}, "", 0)}
 	endWatchesOnShutdown(server)
 	s.gate = gate.New(s.limits(), s.options.Logger)
 	s.gate.Guard(server)

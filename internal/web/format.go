@@ -1,6 +1,7 @@
 package web
 
 import (
+	"crypto/rand"
 	"fmt"
 	"html/template"
 	"net/url"
@@ -22,6 +23,7 @@ var functions = template.FuncMap{
 	"markdown": markdown, "sentence": sentence, "humanize": form.Humanize, "bytes": humanize.IBytes, "readable": form.Readable,
 	"webURL": webURL, "reviewURL": reviewURL, "materialURL": materialURL, "word": events.Word, "left": left,
 	"verdict": verdict, "percent": percent, "rate": rate, "took": took, "count": count, "twoPlaces": twoPlaces, "fate": aggregate.Fate,
+	"random":  rand.Text,
 	"minutes": func(n uint32) string { return length(time.Duration(n) * time.Minute) },
 	"seconds": func(now time.Time, until *timestamppb.Timestamp) int { return int(until.AsTime().Sub(now).Seconds()) },
 }

@@ -27,6 +27,9 @@ func (s *site) showQueue(w http.ResponseWriter, r *http.Request, failure error) 
 		if caller.May(access.AuditPages) == nil {
 			return redirect(w, r, "/audit")
 		}
+		if caller.May(access.GetProgress) == nil {
+			return redirect(w, r, "/progress")
+		}
 		return s.render(w, r, page{Template: "no-role", Title: "Reviews", Body: caller})
 	}
 	claims, err := s.read.ListMyAssignments(ctx, &v1.ListMyAssignmentsRequest{

@@ -66,8 +66,10 @@ type page struct {
 	User     string
 	Reviewer bool
 	Auditor  bool
-	Scope    filter
-	Now      time.Time
+	// Organizer is set for those who may see the progress page.
+	Organizer bool
+	Scope     filter
+	Now       time.Time
 }
 
 func (s *site) render(w http.ResponseWriter, r *http.Request, p page) error {
@@ -78,7 +80,7 @@ func (s *site) render(w http.ResponseWriter, r *http.Request, p page) error {
 	if caller, err := identity.CallerOf(r.Context()); err == nil {
 		name, _ := s.read.Identity.Name(r.Context(), caller.UserID) // a page that reports an outage must still render
 		p.User, p.Reviewer = cmp.Or(name, caller.UserID), caller.Reviews()
-		p.Auditor = caller.May(access.AuditPages) == nil
+		p.Auditor, p.Organizer = caller.May(access.AuditPages) == nil, caller.May(access.GetProgress) == nil
 	}
 	var html bytes.Buffer
 	if err := pages[p.Template].Execute(&html, p); err != nil {
@@ -148,4 +150,29 @@ func (s *site) fail(w http.ResponseWriter, r *http.Request, err error) {
 		s.logger.Error("the failure page failed", "cause", err)
 		http.Error(w, message, status)
 	}
+}
+
+func redirect(w http.ResponseWriter, r *http.Request, to string) error {
+	http.Redirect(w, r, to, http.StatusSeeOther)
+	return nil
+}
+
+// orNotFound serves mux, and shows a page to a browser that opens an address which mux lacks.
+func (s *site) orNotFound(mux *http.ServeMux) http.Handler {
+	missing := s.serve(func(w http.ResponseWriter, r *http.Request) error {
+		if caller, err := s.session(r); err == nil {
+			r = r.WithContext(identity.WithCaller(r.Context(), caller))
+		}
+		s.fail(w, r, refusal.NotFound.New("there is no page at this address; check that it was copied whole"))
+		return nil
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet && strings.Contains(r.Header.Get("Accept"), "text/html") {
+			if _, pattern := mux.Handler(r); pattern == "" {
+				missing(w, r)
+				return
+			}
+		}
+		mux.ServeHTTP(w, r)
+	})
 }

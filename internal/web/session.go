@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/identity"
 )
 
@@ -25,6 +26,11 @@ func (s *site) sessionSecret(r *http.Request) string {
 		return ""
 	}
 	return cookie.Value
+}
+
+// session returns who is signed in.
+func (s *site) session(r *http.Request) (access.Caller, error) {
+	return s.read.Identity.Session(r.Context(), s.sessionSecret(r))
 }
 
 // offerSignIn shows the sign-in page without using up the link, because mail scanners open links.

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/url"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/gate"
@@ -27,14 +29,16 @@ type site struct {
 	reports *report.Service
 	write   *command.Service
 	logger  *slog.Logger
+	replies *lru.Cache[formKey, *keptReply]
 }
 
 // A handler either writes a response or returns the error to show in its place.
 type handler func(http.ResponseWriter, *http.Request) error
 
-// Mount adds the pages to mux.
-func Mount(mux *http.ServeMux, read *query.Service, reports *report.Service, write *command.Service, logger *slog.Logger) {
-	s := &site{read, reports, write, logger}
+// Mount adds the pages to mux. The handler that it returns is mux, with a page for a mistyped address.
+func Mount(mux *http.ServeMux, read *query.Service, reports *report.Service, write *command.Service, logger *slog.Logger) http.Handler {
+	replies, _ := lru.New[formKey, *keptReply](maxKeptReplies) // the size is above zero
+	s := &site{read, reports, write, logger, replies}
 	origins := http.NewCrossOriginProtection()
 	if public, err := url.Parse(read.PublicURL); err == nil {
 		// The public origin is trusted because a proxy may change the Host header. If it is
@@ -47,14 +51,14 @@ func Mount(mux *http.ServeMux, read *query.Service, reports *report.Service, wri
 		"POST /reviews/sign-out":                           s.signOut,
 		"GET /reviews":                                     s.queue,
 		"POST /reviews/claim":                              s.claim,
-		"POST /reviews/next":                               s.claimNext,
+		"POST /reviews/next":                               s.once(s.claimNext),
 		"GET /reviews/history":                             s.history,
 		"GET /reviews/tokens":                              s.tokens,
-		"POST /reviews/tokens":                             s.createToken,
+		"POST /reviews/tokens":                             s.once(s.createToken),
 		"POST /reviews/tokens/revoke":                      s.revokeToken,
 		"GET /reviews/material":                            s.material,
 		"GET /reviews/{process}/{assignment}":              s.review,
-		"POST /reviews/{process}/{assignment}":             s.answer,
+		"POST /reviews/{process}/{assignment}":             s.once(s.answer),
 		"POST /reviews/{process}/{assignment}/draft":       s.autosave,
 		"GET /reviews/{process}/{assignment}/receipt":      s.receipt,
 		"GET /reviews/{process}/{assignment}/parts/{part}": s.reviewPart,
@@ -72,6 +76,7 @@ func Mount(mux *http.ServeMux, read *query.Service, reports *report.Service, wri
 	gate.Handle(mux, "GET /{$}", http.RedirectHandler("/reviews", http.StatusFound))
 	gate.Handle(mux, "GET /audit/{$}", http.RedirectHandler("/audit", http.StatusFound))
 	gate.Handle(mux, "GET /reviews/{$}", http.RedirectHandler("/reviews", http.StatusFound))
+	return s.orNotFound(mux)
 }
 
 func (s *site) serve(handle handler) http.HandlerFunc {
@@ -89,11 +94,6 @@ func (s *site) serve(handle handler) http.HandlerFunc {
 			s.fail(w, r, err)
 		}
 	}
-}
-
-func redirect(w http.ResponseWriter, r *http.Request, to string) error {
-	http.Redirect(w, r, to, http.StatusSeeOther)
-	return nil
 }
 
 // classes are the routes that are not ordinary calls.
@@ -121,7 +121,7 @@ func (s *site) admit(row *access.Operation, handle handler) handler {
 			class = gate.Call
 		}
 		ctx, err := gate.Enter(ctx, class, func(ctx context.Context) (access.Caller, error) {
-			return s.read.Identity.Session(ctx, s.sessionSecret(r))
+			return s.session(r.WithContext(ctx))
 		})
 		if r = r.WithContext(ctx); err == nil {
 			_, err = identity.Authorize(ctx, row)
