@@ -12,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/quote"
 )
 
 // Limits on an answer.
@@ -136,7 +137,7 @@ func checkAssistance(problems *refusal.Problems, rule protocol.AssistanceRule, d
 	}
 	names := make([]string, len(rule.Allowed))
 	for i, allowed := range rule.Allowed {
-		names[i] = fmt.Sprintf("provider %q with model %q", allowed.Provider, allowed.Model)
+		names[i] = quote.Sprintf("provider %q with model %q", allowed.Provider, allowed.Model)
 	}
 	problems.Add("not_allowed", "/assistance", "must be exactly %s", strings.Join(names, ", or "))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/quote"
 )
 
 // The requirements that a hosted assignment can fail.
@@ -128,7 +129,7 @@ func DescribeFailure(failure *ev.Failure) string {
 		text += " (" + failure.Requirement + ")"
 	}
 	if failure.GetDetail() != "" {
-		text += fmt.Sprintf(": %q", failure.Detail)
+		text += quote.Sprintf(": %q", failure.Detail)
 	}
 	return text
 }

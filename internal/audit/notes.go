@@ -11,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/history"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // The kinds of note. A note is about something that the rules allow, and that could be used to steer an outcome.
@@ -52,7 +53,7 @@ func newNotes() notes { return notes{voters: newVoters(), firstWith: map[[16]byt
 
 // note adds a note about a commit or, if that is nil, about the log.
 func (l *Log) note(kind string, commit *ev.Commit, format string, args ...any) {
-	l.Notices = append(l.Notices, &v1.Finding{Kind: kind, Aggregate: commit.GetAggregate(), Commit: commit.GetVersion(), Message: fmt.Sprintf(format, args...)})
+	l.Notices = append(l.Notices, &v1.Finding{Kind: kind, Aggregate: commit.GetAggregate(), Commit: commit.GetVersion(), Message: quote.Sprintf(format, args...)})
 }
 
 // Finish adds the notes that sum up the whole log. Call it once, after the last commit.

@@ -101,14 +101,14 @@ func compare(expected, recorded []*ev.Event) error {
 	for i := range max(len(expected), len(recorded)) {
 		switch {
 		case i >= len(expected):
-			return fmt.Errorf("event %d is %s, where the rules give none", i+1, quote(recorded[i]))
+			return fmt.Errorf("event %d is %s, where the rules give none", i+1, printEvent(recorded[i]))
 		case i >= len(recorded):
-			return fmt.Errorf("event %d is missing: the rules give %s", i+1, quote(expected[i]))
+			return fmt.Errorf("event %d is missing: the rules give %s", i+1, printEvent(expected[i]))
 		case !proto.Equal(expected[i], recorded[i]):
-			return fmt.Errorf("event %d is %s, where the rules give %s", i+1, quote(recorded[i]), quote(expected[i]))
+			return fmt.Errorf("event %d is %s, where the rules give %s", i+1, printEvent(recorded[i]), printEvent(expected[i]))
 		}
 	}
 	return nil
 }
 
-func quote(event *ev.Event) string { return fmt.Sprintf("{%.400v}", event.String()) }
+func printEvent(event *ev.Event) string { return fmt.Sprintf("{%.400v}", event.String()) }

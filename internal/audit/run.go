@@ -15,6 +15,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // NewRunRecord returns the unsigned record of a run, without its processes.
@@ -136,7 +137,7 @@ func RunStory(r *run.Run, commits []*v1.RecordCommit) (steps []*v1.ReplayStep) {
 func tellRun(r *run.Run, event *ev.Event) string {
 	switch events.OfRun(event) {
 	case events.RunStarted:
-		return fmt.Sprintf("Verification of %q started under %q", event.GetRunStarted().Subject.Title, r.Contract.Title)
+		return quote.Sprintf("Verification of %q started under %q", event.GetRunStarted().Subject.Title, r.Contract.Title)
 	case events.StageStarted:
 		if id := event.GetStageStarted().ProcessId; id != "" {
 			return fmt.Sprintf("%s waits for the process %s", event.GetStageStarted().StageKey, id)

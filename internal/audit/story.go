@@ -11,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/quote"
 )
 
 // A Narrator puts a process's events in plain words.
@@ -20,6 +21,8 @@ type Narrator struct {
 	// Name returns the name to show for a user. If it is nil, the story leaves out who or which
 	// model reviewed, what assisted them, and why they declined or failed.
 	Name func(userID string) string
+	// Time writes an instant. If it is nil, instants are in UTC.
+	Time func(time.Time) string
 }
 
 // Story returns one step for each event of the commits.
@@ -36,21 +39,24 @@ func (n Narrator) Story(commits []*ev.Commit) []*v1.ReplayStep {
 	return steps
 }
 
-func (n Narrator) tell(event *ev.Event) string {
+// tell returns one line, whatever the names and values in it hold.
+func (n Narrator) tell(event *ev.Event) string { return quote.Line(n.describe(event)) }
+
+func (n Narrator) describe(event *ev.Event) string {
 	switch events.OfProcess(event) {
 	case events.ProcessStarted:
-		begun := fmt.Sprintf("Review of %q started under %q", event.GetProcessStarted().Subject.Title, n.Process.Plan.Title)
+		begun := quote.Sprintf("Review of %q started under %q", event.GetProcessStarted().Subject.Title, n.Process.Plan.Title)
 		return strings.Join(append([]string{begun}, n.Before()...), ". ")
 	case events.SeatReserved:
 		return n.about(event.GetSeatReserved().AssignmentId, "For the earlier answer of %s, %s was reserved")
 	case events.AnswerCarried:
 		carried := event.GetAnswerCarried()
 		return n.about(carried.AssignmentId, "%s answered %s") + fmt.Sprintf(" at %s, in %s, and that was carried over",
-			instant(carried.Origin.AnsweredAt.AsTime()), carried.Origin.ProcessId) + n.votes(carried.AssignmentId, carried.Answer)
+			n.instant(carried.Origin.AnsweredAt.AsTime()), carried.Origin.ProcessId) + n.votes(carried.AssignmentId, carried.Answer)
 	case events.AnswerDropped:
 		return n.dropped(event.GetAnswerDropped())
 	case events.NodeOpened:
-		return fmt.Sprintf("%s opened, until %s", event.GetNodeOpened().NodeId, instant(event.GetNodeOpened().Deadline.AsTime()))
+		return fmt.Sprintf("%s opened, until %s", event.GetNodeOpened().NodeId, n.instant(event.GetNodeOpened().Deadline.AsTime()))
 	case events.SeatOpened:
 		return fmt.Sprintf("%s seat %d opened", event.GetSeatOpened().NodeId, event.GetSeatOpened().Seat)
 	case events.SeatClaimed:
@@ -64,9 +70,9 @@ func (n Narrator) tell(event *ev.Event) string {
 		}
 		return text
 	case events.ClaimLapsed:
-		return n.about(event.GetClaimLapsed().AssignmentId, "The hold of %s on %s lapsed at ") + instant(event.GetClaimLapsed().DueAt.AsTime())
+		return n.about(event.GetClaimLapsed().AssignmentId, "The hold of %s on %s lapsed at ") + n.instant(event.GetClaimLapsed().DueAt.AsTime())
 	case events.LeaseRenewed:
-		return n.about(event.GetLeaseRenewed().AssignmentId, "The hold of %s on %s was renewed until ") + instant(event.GetLeaseRenewed().HoldUntil.AsTime())
+		return n.about(event.GetLeaseRenewed().AssignmentId, "The hold of %s on %s was renewed until ") + n.instant(event.GetLeaseRenewed().HoldUntil.AsTime())
 	case events.LeaseFailed:
 		text := n.about(event.GetLeaseFailed().AssignmentId, "%s gave no answer for %s")
 		if n.Name != nil { // the detail can quote the reply
@@ -89,7 +95,7 @@ func (n Narrator) tell(event *ev.Event) string {
 		step := event.GetReducerEvaluated()
 		return fmt.Sprintf("%s is %s: %s", step.NodeId, events.Word(step.Outcome), reasoning(n.Process.Plan.Node(step.NodeId).Reduce, step))
 	case events.DeadlineReached:
-		return fmt.Sprintf("%s reached its deadline at %s", event.GetDeadlineReached().NodeId, instant(event.GetDeadlineReached().DueAt.AsTime()))
+		return fmt.Sprintf("%s reached its deadline at %s", event.GetDeadlineReached().NodeId, n.instant(event.GetDeadlineReached().DueAt.AsTime()))
 	case events.ProcessEnded:
 		return n.ending(event.GetProcessEnded())
 	}
@@ -133,7 +139,7 @@ func (n Narrator) organizer(retry *ev.Retry) string {
 	if n.Name == nil {
 		return "an organizer"
 	}
-	return n.Name(retry.UserId)
+	return quote.Line(n.Name(retry.UserId))
 }
 
 // dropped gives the cause only with the names, because a conflict could point to a person.
@@ -149,7 +155,7 @@ func (n Narrator) dropped(dropped *ev.AnswerDropped) string {
 
 func (n Narrator) author(userID string, hosted *ev.HostedModel) string {
 	if hosted != nil {
-		return fmt.Sprintf("%q", aggregate.DescribeModel(hosted))
+		return quote.Sprintf("%q", aggregate.DescribeModel(hosted))
 	}
 	return n.Name(userID)
 }
@@ -174,7 +180,7 @@ func (n Narrator) votes(assignmentID string, answer *ev.Answer) string {
 		parts = append(parts, fmt.Sprintf("%s = %.80s", field, aggregate.FieldOf(answer, field)))
 	}
 	if declared := answer.Assistance; declared != nil && n.Name != nil {
-		parts = append(parts, fmt.Sprintf("assisted by %q", declared.Provider+" "+declared.Model))
+		parts = append(parts, quote.Sprintf("assisted by %q", declared.Provider+" "+declared.Model))
 	}
 	if len(parts) == 0 {
 		return ""
@@ -247,7 +253,14 @@ func because(reason string) string {
 	if reason == "" {
 		return ""
 	}
-	return fmt.Sprintf(": %q", reason)
+	return quote.Sprintf(": %q", reason)
+}
+
+func (n Narrator) instant(at time.Time) string {
+	if n.Time != nil {
+		return n.Time(at)
+	}
+	return instant(at)
 }
 
 func instant(at time.Time) string { return at.UTC().Format("2006-01-02 15:04:05 UTC") }

@@ -9,6 +9,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/quote"
 )
 
 // WhatIf runs recorded answers under another plan.
@@ -62,7 +63,7 @@ func (w *WhatIf) Run(recorded *aggregate.Process) (*v1.WhatIfResult, error) {
 func (w *WhatIf) fill(rehearsal *aggregate.Rehearsal, node *protocol.Node, recorded *aggregate.Process, result *v1.WhatIfResult) error {
 	source, seats := w.source(node.ID, recorded.Plan), node.Review.Count
 	if known := recorded.Plan.ReviewNodes(); !slices.Contains(known, source) {
-		result.Missing = append(result.Missing, fmt.Sprintf("%s needs the answers of %.80q, and the recorded review nodes are %q", node.ID, source, known))
+		result.Missing = append(result.Missing, quote.Sprintf("%s needs the answers of %.80q, and the recorded review nodes are %q", node.ID, source, known))
 		return nil
 	}
 	answers := answersTo(recorded, source)

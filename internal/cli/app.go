@@ -163,17 +163,17 @@ var plainWord = regexp.MustCompile(`^[\w./:@=+-]+$`)
 
 // commandLine formats a command as the user would type it into a POSIX shell.
 func commandLine(words ...string) string {
-	line := quote(os.Args[0])
+	line := shellWord(os.Args[0])
 	if strings.Contains(os.Args[0], "go-build") {
 		line = "go run ./cmd/engine"
 	}
 	for _, word := range words {
-		line += " " + quote(word)
+		line += " " + shellWord(word)
 	}
 	return line
 }
 
-func quote(word string) string {
+func shellWord(word string) string {
 	if plainWord.MatchString(word) {
 		return word
 	}

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"connectrpc.com/connect/v2"
@@ -14,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/quote"
 )
 
 const (
@@ -29,7 +29,7 @@ var errReported = errors.New("already reported")
 type usageError struct{ error }
 
 func usageErrorf(format string, args ...any) error {
-	return usageError{fmt.Errorf(format, args...)}
+	return usageError{quote.Errorf(format, args...)}
 }
 
 // reportParseError explains a command line that does not parse. If the user named no

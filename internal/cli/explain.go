@@ -10,6 +10,7 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/quote"
 	"github.com/assize/assize/internal/scenario/explain"
 )
 
@@ -90,7 +91,7 @@ func (c *explainCmd) realPools(ctx context.Context, a *app, in input) (pools []r
 	for _, problem := range refusalOf(err).GetProblems() {
 		// The server sees only the id that was derived from the name, so report the name that the user typed.
 		if group, ok := map[string]string{
-			"/campaign_id": fmt.Sprintf("campaign %q", c.Campaign), "/organization_id": fmt.Sprintf("organization %q", c.Org),
+			"/campaign_id": quote.Sprintf("campaign %q", c.Campaign), "/organization_id": quote.Sprintf("organization %q", c.Org),
 		}[problem.GetPath()]; ok {
 			return nil, fmt.Errorf("there is no %s; check its spelling, or give its id", group)
 		}

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
@@ -13,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // group is an organization or a campaign. The two share their commands.
@@ -136,7 +136,7 @@ func (a *app) groupID(prefix events.Prefix, given string) string {
 func (a *app) withNames(message string) string {
 	for id, name := range a.groupNames {
 		if strings.Contains(message, id) {
-			message += fmt.Sprintf(" (that id stands for the name %q)", name)
+			message += quote.Sprintf(" (that id stands for the name %q)", name)
 		}
 	}
 	return message

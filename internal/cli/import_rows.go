@@ -13,6 +13,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/bulk"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 )
 
 // A subjectRow is one subject to import, with the result of checking and starting it.
@@ -82,7 +83,7 @@ func findPeople(ctx context.Context, api *remote.Client, rows []*subjectRow) err
 			if _, asked := ids[given]; !asked {
 				id, err := findUser(ctx, api, given)
 				if reason := refusalOf(err).GetReason(); reason == "not_found" || reason == "invalid_request" {
-					refusals[given] = fmt.Sprintf("%.80q: %s", given, refusalText(err))
+					refusals[given] = quote.Sprintf("%.80q: %s", given, refusalText(err))
 				} else if err != nil {
 					return err
 				}

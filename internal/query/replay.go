@@ -3,6 +3,7 @@ package query
 import (
 	"cmp"
 	"context"
+	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -18,6 +19,11 @@ import (
 // ReplayProcess decides all of a process's commits again, and describes its events up to the
 // requested event or time.
 func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRequest) (*v1.ReplayProcessResponse, error) {
+	return s.ReplayWithTimes(ctx, request, nil)
+}
+
+// ReplayWithTimes is ReplayProcess with the instants in its sentences written by format.
+func (s *Service) ReplayWithTimes(ctx context.Context, request *v1.ReplayProcessRequest, format func(time.Time) string) (*v1.ReplayProcessResponse, error) {
 	operation := access.ReplayProcess
 	if request.ForSubmitter {
 		operation = access.ReplayForSubmitter
@@ -50,7 +56,7 @@ func (s *Service) ReplayProcess(ctx context.Context, request *v1.ReplayProcessRe
 	if err != nil {
 		return nil, err
 	}
-	narrator := audit.Narrator{Process: aggregate.New(history.process.Plan)}
+	narrator := audit.Narrator{Process: aggregate.New(history.process.Plan), Time: format}
 	for _, commit := range told {
 		if err := narrator.Process.Apply(commit); err != nil {
 			return nil, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/quote"
 )
 
 // MaxBytes bounds a scenario file.
@@ -21,7 +22,7 @@ func IsScenario(source []byte) bool {
 type failures []string
 
 func (f *failures) add(at *jsondoc.Value, format string, args ...any) {
-	*f = append(*f, fmt.Sprintf("line %d: ", at.Line)+fmt.Sprintf(format, args...))
+	*f = append(*f, quote.Sprintf("line %d: ", at.Line)+quote.Sprintf(format, args...))
 }
 
 // object checks that a value is an object with no keys but those known.

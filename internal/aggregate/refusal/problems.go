@@ -1,12 +1,12 @@
 package refusal
 
 import (
-	"fmt"
 	"strings"
 	"unicode/utf8"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/quote"
 )
 
 // Problems gathers everything wrong with one input, so that it is all named at once.
@@ -14,12 +14,12 @@ type Problems []jsondoc.Problem
 
 // Add notes an error at a JSON Pointer.
 func (p *Problems) Add(code, path, format string, args ...any) {
-	*p = append(*p, jsondoc.Problem{Severity: "error", Code: code, Path: path, Message: fmt.Sprintf(format, args...)})
+	*p = append(*p, jsondoc.Problem{Severity: "error", Code: code, Path: path, Message: quote.Sprintf(format, args...)})
 }
 
 // Warn notes something that is allowed and probably not meant.
 func (p *Problems) Warn(code, path, format string, args ...any) {
-	*p = append(*p, jsondoc.Problem{Severity: "warning", Code: code, Path: path, Message: fmt.Sprintf(format, args...)})
+	*p = append(*p, jsondoc.Problem{Severity: "warning", Code: code, Path: path, Message: quote.Sprintf(format, args...)})
 }
 
 // Within adds the problems of a JSON value that stands at path in a request.

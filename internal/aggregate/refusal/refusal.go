@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/quote"
 )
 
 // Class groups refusals by what the caller should do next. Each door maps it to its own status codes.
@@ -78,7 +79,7 @@ func (r Reason) Error() string { return r.Word }
 
 // New returns a refusal. The message says what stood in the way and what to do next.
 func (r Reason) New(format string, args ...any) *Error {
-	return &Error{Reason: r, Message: fmt.Sprintf(format, args...)}
+	return &Error{Reason: r, Message: quote.Sprintf(format, args...)}
 }
 
 // Error is a refusal. A refused command records nothing of its own.
@@ -145,5 +146,5 @@ func Unrepeatable(err error, format string, args ...any) error {
 	if err == nil {
 		return nil
 	}
-	return &UnrepeatableError{err, fmt.Sprintf(format, args...)}
+	return &UnrepeatableError{err, quote.Sprintf(format, args...)}
 }

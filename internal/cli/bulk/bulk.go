@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // A Note is a message about one line of a file, or about the whole file if Line is 0.
@@ -27,12 +28,12 @@ type Findings struct {
 
 // Problemf adds a problem.
 func (f *Findings) Problemf(line int, format string, args ...any) {
-	f.Problems = append(f.Problems, Note{line, fmt.Sprintf(format, args...)})
+	f.Problems = append(f.Problems, Note{line, quote.Sprintf(format, args...)})
 }
 
 // Warningf notes what does not stop the import.
 func (f *Findings) Warningf(line int, format string, args ...any) {
-	f.Warnings = append(f.Warnings, Note{line, fmt.Sprintf(format, args...)})
+	f.Warnings = append(f.Warnings, Note{line, quote.Sprintf(format, args...)})
 }
 
 // A Group is an organization or a campaign. Name is empty if the group was given by id.
@@ -92,7 +93,7 @@ func (f *Findings) WarnOfLines(lines []int, message string) {
 func QuoteAll(names []string) string {
 	quoted := make([]string, len(names))
 	for i, name := range names {
-		quoted[i] = fmt.Sprintf("%.80q", name)
+		quoted[i] = quote.Sprintf("%.80q", name)
 	}
 	return strings.Join(quoted, ", ")
 }

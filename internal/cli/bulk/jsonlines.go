@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/quote"
 )
 
 // An object is one line of JSON Lines.
@@ -79,7 +80,7 @@ func readMembers(line string) (members []member, err error) {
 			return nil, err
 		}
 		if seen[next.key] {
-			return nil, fmt.Errorf("the key %.80q is there twice; keep one", next.key)
+			return nil, quote.Errorf("the key %.80q is there twice; keep one", next.key)
 		}
 		seen[next.key], members = true, append(members, next)
 	}
@@ -171,7 +172,7 @@ func (o object) subject(dir string) (Entry, error) {
 		}
 		value, problems := jsondoc.ParseJSON(m.value)
 		if len(problems) > 0 {
-			return entry, fmt.Errorf("%.80q: %s", m.key, problems[0].Message)
+			return entry, quote.Errorf("%.80q: %s", m.key, problems[0].Message)
 		}
 		whole.Members = append(whole.Members, jsondoc.Member{Key: m.key, Value: value})
 	}

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/xuri/excelize/v2"
+
+	"github.com/assize/assize/internal/quote"
 )
 
 // maxCells bounds a sheet. The blank cells to the left of a filled one count, because they take memory too.
@@ -103,7 +105,7 @@ func chooseSheet(book *excelize.File, asked string, weigh weigher, found *Findin
 		if i := slices.IndexFunc(all, func(name string) bool { return fold(name) == fold(asked) }); i >= 0 {
 			return all[i], nil
 		}
-		return "", fmt.Errorf("--sheet: there is no sheet %.80q; the sheets are %s", asked, QuoteAll(all))
+		return "", quote.Errorf("--sheet: there is no sheet %.80q; the sheets are %s", asked, QuoteAll(all))
 	}
 	var filled, visible, headed []string
 	for _, name := range all {
@@ -150,7 +152,7 @@ func storedRows(book *excelize.File, sheet string, limit int) (rows []row, hidde
 			return nil, nil, damaged(err)
 		}
 		if total += len(cells); total > maxCells {
-			return nil, nil, fmt.Errorf("the sheet %q has more than the limit of %d cells; split it, or delete the columns that you do not need", sheet, maxCells)
+			return nil, nil, quote.Errorf("the sheet %q has more than the limit of %d cells; split it, or delete the columns that you do not need", sheet, maxCells)
 		}
 		if len(cells) == 0 {
 			continue

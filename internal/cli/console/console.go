@@ -5,7 +5,6 @@ package console
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -13,6 +12,8 @@ import (
 	"golang.org/x/term"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/assize/assize/internal/quote"
 )
 
 // Console is one output stream. It keeps its first error for Err, and writes nothing after it.
@@ -42,7 +43,7 @@ func (c *Console) write(text string) {
 
 // Linef prints exactly one line, whatever line breaks its arguments hold.
 func (c *Console) Linef(format string, args ...any) {
-	c.write(oneLine(fmt.Sprintf(format, args...)) + "\n")
+	c.write(oneLine(quote.Sprintf(format, args...)) + "\n")
 }
 
 // Blank prints an empty line.

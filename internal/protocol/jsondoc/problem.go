@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/assize/assize/internal/quote"
 )
 
 // The severities of a Problem.
@@ -41,13 +43,14 @@ func (p Problem) String() string {
 }
 
 func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(text)
+	if quote.Line(text) != text {
+		return quote.Text(text)
 	}
 	return text
 }
 
-// Quote puts a user's text in a message: quoted, escaped, and cut short if long.
+// Quote puts a refused value in a message: quoted, and cut short if long. Every invisible character
+// is escaped, because it may be why the value was refused.
 func Quote(text string) string {
 	const most = 60
 	count := 0

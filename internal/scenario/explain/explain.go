@@ -3,9 +3,8 @@
 package explain
 
 import (
-	"fmt"
-
 	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/quote"
 )
 
 // MaxListedPaths bounds the paths that are listed for one outcome. All are counted.
@@ -82,7 +81,7 @@ func Explain(p *protocol.Protocol) *Explanation {
 		combinations, caveat := combine(domain, &work)
 		w.constrain(domain.Reducers, combinations)
 		if caveat != "" {
-			e.Caveats = append(e.Caveats, fmt.Sprintf("For the field %q of %s, %s. Some of the paths counted may be impossible.", domain.Field, domain.Node.ID, caveat))
+			e.Caveats = append(e.Caveats, quote.Sprintf("For the field %q of %s, %s. Some of the paths counted may be impossible.", domain.Field, domain.Node.ID, caveat))
 		}
 	}
 	w.visit(0, cost{})

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/quote"
 )
 
 func summary(p *protocol.Protocol) string {
@@ -75,13 +76,13 @@ func reduceWords(p *protocol.Protocol, n *protocol.Node) (words string, rules [s
 	input := p.Node(r.Inputs[0])
 	seats := input.Review.Count
 	if r.Op == protocol.KOfN {
-		words = fmt.Sprintf("Counts %q in the answers of %s.", r.Field, input.ID)
+		words = quote.Sprintf("Counts %q in the answers of %s.", r.Field, input.ID)
 		for as, q := range []protocol.Quorum{r.Accept, r.Reject} {
 			rules[as] = fmt.Sprintf("at least %d of %d answer %s", q.K, seats, strings.Join(q.Values, " or "))
 		}
 		rules[unresolved] = "neither side has enough"
 	} else {
-		words = fmt.Sprintf("Takes the %s of %q in the answers of %s.", r.Aggregate, r.Field, input.ID)
+		words = quote.Sprintf("Takes the %s of %q in the answers of %s.", r.Aggregate, r.Field, input.ID)
 		high, low := protocol.Decimal(r.AcceptGTE), protocol.Decimal(r.RejectLT)
 		rules = [skipped]string{"it is at least " + high, "it is below " + low, "it is at least " + low + " and below " + high}
 	}
