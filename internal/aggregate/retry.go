@@ -130,3 +130,21 @@ func EntryOf(progress *v1.Process, slugs []string) history.Entry {
 func ClosedByRetry(progress *v1.Process, assignment *v1.Assignment) bool {
 	return AwaitsSuccessor(progress) && assignment.Status == Closed && proto.Equal(assignment.EndedAt, progress.EndedAt)
 }
+
+// HasLater reports whether a process, as the API shows it, was replaced by a later one. The newest of a
+// history is replaced by an earlier process, if by any.
+func HasLater(shown *v1.Process) bool {
+	return shown.ReplacedByProcessId != "" && !slices.Contains(shown.EarlierProcessIds, shown.ReplacedByProcessId)
+}
+
+// SettledFate returns what becomes of an earlier answer, or "" if it waits for its node. In a dry run,
+// an answer may have got no further than its reserved seat.
+func SettledFate(successor *v1.Process, answer *v1.EarlierAnswer) string {
+	switch {
+	case slices.ContainsFunc(successor.GetAssignments(), func(a *v1.Assignment) bool { return a.GetId() == answer.GetAssignmentId() }):
+		return "carried"
+	case answer.GetDropCause() != 0:
+		return Fate(answer)
+	}
+	return ""
+}

@@ -10,6 +10,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 	"github.com/assize/assize/internal/report/stats"
 )
 
@@ -50,7 +51,7 @@ func (c *agreementCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 	if unknown := res.GetUnknownLabels(); len(unknown) > 0 {
 		var labels []string
 		for _, label := range slices.Sorted(maps.Keys(unknown)) {
-			labels = append(labels, fmt.Sprintf("%q (%d)", title(label), unknown[label]))
+			labels = append(labels, quote.Sprintf("%q (%d)", title(label), unknown[label]))
 		}
 		defer a.notes.Linef("warning: no answer could equal these labels, so their subjects are left out of accuracy: %s. Say what each stands for with --means LABEL=ANSWER.", strings.Join(labels, ", "))
 	}
@@ -116,23 +117,15 @@ func (p *agreementParts) comparisons(first, second string, compared []*assizev1.
 
 // confusionTable has a row for each value of the first side, and a column for each of the second.
 func confusionTable(first, second string, cells []*assizev1.ConfusionCell) *console.Table {
-	var rows, columns []string
-	counts := map[[2]string]uint32{}
-	for _, cell := range cells {
-		rows, columns = append(rows, cell.GetFirst()), append(columns, cell.GetSecond())
-		counts[[2]string{cell.GetFirst(), cell.GetSecond()}] += cell.GetCount()
-	}
-	slices.SortFunc(columns, stats.CompareValues)
-	columns = slices.Compact(columns)
-	headings := []string{title(first) + ` \ ` + title(second)}
-	for _, column := range columns {
+	grid, headings := stats.GridOf(cells), []string{title(first) + ` \ ` + title(second)}
+	for _, column := range grid.Columns {
 		headings = append(headings, title(column))
 	}
 	table := console.NewTable(headings...)
-	for _, row := range slices.Compact(rows) {
+	for i, row := range grid.Rows {
 		line := []string{title(row)}
-		for _, column := range columns {
-			line = append(line, number(counts[[2]string{row, column}]))
+		for _, count := range grid.Counts[i] {
+			line = append(line, number(count))
 		}
 		table.Add(line...)
 	}

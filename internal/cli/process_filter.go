@@ -19,6 +19,7 @@ type processFilter struct {
 	Outcome   *string  `enum:"accept,reject,unresolved" placeholder:"OUTCOME" help:"Only with this outcome: ${enum}."`
 	Scope     scope    `embed:""`
 	SubjectID nonEmpty `placeholder:"ID" help:"Only on this subject."`
+	Search    nonEmpty `placeholder:"TEXT" help:"Only with this in the subject's title or id, or in the process's id."`
 	Submitter nonEmpty `user:"" placeholder:"USER" help:"Only what this user submitted."`
 	Reviewer  nonEmpty `user:"" placeholder:"USER" help:"Only where this user has an assignment."`
 }
@@ -30,7 +31,7 @@ func (c *processFilter) resolve(ctx context.Context, a *app, api *remote.Client)
 	}
 	filter := &assizev1.ProcessFilter{
 		ProtocolId: protocolID, CampaignId: string(c.Scope.Campaign),
-		SubjectId: string(c.SubjectID), SubmitterUserId: string(c.Submitter), ReviewerUserId: string(c.Reviewer),
+		SubjectId: string(c.SubjectID), SubmitterUserId: string(c.Submitter), ReviewerUserId: string(c.Reviewer), Search: string(c.Search),
 	}
 	if c.Status != nil {
 		filter.Status = fromWord[eventsv1.ProcessStatus](*c.Status)

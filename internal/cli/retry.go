@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -12,6 +11,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 )
 
 type retryCmd struct {
@@ -99,7 +99,7 @@ func (c *retryCmd) choose(ctx context.Context, a *app, api *remote.Client, reque
 	for _, process := range slices.Backward(selected) {
 		row := &retryRow{id: process.Id}
 		switch asked := aggregate.NewRetry("", cmp.Or(request.ProtocolId, process.ProtocolId), request); {
-		case process.Status == aggregate.Cancelled && (filter.Status == 0 || hasLater(process)):
+		case process.Status == aggregate.Cancelled && (filter.Status == 0 || aggregate.HasLater(process)):
 			continue
 		case process.RunId != "":
 			row.passedOver = "in a verification run"
@@ -110,12 +110,6 @@ func (c *retryCmd) choose(ctx context.Context, a *app, api *remote.Client, reque
 		rows = append(rows, row)
 	}
 	return rows, err
-}
-
-// hasLater reports whether a cancelled process is not the newest of its history. The newest is
-// replaced by an earlier process, if by any.
-func hasLater(cancelled *assizev1.Process) bool {
-	return cancelled.ReplacedByProcessId != "" && !slices.Contains(cancelled.EarlierProcessIds, cancelled.ReplacedByProcessId)
 }
 
 // retry returns only an error that would affect the other rows too.
@@ -173,7 +167,7 @@ func (c *retryCmd) report(a *app, rows []*retryRow) {
 		}
 		retried++
 		for _, answer := range row.started.GetProcess().GetEarlierAnswers() {
-			if fate := fateOf(row.started.GetProcess(), answer); fate != "" {
+			if fate := aggregate.SettledFate(row.started.GetProcess(), answer); fate != "" {
 				fates[fate]++
 			} else {
 				waiting++
@@ -203,21 +197,9 @@ func (c *retryCmd) report(a *app, rows []*retryRow) {
 	}
 }
 
-// fateOf returns what becomes of an earlier answer, or "" if it waits for its node. In a dry run,
-// an answer may have got no further than its reserved seat.
-func fateOf(successor *assizev1.Process, answer *assizev1.EarlierAnswer) string {
-	switch {
-	case slices.ContainsFunc(successor.GetAssignments(), func(a *assizev1.Assignment) bool { return a.GetId() == answer.GetAssignmentId() }):
-		return "carried"
-	case answer.GetDropCause() != 0:
-		return aggregate.Fate(answer)
-	}
-	return ""
-}
-
 // retryText says who asked for a retry, and why.
 func retryText(processID, userID, reason string) string {
-	return processID + textIf(userID != "", ", by "+userID) + textIf(reason != "", fmt.Sprintf(": %q", reason))
+	return processID + textIf(userID != "", ", by "+userID) + textIf(reason != "", quote.Sprintf(": %q", reason))
 }
 
 func allProcesses(ctx context.Context, api *remote.Client, filter *assizev1.ProcessFilter) ([]*assizev1.Process, error) {

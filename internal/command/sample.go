@@ -24,6 +24,9 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 		return nil, err
 	}
 	filter := request.Filter
+	if filter.GetSearch() != "" {
+		return nil, refusal.InvalidRequest.New("a sample cannot be drawn from a search, because the audit of the log could not draw it again; use the other filters")
+	}
 	asked := sample.Request{SampleDrawn: &ev.SampleDrawn{ProtocolId: request.ProtocolId, CampaignId: request.CampaignId, Seed: request.Seed, Size: request.Size, WithoutReports: request.WithoutReports, Filter: &ev.SampleFilter{
 		Status: filter.GetStatus(), Outcome: filter.GetOutcome(), ProtocolId: filter.GetProtocolId(), CampaignId: filter.GetCampaignId(),
 		SubjectId: filter.GetSubjectId(), SubmitterUserId: filter.GetSubmitterUserId(), ReviewerUserId: filter.GetReviewerUserId(),

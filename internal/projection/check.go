@@ -123,11 +123,11 @@ func summed[Row comparable](fields func(*Row) []any) func(*sql.Rows) (sum, error
 }
 
 func (c *check) readProcesses(ctx context.Context) error {
-	const query = `SELECT seq, id, protocol_id, campaign_id, subject_id, submitter, audited_id, status, outcome, next_due, NOT shared, votes, progress FROM processes ORDER BY subject_id, seq`
+	const query = `SELECT seq, id, protocol_id, campaign_id, subject_id, submitter, audited_id, status, outcome, next_due, ended_at, search, NOT shared, votes, progress FROM processes ORDER BY subject_id, seq`
 	for row, err := range scanAll(ctx, c.tx, query, nil, func(rows *sql.Rows) (Row, error) {
 		var got columns
 		row, encoded := Row{Progress: new(v1.Process)}, sql.RawBytes{}
-		err := rows.Scan(&got.seq, &got.id, &got.protocolID, &got.campaignID, &got.subjectID, &got.submitter, &got.auditedID, &got.status, &got.outcome, &got.nextDue, &row.alone, &row.votes, &encoded)
+		err := rows.Scan(&got.seq, &got.id, &got.protocolID, &got.campaignID, &got.subjectID, &got.submitter, &got.auditedID, &got.status, &got.outcome, &got.nextDue, &got.endedAt, &got.search, &row.alone, &row.votes, &encoded)
 		if row.Seq = got.seq; err == nil && (proto.Unmarshal(encoded, row.Progress) != nil || got != columnsOf(got.seq, row.Progress)) {
 			err = fault("the view's columns are wrong for " + got.id)
 		}

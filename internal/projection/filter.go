@@ -5,9 +5,14 @@ import (
 	"database/sql"
 	"iter"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
+	"strings"
+	"unicode"
 
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -53,7 +58,30 @@ func selects(alias string, filter *v1.ProcessFilter) condition {
 			where = where.and(wanted.sql, wanted.value)
 		}
 	}
+	switch key := searchKey(filter.GetSearch()); {
+	case filter.GetSearch() == "":
+	case key == "":
+		where = where.and(`0`) // or a blank search would select everything for a cancellation
+	case partOfID.MatchString(key):
+		where = where.and(`(instr(`+alias+`.search, ?) OR instr(`+alias+`.id, ?))`, key, key)
+	default:
+		where = where.and(`instr(`+alias+`.search, ?)`, key)
+	}
 	return where
+}
+
+// partOfID matches what is looked for in processes' ids too. Anything shorter is in many by chance.
+var partOfID = regexp.MustCompile(`^[a-z0-9_]{5,}$`)
+
+// searchKey makes two spellings equal if they differ only in case, accents, width or white space.
+func searchKey(text string) string {
+	text = strings.Map(func(r rune) rune {
+		if (r >= '\u0300' && r <= '\u036f') || unicode.Is(unicode.Cf, r) { // accents, and joiners
+			return -1
+		}
+		return r
+	}, norm.NFKD.String(text))
+	return norm.NFC.String(cases.Fold().String(strings.Join(strings.Fields(text), " ")))
 }
 
 // listing is the table of processes as p, read through the index that holds all that a filter tests.

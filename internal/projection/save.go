@@ -50,6 +50,8 @@ type columns struct {
 	id, protocolID, campaignID, subjectID, submitter, auditedID string
 	status, outcome                                             int32
 	nextDue                                                     sql.NullInt64
+	endedAt                                                     int64
+	search                                                      string
 }
 
 func columnsOf(seq uint64, progress *v1.Process) columns {
@@ -57,6 +59,10 @@ func columnsOf(seq uint64, progress *v1.Process) columns {
 	c := columns{
 		seq: seq, id: progress.Id, protocolID: progress.ProtocolId, campaignID: subject.GetCampaignId(), subjectID: subject.GetId(),
 		submitter: subject.GetSubmitterUserId(), auditedID: subject.GetAuditedProcessId(), status: int32(progress.Status), outcome: int32(progress.Outcome),
+		search: searchKey(subject.GetTitle()) + "\n" + searchKey(subject.GetId()),
+	}
+	if progress.EndedAt != nil {
+		c.endedAt = progress.EndedAt.AsTime().UnixNano()
 	}
 	if due, pending := aggregate.NextDue(progress); pending {
 		c.nextDue = sql.NullInt64{Int64: due.UnixNano(), Valid: true}
@@ -231,12 +237,12 @@ func (b *batch) add(process *tracked) error {
 
 func (b *batch) write(ctx context.Context, tx *sql.Tx) error {
 	err := execEach(ctx, tx, b.processes, `
-		INSERT INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, '', ?, ?, ?, ?, coalesce(?, x''), ?)
-		ON CONFLICT (seq) DO UPDATE SET status = excluded.status, outcome = excluded.outcome, next_due = excluded.next_due,
+		INSERT INTO processes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, '', ?, ?, ?, ?, ?, ?, coalesce(?, x''), ?)
+		ON CONFLICT (seq) DO UPDATE SET status = excluded.status, outcome = excluded.outcome, next_due = excluded.next_due, ended_at = excluded.ended_at,
 		  version = excluded.version, head_hash = excluded.head_hash, head_seq = excluded.head_seq, votes = excluded.votes, progress = excluded.progress`,
 		func(stmt *sql.Stmt, row *processRow) (sql.Result, error) {
 			return stmt.ExecContext(ctx, row.seq, row.id, row.protocolID, row.campaignID, row.subjectID, row.submitter, row.auditedID,
-				row.status, row.outcome, row.nextDue, row.head.Version, row.head.Hash[:], row.head.Seq, row.votes, row.progress)
+				row.status, row.outcome, row.nextDue, row.endedAt, row.search, row.head.Version, row.head.Hash[:], row.head.Seq, row.votes, row.progress)
 		})
 	if err != nil {
 		return err

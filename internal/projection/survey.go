@@ -209,7 +209,7 @@ func (s *Survey) MetadataNames(ctx context.Context, limit int) ([]string, error)
 
 // fixedFilter keeps the fields of the filter that a process cannot begin to match during the survey.
 func (s *Survey) fixedFilter() *v1.ProcessFilter {
-	return &v1.ProcessFilter{ProtocolId: s.filter.GetProtocolId(), CampaignId: s.filter.GetCampaignId(), SubjectId: s.filter.GetSubjectId()}
+	return &v1.ProcessFilter{ProtocolId: s.filter.GetProtocolId(), CampaignId: s.filter.GetCampaignId(), SubjectId: s.filter.GetSubjectId(), Search: s.filter.GetSearch()}
 }
 
 func (s *Survey) fixed(shows func(access.Sight) bool) condition {

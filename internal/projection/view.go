@@ -29,7 +29,7 @@ const File = "view.db"
 
 // schemaVersion changes whenever the tables or their meaning do. A view of
 // another version is rebuilt.
-const schemaVersion = 7
+const schemaVersion = 8
 
 const schema = `
 CREATE TABLE position (schema_version INTEGER NOT NULL, log_id TEXT NOT NULL, seq INTEGER NOT NULL, origin TEXT NOT NULL, root BLOB NOT NULL);
@@ -49,6 +49,8 @@ CREATE TABLE processes (
   shared      INTEGER NOT NULL,    -- another process or a run has its subject id
   replaced_by TEXT NOT NULL,       -- empty for the current process of a history
   next_due    INTEGER,             -- Unix nanoseconds; null once the process has ended
+  ended_at    INTEGER NOT NULL,    -- Unix nanoseconds; 0 while it runs
+  search      TEXT NOT NULL,       -- its subject's title and id; see searchKey
   version     INTEGER NOT NULL,
   head_hash   BLOB NOT NULL,
   head_seq    INTEGER NOT NULL,
@@ -59,7 +61,8 @@ CREATE INDEX processes_due ON processes (next_due) WHERE next_due IS NOT NULL;
 CREATE INDEX processes_subject ON processes (subject_id);
 CREATE INDEX processes_audits ON processes (audited_id) WHERE audited_id != '';
 -- It holds all that a filter tests, so that a scan need not read the wide rows.
-CREATE INDEX listing ON processes (seq, status, outcome, shared, replaced_by, campaign_id, submitter, protocol_id);
+CREATE INDEX listing ON processes (seq, status, outcome, shared, replaced_by, campaign_id, submitter, protocol_id, id, search);
+CREATE INDEX decisions ON processes (ended_at, campaign_id, protocol_id) WHERE status = 2 AND replaced_by = '';
 
 CREATE TABLE said (                -- the events that hold answers, reasons and counts of tokens
   process INTEGER NOT NULL,

@@ -41,8 +41,9 @@ func (s *Service) ListProcesses(ctx context.Context, request *v1.ListProcessesRe
 	if err != nil {
 		return nil, err
 	}
-	response := new(v1.ListProcessesResponse)
-	for row, err := range s.View.For(caller).Processes(ctx, request.Filter, before) {
+	response, lens := new(v1.ListProcessesResponse), s.View.For(caller)
+	var matches projection.Matches
+	for row, err := range lens.Processes(ctx, request.Filter, before) {
 		if err != nil {
 			return nil, err
 		}
@@ -51,8 +52,16 @@ func (s *Service) ListProcesses(ctx context.Context, request *v1.ListProcessesRe
 			break
 		}
 		response.Processes, before = append(response.Processes, row.Sight.Summarize(row.Progress)), row.Seq
+		matches.Add(row)
 	}
-	return response, nil
+	if !request.Count {
+		return response, nil
+	}
+	if request.PageToken != "" || response.NextPageToken != "" {
+		matches, err = lens.Count(ctx, request.Filter)
+	}
+	response.Total, response.Current = &matches.Total, &matches.Current
+	return response, err
 }
 
 // ListOpenNodes lists the nodes that wait for reviewers, and who could still fill them.
@@ -71,7 +80,7 @@ func (s *Service) ListOpenNodes(ctx context.Context, request *v1.ListOpenNodesRe
 	openings, total := s.View.Board.List(projection.Scope{CampaignID: request.CampaignId, ProtocolID: request.ProtocolId}, closed, paging.Size(request.PageSize))
 	response := &v1.ListOpenNodesResponse{Total: uint32(total), ClosedProcesses: uint32(len(closed))}
 	return response, s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
-		sizes := map[aggregate.Pool]uint32{}
+		sizes := map[aggregate.Pool]int{}
 		for _, opening := range openings {
 			pool := opening.Pool
 			if _, counted := sizes[pool]; !counted {
@@ -82,18 +91,9 @@ func (s *Service) ListOpenNodes(ctx context.Context, request *v1.ListOpenNodesRe
 			response.Nodes = append(response.Nodes, &v1.OpenNode{
 				ProcessId: opening.ProcessID, NodeId: opening.Node.ID, SubjectTitle: opening.SubjectTitle, Deadline: events.Stamp(opening.Deadline),
 				Seats: uint32(pool.Review.Count), SeatsMissing: uint32(opening.Free + opening.Held), SeatsHeld: uint32(opening.Held),
-				Candidates: sizes[pool] - countAdmitted(dir, pool, opening.Excluded), Hosted: pool.Review.Hosted,
+				Candidates: uint32(opening.Candidates(dir, sizes[pool])), Hosted: pool.Review.Hosted,
 			})
 		}
 		return nil
 	})
-}
-
-func countAdmitted(dir *directory.State, pool aggregate.Pool, userIDs []string) (count uint32) {
-	for _, id := range userIDs {
-		if pool.Admits(id, pool.Facts(dir, id)) {
-			count++
-		}
-	}
-	return count
 }

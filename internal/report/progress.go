@@ -41,7 +41,7 @@ func (s *Service) GetProgress(ctx context.Context, request *v1.GetProgressReques
 			if !worked && !asked && backlog.Held[user.ID] == 0 {
 				continue
 			}
-			person := &v1.PersonProgress{UserId: user.ID, Completed: &done.Completed, Held: new(backlog.Held[user.ID])}
+			person := &v1.PersonProgress{UserId: user.ID, Completed: &done.Completed, Held: new(backlog.Held[user.ID]), Deactivated: dir.IsDeactivated(user.ID)}
 			if done.LastActive != 0 {
 				person.LastActive = events.Stamp(time.Unix(0, done.LastActive))
 			}
@@ -55,6 +55,7 @@ func (s *Service) GetProgress(ctx context.Context, request *v1.GetProgressReques
 	if err != nil {
 		return nil, err
 	}
+	markBehind(response)
 	profiles, err := s.Identity.Profiles(ctx)
 	for _, person := range response.People {
 		person.Name, person.Email = profiles[person.UserId].DisplayName, profiles[person.UserId].Email
@@ -63,4 +64,22 @@ func (s *Service) GetProgress(ctx context.Context, request *v1.GetProgressReques
 		return cmp.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name))
 	})
 	return response, err
+}
+
+// markBehind marks those for whom work waits, and who have completed less than half of the mean. The
+// mean is of the people who have had work or could take some. It reads only the response, so it
+// tells the caller nothing more.
+func markBehind(response *v1.GetProgressResponse) {
+	hasWork := func(person *v1.PersonProgress) bool {
+		return !person.Deactivated && (person.GetHeld()+person.GetLeftToTake() > 0 || (person.LeftToTake == nil && response.GetWaiting() > 0))
+	}
+	var people, completed uint64
+	for _, person := range response.People {
+		if hasWork(person) || person.GetCompleted() > 0 {
+			people, completed = people+1, completed+uint64(person.GetCompleted())
+		}
+	}
+	for _, person := range response.People {
+		person.Behind = hasWork(person) && 2*uint64(person.GetCompleted())*people < completed
+	}
 }

@@ -124,6 +124,7 @@ type fold struct {
 func (f *fold) selects(p *v1.Process) bool {
 	is := func(wanted, got string) bool { return wanted == "" || wanted == got }
 	return is(f.filter.ProtocolId, p.ProtocolId) && is(f.filter.CampaignId, p.Subject.CampaignId) && (f.filter.Status == 0 || f.filter.Status == p.Status) &&
+		strings.Contains(p.Subject.Id, f.filter.Search) &&
 		(f.filter.ReviewerUserId == "" || slices.ContainsFunc(p.Assignments, func(a *v1.Assignment) bool { return a.UserId == f.filter.ReviewerUserId }))
 }
 
@@ -188,6 +189,11 @@ func (f *fold) list() {
 	for i, p := range f.selected {
 		want.add(1, i, p.Id)
 	}
+	counted := Must(f.reader.ListProcesses(f.t.Context(), &v1.ListProcessesRequest{Filter: f.filter, PageSize: 1, Count: true}))(f.t)
+	got.add(float64(counted.GetTotal()), "total")
+	got.add(float64(counted.GetCurrent()), "current")
+	want.add(float64(len(f.selected)), "total")
+	want.add(float64(len(slices.DeleteFunc(slices.Clone(f.selected), f.replaced))), "current")
 	f.same("list", got, want)
 }
 
@@ -421,6 +427,7 @@ func TestEveryReportEqualsANaiveFoldOfTheLog(t *testing.T) {
 				filters[len(filters)-1].ProtocolId = id
 			}
 		}
+		filters = append(filters, &v1.ProcessFilter{Search: "s1", Status: aggregate.Completed})
 		for _, reader := range []*Client{w.Admin, w.party, w.people[0], w.people[4]} {
 			f := &fold{world: w, reader: reader}
 			for _, id := range w.ids {

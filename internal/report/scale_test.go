@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -185,6 +186,7 @@ func BenchmarkReports(b *testing.B) {
 			measure(b, reader.name+"/list-"+name, 0, func(b *testing.B) { Must(reader.ListProcesses(ctx, &v1.ListProcessesRequest{Filter: filter}))(b) })
 		}
 	}
+	l.benchmarkPages(b)
 	for _, sheet := range []struct {
 		table, format string
 		rows          int
@@ -198,6 +200,22 @@ func BenchmarkReports(b *testing.B) {
 	})
 	debug.SetGCPercent(usual)
 	l.benchmarkOfflineAudit(b)
+}
+
+// benchmarkPages opens pages as an auditor, and as one who also reviews.
+func (l *bigLog) benchmarkPages(b *testing.B) {
+	for reader, client := range map[string]*Client{"auditor": l.User("Auditor", "auditor"), "reviewer": l.people[0]} {
+		_, cookie := l.SignIn(client)
+		for name, path := range map[string]string{
+			"progress": "/progress", "progress-campaign": "/progress?campaign=" + l.campaigns[1], "list": "/audit", "running": "/audit?status=running",
+			"accepted": "/audit?outcome=accept&campaign=" + l.campaigns[1], "reviewer": "/audit?reviewer=Reviewer+7",
+			"search-rare": "/audit?search=part+12345", "search-common": "/audit?search=effect", "search-none": "/audit?search=nothing",
+		} {
+			measure(b, reader+"/page-"+name, 0, func(b *testing.B) {
+				WantResponse(b, http.MethodGet, l.URL()+path, "", http.StatusOK, "</html>", "Cookie", cookie)
+			})
+		}
+	}
 }
 
 // benchmarkOfflineAudit audits an export of the log, with the engine stopped.

@@ -1516,7 +1516,10 @@ type ProcessFilter struct {
 	// Anyone with an assignment on the process.
 	ReviewerUserId string `protobuf:"bytes,7,opt,name=reviewer_user_id,json=reviewerUserId,proto3" json:"reviewer_user_id,omitempty"`
 	// Leave out processes that were replaced.
-	CurrentOnly   bool `protobuf:"varint,8,opt,name=current_only,json=currentOnly,proto3" json:"current_only,omitempty"`
+	CurrentOnly bool `protobuf:"varint,8,opt,name=current_only,json=currentOnly,proto3" json:"current_only,omitempty"`
+	// Part of the subject's title or id, whatever its case and accents, or five
+	// or more characters of the process's id.
+	Search        string `protobuf:"bytes,9,opt,name=search,proto3" json:"search,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1607,6 +1610,13 @@ func (x *ProcessFilter) GetCurrentOnly() bool {
 	return false
 }
 
+func (x *ProcessFilter) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
+}
+
 // LeftOut counts the processes that a filter selects and a report does not use.
 type LeftOut struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1672,10 +1682,12 @@ func (x *LeftOut) GetClosed() uint64 {
 }
 
 type ListProcessesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Filter        *ProcessFilter         `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
-	PageSize      uint32                 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
-	PageToken     string                 `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Filter    *ProcessFilter         `protobuf:"bytes,1,opt,name=filter,proto3" json:"filter,omitempty"`
+	PageSize  uint32                 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken string                 `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Also count the matches on all pages.
+	Count         bool `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1731,10 +1743,20 @@ func (x *ListProcessesRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListProcessesRequest) GetCount() bool {
+	if x != nil {
+		return x.Count
+	}
+	return false
+}
+
 type ListProcessesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Processes     []*Process             `protobuf:"bytes,1,rep,name=processes,proto3" json:"processes,omitempty"`
 	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	// With count: how many match, and how many of those are current.
+	Total         *uint32 `protobuf:"varint,3,opt,name=total,proto3,oneof" json:"total,omitempty"`
+	Current       *uint32 `protobuf:"varint,4,opt,name=current,proto3,oneof" json:"current,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1781,6 +1803,20 @@ func (x *ListProcessesResponse) GetNextPageToken() string {
 		return x.NextPageToken
 	}
 	return ""
+}
+
+func (x *ListProcessesResponse) GetTotal() uint32 {
+	if x != nil && x.Total != nil {
+		return *x.Total
+	}
+	return 0
+}
+
+func (x *ListProcessesResponse) GetCurrent() uint32 {
+	if x != nil && x.Current != nil {
+		return *x.Current
+	}
+	return 0
 }
 
 type CancelProcessRequest struct {
@@ -2595,7 +2631,7 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\"B\n" +
 	"\x12GetProcessResponse\x12,\n" +
-	"\aprocess\x18\x01 \x01(\v2\x12.assize.v1.ProcessR\aprocess\"\xd7\x02\n" +
+	"\aprocess\x18\x01 \x01(\v2\x12.assize.v1.ProcessR\aprocess\"\xef\x02\n" +
 	"\rProcessFilter\x127\n" +
 	"\x06status\x18\x01 \x01(\x0e2\x1f.assize.events.v1.ProcessStatusR\x06status\x123\n" +
 	"\aoutcome\x18\x02 \x01(\x0e2\x19.assize.events.v1.OutcomeR\aoutcome\x12\x1f\n" +
@@ -2607,19 +2643,26 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"subject_id\x18\x05 \x01(\tR\tsubjectId\x12*\n" +
 	"\x11submitter_user_id\x18\x06 \x01(\tR\x0fsubmitterUserId\x12(\n" +
 	"\x10reviewer_user_id\x18\a \x01(\tR\x0ereviewerUserId\x12!\n" +
-	"\fcurrent_only\x18\b \x01(\bR\vcurrentOnly\"W\n" +
+	"\fcurrent_only\x18\b \x01(\bR\vcurrentOnly\x12\x16\n" +
+	"\x06search\x18\t \x01(\tR\x06search\"W\n" +
 	"\aLeftOut\x12\x18\n" +
 	"\arunning\x18\x01 \x01(\x04R\arunning\x12\x1a\n" +
 	"\breplaced\x18\x02 \x01(\x04R\breplaced\x12\x16\n" +
-	"\x06closed\x18\x03 \x01(\x04R\x06closed\"\x84\x01\n" +
+	"\x06closed\x18\x03 \x01(\x04R\x06closed\"\x9a\x01\n" +
 	"\x14ListProcessesRequest\x120\n" +
 	"\x06filter\x18\x01 \x01(\v2\x18.assize.v1.ProcessFilterR\x06filter\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"q\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\bR\x05count\"\xc1\x01\n" +
 	"\x15ListProcessesResponse\x120\n" +
 	"\tprocesses\x18\x01 \x03(\v2\x12.assize.v1.ProcessR\tprocesses\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"M\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12\x19\n" +
+	"\x05total\x18\x03 \x01(\rH\x00R\x05total\x88\x01\x01\x12\x1d\n" +
+	"\acurrent\x18\x04 \x01(\rH\x01R\acurrent\x88\x01\x01B\b\n" +
+	"\x06_totalB\n" +
+	"\n" +
+	"\b_current\"M\n" +
 	"\x14CancelProcessRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x16\n" +
@@ -2863,6 +2906,7 @@ func file_assize_v1_process_proto_init() {
 	file_assize_v1_refusal_proto_init()
 	file_assize_v1_process_proto_msgTypes[3].OneofWrappers = []any{}
 	file_assize_v1_process_proto_msgTypes[5].OneofWrappers = []any{}
+	file_assize_v1_process_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1531,7 +1531,10 @@ type PersonProgress struct {
 	// What their queue offers now. Closed to a reviewer.
 	LeftToTake *uint32 `protobuf:"varint,6,opt,name=left_to_take,json=leftToTake,proto3,oneof" json:"left_to_take,omitempty"`
 	// Their last claim, answer or decline.
-	LastActive    *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last_active,json=lastActive,proto3" json:"last_active,omitempty"`
+	LastActive *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=last_active,json=lastActive,proto3" json:"last_active,omitempty"`
+	// Work waits for them, and they have completed less than half of the mean.
+	Behind        bool `protobuf:"varint,8,opt,name=behind,proto3" json:"behind,omitempty"`
+	Deactivated   bool `protobuf:"varint,9,opt,name=deactivated,proto3" json:"deactivated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1613,6 +1616,20 @@ func (x *PersonProgress) GetLastActive() *timestamppb.Timestamp {
 		return x.LastActive
 	}
 	return nil
+}
+
+func (x *PersonProgress) GetBehind() bool {
+	if x != nil {
+		return x.Behind
+	}
+	return false
+}
+
+func (x *PersonProgress) GetDeactivated() bool {
+	if x != nil {
+		return x.Deactivated
+	}
+	return false
 }
 
 type ExportTableRequest struct {
@@ -1900,7 +1917,7 @@ const file_assize_v1_report_proto_rawDesc = "" +
 	"\r_inconclusiveB\f\n" +
 	"\n" +
 	"_cancelledB\x10\n" +
-	"\x0e_near_deadline\"\x9b\x02\n" +
+	"\x0e_near_deadline\"\xd5\x02\n" +
 	"\x0ePersonProgress\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1910,7 +1927,9 @@ const file_assize_v1_report_proto_rawDesc = "" +
 	"\fleft_to_take\x18\x06 \x01(\rH\x02R\n" +
 	"leftToTake\x88\x01\x01\x12;\n" +
 	"\vlast_active\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"lastActiveB\f\n" +
+	"lastActive\x12\x16\n" +
+	"\x06behind\x18\b \x01(\bR\x06behind\x12 \n" +
+	"\vdeactivated\x18\t \x01(\bR\vdeactivatedB\f\n" +
 	"\n" +
 	"_completedB\a\n" +
 	"\x05_heldB\x0f\n" +

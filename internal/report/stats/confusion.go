@@ -54,6 +54,29 @@ func (c Confusion) cells() (cells []*v1.ConfusionCell) {
 	return cells
 }
 
+// A Grid is a confusion table laid out, with a row for each value of the first side.
+type Grid struct {
+	Rows, Columns []string
+	Counts        [][]uint32
+}
+
+// GridOf lays out the cells of a comparison.
+func GridOf(cells []*v1.ConfusionCell) (grid Grid) {
+	for _, cell := range cells {
+		grid.Rows, grid.Columns = append(grid.Rows, cell.GetFirst()), append(grid.Columns, cell.GetSecond())
+	}
+	slices.SortFunc(grid.Rows, CompareValues)
+	slices.SortFunc(grid.Columns, CompareValues)
+	grid.Rows, grid.Columns = slices.Compact(grid.Rows), slices.Compact(grid.Columns)
+	for range grid.Rows {
+		grid.Counts = append(grid.Counts, make([]uint32, len(grid.Columns)))
+	}
+	for _, cell := range cells {
+		grid.Counts[slices.Index(grid.Rows, cell.GetFirst())][slices.Index(grid.Columns, cell.GetSecond())] += cell.GetCount()
+	}
+	return grid
+}
+
 // CompareValues orders numbers by size, after all other values, which it orders as text.
 func CompareValues(a, b string) int {
 	size := func(value string) float64 {
