@@ -155,7 +155,7 @@ func (s *snoop) fetch(method, url, contentType, body string) string {
 	if book, err := zip.NewReader(strings.NewReader(text), int64(len(text))); err == nil {
 		text = string(Must(fs.ReadFile(book, "xl/worksheets/sheet1.xml"))(s.t))
 	}
-	if strings.HasSuffix(url, "/GetProgress") { // an organizer may list the reviewers, with counts of their work
+	if strings.HasSuffix(url, "/GetProgress") || strings.Contains(text, `class="page-progress"`) { // an organizer may list the reviewers, with counts of their work
 		text = regexp.MustCompile(`secret(name|writer|peer|coauthor)\d`).ReplaceAllString(text, "")
 	}
 	response.Header.Del("Date")
@@ -229,8 +229,10 @@ var linkPattern = regexp.MustCompile(`(?:href|src)="(/[^"#]*)|(/downloads/[\w.-]
 // followEveryLink crawls the pages and the download links seen so far.
 func (s *snoop) followEveryLink() {
 	process := s.arguments["process_id"]
-	queue := []string{"/reviews", "/reviews/" + process + "/" + s.arguments["assignment_id"], "/audit", "/audit/processes/" + process, "/log/checkpoint", "/log/keys"}
-	for _, page := range []string{queue[1], queue[3]} { // a page links to a part only if it is long
+	queue := []string{"/reviews", "/reviews/" + process + "/" + s.arguments["assignment_id"], "/audit", "/audit/processes/" + process, "/progress/processes/" + process,
+		"/log/checkpoint", "/log/keys", "/progress", "/progress/retry", "/audit/agreement?protocol=test-v1&gold=label", "/audit?search=secret", "/audit?search=shown",
+		"/progress/processes/" + process + "/retry?preview&reason=R&drop_node=second", "/progress/processes/" + process + "/retry?preview&reason=R&under=test"}
+	for _, page := range []string{queue[1], queue[3], queue[4]} { // a page links to a part only if it is long
 		for _, part := range []string{"report-1", "report-2", "reply-1", "own", "prior-scores", "stage-evidence"} {
 			queue = append(queue, page+"/parts/"+part)
 		}
@@ -253,7 +255,7 @@ func (s *snoop) followEveryLink() {
 }
 
 // incidental matches what differs between two engines by chance.
-var incidental = regexp.MustCompile(`127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloads/[\w.-]+|\b(ras|tok|rpt|usr_0)\w{20,}|"(public_key|key_id|note_key)": ?"[^"]*"|assize\.log/.*|(?m)^[\w+/]{43}=$`)
+var incidental = regexp.MustCompile(`name="once" value="\w+"|127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloads/[\w.-]+|\b(ras|tok|rpt|usr_0)\w{20,}|"(public_key|key_id|note_key)": ?"[^"]*"|assize\.log/.*|(?m)^[\w+/]{43}=$`)
 
 func TestAReviewerCanFindNothingHiddenThroughAnyDoor(t *testing.T) {
 	t.Parallel()

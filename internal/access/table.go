@@ -150,14 +150,34 @@ func tool(name string, calls *Operation) *Operation {
 // AuditPages is the first of the auditors' pages.
 var AuditPages = row(Route, "GET /audit", Auditor, BySight)
 
+// ProgressPages is the first of the organizers' pages. Whoever may open it may also read the names of
+// campaigns and organizations, but not their members.
+var ProgressPages = row(Route, "GET /progress", processReaders, ByPerson)
+
 // The other pages and plain HTTP endpoints. The RPCs that one calls check their own rows too.
 var _ = []*Operation{
 	row(Route, "GET /audit/export", Auditor, BySight),
 	row(Route, "GET /audit/statistics", Auditor, BySight),
 	row(Route, "GET /audit/ranking", Auditor, BySight),
+	row(Route, "GET /audit/agreement", Auditor, BySight),
 	row(Route, "GET /audit/processes/{process}", Auditor, BySight),
 	row(Route, "GET /audit/processes/{process}/record", Auditor, BySight),
 	row(Route, "GET /audit/processes/{process}/parts/{part}", Auditor, BySight),
+
+	row(Route, "GET /progress/processes", processReaders, BySight),
+	row(Route, "GET /progress/processes/{process}", processReaders, BySight),
+	row(Route, "GET /progress/processes/{process}/parts/{part}", processReaders, BySight),
+	row(Route, "GET /progress/processes/{process}/retry", Platform, BySight),
+	row(Route, "POST /progress/processes/{process}/retry", Platform, BySight),
+	row(Route, "GET /progress/processes/{process}/cancel", Platform, BySight),
+	row(Route, "POST /progress/processes/{process}/cancel", Platform, BySight),
+	row(Route, "GET /progress/retry", Platform, BySight),
+	row(Route, "POST /progress/retry", Platform, BySight),
+	row(Route, "GET /progress/people/{user}", Admin, NoProcess),
+	row(Route, "POST /progress/people/{user}", Admin, NoProcess),
+	row(Route, "GET /progress/people/{user}/deactivate", Admin, ByPerson),
+	row(Route, "POST /progress/people/{user}/deactivate", Admin, NoProcess),
+	row(Route, "POST /progress/people/{user}/reactivate", Admin, NoProcess),
 
 	row(Route, "GET /reviews", AnyCaller, OwnReviews),
 	row(Route, "POST /reviews/claim", AnyCaller, OwnReviews),
@@ -185,6 +205,7 @@ var _ = []*Operation{
 	row(Route, "GET /assets/{file}", Public, NoProcess),
 	row(Route, "GET /{$}", Public, NoProcess),
 	row(Route, "GET /audit/{$}", Public, NoProcess),
+	row(Route, "GET /progress/{$}", Public, NoProcess),
 	row(Route, "GET /reviews/{$}", Public, NoProcess),
 	// The public log holds only the hashes of salted commits.
 	row(Route, "GET /log/checkpoint", Public, NoProcess),

@@ -75,7 +75,7 @@ func TestTheAuditPagesAreForAuditors(t *testing.T) {
 	reviewer, process := visit(t, d.Engine).signIn(d.ana), "/audit/processes/"+d.escalated
 	reviewer.get("/reviews").has(200).lacks(`href="/audit"`)
 	platform := visit(t, d.Engine).signIn(d.User("Pat", "platform"))
-	for _, path := range []string{"/audit", "/audit/statistics", "/audit/ranking", "/audit/export", process, process + "/record"} {
+	for _, path := range []string{"/audit", "/audit/statistics", "/audit/ranking", "/audit/agreement", "/audit/export", process, process + "/record"} {
 		visit(t, d.Engine).get(path).has(401)
 		reviewer.get(path).has(403)
 		platform.get(path).has(403)
@@ -106,6 +106,58 @@ func TestTheListIsFilteredAndPaged(t *testing.T) {
 	}
 	first := v.get("/audit?protocol="+d.summaries).has(200, "night bus").lacks("library hours")
 	v.get(first.link(`rel="next" href="([^"]+)"`)).has(200, "library hours").lacks("night bus", "Tool library")
+}
+
+func TestProcessesAreFoundByNamesAndPartsOfTitles(t *testing.T) {
+	t.Parallel()
+	d := decided(t)
+	campaign := d.Campaign()
+	organization := Must(d.Admin.CreateOrganization(t.Context(), &v1.CreateOrganizationRequest{Name: "Transit desk"}))(t).Organization.Id
+	process := d.Begin(d.grants, &v1.Subject{Id: "G-100%", Title: "ÜBER  Straßen", CampaignId: campaign, OrganizationId: organization})
+	v := visit(t, d.Engine).signIn(d.User("Ida", "auditor"))
+	for query, want := range map[string]int{
+		"search=LIBRARY": 2, "search=cafe": 1, "search=uber+strassen": 1, "search=%25": 1, "search=grant-": 4, "search=" + process[10:18]: 1, "search=_": 0, "search=%FF": 0,
+		"campaign=spring": 1, "protocol=test-v1": 2, "protocol=grant+proposals&reviewer=ben": 4, "submitter=Sam": 1,
+	} {
+		page := v.get("/audit?"+query).has(200, fmt.Sprint("<strong>", want, " process"))
+		rows := strings.Count(v.get("/audit/export?table=processes&"+query).has(200).body, "\n") - 1
+		if listed := strings.Count(page.body, `<a class="title"`); listed != want || rows != want {
+			t.Errorf("%s lists %d and exports %d, not %d", query, listed, rows, want)
+		}
+	}
+	v.get("/audit?reviewer=Nobody").has(404, `value="Nobody"`)
+	d.Campaign()
+	v.get("/audit?campaign=Spring").has(422, "More than one campaign")
+	v.get("/audit/processes/"+process).has(200, "<bdi>Spring</bdi>", "<bdi>Transit desk</bdi>", "Score it.", "Grant proposals (test)")
+	v.get("/audit/ranking?protocol=test&reviewer="+d.ben.ID).has(200, "4 processes match", "Reviewer: <bdi>Ben</bdi>", "/audit/export?")
+	v.get("/audit/ranking").has(422, "choose it below")
+}
+
+func TestWhatDiffersIsShownToDiffer(t *testing.T) {
+	t.Parallel()
+	e := Start(t)
+	people, text := e.Reviewers(3), strings.NewReplacer("integer", "number", "count: 2", "count: 3").Replace(string(Must(os.ReadFile("testdata/scores.yaml"))(t)))
+	old, protocol := e.Publish(strings.Replace(text, "reject_lt: 6", "reject_lt: 1", 1)), e.Publish(text)
+	answer := func(protocol, id string, scores ...string) string {
+		for i := range scores {
+			scores[i] = `{"score":` + scores[i] + `}`
+		}
+		return e.BeginAndAnswer(protocol, id, people, scores...)
+	}
+	answer(protocol, "above", "4.0000001", "4.0000001", "4.0000001")
+	answer(protocol, "below", "3.9999999", "3.9999999", "3.9999999")
+	answer(protocol, "third", "3.9999999", "4", "4")
+	unresolved, late := answer(old, "split", "3", "3", "4"), answer(old, "می\u200cخواهم\u3000x\u202e", "3")
+	e.Clock.Advance(72 * time.Hour)
+	Await(t, "the deadline", func() bool { return e.Process(late).EndedAt != nil })
+	v := visit(t, e).signIn(e.User("Ida", "auditor"))
+	v.get("/audit/ranking?protocol=test").has(200, ">4.0000001<", ">3.9999999<", ">3.999… (119999999/30000000)<")
+	v.get("/audit").has(200, ">inconclusive</span>", ">unresolved</span>", "Grant proposals (test)", "Grant proposals (test-v1)")
+	v.get("/audit/processes/"+unresolved).has(200, ">Unresolved</span>").lacks("Inconclusive")
+	page := v.get("/audit/processes/"+late).has(200, ">Inconclusive</span>", "Review of &#34;می\u200cخواهم\u3000x\\u202e&#34;", "reached its deadline at <time")
+	if bare := regexp.MustCompile(`<time.*?</time>`).ReplaceAllString(page.body, ""); strings.Contains(bare, "UTC") {
+		t.Errorf("a time is outside a time element in %s", bare)
+	}
 }
 
 func TestAProcessIsExplainedAndItsRecordVerifies(t *testing.T) {
@@ -155,8 +207,15 @@ func TestStatisticsAreCharted(t *testing.T) {
 	d := decided(t)
 	v := visit(t, d.Engine).signIn(d.User("Ida", "auditor"))
 	v.get("/audit/statistics?protocol="+d.summaries).has(200, `class="reject" x="50%" width="50%"`, "<dt>Escalated</dt><dd>50%</dd>").lacks("Ranking by")
+	for _, address := range []string{"/audit/statistics", "/audit/agreement?protocol=test"} {
+		v.get(address).has(200, "<bdi>Ana</bdi> and <bdi>Ben</bdi>", "Kappa 0.00 · agreed on 0 of 4", `>9</th><td>0</td><td>0</td><td class="differs">1</td>`)
+	}
+	labelled := d.Begin(d.grants, &v1.Subject{Id: "known", Metadata: map[string]string{"label": "7"}})
+	d.answer(d.ana, labelled, "panel", `{"score":7}`, "", nil)
+	d.answer(d.ben, labelled, "panel", `{"score":6}`, "", nil)
+	v.get("/audit/agreement?protocol=test&gold=label").has(200, "<bdi>Ana</bdi>: 100%", "<bdi>Ben</bdi>: 0%", "having no label: 4")
 	for _, page := range []shown{
-		v.get("/audit/statistics").has(200, `class="reject" x="75%" width="25%"`, "Alpha: panel, score", "example small", "<bdi>Ana</bdi>"),
+		v.get("/audit/statistics?search=grant").has(200, `class="reject" x="75%" width="25%"`, "Alpha: panel, score", "example small", "<bdi>Ana</bdi>"),
 		v.get("/audit/ranking?protocol=" + d.grants).has(200),
 	} {
 		page.link(`(?s)(River gauges).*>8\.5<.*School orchard.*>3\.5<`)
@@ -169,7 +228,7 @@ func TestAnAuditorWhoReviewsLearnsNothingOfARunningProcess(t *testing.T) {
 	v, page := visit(t, d.Engine).signIn(d.User("Ida", "auditor", "reviewer")), "/audit/processes/"+process
 	look := func() (seen []string) {
 		for _, path := range []string{
-			"/audit", "/audit?reviewer=" + d.ben.ID, "/audit/statistics", "/audit/statistics?subject=live", page, page + "/record",
+			"/audit", "/audit?reviewer=" + d.ben.ID, "/audit/statistics", "/audit/statistics?subject=live", "/audit?search=still&status=running", page, page + "/record",
 			"/audit/export", "/audit/export?table=processes", "/audit/export?table=assignments",
 		} {
 			seen = append(seen, v.get(path).body)
@@ -213,7 +272,7 @@ func TestTheQueueKeepsItsFilter(t *testing.T) {
 	}
 	for name, value := range map[string]string{"purpose": "ranking", "protocol": d.grants} {
 		v, kept := visit(t, d.Engine).signIn(d.User("Ida")), fmt.Sprintf(`<input type="hidden" name=%q value=%q>`, name, value)
-		v.get("/reviews?"+name+"="+value).has(200, "First grant", `/reviews/next">`+kept).lacks("Most urgent")
+		v.get("/reviews?"+name+"="+value).has(200, "First grant", kept).lacks("Most urgent")
 		page := v.post("/reviews/next", url.Values{name: {value}}).has(200, "First grant", kept)
 		next := url.Values{name: {value}, "action": {"save"}, "/response/score": {"5"}}
 		v.post(page.path, next).has(200, kept)
@@ -228,26 +287,34 @@ func TestTheQueueKeepsItsFilter(t *testing.T) {
 	v.post("/reviews/next", url.Values{"campaign": {campaign}}).has(200, "Third grant")
 }
 
+// fits checks that a page needs no scrolling sideways on a phone.
+func (b browser) fits(name string) {
+	b.t.Helper()
+	b.do(chromedp.EmulateViewport(390, 844))
+	b.until(`document.documentElement.scrollWidth <= 390`)
+	b.picture(name)
+}
+
 func TestAnAuditInChromium(t *testing.T) {
 	b := openBrowser(t)
 	d := decided(t)
 	d.Begin(d.grants, &v1.Subject{Id: "grant-4", Title: "Bicycle workshop"})
-	fits := func(name string) {
-		b.do(chromedp.EmulateViewport(390, 844))
-		b.until(`document.documentElement.scrollWidth <= 390`)
-		b.picture(name)
-	}
 	b.do(chromedp.Navigate(link(t, d.Engine, d.User("Ida", "auditor"))))
 	b.click("#sign-in")
 	b.shows("School orchard")
-	fits("processes")
+	b.fits("processes")
 	b.click(`[href="/audit/statistics"]`)
 	b.shows("Ranking by merit")
-	fits("statistics")
+	b.fits("statistics")
+	for _, name := range []string{"ranking", "agreement"} {
+		b.do(chromedp.Navigate(d.URL() + "/audit/" + name + "?protocol=Grant+proposals"))
+		b.shows("5 processes match")
+		b.fits(name)
+	}
 	b.do(chromedp.Navigate(d.URL() + "/audit/processes/" + d.escalated))
 	b.shows("Verified.")
 	b.until(`[...document.querySelectorAll(".node")].every((node, i, all) => !i || node.getBoundingClientRect().top > all[i-1].getBoundingClientRect().bottom)`)
-	fits("process")
+	b.fits("process")
 }
 
 func TestThePagesSayWhatARetryReplacedAndKept(t *testing.T) {
@@ -255,7 +322,8 @@ func TestThePagesSayWhatARetryReplacedAndKept(t *testing.T) {
 	request := &v1.RetryProcessRequest{ProcessId: d.escalated, Reason: "A <wrong> click", DropUserIds: []string{d.ben.ID}}
 	next := Must(d.Admin.RetryProcess(t.Context(), request))(t).Started.Process.Id
 	auditor := visit(t, d.Engine).signIn(d.User("Auditor", "auditor"))
-	auditor.get("/audit").has(200, ">replaced</a>", "was reject")
+	auditor.get("/audit").has(200, ">replaced</a>", "was reject", "It leaves out the 1 replaced", d.escalated+`">follows an earlier one`)
+	auditor.get("/audit?current=only").has(200, "6 processes match").lacks("was reject")
 	auditor.get("/audit/processes/"+d.escalated).has(200, "This is not the current decision", next, "A &lt;wrong&gt; click")
 	auditor.get("/audit/processes/"+next).has(200, "This is the retry of", "<bdi>Ana</bdi> to panel: carried", "<bdi>Ben</bdi> to expert: dropped")
 	auditor.get("/audit/statistics").has(200, "1 running, and 1 replaced")

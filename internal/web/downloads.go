@@ -77,7 +77,7 @@ func (s *site) record(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *site) exportTable(w http.ResponseWriter, r *http.Request) error {
-	_, selected, err := processFilter(r)
+	selected, err := s.processFilter(r.Context(), filterOf(r, processParameters...))
 	if err != nil {
 		return err
 	}

@@ -22,8 +22,10 @@ import (
 var functions = template.FuncMap{
 	"markdown": markdown, "sentence": sentence, "humanize": form.Humanize, "bytes": humanize.IBytes, "readable": form.Readable,
 	"webURL": webURL, "reviewURL": reviewURL, "materialURL": materialURL, "word": events.Word, "left": left,
-	"verdict": verdict, "percent": percent, "rate": rate, "took": took, "count": count, "twoPlaces": twoPlaces, "fate": aggregate.Fate,
-	"random":  rand.Text,
+	"verdict": verdict, "percent": percent, "rate": rate, "took": took, "count": count[uint64], "twoPlaces": twoPlaces, "fate": aggregate.Fate,
+	"random": rand.Text, "settledFate": aggregate.SettledFate, "retryURL": retryURL, "exactly": exactly, "nodeTitle": nodeTitle, "stamp": timestamppb.New,
+	"count32": count[uint32], "countOf": countOf[uint32], "lengthOf": countOf[int], "share": shareOf,
+	"meaning": func(verdict string) string { return verdictMeanings[verdict] },
 	"minutes": func(n uint32) string { return length(time.Duration(n) * time.Minute) },
 	"seconds": func(now time.Time, until *timestamppb.Timestamp) int { return int(until.AsTime().Sub(now).Seconds()) },
 }

@@ -131,7 +131,7 @@ func boxOf(node *protocol.Node, process *v1.Process) *box {
 	case state.GetChosenNodeId() != "":
 		details = append(details, "takes "+state.ChosenNodeId)
 	case state.GetAggregate() != "":
-		details = append(details, node.Reduce.Field+" comes to "+state.Aggregate)
+		details = append(details, node.Reduce.Field+" comes to "+exactly(state.Aggregate))
 	default:
 		details = append(details, strings.TrimSuffix(strings.ReplaceAll(node.Reduce.Op, "_", " ")+" on "+node.Reduce.Field, " on "))
 	}
@@ -142,12 +142,4 @@ func boxOf(node *protocol.Node, process *v1.Process) *box {
 	}
 	b.Detail = strings.Join(details, " · ")
 	return b
-}
-
-// Clip shortens a text to fit its box, because SVG does not wrap.
-func (*box) Clip(text string, most int) string {
-	if runes := []rune(text); len(runes) > most {
-		return string(runes[:most-1]) + "…"
-	}
-	return text
 }

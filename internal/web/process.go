@@ -3,13 +3,18 @@ package web
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
+	"time"
 
 	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
@@ -20,9 +25,10 @@ import (
 )
 
 type processView struct {
+	organizer
 	*v1.Process
 	Protocol *protocol.Protocol
-	// Replay is nil if the commits do not follow from the rules.
+	// Replay is nil for a reader who is no auditor, and if the commits do not follow from the rules.
 	Replay *v1.ReplayProcessResponse
 	Graph  graph
 	Check  check
@@ -32,11 +38,14 @@ type processView struct {
 	Claims     []claim
 	Materials  []preview
 	Background []*part
+
+	timeMark string
 }
 
 // claim is an assignment with its reviewer's name and, if it was completed, the report.
 type claim struct {
 	*v1.Assignment
+	*organizer
 	Name, Seat string
 	Report     *part
 	// Model and Failed describe a hosted assignment.
@@ -53,26 +62,58 @@ type check struct {
 	Unchecked, Failure string
 }
 
-// process serves the page of a process, and the page of each of its parts.
-func (s *site) process(w http.ResponseWriter, r *http.Request) error {
-	ctx, id := r.Context(), r.PathValue("process")
-	replay, err := s.read.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id})
-	view := processView{Process: replay.GetProcess(), Replay: replay}
-	closed := errors.Is(err, refusal.Blinded)
-	if closed || errors.Is(err, refusal.LogDamaged) { // a damaged process is the one that an auditor most needs to see
-		var got *v1.GetProcessResponse
-		got, err = s.read.GetProcess(ctx, &v1.GetProcessRequest{ProcessId: id})
-		view.Process = got.GetProcess()
+// An accountPiece is some words of a sentence, or an instant in it.
+type accountPiece struct {
+	Words string
+	Time  *timestamppb.Timestamp
+}
+
+// markTime writes an instant so that Pieces can find it, and no user's text can pass for one.
+func (v *processView) markTime(at time.Time) string {
+	return v.timeMark + at.UTC().Format(time.RFC3339) + v.timeMark
+}
+
+// Pieces splits a sentence of the replay, so that its instants are shown like all others on the page.
+func (v *processView) Pieces(sentence string) (pieces []accountPiece) {
+	for i, text := range strings.Split(sentence, v.timeMark) {
+		if at, err := time.Parse(time.RFC3339, text); i%2 == 1 && err == nil {
+			pieces = append(pieces, accountPiece{Time: timestamppb.New(at)})
+		} else {
+			pieces = append(pieces, accountPiece{Words: text})
+		}
 	}
-	if err != nil {
+	return pieces
+}
+
+// process serves the page of a process, and the page of each of its parts. For a platform that is no
+// auditor it has no account, materials or record.
+func (s *site) process(w http.ResponseWriter, r *http.Request) (err error) {
+	ctx, id, view := r.Context(), r.PathValue("process"), &processView{timeMark: rand.Text()}
+	if view.organizer, err = s.organizer(ctx); err != nil {
 		return err
 	}
-	p := page{Template: "process", Title: cmp.Or(view.Subject.Title, view.Subject.Id), Tab: "audit", Body: &view}
-	if closed {
-		p.Template, p.Status = "closed", http.StatusForbidden
+	if view.Audits {
+		view.Replay, err = s.read.ReplayWithTimes(ctx, &v1.ReplayProcessRequest{ProcessId: id}, view.markTime)
+		if err != nil && !errors.Is(err, refusal.Blinded) && !errors.Is(err, refusal.LogDamaged) { // a damaged process is the one that an auditor most needs to see
+			return err
+		}
+	}
+	closed := errors.Is(err, refusal.Blinded)
+	if view.Process = view.Replay.GetProcess(); view.Process == nil {
+		got, err := s.read.GetProcess(ctx, &v1.GetProcessRequest{ProcessId: id})
+		if err != nil {
+			return err
+		}
+		view.Process = got.Process
+	}
+	p := page{Template: "process", Title: cmp.Or(view.Subject.Title, view.Subject.Id), Tab: view.tab(), Body: view}
+	if closed || view.Sight == access.Outline || view.Sight == access.Nodes {
+		if p.Template = "closed"; strings.HasPrefix(r.URL.Path, "/audit/") { // elsewhere it is what GetProcess gives, and no refusal
+			p.Status = http.StatusForbidden
+		}
 		return s.render(w, r, p)
 	}
-	long, err := s.describe(r, &view)
+	long, err := s.describe(r, view)
 	if err != nil {
 		return err
 	}
@@ -81,18 +122,24 @@ func (s *site) process(w http.ResponseWriter, r *http.Request) error {
 	}
 	long.layOut()
 	view.Graph, view.Materials = graphOf(view.Protocol, view.Process), s.previews(r, long.materials)
-	if view.Check, err = s.verify(r, view.Id); err != nil {
-		_, view.Check.Unchecked = s.explain(r, err)
+	if view.Audits {
+		if view.Check, err = s.verify(r, view.Id); err != nil {
+			_, view.Check.Unchecked = s.explain(r, err)
+		}
 	}
 	return s.render(w, r, p)
 }
 
 // describe adds the protocol, the people and the claims to a view, and returns its parts.
-func (s *site) describe(r *http.Request, view *processView) (*parts, error) {
+func (s *site) describe(r *http.Request, view *processView) (long *parts, err error) {
 	ctx := r.Context()
-	listed, err := s.read.ListMaterials(ctx, &v1.ListMaterialsRequest{ProcessId: view.Id})
-	if err != nil {
-		return nil, err
+	long = &parts{page: view.ProcessURL + view.Id}
+	if view.Audits {
+		listed, err := s.read.ListMaterials(ctx, &v1.ListMaterialsRequest{ProcessId: view.Id})
+		if err != nil {
+			return nil, err
+		}
+		long.materials = listed.Materials
 	}
 	if view.Protocol, err = s.protocol(ctx, view.ProtocolId); err != nil {
 		return nil, err
@@ -105,12 +152,11 @@ func (s *site) describe(r *http.Request, view *processView) (*parts, error) {
 	if view.Names, err = s.read.NamesIn(ctx, view.Process); err != nil {
 		return nil, err
 	}
-	long := &parts{page: "/audit/processes/" + view.Id, materials: listed.Materials}
 	view.Background = long.addBackground(view.Subject.PriorScores, view.Subject.StageEvidence)
 	shapes := map[string]*form.Shape{}
 	for i, assignment := range view.Assignments {
 		node := view.Protocol.Node(assignment.NodeId)
-		shown := claim{Assignment: assignment, Seat: fmt.Sprintf("%s, seat %d", nodeTitle(node), assignment.Seat)}
+		shown := claim{Assignment: assignment, organizer: &view.organizer, Seat: fmt.Sprintf("%s, seat %d", nodeTitle(node), assignment.Seat)}
 		shown.Model, shown.Failed = aggregate.DescribeModel(assignment.Hosted), aggregate.DescribeFailure(assignment.Failure)
 		shown.Name = view.Names[assignment.UserId]
 		if assignment.Answer != nil {

@@ -66,15 +66,32 @@ func Mount(mux *http.ServeMux, read *query.Service, reports *report.Service, wri
 		"GET /audit/export":                                s.exportTable,
 		"GET /audit/statistics":                            s.statistics,
 		"GET /audit/ranking":                               s.ranking,
+		"GET /audit/agreement":                             s.agreement,
 		"GET /audit/processes/{process}":                   s.process,
 		"GET /audit/processes/{process}/record":            s.record,
 		"GET /audit/processes/{process}/parts/{part}":      s.process,
+		"GET /progress":                                    s.progress,
+		"GET /progress/processes":                          s.processes,
+		"GET /progress/processes/{process}":                s.process,
+		"GET /progress/processes/{process}/parts/{part}":   s.process,
+		"GET /progress/processes/{process}/retry":          s.retry,
+		"POST /progress/processes/{process}/retry":         s.retry,
+		"GET /progress/processes/{process}/cancel":         s.cancel,
+		"POST /progress/processes/{process}/cancel":        s.cancel,
+		"GET /progress/retry":                              s.retryBatch,
+		"POST /progress/retry":                             s.retryBatch,
+		"GET /progress/people/{user}":                      s.person,
+		"POST /progress/people/{user}":                     s.once(s.person),
+		"GET /progress/people/{user}/deactivate":           s.deactivate,
+		"POST /progress/people/{user}/deactivate":          s.deactivate,
+		"POST /progress/people/{user}/reactivate":          s.reactivate,
 	} {
 		gate.Handle(mux, pattern, origins.Handler(s.serve(s.admit(access.Row(access.Route, pattern), handle))))
 	}
 	gate.Handle(mux, "GET /assets/{file}", http.HandlerFunc(serveAsset))
 	gate.Handle(mux, "GET /{$}", http.RedirectHandler("/reviews", http.StatusFound))
 	gate.Handle(mux, "GET /audit/{$}", http.RedirectHandler("/audit", http.StatusFound))
+	gate.Handle(mux, "GET /progress/{$}", http.RedirectHandler("/progress", http.StatusFound))
 	gate.Handle(mux, "GET /reviews/{$}", http.RedirectHandler("/reviews", http.StatusFound))
 	return s.orNotFound(mux)
 }
@@ -103,6 +120,9 @@ var classes = map[string]gate.Class{
 	"GET /audit/export":                     gate.Report,
 	"GET /audit/statistics":                 gate.Report,
 	"GET /audit/ranking":                    gate.Report,
+	"GET /audit/agreement":                  gate.Report,
+	"GET /progress/retry":                   gate.Report,
+	"POST /progress/retry":                  gate.Report,
 }
 
 // admit wraps a page's handler. It authenticates the session, applies the gate's limits, and

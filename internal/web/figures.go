@@ -1,0 +1,90 @@
+package web
+
+import (
+	"fmt"
+	"math"
+	"math/big"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+)
+
+// noValue stands for a figure that is undefined, which is not zero.
+const noValue = "–"
+
+// unrounded returns a value to so many decimal places, or to as many more as it takes not to pass for
+// one of the landmarks, such as 0 or 100.
+func unrounded(value float64, places int, landmarks ...float64) string {
+	for _, landmark := range landmarks {
+		for value != landmark && places < 6 && math.Abs(value-landmark) <= 0.5*math.Pow10(-places) {
+			places++
+		}
+	}
+	return strconv.FormatFloat(value, 'f', places, 64)
+}
+
+func percent(fraction float64) string {
+	return strings.TrimSuffix(unrounded(100*fraction, 1, 0, 100), ".0") + "%"
+}
+
+func shareOf(fraction *float64) string {
+	if fraction == nil {
+		return noValue
+	}
+	return percent(*fraction)
+}
+
+func rate(r *v1.Rate) string {
+	if r.GetTotal() == 0 {
+		return noValue
+	}
+	return percent(r.GetValue())
+}
+
+func twoPlaces(value *float64) string {
+	if value == nil {
+		return noValue
+	}
+	return unrounded(*value, 2, 1)
+}
+
+// exactly shows a threshold's value so that different ones differ: a decimal whole, and a fraction
+// beside its first digits, which are cut and never rounded.
+func exactly(aggregate string) string {
+	const places = 1000
+	value, ok := new(big.Rat).SetString(aggregate)
+	if !ok || !strings.Contains(aggregate, "/") {
+		return aggregate
+	}
+	scaled := new(big.Int).Mul(new(big.Int).Abs(value.Num()), big.NewInt(places))
+	digits := new(big.Rat).SetFrac(scaled.Quo(scaled, value.Denom()), big.NewInt(places)).FloatString(3)
+	if value.Sign() < 0 {
+		digits = "-" + digits
+	}
+	return digits + "… (" + aggregate + ")"
+}
+
+func count[N int | uint32 | uint64](n N) string { return humanize.Comma(int64(n)) }
+
+// countOf is count with its noun.
+func countOf[N int | uint32](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return count(n) + " " + many
+}
+
+func took(d *durationpb.Duration) string {
+	switch {
+	case d == nil:
+		return noValue
+	case d.AsDuration() < time.Minute:
+		return fmt.Sprintf("%d s", d.Seconds)
+	}
+	return length(d.AsDuration())
+}
