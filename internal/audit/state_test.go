@@ -59,12 +59,15 @@ func TestAnAuditFindsTheSameHoweverLittleItCaches(t *testing.T) {
 			if err != nil {
 				return nil, err
 			}
-			if ended != nil || wrong != nil {
-				lines = append(lines, fmt.Sprint(entry.Seq, ended, wrong))
+			if ended != nil {
+				lines = append(lines, fmt.Sprint(entry.Seq, ended.ID, ended.Head, ended.Digest()))
+			}
+			if wrong != nil {
+				lines = append(lines, fmt.Sprint(entry.Seq, wrong))
 			}
 		}
 		for process := range log.Running() {
-			lines = append(lines, fmt.Sprint("running", process))
+			lines = append(lines, fmt.Sprint("running", process.ID, process.Head, process.Digest()))
 		}
 		slices.Sort(lines)
 		return lines, nil

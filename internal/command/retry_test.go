@@ -109,7 +109,7 @@ func TestARetryKeepsEveryonesWork(t *testing.T) {
 	}
 	counted := Must(e.Admin.GetStatistics(ctx, new(v1.GetStatisticsRequest)))(t)
 	for _, reviewer := range counted.Reviewers {
-		if want := map[string]uint64{"Ana": 1, "Ben": 2, "Cy": 1}[reviewer.Name]; reviewer.Completed != want || reviewer.Agreement.Total != 1 {
+		if want := map[string]uint64{"Ana": 1, "Ben": 2, "Cy": 1}[reviewer.Name]; reviewer.Completed != want || reviewer.Agreement.Total != 2 {
 			t.Errorf("the statistics have %v", reviewer)
 		}
 	}

@@ -130,6 +130,22 @@ func (f *fold) selects(p *v1.Process) bool {
 // replaced is the admin's word, because an outline does not say.
 func (f *fold) replaced(p *v1.Process) bool { return f.truth[p.Id].ReplacedByProcessId != "" }
 
+// isParty reports whether the reader is conflicted on any process of p's history, or is a party to what p audits.
+func (f *fold) isParty(p *v1.Process) bool {
+	newest := func(p *v1.Process) *v1.Process {
+		for f.replaced(p) {
+			p = f.truth[f.truth[p.Id].ReplacedByProcessId]
+		}
+		return p
+	}
+	for _, other := range f.truth {
+		if newest(other).Id == newest(p).Id && slices.Contains(other.Subject.ConflictedUserIds, f.reader.ID) {
+			return true
+		}
+	}
+	return p.Subject.AuditedProcessId != "" && f.isParty(f.truth[p.Subject.AuditedProcessId])
+}
+
 // same compares two tallies, and notes that the report was not empty.
 func (f *fold) same(report string, got, want tally) {
 	f.t.Helper()
@@ -383,9 +399,7 @@ func (f *fold) progress() {
 		if !f.selects(p) {
 			continue
 		}
-		// An audit's conflicted reviewer may have it in outline, which does not show that they are a party.
-		party := shown.Sight == access.Submitter || shown.Sight == access.Nodes || slices.Contains(p.Subject.ConflictedUserIds, f.reader.ID)
-		if want.add(one(!f.replaced(p)), p.Status); party {
+		if want.add(one(!f.replaced(p)), p.Status); f.isParty(p) {
 			continue
 		}
 		for _, a := range p.Assignments {
