@@ -15,14 +15,19 @@ import (
 // missing. A caller that must not create it passes the error to return instead
 // as ifMissing. The caller checks the configuration of the stream that it gets.
 func openStream(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig, ifMissing error) (jetstream.Stream, error) {
-	found, err := js.Stream(ctx, config.Name)
-	if !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return found, err
+	const attempts = 3 // a cluster that is electing a leader leaves requests unanswered
+	for attempt := 1; ; attempt++ {
+		found, err := js.Stream(ctx, config.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			if ifMissing != nil {
+				return nil, ifMissing
+			}
+			found, err = createStream(ctx, js, config)
+		}
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil || attempt == attempts || js.Conn().ConnectedClusterName() == "" {
+			return found, err
+		}
 	}
-	if ifMissing != nil {
-		return nil, ifMissing
-	}
-	return createStream(ctx, js, config)
 }
 
 // missingStreamError returns openStream's ifMissing for a caller that creates
