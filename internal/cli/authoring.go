@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/assize/assize/internal/cli/console"
@@ -10,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 	"github.com/assize/assize/internal/protocol/template"
 	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/web/form"
 	"github.com/assize/assize/schemas"
 )
 
@@ -113,9 +115,34 @@ func (a *app) validate(path string) (input, validation) {
 	parsed, found := protocol.Validate(in.content)
 	result := validation{Valid: parsed != nil, Problems: append([]jsondoc.Problem{}, found...)}
 	if result.Valid {
-		result.ContentHash = parsed.Hash
+		result.ContentHash, result.Problems = parsed.Hash, append(result.Problems, jsonBoxes(parsed, in.content)...)
 	}
 	return in, result
+}
+
+// jsonBoxes warns of the questions that people would have to answer in JSON.
+func jsonBoxes(parsed *protocol.Protocol, source []byte) (warnings []jsondoc.Problem) {
+	const listed = 10
+	document, _ := jsondoc.Parse(source) // it was valid
+	for i, node := range document.Get("nodes").Items {
+		review := parsed.Node(node.Get("id").Text).Review
+		if review == nil || review.Hosted {
+			continue
+		}
+		boxes := form.ShapeOf(string(review.Rubric.ResponseSchema)).Boxes()
+		if len(boxes) > listed {
+			boxes = append(boxes[:listed], fmt.Sprint(len(boxes)-listed, " more"))
+		}
+		if boxes != nil {
+			warning := jsondoc.Problem{
+				Severity: jsondoc.SeverityWarning, Code: "json_box", Path: fmt.Sprintf("/nodes/%d/rubric/response_schema", i),
+				Message: "the review page can only offer a box for JSON for " + strings.Join(boxes, ", ") + "; give each one type or a list of choices",
+			}
+			warning.Line, warning.Column = document.Position(warning.Path)
+			warnings = append(warnings, warning)
+		}
+	}
+	return warnings
 }
 
 func (v validation) summary() string {

@@ -1,6 +1,7 @@
 package form
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/url"
 	"regexp"
@@ -19,6 +20,12 @@ const (
 	asJSON = "~json"
 	// extra holds a group's unlisted members, as a JSON object.
 	extra = "~extra"
+	// checked holds the options that are ticked.
+	checked = "~checked"
+	// whenBlank holds the JSON that a blank field gives, where an agent's draft has null or an empty list.
+	whenBlank = "~blank"
+	// removed holds the slot of the item that was last removed from a list, whose controls are kept to undo that.
+	removed = "~removed"
 )
 
 const (
@@ -44,7 +51,12 @@ type Field struct {
 	Clearable bool
 	Problems  []string
 	Focused   bool
+	// Removed is the item of a list that can be brought back.
+	Removed *Field
+	// Kept is a value that is posted again without a control.
+	Kept url.Values
 
+	ticked []string
 	// json is the field's value, or "" if it has none.
 	json    string
 	touched bool
@@ -52,6 +64,12 @@ type Field struct {
 
 func childName(name, key string) string {
 	return name + "/" + url.PathEscape(jsondoc.Child("", key)[1:])
+}
+
+// within reports whether a control belongs to the named field or to one inside it.
+func within(control, field string) bool {
+	rest, found := strings.CutPrefix(control, field)
+	return found && (rest == "" || rest[0] == '/' || rest[0] == '~')
 }
 
 func quote(text string) string {
@@ -66,6 +84,8 @@ type builder struct {
 	wordingBytes int
 	// shortened means that some wording, or the field of some member, is left out.
 	shortened bool
+	// format1 means that the values were typed into a page of format 1.
+	format1 bool
 }
 
 // fitWording removes a field's wording if the form has no space left for it. A choice then becomes
@@ -79,7 +99,7 @@ func (b *builder) fitWording(f *Field) {
 		b.wordingBytes += size
 		return
 	}
-	if f.Kind == Choice || f.Kind == Menu {
+	if f.Kind == Choice || f.Kind == Menu || f.Kind == Checks {
 		f.Kind = JSON
 	}
 	f.Label, f.Help, f.Limit, f.Schema, f.Options = f.ShortLabel(), "", "", "", nil
@@ -92,23 +112,41 @@ func (b *builder) field(shape *Shape, name string, clearable bool) *Field {
 	if strings.HasPrefix(name, "/response") {
 		b.fitWording(f)
 	}
-	if b.values.Has(name + asJSON) {
+	if typed := b.values.Get(name); b.format1 && f.wasBox && strings.TrimSpace(typed) != "" {
+		b.values.Set(name+asJSON, typed)
+		b.values.Del(name)
+	}
+	switch {
+	case b.values.Has(name + asJSON):
 		f.Kind, f.Name = JSON, name+asJSON
+	case shape.Kind == Checks && b.values.Has(name) && f.Kind == Checks: // format 1 showed a list
+		f.Kind = List
 	}
 	switch f.Kind {
 	case Group:
 		b.group(f)
 	case List:
 		b.list(f)
+	case Checks:
+		f.ticked = slices.DeleteFunc(slices.Clone(b.values[name+checked]), func(value string) bool { return !f.menu.has(value) })
+		f.json, f.touched = "["+strings.Join(f.ticked, ",")+"]", len(f.ticked) > 0
 	default:
 		f.Value = b.values.Get(f.Name)
 		f.read()
 	}
 	if !f.touched && !f.Required {
-		f.json = ""
+		f.json = f.blank
+	}
+	if blank := b.values.Get(name + whenBlank); blank == "null" || blank == "[]" {
+		if f.Kept = (url.Values{name + whenBlank: {blank}}); !f.touched {
+			f.json = blank
+		}
 	}
 	return f
 }
+
+// Ticked reports whether the checkbox of an option is ticked.
+func (f *Field) Ticked(value string) bool { return slices.Contains(f.ticked, value) }
 
 func (b *builder) group(f *Field) {
 	var members []string
@@ -158,6 +196,14 @@ func (b *builder) list(f *Field) {
 	var items []string
 	shape := *f.item
 	shape.Required = true
+	if slot, err := strconv.Atoi(b.values.Get(f.Name + removed)); err == nil {
+		f.Removed = &Field{Shape: shape, Name: childName(f.Name, strconv.Itoa(slot)), Slot: strconv.Itoa(slot), Kept: url.Values{f.Name + removed: {strconv.Itoa(slot)}}}
+		for name, texts := range b.values {
+			if within(name, f.Removed.Name) {
+				f.Removed.Kept[name] = texts
+			}
+		}
+	}
 	for i, slot := range b.slots(f) {
 		if b.fields > maxFields {
 			f.Problems = []string{"has more items than the page can hold; remove some, or submit through the API"}
@@ -184,7 +230,8 @@ func (f *Field) read() {
 	}
 	switch f.Kind {
 	case Line, Text:
-		f.json = quote(f.Value)
+		dated, _ := calendars[f.format].read(f.Value)
+		f.json = quote(cmp.Or(dated, f.Value))
 	case Number:
 		f.readNumber(typed)
 	default:
@@ -246,49 +293,5 @@ func (f *Field) walk(trail []string, visit func(*Field, []string)) {
 	visit(f, trail)
 	for _, child := range f.Children {
 		child.walk(append(slices.Clip(trail), child.Label), visit)
-	}
-}
-
-// spread fills the controls of a shape from a value, so that reading them gives the same value.
-func spread(values url.Values, shape *Shape, name string, value *jsondoc.Value) {
-	switch kind := shape.Kind; {
-	case kind == Group && value.Is(jsondoc.Object):
-		rest := &jsondoc.Value{Kind: jsondoc.Object}
-		for _, member := range value.Members {
-			if listed := shape.Member(member.Key); listed.Kind != "" {
-				spreadMember(values, listed, childName(name, member.Key), member.Value)
-			} else {
-				rest.Members = append(rest.Members, member)
-			}
-		}
-		if len(rest.Members) > 0 {
-			values.Set(name+extra, string(rest.JSON()))
-		}
-	case kind == List && value.Is(jsondoc.Array):
-		values.Set(name, "")
-		item := *shape.item
-		item.Required = false // a blank item is left out, as an optional member is
-		for i, each := range value.Items {
-			values.Add(name, strconv.Itoa(i))
-			spreadMember(values, &item, childName(name, strconv.Itoa(i)), each)
-		}
-	case (kind == Line || kind == Text) && value.Is(jsondoc.String) && strings.TrimSpace(value.Text) != "" && !strings.ContainsAny(value.Text, "\r\x00"):
-		values.Set(name, value.Text)
-	case kind == JSON, kind == Number && value.Is(jsondoc.Number):
-		values.Set(name, string(value.JSON()))
-	case shape.menu != nil && shape.menu.values[string(value.Canonical())]:
-		values.Set(name, string(value.Canonical()))
-	default:
-		values.Set(name+asJSON, string(value.JSON()))
-	}
-}
-
-// spreadMember uses a JSON box if the usual controls would change the value. For
-// example, the controls of an empty optional list would be read as no list.
-func spreadMember(values url.Values, shape *Shape, name string, value *jsondoc.Value) {
-	spread(values, shape, name, value)
-	read, _ := jsondoc.ParseJSON([]byte((&builder{values: values}).field(shape, name, true).json))
-	if read == nil || string(read.Canonical()) != string(value.Canonical()) {
-		values.Set(name+asJSON, string(value.JSON()))
 	}
 }

@@ -21,6 +21,8 @@ type Form struct {
 	Response, Rationale, Citations, Confidence, Assistance *Field
 	// Shortened means that the schema is too large to be shown in full as fields.
 	Shortened bool
+	// HasFocus means that one of the fields takes the focus.
+	HasFocus bool
 
 	root   *Field
 	values url.Values
@@ -45,12 +47,6 @@ func Typed(posted url.Values) url.Values {
 		}
 	}
 	return values
-}
-
-// Stored returns what was typed into a draft, or false if it was not saved from a page.
-func Stored(draft *v1.Draft) (values url.Values, typed bool) {
-	typed = json.Unmarshal([]byte(draft.GetForm()), &values) == nil && values != nil
-	return values, typed
 }
 
 func shapeOfAnswer(bundle *v1.Bundle) *Shape {
@@ -93,63 +89,21 @@ func shapeOfAnswer(bundle *v1.Bundle) *Shape {
 	return answer
 }
 
-// New reads typed values. Without a bundle it can read all but the response.
-func New(bundle *v1.Bundle, values url.Values) *Form {
-	b := builder{values: values}
-	root := b.field(shapeOfAnswer(bundle), "", false)
-	parts := root.Children
-	f := &Form{Response: parts[0], Rationale: parts[1], Citations: parts[2], Confidence: parts[3], Assistance: parts[4], Shortened: b.shortened, root: root, values: values}
-	f.readAnswer()
-	return f
-}
+// New reads typed values.
+func New(bundle *v1.Bundle, values url.Values) *Form { return build(bundle, builder{values: values}) }
 
-// Restore returns the form of a draft, which may be nil or another client's.
-func Restore(bundle *v1.Bundle, draft *v1.Draft) *Form {
-	values, typed := Stored(draft)
-	if !typed {
-		values = Spread(bundle, draft)
-	}
+// Late reads what was typed for a claim that has ended, and so has no bundle but only its response schema.
+func Late(schemaJSON string, values url.Values) *Form {
+	bundle := &v1.Bundle{Rubric: &v1.Rubric{ResponseSchemaJson: schemaJSON}, Materials: []*v1.Material{{}}} // a citation may name one
 	return New(bundle, values)
 }
 
-// Spread returns the form values that show a draft. No field of the draft is lost.
-func Spread(bundle *v1.Bundle, draft *v1.Draft) url.Values {
-	values := url.Values{}
-	if draft == nil {
-		return values
-	}
-	if response, _ := jsondoc.ParseJSON([]byte(draft.ResponseJson)); response != nil {
-		shape := ShapeOf(bundle.GetRubric().GetResponseSchemaJson())
-		spread(values, shape, "/response", response)
-		b := builder{values: values}
-		if b.field(shape, "/response", false); b.fields > maxFields/2 {
-			values = url.Values{"/response" + asJSON: {draft.ResponseJson}}
-		}
-	} else if draft.ResponseJson != "" {
-		values.Set("/response"+asJSON, draft.ResponseJson)
-	}
-	values.Set("/rationale_md", draft.RationaleMd)
-	for i, citation := range draft.Citations {
-		name := "/citations/" + strconv.Itoa(i)
-		values.Add("/citations", strconv.Itoa(i))
-		if slices.ContainsFunc(bundle.GetMaterials(), func(m *v1.Material) bool { return m.Uri == citation.Uri }) {
-			values.Set(name+"/material", quote(citation.Uri))
-		} else {
-			values.Set(name+"/uri", citation.Uri)
-		}
-		values.Set(name+"/locator", citation.Locator)
-		values.Set(name+"/quote", citation.Quote)
-	}
-	if draft.Confidence != nil {
-		values.Set("/confidence", strconv.FormatFloat(*draft.Confidence, 'g', -1, 64))
-	}
-	values.Set("/assistance/provider", draft.Assistance.GetProvider())
-	values.Set("/assistance/model", draft.Assistance.GetModel())
-	if config := draft.Assistance.GetConfig(); config != nil {
-		text, _ := json.Marshal(config.AsInterface()) // AsInterface yields only what JSON can hold
-		values.Set("/assistance/config", string(text))
-	}
-	return values
+func build(bundle *v1.Bundle, b builder) *Form {
+	root := b.field(shapeOfAnswer(bundle), "", false)
+	parts := root.Children
+	f := &Form{Response: parts[0], Rationale: parts[1], Citations: parts[2], Confidence: parts[3], Assistance: parts[4], Shortened: b.shortened, root: root, values: b.values}
+	f.readAnswer()
+	return f
 }
 
 func (f *Field) typed(key string) string {
@@ -197,32 +151,53 @@ func (f *Form) Draft() *v1.Draft {
 	return f.answer
 }
 
-// Edit returns the typed values with an item added to the list named add, or the
-// item named remove removed, and the name of the field to go on from.
-func (f *Form) Edit(add, remove string) (values url.Values, focus string) {
+// An Edit is a change to a list. One of its fields is set.
+type Edit struct {
+	// Add and Undo name a list, and Remove an item.
+	Add, Remove, Undo string
+}
+
+// Edited returns the typed values after an edit, and the name of the field to go on from.
+func (f *Form) Edited(edit Edit) (values url.Values, focus string) {
 	values = maps.Clone(f.values)
+	forget := func(item *Field) {
+		maps.DeleteFunc(values, func(name string, _ []string) bool { return within(name, strings.TrimSuffix(item.Name, asJSON)) })
+	}
+	var gone []*Field
 	f.root.walk(nil, func(list *Field, _ []string) {
 		if list.Kind != List {
 			return
 		}
 		slots, next := []string{""}, 0
-		for _, item := range list.Children {
-			if item.Name == remove {
-				removed := strings.TrimSuffix(remove, asJSON)
-				maps.DeleteFunc(values, func(key string, _ []string) bool {
-					return key == removed || strings.HasPrefix(key, removed+"/") || strings.HasPrefix(key, removed+"~")
-				})
-				focus = list.Name
+		for _, item := range append(slices.Clip(list.Children), list.Removed) {
+			if item == nil {
 				continue
 			}
 			slot, _ := strconv.Atoi(item.Slot) // the builder wrote it
-			slots, next = append(slots, item.Slot), slot+1
+			switch next = max(next, slot+1); {
+			case item == list.Removed && list.Name == edit.Undo:
+				slots, focus = append(slots, item.Slot), item.Name
+				values.Del(list.Name + removed)
+			case item == list.Removed:
+			case item.Name != edit.Remove:
+				slots = append(slots, item.Slot)
+			case item.touched:
+				focus, gone = list.Name, append(gone, list.Removed)
+				values.Set(list.Name+removed, item.Slot)
+			default:
+				focus, gone = list.Name, append(gone, item)
+			}
 		}
-		if list.Name == add {
-			slots, focus = append(slots, strconv.Itoa(next)), childName(add, strconv.Itoa(next))
+		if list.Name == edit.Add {
+			slots, focus = append(slots, strconv.Itoa(next)), childName(list.Name, strconv.Itoa(next))
 		}
 		values[list.Name] = slots
 	})
+	for _, item := range gone {
+		if item != nil {
+			forget(item)
+		}
+	}
 	return values, focus
 }
 
@@ -233,7 +208,7 @@ func (f *Form) Focus(name string) {
 			for field.Kind == Group && len(field.Children) > 0 {
 				field = field.Children[0]
 			}
-			field.Focused = true
+			field.Focused, f.HasFocus = true, true
 		}
 	})
 }

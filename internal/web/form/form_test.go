@@ -93,12 +93,16 @@ func TestEditingAListOfLists(t *testing.T) {
 	f := form.New(bundle, url.Values{
 		"/response/grid": {"0", "1"}, "/response/grid/0": {"0"}, "/response/grid/0/0": {"1"}, "/response/grid/1": {"0"}, "/response/grid/1/0": {"2"},
 	})
-	values, focus := f.Edit("/response/grid/0", "")
+	values, focus := f.Edited(form.Edit{Add: "/response/grid/0"})
 	values.Set(focus, "5")
-	values, _ = form.New(bundle, values).Edit("", "/response/grid/1")
-	values, _ = form.New(bundle, values).Edit("/response/grid", "")
+	values, _ = form.New(bundle, values).Edited(form.Edit{Remove: "/response/grid/1"})
+	values, _ = form.New(bundle, values).Edited(form.Edit{Add: "/response/grid"})
 	if got := form.New(bundle, values).Draft().ResponseJson; got != `{"rows":[],"grid":[[1,5]]}` {
 		t.Errorf("got %s", got)
+	}
+	values, _ = form.New(bundle, values).Edited(form.Edit{Undo: "/response/grid"})
+	if got := form.New(bundle, values).Draft().ResponseJson; got != `{"rows":[],"grid":[[1,5],[2]]}` {
+		t.Errorf("after Undo, got %s", got)
 	}
 }
 

@@ -119,3 +119,32 @@ func (c conjunction) whole(keyword string) (int, bool) {
 	n, err := strconv.ParseInt(c.text(keyword), 10, 32)
 	return int(n), err == nil
 }
+
+// members returns the members of every object that a keyword has.
+func (c conjunction) members(keyword string) (members []jsondoc.Member) {
+	for _, value := range c.all(keyword) {
+		members = append(members, value.Members...)
+	}
+	return members
+}
+
+// types returns the types that the first "type" allows.
+func (c conjunction) types() (names []string) {
+	allowed := c.get("type")
+	if allowed.Is(jsondoc.String) {
+		return []string{allowed.Text}
+	} else if allowed != nil {
+		for _, name := range allowed.Items {
+			names = append(names, name.Text)
+		}
+	}
+	return names
+}
+
+// kind returns the one type that is allowed apart from null, or "".
+func (c conjunction) kind() string {
+	if names := slices.DeleteFunc(c.types(), func(name string) bool { return name == "null" }); len(names) == 1 {
+		return names[0]
+	}
+	return ""
+}

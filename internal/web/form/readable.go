@@ -2,7 +2,6 @@ package form
 
 import (
 	"cmp"
-	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -11,16 +10,22 @@ import (
 )
 
 // Entry is one control's content, on a page that has no form to show it in.
-type Entry struct{ Label, Value string }
+type Entry struct {
+	Label, Value string
+
+	name string
+	// ranks is its place in the form, at each step of its name.
+	ranks []int
+}
 
 var (
 	controlSuffix = regexp.MustCompile(`~[a-z]+$`)
 	unpoint       = strings.NewReplacer("~1", "/", "~0", "~")
 )
 
-// Readable returns what a person typed or chose, without the slots of lists. It
-// needs no rubric, so a response's labels are made from its keys.
-func Readable(values url.Values) (shown []Entry) {
+// Readable returns what a person typed or chose, in the order and the words of a response schema. If
+// that is empty, the response's labels are made from its keys.
+func Readable(schemaJSON string, values url.Values) (shown []Entry) {
 	lists := map[string]bool{}
 	for name := range values {
 		for at := strings.LastIndex(name, "/"); at > 0 && !lists[name[:at]]; at = strings.LastIndex(name[:at], "/") {
@@ -28,30 +33,42 @@ func Readable(values url.Values) (shown []Entry) {
 		}
 	}
 	root := shapeOfAnswer(nil)
-	part := func(name string) int {
-		return slices.IndexFunc(root.members, func(member *Shape) bool { return strings.HasPrefix(name, "/"+member.Key) })
-	}
-	for _, name := range slices.SortedFunc(maps.Keys(values), func(a, b string) int { return cmp.Or(cmp.Compare(part(a), part(b)), cmp.Compare(a, b)) }) {
-		if value := values.Get(name); value != "" && !lists[name] {
-			shown = append(shown, Entry{labelOf(root, name), value})
+	root.members[0] = ShapeOf(schemaJSON)
+	for name, texts := range values {
+		if values.Get(name) == "" || lists[name] || strings.HasSuffix(name, whenBlank) || strings.HasSuffix(name, removed) {
+			continue
 		}
+		entry, shape := entryOf(root, name)
+		texts = slices.Clone(texts)
+		for i, text := range texts {
+			if label, listed := shape.Say(text); listed && shape.menu != nil {
+				texts[i] = label
+			}
+		}
+		entry.Value = strings.Join(texts, ", ")
+		shown = append(shown, entry)
 	}
+	slices.SortFunc(shown, func(a, b Entry) int { return cmp.Or(slices.Compare(a.ranks, b.ranks), cmp.Compare(a.name, b.name)) })
 	return shown
 }
 
-func labelOf(shape *Shape, name string) string {
+// entryOf returns the entry of a control, without its value, and the control's shape, which may be nil.
+func entryOf(shape *Shape, name string) (Entry, *Shape) {
+	entry := Entry{name: name}
 	var trail []string
 	for step := range strings.SplitSeq(strings.TrimPrefix(controlSuffix.ReplaceAllString(name, ""), "/"), "/") {
-		if slot, err := strconv.Atoi(step); err == nil {
-			shape, trail = shape.Item(), append(trail, strconv.Itoa(slot+1))
+		if slot, err := strconv.Atoi(step); err == nil && (shape == nil || shape.Kind != Group) {
+			shape, trail, entry.ranks = shape.Item(), append(trail, strconv.Itoa(slot+1)), append(entry.ranks, slot)
 			continue
 		}
 		key, _ := url.PathUnescape(step) // a name that no page wrote is shown as it came
-		shape = shape.Member(unpoint.Replace(cmp.Or(key, step)))
-		trail = append(trail, shape.Label)
+		key = unpoint.Replace(cmp.Or(key, step))
+		entry.ranks, shape = append(entry.ranks, shape.Rank(key)), shape.Member(key)
+		trail = append(trail, shape.ShortLabel())
 	}
 	if strings.HasPrefix(name, "/response/") {
 		trail = trail[1:]
 	}
-	return strings.Join(trail, " › ")
+	entry.Label = strings.Join(trail, " › ")
+	return entry, shape
 }

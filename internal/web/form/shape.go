@@ -4,9 +4,6 @@
 package form
 
 import (
-	"cmp"
-	"slices"
-	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -21,6 +18,7 @@ type Kind string
 const (
 	Choice Kind = "choice"
 	Menu   Kind = "menu"
+	Checks Kind = "checks"
 	Number Kind = "number"
 	Line   Kind = "line"
 	Text   Kind = "text"
@@ -29,19 +27,10 @@ const (
 	JSON   Kind = "json"
 )
 
-const (
-	// maxShapes bounds the expansion of a schema. What is left is a JSON box.
-	maxShapes = 500
-	// maxShownShapes bounds the members that have a field of their own. The rest share one JSON box.
-	maxShownShapes = 1000
-	// maxLabelBytes bounds a title where it would be repeated many times.
-	maxLabelBytes = 200
-	// maxButtons is the most options shown side by side: a scale from 0 to 10.
-	maxButtons    = 11
-	maxLineLength = 120
-)
+// maxLabelBytes bounds a title where it would be repeated many times.
+const maxLabelBytes = 200
 
-// Option is one answer of a Choice or a Menu. Its value is JSON.
+// Option is one answer of a Choice, a Menu or Checks. Its value is JSON.
 type Option struct {
 	Value, Label string
 }
@@ -65,15 +54,55 @@ type Shape struct {
 	minItems int
 	// open means that a group may have members that it does not list.
 	open bool
+	// nullable means that the answer may be null, which is what a blank field gives if it cannot be left out.
+	nullable bool
+	// blank is the JSON that a blank field gives, or empty if it is left out.
+	blank string
+	// format is that of a Line.
+	format string
+	// wasBox means that the pages of format 1 showed a JSON box here.
+	wasBox bool
 }
 
 // ShapeOf reads a response schema that the engine has accepted.
 func ShapeOf(schemaJSON string) *Shape {
 	root, _ := jsondoc.ParseJSON([]byte(schemaJSON))
 	c := &compiler{index: newIndex(root), menus: map[*jsondoc.Value]*menu{}, texts: map[*jsondoc.Value]string{}}
-	shape := c.shape("response", []*jsondoc.Value{root})
+	shape := c.shape("response", []*jsondoc.Value{root}, nil)
 	shape.Required = true
 	return shape
+}
+
+// Boxes returns the questions that are shown as a box for JSON, each as the keys that lead to it, joined by dots.
+func (s *Shape) Boxes() (paths []string) {
+	if s.Kind == JSON {
+		return []string{s.Key}
+	}
+	inner := s.members
+	if s.Kind == List {
+		inner = []*Shape{s.item}
+	}
+	for _, member := range inner {
+		for _, path := range member.Boxes() {
+			paths = append(paths, s.Key+"."+path)
+		}
+	}
+	return paths
+}
+
+// Say returns a value, given as JSON, in the words of its question's choices, or false if it is none of
+// them. It accepts a nil receiver.
+func (s *Shape) Say(valueJSON string) (string, bool) {
+	if s == nil || (s.menu == nil && !s.nullable) {
+		return "", false
+	}
+	value, _ := jsondoc.ParseJSON([]byte(valueJSON))
+	if value != nil && s.menu != nil {
+		if label, listed := s.menu.labels[string(value.Canonical())]; listed {
+			return label, true
+		}
+	}
+	return "No answer", s.nullable && value.Is(jsondoc.Null)
 }
 
 // Member returns the shape of a group's member. It accepts a nil receiver, and
@@ -128,171 +157,4 @@ func Humanize(key string) string {
 		return `""`
 	}
 	return string(unicode.ToUpper(first)) + strings.ReplaceAll(key[size:], "_", " ")
-}
-
-type compiler struct {
-	*index
-	shapes int
-	// References can lead to one value many times, so what is made from a value is kept.
-	menus map[*jsondoc.Value]*menu
-	texts map[*jsondoc.Value]string
-}
-
-// A menu is the few values that a schema allows.
-type menu struct {
-	options []Option
-	values  map[string]bool
-	bytes   int // about how much HTML they take
-}
-
-func menuOf(options []Option) *menu {
-	m := &menu{options: options, values: make(map[string]bool, len(options))}
-	for _, o := range options {
-		m.values[o.Value] = true
-		m.bytes += optionBytes + len(o.Value) + len(o.Label)
-	}
-	return m
-}
-
-// remember returns what is kept for a value, and makes it if there is nothing yet.
-func remember[T any](kept map[*jsondoc.Value]T, value *jsondoc.Value, build func() T) T {
-	if _, ok := kept[value]; !ok {
-		kept[value] = build()
-	}
-	return kept[value]
-}
-
-func (c *compiler) shape(key string, schemas []*jsondoc.Value) *Shape {
-	all := c.flatten(schemas)
-	s := &Shape{Kind: JSON, Key: key, Label: cmp.Or(all.text("title"), Humanize(key)), Help: all.text("description")}
-	c.shapes++
-	expand := c.shapes <= maxShapes
-	s.surplus, s.menu = c.shapes > maxShownShapes, c.choose(all)
-	switch kind := all.text("type"); {
-	case s.menu != nil && len(s.menu.options) > 0:
-		if s.Kind, s.Options = Choice, s.menu.options; len(s.Options) > maxButtons {
-			s.Kind = Menu
-		}
-	case kind == "number" || kind == "integer":
-		s.Kind, s.Limit = Number, numberLimit(all)
-	case kind == "string":
-		s.Kind, s.Limit = Text, span(all.text("minLength"), all.text("maxLength"), " characters")
-		if most, bounded := all.whole("maxLength"); (bounded && most <= maxLineLength) || all.get("format") != nil {
-			s.Kind, s.Limit = Line, cmp.Or(all.text("format"), s.Limit)
-		}
-	case expand && (kind == "object" || all.get("type") == nil) && all.get("properties") != nil:
-		c.group(s, all)
-	case expand && kind == "array" && all.get("items") != nil && all.get("prefixItems") == nil:
-		s.Kind, s.item = List, c.shape("item", all.all("items"))
-		s.minItems, _ = all.whole("minItems")
-		s.Limit = span(all.text("minItems"), all.text("maxItems"), "")
-	case len(all) > 0:
-		last := all[len(all)-1].source
-		s.Schema = remember(c.texts, last, func() string { return string(last.JSON()) })
-	}
-	return s
-}
-
-// choose returns the options if the schema allows only a known few values, and otherwise nil.
-func (c *compiler) choose(all conjunction) *menu {
-	low, hasLow := all.whole("minimum")
-	high, hasHigh := all.whole("maximum")
-	var options []Option
-	switch only, enum, alternatives := all.get("const"), all.get("enum"), cmp.Or(all.get("oneOf"), all.get("anyOf")); {
-	case only != nil:
-		return c.constant(only)
-	case enum != nil:
-		return remember(c.menus, enum, func() *menu {
-			for _, value := range enum.Items {
-				options = append(options, option(value))
-			}
-			return menuOf(options)
-		})
-	case all.text("type") == "boolean":
-		return menuOf([]Option{{"true", "Yes"}, {"false", "No"}})
-	case all.text("type") == "integer" && hasLow && hasHigh && high-low < maxButtons:
-		for n := low; n <= high; n++ {
-			options = append(options, Option{strconv.Itoa(n), strconv.Itoa(n)})
-		}
-		return menuOf(options)
-	case alternatives != nil:
-		for _, alternative := range alternatives.Items {
-			one := c.flatten([]*jsondoc.Value{alternative})
-			if one.get("const") == nil {
-				return nil
-			}
-			untitled := c.constant(one.get("const")).options[0]
-			options = append(options, Option{untitled.Value, cmp.Or(one.text("title"), untitled.Label)})
-		}
-		return menuOf(options)
-	}
-	return nil
-}
-
-func (c *compiler) constant(value *jsondoc.Value) *menu {
-	return remember(c.menus, value, func() *menu { return menuOf([]Option{option(value)}) })
-}
-
-func option(value *jsondoc.Value) Option {
-	if value.Is(jsondoc.String) && value.Text != "" {
-		return Option{string(value.Canonical()), value.Text}
-	}
-	return Option{string(value.Canonical()), string(value.JSON())}
-}
-
-func (c *compiler) group(s *Shape, all conjunction) {
-	var keys []string
-	schemas, required := map[string][]*jsondoc.Value{}, map[string]bool{}
-	for _, properties := range all.all("properties") {
-		for _, member := range properties.Members {
-			if schemas[member.Key] == nil {
-				keys = append(keys, member.Key)
-			}
-			schemas[member.Key] = append(schemas[member.Key], member.Value)
-		}
-	}
-	for _, list := range all.all("required") {
-		for _, key := range list.Items {
-			if schemas[key.Text] == nil && !required[key.Text] {
-				keys = append(keys, key.Text)
-			}
-			required[key.Text] = true
-		}
-	}
-	s.Kind = Group
-	members := make([]*Shape, len(keys))
-	for i, key := range keys {
-		member := c.shape(key, schemas[key])
-		member.Required = required[key]
-		members[i] = member
-	}
-	s.setMembers(members)
-	s.open = all.get("additionalProperties").Is(jsondoc.Object) || slices.ContainsFunc(
-		[]string{"patternProperties", "oneOf", "anyOf", "if", "dependentRequired", "dependentSchemas", "minProperties"},
-		func(keyword string) bool { return all.get(keyword) != nil })
-}
-
-func numberLimit(all conjunction) string {
-	parts := []string{span(all.text("minimum"), all.text("maximum"), "")}
-	for _, bound := range [][2]string{{"exclusiveMinimum", "above "}, {"exclusiveMaximum", "below "}, {"multipleOf", "in steps of "}} {
-		if value := all.text(bound[0]); value != "" {
-			parts = append(parts, bound[1]+value)
-		}
-	}
-	if all.text("type") == "integer" {
-		parts = append(parts, "a whole number")
-	}
-	return strings.TrimPrefix(strings.Join(parts, ", "), ", ")
-}
-
-func span(low, high, unit string) string {
-	switch {
-	case low != "" && high != "":
-		return low + " to " + high + unit
-	case low != "":
-		return "at least " + low + unit
-	case high != "":
-		return "at most " + high + unit
-	}
-	return ""
 }
