@@ -102,6 +102,26 @@ func (plan *Plan) AddAudited(bundle *v1.Bundle, audited *Process) {
 	}
 }
 
+// Wording describes the given nodes, and those of this plan that a bundle's reports and results come
+// from. audited says whether this is the plan of the process under audit.
+func (plan *Plan) Wording(bundle *v1.Bundle, audited bool, nodeIDs ...string) (nodes []*v1.NodeWording) {
+	for _, report := range bundle.GetReports() {
+		if report.Audited == audited {
+			nodeIDs = append(nodeIDs, report.NodeId)
+		}
+	}
+	for _, result := range bundle.GetResults() {
+		if result.Audited == audited {
+			nodeIDs = append(nodeIDs, result.NodeId)
+		}
+	}
+	for _, id := range slices.Compact(slices.Sorted(slices.Values(nodeIDs))) {
+		node := plan.Node(id)
+		nodes = append(nodes, &v1.NodeWording{NodeId: id, Audited: audited, Title: node.Title, ResponseSchemaJson: plan.rubrics[node.Index].GetResponseSchemaJson()})
+	}
+	return nodes
+}
+
 // report renders a completed assignment for the reviewers of a node.
 func (p *Process) report(assignmentID string, readers *protocol.Review, reducerFields []string) *v1.Report {
 	kept := p.records[assignmentID]

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"time"
 
@@ -19,7 +20,8 @@ import (
 
 const (
 	// maxDraftBytes is enough for an answer that is too long, as typed and as parsed.
-	maxDraftBytes = 768 << 10
+	maxDraftBytes  = 768 << 10
+	maxWriterBytes = 64
 	// draftLife outlasts the longest deadline that a node can have.
 	draftLife = 31 * 24 * time.Hour
 )
@@ -31,8 +33,8 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 	if err != nil {
 		return nil, err
 	}
-	if size := proto.Size(request.Draft); request.Draft == nil || size > maxDraftBytes {
-		return nil, refusal.InvalidRequest.New("a draft is required, of at most %d bytes; this one has %d", maxDraftBytes, size)
+	if err := checkDraft(request.Draft); err != nil {
+		return nil, err
 	}
 	draft := proto.CloneOf(request.Draft)
 	answer, err := answerOf(&v1.SubmitReviewRequest{
@@ -53,7 +55,11 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 		return nil, refusal.AlreadyCompleted.New("you have completed this review, so there is nothing to draft")
 	}
 	draft.SavedAt, draft.FromProcessId = timestamppb.New(s.Now()), ""
-	if err := s.Drafts.Save(ctx, material.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}, draft); err != nil {
+	if request.Replaces == nil || draft.Revision.GetWriter() == "" { // an unguarded save may have copied the revision that it read
+		draft.Revision = &v1.DraftRevision{Writer: rand.Text()}
+	}
+	key := material.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}
+	if err := s.Drafts.Save(ctx, key, draft, request.Replaces); err != nil {
 		return nil, err
 	}
 	// If the user was erased meanwhile, the erasure may have missed this draft.
@@ -64,8 +70,20 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 	}
 	return &v1.SaveDraftResponse{
 		SavedAt: draft.SavedAt, ReviewUrl: s.PublicURL + "/reviews/" + request.ProcessId + "/" + assignment.Id,
-		Problems: refusal.Show(process.Shortcomings(assignment.NodeId, answer)),
+		Problems: refusal.Show(process.Shortcomings(assignment.NodeId, answer)), Revision: draft.Revision,
 	}, nil
+}
+
+func checkDraft(draft *v1.Draft) error {
+	switch size := proto.Size(draft); {
+	case draft == nil:
+		return refusal.InvalidRequest.New("a draft is required")
+	case size > maxDraftBytes:
+		return refusal.InvalidRequest.New("the draft is too long: it has %d bytes, and a draft can have at most %d; shorten it", size, maxDraftBytes)
+	case len(draft.Revision.GetWriter()) > maxWriterBytes:
+		return refusal.InvalidRequest.New("the writer of the draft's revision can have at most %d bytes", maxWriterBytes)
+	}
+	return nil
 }
 
 func (s *Service) checkLiving(ctx context.Context, userID string) error {

@@ -3,10 +3,12 @@ package identity
 import (
 	"context"
 	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"time"
 
 	"github.com/assize/assize/internal/access"
+	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/store"
@@ -30,44 +32,98 @@ func (s *Service) NewLink(ctx context.Context, tokenID string, until time.Time) 
 	return s.createRecord(ctx, tokenID, tokenRecord{Use: linkUse, Until: until})
 }
 
+// A Link is a sign-in link in the hands of one browser.
+type Link struct {
+	Secret string
+	// BrowserKey is a random text that only that browser has, or empty. With the same key a link opens
+	// the same session again, so that a browser which missed the reply is not locked out.
+	BrowserKey string
+}
+
+// minBrowserKey is the length of what rand.Text returns.
+const minBrowserKey = 26
+
+func (l Link) sessionSecret() string {
+	if len(l.BrowserKey) < minBrowserKey {
+		return newSecret(tokenIDOf(l.Secret))
+	}
+	return secretPrefix + tokenIDOf(l.Secret) + "-" + hex.EncodeToString(digest(l.Secret+" "+l.BrowserKey))
+}
+
 // PeekLink returns whom a link would sign in, without using it up.
-func (s *Service) PeekLink(ctx context.Context, secret string) (access.Caller, error) {
-	caller, _, err := s.browser(ctx, secret, linkUse)
-	return caller, err
+func (s *Service) PeekLink(ctx context.Context, link Link) (access.Caller, error) {
+	if opened, err := s.browser(ctx, link.sessionSecret(), sessionUse); err == nil {
+		return opened.caller, nil
+	}
+	unused, err := s.browser(ctx, link.Secret, linkUse)
+	return unused.caller, err
 }
 
 // OpenSession uses a link up, and returns the secret of the session that it opens.
-func (s *Service) OpenSession(ctx context.Context, linkSecret string) (secret string, expires time.Time, err error) {
-	caller, revision, err := s.browser(ctx, linkSecret, linkUse)
+func (s *Service) OpenSession(ctx context.Context, link Link) (secret string, expires time.Time, err error) {
+	secret = link.sessionSecret()
+	unused, err := s.browser(ctx, link.Secret, linkUse)
 	if err != nil {
+		if opened, notOpened := s.browser(ctx, secret, sessionUse); notOpened == nil {
+			return secret, opened.until, nil
+		}
 		return "", time.Time{}, err
 	}
-	secret, expires = newSecret(caller.TokenID), events.Earliest(s.now().Add(SessionLength), caller.Until)
-	err = s.tokens.put(ctx, caller.TokenID, tokenRecord{Hash: digest(secret), TicketKey: []byte(rand.Text()), Use: sessionUse, Until: expires}, revision)
+	expires = events.Earliest(s.now().Add(SessionLength), unused.caller.Until)
+	err = s.tokens.put(ctx, unused.caller.TokenID, tokenRecord{Hash: digest(secret), TicketKey: []byte(rand.Text()), Use: sessionUse, Until: expires}, unused.revision)
 	if errors.Is(err, store.ErrConflict) { // the link was used meanwhile, or only moved by a scrub
-		return s.OpenSession(ctx, linkSecret)
+		return s.OpenSession(ctx, link)
 	}
 	return secret, expires, err
 }
 
-// Session returns the caller of a browser's session.
-func (s *Service) Session(ctx context.Context, secret string) (access.Caller, error) {
-	caller, _, err := s.browser(ctx, secret, sessionUse)
-	return caller, err
+// IsLinkOf reports whether a link, which may be used or expired, was made for a user.
+func (s *Service) IsLinkOf(ctx context.Context, link Link, userID string) (is bool, err error) {
+	err = s.repository.Directory.Read(ctx, func(dir *directory.State) error {
+		token, unknown := dir.Token(tokenIDOf(link.Secret))
+		is = unknown == nil && token.UserID == userID
+		return nil
+	})
+	return is, err
 }
 
-func (s *Service) browser(ctx context.Context, secret, use string) (caller access.Caller, revision uint64, err error) {
+// Realm returns a short name that the engines of one log share, and that other engines do not.
+func (s *Service) Realm(ctx context.Context) (realm string, err error) {
+	err = s.repository.Directory.Read(ctx, func(dir *directory.State) error {
+		if len(dir.Users) > 0 {
+			realm = hex.EncodeToString(digest(dir.Users[0].ID)[:4])
+		}
+		return nil
+	})
+	return realm, err
+}
+
+// Session returns the caller of a browser's session.
+func (s *Service) Session(ctx context.Context, secret string) (access.Caller, error) {
+	opened, err := s.browser(ctx, secret, sessionUse)
+	return opened.caller, err
+}
+
+// browserToken is a link or a session that works.
+type browserToken struct {
+	caller   access.Caller
+	until    time.Time
+	revision uint64
+}
+
+func (s *Service) browser(ctx context.Context, secret, use string) (browserToken, error) {
 	tokenID := tokenIDOf(secret)
 	record, revision, err := s.record(ctx, tokenID)
+	token := browserToken{until: record.Until, revision: revision}
 	if err == nil && record.Use == use && matches(record.Hash, secret) && s.now().Before(record.Until) {
-		caller, err = s.holder(ctx, tokenID)
+		token.caller, err = s.holder(ctx, tokenID)
 	} else if err == nil {
 		err = errUnknownToken()
 	}
 	if errors.Is(err, refusal.Unauthenticated) {
 		err = errBrowser(use)
 	}
-	return caller, revision, err
+	return token, err
 }
 
 func errBrowser(use string) error {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -37,25 +38,57 @@ func parseDraftKey(name string) (key DraftKey) {
 	return key
 }
 
-// Save replaces a draft.
-func (d Drafts) Save(ctx context.Context, key DraftKey, draft *v1.Draft) error {
+// Save replaces a draft. If seen is not nil, it is the revision that the writer last read, and a draft
+// that someone else has saved since is not replaced.
+func (d Drafts) Save(ctx context.Context, key DraftKey, draft *v1.Draft, seen *v1.DraftRevision) error {
 	data, err := proto.Marshal(draft)
 	if err != nil {
 		return err
 	}
-	return d.bucket.Put(ctx, key.String(), data)
+	if seen == nil {
+		return d.bucket.Put(ctx, key.String(), data)
+	}
+	for {
+		stored, at, err := d.read(ctx, key)
+		switch {
+		case err != nil:
+		case stored == nil:
+			err = d.bucket.Create(ctx, key.String(), data)
+		case mayReplace(stored.Revision, seen, draft.Revision):
+			err = d.bucket.Update(ctx, key.String(), data, at)
+		default:
+			err = refusal.DraftChanged.New("another draft was saved after the one that this replaces; read it, then save again with its revision")
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
+}
+
+// mayReplace accepts a writer's own earlier revision as well, so that a lost reply causes no refusal.
+func mayReplace(stored, seen, next *v1.DraftRevision) bool {
+	if stored.GetWriter() == next.GetWriter() {
+		return stored.GetNumber() <= next.GetNumber()
+	}
+	return stored.GetWriter() == seen.Writer && stored.GetNumber() == seen.Number
 }
 
 // Get returns a draft, or nil.
 func (d Drafts) Get(ctx context.Context, key DraftKey) (*v1.Draft, error) {
-	data, _, err := d.bucket.Get(ctx, key.String())
+	draft, _, err := d.read(ctx, key)
+	return draft, err
+}
+
+// read also returns the bucket's revision of the draft.
+func (d Drafts) read(ctx context.Context, key DraftKey) (*v1.Draft, uint64, error) {
+	data, at, err := d.bucket.Get(ctx, key.String())
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, nil
+		return nil, 0, nil
 	} else if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	draft := new(v1.Draft)
-	return draft, proto.Unmarshal(data, draft)
+	return draft, at, proto.Unmarshal(data, draft)
 }
 
 // Sweep removes from disk the drafts for which spent is true. A draft that cannot be decoded is

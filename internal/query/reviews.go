@@ -116,16 +116,36 @@ func (s *Service) GetAssignment(ctx context.Context, request *v1.GetAssignmentRe
 	if aggregate.ClosedByRetry(process.Progress, assignment) {
 		response.SuccessorProcessId = aggregate.SuccessorID(request.ProcessId)
 	}
-	if latest := process.Latest(assignment.NodeId, caller.UserID); latest.Status != aggregate.Answered && latest.Status != aggregate.Reserved {
+	latest := process.Latest(assignment.NodeId, caller.UserID)
+	if latest.Id != assignment.Id && latest.Status != aggregate.Reserved {
+		response.LaterAssignment = aggregate.Detach(request.ProcessId, latest)
+	}
+	if latest.Status != aggregate.Answered && latest.Status != aggregate.Reserved {
 		if response.Draft, err = s.draftOf(ctx, process.Process, assignment); err != nil {
 			return nil, err
 		}
 	}
 	if process.CheckReadable(assignment, s.Now()) == nil {
 		response.Bundle = process.Bundle(assignment.Id)
-		err = s.Identity.CompleteBundle(ctx, process.Process, response.Bundle)
+		if err := s.Identity.CompleteBundle(ctx, process.Process, response.Bundle); err != nil {
+			return nil, err
+		}
 	}
+	response.Nodes, err = s.wordingOf(ctx, process.Process, assignment, response.Bundle)
 	return response, err
+}
+
+// wordingOf returns the wording of an assignment's node, and of the nodes that its bundle, if any, draws on.
+func (s *Service) wordingOf(ctx context.Context, process *aggregate.Process, own *v1.Assignment, bundle *v1.Bundle) ([]*v1.NodeWording, error) {
+	nodes := process.Plan.Wording(bundle, false, own.NodeId)
+	if id := process.Started.Subject.AuditedProcessId; id != "" && bundle != nil {
+		audited, err := s.Repository.Process(ctx, id, nil)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, audited.Plan.Wording(bundle, true)...)
+	}
+	return nodes, nil
 }
 
 // maxRetriesBack is how many retried processes are searched for a reviewer's earlier work.

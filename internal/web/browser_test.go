@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -41,7 +42,16 @@ func openBrowser(t *testing.T) browser {
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
-	return browser{t, ctx}
+	b := browser{t, ctx}
+	// A person who is asked whether to leave a page with unsaved text says yes.
+	b.do(chromedp.Navigate("about:blank"))
+	dialogs := chromedp.Events(ctx, page.JavascriptDialogOpening)
+	go func() {
+		for range dialogs {
+			_, _ = chromedp.Call(ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true}) // the page may be gone
+		}
+	}()
+	return b
 }
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -108,6 +118,7 @@ Boardings after 23:00 rose on weekends and barely moved on weeknights. Fares cov
 The trial overlapped a tram closure, so some of the rise may not last.`
 
 func TestAReviewInChromium(t *testing.T) {
+	t.Parallel()
 	b := openBrowser(t)
 	e := Start(t)
 	ana, protocol := e.User("Ana"), publish(t, e)
@@ -185,11 +196,18 @@ func TestAReviewInChromium(t *testing.T) {
 	b.fill("/rationale_md", "Typed after the session ended.")
 	b.shows("Not saved. You are signed out")
 	b.click(`[value=submit]`)
-	b.shows("This page holds what you wrote")
+	b.shows("Keep this page open")
 	b.picture("signed-out")
+	b.do(chromedp.Reload())
+	b.shows("This page holds what you wrote")
+	b.shows("Typed after the session ended.")
 	b.do(chromedp.Navigate(link(t, e, ana)))
 	b.click("#sign-in")
 	b.shows("All caught up")
+	b.picture("empty")
+	b.click(`[href="/reviews/history"]`)
+	b.shows("Verdict")
+	b.picture("history")
 	b.click(`[href="/reviews/tokens"]`)
 	b.shows("this browser")
 	b.picture("tokens")

@@ -89,6 +89,9 @@ type outline struct {
 // outline lays out a value, with the labels and in the order of shape, if there
 // is one. It returns nil for a value that is not set.
 func (e *excerpt) outline(shape *form.Shape, value *structpb.Value) *outline {
+	if said, isChoice := say(shape, value); isChoice {
+		return &outline{Text: e.text(said)}
+	}
 	switch {
 	case value == nil:
 		return nil
@@ -102,6 +105,15 @@ func (e *excerpt) outline(shape *form.Shape, value *structpb.Value) *outline {
 	literal, _ := json.Marshal(value.AsInterface()) // AsInterface yields only what JSON can hold
 	e.left -= len(literal)                          // half a number would be another number
 	return &outline{Text: string(literal)}
+}
+
+// say returns a value in the words of the choice that it is, or false.
+func say(shape *form.Shape, value *structpb.Value) (string, bool) {
+	if shape == nil || value == nil || !isShort(value) {
+		return "", false
+	}
+	literal, _ := json.Marshal(value.AsInterface()) // AsInterface yields only what JSON can hold
+	return shape.Say(string(literal))
 }
 
 func (e *excerpt) list(shape *form.Shape, items []*structpb.Value) *outline {
@@ -124,9 +136,14 @@ func (e *excerpt) object(shape *form.Shape, members map[string]*structpb.Value) 
 			if isShort(members[key]) != short {
 				continue
 			}
-			if inner := shape.Member(key); e.take(valueBytes + escapedLength(inner.ShortLabel())) {
+			inner := shape.Member(key)
+			label := inner.Label
+			if len(label) > e.left/(2*len(keys)) { // a long question is shown only if every member has the space for one
+				label = inner.ShortLabel()
+			}
+			if e.take(valueBytes + escapedLength(label)) {
 				laid[i] = e.outline(inner, members[key])
-				laid[i].Label = inner.ShortLabel()
+				laid[i].Label = label
 			}
 		}
 	}

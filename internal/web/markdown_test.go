@@ -1,6 +1,7 @@
 package web
 
 import (
+	"html/template"
 	"strings"
 	"testing"
 )
@@ -15,9 +16,12 @@ func TestMarkdownStaysText(t *testing.T) {
 		"![a](https://example.org/i)":   `<p><a href="https://example.org/i" target="_blank" rel="noreferrer">Image: a</a></p>`,
 		"![](data:image/png;base64,AA)": "<p>Image:  (data:image/png;base64,AA)</p>",
 		"# Title":                       "<h3>Title</h3>",
+		"10~20 mg or 30~40":             "<p>10~20 mg or 30~40</p>",
+		"~a~ and ~~b~~":                 "<p>~a~ and <del>b</del></p>",
 	} {
-		if got := strings.TrimSpace(string(markdown(source))); got != want {
-			t.Errorf("%s: got %s, want %s", source, got, want)
+		got, rest, _ := strings.Cut(string(markdown(source)), "\n<details")
+		if got != strings.Replace(want, ">", ` dir="auto">`, 1) || !strings.Contains(rest, template.HTMLEscapeString(source)+"</pre>") {
+			t.Errorf("%s: got %s, then %s, want %s and the source", source, got, rest, want)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -30,7 +31,9 @@ type preview struct {
 	// As is "markdown", "json", "text", "image", "pdf", or empty for a link alone.
 	As, Text string
 	Cut      bool
-	Failure  string
+	// NotText means that bytes which are no UTF-8 text are shown as the replacement character.
+	NotText bool
+	Failure string
 }
 
 func previewKind(mediaType string) string {
@@ -40,7 +43,7 @@ func previewKind(mediaType string) string {
 		return "markdown"
 	case name == "application/json", strings.HasSuffix(name, "+json"):
 		return "json"
-	case strings.HasPrefix(name, "text/"), slices.Contains([]string{"application/yaml", "application/xml", "application/x-ndjson"}, name):
+	case strings.HasPrefix(name, "text/"), slices.Contains([]string{"application/yaml", "application/xml", "application/x-ndjson", "application/jsonl"}, name):
 		return "text"
 	case slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp", "image/avif", "image/bmp"}, name):
 		return "image"
@@ -50,7 +53,7 @@ func previewKind(mediaType string) string {
 	return ""
 }
 
-// previews reads the start of each text. One that cannot be read does not keep the page from opening.
+// previews reads the start of each text. A material that cannot be read does not keep the page from opening.
 func (s *site) previews(r *http.Request, materials []*v1.Material) []preview {
 	previews, left := make([]preview, len(materials)), maxPageBytes
 	for i, m := range materials {
@@ -58,12 +61,10 @@ func (s *site) previews(r *http.Request, materials []*v1.Material) []preview {
 		if p.Material = m; m.Url != "" {
 			continue
 		}
-		if p.As = previewKind(m.MediaType); p.As == "" || p.As == "image" || p.As == "pdf" {
-			continue
-		}
-		if left <= 0 {
+		if p.As = previewKind(m.MediaType); p.isText() && left <= 0 {
 			p.As = ""
-		} else if err := s.readText(r.Context(), p); err != nil {
+		}
+		if err := s.open(r.Context(), p); err != nil {
 			_, p.Failure = s.explain(r, err)
 		}
 		left -= len(p.Text)
@@ -71,16 +72,28 @@ func (s *site) previews(r *http.Request, materials []*v1.Material) []preview {
 	return previews
 }
 
-func (s *site) readText(ctx context.Context, p *preview) error {
+func (p *preview) isText() bool { return p.As != "" && p.As != "image" && p.As != "pdf" }
+
+// open finds out whether a material is still there, and reads it if it is text.
+func (s *site) open(ctx context.Context, p *preview) error {
 	_, content, err := s.read.OpenMaterial(ctx, p.Uri)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(content, unicode.BOMOverride(unicode.UTF8.NewDecoder())), maxPreviewBytes+1))
-	if p.Cut = len(text) > maxPreviewBytes; p.Cut {
-		text = bytes.ToValidUTF8(text[:maxPreviewBytes], nil)
+	if !p.isText() {
+		return nil
 	}
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), maxPreviewBytes+utf8.UTFMax))
+	if p.Cut = len(text) > maxPreviewBytes; p.Cut {
+		end := maxPreviewBytes
+		for end > maxPreviewBytes-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+			end--
+		}
+		text = text[:end]
+	}
+	p.NotText = !utf8.Valid(text) || slices.Contains(text, 0)
+	text = bytes.ToValidUTF8(text, []byte("\uFFFD"))
 	if p.As == "json" {
 		var indented bytes.Buffer
 		// jsondoc bounds the depth, and with it the indentation.

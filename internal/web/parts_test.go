@@ -111,6 +111,6 @@ func TestAFormThatIsShortenedSaysSoAndShowsItsSchema(t *testing.T) {
 	}
 	values := answer("submit")
 	values.Set("/response~extra", `{"amount": 7707}`)
-	v.post(page.path, values).has(200, "Your review was recorded")
+	v.post(page.path, values).has(200, "was recorded")
 	v.get(page.path).has(200, "7707")
 }

@@ -1,7 +1,9 @@
 package web
 
 import (
+	"cmp"
 	"net/http"
+	"slices"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
@@ -9,7 +11,11 @@ import (
 	"github.com/assize/assize/internal/projection"
 )
 
-const queueLength = 50
+const (
+	queueLength = 50
+	// maxCounted is the most seats that are counted, which is the longest page that can be asked for.
+	maxCounted = 1000
+)
 
 // scopeOf returns the queue's filter, which goes with a reviewer from one review to the next.
 func scopeOf(r *http.Request) filter { return filterOf(r, "purpose", "protocol", "campaign") }
@@ -38,24 +44,64 @@ func (s *site) showQueue(w http.ResponseWriter, r *http.Request, failure error) 
 	if err != nil {
 		return err
 	}
-	scope := scopeOf(r)
-	picked, err := s.read.PickReview(ctx, &v1.PickReviewRequest{
-		PageSize: queueLength + 1, Purpose: scope["purpose"], ProtocolId: scope["protocol"], CampaignId: scope["campaign"],
-	})
+	view := queueView{Claims: claims.Assignments, Purposes: projection.Purposes}
+	picked, err := s.pick(r, scopeOf(r))
 	if err != nil {
 		return err
 	}
-	p := page{Template: "queue", Title: "Queue", Tab: "queue", Body: struct {
-		Claims   []*v1.MyAssignment
-		Seats    []*v1.Seat
-		More     bool
-		NoSeat   *v1.NoSeat
-		Purposes []string
-	}{claims.Assignments, picked.Seats[:min(queueLength, len(picked.Seats))], len(picked.Seats) > queueLength, picked.NoSeat, projection.Purposes}}
+	view.Seats, view.NoSeat, view.Waiting = picked.Seats[:min(queueLength, len(picked.Seats))], picked.NoSeat, waiting(picked)
+	view.More = len(picked.Seats) > queueLength
+	if view.Waiting == "" && len(scopeOf(r)) > 0 {
+		if picked, err = s.pick(r, nil); err != nil {
+			return err
+		}
+		view.Elsewhere = waiting(picked)
+	}
+	p := page{Template: "queue", Title: "Queue", Tab: "queue", Body: view}
 	if failure != nil {
-		p.Status, p.Alert = s.explain(r, failure)
+		p.Status, p.Alert = s.explainOn(r, r.PostFormValue("title"), failure)
 	}
 	return s.render(w, r, p)
+}
+
+type queueView struct {
+	Claims []*v1.MyAssignment
+	Seats  []*v1.Seat
+	More   bool
+	NoSeat *v1.NoSeat
+	// Waiting counts the seats that the caller has not declined, and Elsewhere those that the filter hides.
+	Waiting, Elsewhere string
+	Purposes           []string
+}
+
+func (s *site) pick(r *http.Request, scope filter) (*v1.PickReviewResponse, error) {
+	return s.read.PickReview(r.Context(), &v1.PickReviewRequest{
+		PageSize: maxCounted, Purpose: scope["purpose"], ProtocolId: scope["protocol"], CampaignId: scope["campaign"],
+	})
+}
+
+// waiting says how many of the seats the caller has not declined, or nothing if there is none.
+func waiting(picked *v1.PickReviewResponse) string {
+	n := len(picked.GetSeats())
+	if first := slices.IndexFunc(picked.GetSeats(), (*v1.Seat).GetDeclined); first >= 0 {
+		n = first
+	}
+	switch n {
+	case 0:
+		return ""
+	case maxCounted:
+		return "at least " + count(maxCounted)
+	}
+	return count(uint64(n))
+}
+
+// countWaiting words how many more reviews the caller can claim. A failure does not keep a page from opening.
+func (s *site) countWaiting(r *http.Request) string {
+	picked, err := s.pick(r, scopeOf(r))
+	if err != nil {
+		return ""
+	}
+	return cmp.Or(waiting(picked), "no") + " more waiting"
 }
 
 func (s *site) claim(w http.ResponseWriter, r *http.Request) error {
@@ -80,12 +126,4 @@ func (s *site) claimNext(w http.ResponseWriter, r *http.Request) error {
 		return redirect(w, r, scopeOf(r).URL("/reviews", "done", "none"))
 	}
 	return redirect(w, r, scopeOf(r).URL(reviewURL(claimed.Assignment)))
-}
-
-func (s *site) history(w http.ResponseWriter, r *http.Request) error {
-	listed, err := s.read.ListMyAssignments(r.Context(), &v1.ListMyAssignmentsRequest{PageToken: r.FormValue("page")})
-	if err != nil {
-		return err
-	}
-	return s.render(w, r, page{Template: "history", Title: "History", Tab: "history", Body: listed})
 }

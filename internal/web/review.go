@@ -1,208 +1,148 @@
 package web
 
 import (
-	"crypto/sha256"
-	"errors"
+	"cmp"
 	"fmt"
 	"net/http"
-	"net/url"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/web/form"
 )
 
-type reviewView struct {
+// A review is one of the caller's assignments, with what its page says about the draft.
+type review struct {
 	*v1.GetAssignmentResponse
+	Scope filter
+	// Form is set while the claim is held.
+	Form *form.Form
+	// Revision is the one that the page's next save has, and Seen the one that it may replace.
+	Revision, Seen string
+	// Refused means that a submit was refused, so the form keeps its marks.
+	Refused bool
+	// Saved means that the stored draft is what the page shows.
+	Saved bool
+	// Alert says what did not happen, and why.
+	Alert string
+	// Other is a draft that was saved elsewhere since the page read its own.
+	Other *otherDraft
+	// Typed is shown where there is no form for it.
+	Typed []form.Entry
+
+	// The rest is set for a whole page that has a bundle.
 	Materials           []preview
 	Background, Reports []*part
-	// Own is the caller's answer once it is recorded; until then there is a Form.
-	Own  *part
-	Form *form.Form
-	// AgentDraft identifies the stored draft, if another client saved it.
-	AgentDraft string
-	Scope      filter
+	Results             []result
+	// Own is the caller's answer once it is recorded.
+	Own *part
+	// Waiting is how many more the caller can claim.
+	Waiting string
 }
 
-func agentDraft(draft *v1.Draft) string {
-	if _, typed := form.Stored(draft); draft == nil || typed {
-		return ""
-	}
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(form.Spread(nil, draft).Encode())))
+// result is a reducer's, with its node's title.
+type result struct {
+	*v1.ReducerResult
+	Title string
 }
 
-func (s *site) assignment(r *http.Request) (*v1.GetAssignmentResponse, error) {
-	return s.read.GetAssignment(r.Context(), &v1.GetAssignmentRequest{ProcessId: r.PathValue("process"), AssignmentId: r.PathValue("assignment")})
+// URL returns the address of the review's page, which keeps the queue's filter.
+func (v *review) URL() string { return v.Scope.URL(reviewURL(v.Assignment)) }
+
+// ByAgent reports whether the page shows a draft that another client saved.
+func (v *review) ByAgent() bool {
+	_, typed := form.Stored(v.Draft)
+	return v.Saved && v.Draft != nil && !typed
 }
 
-func (s *site) review(w http.ResponseWriter, r *http.Request) error {
-	got, err := s.assignment(r)
-	if err != nil {
-		return err
-	}
-	if got.Bundle == nil {
-		return s.showEnded(w, r, got)
-	}
-	restored := form.Restore(got.Bundle, got.Draft)
-	restored.Hush()
-	return s.showReview(w, r, got, restored, page{})
-}
-
-// showEnded shows a claim that lapsed, was declined or was closed, with its draft.
-func (s *site) showEnded(w http.ResponseWriter, r *http.Request, got *v1.GetAssignmentResponse) error {
-	values, typed := form.Stored(got.Draft)
-	if !typed {
-		values = form.Spread(nil, got.Draft)
-	}
-	return s.render(w, r, page{Template: "ended", Title: got.SubjectTitle, Body: struct {
-		*v1.GetAssignmentResponse
-		Typed url.Values
-	}{got, values}})
-}
-
-func (s *site) showReview(w http.ResponseWriter, r *http.Request, got *v1.GetAssignmentResponse, filled *form.Form, p page) error {
-	view, long := viewOfReview(got)
-	long.layOut()
-	view.Materials, view.AgentDraft, view.Scope = s.previews(r, got.Bundle.Materials), agentDraft(got.Draft), scopeOf(r)
-	if view.Own == nil {
-		view.Form = filled
-	}
-	p.Template, p.Title, p.Body = "review", got.SubjectTitle, view
-	return s.render(w, r, p)
-}
-
-// viewOfReview returns the view of an assignment that has a bundle, with only its parts filled in.
-func viewOfReview(got *v1.GetAssignmentResponse) (*reviewView, *parts) {
-	bundle := got.Bundle
-	long := &parts{page: reviewURL(got.Assignment), materials: bundle.Materials}
-	view := &reviewView{GetAssignmentResponse: got, Background: long.addBackground(bundle.Subject.PriorScores, bundle.Subject.StageEvidence)}
-	shape := form.ShapeOf(bundle.Rubric.ResponseSchemaJson)
-	for i, other := range bundle.Reports {
-		var labels *form.Shape
-		if other.NodeId == bundle.NodeId && !other.Audited {
-			labels = shape
+// node returns the wording of one of the nodes that the review draws on, or nil.
+func (v *review) node(id string, audited bool) *v1.NodeWording {
+	for _, node := range v.Nodes {
+		if node.NodeId == id && node.Audited == audited {
+			return node
 		}
-		title := fmt.Sprintf("%s, seat %d", form.Humanize(other.NodeId), other.Seat)
-		if other.Audited {
-			title += " (under audit)"
-		}
-		answer := &v1.Answer{Response: other.Response, RationaleMd: other.RationaleMd, Citations: other.Citations, Confidence: other.Confidence}
-		view.Reports = append(view.Reports, long.addAnswer(fmt.Sprint("report-", i+1), title, answer, labels))
 	}
-	if own := got.Assignment.Answer; own != nil {
-		view.Own = long.addAnswer("own", "Your review", own, shape)
-	}
-	return view, long
-}
-
-func (s *site) reviewPart(w http.ResponseWriter, r *http.Request) error {
-	got, err := s.assignment(r)
-	if err != nil {
-		return err
-	}
-	if got.Bundle == nil {
-		return s.showEnded(w, r, got)
-	}
-	_, long := viewOfReview(got)
-	return s.showPart(w, r, long, page{Title: got.SubjectTitle})
-}
-
-// save stores a form as the caller's draft, and returns the problems that would keep it from being submitted.
-func (s *site) save(r *http.Request, got *v1.GetAssignmentResponse, filled *form.Form) ([]*v1.Problem, error) {
-	draft := filled.Draft()
-	if got.Bundle == nil { // an ended claim shows no schema by which to read the response
-		draft.ResponseJson = got.Draft.GetResponseJson()
-	}
-	saved, err := s.write.SaveDraft(r.Context(), &v1.SaveDraftRequest{ProcessId: got.Assignment.ProcessId, AssignmentId: got.Assignment.Id, Draft: draft})
-	if err != nil {
-		return nil, err
-	}
-	got.Draft = draft
-	draft.SavedAt = saved.SavedAt
-	return saved.Problems, nil
-}
-
-// autosave saves the form as a draft in the background. It never replaces an agent's draft that
-// the page has not shown.
-func (s *site) autosave(w http.ResponseWriter, r *http.Request) error {
-	got, err := s.assignment(r)
-	if err != nil {
-		return err
-	}
-	if stored := agentDraft(got.Draft); stored != "" && stored != r.PostFormValue("agent_draft") {
-		return refusal.AlreadyExists.New("your agent saved another draft; reload to see it, or press Save draft to replace it with this one")
-	}
-	if _, err := s.save(r, got, form.New(got.Bundle, form.Typed(r.PostForm))); err != nil {
-		return err
-	}
-	w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 
-// answer handles every button of the form. Each saves the draft first.
-func (s *site) answer(w http.ResponseWriter, r *http.Request) error {
-	got, err := s.assignment(r)
+func (v *review) titleOf(nodeID string, audited bool) string {
+	title := cmp.Or(v.node(nodeID, audited).GetTitle(), form.Humanize(nodeID))
+	if audited {
+		title += " (under audit)"
+	}
+	return title
+}
+
+// schema returns the response schema of the review's own node.
+func (v *review) schema() string { return v.node(v.Assignment.NodeId, false).GetResponseSchemaJson() }
+
+func (s *site) openReview(r *http.Request, processID, assignmentID string) (*review, error) {
+	got, err := s.read.GetAssignment(r.Context(), &v1.GetAssignmentRequest{ProcessId: processID, AssignmentId: assignmentID})
+	return &review{GetAssignmentResponse: got, Scope: scopeOf(r)}, err
+}
+
+// assignment returns the review that the request's path names.
+func (s *site) assignment(r *http.Request) (*review, error) {
+	return s.openReview(r, r.PathValue("process"), r.PathValue("assignment"))
+}
+
+func (s *site) review(w http.ResponseWriter, r *http.Request) error {
+	v, err := s.assignment(r)
 	if err != nil {
 		return err
 	}
-	action, here := r.PostFormValue("action"), scopeOf(r).URL(reviewURL(got.Assignment))
-	filled := form.New(got.Bundle, form.Typed(r.PostForm))
-	editing := r.PostForm.Has("add") || r.PostForm.Has("remove")
-	if editing && got.Bundle != nil {
-		values, focus := filled.Edit(r.PostFormValue("add"), r.PostFormValue("remove"))
-		filled = form.New(got.Bundle, values)
-		filled.Focus(focus)
+	v.Revision, v.Seen, v.Saved = newRevision(), revisionText(v.Draft.GetRevision()), v.Draft != nil
+	if v.Bundle == nil {
+		v.Typed = v.readable(v.Draft)
+	} else if v.Assignment.Answer == nil {
+		v.Form = form.Restore(v.Bundle, v.Draft)
+		v.Form.Hush()
 	}
-	lacking, err := s.save(r, got, filled)
-	switch submitting := action == "submit" || action == "next"; {
-	case got.Bundle == nil && err == nil:
-		return redirect(w, r, here)
-	case got.Bundle == nil:
-		return err
-	case submitting && len(filled.Problems()) > 0 && err == nil:
-		filled.Place(lacking)
-		return s.showReview(w, r, got, filled, page{Status: http.StatusUnprocessableEntity})
-	case submitting && len(filled.Problems()) == 0: // even if the draft was refused: this may be a repeat
-		if err = s.submit(r, got.Assignment, filled.Draft()); err == nil {
-			return redirect(w, r, s.afterSubmit(r, action == "next" && got.Assignment.Answer == nil))
-		}
-		if errors.Is(err, refusal.InvalidResponse) {
-			filled.Place(refusal.Show(refusal.As(err).Problems))
-			return s.showReview(w, r, got, filled, page{Status: http.StatusUnprocessableEntity})
-		}
-	case action == "decline" && err == nil:
-		request := &v1.DeclineReviewRequest{ProcessId: got.Assignment.ProcessId, AssignmentId: got.Assignment.Id, Reason: r.PostFormValue("reason")}
-		if _, err = s.write.DeclineReview(r.Context(), request); err == nil {
-			return redirect(w, r, scopeOf(r).URL("/reviews", "done", "declined"))
-		}
-	case !editing && err == nil:
-		return redirect(w, r, here)
+	return s.showReview(w, r, v, http.StatusOK)
+}
+
+// showReview shows a review as a whole page.
+func (s *site) showReview(w http.ResponseWriter, r *http.Request, v *review, status int) error {
+	if v.Bundle == nil {
+		return s.render(w, r, page{Template: "ended", Title: v.SubjectTitle, Status: status, Body: v})
 	}
-	var p page
+	v.addParts().layOut()
+	v.Materials = s.previews(r, v.Bundle.Materials)
+	if v.Form != nil {
+		v.Waiting = s.countWaiting(r)
+	}
+	return s.render(w, r, page{Template: "review", Title: v.SubjectTitle, Status: status, Body: v})
+}
+
+// addParts adds the background, the earlier reports and results, and the caller's answer. There must be a bundle.
+func (v *review) addParts() *parts {
+	bundle := v.Bundle
+	long := &parts{page: reviewURL(v.Assignment), materials: bundle.Materials}
+	v.Background = long.addBackground(bundle.Subject.PriorScores, bundle.Subject.StageEvidence)
+	shapes := map[*v1.NodeWording]*form.Shape{}
+	for i, other := range bundle.Reports {
+		node := v.node(other.NodeId, other.Audited)
+		if shapes[node] == nil {
+			shapes[node] = form.ShapeOf(node.GetResponseSchemaJson())
+		}
+		title := fmt.Sprintf("%s, seat %d", v.titleOf(other.NodeId, other.Audited), other.Seat)
+		answer := &v1.Answer{Response: other.Response, RationaleMd: other.RationaleMd, Citations: other.Citations, Confidence: other.Confidence}
+		v.Reports = append(v.Reports, long.addAnswer(fmt.Sprint("report-", i+1), title, answer, shapes[node]))
+	}
+	for _, reduced := range bundle.Results {
+		v.Results = append(v.Results, result{reduced, v.titleOf(reduced.NodeId, reduced.Audited)})
+	}
+	if own := v.Assignment.Answer; own != nil {
+		v.Own = long.addAnswer("own", "Your review", own, form.ShapeOf(v.schema()))
+	}
+	return long
+}
+
+func (s *site) reviewPart(w http.ResponseWriter, r *http.Request) error {
+	v, err := s.assignment(r)
 	if err != nil {
-		if got.Assignment.Answer != nil {
-			return err
-		}
-		p.Status, p.Alert = s.explain(r, err)
+		return err
 	}
-	filled.Hush()
-	return s.showReview(w, r, got, filled, p)
-}
-
-func (s *site) submit(r *http.Request, assignment *v1.Assignment, draft *v1.Draft) error {
-	_, err := s.write.SubmitReview(r.Context(), &v1.SubmitReviewRequest{
-		ProcessId: assignment.ProcessId, AssignmentId: assignment.Id, ResponseJson: draft.ResponseJson,
-		RationaleMd: draft.RationaleMd, Citations: draft.Citations, Confidence: draft.Confidence, Assistance: draft.Assistance,
-	})
-	return err
-}
-
-// afterSubmit returns where to go. The answer is recorded whether or not there is a next seat.
-func (s *site) afterSubmit(r *http.Request, next bool) string {
-	if next {
-		if claimed, err := s.claimInScope(r); err == nil && claimed.Assignment != nil {
-			return scopeOf(r).URL(reviewURL(claimed.Assignment), "done", "next")
-		}
+	if v.Bundle == nil {
+		return s.review(w, r)
 	}
-	return scopeOf(r).URL("/reviews", "done", "submitted")
+	return s.showPart(w, r, v.addParts(), page{Title: v.SubjectTitle})
 }

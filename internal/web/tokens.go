@@ -19,6 +19,11 @@ type tokensView struct {
 	Tokens            []*v1.TokenInfo
 }
 
+// IsSession reports whether a token is that of a browser whose link has been used.
+func (tokensView) IsSession(token *v1.TokenInfo) bool {
+	return token.Browser && token.Label == identity.SessionLabel
+}
+
 func (s *site) tokens(w http.ResponseWriter, r *http.Request) error {
 	return s.showTokens(w, r, tokensView{}, nil)
 }

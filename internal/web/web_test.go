@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"connectrpc.com/connect/v2"
+
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/server"
@@ -94,19 +96,6 @@ func (s shown) lacks(texts ...string) shown {
 	return s
 }
 
-// claimed returns a signed-in reviewer on the page of a fresh claim.
-func claimed(t *testing.T) (*visitor, *Client, shown) {
-	e := Start(t)
-	ana := e.User("Ana")
-	e.Begin(publish(t, e), &v1.Subject{Id: "one", SubmitterUserId: e.User("Hidden Name", "submitter").ID, AttemptNotes: "hidden notes"})
-	v := visit(t, e).signIn(ana)
-	return v, ana, v.post("/reviews/next", nil).has(200, "Hidden from you").lacks(" checked", " selected", "Hidden Name", "hidden notes")
-}
-
-func answer(action string) url.Values {
-	return url.Values{"action": {action}, "/response/verdict": {`"pass"`}, "/rationale_md": {"line one\r\nline two"}}
-}
-
 func TestALinkSignsInOnce(t *testing.T) {
 	e := Start(t)
 	v, address := visit(t, e), link(t, e, e.User("Ana"))
@@ -124,12 +113,60 @@ func TestALinkSignsInOnce(t *testing.T) {
 	v.post("/reviews/sign-out", nil).has(403)
 	v.header.Del("Sec-Fetch-Site")
 	copied := visit(t, e)
-	copied.header.Set("Cookie", v.client.Jar.Cookies(Must(url.Parse(e.URL()))(t))[0].String())
+	copied.header.Set("Cookie", "assize_session="+v.client.Jar.Cookies(Must(url.Parse(e.URL()))(t))[1].Value) // as format 1 named it
 	copied.get("/reviews").has(200)
+	v.get(address).has(200, "All caught up")
 	v.post("/reviews/sign-out", nil).has(401)
+	v.post(address, nil).has(401, "has been used")
 	copied.get("/reviews").has(401)
 
 	visit(t, e).signIn(e.User("Ben", "submitter")).get("/reviews").has(200, "not as a reviewer")
+}
+
+func TestALostReplyDoesNotLockOut(t *testing.T) {
+	t.Parallel()
+	e := Start(t)
+	v, address := visit(t, e), link(t, e, e.User("Ana"))
+	v.get(address).has(200)
+	jar := v.client.Jar
+	v.client.Jar = nil // so the reply's cookie is lost
+	v.header.Set("Cookie", jar.Cookies(Must(url.Parse(e.URL()))(t))[0].String())
+	v.post(address, nil).has(401, "signed out")
+	v.client.Jar, v.header = jar, http.Header{}
+	v.get(address).has(200, "Welcome")
+	v.post(address, nil).has(200, "All caught up")
+
+	other := visit(t, e)
+	other.get(link(t, e, e.User("Ben"))).has(200)
+	other.post(address, nil).has(401, "has been used")
+}
+
+func TestTwoEnginesOnOneHostKeepTheirSessions(t *testing.T) {
+	t.Parallel()
+	first, second := Start(t), Start(t)
+	v := visit(t, first).signIn(first.User("Ana"))
+	v.post(link(t, second, second.User("Ben")), nil).has(200, "Ben")
+	v.get("/reviews").has(200, "Ana")
+	v.header.Set("Accept", "text/html")
+	v.get("/review").has(404, "There is no page at this address", "Ana")
+}
+
+func TestSessionsAndTheirTokensExpire(t *testing.T) {
+	t.Parallel()
+	e := Start(t)
+	ana := e.User("Ana")
+	v := visit(t, e).signIn(ana)
+	link(t, e, ana)
+	page := v.post("/reviews/tokens", url.Values{"life": {"24h"}}).has(200, "Signed-in browser", "Sign-in link, not used yet")
+	agent := e.Client(regexp.MustCompile(`id="secret">([^<]+)`).FindStringSubmatch(page.body)[1])
+	e.Clock.Advance(24*time.Hour - time.Minute)
+	Must(agent.GetCaller(t.Context(), new(v1.GetCallerRequest)))(t)
+	e.Clock.Advance(time.Minute)
+	Refused(agent.GetCaller(t.Context(), new(v1.GetCallerRequest)))(t, connect.CodeUnauthenticated, "unauthenticated", "expired")
+	e.Clock.Advance(29*24*time.Hour - time.Minute)
+	v.get("/reviews").has(200)
+	e.Clock.Advance(time.Minute)
+	v.get("/reviews").has(401, "signed out")
 }
 
 func TestTheCookieIsGuarded(t *testing.T) {
@@ -140,55 +177,6 @@ func TestTheCookieIsGuarded(t *testing.T) {
 	if c := Must(http.ParseSetCookie(set))(t); !c.Secure || !c.HttpOnly || c.SameSite != http.SameSiteLaxMode || !strings.HasPrefix(c.Name, "__Host-") {
 		t.Errorf("got %s", set)
 	}
-}
-
-func TestNothingTypedIsLost(t *testing.T) {
-	v, ana, page := claimed(t)
-	const typed = "line one\nline two"
-	bad := answer("submit")
-	bad.Set("/confidence", "0,8")
-	bad.Del("/response/verdict")
-	v.post(page.path, bad).has(422, typed, `value="0,8"`, "has a comma", `verdict">Verdict</a>: needs an answer`)
-	bad.Del("action")
-	bad.Set("add", "/response/findings")
-	v.post(page.path, bad).has(200, typed, `name="/response/findings/0/problem"`).lacks("has a comma")
-
-	v.post("/reviews/sign-out", nil)
-	v.post(page.path, answer("submit")).has(401, `<input type="hidden" name="/rationale_md" value="`+typed, "<dt>Rationale</dt>")
-	v.signIn(ana).get(page.path).has(200, typed, `value="0,8"`)
-
-	v.e.Clock.Advance(3 * time.Hour)
-	late := answer("submit")
-	late.Set("/response/effort/hours", "12.50")
-	v.post(page.path, late).has(200, "Claim again", typed, "<dt>Effort › Hours</dt>", "<dt>Rationale</dt>").lacks("rationale_md")
-	process := strings.Split(page.path, "/")[2]
-	page = v.post("/reviews/claim", url.Values{"process": {process}, "node": {"panel"}}).has(200, typed, `value="12.50"`, " checked")
-
-	for range 2 { // the second is a double click
-		v.post(page.path, answer("next")).has(200, "was recorded")
-	}
-	v.post(page.path, late).has(409, "12.50")
-	v.get("/reviews/history").has(200, "completed", "lapsed")
-	v.get(page.path).has(200, "Submitted").lacks("<textarea")
-	own := Must(ana.GetAssignment(t.Context(), &v1.GetAssignmentRequest{ProcessId: process, AssignmentId: strings.Split(page.path, "/")[3]}))(t).Assignment.Answer
-	if got := string(Must(own.Response.MarshalJSON())(t)); own.RationaleMd != typed || strings.ReplaceAll(got, " ", "") != `{"findings":[],"verdict":"pass"}` {
-		t.Errorf("recorded %v", own)
-	}
-}
-
-func TestAnAgentsDraftIsShownBeforeItIsReplaced(t *testing.T) {
-	v, ana, page := claimed(t)
-	ids := strings.Split(page.path, "/")
-	Must(ana.SaveDraft(t.Context(), &v1.SaveDraftRequest{ProcessId: ids[2], AssignmentId: ids[3], Draft: &v1.Draft{ResponseJson: `{"verdict":"fail","unlisted":7}`}}))(t)
-	typed := answer("")
-	v.post(page.path+"/draft", typed).has(409, "Your agent saved another draft")
-	page = v.get(page.path).has(200, "Your agent saved this draft", "unlisted", `fail&#34;" checked`)
-	typed.Set("agent_draft", regexp.MustCompile(`name="agent_draft" value="(\w+)"`).FindStringSubmatch(page.body)[1])
-	v.post(page.path+"/draft", typed).has(204)
-
-	v.post(page.path, url.Values{"/rationale_md": {strings.Repeat("x", 4<<20)}}).has(413)
-	v.post(page.path, answer("decline")).has(200, "gave the seat back", "you declined")
-	visit(t, v.e).signIn(v.e.User("Ben")).post(page.path, nil).has(409).lacks("line one")
 }
 
 func TestTokens(t *testing.T) {

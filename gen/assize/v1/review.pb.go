@@ -1690,8 +1690,12 @@ type GetAssignmentResponse struct {
 	Receipt *Receipt `protobuf:"bytes,6,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	// Set if a retry closed the assignment: the process in which to claim the node again.
 	SuccessorProcessId string `protobuf:"bytes,7,opt,name=successor_process_id,json=successorProcessId,proto3" json:"successor_process_id,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Set if the caller has claimed the same node again since.
+	LaterAssignment *Assignment `protobuf:"bytes,8,opt,name=later_assignment,json=laterAssignment,proto3" json:"later_assignment,omitempty"`
+	// The assignment's node, and those that the bundle's reports and results come from.
+	Nodes         []*NodeWording `protobuf:"bytes,9,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetAssignmentResponse) Reset() {
@@ -1773,6 +1777,91 @@ func (x *GetAssignmentResponse) GetSuccessorProcessId() string {
 	return ""
 }
 
+func (x *GetAssignmentResponse) GetLaterAssignment() *Assignment {
+	if x != nil {
+		return x.LaterAssignment
+	}
+	return nil
+}
+
+func (x *GetAssignmentResponse) GetNodes() []*NodeWording {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+// NodeWording is what a client needs to show a node's answers in its author's words.
+type NodeWording struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	NodeId string                 `protobuf:"bytes,1,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	// The node is of the process under audit.
+	Audited bool   `protobuf:"varint,2,opt,name=audited,proto3" json:"audited,omitempty"`
+	Title   string `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"`
+	// Empty for a reducer.
+	ResponseSchemaJson string `protobuf:"bytes,4,opt,name=response_schema_json,json=responseSchemaJson,proto3" json:"response_schema_json,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *NodeWording) Reset() {
+	*x = NodeWording{}
+	mi := &file_assize_v1_review_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeWording) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeWording) ProtoMessage() {}
+
+func (x *NodeWording) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_review_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeWording.ProtoReflect.Descriptor instead.
+func (*NodeWording) Descriptor() ([]byte, []int) {
+	return file_assize_v1_review_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *NodeWording) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *NodeWording) GetAudited() bool {
+	if x != nil {
+		return x.Audited
+	}
+	return false
+}
+
+func (x *NodeWording) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *NodeWording) GetResponseSchemaJson() string {
+	if x != nil {
+		return x.ResponseSchemaJson
+	}
+	return ""
+}
+
 // Draft is an answer that may be incomplete or invalid.
 type Draft struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1789,13 +1878,15 @@ type Draft struct {
 	SavedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=saved_at,json=savedAt,proto3" json:"saved_at,omitempty"`
 	// Set by the engine if this is the caller's draft or answer from before a retry.
 	FromProcessId string `protobuf:"bytes,8,opt,name=from_process_id,json=fromProcessId,proto3" json:"from_process_id,omitempty"`
+	// A client may choose it in a save that sets replaces. Otherwise the engine does.
+	Revision      *DraftRevision `protobuf:"bytes,9,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Draft) Reset() {
 	*x = Draft{}
-	mi := &file_assize_v1_review_proto_msgTypes[23]
+	mi := &file_assize_v1_review_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1807,7 +1898,7 @@ func (x *Draft) String() string {
 func (*Draft) ProtoMessage() {}
 
 func (x *Draft) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_review_proto_msgTypes[23]
+	mi := &file_assize_v1_review_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1820,7 +1911,7 @@ func (x *Draft) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Draft.ProtoReflect.Descriptor instead.
 func (*Draft) Descriptor() ([]byte, []int) {
-	return file_assize_v1_review_proto_rawDescGZIP(), []int{23}
+	return file_assize_v1_review_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Draft) GetResponseJson() string {
@@ -1879,19 +1970,84 @@ func (x *Draft) GetFromProcessId() string {
 	return ""
 }
 
+func (x *Draft) GetRevision() *DraftRevision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
+// DraftRevision names one state of a draft.
+type DraftRevision struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Chosen at random by a client, for as long as it edits the draft. At most 64 bytes.
+	Writer string `protobuf:"bytes,1,opt,name=writer,proto3" json:"writer,omitempty"`
+	// Rises with each change by that writer.
+	Number        uint32 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DraftRevision) Reset() {
+	*x = DraftRevision{}
+	mi := &file_assize_v1_review_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DraftRevision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DraftRevision) ProtoMessage() {}
+
+func (x *DraftRevision) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_review_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DraftRevision.ProtoReflect.Descriptor instead.
+func (*DraftRevision) Descriptor() ([]byte, []int) {
+	return file_assize_v1_review_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *DraftRevision) GetWriter() string {
+	if x != nil {
+		return x.Writer
+	}
+	return ""
+}
+
+func (x *DraftRevision) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
 type SaveDraftRequest struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	ProcessId    string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
 	AssignmentId string                 `protobuf:"bytes,2,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
 	// Replaces the draft before it.
-	Draft         *Draft `protobuf:"bytes,3,opt,name=draft,proto3" json:"draft,omitempty"`
+	Draft *Draft `protobuf:"bytes,3,opt,name=draft,proto3" json:"draft,omitempty"`
+	// If set, the save is refused as draft_changed unless the stored draft is missing, has this
+	// revision, or is no later than this draft and by the same writer. Empty: none was seen.
+	Replaces      *DraftRevision `protobuf:"bytes,4,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SaveDraftRequest) Reset() {
 	*x = SaveDraftRequest{}
-	mi := &file_assize_v1_review_proto_msgTypes[24]
+	mi := &file_assize_v1_review_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1903,7 +2059,7 @@ func (x *SaveDraftRequest) String() string {
 func (*SaveDraftRequest) ProtoMessage() {}
 
 func (x *SaveDraftRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_review_proto_msgTypes[24]
+	mi := &file_assize_v1_review_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1916,7 +2072,7 @@ func (x *SaveDraftRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveDraftRequest.ProtoReflect.Descriptor instead.
 func (*SaveDraftRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_review_proto_rawDescGZIP(), []int{24}
+	return file_assize_v1_review_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *SaveDraftRequest) GetProcessId() string {
@@ -1940,20 +2096,28 @@ func (x *SaveDraftRequest) GetDraft() *Draft {
 	return nil
 }
 
+func (x *SaveDraftRequest) GetReplaces() *DraftRevision {
+	if x != nil {
+		return x.Replaces
+	}
+	return nil
+}
+
 type SaveDraftResponse struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	SavedAt *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=saved_at,json=savedAt,proto3" json:"saved_at,omitempty"`
 	// The page on which the reviewer can check it and submit.
 	ReviewUrl string `protobuf:"bytes,2,opt,name=review_url,json=reviewUrl,proto3" json:"review_url,omitempty"`
 	// What would have to change before it could be submitted.
-	Problems      []*Problem `protobuf:"bytes,3,rep,name=problems,proto3" json:"problems,omitempty"`
+	Problems      []*Problem     `protobuf:"bytes,3,rep,name=problems,proto3" json:"problems,omitempty"`
+	Revision      *DraftRevision `protobuf:"bytes,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SaveDraftResponse) Reset() {
 	*x = SaveDraftResponse{}
-	mi := &file_assize_v1_review_proto_msgTypes[25]
+	mi := &file_assize_v1_review_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1965,7 +2129,7 @@ func (x *SaveDraftResponse) String() string {
 func (*SaveDraftResponse) ProtoMessage() {}
 
 func (x *SaveDraftResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_review_proto_msgTypes[25]
+	mi := &file_assize_v1_review_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1978,7 +2142,7 @@ func (x *SaveDraftResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveDraftResponse.ProtoReflect.Descriptor instead.
 func (*SaveDraftResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_review_proto_rawDescGZIP(), []int{25}
+	return file_assize_v1_review_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *SaveDraftResponse) GetSavedAt() *timestamppb.Timestamp {
@@ -1998,6 +2162,13 @@ func (x *SaveDraftResponse) GetReviewUrl() string {
 func (x *SaveDraftResponse) GetProblems() []*Problem {
 	if x != nil {
 		return x.Problems
+	}
+	return nil
+}
+
+func (x *SaveDraftResponse) GetRevision() *DraftRevision {
+	if x != nil {
+		return x.Revision
 	}
 	return nil
 }
@@ -2169,7 +2340,7 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\x14GetAssignmentRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12#\n" +
-	"\rassignment_id\x18\x02 \x01(\tR\fassignmentId\"\xcd\x02\n" +
+	"\rassignment_id\x18\x02 \x01(\tR\fassignmentId\"\xbd\x03\n" +
 	"\x15GetAssignmentResponse\x125\n" +
 	"\n" +
 	"assignment\x18\x01 \x01(\v2\x15.assize.v1.AssignmentR\n" +
@@ -2179,7 +2350,14 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\rsubject_title\x18\x04 \x01(\tR\fsubjectTitle\x12%\n" +
 	"\x0eprotocol_title\x18\x05 \x01(\tR\rprotocolTitle\x12,\n" +
 	"\areceipt\x18\x06 \x01(\v2\x12.assize.v1.ReceiptR\areceipt\x120\n" +
-	"\x14successor_process_id\x18\a \x01(\tR\x12successorProcessId\"\xe7\x02\n" +
+	"\x14successor_process_id\x18\a \x01(\tR\x12successorProcessId\x12@\n" +
+	"\x10later_assignment\x18\b \x01(\v2\x15.assize.v1.AssignmentR\x0flaterAssignment\x12,\n" +
+	"\x05nodes\x18\t \x03(\v2\x16.assize.v1.NodeWordingR\x05nodes\"\x88\x01\n" +
+	"\vNodeWording\x12\x17\n" +
+	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x18\n" +
+	"\aaudited\x18\x02 \x01(\bR\aaudited\x12\x14\n" +
+	"\x05title\x18\x03 \x01(\tR\x05title\x120\n" +
+	"\x14response_schema_json\x18\x04 \x01(\tR\x12responseSchemaJson\"\x9d\x03\n" +
 	"\x05Draft\x12#\n" +
 	"\rresponse_json\x18\x01 \x01(\tR\fresponseJson\x12!\n" +
 	"\frationale_md\x18\x02 \x01(\tR\vrationaleMd\x128\n" +
@@ -2192,18 +2370,24 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"assistance\x12\x12\n" +
 	"\x04form\x18\x06 \x01(\tR\x04form\x125\n" +
 	"\bsaved_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\asavedAt\x12&\n" +
-	"\x0ffrom_process_id\x18\b \x01(\tR\rfromProcessIdB\r\n" +
-	"\v_confidence\"~\n" +
+	"\x0ffrom_process_id\x18\b \x01(\tR\rfromProcessId\x124\n" +
+	"\brevision\x18\t \x01(\v2\x18.assize.v1.DraftRevisionR\brevisionB\r\n" +
+	"\v_confidence\"?\n" +
+	"\rDraftRevision\x12\x16\n" +
+	"\x06writer\x18\x01 \x01(\tR\x06writer\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\"\xb4\x01\n" +
 	"\x10SaveDraftRequest\x12\x1d\n" +
 	"\n" +
 	"process_id\x18\x01 \x01(\tR\tprocessId\x12#\n" +
 	"\rassignment_id\x18\x02 \x01(\tR\fassignmentId\x12&\n" +
-	"\x05draft\x18\x03 \x01(\v2\x10.assize.v1.DraftR\x05draft\"\x99\x01\n" +
+	"\x05draft\x18\x03 \x01(\v2\x10.assize.v1.DraftR\x05draft\x124\n" +
+	"\breplaces\x18\x04 \x01(\v2\x18.assize.v1.DraftRevisionR\breplaces\"\xcf\x01\n" +
 	"\x11SaveDraftResponse\x125\n" +
 	"\bsaved_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\asavedAt\x12\x1d\n" +
 	"\n" +
 	"review_url\x18\x02 \x01(\tR\treviewUrl\x12.\n" +
-	"\bproblems\x18\x03 \x03(\v2\x12.assize.v1.ProblemR\bproblems2\xa3\x05\n" +
+	"\bproblems\x18\x03 \x03(\v2\x12.assize.v1.ProblemR\bproblems\x124\n" +
+	"\brevision\x18\x04 \x01(\v2\x18.assize.v1.DraftRevisionR\brevision2\xa3\x05\n" +
 	"\rReviewService\x12I\n" +
 	"\n" +
 	"PickReview\x12\x1c.assize.v1.PickReviewRequest\x1a\x1d.assize.v1.PickReviewResponse\x12L\n" +
@@ -2229,7 +2413,7 @@ func file_assize_v1_review_proto_rawDescGZIP() []byte {
 	return file_assize_v1_review_proto_rawDescData
 }
 
-var file_assize_v1_review_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_assize_v1_review_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_assize_v1_review_proto_goTypes = []any{
 	(*Seat)(nil),                      // 0: assize.v1.Seat
 	(*NoSeat)(nil),                    // 1: assize.v1.NoSeat
@@ -2254,85 +2438,92 @@ var file_assize_v1_review_proto_goTypes = []any{
 	(*MyAssignment)(nil),              // 20: assize.v1.MyAssignment
 	(*GetAssignmentRequest)(nil),      // 21: assize.v1.GetAssignmentRequest
 	(*GetAssignmentResponse)(nil),     // 22: assize.v1.GetAssignmentResponse
-	(*Draft)(nil),                     // 23: assize.v1.Draft
-	(*SaveDraftRequest)(nil),          // 24: assize.v1.SaveDraftRequest
-	(*SaveDraftResponse)(nil),         // 25: assize.v1.SaveDraftResponse
-	(*timestamppb.Timestamp)(nil),     // 26: google.protobuf.Timestamp
-	(*structpb.Value)(nil),            // 27: google.protobuf.Value
-	(*v1.Field)(nil),                  // 28: assize.events.v1.Field
-	(*structpb.Struct)(nil),           // 29: google.protobuf.Struct
-	(*Assistance)(nil),                // 30: assize.v1.Assistance
-	(*v1.Citation)(nil),               // 31: assize.events.v1.Citation
-	(v1.Outcome)(0),                   // 32: assize.events.v1.Outcome
-	(*Assignment)(nil),                // 33: assize.v1.Assignment
-	(*Receipt)(nil),                   // 34: assize.v1.Receipt
-	(AssignmentStatus)(0),             // 35: assize.v1.AssignmentStatus
-	(*Problem)(nil),                   // 36: assize.v1.Problem
+	(*NodeWording)(nil),               // 23: assize.v1.NodeWording
+	(*Draft)(nil),                     // 24: assize.v1.Draft
+	(*DraftRevision)(nil),             // 25: assize.v1.DraftRevision
+	(*SaveDraftRequest)(nil),          // 26: assize.v1.SaveDraftRequest
+	(*SaveDraftResponse)(nil),         // 27: assize.v1.SaveDraftResponse
+	(*timestamppb.Timestamp)(nil),     // 28: google.protobuf.Timestamp
+	(*structpb.Value)(nil),            // 29: google.protobuf.Value
+	(*v1.Field)(nil),                  // 30: assize.events.v1.Field
+	(*structpb.Struct)(nil),           // 31: google.protobuf.Struct
+	(*Assistance)(nil),                // 32: assize.v1.Assistance
+	(*v1.Citation)(nil),               // 33: assize.events.v1.Citation
+	(v1.Outcome)(0),                   // 34: assize.events.v1.Outcome
+	(*Assignment)(nil),                // 35: assize.v1.Assignment
+	(*Receipt)(nil),                   // 36: assize.v1.Receipt
+	(AssignmentStatus)(0),             // 37: assize.v1.AssignmentStatus
+	(*Problem)(nil),                   // 38: assize.v1.Problem
 }
 var file_assize_v1_review_proto_depIdxs = []int32{
-	26, // 0: assize.v1.Seat.deadline:type_name -> google.protobuf.Timestamp
-	26, // 1: assize.v1.NoSeat.held_until:type_name -> google.protobuf.Timestamp
+	28, // 0: assize.v1.Seat.deadline:type_name -> google.protobuf.Timestamp
+	28, // 1: assize.v1.NoSeat.held_until:type_name -> google.protobuf.Timestamp
 	3,  // 2: assize.v1.Bundle.subject:type_name -> assize.v1.BundleSubject
 	4,  // 3: assize.v1.Bundle.rubric:type_name -> assize.v1.Rubric
 	5,  // 4: assize.v1.Bundle.materials:type_name -> assize.v1.Material
 	6,  // 5: assize.v1.Bundle.reports:type_name -> assize.v1.Report
 	7,  // 6: assize.v1.Bundle.results:type_name -> assize.v1.ReducerResult
-	26, // 7: assize.v1.Bundle.deadline:type_name -> google.protobuf.Timestamp
-	27, // 8: assize.v1.BundleSubject.prior_scores:type_name -> google.protobuf.Value
-	27, // 9: assize.v1.BundleSubject.stage_evidence:type_name -> google.protobuf.Value
-	28, // 10: assize.v1.BundleSubject.fields:type_name -> assize.events.v1.Field
-	29, // 11: assize.v1.Rubric.response_schema:type_name -> google.protobuf.Struct
-	30, // 12: assize.v1.Rubric.allowed_assistance:type_name -> assize.v1.Assistance
-	29, // 13: assize.v1.Report.response:type_name -> google.protobuf.Struct
-	31, // 14: assize.v1.Report.citations:type_name -> assize.events.v1.Citation
-	32, // 15: assize.v1.ReducerResult.outcome:type_name -> assize.events.v1.Outcome
+	28, // 7: assize.v1.Bundle.deadline:type_name -> google.protobuf.Timestamp
+	29, // 8: assize.v1.BundleSubject.prior_scores:type_name -> google.protobuf.Value
+	29, // 9: assize.v1.BundleSubject.stage_evidence:type_name -> google.protobuf.Value
+	30, // 10: assize.v1.BundleSubject.fields:type_name -> assize.events.v1.Field
+	31, // 11: assize.v1.Rubric.response_schema:type_name -> google.protobuf.Struct
+	32, // 12: assize.v1.Rubric.allowed_assistance:type_name -> assize.v1.Assistance
+	31, // 13: assize.v1.Report.response:type_name -> google.protobuf.Struct
+	33, // 14: assize.v1.Report.citations:type_name -> assize.events.v1.Citation
+	34, // 15: assize.v1.ReducerResult.outcome:type_name -> assize.events.v1.Outcome
 	0,  // 16: assize.v1.PickReviewResponse.seats:type_name -> assize.v1.Seat
 	1,  // 17: assize.v1.PickReviewResponse.no_seat:type_name -> assize.v1.NoSeat
-	33, // 18: assize.v1.ClaimReviewResponse.assignment:type_name -> assize.v1.Assignment
+	35, // 18: assize.v1.ClaimReviewResponse.assignment:type_name -> assize.v1.Assignment
 	2,  // 19: assize.v1.ClaimReviewResponse.bundle:type_name -> assize.v1.Bundle
-	33, // 20: assize.v1.ClaimNextReviewResponse.assignment:type_name -> assize.v1.Assignment
+	35, // 20: assize.v1.ClaimNextReviewResponse.assignment:type_name -> assize.v1.Assignment
 	2,  // 21: assize.v1.ClaimNextReviewResponse.bundle:type_name -> assize.v1.Bundle
 	1,  // 22: assize.v1.ClaimNextReviewResponse.no_seat:type_name -> assize.v1.NoSeat
-	29, // 23: assize.v1.SubmitReviewRequest.response:type_name -> google.protobuf.Struct
-	31, // 24: assize.v1.SubmitReviewRequest.citations:type_name -> assize.events.v1.Citation
-	30, // 25: assize.v1.SubmitReviewRequest.assistance:type_name -> assize.v1.Assistance
-	33, // 26: assize.v1.SubmitReviewResponse.assignment:type_name -> assize.v1.Assignment
-	34, // 27: assize.v1.SubmitReviewResponse.receipt:type_name -> assize.v1.Receipt
-	33, // 28: assize.v1.DeclineReviewResponse.assignment:type_name -> assize.v1.Assignment
-	35, // 29: assize.v1.ListMyAssignmentsRequest.statuses:type_name -> assize.v1.AssignmentStatus
+	31, // 23: assize.v1.SubmitReviewRequest.response:type_name -> google.protobuf.Struct
+	33, // 24: assize.v1.SubmitReviewRequest.citations:type_name -> assize.events.v1.Citation
+	32, // 25: assize.v1.SubmitReviewRequest.assistance:type_name -> assize.v1.Assistance
+	35, // 26: assize.v1.SubmitReviewResponse.assignment:type_name -> assize.v1.Assignment
+	36, // 27: assize.v1.SubmitReviewResponse.receipt:type_name -> assize.v1.Receipt
+	35, // 28: assize.v1.DeclineReviewResponse.assignment:type_name -> assize.v1.Assignment
+	37, // 29: assize.v1.ListMyAssignmentsRequest.statuses:type_name -> assize.v1.AssignmentStatus
 	20, // 30: assize.v1.ListMyAssignmentsResponse.assignments:type_name -> assize.v1.MyAssignment
-	33, // 31: assize.v1.MyAssignment.assignment:type_name -> assize.v1.Assignment
-	33, // 32: assize.v1.GetAssignmentResponse.assignment:type_name -> assize.v1.Assignment
+	35, // 31: assize.v1.MyAssignment.assignment:type_name -> assize.v1.Assignment
+	35, // 32: assize.v1.GetAssignmentResponse.assignment:type_name -> assize.v1.Assignment
 	2,  // 33: assize.v1.GetAssignmentResponse.bundle:type_name -> assize.v1.Bundle
-	23, // 34: assize.v1.GetAssignmentResponse.draft:type_name -> assize.v1.Draft
-	34, // 35: assize.v1.GetAssignmentResponse.receipt:type_name -> assize.v1.Receipt
-	31, // 36: assize.v1.Draft.citations:type_name -> assize.events.v1.Citation
-	30, // 37: assize.v1.Draft.assistance:type_name -> assize.v1.Assistance
-	26, // 38: assize.v1.Draft.saved_at:type_name -> google.protobuf.Timestamp
-	23, // 39: assize.v1.SaveDraftRequest.draft:type_name -> assize.v1.Draft
-	26, // 40: assize.v1.SaveDraftResponse.saved_at:type_name -> google.protobuf.Timestamp
-	36, // 41: assize.v1.SaveDraftResponse.problems:type_name -> assize.v1.Problem
-	8,  // 42: assize.v1.ReviewService.PickReview:input_type -> assize.v1.PickReviewRequest
-	10, // 43: assize.v1.ReviewService.ClaimReview:input_type -> assize.v1.ClaimReviewRequest
-	12, // 44: assize.v1.ReviewService.ClaimNextReview:input_type -> assize.v1.ClaimNextReviewRequest
-	14, // 45: assize.v1.ReviewService.SubmitReview:input_type -> assize.v1.SubmitReviewRequest
-	24, // 46: assize.v1.ReviewService.SaveDraft:input_type -> assize.v1.SaveDraftRequest
-	16, // 47: assize.v1.ReviewService.DeclineReview:input_type -> assize.v1.DeclineReviewRequest
-	18, // 48: assize.v1.ReviewService.ListMyAssignments:input_type -> assize.v1.ListMyAssignmentsRequest
-	21, // 49: assize.v1.ReviewService.GetAssignment:input_type -> assize.v1.GetAssignmentRequest
-	9,  // 50: assize.v1.ReviewService.PickReview:output_type -> assize.v1.PickReviewResponse
-	11, // 51: assize.v1.ReviewService.ClaimReview:output_type -> assize.v1.ClaimReviewResponse
-	13, // 52: assize.v1.ReviewService.ClaimNextReview:output_type -> assize.v1.ClaimNextReviewResponse
-	15, // 53: assize.v1.ReviewService.SubmitReview:output_type -> assize.v1.SubmitReviewResponse
-	25, // 54: assize.v1.ReviewService.SaveDraft:output_type -> assize.v1.SaveDraftResponse
-	17, // 55: assize.v1.ReviewService.DeclineReview:output_type -> assize.v1.DeclineReviewResponse
-	19, // 56: assize.v1.ReviewService.ListMyAssignments:output_type -> assize.v1.ListMyAssignmentsResponse
-	22, // 57: assize.v1.ReviewService.GetAssignment:output_type -> assize.v1.GetAssignmentResponse
-	50, // [50:58] is the sub-list for method output_type
-	42, // [42:50] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	24, // 34: assize.v1.GetAssignmentResponse.draft:type_name -> assize.v1.Draft
+	36, // 35: assize.v1.GetAssignmentResponse.receipt:type_name -> assize.v1.Receipt
+	35, // 36: assize.v1.GetAssignmentResponse.later_assignment:type_name -> assize.v1.Assignment
+	23, // 37: assize.v1.GetAssignmentResponse.nodes:type_name -> assize.v1.NodeWording
+	33, // 38: assize.v1.Draft.citations:type_name -> assize.events.v1.Citation
+	32, // 39: assize.v1.Draft.assistance:type_name -> assize.v1.Assistance
+	28, // 40: assize.v1.Draft.saved_at:type_name -> google.protobuf.Timestamp
+	25, // 41: assize.v1.Draft.revision:type_name -> assize.v1.DraftRevision
+	24, // 42: assize.v1.SaveDraftRequest.draft:type_name -> assize.v1.Draft
+	25, // 43: assize.v1.SaveDraftRequest.replaces:type_name -> assize.v1.DraftRevision
+	28, // 44: assize.v1.SaveDraftResponse.saved_at:type_name -> google.protobuf.Timestamp
+	38, // 45: assize.v1.SaveDraftResponse.problems:type_name -> assize.v1.Problem
+	25, // 46: assize.v1.SaveDraftResponse.revision:type_name -> assize.v1.DraftRevision
+	8,  // 47: assize.v1.ReviewService.PickReview:input_type -> assize.v1.PickReviewRequest
+	10, // 48: assize.v1.ReviewService.ClaimReview:input_type -> assize.v1.ClaimReviewRequest
+	12, // 49: assize.v1.ReviewService.ClaimNextReview:input_type -> assize.v1.ClaimNextReviewRequest
+	14, // 50: assize.v1.ReviewService.SubmitReview:input_type -> assize.v1.SubmitReviewRequest
+	26, // 51: assize.v1.ReviewService.SaveDraft:input_type -> assize.v1.SaveDraftRequest
+	16, // 52: assize.v1.ReviewService.DeclineReview:input_type -> assize.v1.DeclineReviewRequest
+	18, // 53: assize.v1.ReviewService.ListMyAssignments:input_type -> assize.v1.ListMyAssignmentsRequest
+	21, // 54: assize.v1.ReviewService.GetAssignment:input_type -> assize.v1.GetAssignmentRequest
+	9,  // 55: assize.v1.ReviewService.PickReview:output_type -> assize.v1.PickReviewResponse
+	11, // 56: assize.v1.ReviewService.ClaimReview:output_type -> assize.v1.ClaimReviewResponse
+	13, // 57: assize.v1.ReviewService.ClaimNextReview:output_type -> assize.v1.ClaimNextReviewResponse
+	15, // 58: assize.v1.ReviewService.SubmitReview:output_type -> assize.v1.SubmitReviewResponse
+	27, // 59: assize.v1.ReviewService.SaveDraft:output_type -> assize.v1.SaveDraftResponse
+	17, // 60: assize.v1.ReviewService.DeclineReview:output_type -> assize.v1.DeclineReviewResponse
+	19, // 61: assize.v1.ReviewService.ListMyAssignments:output_type -> assize.v1.ListMyAssignmentsResponse
+	22, // 62: assize.v1.ReviewService.GetAssignment:output_type -> assize.v1.GetAssignmentResponse
+	55, // [55:63] is the sub-list for method output_type
+	47, // [47:55] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_review_proto_init() }
@@ -2345,14 +2536,14 @@ func file_assize_v1_review_proto_init() {
 	file_assize_v1_refusal_proto_init()
 	file_assize_v1_review_proto_msgTypes[6].OneofWrappers = []any{}
 	file_assize_v1_review_proto_msgTypes[14].OneofWrappers = []any{}
-	file_assize_v1_review_proto_msgTypes[23].OneofWrappers = []any{}
+	file_assize_v1_review_proto_msgTypes[24].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_review_proto_rawDesc), len(file_assize_v1_review_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

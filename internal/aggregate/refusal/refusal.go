@@ -57,6 +57,7 @@ var (
 	NoOpenSeat          = Reason{"no_open_seat", WrongState}
 	NoClaim             = Reason{"no_claim", WrongState}
 	ClaimLapsed         = Reason{"claim_lapsed", WrongState}
+	DraftChanged        = Reason{"draft_changed", WrongState}
 	MissingSkill        = Reason{"missing_skill", WrongState}
 	StoredElsewhere     = Reason{"stored_elsewhere", WrongState}
 	Erased              = Reason{"erased", WrongState}

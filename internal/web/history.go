@@ -1,0 +1,70 @@
+package web
+
+import (
+	"net/http"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/structpb"
+
+	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/web/form"
+)
+
+// How many questions of an answer the history shows, and about how much HTML they may take.
+const (
+	shownQuestions = 4
+	voteBytes      = 16 << 10
+)
+
+type pastReview struct {
+	*v1.MyAssignment
+	// Vote is the first short answers of a completed review.
+	Vote []*outline
+}
+
+func (s *site) history(w http.ResponseWriter, r *http.Request) error {
+	listed, err := s.read.ListMyAssignments(r.Context(), &v1.ListMyAssignmentsRequest{PageToken: r.FormValue("page")})
+	if err != nil {
+		return err
+	}
+	past, shapes := make([]pastReview, len(listed.Assignments)), map[string]*form.Shape{}
+	for i, mine := range listed.Assignments {
+		if past[i].MyAssignment = mine; mine.Assignment.Status != aggregate.Answered {
+			continue
+		}
+		v, err := s.openReview(r, mine.Assignment.ProcessId, mine.Assignment.Id)
+		if err != nil {
+			return err
+		}
+		if shapes[v.schema()] == nil {
+			shapes[v.schema()] = form.ShapeOf(v.schema())
+		}
+		past[i].Vote = voteOf(v.Assignment.Answer.GetResponse(), shapes[v.schema()])
+	}
+	return s.render(w, r, page{Template: "history", Title: "History", Tab: "history", Body: struct {
+		Reviews       []pastReview
+		NextPageToken string
+	}{past, listed.NextPageToken}})
+}
+
+// voteOf returns the first answers that are a choice or a number, or failing that a short text.
+func voteOf(response *structpb.Struct, shape *form.Shape) []*outline {
+	for _, counts := range []func(string, *structpb.Value) bool{
+		func(key string, _ *structpb.Value) bool {
+			return slices.Contains([]form.Kind{form.Choice, form.Menu, form.Number}, shape.Member(key).Kind)
+		},
+		func(string, *structpb.Value) bool { return true },
+	} {
+		short := map[string]*structpb.Value{}
+		for key, value := range response.GetFields() {
+			if isShort(value) && counts(key, value) {
+				short[key] = value
+			}
+		}
+		if members := (&excerpt{left: voteBytes}).object(shape, short).Members; len(members) > 0 {
+			return members[:min(shownQuestions, len(members))]
+		}
+	}
+	return nil
+}
