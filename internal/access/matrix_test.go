@@ -287,7 +287,7 @@ func (m *matrix) checkProgress(user *Client, relation string, roles []string) {
 		party := (relation == "submitter" || relation == "conflicted") && !has("admin")
 		at := slices.IndexFunc(Must(got, err)(m.t).People, func(p *v1.PersonProgress) bool { return p.UserId == s.reviewer.ID })
 		person := got.People[at]
-		if (person.GetCompleted() == 0) != party || (person.LastActive == nil) != party || (len(got.People) == 1) != party || (party && person.GetLeftToTake() > 0) ||
+		if (person.GetCompleted() == 0) != party || (person.LastActive == nil) != party || (len(got.People) == 1) != party || ((party || relation == "reviewed") && person.GetLeftToTake() > 0) ||
 			(person.LeftToTake == nil) != has("reviewer") || (got.NearDeadline == nil) != has("reviewer") {
 			m.t.Errorf("the %s user as %v is told of the %s subject: %v", relation, roles, s.state, got)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
@@ -37,7 +38,7 @@ func (c *rankCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	return a.showPages(res, err, func() {
 		table := console.NewTable("RANK", "VALUE", "ANSWERS", "OUTCOME", "PROCESS", "SUBJECT ID", "TITLE")
 		for _, ranked := range res.GetSubjects() {
-			table.Add(number(ranked.GetRank()), fmt.Sprintf("%.6g", ranked.GetValue()), number(ranked.GetAnswers()),
+			table.Add(number(ranked.GetRank()), rankValue(ranked), number(ranked.GetAnswers()),
 				cmp.Or(events.Word(ranked.GetOutcome()), events.Word(ranked.GetStatus())), ranked.GetProcessId(),
 				title(ranked.GetSubjectId()), title(ranked.GetSubjectTitle()))
 		}
@@ -48,4 +49,12 @@ func (c *rankCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		a.noteLeftOut(res.GetLeftOut())
 		a.suggestRunning(res.GetLeftOut(), c.Running)
 	})
+}
+
+// rankValue is exact, so that different values differ. A fraction follows its nearest decimal.
+func rankValue(ranked *assizev1.RankedSubject) string {
+	if !strings.Contains(ranked.GetAggregate(), "/") {
+		return ranked.GetAggregate()
+	}
+	return fmt.Sprintf("%.6g (%s)", ranked.GetValue(), ranked.GetAggregate())
 }

@@ -38,7 +38,7 @@ func (b *Board) Census(now time.Time) (census Census) {
 type Backlog struct {
 	// Urgent counts the processes that have an open node whose deadline is near.
 	Urgent uint32
-	// Held counts each person's seats. Closed processes are left out, here and below.
+	// Held counts each person's seats.
 	Held map[string]uint32
 	// free counts the nodes of each pool that have a free seat, and barred those of them that one
 	// person would not be offered, although they are in the pool.
@@ -46,8 +46,9 @@ type Backlog struct {
 	barred map[aggregate.Pool]map[string]uint32
 }
 
-// Backlog counts the open nodes in scope.
-func (b *Board) Backlog(scope Scope, closed map[string]bool, now time.Time) *Backlog {
+// Backlog counts the open nodes in scope. It leaves out the closed processes, and of the unseen ones
+// it counts only the seats that are held.
+func (b *Board) Backlog(scope Scope, closed, unseen map[string]bool, now time.Time) *Backlog {
 	soon := now.Add(NearDeadline)
 	b.mu.RLock()
 	defer b.mu.RUnlock()
@@ -60,7 +61,8 @@ func (b *Board) Backlog(scope Scope, closed map[string]bool, now time.Time) *Bac
 		}
 		free, barred := uint32(0), map[string]uint32{}
 		for _, e := range q.entries {
-			if !e.Deadline.After(soon) {
+			seen := len(unseen) == 0 || !unseen[e.ProcessID]
+			if seen && !e.Deadline.After(soon) {
 				urgent = append(urgent, e.process)
 			}
 			if pool.Review.Hosted || (len(closed) > 0 && closed[e.ProcessID]) {
@@ -69,7 +71,7 @@ func (b *Board) Backlog(scope Scope, closed map[string]bool, now time.Time) *Bac
 			for _, userID := range e.Holders {
 				backlog.Held[userID]++
 			}
-			if e.Free > 0 && e.Deadline.After(now) {
+			if seen && e.Free > 0 && e.Deadline.After(now) {
 				free, people = free+1, append(append(append(people[:0], e.Excluded...), e.Holders...), e.Decliners...)
 				slices.Sort(people)
 				for _, userID := range slices.Compact(people) {

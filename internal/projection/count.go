@@ -19,12 +19,6 @@ func (m *Matches) Add(seen Seen) {
 	}
 }
 
-// sharedBusySubjects selects those of busySubjects that have several processes or runs. Only there
-// can a process that has ended be in outline.
-const sharedBusySubjects = `SELECT subject_id FROM (` + busySubjects + `) busy
-	WHERE (SELECT count(*) FROM processes WHERE subject_id = busy.subject_id) > 1 OR EXISTS (SELECT 1 FROM runs WHERE subject_id = busy.subject_id)
-	OR EXISTS (SELECT 1 FROM stalled CROSS JOIN processes USING (id) WHERE subject_id = busy.subject_id)`
-
 // Count counts the processes that Processes would yield.
 func (l *Lens) Count(ctx context.Context, filter *v1.ProcessFilter) (matches Matches, err error) {
 	subjects := ownSubjects + ` UNION ALL ` + busySubjects

@@ -22,8 +22,13 @@ import (
 
 // busySubjects selects the subjects on which a process or a run is running, or is about to. Status 1
 // means running in both tables.
-const busySubjects = `SELECT subject_id FROM processes INDEXED BY processes_due WHERE next_due IS NOT NULL
-	UNION ALL SELECT subject_id FROM stalled CROSS JOIN processes USING (id) UNION ALL SELECT subject_id FROM runs WHERE status = 1`
+const busySubjects = `SELECT subject_id FROM processes INDEXED BY processes_due WHERE next_due IS NOT NULL` + pendingSubjects
+
+// sharedBusySubjects is busySubjects without those that have nothing but one running process. Only
+// on the rest can a process that has ended be in outline.
+const sharedBusySubjects = `SELECT subject_id FROM processes INDEXED BY processes_shared WHERE shared AND status = 1` + pendingSubjects
+
+const pendingSubjects = ` UNION ALL SELECT subject_id FROM stalled CROSS JOIN processes USING (id) UNION ALL SELECT subject_id FROM runs WHERE status = 1`
 
 // A condition is SQL for a WHERE clause, with its arguments.
 type condition struct {
@@ -99,7 +104,7 @@ func (l *Lens) mayMatch(filter *v1.ProcessFilter) condition {
 	}
 	anyStatus := proto.CloneOf(filter)
 	anyStatus.Status = 0
-	return selects("p", anyStatus).and(`(p.status = 1 OR (p.shared AND p.subject_id IN (` + busySubjects + `)))`)
+	return selects("p", anyStatus).and(`(p.status = 1 OR (p.shared AND p.subject_id IN (` + sharedBusySubjects + `)))`)
 }
 
 // rowColumns are those that scanWholeRow reads.

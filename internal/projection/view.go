@@ -59,6 +59,7 @@ CREATE TABLE processes (
 );
 CREATE INDEX processes_due ON processes (next_due) WHERE next_due IS NOT NULL;
 CREATE INDEX processes_subject ON processes (subject_id);
+CREATE INDEX processes_shared ON processes (subject_id) WHERE shared AND status = 1;
 CREATE INDEX processes_audits ON processes (audited_id) WHERE audited_id != '';
 -- It holds all that a filter tests, so that a scan need not read the wide rows.
 CREATE INDEX listing ON processes (seq, status, outcome, shared, replaced_by, campaign_id, submitter, protocol_id, id, search);

@@ -22,11 +22,16 @@ func (s *Service) GetProgress(ctx context.Context, request *v1.GetProgressReques
 		return nil, err
 	}
 	scope := projection.Scope{CampaignID: request.CampaignId, ProtocolID: request.ProtocolId}
-	progress, err := s.View.For(caller).Progress(ctx, scope)
+	lens := s.View.For(caller)
+	progress, err := lens.Progress(ctx, scope)
+	var unseen map[string]bool
+	if err == nil && caller.SeesQueues() {
+		unseen, err = lens.WithoutReviewers(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
-	backlog := s.View.Board.Backlog(scope, progress.Closed, s.Now())
+	backlog := s.View.Board.Backlog(scope, progress.Closed, unseen, s.Now())
 	response := &v1.GetProgressResponse{
 		Decided: &progress.Completed, Waiting: &progress.Running, Inconclusive: &progress.Inconclusive, Cancelled: &progress.Cancelled,
 		ClosedProcesses: uint32(len(progress.Closed)),

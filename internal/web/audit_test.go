@@ -315,6 +315,12 @@ func TestAnAuditInChromium(t *testing.T) {
 	b.shows("Verified.")
 	b.until(`[...document.querySelectorAll(".node")].every((node, i, all) => !i || node.getBoundingClientRect().top > all[i-1].getBoundingClientRect().bottom)`)
 	b.fits("process")
+
+	long := strings.Replace(string(Must(os.ReadFile("testdata/scores.yaml"))(t)), "type: review", "type: review\n    title: "+strings.Repeat("審査W", 20), 1)
+	b.do(chromedp.Navigate(d.URL() + "/audit/processes/" + d.Begin(d.Publish(long), &v1.Subject{Id: "long"})))
+	b.until(`((name, state) => name.scrollWidth > name.clientWidth && name.getBoundingClientRect().right < state.getBoundingClientRect().left)(
+		document.querySelector(".node .name"), document.querySelector(".node .state"))`)
+	b.fits("long-title")
 }
 
 func TestThePagesSayWhatARetryReplacedAndKept(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/report"
@@ -86,7 +88,7 @@ func (v *progressView) choosePeople() {
 		}
 	}
 	slices.SortStableFunc(behind, func(a, b *v1.PersonProgress) int { return cmp.Compare(a.GetCompleted(), b.GetCompleted()) })
-	found := append(behind, others...) //nolint:gocritic // behind is not used again
+	found := slices.Concat(behind, others)
 	v.Shown, v.Found = found[:min(shownPeople, len(found))], len(found)
 }
 
@@ -117,3 +119,6 @@ func progressChartOf(totals []report.Total, decided, subjects uint32) *progressC
 	chart.Line = "M" + strings.Join(points, "L")
 	return chart
 }
+
+// Half labels the line across the middle.
+func (c *progressChart) Half() string { return humanize.Commaf(float64(c.Top) / 2) }
