@@ -67,6 +67,20 @@ func TestAnAuditSampleIsBlindedConflictedAndRepeatable(t *testing.T) {
 	e.AuditClean()
 }
 
+func TestASampleCanLeaveTheAuditedReportsOut(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	people := e.Reviewers(2)
+	e.BeginAndAnswer(e.Publish(PanelOf(1)), "s", people, Pass)
+	request := &v1.StartAuditSampleRequest{ProtocolId: e.Publish(strings.Replace(PanelOf(1), "acceptance", "audit", 1)), Size: 1, Seed: "s", WithoutReports: true}
+	id := Must(e.Admin.StartAuditSample(ctx, request))(t).Started[0].Process.Id
+	got := Must(people[1].GetAssignment(ctx, &v1.GetAssignmentRequest{ProcessId: id, AssignmentId: e.Claim(people[1], id, "panel").Assignment.Id}))(t)
+	if len(got.Bundle.Reports)+len(got.Bundle.Results) > 0 || len(got.Nodes) != 1 {
+		t.Errorf("the auditor gets %v", got)
+	}
+	e.AuditClean()
+}
+
 func TestASampleStartsAllOrNone(t *testing.T) {
 	t.Parallel()
 	e, ctx := Start(t), t.Context()

@@ -2,6 +2,8 @@ package material_test
 
 import (
 	"errors"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -51,7 +53,7 @@ func TestErasingDraftsGoesOnPastOneThatCannotBeJudged(t *testing.T) {
 		return material.DraftKey{UserID: "usr_ana", ProcessID: process, NodeID: "panel"}
 	}
 	for _, process := range []string{"a", "damaged", "z"} {
-		Must(0, drafts.Save(ctx, key(process), &v1.Draft{RationaleMd: process}))(t)
+		Must(0, drafts.Save(ctx, key(process), &v1.Draft{RationaleMd: process}, nil))(t)
 	}
 	err := drafts.Sweep(ctx, func(key material.DraftKey, _ *v1.Draft) (bool, error) {
 		if key.ProcessID == "damaged" {
@@ -63,5 +65,30 @@ func TestErasingDraftsGoesOnPastOneThatCannotBeJudged(t *testing.T) {
 		if left := Must(drafts.Get(ctx, key(process)))(t); (left != nil) != stays || !errors.Is(err, events.ErrUnreadable) {
 			t.Errorf("the sweep gave %v, and left %v of %s", err, left, process)
 		}
+	}
+}
+
+func TestOfGuardedSavesAtOnceOnlyOneReplacesADraft(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	ana, id := e.User("Ana"), e.Begin(e.Publish(PanelOf(1)), &v1.Subject{Id: "s"})
+	claim, seen := e.Claim(ana, id, "panel").Assignment.Id, new(v1.DraftRevision)
+	for range 2 { // with no draft, and then with one
+		saved := make(chan *v1.DraftRevision, 8)
+		var saves sync.WaitGroup
+		for range cap(saved) {
+			saves.Go(func() {
+				reply, err := ana.SaveDraft(ctx, &v1.SaveDraftRequest{ProcessId: id, AssignmentId: claim, Draft: &v1.Draft{RationaleMd: "Mine"}, Replaces: seen})
+				if err == nil {
+					saved <- reply.Revision
+				} else if !strings.Contains(err.Error(), "draft_changed") {
+					t.Error(err)
+				}
+			})
+		}
+		if saves.Wait(); len(saved) != 1 {
+			t.Fatalf("%d saves replaced %v", len(saved), seen)
+		}
+		seen = <-saved
 	}
 }

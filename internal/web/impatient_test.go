@@ -201,6 +201,7 @@ func TestAnImpatientReviewerInChromium(t *testing.T) {
 		b.click("[value=decline]")
 		b.shows("Not declined")
 		b.shows("you have claimed it again")
+		b.until(`document.getElementById("saved").textContent == "Not saved"`)
 		b.picture("old-tab")
 		if got := draft(); got.RationaleMd != typed {
 			t.Errorf("the draft is %v", got)

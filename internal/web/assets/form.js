@@ -102,18 +102,15 @@ export function startForm(form) {
     if (!parts) {
       unreachable(button);
     } else {
-      const edited = parts.getElementById("fields"), saved = "saved" in parts.getElementById("notices").dataset;
+      const saved = "saved" in parts.getElementById("notices").dataset;
       const focus = replace(parts) ?? (freezes && (parts.getElementById("marks") && byID("problems") || focused));
       if (focus) focus.focus();
       if (saved && revision.value === sent) return showState(true);
       if (saved) return saveIn(saveDelay);
-      if (edited) changed();
     }
-    if (unsaved) showState(false);
-    if (!parts || status >= 500 || status === 401 || status === 429) {
-      if (!unsaved) changed(); // so that the notice goes once the engine answers again
-      saveIn(retryDelay);
-    }
+    changed(); // the fields may be new, and another save will clear the notice
+    showState(false);
+    if (!parts || status >= 500 || status === 401 || status === 429) saveIn(retryDelay);
   }
 
   form.addEventListener("input", () => {
