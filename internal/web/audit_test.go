@@ -273,6 +273,7 @@ func TestTheQueueKeepsItsFilter(t *testing.T) {
 	for name, value := range map[string]string{"purpose": "ranking", "protocol": d.grants} {
 		v, kept := visit(t, d.Engine).signIn(d.User("Ida")), fmt.Sprintf(`<input type="hidden" name=%q value=%q>`, name, value)
 		v.get("/reviews?"+name+"="+value).has(200, "First grant", kept).lacks("Most urgent")
+		kept = "?" + name + "=" + value + `" autocomplete` // in the address of the review's form
 		page := v.post("/reviews/next", url.Values{name: {value}}).has(200, "First grant", kept)
 		next := url.Values{name: {value}, "action": {"save"}, "/response/score": {"5"}}
 		v.post(page.path, next).has(200, kept)
