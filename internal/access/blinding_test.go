@@ -255,7 +255,7 @@ func (s *snoop) followEveryLink() {
 }
 
 // incidental matches what differs between two engines by chance.
-var incidental = regexp.MustCompile(`name="once" value="\w+"|127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloads/[\w.-]+|\b(ras|tok|rpt|usr_0)\w{20,}|"(public_key|key_id|note_key)": ?"[^"]*"|assize\.log/.*|(?m)^[\w+/]{43}=$`)
+var incidental = regexp.MustCompile(`\b[A-Z2-7]{26}\b|127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloads/[\w.-]+|\b(ras|tok|rpt|usr_0)\w{20,}|"(public_key|key_id|note_key)": ?"[^"]*"|assize\.log/.*|(?m)^[\w+/]{43}=$`)
 
 func TestAReviewerCanFindNothingHiddenThroughAnyDoor(t *testing.T) {
 	t.Parallel()

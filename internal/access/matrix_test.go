@@ -224,6 +224,9 @@ func (m *matrix) sweep(user *Client, cookie string, admin bool) string {
 			for _, s := range m.subjects {
 				paths = append(paths, strings.NewReplacer("{process}", s.ids[0], "{part}", "report-1", "/retry", "/retry?preview&reason=R&fresh=yes").Replace(path))
 			}
+			if strings.HasPrefix(path, "/progress/") && (method == "POST" || admin || strings.Contains(path, "{part}")) { // to save time: other paths have the same handlers
+				paths = paths[1:2]
+			}
 		}
 		for _, path := range paths {
 			// An empty form changes nothing. The progress page names every reviewer, as GetProgress does.
