@@ -64,12 +64,12 @@ func (s *site) answerHeld(w http.ResponseWriter, r *http.Request, v *review, act
 	problems, err := s.save(r, v, v.Form)
 	switch {
 	case act.submits() && len(v.Form.Problems()) == 0: // what the person sees is submitted, even if it could not be saved
-		refused := s.submit(r, v, v.Form)
-		if refused == nil {
+		switch refused := s.submit(r, v, v.Form); {
+		case refused == nil:
 			return redirect(w, r, s.afterSubmit(r, v, act == submitAndNext))
-		} else if errors.Is(refused, refusal.InvalidResponse) {
+		case errors.Is(refused, refusal.InvalidResponse):
 			problems = refusal.Show(refusal.As(refused).Problems)
-		} else {
+		default:
 			err = refused
 		}
 	case act == decline && err == nil:
