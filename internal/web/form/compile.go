@@ -169,7 +169,8 @@ type question struct {
 	key      string
 	schemas  []*jsondoc.Value
 	branches []branch
-	required bool
+	// required holds for every answer, and depends for some.
+	required, depends bool
 	// always means that it is named outside any branch. when holds the conditions of the branches that name it.
 	always bool
 	when   []string
@@ -209,7 +210,7 @@ func (c *compiler) ask(qs *questions, b branch) {
 	for _, list := range b.all.all("required") {
 		for _, key := range list.Items {
 			q := qs.named(key.Text, b.when)
-			q.required = q.required || b.when == ""
+			q.required, q.depends = q.required || b.when == "", q.depends || b.when != ""
 		}
 	}
 }
@@ -233,7 +234,7 @@ func (c *compiler) group(s *Shape, all conjunction, inherited []branch) {
 		if member.Required = q.required && !member.nullable; member.nullable && q.required {
 			member.blank = "null"
 		}
-		if !q.always {
+		if member.Depends = q.depends && !q.required; !q.always {
 			member.Help = strings.TrimSpace(askedWhen(q.when) + " " + member.Help)
 		}
 		members[i] = member

@@ -41,6 +41,8 @@ type Shape struct {
 	Key, Label, Help, Limit string
 	Required                bool
 	Options                 []Option
+	// Depends means that other answers decide whether this one is required.
+	Depends bool
 	// Schema is shown beside a JSON box.
 	Schema string
 
