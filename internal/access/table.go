@@ -185,7 +185,6 @@ var _ = []*Operation{
 	row(Route, "GET /reviews/history", Reviewer, OwnReviews),
 	row(Route, "GET /reviews/{process}/{assignment}", Reviewer, OwnReviews),
 	row(Route, "POST /reviews/{process}/{assignment}", Reviewer, OwnReviews),
-	row(Route, "POST /reviews/{process}/{assignment}/draft", Reviewer, OwnReviews),
 	row(Route, "GET /reviews/{process}/{assignment}/receipt", Reviewer, OwnReviews),
 	row(Route, "GET /reviews/{process}/{assignment}/parts/{part}", Reviewer, OwnReviews),
 	row(Route, "GET /reviews/material", Reviewer|Auditor, BySight),

@@ -22,7 +22,7 @@ type agreementCmd struct {
 	Means   map[string]string `mapsep:"none" placeholder:"LABEL=ANSWER" help:"With --gold, what a label stands for, such as yes=pass. Repeat it for several."`
 	Running bool              `help:"Also count the answers so far in the running processes that you may see."`
 	Tables  bool              `help:"Print every confusion table. Default: only where there are at most 6."`
-	Limit   uint32            `default:"1000" placeholder:"N" help:"List this many pairs, those with the most subjects in common. Default: ${default}; at most 10000."`
+	Limit   uint32            `default:"10000" placeholder:"N" help:"List this many pairs, those with the most subjects in common. Default, and at most: ${default}."`
 	Filter  processFilter     `embed:""`
 }
 

@@ -124,8 +124,12 @@ func (a *app) validate(path string) (input, validation) {
 func jsonBoxes(parsed *protocol.Protocol, source []byte) (warnings []jsondoc.Problem) {
 	const listed = 10
 	document, _ := jsondoc.Parse(source) // it was valid
-	for i, node := range document.Get("nodes").Items {
-		review := parsed.Node(node.Get("id").Text).Review
+	nodes := "/nodes"
+	if document.Get("nodes") == nil { // a published record
+		nodes = "/document/nodes"
+	}
+	for i, node := range parsed.Nodes {
+		review := node.Review
 		if review == nil || review.Hosted {
 			continue
 		}
@@ -135,7 +139,7 @@ func jsonBoxes(parsed *protocol.Protocol, source []byte) (warnings []jsondoc.Pro
 		}
 		if boxes != nil {
 			warning := jsondoc.Problem{
-				Severity: jsondoc.SeverityWarning, Code: "json_box", Path: fmt.Sprintf("/nodes/%d/rubric/response_schema", i),
+				Severity: jsondoc.SeverityWarning, Code: "json_box", Path: fmt.Sprintf("%s/%d/rubric/response_schema", nodes, i),
 				Message: "the review page can only offer a box for JSON for " + strings.Join(boxes, ", ") + "; give each one type or a list of choices",
 			}
 			warning.Line, warning.Column = document.Position(warning.Path)

@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// maxDraftBytes is enough for an answer that is too long, as typed and as parsed.
-	maxDraftBytes  = 768 << 10
 	maxWriterBytes = 64
 	// draftLife outlasts the longest deadline that a node can have.
 	draftLife = 31 * 24 * time.Hour
@@ -55,8 +53,9 @@ func (s *Service) SaveDraft(ctx context.Context, request *v1.SaveDraftRequest) (
 		return nil, refusal.AlreadyCompleted.New("you have completed this review, so there is nothing to draft")
 	}
 	draft.SavedAt, draft.FromProcessId = timestamppb.New(s.Now()), ""
-	if request.Replaces == nil || draft.Revision.GetWriter() == "" { // an unguarded save may have copied the revision that it read
-		draft.Revision = &v1.DraftRevision{Writer: rand.Text()}
+	// A client that sends back the draft which it read is not the page that wrote it.
+	if request.Replaces == nil || draft.Revision.GetWriter() == "" || proto.Equal(draft.Revision, request.Replaces) {
+		draft.Revision, draft.Form = &v1.DraftRevision{Writer: rand.Text()}, ""
 	}
 	key := material.DraftKey{UserID: caller.UserID, ProcessID: request.ProcessId, NodeID: assignment.NodeId}
 	if err := s.Drafts.Save(ctx, key, draft, request.Replaces); err != nil {
@@ -78,8 +77,8 @@ func checkDraft(draft *v1.Draft) error {
 	switch size := proto.Size(draft); {
 	case draft == nil:
 		return refusal.InvalidRequest.New("a draft is required")
-	case size > maxDraftBytes:
-		return refusal.InvalidRequest.New("the draft is too long: it has %d bytes, and a draft can have at most %d; shorten it", size, maxDraftBytes)
+	case size > material.MaxDraftBytes:
+		return refusal.InvalidRequest.New("the draft is too long: it has %d bytes, and a draft can have at most %d; shorten it", size, material.MaxDraftBytes)
 	case len(draft.Revision.GetWriter()) > maxWriterBytes:
 		return refusal.InvalidRequest.New("the writer of the draft's revision can have at most %d bytes", maxWriterBytes)
 	}

@@ -38,26 +38,36 @@ func parseDraftKey(name string) (key DraftKey) {
 	return key
 }
 
+// MaxDraftBytes is enough for an answer that is too long, as typed and as parsed.
+const MaxDraftBytes = 768 << 10
+
 // Save replaces a draft. If seen is not nil, it is the revision that the writer last read, and a draft
-// that someone else has saved since is not replaced.
+// that someone else has saved since is not replaced. What a person typed is kept beside an agent's draft.
 func (d Drafts) Save(ctx context.Context, key DraftKey, draft *v1.Draft, seen *v1.DraftRevision) error {
-	data, err := proto.Marshal(draft)
-	if err != nil {
-		return err
-	}
-	if seen == nil {
-		return d.bucket.Put(ctx, key.String(), data)
-	}
 	for {
 		stored, at, err := d.read(ctx, key)
+		if err != nil {
+			return err
+		}
+		if stored != nil && seen != nil && !mayReplace(stored.Revision, seen, draft.Revision) {
+			return refusal.DraftChanged.New("another draft was saved after the one that this replaces; read it, then save again with its revision")
+		}
+		if draft.ReplacedForm = stored.GetReplacedForm(); draft.Form == "" {
+			draft.ReplacedForm = cmp.Or(stored.GetForm(), draft.ReplacedForm)
+		}
+		if draft.ReplacedForm != "" && proto.Size(draft) > MaxDraftBytes {
+			if draft.Form == "" && seen == nil {
+				return refusal.DraftChanged.New("the reviewer has typed a long draft, which cannot be kept beside this one; shorten this one")
+			}
+			draft.ReplacedForm = "" // the writer has been shown it
+		}
+		data, err := proto.Marshal(draft)
 		switch {
 		case err != nil:
 		case stored == nil:
 			err = d.bucket.Create(ctx, key.String(), data)
-		case mayReplace(stored.Revision, seen, draft.Revision):
-			err = d.bucket.Update(ctx, key.String(), data, at)
 		default:
-			err = refusal.DraftChanged.New("another draft was saved after the one that this replaces; read it, then save again with its revision")
+			err = d.bucket.Update(ctx, key.String(), data, at)
 		}
 		if !errors.Is(err, store.ErrConflict) {
 			return err

@@ -18,11 +18,8 @@ import (
 	"github.com/assize/assize/internal/report/table"
 )
 
-// How many pairs of raters are listed.
-const (
-	defaultPairs = 1000
-	maxPairs     = 10_000
-)
+// maxPairs is the most pairs of raters that are listed.
+const maxPairs = 10_000
 
 // GetAgreement compares one protocol's raters with each other and with known answers, its review
 // nodes with each other, and audits with what they audited.
@@ -64,7 +61,7 @@ func (s *Service) GetAgreement(ctx context.Context, request *v1.GetAgreementRequ
 		response.Gold, response.UnknownLabels = gold.Accuracy(nameOf)
 		response.Unlabelled = gold.Unlabelled
 	}
-	pairs, total := agreement.Pairs(int(min(cmp.Or(request.MaxPairs, defaultPairs), maxPairs)), nameOf)
+	pairs, total := agreement.Pairs(int(min(cmp.Or(request.MaxPairs, maxPairs), maxPairs)), nameOf)
 	if response.Nodes, response.Pairs = agreement.Nodes(), pairs; err != nil {
 		return nil, err
 	}

@@ -50,8 +50,6 @@ func (s *site) answer(w http.ResponseWriter, r *http.Request) error {
 	}
 }
 
-func (s *site) autosave(w http.ResponseWriter, r *http.Request) error { return s.answer(w, r) }
-
 func (s *site) answerHeld(w http.ResponseWriter, r *http.Request, v *review, act action) error {
 	v.Form, v.Refused = form.New(v.Bundle, form.Typed(r.PostForm)), r.PostForm.Has("refused") || act.submits()
 	edit := form.Edit{Add: r.PostFormValue("add"), Remove: r.PostFormValue("remove"), Undo: r.PostFormValue("undo")}

@@ -118,6 +118,27 @@ func TestAnUnseenDraftIsNotReplaced(t *testing.T) {
 	visit(t, v.e).signIn(v.e.User("Ben")).post(page.path, nil).has(409).lacks("line one")
 }
 
+func TestAnAgentsSaveKeepsWhatWasTyped(t *testing.T) {
+	v, ana, page := claimed(t)
+	processID, assignmentID := page.ids()
+	v.post(page.path, page.answer("action", "save")).has(200)
+	for range 2 { // it sends back the draft that it read, with one change
+		read := page.stored(ana).Draft
+		read.RationaleMd = "By the agent"
+		Must(ana.SaveDraft(t.Context(), &v1.SaveDraftRequest{ProcessId: processID, AssignmentId: assignmentID, Draft: read, Replaces: read.Revision}))(t)
+	}
+	v.post(page.path, page.answer("add", "/citations")).has(409, "The draft from your agent")
+	v.get(page.path).has(200, "By the agent</textarea>", "before your agent saved a draft", typed)
+}
+
+func TestARetryUnderAnotherRubricShowsWhatWasTyped(t *testing.T) {
+	v, _, page := claimed(t)
+	processID, _ := page.ids()
+	v.post(page.path, page.answer("action", "save", "/response/effort/hours", "12.50")).has(200)
+	Must(v.e.Admin.RetryProcess(t.Context(), &v1.RetryProcessRequest{ProcessId: processID, ProtocolId: v.e.Publish(PanelOf(1)), Reason: "Simpler"}))(t)
+	v.post("/reviews/next?protocol=a+PANEL", nil).has(200, "before the restart", "12.50")
+}
+
 func TestACancelledReviewSaysSo(t *testing.T) {
 	v, _, page := claimed(t)
 	processID, assignmentID := page.ids()
@@ -185,8 +206,4 @@ func TestReportsAndMaterialsAreShownAsTheyWereWritten(t *testing.T) {
 	Must(e.Admin.EraseFile(t.Context(), &v1.EraseFileRequest{Sha256: picture.Sha256}))(t)
 	own := fmt.Sprint("/reviews/", process, "/", e.Process(process).Assignments[0].Id)
 	v.signIn(ana).get(own).has(200, "erased").lacks("<img src=\"/reviews/material")
-}
-
-func answer(action string) url.Values {
-	return url.Values{"action": {action}, "/response/verdict": {`"pass"`}, "/rationale_md": {typed}}
 }

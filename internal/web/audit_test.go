@@ -252,7 +252,7 @@ func TestAnAuditorWhoReviewsLearnsNothingOfARunningProcess(t *testing.T) {
 func TestAReviewerDownloadsTheirReceipt(t *testing.T) {
 	v, ana, page := claimed(t)
 	v.get(page.path+"/receipt").has(404, "has not been submitted")
-	v.post(page.path, answer("submit")).has(200)
+	v.post(page.path, page.answer("action", "submit")).has(200)
 	address := v.get(page.path).link(`href="([^"]+/receipt)"`)
 	got, ids := new(v1.Receipt), strings.Split(page.path, "/")
 	err := protojson.Unmarshal([]byte(v.get(address).has(200, `"answer_hash"`).body), got)

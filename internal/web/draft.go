@@ -43,6 +43,17 @@ func (v *review) readable(draft *v1.Draft) []form.Entry {
 	return form.Readable(v.schema(), values)
 }
 
+// Earlier returns what the reviewer typed that the form may not hold: the text that an agent's draft replaced,
+// or that was written before a retry, which can have another rubric.
+func (v *review) Earlier() []form.Entry {
+	typed := v.Draft.GetReplacedForm()
+	if v.Draft.GetFromProcessId() != "" {
+		typed = cmp.Or(v.Draft.Form, typed)
+	}
+	values, _ := form.Stored(&v1.Draft{Form: typed})
+	return form.Readable(v.schema(), values)
+}
+
 // save stores a form as the caller's draft, unless that would replace one which the page has not shown.
 // It returns the problems that would keep the draft from being submitted.
 func (s *site) save(r *http.Request, v *review, filled *form.Form) ([]*v1.Problem, error) {
@@ -62,7 +73,7 @@ func (s *site) save(r *http.Request, v *review, filled *form.Form) ([]*v1.Proble
 		v.Other = &otherDraft{ByAgent: !typed, Revision: revisionText(current.Draft.GetRevision()), Typed: v.readable(current.Draft)}
 	}
 	if v.Saved = err == nil; v.Saved {
-		v.Draft = draft
+		draft.ReplacedForm, v.Draft = v.Draft.GetReplacedForm(), draft
 	}
 	return saved.GetProblems(), err
 }

@@ -20,7 +20,7 @@ import (
 )
 
 var functions = template.FuncMap{
-	"markdown": markdown, "sentence": sentence, "humanize": form.Humanize, "bytes": humanize.IBytes, "readable": form.Readable,
+	"markdown": markdown, "sentence": sentence, "humanize": form.Humanize, "bytes": humanize.IBytes,
 	"webURL": webURL, "reviewURL": reviewURL, "materialURL": materialURL, "word": events.Word, "left": left,
 	"verdict": verdict, "percent": percent, "rate": rate, "took": took, "count": count[uint64], "twoPlaces": twoPlaces, "fate": aggregate.Fate,
 	"random": rand.Text, "settledFate": aggregate.SettledFate, "retryURL": retryURL, "exactly": exactly, "nodeTitle": nodeTitle, "stamp": timestamppb.New,

@@ -11,15 +11,12 @@ import (
 	"github.com/assize/assize/internal/web/form"
 )
 
-// How many questions of an answer the history shows, and about how much HTML they may take.
-const (
-	shownQuestions = 4
-	voteBytes      = 16 << 10
-)
+// voteBytes is about how much HTML the history gives to one answer.
+const voteBytes = 8 << 10
 
 type pastReview struct {
 	*v1.MyAssignment
-	// Vote is the first short answers of a completed review.
+	// Vote is the short answers of a completed review.
 	Vote []*outline
 }
 
@@ -48,7 +45,7 @@ func (s *site) history(w http.ResponseWriter, r *http.Request) error {
 	}{past, listed.NextPageToken}})
 }
 
-// voteOf returns the first answers that are a choice or a number, or failing that a short text.
+// voteOf returns the answers that are a choice or a number, or failing that the short texts.
 func voteOf(response *structpb.Struct, shape *form.Shape) []*outline {
 	for _, counts := range []func(string, *structpb.Value) bool{
 		func(key string, _ *structpb.Value) bool {
@@ -63,7 +60,7 @@ func voteOf(response *structpb.Struct, shape *form.Shape) []*outline {
 			}
 		}
 		if members := (&excerpt{left: voteBytes}).object(shape, short).Members; len(members) > 0 {
-			return members[:min(shownQuestions, len(members))]
+			return members
 		}
 	}
 	return nil

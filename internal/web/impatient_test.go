@@ -228,3 +228,28 @@ func TestAnImpatientReviewerInChromium(t *testing.T) {
 		b.until(`document.querySelector(".item") && document.querySelectorAll("[aria-invalid]").length == 2`)
 	})
 }
+
+func TestKeysGiveTheScoreThatWasTypedInChromium(t *testing.T) {
+	t.Parallel()
+	b, e := openBrowser(t), Start(t)
+	protocolID := e.Publish(strings.Replace(PanelOf(1), "properties: {", "properties: {score: {enum: [-1, 0, 1, 2, 10]}, ", 1))
+	id := e.Begin(protocolID, &v1.Subject{Id: "s"})
+	b.do(chromedp.Navigate(link(t, e, e.User("Ana"))))
+	b.click("#sign-in")
+	b.shows("Waiting for you")
+	b.click("#claim-next")
+	b.shows("Ctrl")
+	b.click(`[name="/response/verdict"]`)
+	b.until(`(document.activeElement.blur(), true)`)
+	for _, keys := range []string{"2", "-1", "10"} {
+		// The events are made in one go, so that a busy machine cannot put a pause within a number.
+		b.until(fmt.Sprintf(`([...%[1]q].forEach((key) => document.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}))),
+			document.querySelector(":checked").value == %[1]q)`, keys))
+	}
+	// A key that is meant for the next review comes before this one's request has left.
+	b.do(chromedp.Evaluate[chromedp.Void](`for (const key of [{key: "Enter", ctrlKey: true}, {key: "0"}]) document.body.dispatchEvent(new KeyboardEvent("keydown", {...key, bubbles: true}))`))
+	b.shows("was recorded")
+	if got := e.Process(id).Assignments[0].Answer.Response.Fields["score"].GetNumberValue(); got != 10 {
+		t.Errorf("the score is %v", got)
+	}
+}

@@ -109,7 +109,7 @@ func TestAFormThatIsShortenedSaysSoAndShowsItsSchema(t *testing.T) {
 	if len(page.body) > mostPageBytes {
 		t.Errorf("the page has %d bytes", len(page.body))
 	}
-	values := answer("submit")
+	values := page.answer("action", "submit")
 	values.Set("/response~extra", `{"amount": 7707}`)
 	v.post(page.path, values).has(200, "was recorded")
 	v.get(page.path).has(200, "7707")

@@ -75,9 +75,11 @@ type queueView struct {
 }
 
 func (s *site) pick(r *http.Request, scope filter) (*v1.PickReviewResponse, error) {
-	return s.read.PickReview(r.Context(), &v1.PickReviewRequest{
-		PageSize: maxCounted, Purpose: scope["purpose"], ProtocolId: scope["protocol"], CampaignId: scope["campaign"],
-	})
+	protocolID, campaignID, err := s.read.ResolveScope(r.Context(), scope["protocol"], scope["campaign"])
+	if err != nil {
+		return nil, err
+	}
+	return s.read.PickReview(r.Context(), &v1.PickReviewRequest{PageSize: maxCounted, Purpose: scope["purpose"], ProtocolId: protocolID, CampaignId: campaignID})
 }
 
 // waiting says how many of the seats the caller has not declined, or nothing if there is none.
@@ -114,7 +116,11 @@ func (s *site) claim(w http.ResponseWriter, r *http.Request) error {
 
 func (s *site) claimInScope(r *http.Request) (*v1.ClaimNextReviewResponse, error) {
 	scope := scopeOf(r)
-	return s.write.ClaimNextReview(r.Context(), &v1.ClaimNextReviewRequest{Purpose: scope["purpose"], ProtocolId: scope["protocol"], CampaignId: scope["campaign"]})
+	protocolID, campaignID, err := s.read.ResolveScope(r.Context(), scope["protocol"], scope["campaign"])
+	if err != nil {
+		return nil, err
+	}
+	return s.write.ClaimNextReview(r.Context(), &v1.ClaimNextReviewRequest{Purpose: scope["purpose"], ProtocolId: protocolID, CampaignId: campaignID})
 }
 
 func (s *site) claimNext(w http.ResponseWriter, r *http.Request) error {

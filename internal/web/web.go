@@ -59,7 +59,6 @@ func Mount(mux *http.ServeMux, read *query.Service, reports *report.Service, wri
 		"GET /reviews/material":                            s.material,
 		"GET /reviews/{process}/{assignment}":              s.review,
 		"POST /reviews/{process}/{assignment}":             s.once(s.answer),
-		"POST /reviews/{process}/{assignment}/draft":       s.autosave,
 		"GET /reviews/{process}/{assignment}/receipt":      s.receipt,
 		"GET /reviews/{process}/{assignment}/parts/{part}": s.reviewPart,
 		"GET /audit":                                       s.processes,

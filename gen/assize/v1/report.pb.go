@@ -909,7 +909,7 @@ type GetAgreementRequest struct {
 	LabelMeanings map[string]string `protobuf:"bytes,3,rep,name=label_meanings,json=labelMeanings,proto3" json:"label_meanings,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// As in RankSubjectsRequest.
 	IncludeRunning bool `protobuf:"varint,4,opt,name=include_running,json=includeRunning,proto3" json:"include_running,omitempty"`
-	// How many pairs to list. Default 1,000; at most 10,000.
+	// How many pairs to list. Default, and at most, 10,000.
 	MaxPairs      uint32 `protobuf:"varint,5,opt,name=max_pairs,json=maxPairs,proto3" json:"max_pairs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1872,14 +1872,16 @@ type Draft struct {
 	Confidence   *float64       `protobuf:"fixed64,4,opt,name=confidence,proto3,oneof" json:"confidence,omitempty"`
 	Assistance   *Assistance    `protobuf:"bytes,5,opt,name=assistance,proto3" json:"assistance,omitempty"`
 	// What was typed into the review page, which may not fit the fields above.
-	// Other clients leave it empty.
+	// It is kept only in a save that chooses its own revision. Other clients leave it empty.
 	Form string `protobuf:"bytes,6,opt,name=form,proto3" json:"form,omitempty"`
 	// Set by the engine.
 	SavedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=saved_at,json=savedAt,proto3" json:"saved_at,omitempty"`
 	// Set by the engine if this is the caller's draft or answer from before a retry.
 	FromProcessId string `protobuf:"bytes,8,opt,name=from_process_id,json=fromProcessId,proto3" json:"from_process_id,omitempty"`
 	// A client may choose it in a save that sets replaces. Otherwise the engine does.
-	Revision      *DraftRevision `protobuf:"bytes,9,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision *DraftRevision `protobuf:"bytes,9,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Set by the engine: the last form that a client without one replaced. The review page shows it.
+	ReplacedForm  string `protobuf:"bytes,10,opt,name=replaced_form,json=replacedForm,proto3" json:"replaced_form,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1975,6 +1977,13 @@ func (x *Draft) GetRevision() *DraftRevision {
 		return x.Revision
 	}
 	return nil
+}
+
+func (x *Draft) GetReplacedForm() string {
+	if x != nil {
+		return x.ReplacedForm
+	}
+	return ""
 }
 
 // DraftRevision names one state of a draft.
@@ -2357,7 +2366,7 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\anode_id\x18\x01 \x01(\tR\x06nodeId\x12\x18\n" +
 	"\aaudited\x18\x02 \x01(\bR\aaudited\x12\x14\n" +
 	"\x05title\x18\x03 \x01(\tR\x05title\x120\n" +
-	"\x14response_schema_json\x18\x04 \x01(\tR\x12responseSchemaJson\"\x9d\x03\n" +
+	"\x14response_schema_json\x18\x04 \x01(\tR\x12responseSchemaJson\"\xc2\x03\n" +
 	"\x05Draft\x12#\n" +
 	"\rresponse_json\x18\x01 \x01(\tR\fresponseJson\x12!\n" +
 	"\frationale_md\x18\x02 \x01(\tR\vrationaleMd\x128\n" +
@@ -2371,7 +2380,9 @@ const file_assize_v1_review_proto_rawDesc = "" +
 	"\x04form\x18\x06 \x01(\tR\x04form\x125\n" +
 	"\bsaved_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\asavedAt\x12&\n" +
 	"\x0ffrom_process_id\x18\b \x01(\tR\rfromProcessId\x124\n" +
-	"\brevision\x18\t \x01(\v2\x18.assize.v1.DraftRevisionR\brevisionB\r\n" +
+	"\brevision\x18\t \x01(\v2\x18.assize.v1.DraftRevisionR\brevision\x12#\n" +
+	"\rreplaced_form\x18\n" +
+	" \x01(\tR\freplacedFormB\r\n" +
 	"\v_confidence\"?\n" +
 	"\rDraftRevision\x12\x16\n" +
 	"\x06writer\x18\x01 \x01(\tR\x06writer\x12\x16\n" +

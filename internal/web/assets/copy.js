@@ -20,6 +20,22 @@ export function keepCopy(body) {
   withStorage((storage) => storage.setItem(key, body));
 }
 
+// The engine could not take the copy. It is shown, if the page does not do that, until it is discarded.
+function offerToDiscard(copy) {
+  const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+  const place = document.querySelector("main [role=alert]") ?? document.querySelector("main h1");
+  const discard = make("button", { textContent: "Discard what I typed", className: "danger" }), row = make("p");
+  discard.addEventListener("click", () => {
+    dropCopy();
+    location.replace(location.pathname + location.search);
+  });
+  row.append(discard);
+  place.after(row);
+  if (document.querySelector("main dd.verbatim")) return;
+  const texts = [...new URLSearchParams(copy)].filter(([name, value]) => name.startsWith("/") && value).map(([, value]) => value);
+  row.before(make("textarea", { value: texts.join("\n\n"), readOnly: true, ariaLabel: "What you typed", className: "rescued" }));
+}
+
 // Posts the copy, if the page has one that it does not show, and reports whether it did.
 export function restoreCopy() {
   document.querySelector(".account")?.addEventListener("submit", () => withStorage((storage) => storage.clear()));
@@ -30,6 +46,7 @@ export function restoreCopy() {
     for (const name of ["done", "after", "restoring"]) address.searchParams.delete(name);
     history.replaceState(null, "", address);
   }
+  if (copy && answered && !document.getElementById("review")) offerToDiscard(copy);
   if (!copy || answered) return false;
 
   address.searchParams.set("restoring", "");

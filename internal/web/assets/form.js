@@ -11,6 +11,8 @@ export function startForm(form) {
   const revision = form.elements.revision;
   // unsaved: the engine lacks what the form holds. pressed: a button's request is waiting or under way.
   let unsaved = byID("saved").textContent === "Not saved", pressed = false, timer;
+  // owed is what a failed button was to do: "submitted" or "declined".
+  let owed;
   // Requests go one at a time.
   let queue = Promise.resolve();
 
@@ -58,13 +60,9 @@ export function startForm(form) {
     }
   }
 
-  function unreachable(button) {
-    const what = { next: "submitted", submit: "submitted", decline: "declined" }[button?.value];
-    const text = "The engine cannot be reached. " + (what ? `The review may not be ${what}: press the button again in a while. ` : "") +
-      "Keep this page open: it holds what you wrote, and keeps trying to save it.";
-    if (!button && byID("notices").querySelector(".unreachable")) return;
-    const banner = Object.assign(document.createElement("p"), { className: "banner bad unreachable", role: "alert", textContent: text });
-    byID("notices").replaceChildren(banner);
+  function notify(text) {
+    if (byID("notices").textContent === text) return;
+    byID("notices").replaceChildren(Object.assign(document.createElement("p"), { className: "banner bad", role: "alert", textContent: text }));
   }
 
   // Replaces parts of the form. The first field in sight stays where it is on the screen.
@@ -86,31 +84,35 @@ export function startForm(form) {
   }
 
   // Posts the form, and reports whether the page is being left.
-  async function send(button) {
-    const sent = revision.value, body = contents(button), focused = document.activeElement;
-    // The reply to these may replace the fields or leave the page, which must not lose a keystroke.
-    const freezes = button && button.name !== "overwrite" && button.value !== "save";
-    byID("fields").inert = Boolean(freezes);
-    const { status, to, parts } = await post(body);
+  async function send(button, focused) {
+    const sent = revision.value;
+    const { status, to, parts } = await post(contents(button));
     if (to && revision.value === sent) {
       unsaved = false;
       dropCopy();
       location.assign(to);
       return true;
     }
-    byID("fields").inert = false;
-    if (!parts) {
-      unreachable(button);
+    if (button) freeze(false);
+    if (to) return saveIn(0);
+    const saved = parts && "saved" in parts.getElementById("notices").dataset;
+    if (button) owed = !saved && { next: "submitted", submit: "submitted", decline: "declined" }[button.value];
+    if (parts) {
+      (replace(parts) ?? (parts.getElementById("marks") && byID("problems") || focused))?.focus();
     } else {
-      const saved = "saved" in parts.getElementById("notices").dataset;
-      const focus = replace(parts) ?? (freezes && (parts.getElementById("marks") && byID("problems") || focused));
-      if (focus) focus.focus();
-      if (saved && revision.value === sent) return showState(true);
-      if (saved) return saveIn(saveDelay);
+      notify("The engine cannot be reached. " + (owed ? `The review may not be ${owed}: press the button again in a while. ` : "") +
+        "Keep this page open: it holds what you wrote, and keeps trying to save it.");
     }
+    if (saved && owed && !byID("notices").hasChildNodes()) notify(`Your draft is saved, but the review is not ${owed}. Press the button again.`);
+    if (saved) return revision.value === sent ? showState(true) : saveIn(saveDelay);
     changed(); // the fields may be new, and another save will clear the notice
     showState(false);
     if (!parts || status >= 500 || status === 401 || status === 429) saveIn(retryDelay);
+  }
+
+  // The reply to a button may replace the fields or leave the page, so nothing may change once it is pressed.
+  function freeze(frozen) {
+    byID("fields").inert = byID("reason").readOnly = frozen;
   }
 
   form.addEventListener("input", () => {
@@ -126,10 +128,14 @@ export function startForm(form) {
     if (pressed) return;
     pressed = true;
     form.ariaBusy = true;
+    const button = event.submitter, freezes = button.name !== "overwrite" && button.value !== "save";
+    const focused = freezes ? document.activeElement : null;
+    freeze(freezes);
     queue = queue.then(async () => {
       advance();
-      pressed = event.submitter.isConnected && await send(event.submitter) === true;
+      pressed = button.isConnected && await send(button, focused) === true;
       form.ariaBusy = pressed;
+      freeze(pressed);
     });
   });
   form.addEventListener("click", (event) => {

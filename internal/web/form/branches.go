@@ -1,7 +1,6 @@
 package form
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -24,6 +23,16 @@ const (
 type branch struct {
 	all  conjunction
 	when string
+	// tag is the member whose value picks this alternative of a union, if one does.
+	tag string
+}
+
+// whenFor returns the condition under which the branch asks for a member. A tag is always asked for.
+func (b branch) whenFor(key string) string {
+	if key == b.tag && key != "" {
+		return ""
+	}
+	return b.when
 }
 
 // forbids reports whether a schema allows no value.
@@ -67,7 +76,7 @@ func (c *compiler) withoutNull(all conjunction) (_ conjunction, nullable bool) {
 func (c *compiler) branches(all conjunction, inherited []branch) (found []branch, whole bool) {
 	add := func(schema *jsondoc.Value, when string) {
 		if schema != nil && len(found) <= maxBranches {
-			found = append(found, branch{c.flatten([]*jsondoc.Value{schema}), when})
+			found = append(found, branch{all: c.flatten([]*jsondoc.Value{schema}), when: when})
 		}
 	}
 	search := func(within conjunction) {
@@ -83,13 +92,11 @@ func (c *compiler) branches(all conjunction, inherited []branch) (found []branch
 		for _, dependent := range within.members("dependentRequired") {
 			if len(found) <= maxBranches {
 				required := subschema{dependent.Value, map[string]*jsondoc.Value{"required": dependent.Value}}
-				found = append(found, branch{conjunction{required}, c.member(all, dependent.Key).Label + " is answered"})
+				found = append(found, branch{all: conjunction{required}, when: c.member(all, dependent.Key).Label + " is answered"})
 			}
 		}
 		for _, union := range slices.Concat(within.all("oneOf"), within.all("anyOf")) {
-			for _, alternative := range union.Items {
-				add(alternative, sometimes)
-			}
+			found = append(found, c.alternatives(all, union.Items[:min(len(union.Items), max(0, maxBranches+1-len(found)))])...)
 		}
 	}
 	for _, b := range inherited[:min(len(inherited), maxBranches+1)] {
@@ -103,6 +110,29 @@ func (c *compiler) branches(all conjunction, inherited []branch) (found []branch
 	return found, len(found) <= maxBranches
 }
 
+// alternatives returns the branches of a union. If each fixes the same member, their conditions name its value.
+func (c *compiler) alternatives(group conjunction, union []*jsondoc.Value) (found []branch) {
+	for _, alternative := range union {
+		found = append(found, branch{all: c.flatten([]*jsondoc.Value{alternative}), when: sometimes})
+	}
+	if len(found) == 0 {
+		return nil
+	}
+	candidates := found[0].all.members("properties")
+	for _, tag := range candidates[:min(len(candidates), maxBranches)] {
+		isFixed := func(b branch) bool { m := c.member(b.all, tag.Key).menu; return m != nil && len(m.options) == 1 }
+		if slices.ContainsFunc(found, func(b branch) bool { return !isFixed(b) }) {
+			continue
+		}
+		for i, b := range found {
+			value := c.member(b.all, tag.Key).menu.options[0]
+			found[i].tag, found[i].when = tag.Key, c.member(slices.Concat(group, b.all), tag.Key).Label+" is “"+value.Label+"”"
+		}
+		break
+	}
+	return found
+}
+
 // member returns the label and the choices of a group's member.
 func (c *compiler) member(group conjunction, key string) *Shape {
 	var schemas []*jsondoc.Value
@@ -110,7 +140,7 @@ func (c *compiler) member(group conjunction, key string) *Shape {
 		schemas = append(schemas, c.members[properties][key])
 	}
 	all, _ := c.withoutNull(c.flatten(schemas))
-	s := &Shape{Key: key, Label: cmp.Or(all.text("title"), Humanize(key)), menu: c.choose(all)}
+	s := &Shape{Key: key, Label: c.label(key, all), menu: c.choose(all)}
 	s.Label = s.ShortLabel()
 	return s
 }

@@ -19,6 +19,8 @@ const (
 	// maxChecks is the most options shown as checkboxes. More are a list of menus.
 	maxChecks     = 60
 	maxLineLength = 120
+	// itemKey stands for the key of a list's items.
+	itemKey = "item"
 )
 
 // A compiler turns the subschemas of one response schema into shapes.
@@ -73,7 +75,7 @@ func (c *compiler) shape(key string, schemas []*jsondoc.Value, branches []branch
 }
 
 func (c *compiler) control(key string, all conjunction, branches []branch) *Shape {
-	s := &Shape{Kind: JSON, Key: key, Label: cmp.Or(all.text("title"), Humanize(key)), Help: all.text("description")}
+	s := &Shape{Kind: JSON, Key: key, Label: c.label(key, all), Help: all.text("description")}
 	c.shapes++
 	expand := c.shapes <= maxShapes
 	s.surplus = c.shapes > maxShownShapes
@@ -106,7 +108,7 @@ func (s *Shape) offer(choices *menu) {
 }
 
 func (c *compiler) list(s *Shape, all conjunction) {
-	s.Kind, s.item = List, c.shape("item", all.all("items"), nil)
+	s.Kind, s.item = List, c.shape(itemKey, all.all("items"), nil)
 	s.minItems, _ = all.whole("minItems")
 	s.Limit = span(all.text("minItems"), all.text("maxItems"), "")
 	if distinct := all.get("uniqueItems"); distinct != nil && distinct.Bool && s.item.menu != nil && len(s.item.Options) <= maxChecks {
@@ -202,15 +204,16 @@ func (c *compiler) ask(qs *questions, b branch) {
 				q := qs.named(member.Key, "")
 				q.schemas = append(q.schemas, member.Value)
 			} else if !forbids(member.Value) {
-				q := qs.named(member.Key, b.when)
-				q.branches = append(q.branches, branch{c.flatten([]*jsondoc.Value{member.Value}), b.when})
+				q := qs.named(member.Key, b.whenFor(member.Key))
+				q.branches = append(q.branches, branch{all: c.flatten([]*jsondoc.Value{member.Value}), when: b.when})
 			}
 		}
 	}
 	for _, list := range b.all.all("required") {
 		for _, key := range list.Items {
-			q := qs.named(key.Text, b.when)
-			q.required, q.depends = q.required || b.when == "", q.depends || b.when != ""
+			when := b.whenFor(key.Text)
+			q := qs.named(key.Text, when)
+			q.required, q.depends = q.required || when == "", q.depends || when != ""
 		}
 	}
 }

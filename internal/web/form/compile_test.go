@@ -22,6 +22,9 @@ const optional = `{"type": "object", "required": ["pages"], "properties": {
 	"mixed": {"type": ["string", "number"]}},
 	"$defs": {"Severity": {"enum": ["low", "high"]}}}`
 
+const union = `{"anyOf": [{"properties": {"kind": {"const": "clean"}}, "required": ["kind"]},
+	{"properties": {"kind": {"const": "flawed"}, "page": {"type": ["integer", "null"]}, "fixes": {"type": "array", "items": {"type": "string"}}}, "required": ["kind", "page", "fixes"]}]}`
+
 func describe(schema string) string {
 	var fields []string
 	for _, field := range form.New(bundleOf(schema), url.Values{}).Response.Children {
@@ -40,6 +43,7 @@ func describe(schema string) string {
 func TestEveryQuestionHasAControl(t *testing.T) {
 	const verdict = `"properties": {"verdict": {"oneOf": [{"const": 1, "title": "Keep"}, {"const": 2, "title": "Drop"}]}}`
 	for schema, want := range map[string]string{
+		union: "kind=choice clean flawed; page=number Only if Kind is “flawed”.; fixes=list Only if Kind is “flawed”.",
 		optional: "note=text; severity=choice low high; pages=number; zod=choice Yes No; place=group; flaws=checks low high; " +
 			"day=line date; hour=line time; at=line datetime-local; mixed=json",
 		`{` + verdict + `, "if": {"properties": {"verdict": {"const": 2}}}, "then": {"required": ["why"], "properties": {"why": {"enum": ["a", "b"]}}},
@@ -78,6 +82,30 @@ func TestAnAgentsOptionalFieldsKeepTheirControls(t *testing.T) {
 		if got := f.Draft().ResponseJson; got != response || len(shown) != boxes {
 			t.Errorf("%s became %s, with %d boxes", response, got, len(shown))
 		}
+	}
+}
+
+func TestNoneIsAnAnswerThatCanBeTakenBack(t *testing.T) {
+	values := url.Values{"/response/kind": {`"flawed"`}}
+	for _, field := range form.New(bundleOf(union), values).Response.Children[1:] {
+		values.Set(field.None.Name, field.None.Value)
+	}
+	const none = `{"kind":"flawed","page":null,"fixes":[]}`
+	if got := form.New(bundleOf(union), values).Draft().ResponseJson; got != none {
+		t.Errorf("got %s, want %s", got, none)
+	}
+	for _, field := range form.Restore(bundleOf(union), &v1.Draft{ResponseJson: none}).Response.Children[1:] {
+		if field.Kind == form.JSON || !field.None.Ticked {
+			t.Errorf("an agent's %s is a %s with %v", field.Key, field.Kind, field.None)
+		}
+	}
+}
+
+func TestTheNameOfATypeIsNoQuestion(t *testing.T) {
+	shape := form.ShapeOf(`{"properties": {"novelty": {"$ref": "#/$defs/Rating"}, "all": {"type": "array", "items": {"$ref": "#/$defs/Rating"}}},
+		"$defs": {"Rating": {"title": "Rating", "enum": [1, 2]}}}`)
+	if got := shape.Member("novelty").Label + ", " + shape.Member("all").Item().Label; got != "Novelty, Rating" {
+		t.Errorf("the labels are %s", got)
 	}
 }
 

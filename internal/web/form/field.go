@@ -22,7 +22,7 @@ const (
 	extra = "~extra"
 	// checked holds the options that are ticked.
 	checked = "~checked"
-	// whenBlank holds the JSON that a blank field gives, where an agent's draft has null or an empty list.
+	// whenBlank is a checkbox that makes a blank field give null or an empty list, and not be left out.
 	whenBlank = "~blank"
 	// removed holds the slot of the item that was last removed from a list, whose controls are kept to undo that.
 	removed = "~removed"
@@ -53,13 +53,21 @@ type Field struct {
 	Focused   bool
 	// Removed is the item of a list that can be brought back.
 	Removed *Field
-	// Kept is a value that is posted again without a control.
+	// Kept is what a removed item posts again, without controls.
 	Kept url.Values
+	// None is the checkbox that answers null or an empty list, if the field needs one.
+	None *None
 
 	ticked []string
 	// json is the field's value, or "" if it has none.
 	json    string
 	touched bool
+}
+
+// None is a checkbox beside a field.
+type None struct {
+	Name, Value string
+	Ticked      bool
 }
 
 func childName(name, key string) string {
@@ -137,12 +145,26 @@ func (b *builder) field(shape *Shape, name string, clearable bool) *Field {
 	if !f.touched && !f.Required {
 		f.json = f.blank
 	}
-	if blank := b.values.Get(name + whenBlank); blank == "null" || blank == "[]" {
-		if f.Kept = (url.Values{name + whenBlank: {blank}}); !f.touched {
-			f.json = blank
-		}
-	}
+	b.offerNone(f, name)
 	return f
+}
+
+// offerNone is for a field that a branch requires, or that an agent has answered with nothing.
+func (b *builder) offerNone(f *Field, name string) {
+	none := &None{Name: name + whenBlank, Value: b.values.Get(name + whenBlank)}
+	switch {
+	case none.Value == "null" || none.Value == "[]":
+		if none.Ticked = !f.touched; none.Ticked {
+			f.json, f.touched = none.Value, true
+		}
+	case f.Depends && f.nullable:
+		none.Value = "null"
+	case f.Depends && f.item != nil:
+		none.Value = "[]"
+	default:
+		return
+	}
+	f.None = none
 }
 
 // Ticked reports whether the checkbox of an option is ticked.

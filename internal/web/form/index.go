@@ -14,12 +14,18 @@ type index struct {
 	root    *jsondoc.Value
 	members map[*jsondoc.Value]map[string]*jsondoc.Value // of each object
 	anchors map[string]*jsondoc.Value
+	// typeNames holds the definitions whose title only repeats their name, as pydantic writes them.
+	typeNames map[*jsondoc.Value]bool
 }
 
 func newIndex(root *jsondoc.Value) *index {
-	x := &index{root: root, members: map[*jsondoc.Value]map[string]*jsondoc.Value{}, anchors: map[string]*jsondoc.Value{}}
+	x := &index{root: root, members: map[*jsondoc.Value]map[string]*jsondoc.Value{}, anchors: map[string]*jsondoc.Value{}, typeNames: map[*jsondoc.Value]bool{}}
 	if root != nil {
 		x.add(root)
+	}
+	for _, definition := range x.flatten([]*jsondoc.Value{root}).members("$defs") {
+		title := definition.Value.Get("title")
+		x.typeNames[definition.Value] = title != nil && title.Text == definition.Key
 	}
 	return x
 }
@@ -59,6 +65,16 @@ func (x *index) resolve(ref string) *jsondoc.Value {
 		}
 	}
 	return value
+}
+
+// label returns what to call a place. The name of a type can stand for an item of a list, but for no question.
+func (x *index) label(key string, all conjunction) string {
+	for _, schema := range all {
+		if title := schema.keywords["title"]; title != nil && title.Text != "" && (key == itemKey || !x.typeNames[schema.source]) {
+			return title.Text
+		}
+	}
+	return Humanize(key)
 }
 
 // flatten follows $ref and allOf.
