@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/report"
@@ -111,6 +109,7 @@ func progressChartOf(totals []report.Total, decided, subjects uint32) *progressC
 	}
 	chart := &progressChart{From: totals[0], To: totals[len(totals)-1]}
 	chart.Top, chart.Closed = max(subjects, chart.To.Count, 1), decided-min(decided, chart.To.Count)
+	chart.Top += chart.Top % 2 // so that the middle is a whole number
 	points := make([]string, len(totals))
 	for i, total := range totals {
 		across := float64(total.At.Sub(chart.From.At)) / float64(chart.To.At.Sub(chart.From.At))
@@ -121,4 +120,4 @@ func progressChartOf(totals []report.Total, decided, subjects uint32) *progressC
 }
 
 // Half labels the line across the middle.
-func (c *progressChart) Half() string { return humanize.Commaf(float64(c.Top) / 2) }
+func (c *progressChart) Half() string { return count(uint64(c.Top / 2)) }
