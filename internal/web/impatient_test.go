@@ -177,16 +177,17 @@ func TestAnImpatientReviewerInChromium(t *testing.T) {
 	row("a stopped engine", func() {
 		e.Stop()
 		b.fill("/confidence", "0.5")
-		for button, says := range map[string]string{"save": "reached. Keep", "submit": "may not be submitted"} {
-			b.click("[value=" + button + "]")
-			b.shows(says)
-			b.holds("/confidence", "0.5")
-		}
+		b.click("[value=save]")
+		b.shows("reached. Keep")
+		b.click("[value=submit]")
+		b.shows("may not be submitted")
+		b.holds("/confidence", "0.5")
 		b.picture("unreachable")
 		e.Restart()
 		l.engine.Store(Must(url.Parse(e.URL()))(t))
-		b.click("[value=save]")
-		b.shows("Draft saved")
+		b.fill("/confidence", "0")
+		b.shows("Your draft is saved, but the review is not submitted")
+		b.until(`document.getElementById("saved").textContent == "Draft saved"`)
 		if got := draft(); got.GetConfidence() != 0.5 {
 			t.Errorf("the draft is %v", got)
 		}
@@ -226,6 +227,12 @@ func TestAnImpatientReviewerInChromium(t *testing.T) {
 		b.until(`document.activeElement.id == "problems" && Math.abs(document.getElementById("/rationale_md").getBoundingClientRect().top - place) < 30`)
 		b.click(`[name=add][value="/citations"]`)
 		b.until(`document.querySelector(".item") && document.querySelectorAll("[aria-invalid]").length == 2`)
+	})
+	row("a reload with more text than the engine reads", func() {
+		b.do(chromedp.Evaluate[chromedp.Void](`{const box = document.getElementById("/rationale_md"); box.hidden = true; box.value = "€".repeat(360000);
+			box.dispatchEvent(new Event("input", {bubbles: true})); location.reload()}`))
+		b.until(`document.querySelector(".rescued").value.includes("€".repeat(360000)) && (document.querySelector("main .danger").click(), true)`)
+		b.holds("/rationale_md", "")
 	})
 }
 
