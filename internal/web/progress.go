@@ -99,8 +99,8 @@ func (v *progressView) Bar(person *v1.PersonProgress) string {
 type progressChart struct {
 	Line     string
 	From, To report.Total
-	// Top is the count at the top of the box. Closed counts the decided subjects that are not drawn.
-	Top, Closed uint32
+	// Subjects counts those that can be decided, and Closed the decided ones that are not drawn.
+	Subjects, Closed uint32
 }
 
 func progressChartOf(totals []report.Total, decided, subjects uint32) *progressChart {
@@ -108,16 +108,18 @@ func progressChartOf(totals []report.Total, decided, subjects uint32) *progressC
 		return nil
 	}
 	chart := &progressChart{From: totals[0], To: totals[len(totals)-1]}
-	chart.Top, chart.Closed = max(subjects, chart.To.Count, 1), decided-min(decided, chart.To.Count)
-	chart.Top += chart.Top % 2 // so that the middle is a whole number
+	chart.Subjects, chart.Closed = max(subjects, chart.To.Count, 1), decided-min(decided, chart.To.Count)
 	points := make([]string, len(totals))
 	for i, total := range totals {
 		across := float64(total.At.Sub(chart.From.At)) / float64(chart.To.At.Sub(chart.From.At))
-		points[i] = fmt.Sprintf("%.1f %.1f", 1000*across, 100-100*float64(total.Count)/float64(chart.Top))
+		points[i] = fmt.Sprintf("%.1f %.1f", 1000*across, 100-100*float64(total.Count)/float64(chart.Top()))
 	}
 	chart.Line = "M" + strings.Join(points, "L")
 	return chart
 }
 
+// Top is the count at the top of the box. It is even, so that the middle is a whole number.
+func (c *progressChart) Top() uint32 { return c.Subjects + c.Subjects%2 }
+
 // Half labels the line across the middle.
-func (c *progressChart) Half() string { return count(uint64(c.Top / 2)) }
+func (c *progressChart) Half() string { return count(c.Top() / 2) }

@@ -234,3 +234,11 @@ func TestOrganizingInChromium(t *testing.T) {
 		b.fits(name)
 	}
 }
+
+func TestTheChartOfAnOddBatchNamesItsTrueSize(t *testing.T) {
+	t.Parallel()
+	e := Start(t)
+	e.BeginAndAnswer(e.Publish(PanelOf(1)), "done", e.Reviewers(1), Pass)
+	e.BeginPanels(0, 2)
+	visit(t, e).signIn(e.User("Pat", "platform")).get("/progress").has(200, "rose from 0 to 1 of 3", "<span>4</span><span>2</span>")
+}
