@@ -132,7 +132,7 @@ func (s *Service) Name(ctx context.Context, userID string) (string, error) {
 
 // Find returns the id of the one user who has an email address or a name. An address counts before a name.
 func (s *Service) Find(ctx context.Context, nameOrEmail string) (string, error) {
-	wanted := searchKey(nameOrEmail)
+	wanted := NameKey(nameOrEmail)
 	if wanted == "" {
 		return "", refusal.InvalidRequest.New("give a user's id, email address or name")
 	}
@@ -140,9 +140,9 @@ func (s *Service) Find(ctx context.Context, nameOrEmail string) (string, error) 
 	err := s.profiles.Scan(ctx, func(id string, data []byte) error {
 		var profile Profile
 		err := json.Unmarshal(data, &profile)
-		if searchKey(profile.Email) == wanted {
+		if NameKey(profile.Email) == wanted {
 			byEmail[id] = true
-		} else if searchKey(profile.DisplayName) == wanted {
+		} else if NameKey(profile.DisplayName) == wanted {
 			byName[id] = true
 		}
 		return err
@@ -163,7 +163,7 @@ func (s *Service) Find(ctx context.Context, nameOrEmail string) (string, error) 
 	return "", refusal.InvalidRequest.New("%.80q fits %d users, among them %s and %s; give the id or the address of one", nameOrEmail, len(ids), ids[0], ids[1])
 }
 
-// searchKey makes two spellings equal if they differ only in case, in white space, or in how their accents are composed.
-func searchKey(text string) string {
+// NameKey makes two spellings equal if they differ only in case, in white space, or in how their accents are composed.
+func NameKey(text string) string {
 	return cases.Fold().String(norm.NFC.String(strings.Join(strings.Fields(text), " ")))
 }

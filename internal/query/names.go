@@ -3,10 +3,6 @@ package query
 import (
 	"context"
 	"slices"
-	"strings"
-
-	"golang.org/x/text/cases"
-	"golang.org/x/text/unicode/norm"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -43,11 +39,11 @@ func (s *Service) ResolveScope(ctx context.Context, protocol, campaign string) (
 // findProtocol takes a slug before a title.
 func findProtocol(listed *catalog.State, name string) (string, error) {
 	var bySlug, byTitle []string
-	wanted := nameKey(name)
+	wanted := identity.NameKey(name)
 	for _, entry := range listed.Protocols().All {
 		if entry.Slug == wanted {
 			bySlug = append(bySlug, entry.ID)
-		} else if nameKey(entry.Title) == wanted {
+		} else if identity.NameKey(entry.Title) == wanted {
 			byTitle = append(byTitle, entry.ID)
 		}
 	}
@@ -63,9 +59,9 @@ func findCampaign(dir *directory.State, name string) (string, error) {
 		return id, nil
 	}
 	var ids []string
-	wanted := nameKey(name)
+	wanted := identity.NameKey(name)
 	for _, group := range dir.Groups {
-		if group.Kind == ev.GroupKind_GROUP_KIND_CAMPAIGN && nameKey(group.Name) == wanted {
+		if group.Kind == ev.GroupKind_GROUP_KIND_CAMPAIGN && identity.NameKey(group.Name) == wanted {
 			ids = append(ids, group.ID)
 		}
 	}
@@ -80,11 +76,6 @@ func onlyOne(ids []string, kind, name, instead string) (string, error) {
 		return ids[0], nil
 	}
 	return "", refusal.InvalidRequest.New("more than one %s is called %.80q; give the %s of one", kind, name, instead)
-}
-
-// nameKey makes two names equal if they differ only in case, in white space, or in how their accents are composed.
-func nameKey(name string) string {
-	return cases.Fold().String(norm.NFC.String(strings.Join(strings.Fields(name), " ")))
 }
 
 // ResolveUser returns the id of a user who is given by id, email address or name, or "" for "".

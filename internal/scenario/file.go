@@ -22,7 +22,7 @@ func IsScenario(source []byte) bool {
 type failures []string
 
 func (f *failures) add(at *jsondoc.Value, format string, args ...any) {
-	*f = append(*f, quote.Sprintf("line %d: ", at.Line)+quote.Sprintf(format, args...))
+	*f = append(*f, fmt.Sprintf("line %d: ", at.Line)+quote.Sprintf(format, args...))
 }
 
 // object checks that a value is an object with no keys but those known.

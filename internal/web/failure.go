@@ -69,6 +69,14 @@ func (s *site) explainOn(r *http.Request, title string, err error) (status int, 
 	return status, message
 }
 
+// showForm shows a page with a form. If something in it was refused, the form stays, to be corrected.
+func (s *site) showForm(w http.ResponseWriter, r *http.Request, p page, refused error) error {
+	if refused != nil {
+		p.Status, p.Alert = s.explain(r, refused)
+	}
+	return s.render(w, r, p)
+}
+
 // fail shows a failure. If an answer came with the request, the page carries it
 // and can send it again.
 func (s *site) fail(w http.ResponseWriter, r *http.Request, err error) {
@@ -80,16 +88,17 @@ func (s *site) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case http.StatusNotFound:
 		title = "Not found"
 	}
-	typed := form.Typed(r.PostForm)
+	posted := form.Typed(r.PostForm)
+	typed := form.Readable("", posted)
+	for _, name := range []string{"revision", "seen"} {
+		posted.Set(name, r.PostFormValue(name))
+	}
 	p := page{Template: "failure", Title: title, Status: status, Body: struct {
 		Message string
 		Typed   []form.Entry
 		// Posted is the form, without the button that was pressed.
 		Posted url.Values
-	}{message, form.Readable("", typed), typed}}
-	for _, name := range []string{"revision", "seen"} {
-		typed.Set(name, r.PostFormValue(name))
-	}
+	}{message, typed, posted}}
 	if scripted(r) {
 		p.Part = "notices"
 	}

@@ -2,7 +2,6 @@ package web
 
 import (
 	"net/http"
-	"slices"
 
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -47,21 +46,18 @@ func (s *site) history(w http.ResponseWriter, r *http.Request) error {
 
 // voteOf returns the answers that are a choice or a number, or failing that the short texts.
 func voteOf(response *structpb.Struct, shape *form.Shape) []*outline {
-	for _, counts := range []func(string, *structpb.Value) bool{
-		func(key string, _ *structpb.Value) bool {
-			return slices.Contains([]form.Kind{form.Choice, form.Menu, form.Number}, shape.Member(key).Kind)
-		},
-		func(string, *structpb.Value) bool { return true },
-	} {
-		short := map[string]*structpb.Value{}
-		for key, value := range response.GetFields() {
-			if isShort(value) && counts(key, value) {
-				short[key] = value
-			}
+	votes, short := map[string]*structpb.Value{}, map[string]*structpb.Value{}
+	for key, value := range response.GetFields() {
+		if !isShort(value) {
+			continue
 		}
-		if members := (&excerpt{left: voteBytes}).object(shape, short).Members; len(members) > 0 {
-			return members
+		short[key] = value
+		if kind := shape.Member(key).Kind; kind == form.Choice || kind == form.Menu || kind == form.Number {
+			votes[key] = value
 		}
 	}
-	return nil
+	if len(votes) == 0 {
+		votes = short
+	}
+	return (&excerpt{left: voteBytes}).object(shape, votes).Members
 }

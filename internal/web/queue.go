@@ -33,7 +33,7 @@ func (s *site) showQueue(w http.ResponseWriter, r *http.Request, failure error) 
 		if caller.May(access.AuditPages) == nil {
 			return redirect(w, r, "/audit")
 		}
-		if caller.May(access.GetProgress) == nil {
+		if caller.May(access.ProgressPages) == nil {
 			return redirect(w, r, "/progress")
 		}
 		return s.render(w, r, page{Template: "no-role", Title: "Reviews", Body: caller})

@@ -83,7 +83,7 @@ func (s *site) render(w http.ResponseWriter, r *http.Request, p page) error {
 	if caller, err := identity.CallerOf(r.Context()); err == nil {
 		name, _ := s.read.Identity.Name(r.Context(), caller.UserID) // a page that reports an outage must still render
 		p.User, p.Reviewer = cmp.Or(name, caller.UserID), caller.Reviews()
-		p.Auditor, p.Organizer = caller.May(access.AuditPages) == nil, caller.May(access.GetProgress) == nil
+		p.Auditor, p.Organizer = caller.May(access.AuditPages) == nil, caller.May(access.ProgressPages) == nil
 	}
 	var html bytes.Buffer
 	name, data := "layout.html", any(p)

@@ -89,6 +89,11 @@ func (s *site) review(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	return s.showStored(w, r, v)
+}
+
+// showStored shows a review with the draft that the engine has.
+func (s *site) showStored(w http.ResponseWriter, r *http.Request, v *review) error {
 	v.Revision, v.Seen, v.Saved = newRevision(), revisionText(v.Draft.GetRevision()), v.Draft != nil
 	if v.Bundle == nil {
 		v.Typed = v.readable(v.Draft)
@@ -142,7 +147,7 @@ func (s *site) reviewPart(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if v.Bundle == nil {
-		return s.review(w, r)
+		return s.showStored(w, r, v)
 	}
 	return s.showPart(w, r, v.addParts(), page{Title: v.SubjectTitle})
 }

@@ -173,11 +173,3 @@ func (c *selection) needProtocol() {
 		c.refused = refusal.InvalidRequest.New("this page compares the answers under one protocol; choose it below")
 	}
 }
-
-// showForm shows a page with a form. If something in it was refused, the form stays, to be corrected.
-func (s *site) showForm(w http.ResponseWriter, r *http.Request, p page, refused error) error {
-	if refused != nil {
-		p.Status, p.Alert = s.explain(r, refused)
-	}
-	return s.render(w, r, p)
-}

@@ -42,11 +42,7 @@ func (s *site) showTokens(w http.ResponseWriter, r *http.Request, view tokensVie
 		return token.RevokedAt != nil || (token.ExpiresAt != nil && !s.read.Now().Before(token.ExpiresAt.AsTime()))
 	})
 	slices.Reverse(view.Tokens)
-	p := page{Template: "tokens", Title: "Agent tokens", Tab: "tokens", Body: view}
-	if failure != nil {
-		p.Status, p.Alert = s.explain(r, failure)
-	}
-	return s.render(w, r, p)
+	return s.showForm(w, r, page{Template: "tokens", Title: "Agent tokens", Tab: "tokens", Body: view}, failure)
 }
 
 func (s *site) createToken(w http.ResponseWriter, r *http.Request) error {

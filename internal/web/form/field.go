@@ -127,7 +127,7 @@ func (b *builder) field(shape *Shape, name string, clearable bool) *Field {
 	switch {
 	case b.values.Has(name + asJSON):
 		f.Kind, f.Name = JSON, name+asJSON
-	case shape.Kind == Checks && b.values.Has(name) && f.Kind == Checks: // format 1 showed a list
+	case f.Kind == Checks && b.values.Has(name): // format 1 showed a list
 		f.Kind = List
 	}
 	switch f.Kind {
