@@ -52,56 +52,59 @@ linters:
         gate:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate}/**"]
           deny: [{pkg: github.com/assize/assize/internal/gate, desc: imports point down}]
+        mail:
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mail}/**"]
+          deny: [{pkg: github.com/assize/assize/internal/mail, desc: imports point down}]
         hosted:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted}/**"]
           deny: [{pkg: github.com/assize/assize/internal/hosted, desc: imports point down}]
         feed:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,feed}/**"]
           deny: [{pkg: github.com/assize/assize/internal/feed, desc: imports point down}]
         command:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command}/**"]
           deny: [{pkg: github.com/assize/assize/internal/command, desc: imports point down}]
         query:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,query}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,mail,query}/**"]
           deny: [{pkg: github.com/assize/assize/internal/query, desc: imports point down}]
         report:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,report}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,mail,report}/**"]
           deny: [{pkg: github.com/assize/assize/internal/report, desc: imports point down}]
         backup:
           files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,backup}/**"]
           deny: [{pkg: github.com/assize/assize/internal/backup, desc: imports point down}]
         identity:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,identity}/**"]
           deny: [{pkg: github.com/assize/assize/internal/identity, desc: imports point down}]
         signing:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,signing}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,signing}/**"]
           deny: [{pkg: github.com/assize/assize/internal/signing, desc: imports point down}]
         material:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,identity,signing,material}/**"]
           deny: [{pkg: github.com/assize/assize/internal/material, desc: imports point down}]
         projection:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,identity,signing,material,projection}/**"]
           deny: [{pkg: github.com/assize/assize/internal/projection, desc: imports point down}]
         repository:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository}/**"]
           deny: [{pkg: github.com/assize/assize/internal/repository, desc: imports point down}]
         store:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store}/**"]
           deny: [{pkg: github.com/assize/assize/internal/store, desc: imports point down}]
         audit:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit}/**"]
           deny: [{pkg: github.com/assize/assize/internal/audit, desc: imports point down}]
         scenario:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,scenario}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,scenario}/**"]
           deny: [{pkg: github.com/assize/assize/internal/scenario, desc: imports point down}]
         access:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access}/**"]
           deny: [{pkg: github.com/assize/assize/internal/access, desc: imports point down}]
         aggregate:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access,paging,aggregate}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access,paging,aggregate}/**"]
           deny: [{pkg: github.com/assize/assize/internal/aggregate, desc: imports point down}]
         protocol:
-          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access,aggregate,protocol}/**"]
+          files: ["**/internal/**", "!$test", "!**/internal/{cli,server,api,web,mcp,gate,mail,hosted,feed,command,query,report,backup,identity,signing,material,projection,repository,store,audit,scenario,access,aggregate,protocol}/**"]
           deny: [{pkg: github.com/assize/assize/internal/protocol, desc: imports point down}]
         http:
           files: ["**/internal/{command,query,report,repository,projection}/**", "!$test"]

@@ -1,5 +1,5 @@
 // Package access owns who may do what, and what each reader sees of a process.
-// Every RPC, tool, page and event has a row in its table. The use cases ask it
+// Every RPC, tool, page, event and mail has a row in its table. The use cases ask it
 // before they act, and the audit asks it again afterwards. It is pure.
 package access
 
@@ -67,6 +67,8 @@ const (
 	Route
 	// FeedEvent is a type of event that the feed delivers.
 	FeedEvent
+	// Mail is a kind of mail. Its caller is its reader, as ByAddress gives them.
+	Mail
 )
 
 // An Operation is one row of the table.

@@ -15,12 +15,14 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/structpb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	. "github.com/assize/assize/internal/server/servertest"
 )
 
@@ -63,10 +65,13 @@ output: final
 policy: {assignment_timeout_hours: 72}
 `
 
+const myID = "usr_000000snoop"
+
 // A snoop is a reviewer who tries every door, and keeps every byte.
 type snoop struct {
 	t       *testing.T
 	e       *Engine
+	post    *MailServer
 	me      *Client
 	browser *http.Client
 	seen    strings.Builder
@@ -84,13 +89,13 @@ type snoop struct {
 // process is a successor, with the answers carried into it.
 func plant(t *testing.T, world int, retried bool, roles ...string) *snoop {
 	t.Helper()
-	e, ctx := Start(t), t.Context()
+	post := StartMailServer(t)
+	e, ctx := Start(t, post.Use), t.Context()
 	secret := func(what string) string { return fmt.Sprint("secret", what, world) }
 	person := func(id, name string, roles ...string) *Client {
-		Must(e.Admin.CreateUser(ctx, &v1.CreateUserRequest{Id: id, DisplayName: name, Roles: roles}))(t)
+		Must(e.Admin.CreateUser(ctx, &v1.CreateUserRequest{Id: id, DisplayName: name, Email: id + "@example.org", Roles: roles}))(t)
 		return e.Client(Must(e.Admin.CreateToken(ctx, &v1.CreateTokenRequest{UserId: id}))(t).Token)
 	}
-	const myID = "usr_000000snoop"
 	submitter, organization := "usr_"+secret("submitter"), "org_"+secret("organization")
 	me, writer, peer := person(myID, "Snoop", roles...), person("usr_"+secret("writer"), secret("name")), person("usr_"+secret("peer"), secret("name"))
 	person(submitter, secret("name"), "submitter")
@@ -117,7 +122,7 @@ func plant(t *testing.T, world int, retried bool, roles ...string) *snoop {
 		id = Must(e.Admin.RetryProcess(ctx, request))(t).Started.Process.Id
 	}
 
-	s := &snoop{t: t, e: e, me: me, browser: &http.Client{Jar: Must(cookiejar.New(nil))(t)}, arguments: map[string]string{
+	s := &snoop{t: t, e: e, post: post, me: me, browser: &http.Client{Jar: Must(cookiejar.New(nil))(t)}, arguments: map[string]string{
 		"process_id": id, "node_id": "second", "assignment_id": e.Claim(me, id, "second").Assignment.Id,
 	}}
 	filter := fmt.Sprintf(`"filter":{"protocol_id":%q}`, e.Process(id).ProtocolId)
@@ -230,7 +235,7 @@ var linkPattern = regexp.MustCompile(`(?:href|src)="(/[^"#]*)|(/downloads/[\w.-]
 func (s *snoop) followEveryLink() {
 	process := s.arguments["process_id"]
 	queue := []string{"/reviews", "/reviews/" + process + "/" + s.arguments["assignment_id"], "/audit", "/audit/processes/" + process, "/progress/processes/" + process,
-		"/log/checkpoint", "/log/keys", "/progress", "/progress/retry", "/audit/agreement?protocol=test-v1&gold=label", "/audit?search=secret", "/audit?search=shown",
+		"/progress/nudge", "/log/checkpoint", "/log/keys", "/progress", "/progress/retry", "/audit/agreement?protocol=test-v1&gold=label", "/audit?search=secret", "/audit?search=shown",
 		"/progress/processes/" + process + "/retry?preview&reason=R&drop_node=second", "/progress/processes/" + process + "/retry?preview&reason=R&under=test"}
 	for _, page := range []string{queue[1], queue[3], queue[4]} { // a page links to a part only if it is long
 		for _, part := range []string{"report-1", "report-2", "reply-1", "own", "prior-scores", "stage-evidence"} {
@@ -254,6 +259,29 @@ func (s *snoop) followEveryLink() {
 	}
 }
 
+// readEveryMail gives the seat back, and has each kind of mail sent that a reviewer can get. A warning of
+// deadlines is due too, since too few people may fill the node.
+func (s *snoop) readEveryMail() {
+	Must(s.e.Admin.DeactivateUser(s.t.Context(), &v1.DeactivateUserRequest{UserId: myID}))(s.t)
+	Must(s.e.Admin.ReactivateUser(s.t.Context(), &v1.ReactivateUserRequest{UserId: myID}))(s.t)
+	s.e.Invite(myID)
+	s.fetch(http.MethodPost, s.e.URL()+"/reviews/sign-in", "application/x-www-form-urlencoded", "email="+myID+"@example.org")
+	s.post.Await(2)
+	s.e.AdvanceAndMail(24 * time.Hour)
+	_, cookie := s.e.SignIn(s.e.User("Organizer", "platform"))
+	Fetch(s.t, http.MethodPost, s.e.URL()+"/progress/nudge", nil, "Cookie", cookie)
+	s.e.AdvanceAndMail(time.Minute)
+	mails := s.post.Mails()
+	if len(mails) != len(access.Table(access.Mail))-1 {
+		s.t.Errorf("there were %d mails, and only the warning of deadlines should be missing", len(mails))
+	}
+	for _, got := range mails {
+		if fmt.Fprintln(&s.seen, got.Header.Get("Subject"), got.Text, got.HTML); strings.Contains(got.Raw, "Shown") {
+			s.t.Errorf("a mail quotes the subject:\n%s", got.Text)
+		}
+	}
+}
+
 // incidental matches what differs between two engines by chance.
 var incidental = regexp.MustCompile(`\b[A-Z2-7]{26}\b|127\.0\.0\.1:\d+|assize-tok_[\w-]+|/downloads/[\w.-]+|\b(ras|tok|rpt|usr_0)\w{20,}|"(public_key|key_id|note_key)": ?"[^"]*"|assize\.log/.*|(?m)^[\w+/]{43}=$`)
 
@@ -271,6 +299,7 @@ func TestAReviewerCanFindNothingHiddenThroughAnyDoor(t *testing.T) {
 			if pages := s.seen.String()[beforePages:]; !strings.Contains(pages, "Shown rationale") || !strings.Contains(pages, "Shown file") {
 				t.Error("the review page was not reached")
 			}
+			s.readEveryMail()
 			transcripts[i] = incidental.ReplaceAllString(s.seen.String(), "")
 			// A stream's chunk is base64, in which every "secret..." starts with c2VjcmV0.
 			if leak := regexp.MustCompile(`.{0,200}(secret[a-z]+\d|7707|c2VjcmV0).{0,40}`).FindString(transcripts[i]); leak != "" {

@@ -24,6 +24,23 @@ type Caller struct {
 	Until time.Time
 }
 
+// ByAddress returns the caller that someone is who reads a user's mail, or whom single sign-on
+// matches to that user. It refuses a user who may get neither mail nor such a session.
+//
+// A delegate can change a synced user's address, so that address opens the reviewer role alone.
+func ByAddress(dir *directory.State, userID string) (Caller, error) {
+	user, err := dir.Active(userID)
+	switch {
+	case err != nil:
+		return Caller{}, err
+	case !user.Synced:
+		return Caller{UserID: userID, Roles: user.Roles}, nil
+	case !dir.IsReviewer(userID):
+		return Caller{}, refusal.WrongRole.New("a platform keeps the address of %s, so it opens only the reviewer role, which they lack", userID)
+	}
+	return Caller{UserID: userID, Roles: directory.Reviewer, ReviewOnly: true}, nil
+}
+
 // Actor returns the caller as a commit names them.
 func (c Caller) Actor() *ev.Actor {
 	return &ev.Actor{UserId: c.UserID, TokenId: c.TokenID, DelegateUserId: c.DelegateID}

@@ -184,7 +184,14 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor) 
 		named := slices.Concat(changed.AddedUserIds, changed.RemovedUserIds, []string{changed.GroupId})
 		return either(!slices.ContainsFunc(named, func(id string) bool { return !dir.IsSynced(id) }), SyncOrganization, UpdateOrganizationMembers)
 	case events.TokenIssued:
-		return Authority{Operation: CreateToken, Own: caller.IssuesOwn(event.GetTokenIssued())}
+		issued := event.GetTokenIssued()
+		if issued.SignIn == ev.SignIn_SIGN_IN_UNSPECIFIED {
+			return Authority{Operation: CreateToken, Own: caller.IssuesOwn(issued)}
+		}
+		addressee, err := ByAddress(dir, issued.UserId)
+		return Authority{Engine: err == nil && issued.Browser && issued.ReviewOnly == addressee.ReviewOnly}
+	case events.SignInChanged:
+		return Authority{Operation: UpdateUser}
 	case events.TokenRevoked:
 		token, err := dir.Token(event.GetTokenRevoked().TokenId)
 		return Authority{Operation: RevokeToken, Own: err == nil && caller.OwnsToken(token)}

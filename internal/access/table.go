@@ -132,6 +132,22 @@ var (
 	RunEnded     = row(FeedEvent, "assize.run.ended", Platform, BySight)
 )
 
+// Mail, and each kind of it.
+var (
+	InviteUsers     = row(RPC, "InviteUsers", Admin, NoProcess)
+	ListInvitations = row(RPC, "ListInvitations", Admin, NoProcess)
+	// ChooseReminders turns the caller's reminders on or off.
+	ChooseReminders = row(Route, "POST /reviews/reminders", AnyCaller, NoProcess)
+	// Nudge shows for whom work waits.
+	Nudge = row(Route, "POST /progress/nudge", Platform, Unblinded)
+
+	SignInMail     = row(Mail, "sign_in", AnyCaller, NoProcess)
+	InvitationMail = row(Mail, "invitation", AnyCaller, OwnReviews)
+	ReminderMail   = row(Mail, "reminder", Reviewer, OwnReviews)
+	NudgeMail      = row(Mail, "nudge", Reviewer, OwnReviews)
+	DeadlinesMail  = row(Mail, "deadlines", Platform, Unblinded)
+)
+
 // The MCP tools. Each is open to whoever may call the RPC that it calls.
 var _ = []*Operation{
 	tool("pick_review", PickReview),
@@ -173,8 +189,10 @@ var _ = []*Operation{
 	row(Route, "POST /progress/processes/{process}/cancel", Platform, BySight),
 	row(Route, "GET /progress/retry", Platform, BySight),
 	row(Route, "POST /progress/retry", Platform, BySight),
+	row(Route, "GET /progress/nudge", Platform, Unblinded),
 	row(Route, "GET /progress/people/{user}", Admin, NoProcess),
 	row(Route, "POST /progress/people/{user}", Admin, NoProcess),
+	row(Route, "POST /progress/people/{user}/invite", Admin, NoProcess),
 	row(Route, "GET /progress/people/{user}/deactivate", Admin, ByPerson),
 	row(Route, "POST /progress/people/{user}/deactivate", Admin, NoProcess),
 	row(Route, "POST /progress/people/{user}/reactivate", Admin, NoProcess),
@@ -191,6 +209,7 @@ var _ = []*Operation{
 	row(Route, "GET /reviews/tokens", AnyCaller, NoProcess),
 	row(Route, "POST /reviews/tokens", AnyCaller, NoProcess),
 	row(Route, "POST /reviews/tokens/revoke", AnyCaller, NoProcess),
+	row(Route, "GET /reviews/reminders", AnyCaller, NoProcess),
 	row(Route, "POST /reviews/sign-out", AnyCaller, NoProcess),
 
 	row(Route, "/mcp", AnyCaller, BySight),
@@ -199,6 +218,13 @@ var _ = []*Operation{
 	// The ticket stands for whoever made the link.
 	row(Route, "GET /downloads/{ticket}", Reviewer|Auditor, BySight),
 
+	row(Route, "GET /reviews/sign-in", Public, NoProcess),
+	row(Route, "POST /reviews/sign-in", Public, NoProcess),
+	row(Route, "GET /reviews/sso", Public, NoProcess),
+	row(Route, "GET /reviews/sso/callback", Public, NoProcess),
+	// The key in a reminder can stop reminders, and do nothing else.
+	row(Route, "GET /unsubscribe/{user}/{key}", Public, NoProcess),
+	row(Route, "POST /unsubscribe/{user}/{key}", Public, NoProcess),
 	row(Route, "GET /reviews/sign-in/{secret}", Public, NoProcess),
 	row(Route, "POST /reviews/sign-in/{secret}", Public, NoProcess),
 	row(Route, "GET /assets/{file}", Public, NoProcess),

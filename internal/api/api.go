@@ -26,6 +26,7 @@ import (
 	"github.com/assize/assize/internal/feed/webhook"
 	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/mail"
 	"github.com/assize/assize/internal/query"
 	"github.com/assize/assize/internal/report"
 )
@@ -91,6 +92,7 @@ type UseCases struct {
 	Backups  *backup.Service
 	Commands *command.Service
 	Webhooks *webhook.Service
+	Mail     *mail.Service
 }
 
 // Mount serves the API, with reflection, on mux.
@@ -98,9 +100,10 @@ func Mount(mux *http.ServeMux, use UseCases, logger *slog.Logger) {
 	read, write := use.Queries, use.Commands
 	var handlers services = engine{queries: read, reports: use.Reports, commands: write, streams: streams{use}}
 	var webhooks rpc.WebhookServiceHandler = use.Webhooks
+	var mailing rpc.MailServiceHandler = use.Mail
 	if write == nil {
 		handlers = replica{queries: read, reports: use.Reports, streams: streams{use}}
-		webhooks = rpc.UnimplementedWebhookServiceHandler{}
+		webhooks, mailing = rpc.UnimplementedWebhookServiceHandler{}, rpc.UnimplementedMailServiceHandler{}
 	}
 	server := connect.NewServer(guard{read.Identity, logger}.intercept)
 	rpc.RegisterDirectoryServiceHandler(server, handlers)
@@ -112,6 +115,7 @@ func Mount(mux *http.ServeMux, use UseCases, logger *slog.Logger) {
 	rpc.RegisterContractServiceHandler(server, handlers)
 	rpc.RegisterFeedServiceHandler(server, handlers)
 	rpc.RegisterWebhookServiceHandler(server, webhooks)
+	rpc.RegisterMailServiceHandler(server, mailing)
 	files := materials{read, write, guard{read.Identity, logger}}
 	rpc.RegisterMaterialServiceHandler(server, files)
 	files.guard.mount(mux, files.routes())

@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 
@@ -102,6 +103,36 @@ func TestACommitIsJudgedByTheVersionThatWroteIt(t *testing.T) {
 			if older := take(1, 70, asAdmin, events.Wrap(&ev.UserErased{UserId: ana})); raised != "" || !strings.Contains(older, "has had version 2") {
 				t.Errorf("raising the format finds %q, and going back %q", raised, older)
 			}
+		}
+	}
+}
+
+func TestOnlyTheEngineBeginsASessionByAddressAndOnlyWithinItsLimit(t *testing.T) {
+	const admin, local, synced = "usr_00000admin", "usr_00000local", "usr_0000synced"
+	byAdmin, byMail := &ev.Actor{UserId: admin, TokenId: "tok_admin"}, ev.SignIn_SIGN_IN_MAIL
+	for _, c := range []struct {
+		actor   *ev.Actor
+		issued  *ev.TokenIssued
+		allowed bool
+	}{
+		{nil, &ev.TokenIssued{UserId: local, Browser: true, SignIn: byMail}, true},
+		{nil, &ev.TokenIssued{UserId: synced, Browser: true, ReviewOnly: true, SignIn: byMail}, true},
+		{nil, &ev.TokenIssued{UserId: synced, Browser: true, SignIn: byMail}, false},
+		{nil, &ev.TokenIssued{UserId: local, SignIn: byMail}, false},
+		{nil, &ev.TokenIssued{UserId: local, Browser: true}, false},
+		{byAdmin, &ev.TokenIssued{UserId: local, Browser: true, SignIn: byMail}, false},
+	} {
+		p := newPast()
+		take := func(actor *ev.Actor, list []*ev.Event) error {
+			return p.take(&ev.Commit{Aggregate: events.Directory, Time: new(timestamppb.Timestamp), Actor: actor, Events: list})
+		}
+		err := cmp.Or(take(nil, directory.FirstAdmin(admin, "tok_admin")), take(byAdmin, events.Wrap(
+			&ev.UserCreated{UserId: local, Roles: []string{"reviewer"}}, &ev.UserCreated{UserId: synced, Roles: []string{"reviewer"}, Synced: true})))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := take(c.actor, events.Wrap(c.issued)); (err == nil) != c.allowed {
+			t.Errorf("%v by %v gave %v", c.issued, c.actor, err)
 		}
 	}
 }

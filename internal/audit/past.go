@@ -147,6 +147,8 @@ func (p *past) decide(event *ev.Event, formatVersion uint32) ([]*ev.Event, error
 		return p.now.DeactivateUser(event.GetUserDeactivated().UserId)
 	case events.UserReactivated:
 		return p.now.ReactivateUser(event.GetUserReactivated().UserId)
+	case events.SignInChanged:
+		return p.now.ChangeSignIn(event.GetSignInChanged().UserId)
 	case events.UserErased:
 		return p.now.EraseUser(event.GetUserErased().UserId)
 	case events.FileErased:

@@ -21,6 +21,8 @@ type Narrator struct {
 	// Name returns the name to show for a user. If it is nil, the story leaves out who or which
 	// model reviewed, what assisted them, and why they declined or failed.
 	Name func(userID string) string
+	// Credentials says with what each answer was given, by the id of its assignment. It may be nil.
+	Credentials map[string]Credential
 	// Time writes an instant. If it is nil, instants are in UTC.
 	Time func(time.Time) string
 }
@@ -32,7 +34,7 @@ func (n Narrator) Story(commits []*ev.Commit) []*v1.ReplayStep {
 		for _, event := range commit.Events {
 			steps = append(steps, &v1.ReplayStep{
 				Event: uint32(len(steps) + 1), Commit: commit.Version, Time: commit.Time,
-				Kind: events.Kind(event), Text: n.tell(event),
+				Kind: events.Kind(event), Text: n.tell(event), Credential: quote.Line(n.credential(event)),
 			})
 		}
 	}
@@ -62,7 +64,8 @@ func (n Narrator) describe(event *ev.Event) string {
 	case events.SeatClaimed:
 		return n.about(event.GetSeatClaimed().AssignmentId, "%s claimed %s") + supplied(event.GetSeatClaimed())
 	case events.ResponseSubmitted:
-		return n.about(event.GetResponseSubmitted().AssignmentId, "%s answered %s") + n.votes(event.GetResponseSubmitted().AssignmentId, event.GetResponseSubmitted().Answer)
+		id := event.GetResponseSubmitted().AssignmentId
+		return n.about(id, "%s answered %s") + n.votes(id, event.GetResponseSubmitted().Answer)
 	case events.ClaimDeclined:
 		text := n.about(event.GetClaimDeclined().AssignmentId, "%s declined %s")
 		if n.Name != nil {

@@ -23,7 +23,8 @@ import (
 type importPeopleCmd struct {
 	File     string   `arg:"" help:"CSV, TSV or xlsx with the columns name and email, and optionally id, roles, organizations and campaigns."`
 	Campaign nonEmpty `placeholder:"CAMPAIGN" help:"Add everyone to this campaign too: an id, or a name, which is created if it is new."`
-	NewLinks bool     `help:"Print a new sign-in link for everyone, not only for those who never had one."`
+	Invite   bool     `help:"Mail the links, to everyone who has not been invited yet. Only people without an address get a printed one."`
+	NewLinks bool     `help:"Give everyone a new sign-in link, not only those who never had one."`
 	Output   nonEmpty `short:"o" placeholder:"FILE" help:"A new file for the links, which appears whole or not at all. Default: standard output."`
 
 	Column map[string]string `mapsep:"none" placeholder:"WHAT=COL" help:"The column that holds name, first-name, last-name, email, id, roles, organizations or campaigns, as in name=Nombre. Repeatable."`
@@ -47,12 +48,18 @@ func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) (
 	if err != nil {
 		return err
 	}
+	if c.Invite { // an engine without mail refuses this, before anything is changed
+		if _, err := api.Mail.ListInvitations(ctx, new(assizev1.ListInvitationsRequest)); err != nil {
+			return err
+		}
+	}
 	// The first user's id is random and permanent, so it tells this engine from others at any address.
 	journal, err := c.openJournal(file.Content, oldest.Users[0].Id)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, journal.Close(err == nil)) }()
+	finished := false
+	defer func() { err = errors.Join(err, journal.Close(finished)) }()
 	sheet, err := c.sheetPath(journal)
 	if err != nil {
 		return err
@@ -68,19 +75,41 @@ func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) (
 		}
 	}
 	links, err := c.apply(ctx, a, api, journal, people, existing)
-	if err == nil {
+	made := len(slices.DeleteFunc(slices.Clone(links), func(link string) bool { return link == "" }))
+	if err == nil && (made > 0 || !c.Invite || sheet != "") {
 		err = a.deliverLinks(sheet, journal, people, links)
 	}
 	if err != nil {
 		a.notes.Linef("The import is not finished. Run the same command again to finish it and get every link.")
 		return err
 	}
-	made := len(slices.DeleteFunc(links, func(link string) bool { return link == "" }))
-	a.notes.Linef("Added %s; %d known already. %s %s.", count(len(people)-known, "user"), known, cmp.Or(textIf(sheet != "", "Saved"), "Printed"), count(made, "sign-in link"))
+	finished = true
+	printed := fmt.Sprintf(" %s %s.", cmp.Or(textIf(sheet != "", "Saved"), "Printed"), count(made, "sign-in link"))
+	a.notes.Linef("Added %s; %d known already.%s", count(len(people)-known, "user"), known, textIf(made > 0 || !c.Invite, printed))
+	if c.Invite {
+		return c.invite(ctx, a, api, people)
+	}
 	if made < len(people) {
 		a.notes.Linef("For a new link for everyone, pass --new-links.")
 	}
 	return nil
+}
+
+// mails reports whether a user gets their link by mail.
+func (c *importPeopleCmd) mails(user *assizev1.User) bool { return c.Invite && user.GetEmail() != "" }
+
+func (c *importPeopleCmd) invite(ctx context.Context, a *app, api *remote.Client, people []*bulk.Person) error {
+	var ids []string
+	for _, person := range people {
+		if c.mails(person.User) && person.User.GetDeactivatedAt() == nil {
+			ids = append(ids, person.User.Id)
+		}
+	}
+	invited, err := a.invite(ctx, api, ids, !c.NewLinks)
+	if err != nil {
+		return err
+	}
+	return a.reportInvitations(invited, len(ids)-len(invited.Invitations))
 }
 
 // openJournal opens the journal of this file's import into one engine. It is kept beside the file. If
@@ -119,7 +148,7 @@ func (c *importPeopleCmd) apply(ctx context.Context, a *app, api *remote.Client,
 	}
 	links := make([]string, len(people))
 	return links, a.inParallel(ctx, "Links", len(people), func(_ context.Context, i int) (err error) {
-		if people[i].User.GetDeactivatedAt() == nil {
+		if people[i].User.GetDeactivatedAt() == nil && !c.mails(people[i].User) {
 			links[i], err = c.link(uncancelled, api, journal, people[i].User.GetId())
 		}
 		return err

@@ -64,7 +64,7 @@ func replayTable(steps []*assizev1.ReplayStep) *console.Table {
 	table := console.NewTable("#", "TIME", "WHAT HAPPENED")
 	var commit uint64
 	for _, step := range steps {
-		table.Add(number(step.GetEvent()), textIf(step.GetCommit() != commit, formatTime(step.GetTime())), step.GetText())
+		table.Add(number(step.GetEvent()), textIf(step.GetCommit() != commit, formatTime(step.GetTime())), step.GetText()+textIf(step.GetCredential() != "", " ("+step.GetCredential()+")"))
 		commit = step.GetCommit()
 	}
 	return table

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/emersion/go-smtp"
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/text/encoding/unicode"
 
@@ -67,6 +68,17 @@ func TestScripts(t *testing.T) {
 				witness := servertest.StartWitness(t, "north")
 				witness.Admit(args[0])
 				ts.Check(os.WriteFile(ts.MkAbs("policy"), []byte(witness.Line+"quorum north\n"), 0o600))
+			},
+			"smtp": func(ts *testscript.TestScript, _ bool, _ []string) {
+				// smtp starts a mail server at $SMTP, which refuses every address that starts with "unknown".
+				post := servertest.StartMailServer(t)
+				post.Hook(func(_, to string) error {
+					if strings.HasPrefix(to, "unknown") {
+						return &smtp.SMTPError{Code: 550, Message: "no such mailbox"}
+					}
+					return nil
+				})
+				ts.Setenv("SMTP", "smtp://"+post.Address)
 			},
 			"nats": func(ts *testscript.TestScript, _ bool, _ []string) {
 				// nats starts a NATS server of its own at $NATS.

@@ -17,6 +17,8 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/hosted"
+	"github.com/assize/assize/internal/identity/sso"
+	"github.com/assize/assize/internal/mail"
 	"github.com/assize/assize/internal/server"
 	"github.com/assize/assize/internal/signing"
 )
@@ -38,7 +40,31 @@ type serveCmd struct {
 	WebhookAllow    []addressRange `placeholder:"CIDR" help:"Let webhooks reach this private range, such as 127.0.0.1/32. Repeatable. Default: public addresses only."`
 	MaxArtifactSize byteSize       `placeholder:"SIZE" help:"The largest file that may be uploaded, up to 8GiB. Default: 256MiB."`
 
+	SignIn signInFlags `embed:""`
 	Server serverFlags `embed:""`
+}
+
+// signInFlags set up the ways in that need no admin.
+type signInFlags struct {
+	SMTP         nonEmpty `name:"smtp" placeholder:"URL" help:"Send mail through smtp://USER@HOST:PORT (STARTTLS) or smtps://, with the password in $ASSIZE_SMTP_PASSWORD."`
+	MailFrom     nonEmpty `placeholder:"ADDRESS" help:"The sender of that mail."`
+	OIDCIssuer   nonEmpty `name:"oidc-issuer" placeholder:"URL" help:"Offer single sign-on through this OpenID provider."`
+	OIDCClientID nonEmpty `name:"oidc-client-id" placeholder:"ID" help:"The engine's client there, whose secret is in $ASSIZE_OIDC_CLIENT_SECRET."`
+	Contact      nonEmpty `placeholder:"TEXT" help:"Whom the sign-in page tells people without an account to ask, such as an address."`
+}
+
+func (f *signInFlags) addTo(options *server.Options) (err error) {
+	if (f.SMTP == "") != (f.MailFrom == "") {
+		return errors.New("--smtp and --mail-from go together")
+	}
+	if options.Contact = string(f.Contact); f.SMTP != "" {
+		options.MailServer, err = mail.ParseServer(string(f.SMTP), os.Getenv(mail.PasswordVariable), string(f.MailFrom))
+	}
+	if err == nil && f.OIDCIssuer+f.OIDCClientID != "" {
+		options.SingleSignOn = &sso.Options{Issuer: string(f.OIDCIssuer), ClientID: string(f.OIDCClientID), ClientSecret: os.Getenv(sso.SecretVariable)}
+		err = options.SingleSignOn.Check()
+	}
+	return err
 }
 
 type publicURL struct {
@@ -82,14 +108,18 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 			return fmt.Errorf("%s: %w", c.WitnessPolicy, err)
 		}
 	}
-	limitMemory()
-	engine, err := server.Start(ctx, c.Server.apply(slog.LevelInfo, server.Options{
+	options := c.Server.apply(slog.LevelInfo, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
 		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: c.NATS.orEnv(natsVariable), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
 		NATSListen: string(c.NATSListen), FeedNATSURL: c.Feed.url(), NATSAccess: c.Feed.addTo(c.Access.access()), WebhookAllow: prefixes(c.WebhookAllow),
 		Rebuild: c.Rebuild, Progress: a.viewProgressBar(),
 		Hosted: provider, WitnessPolicy: policy,
-	}))
+	})
+	if err := c.SignIn.addTo(&options); err != nil {
+		return usageError{err}
+	}
+	limitMemory()
+	engine, err := server.Start(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -100,6 +130,9 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		a.out.Fields("Data", data, "Admin token", filepath.Join(data, server.AdminTokenFile))
 		if c.Public.URL != "" {
 			a.out.Fields("Public URL", c.Public.URL)
+		}
+		if options.SingleSignOn != nil {
+			a.out.Fields("Redirect URI", cmp.Or(strings.TrimRight(c.Public.URL, "/"), engine.URL())+sso.CallbackPath)
 		}
 		if c.NATSListen != "" {
 			a.out.Fields("Subscribers' URL", filepath.Join(data, server.FeedURLFile))

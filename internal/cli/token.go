@@ -47,10 +47,10 @@ type tokenListCmd struct {
 func (c *tokenListCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	res, err := api.Directory.ListTokens(ctx, &assizev1.ListTokensRequest{UserId: c.User})
 	return a.show(res, err, func() {
-		table := console.NewTable("ID", "STATUS", "CREATED", "EXPIRES", "LABEL")
+		table := console.NewTable("ID", "STATUS", "CREATED", "EXPIRES", "FROM", "LABEL")
 		for _, token := range res.GetTokens() {
 			table.Add(token.GetId(), joinNonEmpty(", ", tokenStatus(token), textIf(token.GetReviewOnly(), "review only")),
-				formatTime(token.GetCreatedAt()), cmp.Or(formatTime(token.GetExpiresAt()), "never"), title(token.GetLabel()))
+				formatTime(token.GetCreatedAt()), cmp.Or(formatTime(token.GetExpiresAt()), "never"), token.GetSource(), title(token.GetLabel()))
 		}
 		a.list(table, "There are no tokens.")
 	})

@@ -25,6 +25,7 @@ type userCmd struct {
 	Reactivate userReactivateCmd `cmd:"" help:"Give a deactivated user their roles back."`
 	Erase      userEraseCmd      `cmd:"" help:"Erase a user's personal details, for good."`
 	Link       userLinkCmd       `cmd:"" help:"Print a link that signs a user's browser in, once."`
+	Invite     userInviteCmd     `cmd:"" help:"Mail users a link that signs their browser in."`
 }
 
 type userCreateCmd struct {
@@ -80,14 +81,15 @@ type userUpdateCmd struct {
 	Email       *string  `placeholder:"ADDRESS" help:"The new email address. An empty one removes it."`
 	AddRoles    []string `name:"add-role" placeholder:"ROLE" help:"Roles to give."`
 	RemoveRoles []string `name:"remove-role" placeholder:"ROLE" help:"Roles to take away."`
+	ForgetSSO   bool     `name:"forget-sso" help:"Untie them from their account at the OpenID provider, so that their next single sign-on goes by their address."`
 }
 
 func (c *userUpdateCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
-	if c.Name == nil && c.Email == nil && len(c.AddRoles)+len(c.RemoveRoles) == 0 {
-		return usageErrorf("nothing to change: pass --name, --email, --add-role or --remove-role")
+	if c.Name == nil && c.Email == nil && len(c.AddRoles)+len(c.RemoveRoles) == 0 && !c.ForgetSSO {
+		return usageErrorf("nothing to change: pass --name, --email, --add-role, --remove-role or --forget-sso")
 	}
 	res, err := api.Directory.UpdateUser(ctx, &assizev1.UpdateUserRequest{
-		UserId: c.User, DisplayName: c.Name, Email: c.Email, AddRoles: c.AddRoles, RemoveRoles: c.RemoveRoles,
+		UserId: c.User, DisplayName: c.Name, Email: c.Email, AddRoles: c.AddRoles, RemoveRoles: c.RemoveRoles, ForgetProviderAccount: c.ForgetSSO,
 	})
 	return a.show(res, err, func() { printUser(a.out, res.GetUser()) })
 }
@@ -127,7 +129,7 @@ type userEraseCmd struct {
 }
 
 func (*userEraseCmd) Help() string {
-	return "Their name, address, external id, tokens, sessions, drafts, roles and memberships go, and the seats that they hold open again. " +
+	return "Their name, address, external id, single sign-on, tokens, sessions, drafts, roles and memberships go, and the seats that they hold open again. " +
 		"Their id and their answers stay in the log. Repeat the command if it was interrupted."
 }
 
@@ -178,6 +180,7 @@ func (*whoamiCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 
 func printUser(out *console.Console, user *assizev1.User) {
 	out.Fields("User", user.GetId(), "Name", user.GetDisplayName(), "Email", user.GetEmail(),
+		"Single sign-on", textIf(user.GetHasProviderAccount(), "tied to an account at the provider"),
 		"Roles", roles(user), "Created", formatTime(user.GetCreatedAt()),
 		"Deactivated", formatTime(user.GetDeactivatedAt()), "Erased", formatTime(user.GetErasedAt()))
 }

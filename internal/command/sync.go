@@ -28,6 +28,7 @@ func (s *Service) SyncUser(ctx context.Context, request *v1.SyncUserRequest) (*v
 	}
 	if err == nil {
 		err = s.Identity.ChangeProfile(ctx, id, func(stored *identity.Profile) error {
+			profile.Account = stored.Account
 			*stored = profile
 			return nil
 		})

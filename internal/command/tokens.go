@@ -97,7 +97,7 @@ func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignIn
 	if err != nil {
 		return nil, err
 	}
-	return &v1.CreateSignInLinkResponse{Url: s.PublicURL + "/reviews/sign-in/" + secret, ExpiresAt: timestamppb.New(until), TokenId: issued.TokenId}, nil
+	return &v1.CreateSignInLinkResponse{Url: s.PublicURL + identity.LinkPath + secret, ExpiresAt: timestamppb.New(until), TokenId: issued.TokenId}, nil
 }
 
 // RevokeToken ends a token, for its user or an admin.

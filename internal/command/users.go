@@ -38,7 +38,7 @@ func (s *Service) Bootstrap(ctx context.Context, keep func(secret string) error)
 // different details.
 func setProfile(profile identity.Profile) func(*identity.Profile) error {
 	return func(stored *identity.Profile) error {
-		if *stored != (identity.Profile{}) && *stored != profile {
+		if profile.Account = stored.Account; *stored != (identity.Profile{}) && *stored != profile {
 			return refusal.AlreadyExists.New("a user with that id exists, with another name or address; update the user instead")
 		}
 		*stored = profile
@@ -84,6 +84,9 @@ func (s *Service) UpdateUser(ctx context.Context, request *v1.UpdateUserRequest)
 	}
 	edit := func(profile *identity.Profile) error {
 		profile.DisplayName, profile.Email = *cmp.Or(request.DisplayName, &profile.DisplayName), *cmp.Or(request.Email, &profile.Email)
+		if request.ForgetProviderAccount {
+			profile.Account = identity.Account{}
+		}
 		return profile.Check()
 	}
 	add, addErr := directory.ParseRoles(request.AddRoles)
@@ -91,7 +94,15 @@ func (s *Service) UpdateUser(ctx context.Context, request *v1.UpdateUserRequest)
 	if err := cmp.Or(addErr, removeErr, edit(&identity.Profile{DisplayName: before.DisplayName, Email: before.Email})); err != nil {
 		return nil, err
 	}
-	err = s.changeDirectory(ctx, access.UpdateUser, func(dir *directory.State) ([]*ev.Event, error) { return dir.ChangeRoles(request.UserId, add, remove) })
+	changesSignIn := (request.Email != nil && *request.Email != before.Email) || (request.ForgetProviderAccount && before.HasProviderAccount)
+	err = s.changeDirectory(ctx, access.UpdateUser, func(dir *directory.State) ([]*ev.Event, error) {
+		decided, err := dir.ChangeRoles(request.UserId, add, remove)
+		if err != nil || !changesSignIn {
+			return decided, err
+		}
+		changed, err := dir.ChangeSignIn(request.UserId)
+		return append(decided, changed...), err
+	})
 	if err == nil {
 		err = s.Identity.ChangeProfile(ctx, request.UserId, edit)
 	}

@@ -49,6 +49,7 @@ const (
 	UserDeactivated DirectoryEvent = "user_deactivated"
 	UserReactivated DirectoryEvent = "user_reactivated"
 	UserErased      DirectoryEvent = "user_erased"
+	SignInChanged   DirectoryEvent = "sign_in_changed"
 	TokenIssued     DirectoryEvent = "token_issued"
 	TokenRevoked    DirectoryEvent = "token_revoked"
 	AdminRecovered  DirectoryEvent = "admin_recovered"

@@ -1,5 +1,5 @@
 // Package identity turns a credential into a caller. It owns the personal data that must be
-// erasable: names, addresses, token hashes and sessions.
+// erasable: names, addresses, token hashes, sessions and the state of their mail.
 package identity
 
 import (

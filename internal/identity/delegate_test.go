@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -19,7 +18,6 @@ import (
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
-	"github.com/assize/assize/internal/signing"
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
@@ -93,13 +91,10 @@ func TestSimultaneousSyncsOnTwoEnginesMakeOneUserAndOneCampaign(t *testing.T) {
 	t.Parallel()
 	natsURL, ctx := storetest.Server(t), t.Context()
 	e := Start(t, func(o *server.Options) { o.NATSURL = natsURL })
-	options := e.Options
-	options.DataDir, options.KeyFile = t.TempDir(), filepath.Join(options.DataDir, signing.KeyFile)
-	second := Must(server.Start(ctx, options))(t)
-	t.Cleanup(func() { Must(0, second.Close())(t) })
+	second := e.Beside()
 	site := e.User("Site", "delegate")
 	var calls sync.WaitGroup
-	for _, client := range slices.Repeat([]*Client{site, NewClient(second.URL, site.Token)}, 6) {
+	for _, client := range slices.Repeat([]*Client{site, second.Client(site.Token)}, 6) {
 		calls.Go(func() {
 			_, err := client.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "ana", DisplayName: "Ana"})
 			if err == nil {

@@ -30,14 +30,24 @@ func (s *Service) Erase(ctx context.Context, tokenIDs map[string][]string) error
 				return err
 			}
 		}
+		if err := s.mailboxes.set(ctx, userID, Mailbox{Erased: true}); err != nil {
+			return err
+		}
 		err := s.profiles.set(ctx, userID, Profile{Erased: true})
 		if s.names.Remove(userID); err != nil {
 			return err
 		}
 	}
+	err := s.dropMailedLinks(ctx, func(link tokenRecord) bool {
+		_, erased := tokenIDs[link.Mailed.UserID]
+		return erased
+	})
+	if err != nil {
+		return err
+	}
 	// The whole index is scanned, because an interrupted sync can leave an entry whose external id is in no
 	// profile.
-	err := s.external.Scan(ctx, func(key string, data []byte) error {
+	err = s.external.Scan(ctx, func(key string, data []byte) error {
 		var entries shard
 		if err := json.Unmarshal(data, &entries); err != nil || !entries.drop(tokenIDs) {
 			return err
@@ -48,7 +58,7 @@ func (s *Service) Erase(ctx context.Context, tokenIDs map[string][]string) error
 		return err
 	}
 	var scrubs errgroup.Group
-	for _, bucket := range []*store.Bucket{s.tokens.Bucket, s.profiles.Bucket, s.external.Bucket} {
+	for _, bucket := range []*store.Bucket{s.tokens.Bucket, s.profiles.Bucket, s.external.Bucket, s.mailboxes.Bucket} {
 		scrubs.Go(func() error { return bucket.Scrub(ctx) })
 	}
 	return scrubs.Wait()

@@ -2,8 +2,6 @@ package identity
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"maps"
 	"net/mail"
 	"slices"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/store"
 )
 
 const (
@@ -30,6 +27,8 @@ type Profile struct {
 	Email       string `json:"email,omitempty"`
 	// ExternalID is set for a synced user. It is their key in the index of external ids.
 	ExternalID string `json:"external_id,omitempty"`
+	// Account is set by the user's first single sign-on.
+	Account Account `json:"account,omitzero"`
 	// Erased is set in the otherwise empty profile of an erased user.
 	Erased bool `json:"erased,omitempty"`
 }
@@ -52,23 +51,14 @@ func (p Profile) Check() error {
 
 // Profile returns a user's details, which are empty if there are none.
 func (s *Service) Profile(ctx context.Context, userID string) (Profile, error) {
-	profile, _, err := s.profiles.get(ctx, userID)
-	if errors.Is(err, store.ErrNotFound) {
-		return Profile{}, nil
-	}
+	profile, _, err := s.profiles.find(ctx, userID)
 	return profile, err
 }
 
 // Profiles returns every user's details, by id. An erased user has only ErasedName.
 func (s *Service) Profiles(ctx context.Context) (map[string]Profile, error) {
 	profiles := map[string]Profile{}
-	err := s.profiles.Scan(ctx, func(id string, data []byte) error {
-		var profile Profile
-		err := json.Unmarshal(data, &profile)
-		profiles[id] = profile
-		return err
-	})
-	if err != nil {
+	if err := s.profiles.scan(ctx, func(id string, profile Profile) { profiles[id] = profile }); err != nil {
 		return nil, err
 	}
 	return profiles, s.repository.Directory.Read(ctx, func(dir *directory.State) error {
@@ -85,25 +75,16 @@ func (s *Service) Profiles(ctx context.Context) (map[string]Profile, error) {
 // result if it differs and passes Check.
 func (s *Service) ChangeProfile(ctx context.Context, userID string, edit func(*Profile) error) error {
 	defer s.names.Remove(userID)
-	for {
-		before, revision, err := s.profiles.get(ctx, userID)
-		if err != nil && !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
-		if before.Erased {
+	return s.profiles.change(ctx, userID, func(profile *Profile) error {
+		if profile.Erased {
 			return errErased()
 		}
-		after := before
-		if err := edit(&after); err != nil || after == before {
+		before := *profile
+		if err := edit(profile); err != nil || *profile == before {
 			return err
 		}
-		if err := after.Check(); err != nil {
-			return err
-		}
-		if err := s.profiles.put(ctx, userID, after, revision); !errors.Is(err, store.ErrConflict) {
-			return err
-		}
-	}
+		return profile.Check()
+	})
 }
 
 // Name returns a user's display name, ErasedName, or "" if they have none.
@@ -137,15 +118,12 @@ func (s *Service) Find(ctx context.Context, nameOrEmail string) (string, error) 
 		return "", refusal.InvalidRequest.New("give a user's id, email address or name")
 	}
 	byEmail, byName := map[string]bool{}, map[string]bool{}
-	err := s.profiles.Scan(ctx, func(id string, data []byte) error {
-		var profile Profile
-		err := json.Unmarshal(data, &profile)
+	err := s.profiles.scan(ctx, func(id string, profile Profile) {
 		if NameKey(profile.Email) == wanted {
 			byEmail[id] = true
 		} else if NameKey(profile.DisplayName) == wanted {
 			byName[id] = true
 		}
-		return err
 	})
 	if err != nil {
 		return "", err

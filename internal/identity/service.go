@@ -3,6 +3,8 @@ package identity
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"reflect"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -18,9 +20,12 @@ type Service struct {
 	repository *repository.Repository
 	now        func() time.Time
 
-	tokens   table[tokenRecord]
-	profiles table[Profile]
-	external table[shard]
+	tokens    table[tokenRecord]
+	profiles  table[Profile]
+	external  table[shard]
+	mailboxes table[Mailbox]
+
+	book addressBook
 
 	tokenHashes *lru.Cache[string, []byte] // a bearer token's hash never changes
 	names       *lru.Cache[string, cachedName]
@@ -36,6 +41,9 @@ func Open(ctx context.Context, st *store.Store, repo *repository.Repository, now
 		return nil, err
 	}
 	if s.external.Bucket, err = st.Bucket(ctx, "external_ids"); err != nil {
+		return nil, err
+	}
+	if s.mailboxes.Bucket, err = st.Bucket(ctx, "mailboxes"); err != nil {
 		return nil, err
 	}
 	if s.tokenHashes, err = lru.New[string, []byte](cacheSize); err != nil {
@@ -56,6 +64,44 @@ func (t table[T]) get(ctx context.Context, key string) (value T, revision uint64
 		err = json.Unmarshal(data, &value)
 	}
 	return value, revision, err
+}
+
+// find is get, with the zero value and revision for a key that has none.
+func (t table[T]) find(ctx context.Context, key string) (value T, revision uint64, err error) {
+	if value, revision, err = t.get(ctx, key); errors.Is(err, store.ErrNotFound) {
+		err = nil
+	}
+	return value, revision, err
+}
+
+// scan visits every value. One that is written meanwhile may be visited twice.
+func (t table[T]) scan(ctx context.Context, visit func(key string, value T)) error {
+	return t.Scan(ctx, func(key string, data []byte) error {
+		var value T
+		err := json.Unmarshal(data, &value)
+		if err == nil {
+			visit(key, value)
+		}
+		return err
+	})
+}
+
+// change edits a key's value, which starts as the zero value, and stores the result if it differs.
+// If someone else writes the key first, edit is called again.
+func (t table[T]) change(ctx context.Context, key string, edit func(*T) error) error {
+	for {
+		before, revision, err := t.find(ctx, key)
+		if err != nil {
+			return err
+		}
+		after := before
+		if err := edit(&after); err != nil || reflect.DeepEqual(after, before) {
+			return err
+		}
+		if err := t.put(ctx, key, after, revision); !errors.Is(err, store.ErrConflict) {
+			return err
+		}
+	}
 }
 
 // put stores a value over the given revision, or as a new key if that is 0.

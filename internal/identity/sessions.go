@@ -32,6 +32,14 @@ func (s *Service) NewLink(ctx context.Context, tokenID string, until time.Time) 
 	return s.createRecord(ctx, tokenID, tokenRecord{Use: linkUse, Until: until})
 }
 
+// NewSession makes the secret of a session for a browser's token that has no link.
+func (s *Service) NewSession(ctx context.Context, tokenID string, until time.Time) (string, error) {
+	return s.createRecord(ctx, tokenID, tokenRecord{Use: sessionUse, Until: until, TicketKey: []byte(rand.Text())})
+}
+
+// LinkPath is what comes between the engine's address and a link's secret.
+const LinkPath = "/reviews/sign-in/"
+
 // A Link is a sign-in link in the hands of one browser.
 type Link struct {
 	Secret string
@@ -40,26 +48,34 @@ type Link struct {
 	BrowserKey string
 }
 
-// minBrowserKey is the length of what rand.Text returns.
-const minBrowserKey = 26
+// MinBrowserKey is the length of what rand.Text returns.
+const MinBrowserKey = 26
 
 func (l Link) sessionSecret() string {
-	if len(l.BrowserKey) < minBrowserKey {
+	if len(l.BrowserKey) < MinBrowserKey {
 		return newSecret(tokenIDOf(l.Secret))
 	}
 	return secretPrefix + tokenIDOf(l.Secret) + "-" + hex.EncodeToString(digest(l.Secret+" "+l.BrowserKey))
 }
 
-// PeekLink returns whom a link would sign in, without using it up.
-func (s *Service) PeekLink(ctx context.Context, link Link) (access.Caller, error) {
-	if opened, err := s.browser(ctx, link.sessionSecret(), sessionUse); err == nil {
-		return opened.caller, nil
-	}
-	unused, err := s.browser(ctx, link.Secret, linkUse)
-	return unused.caller, err
+// A Peek says whom a link would sign in.
+type Peek struct {
+	UserID, TokenID string
+	// Mailed is set for a mailed link that has not been used. The log may not have its token yet.
+	Mailed bool
 }
 
-// OpenSession uses a link up, and returns the secret of the session that it opens.
+// PeekLink checks a link without using it up.
+func (s *Service) PeekLink(ctx context.Context, link Link) (Peek, error) {
+	if opened, err := s.browser(ctx, link.sessionSecret(), sessionUse); err == nil {
+		return Peek{UserID: opened.caller.UserID, TokenID: opened.caller.TokenID}, nil
+	}
+	unused, err := s.browser(ctx, link.Secret, linkUse)
+	return Peek{unused.caller.UserID, unused.caller.TokenID, unused.mailed}, err
+}
+
+// OpenSession uses a link up, and returns the secret of the session that it opens. The session of a
+// mailed link works once the directory has recorded its token.
 func (s *Service) OpenSession(ctx context.Context, link Link) (secret string, expires time.Time, err error) {
 	secret = link.sessionSecret()
 	unused, err := s.browser(ctx, link.Secret, linkUse)
@@ -79,6 +95,9 @@ func (s *Service) OpenSession(ctx context.Context, link Link) (secret string, ex
 
 // IsLinkOf reports whether a link, which may be used or expired, was made for a user.
 func (s *Service) IsLinkOf(ctx context.Context, link Link, userID string) (is bool, err error) {
+	if record, _, err := s.record(ctx, tokenIDOf(link.Secret)); err == nil && record.Mailed != nil {
+		return record.Mailed.UserID == userID, nil
+	}
 	err = s.repository.Directory.Read(ctx, func(dir *directory.State) error {
 		token, unknown := dir.Token(tokenIDOf(link.Secret))
 		is = unknown == nil && token.UserID == userID
@@ -109,16 +128,21 @@ type browserToken struct {
 	caller   access.Caller
 	until    time.Time
 	revision uint64
+	mailed   bool
 }
 
 func (s *Service) browser(ctx context.Context, secret, use string) (browserToken, error) {
 	tokenID := tokenIDOf(secret)
 	record, revision, err := s.record(ctx, tokenID)
-	token := browserToken{until: record.Until, revision: revision}
-	if err == nil && record.Use == use && matches(record.Hash, secret) && s.now().Before(record.Until) {
-		token.caller, err = s.holder(ctx, tokenID)
-	} else if err == nil {
+	token := browserToken{until: record.Until, revision: revision, mailed: record.Mailed != nil}
+	switch {
+	case err != nil:
+	case record.Use != use || !matches(record.Hash, secret) || !s.now().Before(record.Until):
 		err = errUnknownToken()
+	case token.mailed:
+		token.caller, err = access.Caller{UserID: record.Mailed.UserID, TokenID: tokenID}, s.checkMailed(ctx, secret, record.Mailed)
+	default:
+		token.caller, err = s.holder(ctx, tokenID)
 	}
 	if errors.Is(err, refusal.Unauthenticated) {
 		err = errBrowser(use)
@@ -130,5 +154,5 @@ func errBrowser(use string) error {
 	if use == linkUse {
 		return refusal.Unauthenticated.New("this sign-in link has been used, has expired, or was not copied whole; ask for a new one")
 	}
-	return refusal.Unauthenticated.New("you are signed out; ask for a new sign-in link")
+	return refusal.Unauthenticated.New("you are signed out")
 }

@@ -41,6 +41,7 @@ func (s *Service) AddProfiles(ctx context.Context, users ...*v1.User) error {
 			return err
 		}
 		user.DisplayName, user.Email, user.ExternalId = profile.DisplayName, profile.Email, profile.ExternalID
+		user.HasProviderAccount = profile.Account != Account{}
 	}
 	return nil
 }

@@ -28,6 +28,8 @@ type tokenRecord struct {
 	// Use and Until are set for a browser's token, which is no bearer token.
 	Use   string    `json:"use,omitempty"`
 	Until time.Time `json:"until,omitzero"`
+	// Mailed is set for a mailed link until it is used.
+	Mailed *mailedTo `json:"mailed,omitempty"`
 }
 
 func newSecret(tokenID string) string {

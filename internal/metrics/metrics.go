@@ -44,6 +44,9 @@ var (
 	hostedCalls = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "assize_hosted_calls_total", Help: "Calls to hosted models, by whether they gave a reply.",
 	}, []string{"result"})
+	mails = factory.NewCounterVec(prometheus.CounterOpts{
+		Name: "assize_mails_total", Help: "Attempts to send a mail, by its kind and by ok, deferred, refused, unconfirmed, unreachable or expired.",
+	}, []string{"kind", "result"})
 	witnessRequests = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "assize_witness_requests_total", Help: "Requests for a cosignature, by witness and by ok, refused or silent.",
 	}, []string{"witness", "result"})
@@ -73,6 +76,9 @@ func JetStreamDelivery(ok bool) { deliveries.WithLabelValues("jetstream", result
 
 // HostedCall counts a call to a model.
 func HostedCall(ok bool) { hostedCalls.WithLabelValues(resultOf(ok)).Inc() }
+
+// Mail counts an attempt to send a mail.
+func Mail(kind, result string) { mails.WithLabelValues(kind, result).Inc() }
 
 // WitnessRequest counts a request for a cosignature. witness is its name in the operator's policy.
 func WitnessRequest(witness, result string) { witnessRequests.WithLabelValues(witness, result).Inc() }

@@ -10,11 +10,12 @@ import (
 
 const (
 	defaultSize = 50
-	maxSize     = 1000
+	// MaxSize is the longest page.
+	MaxSize = 1000
 )
 
 // Size returns the length of a page: the one asked for, within the limit, or else the default.
-func Size(asked uint32) int { return int(min(cmp.Or(asked, defaultSize), maxSize)) }
+func Size(asked uint32) int { return int(min(cmp.Or(asked, defaultSize), MaxSize)) }
 
 // Cursor reads a page token that is a number. No token is 0.
 func Cursor(token string) (uint64, error) {

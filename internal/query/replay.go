@@ -9,6 +9,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/identity"
@@ -64,7 +65,14 @@ func (s *Service) ReplayWithTimes(ctx context.Context, request *v1.ReplayProcess
 	}
 	shown := history.sight.Show(narrator.Process)
 	if history.sight.ShowsReviewers() {
-		names, err := s.NamesIn(ctx, shown)
+		if narrator.Credentials, err = s.credentialsIn(ctx, told); err != nil {
+			return nil, err
+		}
+		var makers []string
+		for _, credential := range narrator.Credentials {
+			makers = append(makers, credential.MakerID, credential.DelegateID)
+		}
+		names, err := s.NamesIn(ctx, shown, makers...)
 		if err != nil {
 			return nil, err
 		}
@@ -85,10 +93,45 @@ func commitsUntil(commits []*ev.Commit, request *v1.ReplayProcessRequest) ([]*ev
 	return commits, nil
 }
 
-// NamesIn returns the names of the reviewers and organizers that a process shows, by id. A user
-// without a name has their id for one.
-func (s *Service) NamesIn(ctx context.Context, shown *v1.Process) (map[string]string, error) {
-	ids := []string{shown.Retry.GetUserId(), shown.ReplacingRetry.GetUserId()}
+// credentialsIn returns the credential of each person's answer in a process's commits, by the id of
+// its assignment. That of a carried answer is read from the process where it was given.
+func (s *Service) credentialsIn(ctx context.Context, commits []*ev.Commit) (map[string]audit.Credential, error) {
+	actors, earlier := map[string]*ev.Actor{}, map[string]map[uint64]*ev.Actor{}
+	for _, commit := range commits {
+		switch first := commit.Events[0]; {
+		case first.GetResponseSubmitted() != nil:
+			actors[first.GetResponseSubmitted().AssignmentId] = commit.Actor
+		case first.GetAnswerCarried() != nil:
+			origin := first.GetAnswerCarried().Origin
+			if earlier[origin.ProcessId] == nil {
+				earlier[origin.ProcessId] = map[uint64]*ev.Actor{}
+				_, err := s.Repository.Process(ctx, origin.ProcessId, func(given *ev.Commit, _ []byte, _ repository.Position) error {
+					earlier[origin.ProcessId][given.Version] = given.Actor
+					return nil
+				})
+				if err != nil {
+					return nil, err
+				}
+			}
+			actors[first.GetAnswerCarried().AssignmentId] = earlier[origin.ProcessId][origin.Commit]
+		}
+	}
+	credentials := map[string]audit.Credential{}
+	return credentials, s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
+		for assignmentID, actor := range actors {
+			// A hosted seat has no actor, and the audit of the log reports a token that was never issued.
+			if credential, known := audit.CredentialOf(dir, actor); known {
+				credentials[assignmentID] = credential
+			}
+		}
+		return nil
+	})
+}
+
+// NamesIn returns the names of the reviewers and organizers that a process shows, and of the other
+// users given, by id. A user without a name has their id for one.
+func (s *Service) NamesIn(ctx context.Context, shown *v1.Process, others ...string) (map[string]string, error) {
+	ids := append([]string{shown.Retry.GetUserId(), shown.ReplacingRetry.GetUserId()}, others...)
 	for _, assignment := range shown.Assignments {
 		ids = append(ids, assignment.UserId)
 	}
@@ -97,7 +140,7 @@ func (s *Service) NamesIn(ctx context.Context, shown *v1.Process) (map[string]st
 	}
 	names := map[string]string{}
 	for _, id := range ids {
-		if id == "" { // a hosted seat, or no retry
+		if id == "" { // such as that of a hosted seat
 			continue
 		}
 		name, err := s.Identity.Name(ctx, id)

@@ -2,6 +2,7 @@ package query_test
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -103,4 +104,44 @@ func TestTheSubmittersVersionHoldsOnlyReducersFieldsAndThoseNamed(t *testing.T) 
 		}
 	}
 	Refused(sam.ReplayProcess(ctx, &v1.ReplayProcessRequest{ProcessId: id, ForSubmitter: true, Fields: []string{"to_chairs"}}))(t, connect.CodePermissionDenied, "blinded")
+}
+
+func TestReplaySaysHowEachAnswersSessionBegan(t *testing.T) {
+	t.Parallel()
+	post, ctx := StartMailServer(t), t.Context()
+	e := Start(t, post.Use)
+	id := e.Begin(e.Publish(PanelOf(6)), &v1.Subject{Id: "s"})
+	inBrowser := func(user *Client, link string) {
+		_, header, _ := Fetch(t, http.MethodPost, link, nil)
+		cookie, _, _ := strings.Cut(header.Get("Set-Cookie"), ";")
+		page := e.URL() + "/reviews/" + id + "/" + e.Claim(user, id, "panel").Assignment.Id
+		WantResponse(t, http.MethodPost, page, `action=submit&/response/verdict="pass"`, http.StatusOK, "was recorded", "Cookie", cookie, "Content-Type", "application/x-www-form-urlencoded")
+	}
+	ana, ben, cy := e.User("Ana"), e.User("Ben"), e.Person("Cy")
+	e.Review(e.User("Dee"), id, "panel", Pass)
+	e.Review(e.Client(Must(ana.CreateToken(ctx, &v1.CreateTokenRequest{ReviewOnly: true}))(t).Token), id, "panel", Pass)
+	inBrowser(ben, Must(e.Admin.CreateSignInLink(ctx, &v1.CreateSignInLinkRequest{UserId: ben.ID}))(t).Url)
+	Must(e.Admin.UpdateUser(ctx, &v1.UpdateUserRequest{UserId: cy.ID, Email: new("other@example.org")}))(t)
+	e.Invite(cy.ID)
+	inBrowser(cy, post.Await(1).Link())
+	site := e.User("Site", "delegate")
+	Must(site.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "eve", DisplayName: "Eve", Roles: []string{"reviewer"}}))(t)
+	e.Review(e.ActingAs(site, "eve"), id, "panel", Pass)
+
+	successor := Must(e.Admin.RetryProcess(ctx, &v1.RetryProcessRequest{ProcessId: id, Reason: "A conflict", ConflictedUserIds: []string{e.User("Gus").ID}}))(t).Started.Process.Id
+	story := func(request *v1.ReplayProcessRequest) (lines []string) {
+		for _, step := range Must(e.Admin.ReplayProcess(ctx, request))(t).Steps {
+			lines = append(lines, "("+step.Credential+")")
+		}
+		return lines
+	}
+	for _, process := range []string{id, successor} {
+		WantMentions(t, story(&v1.ReplayProcessRequest{ProcessId: process}), "(with an API token from an admin, Admin)", "(with an API token of their own making)",
+			"(signed in with a link from an admin, Admin)", "(signed in by mail; an admin changed their address or account at 2026-03-02 09:00:00 UTC)", "(through the delegate Site)")
+	}
+	e.Review(e.User("Fay"), successor, "panel", Pass)
+	if told := strings.Join(story(&v1.ReplayProcessRequest{ProcessId: successor, ForSubmitter: true}), "\n"); strings.Contains(told, "signed in") || strings.Contains(told, "token") {
+		t.Errorf("the submitter is told:\n%s", told)
+	}
+	e.AuditClean()
 }

@@ -8,6 +8,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
 )
@@ -37,6 +38,8 @@ type Deadlines struct {
 	AtRisk []Risk
 	// Lacking and Slow count them all, by their cause.
 	Lacking, Slow uint32
+	// Soonest is the nearest deadline of them all, or zero.
+	Soonest time.Time
 	// Closed counts the running processes, in any scope, that were not looked at.
 	Closed uint32
 }
@@ -105,6 +108,20 @@ func totals(ctx context.Context, decisions *projection.Decisions, until time.Tim
 	return totals, nil
 }
 
+// GetDeadlines returns the Deadlines of the whole engine's Outlook.
+func (s *Service) GetDeadlines(ctx context.Context) (*Deadlines, error) {
+	caller, err := identity.Authorize(ctx, access.DeadlinesMail)
+	if err != nil {
+		return nil, err
+	}
+	lens := s.View.For(caller)
+	decisions, err := lens.Decisions(ctx, projection.Scope{})
+	if err != nil {
+		return nil, err
+	}
+	return s.deadlines(ctx, lens, projection.Scope{}, decisions, s.Now())
+}
+
 func (s *Service) deadlines(ctx context.Context, lens *projection.Lens, scope projection.Scope, decisions *projection.Decisions, now time.Time) (*Deadlines, error) {
 	closed, err := lens.WithoutReviewers(ctx)
 	if err != nil {
@@ -157,6 +174,7 @@ func (d *Deadlines) judge(waits []projection.Wait, now time.Time) {
 }
 
 func (d *Deadlines) add(count *uint32, risk Risk) {
+	d.Soonest = events.Earliest(d.Soonest, risk.Deadline)
 	if *count++; len(d.AtRisk) < maxRisks {
 		d.AtRisk = append(d.AtRisk, risk)
 	}

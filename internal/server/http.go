@@ -16,6 +16,7 @@ import (
 	"github.com/assize/assize/internal/api"
 	"github.com/assize/assize/internal/descriptors"
 	"github.com/assize/assize/internal/gate"
+	"github.com/assize/assize/internal/identity/sso"
 	"github.com/assize/assize/internal/mcp"
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/web"
@@ -35,7 +36,7 @@ func (s *Server) serve(listener net.Listener) error {
 	handler := http.Handler(mux)
 	if s.use.Commands != nil {
 		mcp.Mount(mux, s.use.Queries, s.use.Commands, s.options.Logger)
-		handler = web.Mount(mux, s.use.Queries, s.use.Reports, s.use.Commands, s.options.Logger)
+		handler = web.Mount(mux, s.pages())
 	}
 	gate.Handle(mux, "GET /healthz", http.HandlerFunc(s.health))
 	scrape, err := s.metricsHandler()
@@ -71,6 +72,18 @@ func (s *Server) serve(listener net.Listener) error {
 	}
 	s.onClose(func() error { return os.RemoveAll(path) })
 	return nil
+}
+
+func (s *Server) pages() web.Options {
+	o, use := s.options, s.use
+	pages := web.Options{
+		Queries: use.Queries, Reports: use.Reports, Commands: use.Commands, Mail: use.Mail,
+		Contact: o.Contact, BehindProxy: o.Exposure.BehindProxy, Logger: o.Logger,
+	}
+	if o.SingleSignOn != nil {
+		pages.Provider = sso.New(*o.SingleSignOn, use.Queries.PublicURL, o.Now, o.Logger)
+	}
+	return pages
 }
 
 // limits returns the gate's limits, lowered so that clients cannot use up the process's file descriptors.

@@ -96,6 +96,14 @@ func (s *Server) gauges(ctx context.Context) (gauges []metrics.Gauge) {
 		add("open_seats", "Seats of open nodes that have no answer yet.", seats, map[string]string{"state": state})
 	}
 
+	if s.options.MailServer != nil {
+		surveyed, backlog := s.use.Mail.Backlog()
+		add("mail_survey_time_seconds", "When this engine last looked through every mailbox for mail to send.", surveyed, nil)
+		for kind, queued := range backlog {
+			add("mails_queued", "Mails that this engine has yet to send.", int64(queued), map[string]string{"kind": kind})
+		}
+	}
+
 	add("connections", "Open connections.", int64(s.gate.Connections()), nil)
 	for class := range gate.Classes {
 		requests, bytes := s.gate.Held(class)

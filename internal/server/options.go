@@ -8,6 +8,8 @@ import (
 	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/hosted"
+	"github.com/assize/assize/internal/identity/sso"
+	"github.com/assize/assize/internal/mail"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -44,6 +46,12 @@ type Options struct {
 	MaxArtifactBytes int64
 	// Hosted configures the provider of hosted nodes. Without an API key, those nodes wait.
 	Hosted hosted.Options
+	// MailServer is nil if the engine sends no mail.
+	MailServer *mail.Server
+	// SingleSignOn names an OpenID provider, or is nil.
+	SingleSignOn *sso.Options
+	// Contact says whom someone without an account should ask.
+	Contact string
 	// Exposure protects both Listen and NATSListen.
 	Exposure Exposure
 	// Limits are gate.Defaults unless set.

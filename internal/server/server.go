@@ -37,7 +37,7 @@ type Server struct {
 	url     string
 	store   *store.Store
 	view    *projection.View
-	// use holds the services. In a projector, Commands is nil, and so is Webhooks unless the
+	// use holds the services. In a projector, Commands and Mail are nil, and so is Webhooks unless the
 	// projector delivers them.
 	use api.UseCases
 
@@ -123,6 +123,7 @@ func (s *Server) open(ctx context.Context, readOnly bool) error {
 	if !readOnly { // only now, because a checkpoint of part of the log would look like a rewind
 		s.work(s.use.Queries.Checkpoints.Share)
 		s.work(s.use.Queries.Checkpoints.Witness)
+		s.work(s.use.Mail.Run)
 	}
 	if err := s.publishFeed(ctx, st); err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 	"github.com/assize/assize/internal/feed"
 	"github.com/assize/assize/internal/hosted"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/mail"
 	"github.com/assize/assize/internal/material"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/query"
@@ -125,10 +126,12 @@ func (s *Server) openWriteSide(ctx context.Context, st *store.Store) error {
 			return err
 		}
 	}
+	s.use.Mail = mail.New(s.options.MailServer, read, s.use.Reports, s.options.Logger)
 	s.work(s.use.Commands.RunTimers)
 	s.work(hosted.New(s.use.Commands, s.options.Hosted, s.options.Logger).Run)
 	s.every(time.Hour, "finish erasures", s.use.Commands.FinishErasures)
 	s.every(time.Hour, "erase spent drafts", s.use.Commands.SweepDrafts)
+	s.every(time.Hour, "delete expired links", read.Identity.SweepMailedLinks)
 	s.every(time.Hour, "free interrupted uploads", s.use.Queries.Files.SweepUploads)
 	return nil
 }

@@ -35,7 +35,7 @@ type Exposure struct {
 func (e Exposure) hasTLS() bool { return e.SelfSigned || e.CertFile != "" }
 
 // checkExposure refuses settings under which a secret could cross a network in
-// the clear. It runs before anything is bound or written.
+// the clear, or be sent to the wrong address. It runs before anything is bound or written.
 func (o Options) checkExposure() error {
 	const ways = "give --tls-cert and --tls-key, or --tls-self-signed with --public-url"
 	switch e := o.Exposure; {
@@ -49,6 +49,10 @@ func (o Options) checkExposure() error {
 		return errors.New("--tls-self-signed needs the name that others will use, such as --public-url https://192.168.1.20:8443")
 	case !e.hasTLS() && !e.BehindProxy && beyondLoopback(o.Listen):
 		return fmt.Errorf("plain HTTP on %s would show tokens and answers to the network; %s, or --behind-proxy if a proxy in front provides TLS", o.Listen, ways)
+	case o.PublicURL == "" && o.MailServer != nil && (!o.MailServer.IsLocal() || e.BehindProxy || beyondLoopback(o.Listen)):
+		return errors.New("mail needs --public-url, such as https://reviews.example.org, or its links would lead nowhere")
+	case o.PublicURL == "" && o.SingleSignOn != nil && (e.BehindProxy || beyondLoopback(o.Listen)):
+		return errors.New("single sign-on needs --public-url, such as https://reviews.example.org, for the provider to send people back to")
 	case !e.hasTLS() && beyondLoopback(o.NATSListen):
 		return fmt.Errorf("plain NATS on %s would show the subscribers' password and the feed to the network; %s, or use a loopback address", o.NATSListen, ways)
 	}

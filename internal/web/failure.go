@@ -84,7 +84,7 @@ func (s *site) fail(w http.ResponseWriter, r *http.Request, err error) {
 	title := "That did not work"
 	switch status {
 	case http.StatusUnauthorized:
-		title = "Sign in with a link"
+		title = "Sign in"
 	case http.StatusNotFound:
 		title = "Not found"
 	}
@@ -97,8 +97,10 @@ func (s *site) fail(w http.ResponseWriter, r *http.Request, err error) {
 		Message string
 		Typed   []form.Entry
 		// Posted is the form, without the button that was pressed.
-		Posted url.Values
-	}{message, typed, posted}}
+		Posted    url.Values
+		SignedOut bool
+		Ways      waysIn
+	}{message, typed, posted, status == http.StatusUnauthorized, s.waysIn(r)}}
 	if scripted(r) {
 		p.Part = "notices"
 	}

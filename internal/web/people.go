@@ -15,6 +15,9 @@ type personView struct {
 	Self bool
 	// Link is one that this request made.
 	Link *v1.CreateSignInLinkResponse
+	// Invitation is nil if the engine sends no mail. ServerProblem says why a queued one cannot be sent.
+	Invitation    *v1.Invitation
+	ServerProblem string
 	// Held counts their seats, on the page that confirms a deactivation.
 	Held uint32
 }
@@ -29,7 +32,16 @@ func (s *site) personOf(r *http.Request) (*personView, error) {
 		return nil, err
 	}
 	got, err := s.read.GetUser(r.Context(), &v1.GetUserRequest{UserId: id})
-	return &personView{User: got.GetUser(), Self: id == caller.UserID}, err
+	view := &personView{User: got.GetUser(), Self: id == caller.UserID}
+	if err != nil || !s.mail.Enabled() {
+		return view, err
+	}
+	listed, err := s.mail.ListInvitations(r.Context(), &v1.ListInvitationsRequest{UserIds: []string{id}})
+	if err != nil {
+		return nil, err
+	}
+	view.Invitation, view.ServerProblem = listed.Invitations[0], listed.ServerProblem
+	return view, nil
 }
 
 func (v *personView) page(template string) page {
@@ -46,6 +58,17 @@ func (s *site) person(w http.ResponseWriter, r *http.Request) error {
 		view.Link, err = s.write.CreateSignInLink(r.Context(), &v1.CreateSignInLinkRequest{UserId: view.Id})
 	}
 	return s.showForm(w, r, view.page("person"), err)
+}
+
+func (s *site) invite(w http.ResponseWriter, r *http.Request) error {
+	id, err := s.read.ResolveUser(r.Context(), r.PathValue("user"))
+	if err == nil {
+		_, err = s.mail.InviteUsers(r.Context(), &v1.InviteUsersRequest{UserIds: []string{id}})
+	}
+	if err != nil {
+		return err
+	}
+	return redirect(w, r, "/progress/people/"+id)
 }
 
 // deactivate says what a deactivation would do, and does it when that is confirmed.

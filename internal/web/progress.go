@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/report"
 )
@@ -32,6 +33,7 @@ type progressView struct {
 	Found, Behind int
 	// MostDone is the most answers that anyone has given, and at least 1.
 	MostDone uint32
+	MayNudge bool
 }
 
 func (s *site) progress(w http.ResponseWriter, r *http.Request) error {
@@ -40,7 +42,7 @@ func (s *site) progress(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	view := &progressView{selection: chosen, Person: strings.TrimSpace(r.FormValue("person"))}
+	view := &progressView{selection: chosen, Person: strings.TrimSpace(r.FormValue("person")), MayNudge: s.mail.Enabled() && chosen.caller.May(access.Nudge) == nil}
 	p := page{Template: "progress", Title: "Progress", Tab: "progress", Body: view}
 	if chosen.refused == nil {
 		view.Outlook, chosen.refused = s.reports.GetOutlook(ctx, &v1.GetProgressRequest{ProtocolId: chosen.Selected.ProtocolId, CampaignId: chosen.Selected.CampaignId})

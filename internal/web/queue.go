@@ -8,14 +8,11 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/paging"
 	"github.com/assize/assize/internal/projection"
 )
 
-const (
-	queueLength = 50
-	// maxCounted is the most seats that are counted, which is the longest page that can be asked for.
-	maxCounted = 1000
-)
+const queueLength = 50
 
 // scopeOf returns the queue's filter, which goes with a reviewer from one review to the next.
 func scopeOf(r *http.Request) filter { return filterOf(r, "purpose", "protocol", "campaign") }
@@ -79,7 +76,7 @@ func (s *site) pick(r *http.Request, scope filter) (*v1.PickReviewResponse, erro
 	if err != nil {
 		return nil, err
 	}
-	return s.read.PickReview(r.Context(), &v1.PickReviewRequest{PageSize: maxCounted, Purpose: scope["purpose"], ProtocolId: protocolID, CampaignId: campaignID})
+	return s.read.PickReview(r.Context(), &v1.PickReviewRequest{PageSize: paging.MaxSize, Purpose: scope["purpose"], ProtocolId: protocolID, CampaignId: campaignID})
 }
 
 // waiting says how many of the seats the caller has not declined, or nothing if there is none.
@@ -91,8 +88,8 @@ func waiting(picked *v1.PickReviewResponse) string {
 	switch n {
 	case 0:
 		return ""
-	case maxCounted:
-		return "at least " + count(maxCounted)
+	case paging.MaxSize:
+		return "at least " + count(uint64(n))
 	}
 	return count(uint64(n))
 }

@@ -41,6 +41,7 @@ func serveAsset(w http.ResponseWriter, r *http.Request) {
 var notices = map[string]string{
 	"restored": "Nothing that you typed before the reload is lost.",
 	"revoked":  "The token no longer works.",
+	"mailed":   "If that address has an account here, a link is on its way. It works for 15 minutes. Nothing after a few minutes? Look in your spam folder, and check the spelling.",
 	"none":     "There was no seat to claim.",
 }
 
@@ -65,12 +66,14 @@ type page struct {
 	Auditor  bool
 	// Organizer is set for those who may see the progress page.
 	Organizer bool
-	Scope     filter
-	Now       time.Time
+	// ReviewOnly is set for a session that can make no token, and Mail if the engine sends mail.
+	ReviewOnly, Mail bool
+	Scope            filter
+	Now              time.Time
 }
 
 func (s *site) render(w http.ResponseWriter, r *http.Request, p page) error {
-	p.Now, p.Scope = s.read.Now(), scopeOf(r)
+	p.Now, p.Scope, p.Mail = s.read.Now(), scopeOf(r), s.mail.Enabled()
 	if r.Method == http.MethodGet {
 		p.Notice = notices[r.URL.Query().Get("done")]
 		// The assignment itself says what happened, so that no link can claim anything else.
@@ -82,7 +85,7 @@ func (s *site) render(w http.ResponseWriter, r *http.Request, p page) error {
 	}
 	if caller, err := identity.CallerOf(r.Context()); err == nil {
 		name, _ := s.read.Identity.Name(r.Context(), caller.UserID) // a page that reports an outage must still render
-		p.User, p.Reviewer = cmp.Or(name, caller.UserID), caller.Reviews()
+		p.User, p.Reviewer, p.ReviewOnly = cmp.Or(name, caller.UserID), caller.Reviews(), caller.ReviewOnly
 		p.Auditor, p.Organizer = caller.May(access.AuditPages) == nil, caller.May(access.ProgressPages) == nil
 	}
 	var html bytes.Buffer

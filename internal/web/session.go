@@ -3,14 +3,15 @@ package web
 import (
 	"cmp"
 	"crypto/rand"
-	"errors"
 	"net/http"
+	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
-	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/identity"
 )
 
@@ -18,9 +19,9 @@ const (
 	// sessionCookie is followed by the engine's realm, because a browser sends a host's cookies to all
 	// of its ports. Sessions of format 1 have no realm.
 	sessionCookie = "assize_session"
-	// keyCookie holds the browser's key for sign-in links.
-	keyCookie = "assize_sign_in"
-	keyLife   = time.Hour
+	// keyCookie holds the browser's key while it signs in, and nextCookie the page that it was on.
+	keyCookie, nextCookie = "assize_sign_in", "assize_next"
+	signInLife            = time.Hour
 )
 
 // cookie is Lax so that a link to a review, from an agent or a mail, opens signed in.
@@ -55,49 +56,49 @@ func (s *site) session(r *http.Request) (access.Caller, error) {
 	return s.read.Identity.Session(r.Context(), cmp.Or(s.cookieValue(r, name), s.cookieValue(r, sessionCookie)))
 }
 
-func (s *site) link(r *http.Request) identity.Link {
-	return identity.Link{Secret: r.PathValue("secret"), BrowserKey: s.cookieValue(r, keyCookie)}
+// browserKey returns the browser's key, and gives it one if it has none.
+func (s *site) browserKey(w http.ResponseWriter, r *http.Request) string {
+	key := s.cookieValue(r, keyCookie)
+	if len(key) < identity.MinBrowserKey {
+		key = rand.Text()
+	}
+	http.SetCookie(w, s.cookie(keyCookie, key, signInLife))
+	return key
 }
 
-// offerSignIn shows the sign-in page without using up the link, because mail scanners open links.
-func (s *site) offerSignIn(w http.ResponseWriter, r *http.Request) error {
-	link := s.link(r)
-	caller, err := s.read.Identity.PeekLink(r.Context(), link)
-	if err != nil {
-		return s.refuseLink(w, r, err)
+// maxNextBytes keeps a page's address, encoded, within the size of a cookie.
+const maxNextBytes = 1024
+
+// pageAddress allows nothing that a browser could read as another site's address, such as //host or /\host.
+var pageAddress = regexp.MustCompile(`^/(reviews|progress|audit)(/[\w-]+)*(\?[\w%&=+.~-]*)?$`)
+
+// localPage returns an address if it is a page of this site to go on to after signing in, and otherwise "".
+func localPage(address string) string {
+	if len(address) > maxNextBytes || !pageAddress.MatchString(address) || strings.HasPrefix(address, signInPath) || strings.HasPrefix(address, singleSignOnPath) {
+		return ""
 	}
-	if current, err := s.session(r); err == nil && current.TokenID == caller.TokenID {
-		return redirect(w, r, "/reviews")
-	}
-	name, err := s.read.Identity.Name(r.Context(), caller.UserID)
-	if err != nil {
-		return err
-	}
-	http.SetCookie(w, s.cookie(keyCookie, cmp.Or(link.BrowserKey, rand.Text()), keyLife))
-	return s.render(w, r, page{Template: "sign-in", Title: "Sign in", Body: name})
+	return address
 }
 
-func (s *site) signIn(w http.ResponseWriter, r *http.Request) error {
+// rememberNext keeps the page to which the sign-in that begins now will lead.
+func (s *site) rememberNext(w http.ResponseWriter, r *http.Request) {
+	if next := localPage(r.FormValue("next")); next != "" {
+		http.SetCookie(w, s.cookie(nextCookie, url.QueryEscape(next), signInLife))
+	}
+}
+
+// enter gives the browser its session, and sends it on.
+func (s *site) enter(w http.ResponseWriter, r *http.Request, session command.Session) error {
 	name, err := s.sessionCookie(r)
 	if err != nil {
 		return err
 	}
-	secret, expires, err := s.read.Identity.OpenSession(r.Context(), s.link(r))
-	if err != nil {
-		return s.refuseLink(w, r, err)
+	http.SetCookie(w, s.cookie(name, session.Secret, session.Expires.Sub(s.read.Now())))
+	next, _ := url.QueryUnescape(s.cookieValue(r, nextCookie)) // one that is malformed gives ""
+	if next != "" {
+		http.SetCookie(w, s.cookie(nextCookie, "", -time.Second))
 	}
-	http.SetCookie(w, s.cookie(name, secret, expires.Sub(s.read.Now())))
-	return redirect(w, r, "/reviews")
-}
-
-// refuseLink opens the queue if a link that no longer works is that of whoever is signed in.
-func (s *site) refuseLink(w http.ResponseWriter, r *http.Request, refused error) error {
-	if caller, err := s.session(r); err == nil && errors.Is(refused, refusal.Unauthenticated) {
-		if own, _ := s.read.Identity.IsLinkOf(r.Context(), s.link(r), caller.UserID); own { // if that fails, the refusal stands
-			return redirect(w, r, "/reviews")
-		}
-	}
-	return refused
+	return redirect(w, r, cmp.Or(localPage(next), "/reviews"))
 }
 
 func (s *site) signOut(w http.ResponseWriter, r *http.Request) error {

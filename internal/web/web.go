@@ -14,6 +14,8 @@ import (
 	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/gate"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/identity/sso"
+	"github.com/assize/assize/internal/mail"
 	"github.com/assize/assize/internal/query"
 	"github.com/assize/assize/internal/report"
 )
@@ -24,30 +26,62 @@ const maxBodyBytes = 3 << 20
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
 	"connect-src 'self'; frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
+// Options are what the pages are served from.
+type Options struct {
+	Queries  *query.Service
+	Reports  *report.Service
+	Commands *command.Service
+	Mail     *mail.Service
+	// Provider is nil without single sign-on.
+	Provider *sso.Provider
+	// Contact says whom someone without an account should ask. It may be empty.
+	Contact string
+	// BehindProxy is set if a proxy passes on each browser's network address.
+	BehindProxy bool
+	Logger      *slog.Logger
+}
+
 type site struct {
-	read    *query.Service
-	reports *report.Service
-	write   *command.Service
-	logger  *slog.Logger
-	replies *lru.Cache[formKey, *keptReply]
+	read        *query.Service
+	reports     *report.Service
+	write       *command.Service
+	mail        *mail.Service
+	provider    *sso.Provider
+	contact     string
+	behindProxy bool
+	logger      *slog.Logger
+	replies     *lru.Cache[formKey, *keptReply]
 }
 
 // A handler either writes a response or returns the error to show in its place.
 type handler func(http.ResponseWriter, *http.Request) error
 
 // Mount adds the pages to mux. The handler that it returns is mux, with a page for a mistyped address.
-func Mount(mux *http.ServeMux, read *query.Service, reports *report.Service, write *command.Service, logger *slog.Logger) http.Handler {
+func Mount(mux *http.ServeMux, o Options) http.Handler {
 	replies, _ := lru.New[formKey, *keptReply](maxKeptReplies) // the size is above zero
-	s := &site{read, reports, write, logger, replies}
+	s := &site{o.Queries, o.Reports, o.Commands, o.Mail, o.Provider, o.Contact, o.BehindProxy, o.Logger, replies}
 	origins := http.NewCrossOriginProtection()
-	if public, err := url.Parse(read.PublicURL); err == nil {
+	if public, err := url.Parse(s.read.PublicURL); err == nil {
 		// The public origin is trusted because a proxy may change the Host header. If it is
 		// malformed, no extra origin is trusted.
 		_ = origins.AddTrustedOrigin(public.Scheme + "://" + public.Host)
 	}
+	// A mail program sends this form from its own origin, and the key in its address is all that it acts on.
+	origins.AddInsecureBypassPattern("POST /unsubscribe/{user}/{key}")
 	for pattern, handle := range map[string]handler{
-		"GET /reviews/sign-in/{secret}":                    s.offerSignIn,
-		"POST /reviews/sign-in/{secret}":                   s.signIn,
+		"GET /reviews/sign-in":                             s.signInPage,
+		"POST /reviews/sign-in":                            s.once(s.askForLink),
+		"GET /reviews/sso":                                 s.beginSingleSignOn,
+		"GET " + sso.CallbackPath:                          s.finishSingleSignOn,
+		"GET /unsubscribe/{user}/{key}":                    s.unsubscribe,
+		"POST /unsubscribe/{user}/{key}":                   s.unsubscribe,
+		"GET /reviews/reminders":                           s.reminders,
+		"POST /reviews/reminders":                          s.reminders,
+		"GET /progress/nudge":                              s.nudge,
+		"POST /progress/nudge":                             s.nudge,
+		"POST /progress/people/{user}/invite":              s.once(s.invite),
+		"GET /reviews/sign-in/{secret}":                    s.offerLink,
+		"POST /reviews/sign-in/{secret}":                   s.useLink,
 		"POST /reviews/sign-out":                           s.signOut,
 		"GET /reviews":                                     s.queue,
 		"POST /reviews/claim":                              s.claim,
@@ -120,6 +154,8 @@ var classes = map[string]gate.Class{
 	"GET /audit/statistics":                 gate.Report,
 	"GET /audit/ranking":                    gate.Report,
 	"GET /audit/agreement":                  gate.Report,
+	"GET /progress/nudge":                   gate.Report,
+	"POST /progress/nudge":                  gate.Report,
 	"GET /progress/retry":                   gate.Report,
 	"POST /progress/retry":                  gate.Report,
 }

@@ -38,9 +38,11 @@ type User struct {
 	// Set while the user is deactivated, and their roles have no effect.
 	DeactivatedAt *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=deactivated_at,json=deactivatedAt,proto3" json:"deactivated_at,omitempty"`
 	// Roles that they once had and no longer have.
-	FormerRoles   []string `protobuf:"bytes,9,rep,name=former_roles,json=formerRoles,proto3" json:"former_roles,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	FormerRoles []string `protobuf:"bytes,9,rep,name=former_roles,json=formerRoles,proto3" json:"former_roles,omitempty"`
+	// Set once single sign-on has tied them to an account at the provider.
+	HasProviderAccount bool `protobuf:"varint,10,opt,name=has_provider_account,json=hasProviderAccount,proto3" json:"has_provider_account,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *User) Reset() {
@@ -136,6 +138,13 @@ func (x *User) GetFormerRoles() []string {
 	return nil
 }
 
+func (x *User) GetHasProviderAccount() bool {
+	if x != nil {
+		return x.HasProviderAccount
+	}
+	return false
+}
+
 // TokenInfo describes a token without its secret.
 type TokenInfo struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -147,7 +156,10 @@ type TokenInfo struct {
 	ExpiresAt  *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	RevokedAt  *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=revoked_at,json=revokedAt,proto3" json:"revoked_at,omitempty"`
 	// A sign-in link, or the browser session that it opened.
-	Browser       bool `protobuf:"varint,8,opt,name=browser,proto3" json:"browser,omitempty"`
+	Browser bool `protobuf:"varint,8,opt,name=browser,proto3" json:"browser,omitempty"`
+	// Where it came from: admin, delegate, self, mail, single_sign_on, or operator for
+	// the token of a first start or a recovery.
+	Source        string `protobuf:"bytes,9,opt,name=source,proto3" json:"source,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,6 +248,13 @@ func (x *TokenInfo) GetBrowser() bool {
 		return x.Browser
 	}
 	return false
+}
+
+func (x *TokenInfo) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
 }
 
 type Organization struct {
@@ -864,14 +883,16 @@ func (x *ListUsersResponse) GetNextPageToken() string {
 }
 
 type UpdateUserRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
-	DisplayName   *string                `protobuf:"bytes,2,opt,name=display_name,json=displayName,proto3,oneof" json:"display_name,omitempty"`
-	Email         *string                `protobuf:"bytes,3,opt,name=email,proto3,oneof" json:"email,omitempty"`
-	AddRoles      []string               `protobuf:"bytes,4,rep,name=add_roles,json=addRoles,proto3" json:"add_roles,omitempty"`
-	RemoveRoles   []string               `protobuf:"bytes,5,rep,name=remove_roles,json=removeRoles,proto3" json:"remove_roles,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	UserId      string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	DisplayName *string                `protobuf:"bytes,2,opt,name=display_name,json=displayName,proto3,oneof" json:"display_name,omitempty"`
+	Email       *string                `protobuf:"bytes,3,opt,name=email,proto3,oneof" json:"email,omitempty"`
+	AddRoles    []string               `protobuf:"bytes,4,rep,name=add_roles,json=addRoles,proto3" json:"add_roles,omitempty"`
+	RemoveRoles []string               `protobuf:"bytes,5,rep,name=remove_roles,json=removeRoles,proto3" json:"remove_roles,omitempty"`
+	// Unties them from their account at the provider. Their next single sign-on goes by their address again.
+	ForgetProviderAccount bool `protobuf:"varint,6,opt,name=forget_provider_account,json=forgetProviderAccount,proto3" json:"forget_provider_account,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *UpdateUserRequest) Reset() {
@@ -937,6 +958,13 @@ func (x *UpdateUserRequest) GetRemoveRoles() []string {
 		return x.RemoveRoles
 	}
 	return nil
+}
+
+func (x *UpdateUserRequest) GetForgetProviderAccount() bool {
+	if x != nil {
+		return x.ForgetProviderAccount
+	}
+	return false
 }
 
 type UpdateUserResponse struct {
@@ -2847,7 +2875,7 @@ var File_assize_v1_directory_proto protoreflect.FileDescriptor
 
 const file_assize_v1_directory_proto_rawDesc = "" +
 	"\n" +
-	"\x19assize/v1/directory.proto\x12\tassize.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe0\x02\n" +
+	"\x19assize/v1/directory.proto\x12\tassize.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x92\x03\n" +
 	"\x04User\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12!\n" +
 	"\fdisplay_name\x18\x02 \x01(\tR\vdisplayName\x12\x14\n" +
@@ -2859,7 +2887,9 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"externalId\x127\n" +
 	"\terased_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\berasedAt\x12A\n" +
 	"\x0edeactivated_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\rdeactivatedAt\x12!\n" +
-	"\fformer_roles\x18\t \x03(\tR\vformerRoles\"\xb6\x02\n" +
+	"\fformer_roles\x18\t \x03(\tR\vformerRoles\x120\n" +
+	"\x14has_provider_account\x18\n" +
+	" \x01(\bR\x12hasProviderAccount\"\xce\x02\n" +
 	"\tTokenInfo\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x17\n" +
 	"\auser_id\x18\x02 \x01(\tR\x06userId\x12\x14\n" +
@@ -2872,7 +2902,8 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"expires_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x129\n" +
 	"\n" +
 	"revoked_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\trevokedAt\x12\x18\n" +
-	"\abrowser\x18\b \x01(\bR\abrowser\"\x8f\x01\n" +
+	"\abrowser\x18\b \x01(\bR\abrowser\x12\x16\n" +
+	"\x06source\x18\t \x01(\tR\x06source\"\x8f\x01\n" +
 	"\fOrganization\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
@@ -2909,13 +2940,14 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"page_token\x18\x02 \x01(\tR\tpageToken\"b\n" +
 	"\x11ListUsersResponse\x12%\n" +
 	"\x05users\x18\x01 \x03(\v2\x0f.assize.v1.UserR\x05users\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xca\x01\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x82\x02\n" +
 	"\x11UpdateUserRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12&\n" +
 	"\fdisplay_name\x18\x02 \x01(\tH\x00R\vdisplayName\x88\x01\x01\x12\x19\n" +
 	"\x05email\x18\x03 \x01(\tH\x01R\x05email\x88\x01\x01\x12\x1b\n" +
 	"\tadd_roles\x18\x04 \x03(\tR\baddRoles\x12!\n" +
-	"\fremove_roles\x18\x05 \x03(\tR\vremoveRolesB\x0f\n" +
+	"\fremove_roles\x18\x05 \x03(\tR\vremoveRoles\x126\n" +
+	"\x17forget_provider_account\x18\x06 \x01(\bR\x15forgetProviderAccountB\x0f\n" +
 	"\r_display_nameB\b\n" +
 	"\x06_email\"9\n" +
 	"\x12UpdateUserResponse\x12#\n" +

@@ -2187,8 +2187,10 @@ type ReplayStep struct {
 	Commit uint64                 `protobuf:"varint,2,opt,name=commit,proto3" json:"commit,omitempty"`
 	Time   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
 	// The event's field name, such as "seat_claimed".
-	Kind          string `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
-	Text          string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
+	Kind string `protobuf:"bytes,4,opt,name=kind,proto3" json:"kind,omitempty"`
+	Text string `protobuf:"bytes,5,opt,name=text,proto3" json:"text,omitempty"`
+	// For a person's answer, how their session or token began, such as "signed in by mail".
+	Credential    string `protobuf:"bytes,6,opt,name=credential,proto3" json:"credential,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2254,6 +2256,13 @@ func (x *ReplayStep) GetKind() string {
 func (x *ReplayStep) GetText() string {
 	if x != nil {
 		return x.Text
+	}
+	return ""
+}
+
+func (x *ReplayStep) GetCredential() string {
+	if x != nil {
+		return x.Credential
 	}
 	return ""
 }
@@ -2691,14 +2700,17 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\aprocess\x18\x01 \x01(\v2\x12.assize.v1.ProcessR\aprocess\x12+\n" +
 	"\x05steps\x18\x02 \x03(\v2\x15.assize.v1.ReplayStepR\x05steps\x12\x18\n" +
 	"\acommits\x18\x03 \x01(\x04R\acommits\x12\x10\n" +
-	"\x03why\x18\x04 \x03(\tR\x03why\"\x92\x01\n" +
+	"\x03why\x18\x04 \x03(\tR\x03why\"\xb2\x01\n" +
 	"\n" +
 	"ReplayStep\x12\x14\n" +
 	"\x05event\x18\x01 \x01(\rR\x05event\x12\x16\n" +
 	"\x06commit\x18\x02 \x01(\x04R\x06commit\x12.\n" +
 	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
 	"\x04kind\x18\x04 \x01(\tR\x04kind\x12\x12\n" +
-	"\x04text\x18\x05 \x01(\tR\x04text\"u\n" +
+	"\x04text\x18\x05 \x01(\tR\x04text\x12\x1e\n" +
+	"\n" +
+	"credential\x18\x06 \x01(\tR\n" +
+	"credential\"u\n" +
 	"\x14ListOpenNodesRequest\x12\x1f\n" +
 	"\vcampaign_id\x18\x01 \x01(\tR\n" +
 	"campaignId\x12\x1f\n" +

@@ -47,7 +47,11 @@ type User struct {
 	ErasedAt time.Time
 	// DeactivatedAt is zero unless the user is deactivated. Their Roles then have no effect.
 	DeactivatedAt time.Time
+	// Lockouts counts the times that all of the user's tokens were revoked at once.
+	Lockouts int
 
+	// signInChangedAt is when an admin last changed who can sign in as the user, or zero.
+	signInChangedAt time.Time
 	// everHeld is every role that the user has had.
 	everHeld Roles
 }
@@ -129,7 +133,7 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 			return true
 		}
 	case events.TokenIssued:
-		return d.applyIssue(event.GetTokenIssued(), d.ParentFor(commit.Actor.GetTokenId()), at)
+		return d.applyIssue(event.GetTokenIssued(), commit.Actor, at)
 	case events.TokenRevoked:
 		if token := d.tokens[event.GetTokenRevoked().TokenId]; token != nil {
 			token.RevokedAt = at
@@ -144,6 +148,11 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 	case events.UserReactivated:
 		if user := d.users[event.GetUserReactivated().UserId]; user != nil {
 			user.DeactivatedAt = time.Time{}
+			return true
+		}
+	case events.SignInChanged:
+		if user := d.users[event.GetSignInChanged().UserId]; user != nil {
+			user.signInChangedAt = at
 			return true
 		}
 	case events.UserErased:

@@ -17,6 +17,40 @@ type Token struct {
 	// Parent is the expiring token that this one was issued with, or nil. This token stops working
 	// when its parent does.
 	Parent *Token
+	Source Source
+	// MakerID is the user who issued it, or "" if the engine did.
+	MakerID string
+	// SignInChangedAt is when an admin had last changed who can sign in as its user, or zero.
+	SignInChangedAt time.Time
+}
+
+// A Source says where a token came from.
+type Source string
+
+// The sources. FromOperator is a first start or a recovery.
+const (
+	FromOperator     Source = "operator"
+	FromAdmin        Source = "admin"
+	FromDelegate     Source = "delegate"
+	FromSelf         Source = "self"
+	FromMail         Source = "mail"
+	FromSingleSignOn Source = "single_sign_on"
+)
+
+func (d *State) sourceOf(issued *ev.TokenIssued, maker *ev.Actor) Source {
+	switch {
+	case issued.SignIn == ev.SignIn_SIGN_IN_MAIL:
+		return FromMail
+	case issued.SignIn == ev.SignIn_SIGN_IN_PROVIDER:
+		return FromSingleSignOn
+	case maker == nil:
+		return FromOperator
+	case maker.UserId == issued.UserId:
+		return FromSelf
+	case d.RolesOf(maker.UserId)&(Admin|Delegate) == Delegate:
+		return FromDelegate
+	}
+	return FromAdmin
 }
 
 // Ends returns the earlier expiry and the earlier revocation of the token and its parent.
@@ -93,12 +127,15 @@ func (d *State) ParentFor(tokenID string) *Token {
 	}
 }
 
-func (d *State) applyIssue(issued *ev.TokenIssued, parent *Token, at time.Time) (fits bool) {
+func (d *State) applyIssue(issued *ev.TokenIssued, maker *ev.Actor, at time.Time) (fits bool) {
 	user := d.users[issued.UserId]
 	if user == nil {
 		return false
 	}
-	token := &Token{ID: issued.TokenId, UserID: user.ID, ReviewOnly: issued.ReviewOnly, Browser: issued.Browser, CreatedAt: at, Parent: parent}
+	token := &Token{
+		ID: issued.TokenId, UserID: user.ID, ReviewOnly: issued.ReviewOnly, Browser: issued.Browser, CreatedAt: at,
+		Parent: d.ParentFor(maker.GetTokenId()), Source: d.sourceOf(issued, maker), MakerID: maker.GetUserId(), SignInChangedAt: user.signInChangedAt,
+	}
 	if issued.ExpiresAt != nil {
 		token.ExpiresAt = issued.ExpiresAt.AsTime()
 	}
@@ -116,6 +153,7 @@ func (d *State) RevokeToken(id string) ([]*ev.Event, error) {
 }
 
 func (u *User) revokeTokens(at time.Time) {
+	u.Lockouts++
 	for _, token := range u.Tokens {
 		if token.RevokedAt.IsZero() {
 			token.RevokedAt = at
@@ -151,7 +189,7 @@ func (d *State) applyRecovery(recovered *ev.AdminRecovered, at time.Time) (fits 
 func (t *Token) Show() *v1.TokenInfo {
 	expires, revoked := t.Ends()
 	return &v1.TokenInfo{
-		Id: t.ID, UserId: t.UserID, ReviewOnly: t.ReviewOnly, Browser: t.Browser,
+		Id: t.ID, UserId: t.UserID, ReviewOnly: t.ReviewOnly, Browser: t.Browser, Source: string(t.Source),
 		CreatedAt: events.Stamp(t.CreatedAt), ExpiresAt: events.Stamp(expires), RevokedAt: events.Stamp(revoked),
 	}
 }

@@ -63,6 +63,14 @@ func (d *State) ChangeRoles(userID string, add, remove Roles) ([]*ev.Event, erro
 	return events.Wrap(&ev.RolesChanged{UserId: userID, Roles: roles.Names()}), nil
 }
 
+// ChangeSignIn records that a user's address, or their account at the provider, is being changed.
+func (d *State) ChangeSignIn(userID string) ([]*ev.Event, error) {
+	if _, err := d.Living(userID); err != nil {
+		return nil, err
+	}
+	return events.Wrap(&ev.SignInChanged{UserId: userID}), nil
+}
+
 // IsDeactivated reports whether there is such a user, and they are deactivated.
 func (d *State) IsDeactivated(userID string) bool {
 	user := d.users[userID]

@@ -66,6 +66,7 @@ var (
 	LastAdmin           = Reason{"last_admin", WrongState}
 	StaleKey            = Reason{"stale_key", WrongState}
 	ReadOnly            = Reason{"read_only", WrongState}
+	NotSetUp            = Reason{"not_set_up", WrongState}
 	TooManyClaims       = Reason{"too_many_claims", Exhausted}
 	TooManyTokens       = Reason{"too_many_tokens", Exhausted}
 	StoreFull           = Reason{"store_full", Exhausted}

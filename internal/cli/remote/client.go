@@ -34,6 +34,7 @@ type Client struct {
 	Audit     assizev1connect.AuditServiceClient
 	Reports   assizev1connect.ReportServiceClient
 	Materials assizev1connect.MaterialServiceClient
+	Mail      assizev1connect.MailServiceClient
 }
 
 // NewClient returns a client for target. It makes no request.
@@ -51,6 +52,7 @@ func NewClient(target Target) *Client {
 		Processes: assizev1connect.NewProcessServiceClient(client),
 		Reviews:   assizev1connect.NewReviewServiceClient(client),
 		Materials: assizev1connect.NewMaterialServiceClient(client),
+		Mail:      assizev1connect.NewMailServiceClient(client),
 	}
 }
 

@@ -21,7 +21,9 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	rpc "github.com/assize/assize/gen/assize/v1/assizev1connect"
+	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/server"
+	"github.com/assize/assize/internal/signing"
 )
 
 // Clock stands still until it is moved.
@@ -61,6 +63,17 @@ func Start(tb testing.TB, configure ...func(*server.Options)) *Engine {
 	return e
 }
 
+// Beside starts another engine on the log of one that has an external NATS server, with the same clock.
+func (e *Engine) Beside() *Engine {
+	e.tb.Helper()
+	other := &Engine{Options: e.Options, Clock: e.Clock, tb: e.tb}
+	other.Options.DataDir, other.Options.KeyFile = e.tb.TempDir(), filepath.Join(e.Options.DataDir, signing.KeyFile)
+	other.Restart()
+	e.tb.Cleanup(other.Stop)
+	other.Admin = other.Client(e.Admin.Token)
+	return other
+}
+
 // Stop stops the engine.
 func (e *Engine) Stop() {
 	if err := e.Close(); err != nil {
@@ -86,6 +99,7 @@ type Client struct {
 	rpc.WebhookServiceClient
 	rpc.ReportServiceClient
 	rpc.MaterialServiceClient
+	rpc.MailServiceClient
 	// ID is set for a client made by User.
 	ID    string
 	Token string
@@ -94,25 +108,40 @@ type Client struct {
 type transport struct {
 	url   func() string
 	token string
+	// actAs names the user for whom a delegate calls, or is "".
+	actAs string
 }
 
 func (t transport) Do(request *http.Request) (*http.Response, error) {
 	request.URL.Host = strings.TrimPrefix(t.url(), "http://")
 	request.Host = request.URL.Host
 	request.Header.Set("Authorization", "Bearer "+t.token)
+	if t.actAs != "" {
+		request.Header.Set(identity.ActAsHeader, t.actAs)
+	}
 	return http.DefaultClient.Do(request)
 }
 
 // NewClient returns a client of whichever server url names at each call.
 func NewClient(url func() string, token string, options ...connecthttp.Option) *Client {
+	return newClient(transport{url: url, token: token}, options...)
+}
+
+// ActingAs returns a client with which a delegate calls for a user.
+func (e *Engine) ActingAs(delegate *Client, user string) *Client {
+	return newClient(transport{func() string { return e.URL() }, delegate.Token, user})
+}
+
+func newClient(via transport, options ...connecthttp.Option) *Client {
 	options = append([]connecthttp.Option{connecthttp.WithReadMaxBytes(0)}, options...) // a reply has no size limit
-	c := connect.NewClient(connecthttp.NewTransport(transport{url, token}, url(), options...))
+	c := connect.NewClient(connecthttp.NewTransport(via, via.url(), options...))
 	return &Client{
 		ContractServiceClient: rpc.NewContractServiceClient(c), FeedServiceClient: rpc.NewFeedServiceClient(c),
 		AuditServiceClient: rpc.NewAuditServiceClient(c), ReportServiceClient: rpc.NewReportServiceClient(c),
 		DirectoryServiceClient: rpc.NewDirectoryServiceClient(c), ProtocolServiceClient: rpc.NewProtocolServiceClient(c),
 		ProcessServiceClient: rpc.NewProcessServiceClient(c), ReviewServiceClient: rpc.NewReviewServiceClient(c),
-		MaterialServiceClient: rpc.NewMaterialServiceClient(c), WebhookServiceClient: rpc.NewWebhookServiceClient(c), Token: token,
+		MaterialServiceClient: rpc.NewMaterialServiceClient(c), WebhookServiceClient: rpc.NewWebhookServiceClient(c),
+		MailServiceClient: rpc.NewMailServiceClient(c), Token: via.token,
 	}
 }
 
@@ -131,7 +160,11 @@ func (e *Engine) Client(token string) *Client {
 // User creates a user, a reviewer unless roles are named, and returns their client.
 func (e *Engine) User(name string, roles ...string) *Client {
 	e.tb.Helper()
-	id := Must(e.Admin.CreateUser(e.tb.Context(), &v1.CreateUserRequest{DisplayName: name, Roles: roles}))(e.tb).User.Id
+	return e.clientOf(Must(e.Admin.CreateUser(e.tb.Context(), &v1.CreateUserRequest{DisplayName: name, Roles: roles}))(e.tb).User.Id)
+}
+
+func (e *Engine) clientOf(id string) *Client {
+	e.tb.Helper()
 	client := e.Client(Must(e.Admin.CreateToken(e.tb.Context(), &v1.CreateTokenRequest{UserId: id}))(e.tb).Token)
 	client.ID = id
 	return client

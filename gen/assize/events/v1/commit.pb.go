@@ -242,6 +242,7 @@ type Event struct {
 	//	*Event_UserReactivated
 	//	*Event_LogRestored
 	//	*Event_OriginChanged
+	//	*Event_SignInChanged
 	//	*Event_DocumentStored
 	//	*Event_ProtocolPublished
 	//	*Event_SlugChanged
@@ -623,6 +624,15 @@ func (x *Event) GetOriginChanged() *OriginChanged {
 	return nil
 }
 
+func (x *Event) GetSignInChanged() *SignInChanged {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SignInChanged); ok {
+			return x.SignInChanged
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDocumentStored() *DocumentStored {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_DocumentStored); ok {
@@ -906,6 +916,10 @@ type Event_OriginChanged struct {
 	OriginChanged *OriginChanged `protobuf:"bytes,47,opt,name=origin_changed,json=originChanged,proto3,oneof"`
 }
 
+type Event_SignInChanged struct {
+	SignInChanged *SignInChanged `protobuf:"bytes,48,opt,name=sign_in_changed,json=signInChanged,proto3,oneof"`
+}
+
 type Event_DocumentStored struct {
 	DocumentStored *DocumentStored `protobuf:"bytes,50,opt,name=document_stored,json=documentStored,proto3,oneof"`
 }
@@ -1038,6 +1052,8 @@ func (*Event_LogRestored) isEvent_Kind() {}
 
 func (*Event_OriginChanged) isEvent_Kind() {}
 
+func (*Event_SignInChanged) isEvent_Kind() {}
+
 func (*Event_DocumentStored) isEvent_Kind() {}
 
 func (*Event_ProtocolPublished) isEvent_Kind() {}
@@ -1086,7 +1102,7 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x05Actor\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x19\n" +
 	"\btoken_id\x18\x02 \x01(\tR\atokenId\x12(\n" +
-	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xf3\x1c\n" +
+	"\x10delegate_user_id\x18\x03 \x01(\tR\x0edelegateUserId\"\xbe\x1d\n" +
 	"\x05Event\x12K\n" +
 	"\x0fprocess_started\x18\x01 \x01(\v2 .assize.events.v1.ProcessStartedH\x00R\x0eprocessStarted\x12?\n" +
 	"\vnode_opened\x18\x02 \x01(\v2\x1c.assize.events.v1.NodeOpenedH\x00R\n" +
@@ -1129,7 +1145,8 @@ const file_assize_events_v1_commit_proto_rawDesc = "" +
 	"\x10user_deactivated\x18, \x01(\v2!.assize.events.v1.UserDeactivatedH\x00R\x0fuserDeactivated\x12N\n" +
 	"\x10user_reactivated\x18- \x01(\v2!.assize.events.v1.UserReactivatedH\x00R\x0fuserReactivated\x12B\n" +
 	"\flog_restored\x18. \x01(\v2\x1d.assize.events.v1.LogRestoredH\x00R\vlogRestored\x12H\n" +
-	"\x0eorigin_changed\x18/ \x01(\v2\x1f.assize.events.v1.OriginChangedH\x00R\roriginChanged\x12K\n" +
+	"\x0eorigin_changed\x18/ \x01(\v2\x1f.assize.events.v1.OriginChangedH\x00R\roriginChanged\x12I\n" +
+	"\x0fsign_in_changed\x180 \x01(\v2\x1f.assize.events.v1.SignInChangedH\x00R\rsignInChanged\x12K\n" +
 	"\x0fdocument_stored\x182 \x01(\v2 .assize.events.v1.DocumentStoredH\x00R\x0edocumentStored\x12T\n" +
 	"\x12protocol_published\x183 \x01(\v2#.assize.events.v1.ProtocolPublishedH\x00R\x11protocolPublished\x12B\n" +
 	"\fslug_changed\x184 \x01(\v2\x1d.assize.events.v1.SlugChangedH\x00R\vslugChanged\x12K\n" +
@@ -1203,21 +1220,22 @@ var file_assize_events_v1_commit_proto_goTypes = []any{
 	(*UserReactivated)(nil),       // 37: assize.events.v1.UserReactivated
 	(*LogRestored)(nil),           // 38: assize.events.v1.LogRestored
 	(*OriginChanged)(nil),         // 39: assize.events.v1.OriginChanged
-	(*DocumentStored)(nil),        // 40: assize.events.v1.DocumentStored
-	(*ProtocolPublished)(nil),     // 41: assize.events.v1.ProtocolPublished
-	(*SlugChanged)(nil),           // 42: assize.events.v1.SlugChanged
-	(*ProtocolYanked)(nil),        // 43: assize.events.v1.ProtocolYanked
-	(*SkillPublished)(nil),        // 44: assize.events.v1.SkillPublished
-	(*SkillYanked)(nil),           // 45: assize.events.v1.SkillYanked
-	(*ContractPublished)(nil),     // 46: assize.events.v1.ContractPublished
-	(*ContractYanked)(nil),        // 47: assize.events.v1.ContractYanked
-	(*RunStarted)(nil),            // 48: assize.events.v1.RunStarted
-	(*StageStarted)(nil),          // 49: assize.events.v1.StageStarted
-	(*StageReported)(nil),         // 50: assize.events.v1.StageReported
-	(*StageReviewed)(nil),         // 51: assize.events.v1.StageReviewed
-	(*RunEnded)(nil),              // 52: assize.events.v1.RunEnded
-	(*SampleDrawn)(nil),           // 53: assize.events.v1.SampleDrawn
-	(*SampleFinished)(nil),        // 54: assize.events.v1.SampleFinished
+	(*SignInChanged)(nil),         // 40: assize.events.v1.SignInChanged
+	(*DocumentStored)(nil),        // 41: assize.events.v1.DocumentStored
+	(*ProtocolPublished)(nil),     // 42: assize.events.v1.ProtocolPublished
+	(*SlugChanged)(nil),           // 43: assize.events.v1.SlugChanged
+	(*ProtocolYanked)(nil),        // 44: assize.events.v1.ProtocolYanked
+	(*SkillPublished)(nil),        // 45: assize.events.v1.SkillPublished
+	(*SkillYanked)(nil),           // 46: assize.events.v1.SkillYanked
+	(*ContractPublished)(nil),     // 47: assize.events.v1.ContractPublished
+	(*ContractYanked)(nil),        // 48: assize.events.v1.ContractYanked
+	(*RunStarted)(nil),            // 49: assize.events.v1.RunStarted
+	(*StageStarted)(nil),          // 50: assize.events.v1.StageStarted
+	(*StageReported)(nil),         // 51: assize.events.v1.StageReported
+	(*StageReviewed)(nil),         // 52: assize.events.v1.StageReviewed
+	(*RunEnded)(nil),              // 53: assize.events.v1.RunEnded
+	(*SampleDrawn)(nil),           // 54: assize.events.v1.SampleDrawn
+	(*SampleFinished)(nil),        // 55: assize.events.v1.SampleFinished
 }
 var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	3,  // 0: assize.events.v1.Commit.time:type_name -> google.protobuf.Timestamp
@@ -1259,26 +1277,27 @@ var file_assize_events_v1_commit_proto_depIdxs = []int32{
 	37, // 36: assize.events.v1.Event.user_reactivated:type_name -> assize.events.v1.UserReactivated
 	38, // 37: assize.events.v1.Event.log_restored:type_name -> assize.events.v1.LogRestored
 	39, // 38: assize.events.v1.Event.origin_changed:type_name -> assize.events.v1.OriginChanged
-	40, // 39: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
-	41, // 40: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
-	42, // 41: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
-	43, // 42: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
-	44, // 43: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
-	45, // 44: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
-	46, // 45: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
-	47, // 46: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
-	48, // 47: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
-	49, // 48: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
-	50, // 49: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
-	51, // 50: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
-	52, // 51: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
-	53, // 52: assize.events.v1.Event.sample_drawn:type_name -> assize.events.v1.SampleDrawn
-	54, // 53: assize.events.v1.Event.sample_finished:type_name -> assize.events.v1.SampleFinished
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	40, // 39: assize.events.v1.Event.sign_in_changed:type_name -> assize.events.v1.SignInChanged
+	41, // 40: assize.events.v1.Event.document_stored:type_name -> assize.events.v1.DocumentStored
+	42, // 41: assize.events.v1.Event.protocol_published:type_name -> assize.events.v1.ProtocolPublished
+	43, // 42: assize.events.v1.Event.slug_changed:type_name -> assize.events.v1.SlugChanged
+	44, // 43: assize.events.v1.Event.protocol_yanked:type_name -> assize.events.v1.ProtocolYanked
+	45, // 44: assize.events.v1.Event.skill_published:type_name -> assize.events.v1.SkillPublished
+	46, // 45: assize.events.v1.Event.skill_yanked:type_name -> assize.events.v1.SkillYanked
+	47, // 46: assize.events.v1.Event.contract_published:type_name -> assize.events.v1.ContractPublished
+	48, // 47: assize.events.v1.Event.contract_yanked:type_name -> assize.events.v1.ContractYanked
+	49, // 48: assize.events.v1.Event.run_started:type_name -> assize.events.v1.RunStarted
+	50, // 49: assize.events.v1.Event.stage_started:type_name -> assize.events.v1.StageStarted
+	51, // 50: assize.events.v1.Event.stage_reported:type_name -> assize.events.v1.StageReported
+	52, // 51: assize.events.v1.Event.stage_reviewed:type_name -> assize.events.v1.StageReviewed
+	53, // 52: assize.events.v1.Event.run_ended:type_name -> assize.events.v1.RunEnded
+	54, // 53: assize.events.v1.Event.sample_drawn:type_name -> assize.events.v1.SampleDrawn
+	55, // 54: assize.events.v1.Event.sample_finished:type_name -> assize.events.v1.SampleFinished
+	55, // [55:55] is the sub-list for method output_type
+	55, // [55:55] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_commit_proto_init() }
@@ -1328,6 +1347,7 @@ func file_assize_events_v1_commit_proto_init() {
 		(*Event_UserReactivated)(nil),
 		(*Event_LogRestored)(nil),
 		(*Event_OriginChanged)(nil),
+		(*Event_SignInChanged)(nil),
 		(*Event_DocumentStored)(nil),
 		(*Event_ProtocolPublished)(nil),
 		(*Event_SlugChanged)(nil),

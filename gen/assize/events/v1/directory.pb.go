@@ -22,6 +22,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// SignIn is how a person showed the engine who they are.
+type SignIn int32
+
+const (
+	SignIn_SIGN_IN_UNSPECIFIED SignIn = 0
+	// They opened a link that was mailed to their address.
+	SignIn_SIGN_IN_MAIL SignIn = 1
+	// The engine's OpenID provider vouched for them.
+	SignIn_SIGN_IN_PROVIDER SignIn = 2
+)
+
+// Enum value maps for SignIn.
+var (
+	SignIn_name = map[int32]string{
+		0: "SIGN_IN_UNSPECIFIED",
+		1: "SIGN_IN_MAIL",
+		2: "SIGN_IN_PROVIDER",
+	}
+	SignIn_value = map[string]int32{
+		"SIGN_IN_UNSPECIFIED": 0,
+		"SIGN_IN_MAIL":        1,
+		"SIGN_IN_PROVIDER":    2,
+	}
+)
+
+func (x SignIn) Enum() *SignIn {
+	p := new(SignIn)
+	*p = x
+	return p
+}
+
+func (x SignIn) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SignIn) Descriptor() protoreflect.EnumDescriptor {
+	return file_assize_events_v1_directory_proto_enumTypes[0].Descriptor()
+}
+
+func (SignIn) Type() protoreflect.EnumType {
+	return &file_assize_events_v1_directory_proto_enumTypes[0]
+}
+
+func (x SignIn) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SignIn.Descriptor instead.
+func (SignIn) EnumDescriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{0}
+}
+
 type GroupKind int32
 
 const (
@@ -55,11 +107,11 @@ func (x GroupKind) String() string {
 }
 
 func (GroupKind) Descriptor() protoreflect.EnumDescriptor {
-	return file_assize_events_v1_directory_proto_enumTypes[0].Descriptor()
+	return file_assize_events_v1_directory_proto_enumTypes[1].Descriptor()
 }
 
 func (GroupKind) Type() protoreflect.EnumType {
-	return &file_assize_events_v1_directory_proto_enumTypes[0]
+	return &file_assize_events_v1_directory_proto_enumTypes[1]
 }
 
 func (x GroupKind) Number() protoreflect.EnumNumber {
@@ -68,7 +120,7 @@ func (x GroupKind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use GroupKind.Descriptor instead.
 func (GroupKind) EnumDescriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{0}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{1}
 }
 
 // UserCreated holds no name or address: those are kept where they can be erased.
@@ -195,7 +247,9 @@ type TokenIssued struct {
 	// The token carries the reviewer role alone, whatever else its user may do.
 	ReviewOnly bool `protobuf:"varint,4,opt,name=review_only,json=reviewOnly,proto3" json:"review_only,omitempty"`
 	// The token is a sign-in link, and then the browser session that the link opens.
-	Browser       bool `protobuf:"varint,5,opt,name=browser,proto3" json:"browser,omitempty"`
+	Browser bool `protobuf:"varint,5,opt,name=browser,proto3" json:"browser,omitempty"`
+	// Set when the engine began the session by itself. The commit then has no actor.
+	SignIn        SignIn `protobuf:"varint,6,opt,name=sign_in,json=signIn,proto3,enum=assize.events.v1.SignIn" json:"sign_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -265,6 +319,59 @@ func (x *TokenIssued) GetBrowser() bool {
 	return false
 }
 
+func (x *TokenIssued) GetSignIn() SignIn {
+	if x != nil {
+		return x.SignIn
+	}
+	return SignIn_SIGN_IN_UNSPECIFIED
+}
+
+// SignInChanged says that an admin changed who can sign in as a user: their
+// address, or their account at the OpenID provider. It holds neither.
+type SignInChanged struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SignInChanged) Reset() {
+	*x = SignInChanged{}
+	mi := &file_assize_events_v1_directory_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SignInChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SignInChanged) ProtoMessage() {}
+
+func (x *SignInChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_directory_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SignInChanged.ProtoReflect.Descriptor instead.
+func (*SignInChanged) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *SignInChanged) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
 type TokenRevoked struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	TokenId       string                 `protobuf:"bytes,1,opt,name=token_id,json=tokenId,proto3" json:"token_id,omitempty"`
@@ -274,7 +381,7 @@ type TokenRevoked struct {
 
 func (x *TokenRevoked) Reset() {
 	*x = TokenRevoked{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[3]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +393,7 @@ func (x *TokenRevoked) String() string {
 func (*TokenRevoked) ProtoMessage() {}
 
 func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[3]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +406,7 @@ func (x *TokenRevoked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRevoked.ProtoReflect.Descriptor instead.
 func (*TokenRevoked) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{3}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *TokenRevoked) GetTokenId() string {
@@ -323,7 +430,7 @@ type GroupCreated struct {
 
 func (x *GroupCreated) Reset() {
 	*x = GroupCreated{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[4]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -335,7 +442,7 @@ func (x *GroupCreated) String() string {
 func (*GroupCreated) ProtoMessage() {}
 
 func (x *GroupCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[4]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -348,7 +455,7 @@ func (x *GroupCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupCreated.ProtoReflect.Descriptor instead.
 func (*GroupCreated) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{4}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GroupCreated) GetKind() GroupKind {
@@ -389,7 +496,7 @@ type GroupRenamed struct {
 
 func (x *GroupRenamed) Reset() {
 	*x = GroupRenamed{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[5]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -401,7 +508,7 @@ func (x *GroupRenamed) String() string {
 func (*GroupRenamed) ProtoMessage() {}
 
 func (x *GroupRenamed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[5]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -414,7 +521,7 @@ func (x *GroupRenamed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupRenamed.ProtoReflect.Descriptor instead.
 func (*GroupRenamed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{5}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GroupRenamed) GetGroupId() string {
@@ -442,7 +549,7 @@ type MembersChanged struct {
 
 func (x *MembersChanged) Reset() {
 	*x = MembersChanged{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[6]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -454,7 +561,7 @@ func (x *MembersChanged) String() string {
 func (*MembersChanged) ProtoMessage() {}
 
 func (x *MembersChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[6]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -467,7 +574,7 @@ func (x *MembersChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MembersChanged.ProtoReflect.Descriptor instead.
 func (*MembersChanged) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{6}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *MembersChanged) GetGroupId() string {
@@ -504,7 +611,7 @@ type KeyAdded struct {
 
 func (x *KeyAdded) Reset() {
 	*x = KeyAdded{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[7]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +623,7 @@ func (x *KeyAdded) String() string {
 func (*KeyAdded) ProtoMessage() {}
 
 func (x *KeyAdded) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[7]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +636,7 @@ func (x *KeyAdded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyAdded.ProtoReflect.Descriptor instead.
 func (*KeyAdded) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{7}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *KeyAdded) GetPublicKey() string {
@@ -556,7 +663,7 @@ type UserErased struct {
 
 func (x *UserErased) Reset() {
 	*x = UserErased{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[8]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +675,7 @@ func (x *UserErased) String() string {
 func (*UserErased) ProtoMessage() {}
 
 func (x *UserErased) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[8]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +688,7 @@ func (x *UserErased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserErased.ProtoReflect.Descriptor instead.
 func (*UserErased) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{8}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *UserErased) GetUserId() string {
@@ -601,7 +708,7 @@ type UserDeactivated struct {
 
 func (x *UserDeactivated) Reset() {
 	*x = UserDeactivated{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[9]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +720,7 @@ func (x *UserDeactivated) String() string {
 func (*UserDeactivated) ProtoMessage() {}
 
 func (x *UserDeactivated) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[9]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +733,7 @@ func (x *UserDeactivated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserDeactivated.ProtoReflect.Descriptor instead.
 func (*UserDeactivated) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{9}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UserDeactivated) GetUserId() string {
@@ -646,7 +753,7 @@ type UserReactivated struct {
 
 func (x *UserReactivated) Reset() {
 	*x = UserReactivated{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[10]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +765,7 @@ func (x *UserReactivated) String() string {
 func (*UserReactivated) ProtoMessage() {}
 
 func (x *UserReactivated) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[10]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +778,7 @@ func (x *UserReactivated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UserReactivated.ProtoReflect.Descriptor instead.
 func (*UserReactivated) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{10}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UserReactivated) GetUserId() string {
@@ -691,7 +798,7 @@ type FileErased struct {
 
 func (x *FileErased) Reset() {
 	*x = FileErased{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[11]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -703,7 +810,7 @@ func (x *FileErased) String() string {
 func (*FileErased) ProtoMessage() {}
 
 func (x *FileErased) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[11]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -716,7 +823,7 @@ func (x *FileErased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileErased.ProtoReflect.Descriptor instead.
 func (*FileErased) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{11}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FileErased) GetSha256() string {
@@ -740,7 +847,7 @@ type AdminRecovered struct {
 
 func (x *AdminRecovered) Reset() {
 	*x = AdminRecovered{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[12]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -752,7 +859,7 @@ func (x *AdminRecovered) String() string {
 func (*AdminRecovered) ProtoMessage() {}
 
 func (x *AdminRecovered) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[12]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -765,7 +872,7 @@ func (x *AdminRecovered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AdminRecovered.ProtoReflect.Descriptor instead.
 func (*AdminRecovered) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{12}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AdminRecovered) GetUserId() string {
@@ -800,7 +907,7 @@ type FormatRaised struct {
 
 func (x *FormatRaised) Reset() {
 	*x = FormatRaised{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[13]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +919,7 @@ func (x *FormatRaised) String() string {
 func (*FormatRaised) ProtoMessage() {}
 
 func (x *FormatRaised) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[13]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +932,7 @@ func (x *FormatRaised) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FormatRaised.ProtoReflect.Descriptor instead.
 func (*FormatRaised) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{13}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FormatRaised) GetFormatVersion() uint32 {
@@ -848,7 +955,7 @@ type LogRestored struct {
 
 func (x *LogRestored) Reset() {
 	*x = LogRestored{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[14]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -860,7 +967,7 @@ func (x *LogRestored) String() string {
 func (*LogRestored) ProtoMessage() {}
 
 func (x *LogRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[14]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -873,7 +980,7 @@ func (x *LogRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogRestored.ProtoReflect.Descriptor instead.
 func (*LogRestored) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{14}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *LogRestored) GetLogId() string {
@@ -903,7 +1010,7 @@ type OriginChanged struct {
 
 func (x *OriginChanged) Reset() {
 	*x = OriginChanged{}
-	mi := &file_assize_events_v1_directory_proto_msgTypes[15]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -915,7 +1022,7 @@ func (x *OriginChanged) String() string {
 func (*OriginChanged) ProtoMessage() {}
 
 func (x *OriginChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_directory_proto_msgTypes[15]
+	mi := &file_assize_events_v1_directory_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -928,7 +1035,7 @@ func (x *OriginChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OriginChanged.ProtoReflect.Descriptor instead.
 func (*OriginChanged) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{15}
+	return file_assize_events_v1_directory_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *OriginChanged) GetPreviousOrigin() string {
@@ -963,7 +1070,7 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"\x06synced\x18\x03 \x01(\bR\x06synced\"=\n" +
 	"\fRolesChanged\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x14\n" +
-	"\x05roles\x18\x02 \x03(\tR\x05roles\"\xb7\x01\n" +
+	"\x05roles\x18\x02 \x03(\tR\x05roles\"\xea\x01\n" +
 	"\vTokenIssued\x12\x19\n" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\x12\x17\n" +
 	"\auser_id\x18\x02 \x01(\tR\x06userId\x129\n" +
@@ -971,7 +1078,10 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"expires_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1f\n" +
 	"\vreview_only\x18\x04 \x01(\bR\n" +
 	"reviewOnly\x12\x18\n" +
-	"\abrowser\x18\x05 \x01(\bR\abrowser\")\n" +
+	"\abrowser\x18\x05 \x01(\bR\abrowser\x121\n" +
+	"\asign_in\x18\x06 \x01(\x0e2\x18.assize.events.v1.SignInR\x06signIn\"(\n" +
+	"\rSignInChanged\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\")\n" +
 	"\fTokenRevoked\x12\x19\n" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\"\x86\x01\n" +
 	"\fGroupCreated\x12/\n" +
@@ -1012,7 +1122,11 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"\rOriginChanged\x12'\n" +
 	"\x0fprevious_origin\x18\x01 \x01(\tR\x0epreviousOrigin\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\tR\x06origin\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason*]\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason*I\n" +
+	"\x06SignIn\x12\x17\n" +
+	"\x13SIGN_IN_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fSIGN_IN_MAIL\x10\x01\x12\x14\n" +
+	"\x10SIGN_IN_PROVIDER\x10\x02*]\n" +
 	"\tGroupKind\x12\x1a\n" +
 	"\x16GROUP_KIND_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17GROUP_KIND_ORGANIZATION\x10\x01\x12\x17\n" +
@@ -1031,36 +1145,39 @@ func file_assize_events_v1_directory_proto_rawDescGZIP() []byte {
 	return file_assize_events_v1_directory_proto_rawDescData
 }
 
-var file_assize_events_v1_directory_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_assize_events_v1_directory_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_assize_events_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_assize_events_v1_directory_proto_goTypes = []any{
-	(GroupKind)(0),                // 0: assize.events.v1.GroupKind
-	(*UserCreated)(nil),           // 1: assize.events.v1.UserCreated
-	(*RolesChanged)(nil),          // 2: assize.events.v1.RolesChanged
-	(*TokenIssued)(nil),           // 3: assize.events.v1.TokenIssued
-	(*TokenRevoked)(nil),          // 4: assize.events.v1.TokenRevoked
-	(*GroupCreated)(nil),          // 5: assize.events.v1.GroupCreated
-	(*GroupRenamed)(nil),          // 6: assize.events.v1.GroupRenamed
-	(*MembersChanged)(nil),        // 7: assize.events.v1.MembersChanged
-	(*KeyAdded)(nil),              // 8: assize.events.v1.KeyAdded
-	(*UserErased)(nil),            // 9: assize.events.v1.UserErased
-	(*UserDeactivated)(nil),       // 10: assize.events.v1.UserDeactivated
-	(*UserReactivated)(nil),       // 11: assize.events.v1.UserReactivated
-	(*FileErased)(nil),            // 12: assize.events.v1.FileErased
-	(*AdminRecovered)(nil),        // 13: assize.events.v1.AdminRecovered
-	(*FormatRaised)(nil),          // 14: assize.events.v1.FormatRaised
-	(*LogRestored)(nil),           // 15: assize.events.v1.LogRestored
-	(*OriginChanged)(nil),         // 16: assize.events.v1.OriginChanged
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(SignIn)(0),                   // 0: assize.events.v1.SignIn
+	(GroupKind)(0),                // 1: assize.events.v1.GroupKind
+	(*UserCreated)(nil),           // 2: assize.events.v1.UserCreated
+	(*RolesChanged)(nil),          // 3: assize.events.v1.RolesChanged
+	(*TokenIssued)(nil),           // 4: assize.events.v1.TokenIssued
+	(*SignInChanged)(nil),         // 5: assize.events.v1.SignInChanged
+	(*TokenRevoked)(nil),          // 6: assize.events.v1.TokenRevoked
+	(*GroupCreated)(nil),          // 7: assize.events.v1.GroupCreated
+	(*GroupRenamed)(nil),          // 8: assize.events.v1.GroupRenamed
+	(*MembersChanged)(nil),        // 9: assize.events.v1.MembersChanged
+	(*KeyAdded)(nil),              // 10: assize.events.v1.KeyAdded
+	(*UserErased)(nil),            // 11: assize.events.v1.UserErased
+	(*UserDeactivated)(nil),       // 12: assize.events.v1.UserDeactivated
+	(*UserReactivated)(nil),       // 13: assize.events.v1.UserReactivated
+	(*FileErased)(nil),            // 14: assize.events.v1.FileErased
+	(*AdminRecovered)(nil),        // 15: assize.events.v1.AdminRecovered
+	(*FormatRaised)(nil),          // 16: assize.events.v1.FormatRaised
+	(*LogRestored)(nil),           // 17: assize.events.v1.LogRestored
+	(*OriginChanged)(nil),         // 18: assize.events.v1.OriginChanged
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
 }
 var file_assize_events_v1_directory_proto_depIdxs = []int32{
-	17, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
-	0,  // 1: assize.events.v1.GroupCreated.kind:type_name -> assize.events.v1.GroupKind
-	2,  // [2:2] is the sub-list for method output_type
-	2,  // [2:2] is the sub-list for method input_type
-	2,  // [2:2] is the sub-list for extension type_name
-	2,  // [2:2] is the sub-list for extension extendee
-	0,  // [0:2] is the sub-list for field type_name
+	19, // 0: assize.events.v1.TokenIssued.expires_at:type_name -> google.protobuf.Timestamp
+	0,  // 1: assize.events.v1.TokenIssued.sign_in:type_name -> assize.events.v1.SignIn
+	1,  // 2: assize.events.v1.GroupCreated.kind:type_name -> assize.events.v1.GroupKind
+	3,  // [3:3] is the sub-list for method output_type
+	3,  // [3:3] is the sub-list for method input_type
+	3,  // [3:3] is the sub-list for extension type_name
+	3,  // [3:3] is the sub-list for extension extendee
+	0,  // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_directory_proto_init() }
@@ -1073,8 +1190,8 @@ func file_assize_events_v1_directory_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_directory_proto_rawDesc), len(file_assize_events_v1_directory_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   16,
+			NumEnums:      2,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
