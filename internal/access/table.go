@@ -125,9 +125,12 @@ var (
 	Redeliver            = row(RPC, "Redeliver", Platform, NoProcess)
 )
 
-// The feed's types of event. A node's opening shows which branch its process took.
+// The feed's types of event. A node's opening shows which branch its process took, a stage's start that
+// the stage before passed, and a seat's reopening that a reviewer let it go.
 var (
 	NodeOpened   = row(FeedEvent, "assize.node.opened", Platform, Unblinded)
+	SeatReopened = row(FeedEvent, "assize.seat.reopened", Platform, Unblinded)
+	StageStarted = row(FeedEvent, "assize.stage.started", Platform, Unblinded)
 	ProcessEnded = row(FeedEvent, "assize.process.ended", Platform, BySight)
 	RunEnded     = row(FeedEvent, "assize.run.ended", Platform, BySight)
 )
@@ -237,6 +240,7 @@ var _ = []*Operation{
 	row(Route, "GET /log/tile/", Public, NoProcess),
 	row(Route, "GET /log/keys", Public, NoProcess),
 	row(Route, "GET /healthz", Public, NoProcess),
+	row(Route, "/grpc.health.v1.Health/", Public, NoProcess),
 	// It needs no user, but the operator's own token, which the server checks.
 	row(Route, "GET /metrics", Public, NoProcess),
 }
