@@ -77,7 +77,7 @@ func signIn(t *trial, users int) {
 func syncUsers(t *trial, users int) {
 	request := func(i int) drive.Request {
 		wanted := details(i)
-		wanted.ExternalID = fmt.Sprint("account-", i)
+		wanted.ExternalID, wanted.Roles = fmt.Sprint("account-", i), []string{"reviewer"}
 		return wanted
 	}
 	ids := make([]string, users)

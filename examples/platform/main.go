@@ -46,8 +46,7 @@ func run(ctx context.Context, server, token string, out io.Writer) error {
 	}
 	// Zero lifts Connect's limit of 4 MiB on a reply, which a bundle with long reports can exceed.
 	client := connect.NewClient(connecthttp.NewTransport(bearer(token), server, connecthttp.WithReadMaxBytes(0)))
-	submitterID, campaignID, err := syncPeople(ctx, rpc.NewDirectoryServiceClient(client))
-	if err != nil {
+	if err := syncPeople(ctx, rpc.NewDirectoryServiceClient(client)); err != nil {
 		return err
 	}
 	published, err := rpc.NewProtocolServiceClient(client).PublishProtocol(ctx, &v1.PublishProtocolRequest{Slug: "recipe", Source: protocol})
@@ -70,7 +69,7 @@ func run(ctx context.Context, server, token string, out io.Writer) error {
 		ProtocolId: published.Protocol.Id,
 		Subject: &v1.Subject{
 			Id: "recipe-" + rand.Text(), Title: "Flatbread", BodyMd: "Knead flour, water and salt. Rest, roll and fry.",
-			SubmitterUserId: submitterID, CampaignId: campaignID,
+			SubmitterUserId: "sam", CampaignId: "kitchen", // the site's own ids
 		},
 	})
 	if err != nil {
@@ -102,18 +101,16 @@ func run(ctx context.Context, server, token string, out io.Writer) error {
 }
 
 // syncPeople is safe to repeat, such as at each sign-in: only changes are recorded.
-func syncPeople(ctx context.Context, directory rpc.DirectoryServiceClient) (submitterID, campaignID string, err error) {
+func syncPeople(ctx context.Context, directory rpc.DirectoryServiceClient) error {
+	users := []*v1.SyncUserRequest{{ExternalId: "sam", DisplayName: "sam", Roles: []string{"submitter"}}}
 	for _, cook := range cooks {
-		if _, err := directory.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: cook, DisplayName: cook}); err != nil {
-			return "", "", err
-		}
+		users = append(users, &v1.SyncUserRequest{ExternalId: cook, DisplayName: cook, Roles: []string{"reviewer"}})
 	}
-	sam, err := directory.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "sam", DisplayName: "sam", Roles: []string{"submitter"}})
-	if err != nil {
-		return "", "", err
+	if _, err := directory.SyncUsers(ctx, &v1.SyncUsersRequest{Users: users}); err != nil {
+		return err
 	}
-	kitchen, err := directory.SyncCampaign(ctx, &v1.SyncCampaignRequest{ExternalId: "kitchen", Name: "Test kitchen", ReviewerExternalIds: cooks})
-	return sam.User.Id, kitchen.GetCampaignId(), err
+	_, err := directory.SyncCampaign(ctx, &v1.SyncCampaignRequest{ExternalId: "kitchen", Name: "Test kitchen", ReviewerExternalIds: cooks})
+	return err
 }
 
 // review stands for the site's own page, which shows a cook the bundle and takes their answer.

@@ -78,8 +78,9 @@ type Operation struct {
 	// Needs says who may do it. Own says who else may, to what is their own:
 	// their token, their publication or their assignment.
 	Needs, Own Need
-	// InPerson keeps a delegate from doing it for a user. Credentials that it
-	// made would outlast the delegate's own.
+	// ForSynced lets a delegate do it too, to a synced user.
+	ForSynced bool
+	// InPerson keeps a delegate from doing it while it acts for a user.
 	InPerson bool
 	Shows    Visibility
 }
@@ -94,6 +95,19 @@ func row(kind Kind, name string, needs Need, shows Visibility) *Operation {
 func (o *Operation) orOwn(need Need) *Operation {
 	o.Own = need
 	return o
+}
+
+func (o *Operation) orDelegate() *Operation {
+	o.ForSynced = true
+	return o
+}
+
+// Admits returns the need that is met by whoever may do the operation to anything at all.
+func (o *Operation) Admits() Need {
+	if o.ForSynced {
+		return o.Needs | o.Own | Delegate
+	}
+	return o.Needs | o.Own
 }
 
 func (o *Operation) inPerson() *Operation {

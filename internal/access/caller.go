@@ -53,10 +53,10 @@ func (c Caller) Sender() string { return cmp.Or(c.DelegateID, c.UserID) }
 // Own need, the use case also calls MayOnOthers for what is not the caller's.
 func (c Caller) May(o *Operation) error {
 	if o.InPerson && c.DelegateID != "" {
-		return refusal.WrongRole.New("a call with Assize-Act-As may review, and cannot make, list or revoke tokens and sign-in links")
+		return refusal.WrongRole.New("a call with Assize-Act-As may review and publish, and cannot call %s; leave the header out to call as yourself", o.Name)
 	}
-	if !(o.Needs | o.Own).MetBy(c.Roles) {
-		return c.errLacks(cmp.Or(o.Own, o.Needs))
+	if !o.Admits().MetBy(c.Roles) {
+		return c.errLacks(o.Admits())
 	}
 	if o.Shows == Unblinded && c.Reviews() {
 		what := "this"
@@ -74,6 +74,29 @@ func (c Caller) MayOnOthers(o *Operation) error {
 		return nil
 	}
 	return c.errLacks(o.Needs)
+}
+
+// MayOnUser refuses a caller who may not do an operation to a user other than themselves.
+func (c Caller) MayOnUser(o *Operation, dir *directory.State, userID string) error {
+	switch {
+	case o.Needs.MetBy(c.Roles) || !o.ForSynced || !Delegate.MetBy(c.Roles):
+		return c.MayOnOthers(o)
+	case !dir.IsSynced(userID):
+		_, unknown := dir.User(userID)
+		return cmp.Or(unknown, directory.ErrNotSynced(userID))
+	case o == EraseUser && !dir.OnlySynced(userID):
+		return refusal.WrongRole.New("an admin gave %s a role, so only an admin may erase them", userID)
+	}
+	return nil
+}
+
+// MayOnToken refuses a caller who may not issue, list or revoke a token that is not their own. A
+// delegate may only if it is review-only.
+func (c Caller) MayOnToken(o *Operation, dir *directory.State, userID string, reviewOnly bool) error {
+	if err := c.MayOnUser(o, dir, userID); err != nil || reviewOnly || o.Needs.MetBy(c.Roles) {
+		return err
+	}
+	return refusal.WrongRole.New("a delegate may make and revoke only review-only tokens; set review_only, or ask an admin")
 }
 
 // Reviews reports whether the caller has the reviewer role.

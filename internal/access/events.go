@@ -19,11 +19,16 @@ type Version struct {
 	TokensEndWithParents bool
 	// RecordsSamples is set if an audit may start only once a recorded sample has drawn its process.
 	RecordsSamples bool
+	// DelegatesDoMore is set if a delegate may sync authors and act for them, act for a user who has
+	// other roles, erase its users, and issue their review-only tokens.
+	DelegatesDoMore bool
+	// ChoosesProtocolIDs is set if a publisher may choose a protocol's id.
+	ChoosesProtocolIDs bool
 }
 
 var versions = [events.FormatVersion + 1]Version{
 	1: {},
-	2: {TokensEndWithParents: true, RecordsSamples: true},
+	2: {TokensEndWithParents: true, RecordsSamples: true, DelegatesDoMore: true, ChoosesProtocolIDs: true},
 }
 
 // VersionOf returns the access rules under which a commit was written.
@@ -35,6 +40,8 @@ type Authority struct {
 	Operation *Operation
 	// Own is set when the event concerns only what is the actor's own.
 	Own bool
+	// Delegate is set when a delegate may record it too, because it concerns a synced user.
+	Delegate bool
 	// Engine is set when the engine may record it by itself, with no actor.
 	Engine bool
 	// Follows marks an event that the rules derive from another in its commit.
@@ -48,10 +55,14 @@ var (
 
 // Needs returns what the event's actor must have had.
 func (a Authority) Needs() Need {
+	need := a.Operation.Needs
 	if a.Own {
-		return a.Operation.Needs | a.Operation.Own
+		need |= a.Operation.Own
 	}
-	return a.Operation.Needs
+	if a.Delegate {
+		need |= Delegate
+	}
+	return need
 }
 
 // ProcessAuthority says who may record an event of a process. ordered says whether
@@ -155,10 +166,14 @@ func published[E catalog.Entry[Shown], Shown any](list *catalog.List[E], id, use
 
 // DirectoryAuthority says who may record an event of the directory, which is
 // given as it stood before the event.
-func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor) Authority {
+func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor, version Version) Authority {
 	caller := Caller{UserID: actor.GetUserId()}
 	if token, err := dir.Token(actor.GetTokenId()); err == nil {
 		caller.ReviewOnly = token.ReviewOnly
+	}
+	delegate, syncedRoles := Caller{}, directory.ReviewRoles
+	if version.DelegatesDoMore {
+		delegate.Roles, syncedRoles = directory.Delegate, directory.SyncedRoles
 	}
 	// The first of two operations is a sync, which records only changes to what syncs made.
 	either := func(synced bool, sync, other *Operation) Authority {
@@ -170,11 +185,14 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor) 
 	switch events.OfDirectory(event) {
 	case events.UserCreated:
 		roles, err := directory.ParseRoles(event.GetUserCreated().Roles)
-		return either(err == nil && event.GetUserCreated().Synced && roles.Delegable(), SyncUser, CreateUser)
+		return either(err == nil && event.GetUserCreated().Synced && roles.Within(syncedRoles), SyncUser, CreateUser)
 	case events.RolesChanged:
 		id := event.GetRolesChanged().UserId
 		roles, err := directory.ParseRoles(event.GetRolesChanged().Roles)
-		return either(err == nil && dir.IsSynced(id) && (roles^dir.RolesGiven(id)).Delegable(), SyncUser, UpdateUser)
+		if !event.GetRolesChanged().Synced {
+			syncedRoles = directory.ReviewRoles
+		}
+		return either(err == nil && dir.IsSynced(id) && (roles^dir.RolesGiven(id)).Within(syncedRoles), SyncUser, UpdateUser)
 	case events.GroupCreated:
 		return either(event.GetGroupCreated().Synced, SyncOrganization, CreateOrganization)
 	case events.GroupRenamed:
@@ -186,7 +204,7 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor) 
 	case events.TokenIssued:
 		issued := event.GetTokenIssued()
 		if issued.SignIn == ev.SignIn_SIGN_IN_UNSPECIFIED {
-			return Authority{Operation: CreateToken, Own: caller.IssuesOwn(issued)}
+			return Authority{Operation: CreateToken, Own: caller.IssuesOwn(issued), Delegate: delegate.MayOnToken(CreateToken, dir, issued.UserId, issued.ReviewOnly) == nil}
 		}
 		addressee, err := ByAddress(dir, issued.UserId)
 		return Authority{Engine: err == nil && issued.Browser && issued.ReviewOnly == addressee.ReviewOnly}
@@ -194,13 +212,16 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor) 
 		return Authority{Operation: UpdateUser}
 	case events.TokenRevoked:
 		token, err := dir.Token(event.GetTokenRevoked().TokenId)
-		return Authority{Operation: RevokeToken, Own: err == nil && caller.OwnsToken(token)}
+		if err != nil {
+			return Authority{Operation: RevokeToken}
+		}
+		return Authority{Operation: RevokeToken, Own: caller.OwnsToken(token), Delegate: delegate.MayOnToken(RevokeToken, dir, token.UserID, token.ReviewOnly) == nil}
 	case events.UserDeactivated:
 		return Authority{Operation: DeactivateUser}
 	case events.UserReactivated:
 		return Authority{Operation: ReactivateUser}
 	case events.UserErased:
-		return Authority{Operation: EraseUser}
+		return Authority{Operation: EraseUser, Delegate: delegate.MayOnUser(EraseUser, dir, event.GetUserErased().UserId) == nil}
 	case events.FileErased:
 		return Authority{Operation: EraseFile}
 	case events.KeyAdded:

@@ -10,13 +10,13 @@ const (
 var (
 	GetCaller                 = row(RPC, "GetCaller", AnyCaller, NoProcess)
 	CreateUser                = row(RPC, "CreateUser", Admin, NoProcess)
-	GetUser                   = row(RPC, "GetUser", Admin, NoProcess)
-	ListUsers                 = row(RPC, "ListUsers", Admin, NoProcess)
+	GetUser                   = row(RPC, "GetUser", Admin, NoProcess).orDelegate()
+	ListUsers                 = row(RPC, "ListUsers", Admin, NoProcess).orDelegate()
 	UpdateUser                = row(RPC, "UpdateUser", Admin, NoProcess)
-	FindUser                  = row(RPC, "FindUser", catalogReaders, NoProcess)
+	FindUser                  = row(RPC, "FindUser", catalogReaders, NoProcess).inPerson()
 	DeactivateUser            = row(RPC, "DeactivateUser", Admin, NoProcess)
 	ReactivateUser            = row(RPC, "ReactivateUser", Admin, NoProcess)
-	EraseUser                 = row(RPC, "EraseUser", Admin, NoProcess)
+	EraseUser                 = row(RPC, "EraseUser", Admin, NoProcess).orDelegate()
 	CreateOrganization        = row(RPC, "CreateOrganization", Admin, NoProcess)
 	GetOrganization           = row(RPC, "GetOrganization", Admin, NoProcess)
 	ListOrganizations         = row(RPC, "ListOrganizations", Admin, NoProcess)
@@ -26,12 +26,13 @@ var (
 	ListCampaigns             = row(RPC, "ListCampaigns", Admin, NoProcess)
 	UpdateCampaignReviewers   = row(RPC, "UpdateCampaignReviewers", Admin, NoProcess)
 	SyncUser                  = row(RPC, "SyncUser", syncers, NoProcess)
+	SyncUsers                 = row(RPC, "SyncUsers", syncers, NoProcess)
 	SyncOrganization          = row(RPC, "SyncOrganization", syncers, NoProcess)
 	SyncCampaign              = row(RPC, "SyncCampaign", syncers, NoProcess)
-	CreateToken               = row(RPC, "CreateToken", Admin, NoProcess).orOwn(AnyCaller).inPerson()
-	CreateSignInLink          = row(RPC, "CreateSignInLink", Admin, NoProcess).orOwn(AnyCaller).inPerson()
-	ListTokens                = row(RPC, "ListTokens", Admin, NoProcess).orOwn(AnyCaller).inPerson()
-	RevokeToken               = row(RPC, "RevokeToken", Admin, NoProcess).orOwn(AnyCaller).inPerson()
+	CreateToken               = row(RPC, "CreateToken", Admin, NoProcess).orOwn(AnyCaller).orDelegate().inPerson()
+	CreateSignInLink          = row(RPC, "CreateSignInLink", Admin, NoProcess).orOwn(AnyCaller).orDelegate().inPerson()
+	ListTokens                = row(RPC, "ListTokens", Admin, NoProcess).orOwn(AnyCaller).orDelegate().inPerson()
+	RevokeToken               = row(RPC, "RevokeToken", Admin, NoProcess).orOwn(AnyCaller).orDelegate().inPerson()
 )
 
 // The catalog. Reviewers may not read it, because a protocol can name the other reviewers.
@@ -67,6 +68,7 @@ var (
 	GetRun           = row(RPC, "GetRun", processReaders, BySight)
 	ListRuns         = row(RPC, "ListRuns", processReaders, BySight)
 	ListOpenNodes    = row(RPC, "ListOpenNodes", processReaders, Unblinded)
+	ListCandidates   = row(RPC, "ListCandidates", processReaders, Unblinded)
 )
 
 // Reviewing. The aggregate judges a holder who has lost the reviewer role.

@@ -122,7 +122,7 @@ func TestEveryEventHasAnAuthorityInOneAggregate(t *testing.T) {
 		event.ProtoReflect().Mutable(kinds.Get(i))
 		authorities := slices.DeleteFunc([]access.Authority{
 			access.ProcessAuthority(event, false), access.RunAuthority(event), access.SampleAuthority(event),
-			access.CatalogAuthority(event, catalog.New(), ""), access.DirectoryAuthority(event, directory.New(), nil),
+			access.CatalogAuthority(event, catalog.New(), ""), access.DirectoryAuthority(event, directory.New(), nil, access.Version{}),
 		}, func(authority access.Authority) bool { return authority == access.Authority{} })
 		if len(authorities) != 1 {
 			t.Errorf("%s has the authorities %v", kinds.Get(i).Name(), authorities)
@@ -161,8 +161,8 @@ func TestEachRoleIsRefusedExactlyWhatTheTableSays(t *testing.T) {
 		e.SetRoles(user, name)
 		roles := Must(directory.ParseRoles([]string{name}))(t)
 		check := func(row *access.Operation, reply string) {
-			// A caller with only the Own need is refused or not according to what they name.
-			if refused := refusedForRole.MatchString(reply); refused == row.Needs.MetBy(roles) && (refused || !row.Own.MetBy(roles)) {
+			// A caller who may do it only to some things is refused or not according to what they name.
+			if refused := refusedForRole.MatchString(reply); refused == row.Needs.MetBy(roles) && (refused || !row.Admits().MetBy(roles)) {
 				t.Errorf("to the %s role, %s gives %.300s", name, row.Name, reply)
 			}
 		}

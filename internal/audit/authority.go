@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -39,7 +40,7 @@ func (p *past) checkEvent(commit *ev.Commit, event *ev.Event, authority access.A
 	case authority.Operation == nil:
 		return fmt.Errorf("it names an actor, and no user may record this %s event", events.Kind(event))
 	case commit.Actor.DelegateUserId != "":
-		return p.checkDelegate(commit, authority.Operation)
+		return p.checkDelegate(commit, authority)
 	}
 	return p.checkActor(commit, authority.Needs())
 }
@@ -57,18 +58,25 @@ func (p *past) checkActor(commit *ev.Commit, need access.Need) error {
 	case access.VersionOf(commit).TokensEndWithParents && token.Parent != nil && !token.Parent.WorkedAt(recently):
 		return errors.New("its token had ended with the token that made it")
 	case !p.held(token.UserID, recently, func(held directory.Roles) bool { return need.MetBy(token.Carries(held)) }):
-		return fmt.Errorf("its actor did not have the %s role", need.Roles().Names()[0])
+		return fmt.Errorf("its actor did not have the %s role", strings.Join(need.Roles().Names(), " or "))
 	}
 	return nil
 }
 
 // checkDelegate is checkActor for a commit that a delegate made for its actor.
-func (p *past) checkDelegate(commit *ev.Commit, operation *access.Operation) error {
-	actor := commit.Actor
-	if operation.Shows != access.OwnReviews {
-		return errors.New("a delegate made it for its actor, and it is not a reviewer's command")
+func (p *past) checkDelegate(commit *ev.Commit, authority access.Authority) error {
+	actor, more := commit.Actor, access.VersionOf(commit).DelegatesDoMore
+	reviews := authority.Operation.Shows == access.OwnReviews
+	if publishes := authority.Needs()&access.Author != 0; !reviews && (!publishes || !more) {
+		return errors.New("a delegate made it for its actor, and it is not a command that a delegate could give for anyone")
 	}
-	if !p.now.IsSynced(actor.UserId) || !p.held(actor.UserId, commit.Time.AsTime().Add(-staleness), directory.Roles.Delegable) {
+	couldAct := func(held directory.Roles) bool {
+		if more {
+			return reviews || held&directory.Author != 0 // a claim records whether its reviewer had the role
+		}
+		return held.Within(directory.ReviewRoles)
+	}
+	if !p.now.IsSynced(actor.UserId) || !p.held(actor.UserId, commit.Time.AsTime().Add(-staleness), couldAct) {
 		return errors.New("its actor is not someone for whom a delegate could act")
 	}
 	own := &ev.Commit{FormatVersion: commit.FormatVersion, Time: commit.Time, Actor: &ev.Actor{UserId: actor.DelegateUserId, TokenId: actor.TokenId}}

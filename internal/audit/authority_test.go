@@ -16,8 +16,10 @@ import (
 
 func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
 	const site, admin, ana, local, promoted = "usr_000000site", "usr_00000admin", "usr_0000000ana", "usr_00000local", "usr_00promoted"
+	const author = "usr_0000author"
+	var version uint32
 	commit := func(name string, actor *ev.Actor, payloads ...proto.Message) *ev.Commit {
-		return &ev.Commit{Aggregate: name, Time: new(timestamppb.Timestamp), Actor: actor, Events: events.Wrap(payloads...)}
+		return &ev.Commit{FormatVersion: version, Aggregate: name, Time: new(timestamppb.Timestamp), Actor: actor, Events: events.Wrap(payloads...)}
 	}
 	world := func() *past {
 		p := newPast()
@@ -28,6 +30,7 @@ func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
 			&ev.UserCreated{UserId: site, Roles: []string{"delegate"}}, &ev.TokenIssued{UserId: site, TokenId: "tok_site"},
 			&ev.UserCreated{UserId: ana, Roles: []string{"reviewer"}, Synced: true}, &ev.UserCreated{UserId: local, Roles: []string{"reviewer"}},
 			&ev.UserCreated{UserId: promoted, Roles: []string{"reviewer"}, Synced: true}, &ev.RolesChanged{UserId: promoted, Roles: []string{"reviewer", "auditor"}},
+			&ev.UserCreated{UserId: author, Roles: []string{"author"}, Synced: true},
 			&ev.GroupCreated{Kind: ev.GroupKind_GROUP_KIND_ORGANIZATION, GroupId: "org_00000local", Name: "Local"},
 			&ev.GroupCreated{Kind: ev.GroupKind_GROUP_KIND_ORGANIZATION, GroupId: "org_0000synced", Name: "Synced", Synced: true},
 		)); err != nil {
@@ -38,34 +41,49 @@ func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
 	acts := func(user, delegate, token string, operation *access.Operation) error {
 		p, claim := world(), commit("process.p", &ev.Actor{UserId: user, DelegateUserId: delegate, TokenId: token})
 		claim.Time.Seconds = 3600
-		return p.checkDelegate(claim, operation)
+		return p.checkDelegate(claim, access.Authority{Operation: operation})
 	}
 	changes := func(payload proto.Message) error {
 		return world().take(commit(events.Directory, &ev.Actor{UserId: site, TokenId: "tok_site"}, payload))
 	}
-	selfService := commit(events.Directory, &ev.Actor{UserId: ana, DelegateUserId: site, TokenId: "tok_site"}, &ev.TokenIssued{UserId: ana, TokenId: "tok_new", ReviewOnly: true})
-	for i, c := range []struct {
-		err  error
-		want string
-	}{
-		{acts(ana, site, "tok_site", access.ClaimReview), ""},
-		{acts(local, site, "tok_site", access.ClaimReview), "could act"},
-		{acts(promoted, site, "tok_site", access.ClaimReview), "could act"},
-		{acts(ana, admin, "tok_admin", access.ClaimReview), "delegate role"},
-		{acts(ana, site, "tok_admin", access.ClaimReview), "not one that was issued"},
-		{acts(ana, site, "tok_site", access.CancelProcess), "not a reviewer's command"},
-		{world().take(selfService), "not a reviewer's command"},
-		{changes(&ev.RolesChanged{UserId: promoted, Roles: []string{"auditor"}}), ""},
-		{changes(&ev.RolesChanged{UserId: promoted, Roles: []string{"reviewer"}}), "admin role"},
-		{changes(&ev.RolesChanged{UserId: local}), "admin role"},
-		{changes(&ev.UserCreated{UserId: "usr_0000000new", Roles: []string{"reviewer"}}), "admin role"},
-		{changes(&ev.UserCreated{UserId: "usr_0000000new", Roles: []string{"admin"}, Synced: true}), "admin role"},
-		{changes(&ev.MembersChanged{GroupId: "org_00000local", AddedUserIds: []string{ana}}), "admin role"},
-		{changes(&ev.MembersChanged{GroupId: "org_0000synced", AddedUserIds: []string{local}}), "admin role"},
-		{changes(&ev.GroupRenamed{GroupId: "org_00000local", Name: "Mine"}), "admin role"},
-	} {
-		if (c.err == nil) != (c.want == "") || (c.err != nil && !strings.Contains(c.err.Error(), c.want)) {
-			t.Errorf("case %d: got %v, want %q", i, c.err, c.want)
+	for version = 1; version <= 2; version++ {
+		selfService := commit(events.Directory, &ev.Actor{UserId: ana, DelegateUserId: site, TokenId: "tok_site"}, &ev.TokenIssued{UserId: ana, TokenId: "tok_new", ReviewOnly: true})
+		// onlyBefore is for what version 2 allows.
+		onlyBefore := func(fault string) string { return map[uint32]string{1: fault}[version] }
+		for i, c := range []struct {
+			err  error
+			want string
+		}{
+			{acts(ana, site, "tok_site", access.ClaimReview), ""},
+			{acts(local, site, "tok_site", access.ClaimReview), "could act"},
+			{acts(promoted, site, "tok_site", access.ClaimReview), onlyBefore("could act")},
+			{acts(ana, admin, "tok_admin", access.ClaimReview), "delegate role"},
+			{acts(ana, site, "tok_admin", access.ClaimReview), "not one that was issued"},
+			{acts(ana, site, "tok_site", access.CancelProcess), "not a command"},
+			{acts(author, site, "tok_site", access.PublishProtocol), onlyBefore("not a command")},
+			{acts(ana, site, "tok_site", access.PublishProtocol), "a delegate could"},
+			{acts(author, site, "tok_site", access.YankProtocol), "not a command"}, // of another's protocol
+			{world().take(selfService), "not a command"},
+			{changes(&ev.RolesChanged{UserId: promoted, Roles: []string{"auditor"}}), ""},
+			{changes(&ev.RolesChanged{UserId: promoted, Roles: []string{"reviewer"}}), "admin role"},
+			{changes(&ev.RolesChanged{UserId: promoted, Roles: []string{"reviewer"}, Synced: true}), "admin role"},
+			{changes(&ev.RolesChanged{UserId: ana, Roles: []string{"author"}, Synced: true}), onlyBefore("admin role")},
+			{changes(&ev.RolesChanged{UserId: local}), "admin role"},
+			{changes(&ev.UserCreated{UserId: "usr_0000000new", Roles: []string{"reviewer"}}), "admin role"},
+			{changes(&ev.UserCreated{UserId: "usr_0000000new", Roles: []string{"admin"}, Synced: true}), "admin role"},
+			{changes(&ev.MembersChanged{GroupId: "org_00000local", AddedUserIds: []string{ana}}), "admin role"},
+			{changes(&ev.MembersChanged{GroupId: "org_0000synced", AddedUserIds: []string{local}}), "admin role"},
+			{changes(&ev.GroupRenamed{GroupId: "org_00000local", Name: "Mine"}), "admin role"},
+			{changes(&ev.TokenIssued{UserId: ana, TokenId: "tok_new", ReviewOnly: true}), onlyBefore("admin role")},
+			{changes(&ev.TokenIssued{UserId: ana, TokenId: "tok_new"}), "admin role"},
+			{changes(&ev.TokenIssued{UserId: local, TokenId: "tok_new", ReviewOnly: true}), "admin role"},
+			{changes(&ev.UserErased{UserId: ana}), onlyBefore("admin role")},
+			{changes(&ev.UserErased{UserId: promoted}), "admin role"},
+			{changes(&ev.UserErased{UserId: local}), "admin role"},
+		} {
+			if (c.err == nil) != (c.want == "") || (c.err != nil && !strings.Contains(c.err.Error(), c.want)) {
+				t.Errorf("version %d, case %d: got %v, want %q", version, i, c.err, c.want)
+			}
 		}
 	}
 }

@@ -63,9 +63,9 @@ func (l *Log) decideListing(commit *ev.Commit) ([]*ev.Event, error) {
 	publisher, last := commit.Actor.GetUserId(), commit.Events[len(commit.Events)-1]
 	switch events.OfCatalog(last) {
 	case events.ProtocolPublished:
-		return l.publish(publisher, last.GetProtocolPublished().Slug, last.GetProtocolPublished().ProtocolId)
+		return l.publish(commit, last.GetProtocolPublished().Slug, last.GetProtocolPublished().ProtocolId)
 	case events.SlugChanged:
-		return l.publish(publisher, last.GetSlugChanged().Slug, last.GetSlugChanged().ProtocolId)
+		return l.publish(commit, last.GetSlugChanged().Slug, last.GetSlugChanged().ProtocolId)
 	case events.ContractPublished:
 		contract := l.document(last.GetContractPublished().ContractId).contract
 		if contract == nil {
@@ -86,12 +86,16 @@ func (l *Log) decideListing(commit *ev.Commit) ([]*ev.Event, error) {
 	return nil, nil
 }
 
-func (l *Log) publish(publisher, slug, protocolID string) ([]*ev.Event, error) {
+func (l *Log) publish(commit *ev.Commit, slug, protocolID string) ([]*ev.Event, error) {
 	plan := l.document(protocolID).plan
 	if plan == nil {
 		return nil, errors.New("it lists a protocol whose document is not in the log")
 	}
-	_, decided, err := l.catalog.Publish(publisher, slug, plan.Protocol, true)
+	publication := catalog.Publication{Publisher: commit.Actor.GetUserId(), Slug: slug, Document: plan.Protocol, MoveSlug: true}
+	if access.VersionOf(commit).ChoosesProtocolIDs {
+		publication.WantedID = protocolID
+	}
+	_, decided, err := l.catalog.Publish(publication)
 	return decided, err
 }
 

@@ -105,7 +105,7 @@ func (p *past) take(commit *ev.Commit) (err error) {
 	p.times = append(p.times, commit.Time.AsTime())
 	for _, event := range commit.Events {
 		if !firstAdmin {
-			err = cmp.Or(err, p.checkEvent(commit, event, access.DirectoryAuthority(event, p.now, commit.Actor)))
+			err = cmp.Or(err, p.checkEvent(commit, event, access.DirectoryAuthority(event, p.now, commit.Actor, access.VersionOf(commit))))
 		}
 		expected, refused := p.decide(event, commit.FormatVersion)
 		if refused != nil {
@@ -128,6 +128,9 @@ func (p *past) decide(event *ev.Event, formatVersion uint32) ([]*ev.Event, error
 		return p.now.CreateUser(event.GetUserCreated().UserId, event.GetUserCreated().Roles)
 	case events.RolesChanged:
 		roles, _ := directory.ParseRoles(event.GetRolesChanged().Roles) // Apply reports an unknown one
+		if event.GetRolesChanged().Synced {
+			return p.now.SyncUser(event.GetRolesChanged().UserId, roles)
+		}
 		return p.now.ChangeRoles(event.GetRolesChanged().UserId, roles, ^roles)
 	case events.TokenIssued:
 		return p.now.IssueToken(event.GetTokenIssued())

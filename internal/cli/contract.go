@@ -10,6 +10,8 @@ import (
 )
 
 type contractCmd struct {
+	Delegate actAsFlag `embed:""`
+
 	Publish contractPublishCmd `cmd:"" help:"Publish a contract, and print its id."`
 	Get     contractGetCmd     `cmd:"" help:"Show a contract, with its pins resolved."`
 	List    contractListCmd    `cmd:"" help:"List contracts."`

@@ -16,6 +16,8 @@ import (
 )
 
 type protocolCmd struct {
+	Delegate actAsFlag `embed:""`
+
 	Publish protocolPublishCmd `cmd:"" help:"Publish a protocol file, and print its id."`
 	Get     protocolGetCmd     `cmd:"" help:"Show a protocol."`
 	List    protocolListCmd    `cmd:"" help:"List protocols."`
@@ -23,9 +25,10 @@ type protocolCmd struct {
 }
 
 type protocolPublishCmd struct {
-	File     string `arg:"" help:"A protocol in YAML or JSON, or - for standard input."`
-	Slug     string `placeholder:"SLUG" help:"Its short name. Default: a record's own, or from the file's name."`
-	MoveSlug bool   `help:"If the slug names an earlier protocol of yours, take it over. The earlier one keeps its id."`
+	File     string   `arg:"" help:"A protocol in YAML or JSON, or - for standard input."`
+	Slug     string   `placeholder:"SLUG" help:"Its short name. Default: a record's own, or from the file's name."`
+	ID       nonEmpty `placeholder:"ID" help:"Your own id for it: rpt_ and 10 to 32 of a-z and 0-9. Default: a record's own, if that is free."`
+	MoveSlug bool     `help:"If the slug names an earlier protocol of yours, take it over. The earlier one keeps its id."`
 }
 
 func (c *protocolPublishCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
@@ -33,11 +36,12 @@ func (c *protocolPublishCmd) Run(ctx context.Context, a *app, api *remote.Client
 	if err != nil {
 		return err
 	}
-	slug := cmp.Or(c.Slug, protocol.RecordSlug(in.content), slugOf(c.File))
+	_, recordSlug := protocol.RecordNames(in.content)
+	slug := cmp.Or(c.Slug, recordSlug, slugOf(c.File))
 	if slug == "" {
 		return usageErrorf("cannot make a slug from the name %q: pass --slug", c.File)
 	}
-	res, err := api.Protocols.PublishProtocol(ctx, &assizev1.PublishProtocolRequest{Slug: slug, Source: source, MoveSlug: c.MoveSlug})
+	res, err := api.Protocols.PublishProtocol(ctx, &assizev1.PublishProtocolRequest{Id: string(c.ID), Slug: slug, Source: source, MoveSlug: c.MoveSlug})
 	if a.printRefusedDocument(in, err) {
 		return fmt.Errorf("%s: %s was not published", refusalOf(err).GetReason(), in.name)
 	}

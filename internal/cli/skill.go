@@ -11,6 +11,8 @@ import (
 )
 
 type skillCmd struct {
+	Delegate actAsFlag `embed:""`
+
 	Publish skillPublishCmd `cmd:"" help:"Publish a SKILL.md, and print the id of this version."`
 	Get     skillGetCmd     `cmd:"" help:"Show a skill version."`
 	List    skillListCmd    `cmd:"" help:"List skill versions."`

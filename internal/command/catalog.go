@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/aggregate/run"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/repository"
@@ -28,21 +30,34 @@ func (s *Service) PublishProtocol(ctx context.Context, request *v1.PublishProtoc
 	if err != nil {
 		return nil, err
 	}
-	slug := request.Slug
-	if slug == "" {
-		slug = protocol.RecordSlug([]byte(request.Source))
+	if request.Id != "" {
+		if err := directory.CheckID(events.ProtocolID, request.Id); err != nil {
+			return nil, err
+		}
+	}
+	recordID, recordSlug := protocol.RecordNames([]byte(request.Source))
+	wantedID := cmp.Or(request.Id, recordID)
+	publication := catalog.Publication{Publisher: caller.UserID, Slug: cmp.Or(request.Slug, recordSlug), Document: document, MoveSlug: request.MoveSlug}
+	if publication.WantedID, err = s.unlessStored(ctx, wantedID, document.Hash); err != nil {
+		return nil, err
 	}
 	var id string
-	var unknown refusal.Problems
+	var warnings refusal.Problems
 	err = s.Repository.Catalog.Change(ctx, caller.Actor(), func(listed *catalog.State) (decided []*ev.Event, err error) {
-		if id, decided, err = listed.Publish(caller.UserID, slug, document, request.MoveSlug); err != nil {
+		if id, decided, err = listed.Publish(publication); err != nil {
 			return nil, err
+		}
+		if request.Id != "" && id != request.Id {
+			return nil, refusal.AlreadyExists.New("the protocol cannot have the id %s: %s", request.Id, whyNotKept(listed, request.Id, id))
+		}
+		if warnings = nil; wantedID != "" && id != wantedID {
+			warnings.Warn("id_not_kept", "/id", "the protocol's id is %s, and contracts must name that: %s", id, whyNotKept(listed, wantedID, id))
 		}
 		if len(decided) > 0 {
 			err = s.Repository.StoreDocument(ctx, caller.Actor(), id, &ev.DocumentStored{ContentHash: document.Hash, DocumentJson: string(document.JSON), Source: request.Source})
 		}
 		return decided, errors.Join(err, s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
-			unknown = aggregate.ReferenceWarnings(document, dir, listed.Skill)
+			warnings = append(warnings, aggregate.ReferenceWarnings(document, dir, listed.Skill)...)
 			return nil
 		}))
 	})
@@ -50,7 +65,31 @@ func (s *Service) PublishProtocol(ctx context.Context, request *v1.PublishProtoc
 		return nil, err
 	}
 	entry, err := repository.Listed(ctx, s.Repository, (*catalog.State).Protocols, id)
-	return &v1.PublishProtocolResponse{Protocol: entry, Warnings: refusal.Show(append(problems, unknown...))}, err
+	return &v1.PublishProtocolResponse{Protocol: entry, Warnings: refusal.Show(append(problems, warnings...))}, err
+}
+
+// unlessStored returns a wanted id, or "" if another document is stored under it. That can be so
+// although the catalog does not list the id, after a publication that was interrupted.
+func (s *Service) unlessStored(ctx context.Context, id, hash string) (string, error) {
+	if !events.ProtocolID.Fits(id) {
+		return "", nil
+	}
+	stored, err := s.Repository.Document(ctx, id)
+	if stored != nil && stored.ContentHash != hash {
+		return "", err
+	}
+	return id, err
+}
+
+// whyNotKept says why a publication gets the id given, and not the one wanted.
+func whyNotKept(listed *catalog.State, wanted, given string) string {
+	switch {
+	case !events.ProtocolID.Fits(wanted):
+		return "an id is rpt_ followed by 10 to 32 of a-z and 0-9"
+	case listed.Pin(given) != nil:
+		return "you have published this document under this slug before, as " + given + "; use another slug"
+	}
+	return "another protocol has " + wanted
 }
 
 // PublishContract validates a contract, resolves its pins, and lists it.

@@ -11,13 +11,25 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/store"
 )
 
 // EraseUser records a user's erasure, and then carries it out.
 func (s *Service) EraseUser(ctx context.Context, request *v1.EraseUserRequest) (*v1.EraseUserResponse, error) {
-	err := s.changeDirectory(ctx, access.EraseUser, func(dir *directory.State) ([]*ev.Event, error) { return dir.EraseUser(request.UserId) })
+	caller, err := identity.Authorize(ctx, access.EraseUser)
+	if err == nil {
+		err = s.Identity.Resolve(ctx, events.UserID, &request.UserId)
+	}
+	if err == nil {
+		err = s.Repository.Directory.Change(ctx, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) {
+			if err := caller.MayOnUser(access.EraseUser, dir, request.UserId); err != nil {
+				return nil, err
+			}
+			return dir.EraseUser(request.UserId)
+		})
+	}
 	if err != nil {
 		return nil, err
 	}

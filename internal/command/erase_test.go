@@ -62,11 +62,11 @@ func goneFromDisk(t *testing.T, e *Engine, markers []string, kept string, erase 
 func TestAnErasedUserIsGoneFromDiskAndEveryRecordVerifies(t *testing.T) {
 	t.Parallel()
 	e, ctx := Start(t), t.Context()
-	sync := &v1.SyncUserRequest{ExternalId: "marked-external", DisplayName: "marked-old-name", Email: "marked-mail@example.org"}
+	sync := &v1.SyncUserRequest{ExternalId: "marked-external", DisplayName: "marked-old-name", Email: "marked-mail@example.org", Roles: []string{"reviewer"}}
 	id := Must(e.Admin.SyncUser(ctx, sync))(t).User.Id
 	sync.DisplayName = "marked-name"
 	Must(e.Admin.SyncUser(ctx, sync))(t)
-	Must(e.Admin.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "kept-external", DisplayName: "Cleo"}))(t)
+	Must(e.Admin.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "kept-external", DisplayName: "Cleo", Roles: []string{"reviewer"}}))(t)
 	ana := e.Client(Must(e.Admin.CreateToken(ctx, &v1.CreateTokenRequest{UserId: id, Label: "marked-label"}))(t).Token)
 	ana.ID = id
 	Must(e.Admin.CreateSignInLink(ctx, &v1.CreateSignInLinkRequest{UserId: id}))(t)

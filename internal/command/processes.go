@@ -27,7 +27,7 @@ func (s *Service) StartProcess(ctx context.Context, request *v1.StartProcessRequ
 	if err != nil {
 		return nil, err
 	}
-	subject, err := subjectOf(request.Subject)
+	subject, err := s.subjectOf(ctx, request.Subject)
 	if err != nil {
 		return nil, err
 	}
@@ -173,7 +173,8 @@ func (s *Service) CancelProcess(ctx context.Context, request *v1.CancelProcessRe
 	return &v1.CancelProcessResponse{Process: shown}, err
 }
 
-func subjectOf(given *v1.Subject) (*ev.Subject, error) {
+// subjectOf returns a request's subject as the log holds it, with the engine's ids in place of external ones.
+func (s *Service) subjectOf(ctx context.Context, given *v1.Subject) (*ev.Subject, error) {
 	var problems refusal.Problems
 	subject := &ev.Subject{
 		Id: given.GetId(), Kind: given.GetKind(), Title: given.GetTitle(), BodyMd: given.GetBodyMd(), Fields: given.GetFields(), Metadata: given.GetMetadata(),
@@ -189,7 +190,10 @@ func subjectOf(given *v1.Subject) (*ev.Subject, error) {
 	if given.GetRetriedProcessId() != "" {
 		problems.Add("read_only", "/subject/retried_process_id", "is set by the engine; to retry a process, call RetryProcess")
 	}
-	return subject, problems.Refuse(refusal.InvalidSubject, "the process was not started")
+	if err := problems.Refuse(refusal.InvalidSubject, "the process was not started"); err != nil {
+		return nil, err
+	}
+	return subject, s.Identity.ResolveParties(ctx, subject)
 }
 
 // jsonText returns a Struct or a Value as JSON, or "" if it is absent or null.

@@ -1,6 +1,7 @@
 package command_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"connectrpc.com/connect/v2"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/events"
 	. "github.com/assize/assize/internal/server/servertest"
 )
 
@@ -56,4 +58,42 @@ func TestSlugsMoveOnlyWhenAskedAndYankedProtocolsStillRun(t *testing.T) {
 		t.Errorf("warnings: %v", published.Warnings)
 	}
 	Refused(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: published.Protocol.Id, Subject: &v1.Subject{Id: "s", Title: "S", NoSubmitter: true}}))(t, connect.CodeFailedPrecondition, "missing_skill")
+}
+
+func TestAProtocolKeepsAnIDThatIsFree(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t), t.Context()
+	ana, ben := e.User("Ana", "author"), e.User("Ben", "author")
+	record := func(id, slug string, seats int) *v1.PublishProtocolRequest {
+		return &v1.PublishProtocolRequest{MoveSlug: true, Source: fmt.Sprintf("id: %s\nslug: %s\ndocument:%s", id, slug, strings.ReplaceAll(PanelOf(seats), "\n", "\n  "))}
+	}
+	publish := func(by *Client, request *v1.PublishProtocolRequest, warning string) *v1.Protocol {
+		t.Helper()
+		reply := Must(by.PublishProtocol(ctx, request))(t)
+		if got := fmt.Sprint(reply.Warnings); !strings.Contains(got, warning) || (warning == "") != (len(reply.Warnings) == 0) {
+			t.Errorf("the warnings are %s, and should say %q", got, warning)
+		}
+		return reply.Protocol
+	}
+	const id = "rpt_0000chosen"
+	kept := publish(ana, record(id, "one", 1), "")
+	moved := publish(ana, record(id, "one", 2), "another protocol has "+id)
+	back := publish(ana, &v1.PublishProtocolRequest{Slug: "one", Source: PanelOf(1), MoveSlug: true}, "")
+	if kept.Id != id || moved.Id == id || back.Id != id || publish(ana, record(id, "one", 1), "").Id != id {
+		t.Errorf("the ids are %s, %s and %s", kept.Id, moved.Id, back.Id)
+	}
+	publish(ben, record(id, "one", 1), "another protocol has")
+	publish(ana, record("rpt_00000other", "one", 1), "under this slug before")
+	publish(ana, record("mine", "two", 1), "an id is rpt_")
+	Refused(ben.PublishProtocol(ctx, &v1.PublishProtocolRequest{Id: id, Slug: "two", Source: PanelOf(1)}))(t, connect.CodeAlreadyExists, "already_exists", "another protocol has")
+	Refused(ben.PublishProtocol(ctx, &v1.PublishProtocolRequest{Id: "mine", Slug: "two", Source: PanelOf(1)}))(t, connect.CodeInvalidArgument, "invalid_request")
+
+	// Taking the id that another's protocol would get does not put one's own document in its place.
+	squatted := publish(ben, record(events.ProtocolID.Derive(ana.ID, "three", kept.ContentHash), "three", 3), "")
+	if own := publish(ana, &v1.PublishProtocolRequest{Slug: "three", Source: PanelOf(1)}, ""); own.Id == squatted.Id || own.ContentHash != kept.ContentHash {
+		t.Errorf("she got %v", own)
+	}
+	Refused(ana.PublishContract(ctx, &v1.PublishContractRequest{Source: "{title: T, stages: [{key: a, kind: review, review_protocol_id: rpt_00000other}]}"}))(t,
+		connect.CodeInvalidArgument, "invalid_contract", "no published protocol has the id rpt_00000other")
+	e.AuditClean()
 }

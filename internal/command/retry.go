@@ -30,6 +30,9 @@ func (s *Service) RetryProcess(ctx context.Context, request *v1.RetryProcessRequ
 	if err != nil {
 		return nil, err
 	}
+	if err := s.Identity.ResolveUsers(ctx, request.ConflictedUserIds, request.DropUserIds); err != nil {
+		return nil, err
+	}
 	started, err := s.retry(ctx, caller, request)
 	if errors.Is(err, refusal.ProcessFinished) { // it ended after it was read
 		started, err = s.retry(ctx, caller, request)

@@ -40,7 +40,7 @@ func (s *Service) StartRun(ctx context.Context, request *v1.StartRunRequest) (*v
 	if err != nil {
 		return nil, err
 	}
-	subject, err := subjectOf(request.Subject)
+	subject, err := s.subjectOf(ctx, request.Subject)
 	if err != nil {
 		return nil, err
 	}

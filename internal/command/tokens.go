@@ -36,16 +36,19 @@ func (s *Service) issue(ctx context.Context, operation *access.Operation, issued
 	if issued.TokenId = identity.NewID(events.TokenID, s.Now()); issued.ReviewOnly {
 		issued.UserId = cmp.Or(issued.UserId, caller.UserID)
 	}
-	notAdmin := caller.MayOnOthers(operation)
-	if notAdmin != nil && !caller.IssuesOwn(issued) {
-		return notAdmin
-	}
-	if err := problems.Refuse(refusal.InvalidRequest, "nothing was issued"); err != nil {
+	if err := s.Identity.Resolve(ctx, events.UserID, &issued.UserId); err != nil {
 		return err
 	}
+	own := caller.IssuesOwn(issued) && caller.MayOnOthers(operation) != nil
 	return s.Repository.Directory.Change(ctx, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) {
-		if notAdmin != nil && dir.WorkingTokens(caller.UserID, s.Now()) >= maxOwnTokens {
-			return nil, refusal.TooManyTokens.New("you have %d working tokens, the most allowed; revoke one first", maxOwnTokens)
+		var refused error
+		if !own {
+			refused = caller.MayOnToken(operation, dir, issued.UserId, issued.ReviewOnly)
+		} else if dir.WorkingTokens(caller.UserID, s.Now()) >= maxOwnTokens {
+			refused = refusal.TooManyTokens.New("you have %d working tokens, the most allowed; revoke one first", maxOwnTokens)
+		}
+		if err := cmp.Or(refused, problems.Refuse(refusal.InvalidRequest, "nothing was issued")); err != nil {
+			return nil, err
 		}
 		return dir.IssueToken(issued)
 	})
@@ -89,7 +92,8 @@ func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignIn
 		}
 	}
 	until := events.Earliest(s.Now().Add(life), caller.Until)
-	issued := &ev.TokenIssued{UserId: request.UserId, Browser: true, ExpiresAt: timestamppb.New(until.Add(identity.SessionLength))}
+	asDelegate := request.UserId != "" && request.UserId != caller.UserID && caller.MayOnOthers(access.CreateSignInLink) != nil
+	issued := &ev.TokenIssued{UserId: request.UserId, Browser: true, ReviewOnly: request.ReviewOnly || asDelegate, ExpiresAt: timestamppb.New(until.Add(identity.SessionLength))}
 	if err := s.issue(ctx, access.CreateSignInLink, issued, problems); err != nil {
 		return nil, err
 	}
@@ -100,7 +104,7 @@ func (s *Service) CreateSignInLink(ctx context.Context, request *v1.CreateSignIn
 	return &v1.CreateSignInLinkResponse{Url: s.PublicURL + identity.LinkPath + secret, ExpiresAt: timestamppb.New(until), TokenId: issued.TokenId}, nil
 }
 
-// RevokeToken ends a token, for its user or an admin.
+// RevokeToken ends a token, for its user, their delegate or an admin.
 func (s *Service) RevokeToken(ctx context.Context, request *v1.RevokeTokenRequest) (*v1.RevokeTokenResponse, error) {
 	caller, err := identity.Authorize(ctx, access.RevokeToken)
 	if err != nil {
@@ -108,7 +112,7 @@ func (s *Service) RevokeToken(ctx context.Context, request *v1.RevokeTokenReques
 	}
 	err = s.Repository.Directory.Change(ctx, caller.Actor(), func(dir *directory.State) ([]*ev.Event, error) {
 		if token, err := dir.Token(request.TokenId); err == nil && !caller.OwnsToken(token) {
-			if err := caller.MayOnOthers(access.RevokeToken); err != nil {
+			if err := caller.MayOnToken(access.RevokeToken, dir, token.UserID, token.ReviewOnly); err != nil {
 				return nil, err
 			}
 		}

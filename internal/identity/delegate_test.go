@@ -30,7 +30,7 @@ func actingAs(t *testing.T, names ...string) context.Context {
 
 func syncUser(t *testing.T, by *Client, externalID string) string {
 	t.Helper()
-	return Must(by.SyncUser(t.Context(), &v1.SyncUserRequest{ExternalId: externalID, DisplayName: "Someone"}))(t).User.Id
+	return Must(by.SyncUser(t.Context(), &v1.SyncUserRequest{ExternalId: externalID, DisplayName: "Someone", Roles: []string{"reviewer"}}))(t).User.Id
 }
 
 func TestASyncRecordsOnlyItsOwnChangesAndNoExternalID(t *testing.T) {
@@ -59,10 +59,10 @@ func TestASyncRecordsOnlyItsOwnChangesAndNoExternalID(t *testing.T) {
 	}
 
 	for _, id := range []string{"", " ana", "a\nb", local.ID, strings.Repeat("x", 256)} {
-		Refused(site.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: id, DisplayName: "X"}))(t, connect.CodeInvalidArgument, "invalid_request", "/external_id")
+		Refused(site.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: id, DisplayName: "X", Roles: []string{"reviewer"}}))(t, connect.CodeInvalidArgument, "invalid_request", "/external_id")
 	}
 	Refused(site.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "x", DisplayName: "X", Roles: []string{"admin"}}))(t, connect.CodePermissionDenied, "wrong_role")
-	Refused(local.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "x", DisplayName: "X"}))(t, connect.CodePermissionDenied, "wrong_role")
+	Refused(local.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "x", DisplayName: "X", Roles: []string{"reviewer"}}))(t, connect.CodePermissionDenied, "wrong_role")
 	Refused(local.SyncOrganization(ctx, lab))(t, connect.CodePermissionDenied, "wrong_role")
 	Refused(site.SyncCampaign(ctx, &v1.SyncCampaignRequest{ExternalId: "c", Name: "C", ReviewerExternalIds: []string{"x"}}))(t, connect.CodeNotFound, "not_found", `"x"`)
 	Refused(site.CreateToken(ctx, &v1.CreateTokenRequest{UserId: ben}))(t, connect.CodePermissionDenied, "wrong_role")
@@ -96,7 +96,7 @@ func TestSimultaneousSyncsOnTwoEnginesMakeOneUserAndOneCampaign(t *testing.T) {
 	var calls sync.WaitGroup
 	for _, client := range slices.Repeat([]*Client{site, second.Client(site.Token)}, 6) {
 		calls.Go(func() {
-			_, err := client.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "ana", DisplayName: "Ana"})
+			_, err := client.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "ana", DisplayName: "Ana", Roles: []string{"reviewer"}})
 			if err == nil {
 				_, err = client.SyncCampaign(ctx, &v1.SyncCampaignRequest{ExternalId: "ana", Name: "Spring", ReviewerExternalIds: []string{"ana"}})
 			}
@@ -156,7 +156,7 @@ func TestADelegateGetsWhatTheReviewerWouldAndNoMore(t *testing.T) {
 
 	denied, who := connect.CodePermissionDenied, new(v1.GetCallerRequest)
 	Refused(site.GetProcess(asAna, &v1.GetProcessRequest{ProcessId: id}))(t, denied, "wrong_role")
-	Refused(site.SyncUser(asAna, &v1.SyncUserRequest{ExternalId: "x", DisplayName: "X"}))(t, denied, "wrong_role")
+	Refused(site.SyncUser(asAna, &v1.SyncUserRequest{ExternalId: "x", DisplayName: "X", Roles: []string{"reviewer"}}))(t, denied, "wrong_role")
 	Refused(site.CreateToken(asAna, &v1.CreateTokenRequest{ReviewOnly: true}))(t, denied, "wrong_role")
 	Refused(site.CreateSignInLink(asAna, &v1.CreateSignInLinkRequest{UserId: anaID}))(t, denied, "wrong_role")
 	Refused(site.ListTokens(asAna, new(v1.ListTokensRequest)))(t, denied, "wrong_role")
@@ -166,8 +166,12 @@ func TestADelegateGetsWhatTheReviewerWouldAndNoMore(t *testing.T) {
 	Refused(site.GetCaller(actingAs(t, "nobody"), who))(t, connect.CodeNotFound, "not_found")
 	Refused(site.GetCaller(actingAs(t, ""), who))(t, connect.CodeInvalidArgument, "invalid_request")
 	Refused(site.GetCaller(actingAs(t, "ana", "ben"), who))(t, connect.CodeInvalidArgument, "invalid_request")
-	Must(e.Admin.UpdateUser(ctx, &v1.UpdateUserRequest{UserId: benID, AddRoles: []string{"author"}}))(t)
-	Refused(site.GetCaller(actingAs(t, "ben"), who))(t, denied, "wrong_role", "beyond")
+	Must(e.Admin.UpdateUser(ctx, &v1.UpdateUserRequest{UserId: benID, AddRoles: []string{"admin"}}))(t)
+	if roles := Must(site.GetCaller(actingAs(t, "ben"), who))(t).User.Roles; !slices.Equal(roles, []string{"reviewer"}) {
+		t.Errorf("for an admin who reviews, the call has the roles %v", roles)
+	}
+	Refused(site.GetProcess(actingAs(t, "ben"), &v1.GetProcessRequest{ProcessId: id}))(t, denied, "wrong_role")
+	Refused(site.ListProtocols(actingAs(t, "ben"), new(v1.ListProtocolsRequest)))(t, denied, "wrong_role")
 
 	Must(site.SubmitReview(asAna, &v1.SubmitReviewRequest{ProcessId: id, AssignmentId: claim.Assignment.Id, ResponseJson: Pass}))(t)
 	both := &ev.Actor{UserId: anaID, DelegateUserId: site.ID, TokenId: Must(site.GetCaller(ctx, who))(t).TokenInfo.Id}

@@ -111,7 +111,7 @@ func (s *Service) Name(ctx context.Context, userID string) (string, error) {
 	return profile.DisplayName, err
 }
 
-// Find returns the id of the one user who has an email address or a name. An address counts before a name.
+// Find returns the id of the one user who has an email address, a name or an external id. An address counts first.
 func (s *Service) Find(ctx context.Context, nameOrEmail string) (string, error) {
 	wanted := NameKey(nameOrEmail)
 	if wanted == "" {
@@ -121,7 +121,7 @@ func (s *Service) Find(ctx context.Context, nameOrEmail string) (string, error) 
 	err := s.profiles.scan(ctx, func(id string, profile Profile) {
 		if NameKey(profile.Email) == wanted {
 			byEmail[id] = true
-		} else if NameKey(profile.DisplayName) == wanted {
+		} else if NameKey(profile.DisplayName) == wanted || profile.ExternalID == nameOrEmail {
 			byName[id] = true
 		}
 	})

@@ -4,33 +4,20 @@ import (
 	"bytes"
 	"context"
 
-	"golang.org/x/sync/errgroup"
-
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/parallel"
 )
 
 const (
 	invitationLinkLife = 7 * day
 	// MaxInvitations is how many users one call may name.
 	MaxInvitations = 1000
-	// maxParallel is how many mailboxes a call reads or writes at once.
-	maxParallel = 16
 )
-
-// inParallel calls work with each number below count, until a call fails.
-func inParallel(ctx context.Context, count int, work func(ctx context.Context, i int) error) error {
-	workers, working := errgroup.WithContext(ctx)
-	workers.SetLimit(maxParallel)
-	for i := range count {
-		workers.Go(func() error { return work(working, i) })
-	}
-	return workers.Wait()
-}
 
 // InviteUsers queues an invitation for each user who may get mail.
 func (s *Service) InviteUsers(ctx context.Context, request *v1.InviteUsersRequest) (*v1.InviteUsersResponse, error) {
@@ -84,7 +71,7 @@ func (s *Service) invitations(ctx context.Context, operation *access.Operation, 
 		return nil, err
 	}
 	list := make([]*v1.Invitation, len(users))
-	return list, inParallel(ctx, len(users), func(ctx context.Context, i int) error {
+	return list, parallel.Each(ctx, len(users), func(ctx context.Context, i int) error {
 		user := users[i]
 		if err := s.people.AddProfiles(ctx, user); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/parallel"
 )
 
 // A Nudge chooses among the people who have work left to take in a scope.
@@ -38,7 +39,7 @@ func (s *Service) PreviewNudge(ctx context.Context, nudge Nudge) (*Nudgees, erro
 	})
 	found := new(Nudgees)
 	lists := make([]*[]*v1.PersonProgress, len(people))
-	err = inParallel(ctx, len(people), func(ctx context.Context, i int) error {
+	err = parallel.Each(ctx, len(people), func(ctx context.Context, i int) error {
 		box, err := s.people.Mailbox(ctx, people[i].UserId)
 		reachable := box.WantsReminders()
 		if reachable {
@@ -75,7 +76,7 @@ func (s *Service) SendNudge(ctx context.Context, nudge Nudge) error {
 	if err != nil {
 		return err
 	}
-	return inParallel(ctx, len(found.Ready), func(ctx context.Context, i int) error {
+	return parallel.Each(ctx, len(found.Ready), func(ctx context.Context, i int) error {
 		userID := found.Ready[i].UserId
 		defer s.queues[nudgeMail].add(userID)
 		return s.changeMailbox(ctx, userID, func(box *identity.Mailbox) {

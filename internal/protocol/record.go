@@ -25,12 +25,16 @@ func isRecord(root *jsondoc.Value) bool {
 	return root.Get("document") != nil && root.Get("nodes") == nil
 }
 
-// RecordSlug returns the slug of a source that is a Record, or "".
-func RecordSlug(source []byte) string {
-	if root, _ := readDocument(source, jsondoc.Parse); isRecord(root) && root.Get("slug").Is(jsondoc.String) {
-		return root.Get("slug").Text
+// RecordNames returns the id and the slug of a source that is a Record. Each is "" if the source lacks it.
+func RecordNames(source []byte) (id, slug string) {
+	root, _ := readDocument(source, jsondoc.Parse)
+	text := func(key string) string {
+		if isRecord(root) && root.Get(key).Is(jsondoc.String) {
+			return root.Get(key).Text
+		}
+		return ""
 	}
-	return ""
+	return text("id"), text("slug")
 }
 
 // validateRecord validates the document within a record. Of the envelope's values

@@ -77,6 +77,9 @@ func (s *Service) CountPools(ctx context.Context, request *v1.CountPoolsRequest)
 		return nil, err
 	}
 	subject := &ev.Subject{CampaignId: request.CampaignId, SubmitterUserId: request.SubmitterUserId, OrganizationId: request.OrganizationId}
+	if err := s.Identity.ResolveParties(ctx, subject); err != nil {
+		return nil, err
+	}
 	response := new(v1.CountPoolsResponse)
 	err = s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
 		response.Pools = aggregate.NewPlan("", document).CountPools(dir, subject)

@@ -7,6 +7,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/paging"
 	"github.com/assize/assize/internal/repository"
@@ -27,9 +28,16 @@ func (s *Service) GetCaller(ctx context.Context, _ *v1.GetCallerRequest) (*v1.Ge
 	return &v1.GetCallerResponse{User: user, TokenInfo: token}, err
 }
 
-// GetUser returns one user to an admin.
+// GetUser returns one user to an admin, or a synced one to a delegate.
 func (s *Service) GetUser(ctx context.Context, request *v1.GetUserRequest) (*v1.GetUserResponse, error) {
-	if _, err := identity.Authorize(ctx, access.GetUser); err != nil {
+	caller, err := identity.Authorize(ctx, access.GetUser)
+	if err == nil {
+		err = s.Identity.Resolve(ctx, events.UserID, &request.UserId)
+	}
+	if err == nil {
+		err = s.Repository.Directory.Read(ctx, func(dir *directory.State) error { return caller.MayOnUser(access.GetUser, dir, request.UserId) })
+	}
+	if err != nil {
 		return nil, err
 	}
 	user, err := s.Identity.User(ctx, request.UserId)
@@ -45,14 +53,20 @@ func (s *Service) FindUser(ctx context.Context, request *v1.FindUserRequest) (*v
 	return &v1.FindUserResponse{UserId: id}, err
 }
 
-// ListUsers lists users in the order created.
+// ListUsers lists users in the order created. A delegate gets the synced ones.
 func (s *Service) ListUsers(ctx context.Context, request *v1.ListUsersRequest) (*v1.ListUsersResponse, error) {
-	if _, err := identity.Authorize(ctx, access.ListUsers); err != nil {
+	caller, err := identity.Authorize(ctx, access.ListUsers)
+	if err != nil {
 		return nil, err
 	}
 	response := new(v1.ListUsersResponse)
-	err := s.Repository.Directory.Current(ctx, func(dir *directory.State) (err error) {
-		response.Users, response.NextPageToken, err = paging.Of(dir.Users, request, (*directory.User).Show)
+	err = s.Repository.Directory.Current(ctx, func(dir *directory.State) (err error) {
+		response.Users, response.NextPageToken, err = paging.Of(dir.Users, request, func(user *directory.User) *v1.User {
+			if caller.MayOnUser(access.ListUsers, dir, user.ID) != nil {
+				return nil
+			}
+			return user.Show()
+		})
 		return err
 	})
 	if err != nil {
@@ -61,25 +75,27 @@ func (s *Service) ListUsers(ctx context.Context, request *v1.ListUsersRequest) (
 	return response, s.Identity.AddProfiles(ctx, response.Users...)
 }
 
-// ListTokens lists a user's tokens, to that user or an admin.
+// ListTokens lists a user's tokens, to that user, their delegate or an admin.
 func (s *Service) ListTokens(ctx context.Context, request *v1.ListTokensRequest) (*v1.ListTokensResponse, error) {
 	caller, err := identity.Authorize(ctx, access.ListTokens)
 	if err != nil {
 		return nil, err
 	}
 	userID := cmp.Or(request.UserId, caller.UserID)
-	notAdmin := caller.MayOnOthers(access.ListTokens)
-	if userID != caller.UserID && notAdmin != nil {
-		return nil, notAdmin
+	if err := s.Identity.Resolve(ctx, events.UserID, &userID); err != nil {
+		return nil, err
 	}
 	response := new(v1.ListTokensResponse)
 	err = s.Repository.Directory.Current(ctx, func(dir *directory.State) error {
+		if err := caller.MayOnUser(access.ListTokens, dir, userID); err != nil && userID != caller.UserID {
+			return err
+		}
 		user, err := dir.User(userID)
 		if err != nil {
 			return err
 		}
 		for _, token := range user.Tokens {
-			if notAdmin == nil || caller.OwnsToken(token) {
+			if caller.OwnsToken(token) || caller.MayOnToken(access.ListTokens, dir, userID, token.ReviewOnly) == nil {
 				response.Tokens = append(response.Tokens, token.Show())
 			}
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/paging"
+	"github.com/assize/assize/internal/parallel"
 	"github.com/assize/assize/internal/projection"
 )
 
@@ -95,5 +96,51 @@ func (s *Service) ListOpenNodes(ctx context.Context, request *v1.ListOpenNodesRe
 			})
 		}
 		return nil
+	})
+}
+
+// ListCandidates lists the people whose claim on an open node would be taken if a seat were free.
+func (s *Service) ListCandidates(ctx context.Context, request *v1.ListCandidatesRequest) (*v1.ListCandidatesResponse, error) {
+	caller, err := identity.Authorize(ctx, access.ListCandidates)
+	if err != nil {
+		return nil, err
+	}
+	process, err := s.Repository.Process(ctx, request.ProcessId, nil)
+	if err != nil {
+		return nil, err
+	}
+	sight, err := s.View.For(caller).Sight(ctx, process.Progress)
+	if err != nil {
+		return nil, err
+	}
+	if !sight.ShowsReviewers() {
+		return nil, sight.CheckOpen(request.ProcessId)
+	}
+	mayClaim, err := process.Claimants(request.NodeId)
+	if err != nil {
+		return nil, err
+	}
+	response := new(v1.ListCandidatesResponse)
+	var synced []*v1.Candidate
+	err = s.Repository.Directory.Current(ctx, func(dir *directory.State) (err error) {
+		response.Candidates, response.NextPageToken, err = paging.Of(dir.Users, request, func(user *directory.User) *v1.Candidate {
+			if !mayClaim(dir, user.ID) {
+				return nil
+			}
+			candidate := &v1.Candidate{UserId: user.ID, Declined: process.Latest(request.NodeId, user.ID).GetStatus() == aggregate.Declined}
+			if user.Synced && caller.MayOnUser(access.GetUser, dir, user.ID) == nil {
+				synced = append(synced, candidate)
+			}
+			return candidate
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return response, parallel.Each(ctx, len(synced), func(ctx context.Context, i int) error {
+		profile, err := s.Identity.Profile(ctx, synced[i].UserId)
+		synced[i].ExternalId = profile.ExternalID
+		return err
 	})
 }

@@ -13,6 +13,7 @@ import (
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/catalog"
+	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/cache"
 	"github.com/assize/assize/internal/events"
@@ -129,12 +130,15 @@ func (r *Repository) Contract(ctx context.Context, id string) (*run.Contract, er
 }
 
 // StoreDocument stores a document, which must come before the catalog lists its
-// id. The id derives from the document's hash, so whatever is already stored
-// under it is the same document.
+// id. It refuses an id under which another document is stored.
 func (r *Repository) StoreDocument(ctx context.Context, actor *ev.Actor, id string, stored *ev.DocumentStored) error {
 	_, err := r.append(ctx, Position{}, &ev.Commit{Aggregate: events.Documents.Aggregate(id), Time: timestamppb.New(r.now()), Actor: actor, Events: events.Wrap(stored)})
-	if errors.Is(err, store.ErrConflict) {
-		return nil
+	if !errors.Is(err, store.ErrConflict) {
+		return err
+	}
+	earlier, err := r.Document(ctx, id)
+	if err == nil && earlier.GetContentHash() != stored.ContentHash {
+		return refusal.AlreadyExists.New("another document has just been given the id %s; publish again with another, or none", id)
 	}
 	return err
 }

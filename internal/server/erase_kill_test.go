@@ -32,7 +32,7 @@ func TestAnErasureIsFinishedWhereverAKillLands(t *testing.T) {
 	var people []person
 	for i := range *erasureKills + 2 {
 		mark := func(what string) string { return fmt.Sprintf("marked-%s-%d.", what, i) }
-		id := Must(e.Admin.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: mark("id"), DisplayName: mark("name")}))(t).User.Id
+		id := Must(e.Admin.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: mark("id"), DisplayName: mark("name"), Roles: []string{"reviewer"}}))(t).User.Id
 		p := person{Client: e.Client(Must(e.Admin.CreateToken(ctx, &v1.CreateTokenRequest{UserId: id, Label: mark("label")}))(t).Token)}
 		p.ID, p.file = id, e.Upload("paper.txt", "text/plain", []byte(mark("file"))).Sha256
 		process := e.Begin(protocolID, &v1.Subject{Id: fmt.Sprint(i)})

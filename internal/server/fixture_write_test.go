@@ -102,7 +102,7 @@ func fillFixture(t *testing.T, e *Engine, facts *manifest) (exports map[string]s
 	Must(ana.SaveDraft(ctx, &v1.SaveDraftRequest{ProcessId: facts.Running, AssignmentId: held, Draft: &v1.Draft{RationaleMd: "Half done."}}))(t)
 	exports["running"], facts.ReviewerToken = facts.Running, ana.Token
 
-	Must(e.Admin.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "42", DisplayName: "Ben"}))(t)
+	Must(e.Admin.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "42", DisplayName: "Ben", Roles: []string{"reviewer"}}))(t)
 	Must(e.Admin.RevokeToken(ctx, &v1.RevokeTokenRequest{TokenId: Must(panel[1].GetCaller(ctx, new(v1.GetCallerRequest)))(t).TokenInfo.Id}))(t)
 	Must(e.Admin.YankProtocol(ctx, &v1.YankProtocolRequest{ProtocolId: single}))(t)
 	// No run ends after this, so nothing is ever sent to it.

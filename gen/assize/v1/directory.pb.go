@@ -1431,7 +1431,9 @@ type CreateSignInLinkRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
 	// Default 7 days, at most 30.
-	ExpiresIn     *durationpb.Duration `protobuf:"bytes,2,opt,name=expires_in,json=expiresIn,proto3" json:"expires_in,omitempty"`
+	ExpiresIn *durationpb.Duration `protobuf:"bytes,2,opt,name=expires_in,json=expiresIn,proto3" json:"expires_in,omitempty"`
+	// The session may review and do nothing else. A delegate's link is always so.
+	ReviewOnly    bool `protobuf:"varint,3,opt,name=review_only,json=reviewOnly,proto3" json:"review_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1478,6 +1480,13 @@ func (x *CreateSignInLinkRequest) GetExpiresIn() *durationpb.Duration {
 		return x.ExpiresIn
 	}
 	return nil
+}
+
+func (x *CreateSignInLinkRequest) GetReviewOnly() bool {
+	if x != nil {
+		return x.ReviewOnly
+	}
+	return false
 }
 
 type CreateSignInLinkResponse struct {
@@ -2526,10 +2535,12 @@ type SyncUserRequest struct {
 	ExternalId  string `protobuf:"bytes,1,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
 	DisplayName string `protobuf:"bytes,2,opt,name=display_name,json=displayName,proto3" json:"display_name,omitempty"`
 	Email       string `protobuf:"bytes,3,opt,name=email,proto3" json:"email,omitempty"`
-	// Of reviewer and submitter. Default: reviewer. Other roles stay as they are.
+	// Of reviewer, submitter and author. Required unless deactivated. A role that an admin added stays.
 	Roles []string `protobuf:"bytes,4,rep,name=roles,proto3" json:"roles,omitempty"`
-	// Takes both roles away. A later call without it gives them back.
-	Deactivated   bool `protobuf:"varint,5,opt,name=deactivated,proto3" json:"deactivated,omitempty"`
+	// Takes those roles away. A later call without it gives them back.
+	Deactivated bool `protobuf:"varint,5,opt,name=deactivated,proto3" json:"deactivated,omitempty"`
+	// Optional: usr_ and 10 to 32 of a-z and 0-9. It can be chosen only at the first sync.
+	Id            string `protobuf:"bytes,6,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2599,6 +2610,13 @@ func (x *SyncUserRequest) GetDeactivated() bool {
 	return false
 }
 
+func (x *SyncUserRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 type SyncUserResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	User          *User                  `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
@@ -2643,19 +2661,110 @@ func (x *SyncUserResponse) GetUser() *User {
 	return nil
 }
 
+type SyncUsersRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Users         []*SyncUserRequest     `protobuf:"bytes,1,rep,name=users,proto3" json:"users,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncUsersRequest) Reset() {
+	*x = SyncUsersRequest{}
+	mi := &file_assize_v1_directory_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncUsersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncUsersRequest) ProtoMessage() {}
+
+func (x *SyncUsersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncUsersRequest.ProtoReflect.Descriptor instead.
+func (*SyncUsersRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *SyncUsersRequest) GetUsers() []*SyncUserRequest {
+	if x != nil {
+		return x.Users
+	}
+	return nil
+}
+
+type SyncUsersResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the request's order.
+	Users         []*User `protobuf:"bytes,1,rep,name=users,proto3" json:"users,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SyncUsersResponse) Reset() {
+	*x = SyncUsersResponse{}
+	mi := &file_assize_v1_directory_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SyncUsersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SyncUsersResponse) ProtoMessage() {}
+
+func (x *SyncUsersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_directory_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SyncUsersResponse.ProtoReflect.Descriptor instead.
+func (*SyncUsersResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *SyncUsersResponse) GetUsers() []*User {
+	if x != nil {
+		return x.Users
+	}
+	return nil
+}
+
 type SyncOrganizationRequest struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	ExternalId string                 `protobuf:"bytes,1,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
 	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// Every synced member: one who is left out is removed.
 	MemberExternalIds []string `protobuf:"bytes,3,rep,name=member_external_ids,json=memberExternalIds,proto3" json:"member_external_ids,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Optional: org_ and 10 to 32 of a-z and 0-9. It can be chosen only at the first sync.
+	Id            string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SyncOrganizationRequest) Reset() {
 	*x = SyncOrganizationRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[48]
+	mi := &file_assize_v1_directory_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2667,7 +2776,7 @@ func (x *SyncOrganizationRequest) String() string {
 func (*SyncOrganizationRequest) ProtoMessage() {}
 
 func (x *SyncOrganizationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[48]
+	mi := &file_assize_v1_directory_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2680,7 +2789,7 @@ func (x *SyncOrganizationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncOrganizationRequest.ProtoReflect.Descriptor instead.
 func (*SyncOrganizationRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{48}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *SyncOrganizationRequest) GetExternalId() string {
@@ -2704,6 +2813,13 @@ func (x *SyncOrganizationRequest) GetMemberExternalIds() []string {
 	return nil
 }
 
+func (x *SyncOrganizationRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 type SyncOrganizationResponse struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
 	OrganizationId string                 `protobuf:"bytes,1,opt,name=organization_id,json=organizationId,proto3" json:"organization_id,omitempty"`
@@ -2715,7 +2831,7 @@ type SyncOrganizationResponse struct {
 
 func (x *SyncOrganizationResponse) Reset() {
 	*x = SyncOrganizationResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[49]
+	mi := &file_assize_v1_directory_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2727,7 +2843,7 @@ func (x *SyncOrganizationResponse) String() string {
 func (*SyncOrganizationResponse) ProtoMessage() {}
 
 func (x *SyncOrganizationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[49]
+	mi := &file_assize_v1_directory_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2740,7 +2856,7 @@ func (x *SyncOrganizationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncOrganizationResponse.ProtoReflect.Descriptor instead.
 func (*SyncOrganizationResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{49}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *SyncOrganizationResponse) GetOrganizationId() string {
@@ -2763,13 +2879,15 @@ type SyncCampaignRequest struct {
 	Name       string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// Every synced reviewer: one who is left out is removed.
 	ReviewerExternalIds []string `protobuf:"bytes,3,rep,name=reviewer_external_ids,json=reviewerExternalIds,proto3" json:"reviewer_external_ids,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// Optional: cmp_ and 10 to 32 of a-z and 0-9. It can be chosen only at the first sync.
+	Id            string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SyncCampaignRequest) Reset() {
 	*x = SyncCampaignRequest{}
-	mi := &file_assize_v1_directory_proto_msgTypes[50]
+	mi := &file_assize_v1_directory_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2781,7 +2899,7 @@ func (x *SyncCampaignRequest) String() string {
 func (*SyncCampaignRequest) ProtoMessage() {}
 
 func (x *SyncCampaignRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[50]
+	mi := &file_assize_v1_directory_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2794,7 +2912,7 @@ func (x *SyncCampaignRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncCampaignRequest.ProtoReflect.Descriptor instead.
 func (*SyncCampaignRequest) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{50}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *SyncCampaignRequest) GetExternalId() string {
@@ -2818,6 +2936,13 @@ func (x *SyncCampaignRequest) GetReviewerExternalIds() []string {
 	return nil
 }
 
+func (x *SyncCampaignRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 type SyncCampaignResponse struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	CampaignId string                 `protobuf:"bytes,1,opt,name=campaign_id,json=campaignId,proto3" json:"campaign_id,omitempty"`
@@ -2829,7 +2954,7 @@ type SyncCampaignResponse struct {
 
 func (x *SyncCampaignResponse) Reset() {
 	*x = SyncCampaignResponse{}
-	mi := &file_assize_v1_directory_proto_msgTypes[51]
+	mi := &file_assize_v1_directory_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2841,7 +2966,7 @@ func (x *SyncCampaignResponse) String() string {
 func (*SyncCampaignResponse) ProtoMessage() {}
 
 func (x *SyncCampaignResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_v1_directory_proto_msgTypes[51]
+	mi := &file_assize_v1_directory_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2854,7 +2979,7 @@ func (x *SyncCampaignResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SyncCampaignResponse.ProtoReflect.Descriptor instead.
 func (*SyncCampaignResponse) Descriptor() ([]byte, []int) {
-	return file_assize_v1_directory_proto_rawDescGZIP(), []int{51}
+	return file_assize_v1_directory_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *SyncCampaignResponse) GetCampaignId() string {
@@ -2977,11 +3102,13 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\x13CreateTokenResponse\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x123\n" +
 	"\n" +
-	"token_info\x18\x02 \x01(\v2\x14.assize.v1.TokenInfoR\ttokenInfo\"l\n" +
+	"token_info\x18\x02 \x01(\v2\x14.assize.v1.TokenInfoR\ttokenInfo\"\x8d\x01\n" +
 	"\x17CreateSignInLinkRequest\x12\x17\n" +
 	"\auser_id\x18\x01 \x01(\tR\x06userId\x128\n" +
 	"\n" +
-	"expires_in\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\texpiresIn\"\x82\x01\n" +
+	"expires_in\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\texpiresIn\x12\x1f\n" +
+	"\vreview_only\x18\x03 \x01(\bR\n" +
+	"reviewOnly\"\x82\x01\n" +
 	"\x18CreateSignInLinkResponse\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x129\n" +
 	"\n" +
@@ -3045,33 +3172,40 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"addUserIds\x12&\n" +
 	"\x0fremove_user_ids\x18\x03 \x03(\tR\rremoveUserIds\"R\n" +
 	"\x1fUpdateCampaignReviewersResponse\x12/\n" +
-	"\bcampaign\x18\x01 \x01(\v2\x13.assize.v1.CampaignR\bcampaign\"\xa3\x01\n" +
+	"\bcampaign\x18\x01 \x01(\v2\x13.assize.v1.CampaignR\bcampaign\"\xb3\x01\n" +
 	"\x0fSyncUserRequest\x12\x1f\n" +
 	"\vexternal_id\x18\x01 \x01(\tR\n" +
 	"externalId\x12!\n" +
 	"\fdisplay_name\x18\x02 \x01(\tR\vdisplayName\x12\x14\n" +
 	"\x05email\x18\x03 \x01(\tR\x05email\x12\x14\n" +
 	"\x05roles\x18\x04 \x03(\tR\x05roles\x12 \n" +
-	"\vdeactivated\x18\x05 \x01(\bR\vdeactivated\"7\n" +
+	"\vdeactivated\x18\x05 \x01(\bR\vdeactivated\x12\x0e\n" +
+	"\x02id\x18\x06 \x01(\tR\x02id\"7\n" +
 	"\x10SyncUserResponse\x12#\n" +
-	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\"~\n" +
+	"\x04user\x18\x01 \x01(\v2\x0f.assize.v1.UserR\x04user\"D\n" +
+	"\x10SyncUsersRequest\x120\n" +
+	"\x05users\x18\x01 \x03(\v2\x1a.assize.v1.SyncUserRequestR\x05users\":\n" +
+	"\x11SyncUsersResponse\x12%\n" +
+	"\x05users\x18\x01 \x03(\v2\x0f.assize.v1.UserR\x05users\"\x8e\x01\n" +
 	"\x17SyncOrganizationRequest\x12\x1f\n" +
 	"\vexternal_id\x18\x01 \x01(\tR\n" +
 	"externalId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12.\n" +
-	"\x13member_external_ids\x18\x03 \x03(\tR\x11memberExternalIds\"k\n" +
+	"\x13member_external_ids\x18\x03 \x03(\tR\x11memberExternalIds\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\tR\x02id\"k\n" +
 	"\x18SyncOrganizationResponse\x12'\n" +
 	"\x0forganization_id\x18\x01 \x01(\tR\x0eorganizationId\x12&\n" +
-	"\x0fmember_user_ids\x18\x02 \x03(\tR\rmemberUserIds\"~\n" +
+	"\x0fmember_user_ids\x18\x02 \x03(\tR\rmemberUserIds\"\x8e\x01\n" +
 	"\x13SyncCampaignRequest\x12\x1f\n" +
 	"\vexternal_id\x18\x01 \x01(\tR\n" +
 	"externalId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x122\n" +
-	"\x15reviewer_external_ids\x18\x03 \x03(\tR\x13reviewerExternalIds\"c\n" +
+	"\x15reviewer_external_ids\x18\x03 \x03(\tR\x13reviewerExternalIds\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\tR\x02id\"c\n" +
 	"\x14SyncCampaignResponse\x12\x1f\n" +
 	"\vcampaign_id\x18\x01 \x01(\tR\n" +
 	"campaignId\x12*\n" +
-	"\x11reviewer_user_ids\x18\x02 \x03(\tR\x0freviewerUserIds2\xec\x0f\n" +
+	"\x11reviewer_user_ids\x18\x02 \x03(\tR\x0freviewerUserIds2\xb4\x10\n" +
 	"\x10DirectoryService\x12F\n" +
 	"\tGetCaller\x12\x1b.assize.v1.GetCallerRequest\x1a\x1c.assize.v1.GetCallerResponse\x12I\n" +
 	"\n" +
@@ -3097,7 +3231,8 @@ const file_assize_v1_directory_proto_rawDesc = "" +
 	"\vGetCampaign\x12\x1d.assize.v1.GetCampaignRequest\x1a\x1e.assize.v1.GetCampaignResponse\x12R\n" +
 	"\rListCampaigns\x12\x1f.assize.v1.ListCampaignsRequest\x1a .assize.v1.ListCampaignsResponse\x12p\n" +
 	"\x17UpdateCampaignReviewers\x12).assize.v1.UpdateCampaignReviewersRequest\x1a*.assize.v1.UpdateCampaignReviewersResponse\x12C\n" +
-	"\bSyncUser\x12\x1a.assize.v1.SyncUserRequest\x1a\x1b.assize.v1.SyncUserResponse\x12[\n" +
+	"\bSyncUser\x12\x1a.assize.v1.SyncUserRequest\x1a\x1b.assize.v1.SyncUserResponse\x12F\n" +
+	"\tSyncUsers\x12\x1b.assize.v1.SyncUsersRequest\x1a\x1c.assize.v1.SyncUsersResponse\x12[\n" +
 	"\x10SyncOrganization\x12\".assize.v1.SyncOrganizationRequest\x1a#.assize.v1.SyncOrganizationResponse\x12O\n" +
 	"\fSyncCampaign\x12\x1e.assize.v1.SyncCampaignRequest\x1a\x1f.assize.v1.SyncCampaignResponseB\x9c\x01\n" +
 	"\rcom.assize.v1B\x0eDirectoryProtoP\x01Z6github.com/assize/assize/gen/assize/v1;assizev1\xa2\x02\x03AXX\xaa\x02\tAssize.V1\xca\x02\tAssize\\V1\xe2\x02\x15Assize\\V1\\GPBMetadata\xea\x02\n" +
@@ -3115,7 +3250,7 @@ func file_assize_v1_directory_proto_rawDescGZIP() []byte {
 	return file_assize_v1_directory_proto_rawDescData
 }
 
-var file_assize_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 52)
+var file_assize_v1_directory_proto_msgTypes = make([]protoimpl.MessageInfo, 54)
 var file_assize_v1_directory_proto_goTypes = []any{
 	(*User)(nil),                              // 0: assize.v1.User
 	(*TokenInfo)(nil),                         // 1: assize.v1.TokenInfo
@@ -3165,20 +3300,22 @@ var file_assize_v1_directory_proto_goTypes = []any{
 	(*UpdateCampaignReviewersResponse)(nil),   // 45: assize.v1.UpdateCampaignReviewersResponse
 	(*SyncUserRequest)(nil),                   // 46: assize.v1.SyncUserRequest
 	(*SyncUserResponse)(nil),                  // 47: assize.v1.SyncUserResponse
-	(*SyncOrganizationRequest)(nil),           // 48: assize.v1.SyncOrganizationRequest
-	(*SyncOrganizationResponse)(nil),          // 49: assize.v1.SyncOrganizationResponse
-	(*SyncCampaignRequest)(nil),               // 50: assize.v1.SyncCampaignRequest
-	(*SyncCampaignResponse)(nil),              // 51: assize.v1.SyncCampaignResponse
-	(*timestamppb.Timestamp)(nil),             // 52: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),               // 53: google.protobuf.Duration
+	(*SyncUsersRequest)(nil),                  // 48: assize.v1.SyncUsersRequest
+	(*SyncUsersResponse)(nil),                 // 49: assize.v1.SyncUsersResponse
+	(*SyncOrganizationRequest)(nil),           // 50: assize.v1.SyncOrganizationRequest
+	(*SyncOrganizationResponse)(nil),          // 51: assize.v1.SyncOrganizationResponse
+	(*SyncCampaignRequest)(nil),               // 52: assize.v1.SyncCampaignRequest
+	(*SyncCampaignResponse)(nil),              // 53: assize.v1.SyncCampaignResponse
+	(*timestamppb.Timestamp)(nil),             // 54: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),               // 55: google.protobuf.Duration
 }
 var file_assize_v1_directory_proto_depIdxs = []int32{
-	52, // 0: assize.v1.User.created_at:type_name -> google.protobuf.Timestamp
-	52, // 1: assize.v1.User.erased_at:type_name -> google.protobuf.Timestamp
-	52, // 2: assize.v1.User.deactivated_at:type_name -> google.protobuf.Timestamp
-	52, // 3: assize.v1.TokenInfo.created_at:type_name -> google.protobuf.Timestamp
-	52, // 4: assize.v1.TokenInfo.expires_at:type_name -> google.protobuf.Timestamp
-	52, // 5: assize.v1.TokenInfo.revoked_at:type_name -> google.protobuf.Timestamp
+	54, // 0: assize.v1.User.created_at:type_name -> google.protobuf.Timestamp
+	54, // 1: assize.v1.User.erased_at:type_name -> google.protobuf.Timestamp
+	54, // 2: assize.v1.User.deactivated_at:type_name -> google.protobuf.Timestamp
+	54, // 3: assize.v1.TokenInfo.created_at:type_name -> google.protobuf.Timestamp
+	54, // 4: assize.v1.TokenInfo.expires_at:type_name -> google.protobuf.Timestamp
+	54, // 5: assize.v1.TokenInfo.revoked_at:type_name -> google.protobuf.Timestamp
 	0,  // 6: assize.v1.GetCallerResponse.user:type_name -> assize.v1.User
 	1,  // 7: assize.v1.GetCallerResponse.token_info:type_name -> assize.v1.TokenInfo
 	0,  // 8: assize.v1.CreateUserResponse.user:type_name -> assize.v1.User
@@ -3188,10 +3325,10 @@ var file_assize_v1_directory_proto_depIdxs = []int32{
 	0,  // 12: assize.v1.DeactivateUserResponse.user:type_name -> assize.v1.User
 	0,  // 13: assize.v1.ReactivateUserResponse.user:type_name -> assize.v1.User
 	0,  // 14: assize.v1.EraseUserResponse.user:type_name -> assize.v1.User
-	53, // 15: assize.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
+	55, // 15: assize.v1.CreateTokenRequest.expires_in:type_name -> google.protobuf.Duration
 	1,  // 16: assize.v1.CreateTokenResponse.token_info:type_name -> assize.v1.TokenInfo
-	53, // 17: assize.v1.CreateSignInLinkRequest.expires_in:type_name -> google.protobuf.Duration
-	52, // 18: assize.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
+	55, // 17: assize.v1.CreateSignInLinkRequest.expires_in:type_name -> google.protobuf.Duration
+	54, // 18: assize.v1.CreateSignInLinkResponse.expires_at:type_name -> google.protobuf.Timestamp
 	1,  // 19: assize.v1.ListTokensResponse.tokens:type_name -> assize.v1.TokenInfo
 	1,  // 20: assize.v1.RevokeTokenResponse.token_info:type_name -> assize.v1.TokenInfo
 	2,  // 21: assize.v1.CreateOrganizationResponse.organization:type_name -> assize.v1.Organization
@@ -3203,59 +3340,63 @@ var file_assize_v1_directory_proto_depIdxs = []int32{
 	3,  // 27: assize.v1.ListCampaignsResponse.campaigns:type_name -> assize.v1.Campaign
 	3,  // 28: assize.v1.UpdateCampaignReviewersResponse.campaign:type_name -> assize.v1.Campaign
 	0,  // 29: assize.v1.SyncUserResponse.user:type_name -> assize.v1.User
-	4,  // 30: assize.v1.DirectoryService.GetCaller:input_type -> assize.v1.GetCallerRequest
-	6,  // 31: assize.v1.DirectoryService.CreateUser:input_type -> assize.v1.CreateUserRequest
-	8,  // 32: assize.v1.DirectoryService.GetUser:input_type -> assize.v1.GetUserRequest
-	10, // 33: assize.v1.DirectoryService.FindUser:input_type -> assize.v1.FindUserRequest
-	12, // 34: assize.v1.DirectoryService.ListUsers:input_type -> assize.v1.ListUsersRequest
-	14, // 35: assize.v1.DirectoryService.UpdateUser:input_type -> assize.v1.UpdateUserRequest
-	16, // 36: assize.v1.DirectoryService.DeactivateUser:input_type -> assize.v1.DeactivateUserRequest
-	18, // 37: assize.v1.DirectoryService.ReactivateUser:input_type -> assize.v1.ReactivateUserRequest
-	20, // 38: assize.v1.DirectoryService.EraseUser:input_type -> assize.v1.EraseUserRequest
-	22, // 39: assize.v1.DirectoryService.CreateToken:input_type -> assize.v1.CreateTokenRequest
-	24, // 40: assize.v1.DirectoryService.CreateSignInLink:input_type -> assize.v1.CreateSignInLinkRequest
-	26, // 41: assize.v1.DirectoryService.ListTokens:input_type -> assize.v1.ListTokensRequest
-	28, // 42: assize.v1.DirectoryService.RevokeToken:input_type -> assize.v1.RevokeTokenRequest
-	30, // 43: assize.v1.DirectoryService.CreateOrganization:input_type -> assize.v1.CreateOrganizationRequest
-	32, // 44: assize.v1.DirectoryService.GetOrganization:input_type -> assize.v1.GetOrganizationRequest
-	34, // 45: assize.v1.DirectoryService.ListOrganizations:input_type -> assize.v1.ListOrganizationsRequest
-	36, // 46: assize.v1.DirectoryService.UpdateOrganizationMembers:input_type -> assize.v1.UpdateOrganizationMembersRequest
-	38, // 47: assize.v1.DirectoryService.CreateCampaign:input_type -> assize.v1.CreateCampaignRequest
-	40, // 48: assize.v1.DirectoryService.GetCampaign:input_type -> assize.v1.GetCampaignRequest
-	42, // 49: assize.v1.DirectoryService.ListCampaigns:input_type -> assize.v1.ListCampaignsRequest
-	44, // 50: assize.v1.DirectoryService.UpdateCampaignReviewers:input_type -> assize.v1.UpdateCampaignReviewersRequest
-	46, // 51: assize.v1.DirectoryService.SyncUser:input_type -> assize.v1.SyncUserRequest
-	48, // 52: assize.v1.DirectoryService.SyncOrganization:input_type -> assize.v1.SyncOrganizationRequest
-	50, // 53: assize.v1.DirectoryService.SyncCampaign:input_type -> assize.v1.SyncCampaignRequest
-	5,  // 54: assize.v1.DirectoryService.GetCaller:output_type -> assize.v1.GetCallerResponse
-	7,  // 55: assize.v1.DirectoryService.CreateUser:output_type -> assize.v1.CreateUserResponse
-	9,  // 56: assize.v1.DirectoryService.GetUser:output_type -> assize.v1.GetUserResponse
-	11, // 57: assize.v1.DirectoryService.FindUser:output_type -> assize.v1.FindUserResponse
-	13, // 58: assize.v1.DirectoryService.ListUsers:output_type -> assize.v1.ListUsersResponse
-	15, // 59: assize.v1.DirectoryService.UpdateUser:output_type -> assize.v1.UpdateUserResponse
-	17, // 60: assize.v1.DirectoryService.DeactivateUser:output_type -> assize.v1.DeactivateUserResponse
-	19, // 61: assize.v1.DirectoryService.ReactivateUser:output_type -> assize.v1.ReactivateUserResponse
-	21, // 62: assize.v1.DirectoryService.EraseUser:output_type -> assize.v1.EraseUserResponse
-	23, // 63: assize.v1.DirectoryService.CreateToken:output_type -> assize.v1.CreateTokenResponse
-	25, // 64: assize.v1.DirectoryService.CreateSignInLink:output_type -> assize.v1.CreateSignInLinkResponse
-	27, // 65: assize.v1.DirectoryService.ListTokens:output_type -> assize.v1.ListTokensResponse
-	29, // 66: assize.v1.DirectoryService.RevokeToken:output_type -> assize.v1.RevokeTokenResponse
-	31, // 67: assize.v1.DirectoryService.CreateOrganization:output_type -> assize.v1.CreateOrganizationResponse
-	33, // 68: assize.v1.DirectoryService.GetOrganization:output_type -> assize.v1.GetOrganizationResponse
-	35, // 69: assize.v1.DirectoryService.ListOrganizations:output_type -> assize.v1.ListOrganizationsResponse
-	37, // 70: assize.v1.DirectoryService.UpdateOrganizationMembers:output_type -> assize.v1.UpdateOrganizationMembersResponse
-	39, // 71: assize.v1.DirectoryService.CreateCampaign:output_type -> assize.v1.CreateCampaignResponse
-	41, // 72: assize.v1.DirectoryService.GetCampaign:output_type -> assize.v1.GetCampaignResponse
-	43, // 73: assize.v1.DirectoryService.ListCampaigns:output_type -> assize.v1.ListCampaignsResponse
-	45, // 74: assize.v1.DirectoryService.UpdateCampaignReviewers:output_type -> assize.v1.UpdateCampaignReviewersResponse
-	47, // 75: assize.v1.DirectoryService.SyncUser:output_type -> assize.v1.SyncUserResponse
-	49, // 76: assize.v1.DirectoryService.SyncOrganization:output_type -> assize.v1.SyncOrganizationResponse
-	51, // 77: assize.v1.DirectoryService.SyncCampaign:output_type -> assize.v1.SyncCampaignResponse
-	54, // [54:78] is the sub-list for method output_type
-	30, // [30:54] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	46, // 30: assize.v1.SyncUsersRequest.users:type_name -> assize.v1.SyncUserRequest
+	0,  // 31: assize.v1.SyncUsersResponse.users:type_name -> assize.v1.User
+	4,  // 32: assize.v1.DirectoryService.GetCaller:input_type -> assize.v1.GetCallerRequest
+	6,  // 33: assize.v1.DirectoryService.CreateUser:input_type -> assize.v1.CreateUserRequest
+	8,  // 34: assize.v1.DirectoryService.GetUser:input_type -> assize.v1.GetUserRequest
+	10, // 35: assize.v1.DirectoryService.FindUser:input_type -> assize.v1.FindUserRequest
+	12, // 36: assize.v1.DirectoryService.ListUsers:input_type -> assize.v1.ListUsersRequest
+	14, // 37: assize.v1.DirectoryService.UpdateUser:input_type -> assize.v1.UpdateUserRequest
+	16, // 38: assize.v1.DirectoryService.DeactivateUser:input_type -> assize.v1.DeactivateUserRequest
+	18, // 39: assize.v1.DirectoryService.ReactivateUser:input_type -> assize.v1.ReactivateUserRequest
+	20, // 40: assize.v1.DirectoryService.EraseUser:input_type -> assize.v1.EraseUserRequest
+	22, // 41: assize.v1.DirectoryService.CreateToken:input_type -> assize.v1.CreateTokenRequest
+	24, // 42: assize.v1.DirectoryService.CreateSignInLink:input_type -> assize.v1.CreateSignInLinkRequest
+	26, // 43: assize.v1.DirectoryService.ListTokens:input_type -> assize.v1.ListTokensRequest
+	28, // 44: assize.v1.DirectoryService.RevokeToken:input_type -> assize.v1.RevokeTokenRequest
+	30, // 45: assize.v1.DirectoryService.CreateOrganization:input_type -> assize.v1.CreateOrganizationRequest
+	32, // 46: assize.v1.DirectoryService.GetOrganization:input_type -> assize.v1.GetOrganizationRequest
+	34, // 47: assize.v1.DirectoryService.ListOrganizations:input_type -> assize.v1.ListOrganizationsRequest
+	36, // 48: assize.v1.DirectoryService.UpdateOrganizationMembers:input_type -> assize.v1.UpdateOrganizationMembersRequest
+	38, // 49: assize.v1.DirectoryService.CreateCampaign:input_type -> assize.v1.CreateCampaignRequest
+	40, // 50: assize.v1.DirectoryService.GetCampaign:input_type -> assize.v1.GetCampaignRequest
+	42, // 51: assize.v1.DirectoryService.ListCampaigns:input_type -> assize.v1.ListCampaignsRequest
+	44, // 52: assize.v1.DirectoryService.UpdateCampaignReviewers:input_type -> assize.v1.UpdateCampaignReviewersRequest
+	46, // 53: assize.v1.DirectoryService.SyncUser:input_type -> assize.v1.SyncUserRequest
+	48, // 54: assize.v1.DirectoryService.SyncUsers:input_type -> assize.v1.SyncUsersRequest
+	50, // 55: assize.v1.DirectoryService.SyncOrganization:input_type -> assize.v1.SyncOrganizationRequest
+	52, // 56: assize.v1.DirectoryService.SyncCampaign:input_type -> assize.v1.SyncCampaignRequest
+	5,  // 57: assize.v1.DirectoryService.GetCaller:output_type -> assize.v1.GetCallerResponse
+	7,  // 58: assize.v1.DirectoryService.CreateUser:output_type -> assize.v1.CreateUserResponse
+	9,  // 59: assize.v1.DirectoryService.GetUser:output_type -> assize.v1.GetUserResponse
+	11, // 60: assize.v1.DirectoryService.FindUser:output_type -> assize.v1.FindUserResponse
+	13, // 61: assize.v1.DirectoryService.ListUsers:output_type -> assize.v1.ListUsersResponse
+	15, // 62: assize.v1.DirectoryService.UpdateUser:output_type -> assize.v1.UpdateUserResponse
+	17, // 63: assize.v1.DirectoryService.DeactivateUser:output_type -> assize.v1.DeactivateUserResponse
+	19, // 64: assize.v1.DirectoryService.ReactivateUser:output_type -> assize.v1.ReactivateUserResponse
+	21, // 65: assize.v1.DirectoryService.EraseUser:output_type -> assize.v1.EraseUserResponse
+	23, // 66: assize.v1.DirectoryService.CreateToken:output_type -> assize.v1.CreateTokenResponse
+	25, // 67: assize.v1.DirectoryService.CreateSignInLink:output_type -> assize.v1.CreateSignInLinkResponse
+	27, // 68: assize.v1.DirectoryService.ListTokens:output_type -> assize.v1.ListTokensResponse
+	29, // 69: assize.v1.DirectoryService.RevokeToken:output_type -> assize.v1.RevokeTokenResponse
+	31, // 70: assize.v1.DirectoryService.CreateOrganization:output_type -> assize.v1.CreateOrganizationResponse
+	33, // 71: assize.v1.DirectoryService.GetOrganization:output_type -> assize.v1.GetOrganizationResponse
+	35, // 72: assize.v1.DirectoryService.ListOrganizations:output_type -> assize.v1.ListOrganizationsResponse
+	37, // 73: assize.v1.DirectoryService.UpdateOrganizationMembers:output_type -> assize.v1.UpdateOrganizationMembersResponse
+	39, // 74: assize.v1.DirectoryService.CreateCampaign:output_type -> assize.v1.CreateCampaignResponse
+	41, // 75: assize.v1.DirectoryService.GetCampaign:output_type -> assize.v1.GetCampaignResponse
+	43, // 76: assize.v1.DirectoryService.ListCampaigns:output_type -> assize.v1.ListCampaignsResponse
+	45, // 77: assize.v1.DirectoryService.UpdateCampaignReviewers:output_type -> assize.v1.UpdateCampaignReviewersResponse
+	47, // 78: assize.v1.DirectoryService.SyncUser:output_type -> assize.v1.SyncUserResponse
+	49, // 79: assize.v1.DirectoryService.SyncUsers:output_type -> assize.v1.SyncUsersResponse
+	51, // 80: assize.v1.DirectoryService.SyncOrganization:output_type -> assize.v1.SyncOrganizationResponse
+	53, // 81: assize.v1.DirectoryService.SyncCampaign:output_type -> assize.v1.SyncCampaignResponse
+	57, // [57:82] is the sub-list for method output_type
+	32, // [32:57] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_directory_proto_init() }
@@ -3270,7 +3411,7 @@ func file_assize_v1_directory_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_directory_proto_rawDesc), len(file_assize_v1_directory_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   52,
+			NumMessages:   54,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

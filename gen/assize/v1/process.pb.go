@@ -217,7 +217,8 @@ func (Sight) EnumDescriptor() ([]byte, []int) {
 	return file_assize_v1_process_proto_rawDescGZIP(), []int{2}
 }
 
-// Subject is what a process reviews. Its text is permanent.
+// Subject is what a process reviews. Its text is permanent. A request may name a synced user,
+// organization or campaign by its external id; the engine records and returns its own ids.
 type Subject struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The platform's own id for it.
@@ -2501,6 +2502,189 @@ func (x *OpenNode) GetHosted() bool {
 	return false
 }
 
+type ListCandidatesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ProcessId     string                 `protobuf:"bytes,1,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	NodeId        string                 `protobuf:"bytes,2,opt,name=node_id,json=nodeId,proto3" json:"node_id,omitempty"`
+	PageSize      uint32                 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	PageToken     string                 `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCandidatesRequest) Reset() {
+	*x = ListCandidatesRequest{}
+	mi := &file_assize_v1_process_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCandidatesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCandidatesRequest) ProtoMessage() {}
+
+func (x *ListCandidatesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_process_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCandidatesRequest.ProtoReflect.Descriptor instead.
+func (*ListCandidatesRequest) Descriptor() ([]byte, []int) {
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ListCandidatesRequest) GetProcessId() string {
+	if x != nil {
+		return x.ProcessId
+	}
+	return ""
+}
+
+func (x *ListCandidatesRequest) GetNodeId() string {
+	if x != nil {
+		return x.NodeId
+	}
+	return ""
+}
+
+func (x *ListCandidatesRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListCandidatesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+type ListCandidatesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the order in which the users were created. Nobody who holds or has completed a seat is among them.
+	Candidates    []*Candidate `protobuf:"bytes,1,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	NextPageToken string       `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCandidatesResponse) Reset() {
+	*x = ListCandidatesResponse{}
+	mi := &file_assize_v1_process_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCandidatesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCandidatesResponse) ProtoMessage() {}
+
+func (x *ListCandidatesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_process_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCandidatesResponse.ProtoReflect.Descriptor instead.
+func (*ListCandidatesResponse) Descriptor() ([]byte, []int) {
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *ListCandidatesResponse) GetCandidates() []*Candidate {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
+}
+
+func (x *ListCandidatesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+type Candidate struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// Of a synced user, for a caller who is a delegate or an admin.
+	ExternalId string `protobuf:"bytes,2,opt,name=external_id,json=externalId,proto3" json:"external_id,omitempty"`
+	// Their last claim on the node ended with their declining it.
+	Declined      bool `protobuf:"varint,3,opt,name=declined,proto3" json:"declined,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Candidate) Reset() {
+	*x = Candidate{}
+	mi := &file_assize_v1_process_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Candidate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Candidate) ProtoMessage() {}
+
+func (x *Candidate) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_v1_process_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
+func (*Candidate) Descriptor() ([]byte, []int) {
+	return file_assize_v1_process_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Candidate) GetUserId() string {
+	if x != nil {
+		return x.UserId
+	}
+	return ""
+}
+
+func (x *Candidate) GetExternalId() string {
+	if x != nil {
+		return x.ExternalId
+	}
+	return ""
+}
+
+func (x *Candidate) GetDeclined() bool {
+	if x != nil {
+		return x.Declined
+	}
+	return false
+}
+
 var File_assize_v1_process_proto protoreflect.FileDescriptor
 
 const file_assize_v1_process_proto_rawDesc = "" +
@@ -2734,7 +2918,24 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\n" +
 	"candidates\x18\b \x01(\rR\n" +
 	"candidates\x12\x16\n" +
-	"\x06hosted\x18\t \x01(\bR\x06hosted*\xbf\x01\n" +
+	"\x06hosted\x18\t \x01(\bR\x06hosted\"\x8b\x01\n" +
+	"\x15ListCandidatesRequest\x12\x1d\n" +
+	"\n" +
+	"process_id\x18\x01 \x01(\tR\tprocessId\x12\x17\n" +
+	"\anode_id\x18\x02 \x01(\tR\x06nodeId\x12\x1b\n" +
+	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\"v\n" +
+	"\x16ListCandidatesResponse\x124\n" +
+	"\n" +
+	"candidates\x18\x01 \x03(\v2\x14.assize.v1.CandidateR\n" +
+	"candidates\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"a\n" +
+	"\tCandidate\x12\x17\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x1f\n" +
+	"\vexternal_id\x18\x02 \x01(\tR\n" +
+	"externalId\x12\x1a\n" +
+	"\bdeclined\x18\x03 \x01(\bR\bdeclined*\xbf\x01\n" +
 	"\n" +
 	"NodeStatus\x12\x1b\n" +
 	"\x17NODE_STATUS_UNSPECIFIED\x10\x00\x12\x17\n" +
@@ -2759,7 +2960,7 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\vSIGHT_NODES\x10\x02\x12\x0f\n" +
 	"\vSIGHT_SEATS\x10\x03\x12\x13\n" +
 	"\x0fSIGHT_SUBMITTER\x10\x04\x12\x14\n" +
-	"\x10SIGHT_EVERYTHING\x10\x052\xad\x05\n" +
+	"\x10SIGHT_EVERYTHING\x10\x052\x84\x06\n" +
 	"\x0eProcessService\x12O\n" +
 	"\fStartProcess\x12\x1e.assize.v1.StartProcessRequest\x1a\x1f.assize.v1.StartProcessResponse\x12O\n" +
 	"\fRetryProcess\x12\x1e.assize.v1.RetryProcessRequest\x1a\x1f.assize.v1.RetryProcessResponse\x12I\n" +
@@ -2769,7 +2970,8 @@ const file_assize_v1_process_proto_rawDesc = "" +
 	"\rCancelProcess\x12\x1f.assize.v1.CancelProcessRequest\x1a .assize.v1.CancelProcessResponse\x12^\n" +
 	"\x11ListProcessEvents\x12#.assize.v1.ListProcessEventsRequest\x1a$.assize.v1.ListProcessEventsResponse\x12R\n" +
 	"\rReplayProcess\x12\x1f.assize.v1.ReplayProcessRequest\x1a .assize.v1.ReplayProcessResponse\x12R\n" +
-	"\rListOpenNodes\x12\x1f.assize.v1.ListOpenNodesRequest\x1a .assize.v1.ListOpenNodesResponseB\x9a\x01\n" +
+	"\rListOpenNodes\x12\x1f.assize.v1.ListOpenNodesRequest\x1a .assize.v1.ListOpenNodesResponse\x12U\n" +
+	"\x0eListCandidates\x12 .assize.v1.ListCandidatesRequest\x1a!.assize.v1.ListCandidatesResponseB\x9a\x01\n" +
 	"\rcom.assize.v1B\fProcessProtoP\x01Z6github.com/assize/assize/gen/assize/v1;assizev1\xa2\x02\x03AXX\xaa\x02\tAssize.V1\xca\x02\tAssize\\V1\xe2\x02\x15Assize\\V1\\GPBMetadata\xea\x02\n" +
 	"Assize::V1b\x06proto3"
 
@@ -2786,7 +2988,7 @@ func file_assize_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_assize_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_assize_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_assize_v1_process_proto_goTypes = []any{
 	(NodeStatus)(0),                   // 0: assize.v1.NodeStatus
 	(AssignmentStatus)(0),             // 1: assize.v1.AssignmentStatus
@@ -2818,96 +3020,102 @@ var file_assize_v1_process_proto_goTypes = []any{
 	(*ListOpenNodesRequest)(nil),      // 27: assize.v1.ListOpenNodesRequest
 	(*ListOpenNodesResponse)(nil),     // 28: assize.v1.ListOpenNodesResponse
 	(*OpenNode)(nil),                  // 29: assize.v1.OpenNode
-	nil,                               // 30: assize.v1.Subject.MetadataEntry
-	(*structpb.Value)(nil),            // 31: google.protobuf.Value
-	(*v1.Artifact)(nil),               // 32: assize.events.v1.Artifact
-	(*v1.Field)(nil),                  // 33: assize.events.v1.Field
-	(v1.ProcessStatus)(0),             // 34: assize.events.v1.ProcessStatus
-	(v1.Outcome)(0),                   // 35: assize.events.v1.Outcome
-	(*timestamppb.Timestamp)(nil),     // 36: google.protobuf.Timestamp
-	(*v1.Retry)(nil),                  // 37: assize.events.v1.Retry
-	(v1.DropCause)(0),                 // 38: assize.events.v1.DropCause
-	(*v1.HostedModel)(nil),            // 39: assize.events.v1.HostedModel
-	(*v1.Failure)(nil),                // 40: assize.events.v1.Failure
-	(*v1.Usage)(nil),                  // 41: assize.events.v1.Usage
-	(*structpb.Struct)(nil),           // 42: google.protobuf.Struct
-	(*v1.Citation)(nil),               // 43: assize.events.v1.Citation
-	(*Problem)(nil),                   // 44: assize.v1.Problem
-	(*v1.Commit)(nil),                 // 45: assize.events.v1.Commit
+	(*ListCandidatesRequest)(nil),     // 30: assize.v1.ListCandidatesRequest
+	(*ListCandidatesResponse)(nil),    // 31: assize.v1.ListCandidatesResponse
+	(*Candidate)(nil),                 // 32: assize.v1.Candidate
+	nil,                               // 33: assize.v1.Subject.MetadataEntry
+	(*structpb.Value)(nil),            // 34: google.protobuf.Value
+	(*v1.Artifact)(nil),               // 35: assize.events.v1.Artifact
+	(*v1.Field)(nil),                  // 36: assize.events.v1.Field
+	(v1.ProcessStatus)(0),             // 37: assize.events.v1.ProcessStatus
+	(v1.Outcome)(0),                   // 38: assize.events.v1.Outcome
+	(*timestamppb.Timestamp)(nil),     // 39: google.protobuf.Timestamp
+	(*v1.Retry)(nil),                  // 40: assize.events.v1.Retry
+	(v1.DropCause)(0),                 // 41: assize.events.v1.DropCause
+	(*v1.HostedModel)(nil),            // 42: assize.events.v1.HostedModel
+	(*v1.Failure)(nil),                // 43: assize.events.v1.Failure
+	(*v1.Usage)(nil),                  // 44: assize.events.v1.Usage
+	(*structpb.Struct)(nil),           // 45: google.protobuf.Struct
+	(*v1.Citation)(nil),               // 46: assize.events.v1.Citation
+	(*Problem)(nil),                   // 47: assize.v1.Problem
+	(*v1.Commit)(nil),                 // 48: assize.events.v1.Commit
 }
 var file_assize_v1_process_proto_depIdxs = []int32{
-	31, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
-	31, // 1: assize.v1.Subject.stage_evidence:type_name -> google.protobuf.Value
-	32, // 2: assize.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
-	33, // 3: assize.v1.Subject.fields:type_name -> assize.events.v1.Field
-	30, // 4: assize.v1.Subject.metadata:type_name -> assize.v1.Subject.MetadataEntry
-	34, // 5: assize.v1.Process.status:type_name -> assize.events.v1.ProcessStatus
-	35, // 6: assize.v1.Process.outcome:type_name -> assize.events.v1.Outcome
+	34, // 0: assize.v1.Subject.prior_scores:type_name -> google.protobuf.Value
+	34, // 1: assize.v1.Subject.stage_evidence:type_name -> google.protobuf.Value
+	35, // 2: assize.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
+	36, // 3: assize.v1.Subject.fields:type_name -> assize.events.v1.Field
+	33, // 4: assize.v1.Subject.metadata:type_name -> assize.v1.Subject.MetadataEntry
+	37, // 5: assize.v1.Process.status:type_name -> assize.events.v1.ProcessStatus
+	38, // 6: assize.v1.Process.outcome:type_name -> assize.events.v1.Outcome
 	3,  // 7: assize.v1.Process.subject:type_name -> assize.v1.Subject
 	6,  // 8: assize.v1.Process.nodes:type_name -> assize.v1.Node
 	7,  // 9: assize.v1.Process.assignments:type_name -> assize.v1.Assignment
-	36, // 10: assize.v1.Process.started_at:type_name -> google.protobuf.Timestamp
-	36, // 11: assize.v1.Process.updated_at:type_name -> google.protobuf.Timestamp
-	36, // 12: assize.v1.Process.ended_at:type_name -> google.protobuf.Timestamp
+	39, // 10: assize.v1.Process.started_at:type_name -> google.protobuf.Timestamp
+	39, // 11: assize.v1.Process.updated_at:type_name -> google.protobuf.Timestamp
+	39, // 12: assize.v1.Process.ended_at:type_name -> google.protobuf.Timestamp
 	2,  // 13: assize.v1.Process.sight:type_name -> assize.v1.Sight
-	37, // 14: assize.v1.Process.retry:type_name -> assize.events.v1.Retry
-	37, // 15: assize.v1.Process.replacing_retry:type_name -> assize.events.v1.Retry
+	40, // 14: assize.v1.Process.retry:type_name -> assize.events.v1.Retry
+	40, // 15: assize.v1.Process.replacing_retry:type_name -> assize.events.v1.Retry
 	5,  // 16: assize.v1.Process.earlier_answers:type_name -> assize.v1.EarlierAnswer
-	38, // 17: assize.v1.EarlierAnswer.drop_cause:type_name -> assize.events.v1.DropCause
+	41, // 17: assize.v1.EarlierAnswer.drop_cause:type_name -> assize.events.v1.DropCause
 	0,  // 18: assize.v1.Node.status:type_name -> assize.v1.NodeStatus
-	36, // 19: assize.v1.Node.deadline:type_name -> google.protobuf.Timestamp
-	35, // 20: assize.v1.Node.outcome:type_name -> assize.events.v1.Outcome
+	39, // 19: assize.v1.Node.deadline:type_name -> google.protobuf.Timestamp
+	38, // 20: assize.v1.Node.outcome:type_name -> assize.events.v1.Outcome
 	1,  // 21: assize.v1.Assignment.status:type_name -> assize.v1.AssignmentStatus
-	36, // 22: assize.v1.Assignment.claimed_at:type_name -> google.protobuf.Timestamp
-	36, // 23: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
-	36, // 24: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
+	39, // 22: assize.v1.Assignment.claimed_at:type_name -> google.protobuf.Timestamp
+	39, // 23: assize.v1.Assignment.hold_until:type_name -> google.protobuf.Timestamp
+	39, // 24: assize.v1.Assignment.ended_at:type_name -> google.protobuf.Timestamp
 	8,  // 25: assize.v1.Assignment.answer:type_name -> assize.v1.Answer
-	39, // 26: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
-	40, // 27: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
-	41, // 28: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
-	42, // 29: assize.v1.Answer.response:type_name -> google.protobuf.Struct
-	43, // 30: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
+	42, // 26: assize.v1.Assignment.hosted:type_name -> assize.events.v1.HostedModel
+	43, // 27: assize.v1.Assignment.failure:type_name -> assize.events.v1.Failure
+	44, // 28: assize.v1.Assignment.usage:type_name -> assize.events.v1.Usage
+	45, // 29: assize.v1.Answer.response:type_name -> google.protobuf.Struct
+	46, // 30: assize.v1.Answer.citations:type_name -> assize.events.v1.Citation
 	9,  // 31: assize.v1.Answer.assistance:type_name -> assize.v1.Assistance
-	31, // 32: assize.v1.Assistance.config:type_name -> google.protobuf.Value
+	34, // 32: assize.v1.Assistance.config:type_name -> google.protobuf.Value
 	3,  // 33: assize.v1.StartProcessRequest.subject:type_name -> assize.v1.Subject
 	4,  // 34: assize.v1.StartProcessResponse.process:type_name -> assize.v1.Process
-	44, // 35: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
+	47, // 35: assize.v1.StartProcessResponse.warnings:type_name -> assize.v1.Problem
 	4,  // 36: assize.v1.StartProcessResponse.current:type_name -> assize.v1.Process
 	11, // 37: assize.v1.RetryProcessResponse.started:type_name -> assize.v1.StartProcessResponse
 	4,  // 38: assize.v1.GetProcessResponse.process:type_name -> assize.v1.Process
-	34, // 39: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
-	35, // 40: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
+	37, // 39: assize.v1.ProcessFilter.status:type_name -> assize.events.v1.ProcessStatus
+	38, // 40: assize.v1.ProcessFilter.outcome:type_name -> assize.events.v1.Outcome
 	16, // 41: assize.v1.ListProcessesRequest.filter:type_name -> assize.v1.ProcessFilter
 	4,  // 42: assize.v1.ListProcessesResponse.processes:type_name -> assize.v1.Process
 	4,  // 43: assize.v1.CancelProcessResponse.process:type_name -> assize.v1.Process
-	45, // 44: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
-	36, // 45: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
+	48, // 44: assize.v1.ListProcessEventsResponse.commits:type_name -> assize.events.v1.Commit
+	39, // 45: assize.v1.ReplayProcessRequest.until_time:type_name -> google.protobuf.Timestamp
 	4,  // 46: assize.v1.ReplayProcessResponse.process:type_name -> assize.v1.Process
 	26, // 47: assize.v1.ReplayProcessResponse.steps:type_name -> assize.v1.ReplayStep
-	36, // 48: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
+	39, // 48: assize.v1.ReplayStep.time:type_name -> google.protobuf.Timestamp
 	29, // 49: assize.v1.ListOpenNodesResponse.nodes:type_name -> assize.v1.OpenNode
-	36, // 50: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
-	10, // 51: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
-	12, // 52: assize.v1.ProcessService.RetryProcess:input_type -> assize.v1.RetryProcessRequest
-	14, // 53: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
-	18, // 54: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
-	20, // 55: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
-	22, // 56: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
-	24, // 57: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
-	27, // 58: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
-	11, // 59: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
-	13, // 60: assize.v1.ProcessService.RetryProcess:output_type -> assize.v1.RetryProcessResponse
-	15, // 61: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
-	19, // 62: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
-	21, // 63: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
-	23, // 64: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
-	25, // 65: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
-	28, // 66: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
-	59, // [59:67] is the sub-list for method output_type
-	51, // [51:59] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	39, // 50: assize.v1.OpenNode.deadline:type_name -> google.protobuf.Timestamp
+	32, // 51: assize.v1.ListCandidatesResponse.candidates:type_name -> assize.v1.Candidate
+	10, // 52: assize.v1.ProcessService.StartProcess:input_type -> assize.v1.StartProcessRequest
+	12, // 53: assize.v1.ProcessService.RetryProcess:input_type -> assize.v1.RetryProcessRequest
+	14, // 54: assize.v1.ProcessService.GetProcess:input_type -> assize.v1.GetProcessRequest
+	18, // 55: assize.v1.ProcessService.ListProcesses:input_type -> assize.v1.ListProcessesRequest
+	20, // 56: assize.v1.ProcessService.CancelProcess:input_type -> assize.v1.CancelProcessRequest
+	22, // 57: assize.v1.ProcessService.ListProcessEvents:input_type -> assize.v1.ListProcessEventsRequest
+	24, // 58: assize.v1.ProcessService.ReplayProcess:input_type -> assize.v1.ReplayProcessRequest
+	27, // 59: assize.v1.ProcessService.ListOpenNodes:input_type -> assize.v1.ListOpenNodesRequest
+	30, // 60: assize.v1.ProcessService.ListCandidates:input_type -> assize.v1.ListCandidatesRequest
+	11, // 61: assize.v1.ProcessService.StartProcess:output_type -> assize.v1.StartProcessResponse
+	13, // 62: assize.v1.ProcessService.RetryProcess:output_type -> assize.v1.RetryProcessResponse
+	15, // 63: assize.v1.ProcessService.GetProcess:output_type -> assize.v1.GetProcessResponse
+	19, // 64: assize.v1.ProcessService.ListProcesses:output_type -> assize.v1.ListProcessesResponse
+	21, // 65: assize.v1.ProcessService.CancelProcess:output_type -> assize.v1.CancelProcessResponse
+	23, // 66: assize.v1.ProcessService.ListProcessEvents:output_type -> assize.v1.ListProcessEventsResponse
+	25, // 67: assize.v1.ProcessService.ReplayProcess:output_type -> assize.v1.ReplayProcessResponse
+	28, // 68: assize.v1.ProcessService.ListOpenNodes:output_type -> assize.v1.ListOpenNodesResponse
+	31, // 69: assize.v1.ProcessService.ListCandidates:output_type -> assize.v1.ListCandidatesResponse
+	61, // [61:70] is the sub-list for method output_type
+	52, // [52:61] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_process_proto_init() }
@@ -2925,7 +3133,7 @@ func file_assize_v1_process_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_v1_process_proto_rawDesc), len(file_assize_v1_process_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   28,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -130,7 +130,10 @@ type PublishProtocolRequest struct {
 	Source string `protobuf:"bytes,2,opt,name=source,proto3" json:"source,omitempty"`
 	// If the slug names another document of this publisher, take it over. The
 	// old protocol keeps its id and gets a suffixed slug.
-	MoveSlug      bool `protobuf:"varint,3,opt,name=move_slug,json=moveSlug,proto3" json:"move_slug,omitempty"`
+	MoveSlug bool `protobuf:"varint,3,opt,name=move_slug,json=moveSlug,proto3" json:"move_slug,omitempty"`
+	// Optional: rpt_ and 10 to 32 of a-z and 0-9. It is refused if the protocol cannot have it.
+	// Without it, a record keeps its own id if that is free, and otherwise gets a warning.
+	Id            string `protobuf:"bytes,4,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -184,6 +187,13 @@ func (x *PublishProtocolRequest) GetMoveSlug() bool {
 		return x.MoveSlug
 	}
 	return false
+}
+
+func (x *PublishProtocolRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
 }
 
 type PublishProtocolResponse struct {
@@ -1579,11 +1589,12 @@ const file_assize_v1_protocol_proto_rawDesc = "" +
 	"\apurpose\x18\x06 \x01(\tR\apurpose\x129\n" +
 	"\n" +
 	"created_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x127\n" +
-	"\tyanked_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\byankedAt\"a\n" +
+	"\tyanked_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\byankedAt\"q\n" +
 	"\x16PublishProtocolRequest\x12\x12\n" +
 	"\x04slug\x18\x01 \x01(\tR\x04slug\x12\x16\n" +
 	"\x06source\x18\x02 \x01(\tR\x06source\x12\x1b\n" +
-	"\tmove_slug\x18\x03 \x01(\bR\bmoveSlug\"z\n" +
+	"\tmove_slug\x18\x03 \x01(\bR\bmoveSlug\x12\x0e\n" +
+	"\x02id\x18\x04 \x01(\tR\x02id\"z\n" +
 	"\x17PublishProtocolResponse\x12/\n" +
 	"\bprotocol\x18\x01 \x01(\v2\x13.assize.v1.ProtocolR\bprotocol\x12.\n" +
 	"\bwarnings\x18\x02 \x03(\v2\x12.assize.v1.ProblemR\bwarnings\"5\n" +

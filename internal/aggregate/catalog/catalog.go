@@ -17,6 +17,8 @@ type State struct {
 	contracts *List[*Contract]
 	skills    *List[*SkillVersion]
 	slugs     map[slugKey]*Protocol
+	// published finds a protocol by what it was first published as.
+	published map[publicationKey]*Protocol
 }
 
 // New returns an empty catalog.
@@ -26,6 +28,7 @@ func New() *State {
 		contracts: newList[*Contract]("contract", func(id string) proto.Message { return &ev.ContractYanked{ContractId: id} }),
 		skills:    newList[*SkillVersion]("skill version", func(id string) proto.Message { return &ev.SkillYanked{SkillVersionId: id} }),
 		slugs:     map[slugKey]*Protocol{},
+		published: map[publicationKey]*Protocol{},
 	}
 }
 
@@ -58,6 +61,7 @@ func (c *State) apply(event *ev.Event, at time.Time) (fits bool) {
 		}
 		c.protocols.add(entry)
 		c.giveSlug(entry, published.Slug)
+		c.published[publicationKey{slugKey{entry.Publisher, entry.Slug}, entry.Hash}] = entry
 		return true
 	case events.SlugChanged:
 		if entry := c.protocols.byID[event.GetSlugChanged().ProtocolId]; entry != nil {

@@ -54,10 +54,24 @@ func checkSlug(slug string) error {
 	return refusal.InvalidRequest.New("the slug %.80q must be words of a-z and 0-9 joined by hyphens, at most %d characters, such as two-of-three", slug, maxSlugLength)
 }
 
-// Publish lists a valid document under one of the publisher's slugs, and returns the protocol's
-// id. A repeat gives no events. If the slug already names another document, Publish refuses unless
-// moveSlug is set.
-func (c *State) Publish(publisher, slug string, document *protocol.Protocol, moveSlug bool) (string, []*ev.Event, error) {
+// A Publication is a request to list a valid document under one of its publisher's slugs.
+type Publication struct {
+	Publisher, Slug string
+	Document        *protocol.Protocol
+	// MoveSlug takes the slug from another document that has it.
+	MoveSlug bool
+	// WantedID becomes the id of a new protocol, if it is well formed and free. Otherwise the id is derived.
+	WantedID string
+}
+
+type publicationKey struct {
+	slugKey
+	hash string
+}
+
+// Publish lists a protocol, and returns its id. A repeat gives no events.
+func (c *State) Publish(p Publication) (string, []*ev.Event, error) {
+	publisher, slug, document := p.Publisher, p.Slug, p.Document
 	if err := checkSlug(slug); err != nil {
 		return "", nil, err
 	}
@@ -66,14 +80,18 @@ func (c *State) Publish(publisher, slug string, document *protocol.Protocol, mov
 		if holder.Hash == document.Hash {
 			return holder.ID, nil, nil
 		}
-		if !moveSlug {
+		if !p.MoveSlug {
 			return "", nil, refusal.SlugTaken.New("your slug %q names %s, a different document, and a protocol never changes; choose another slug, or ask to move the slug", slug, holder.ID)
 		}
 		decided = events.Wrap(&ev.SlugChanged{ProtocolId: holder.ID, Slug: c.suffixed(publisher, slug)})
 	}
-	id := events.ProtocolID.Derive(publisher, slug, document.Hash)
-	if c.protocols.byID[id] != nil { // the slug moves back to a document that once had it
-		return id, append(decided, events.Wrap(&ev.SlugChanged{ProtocolId: id, Slug: slug})...), nil
+	if earlier := c.published[publicationKey{slugKey{publisher, slug}, document.Hash}]; earlier != nil { // the slug moves back
+		return earlier.ID, append(decided, events.Wrap(&ev.SlugChanged{ProtocolId: earlier.ID, Slug: slug})...), nil
+	}
+	id := p.WantedID
+	// Even a derived id can be taken, by someone who chose it.
+	for parts := []string{publisher, slug, document.Hash}; !events.ProtocolID.Fits(id) || c.protocols.byID[id] != nil; parts = append(parts, id) {
+		id = events.ProtocolID.Derive(parts...)
 	}
 	return id, append(decided, events.Wrap(&ev.ProtocolPublished{
 		ProtocolId: id, PublisherUserId: publisher, Slug: slug,

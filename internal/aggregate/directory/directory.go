@@ -52,6 +52,8 @@ type User struct {
 
 	// signInChangedAt is when an admin last changed who can sign in as the user, or zero.
 	signInChangedAt time.Time
+	// givenByAdmin are those of a synced user's roles that no sync gave.
+	givenByAdmin Roles
 	// everHeld is every role that the user has had.
 	everHeld Roles
 }
@@ -79,7 +81,7 @@ func (d *State) Has(prefix events.Prefix, id string) bool {
 // organization or a campaign.
 func ErrUnknown(prefix events.Prefix, id string) *refusal.Error {
 	if prefix == events.UserID && id != "" && !strings.HasPrefix(id, string(prefix)) {
-		return refusal.NotFound.New("there is no user %.80q; a user is named by their id, which starts with %s", id, prefix)
+		return refusal.NotFound.New("there is no user %.80q; a user is named by their id, which starts with %s, or in a platform's calls by their external id", id, prefix)
 	}
 	nouns := map[events.Prefix]string{events.UserID: "user", events.OrganizationID: "organization", events.CampaignID: "campaign"}
 	return refusal.Unknown(nouns[prefix], id)
@@ -129,6 +131,9 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 	case events.RolesChanged:
 		roles, err := ParseRoles(event.GetRolesChanged().Roles)
 		if user := d.users[event.GetRolesChanged().UserId]; user != nil && err == nil {
+			if user.givenByAdmin &= roles; !event.GetRolesChanged().Synced {
+				user.givenByAdmin |= roles &^ user.Roles
+			}
 			user.Roles, user.everHeld = roles, user.everHeld|user.Roles
 			return true
 		}

@@ -76,14 +76,19 @@ func GroupPrefix(kind ev.GroupKind) events.Prefix {
 	return events.OrganizationID
 }
 
+// CheckGroupName refuses a name that no group can have, under the headline.
+func CheckGroupName(name, headline string) error {
+	var problems refusal.Problems
+	problems.RequiredText("/name", name, MaxNameLength)
+	return problems.Refuse(refusal.InvalidRequest, headline)
+}
+
 // CreateGroup adds an organization or a campaign. A repeat gives no events.
 func (d *State) CreateGroup(created *ev.GroupCreated, members []string) ([]*ev.Event, error) {
-	if err := checkID(GroupPrefix(created.Kind), created.GroupId); err != nil {
+	if err := CheckID(GroupPrefix(created.Kind), created.GroupId); err != nil {
 		return nil, err
 	}
-	var problems refusal.Problems
-	problems.RequiredText("/name", created.Name, MaxNameLength)
-	if err := problems.Refuse(refusal.InvalidRequest, fmt.Sprintf("the %s was not created", events.Word(created.Kind))); err != nil {
+	if err := CheckGroupName(created.Name, fmt.Sprintf("the %s was not created", events.Word(created.Kind))); err != nil {
 		return nil, err
 	}
 	joined, err := d.changeMembers(created.GroupId, members, nil)

@@ -9,11 +9,17 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// syncedRoles are the roles that a sync gives and takes.
-const syncedRoles = Submitter | Reviewer
+const (
+	// ReviewRoles are the roles that a sync always sets, whoever gave them.
+	ReviewRoles = Submitter | Reviewer
+	// SyncedRoles are those that a sync can give.
+	SyncedRoles = ReviewRoles | Author
+	// ActedRoles are those that a delegate can use for a user.
+	ActedRoles = Reviewer | Author
+)
 
-// Delegable reports whether the set holds only roles that a sync can give.
-func (r Roles) Delegable() bool { return r&^syncedRoles == 0 }
+// Within reports whether the set holds no role but these.
+func (r Roles) Within(allowed Roles) bool { return r&^allowed == 0 }
 
 // RolesToSync returns the roles that a sync asks for, or refuses them.
 func RolesToSync(names []string, deactivated bool) (Roles, error) {
@@ -21,12 +27,14 @@ func RolesToSync(names []string, deactivated bool) (Roles, error) {
 	switch {
 	case err != nil:
 		return 0, err
-	case !roles.Delegable():
-		return 0, refusal.WrongRole.New("a sync gives only the reviewer and submitter roles; an admin can add %s with UpdateUser", (roles &^ syncedRoles).Names()[0])
+	case !roles.Within(SyncedRoles):
+		return 0, refusal.WrongRole.New("a sync gives only the reviewer, submitter and author roles; an admin can add %s with UpdateUser", (roles &^ SyncedRoles).Names()[0])
 	case deactivated:
 		return 0, nil
+	case roles == 0:
+		return 0, refusal.InvalidRequest.New("no role was named; give roles, such as [\"reviewer\"], or set deactivated for a user who should have none")
 	}
-	return cmp.Or(roles, Reviewer), nil
+	return roles, nil
 }
 
 // IsSynced reports whether a sync made the user or the group.
@@ -42,28 +50,38 @@ func (d *State) ActFor(userID string) (Roles, error) {
 	case err != nil:
 		return 0, err
 	case !user.Synced:
-		return 0, errNotSynced(userID)
-	case !user.Roles.Delegable():
-		return 0, refusal.WrongRole.New("%s has a role beyond reviewer and submitter, so nobody may act for them; they need a token of their own", userID)
+		return 0, ErrNotSynced(userID)
 	}
-	return user.Roles & Reviewer, nil
+	return user.Roles & ActedRoles, nil
 }
 
-func errNotSynced(id string) error {
-	return refusal.WrongRole.New("%s was not made by a sync, so a delegate cannot change it or act for it", id)
+// ErrNotSynced refuses a delegate a user or a group that is not its own.
+func ErrNotSynced(id string) error {
+	return refusal.WrongRole.New("%s was not made by a sync, so a delegate cannot read it, change it or act for it", id)
 }
 
-// SyncUser creates a synced user, or sets their reviewer and submitter roles and
-// leaves any other alone.
+// SyncUser creates a synced user, or sets the roles that a sync can give. If an admin made them an
+// author, they stay one.
 func (d *State) SyncUser(id string, roles Roles) ([]*ev.Event, error) {
-	roles &= syncedRoles
-	switch user := d.users[id]; {
+	roles &= SyncedRoles
+	user := d.users[id]
+	switch {
 	case user == nil:
-		return events.Wrap(&ev.UserCreated{UserId: id, Roles: roles.Names(), Synced: true}), checkID(events.UserID, id)
+		return events.Wrap(&ev.UserCreated{UserId: id, Roles: roles.Names(), Synced: true}), CheckID(events.UserID, id)
 	case !user.Synced:
-		return nil, errNotSynced(id)
+		return nil, ErrNotSynced(id)
 	}
-	return d.ChangeRoles(id, roles, syncedRoles&^roles)
+	decided, err := d.ChangeRoles(id, roles, SyncedRoles&^roles&^(user.givenByAdmin&Author))
+	for _, event := range decided {
+		event.GetRolesChanged().Synced = true
+	}
+	return decided, err
+}
+
+// OnlySynced reports whether a user was made by a sync, and has no role that a sync could not take away.
+func (d *State) OnlySynced(userID string) bool {
+	user := d.users[userID]
+	return user != nil && user.Synced && user.Roles.Within(SyncedRoles&^(user.givenByAdmin&Author))
 }
 
 // SyncGroup creates a synced group, or gives it this name and these synced
@@ -73,7 +91,7 @@ func (d *State) SyncGroup(kind ev.GroupKind, id, name string, members []string) 
 	wanted := make(map[string]bool, len(members))
 	for _, member := range members {
 		if wanted[member] = true; !d.IsSynced(member) {
-			return nil, errNotSynced(member)
+			return nil, ErrNotSynced(member)
 		}
 	}
 	if d.groups[id] == nil {
@@ -93,11 +111,9 @@ func (d *State) SyncGroup(kind ev.GroupKind, id, name string, members []string) 
 func (d *State) RenameGroup(renamed *ev.GroupRenamed) ([]*ev.Event, error) {
 	group := d.groups[renamed.GroupId]
 	if group == nil || !group.Synced {
-		return nil, errNotSynced(renamed.GroupId)
+		return nil, ErrNotSynced(renamed.GroupId)
 	}
-	var problems refusal.Problems
-	problems.RequiredText("/name", renamed.Name, MaxNameLength)
-	if err := problems.Refuse(refusal.InvalidRequest, "the group was not renamed"); err != nil || group.Name == renamed.Name {
+	if err := CheckGroupName(renamed.Name, "the group was not renamed"); err != nil || group.Name == renamed.Name {
 		return nil, err
 	}
 	return events.Wrap(renamed), nil

@@ -12,7 +12,8 @@ import (
 // MaxNameLength bounds the name of a user or a group, in characters.
 const MaxNameLength = 200
 
-func checkID(prefix events.Prefix, id string) error {
+// CheckID refuses an id that a caller chose, unless it has the form of the prefix's ids.
+func CheckID(prefix events.Prefix, id string) error {
 	if prefix.Fits(id) {
 		return nil
 	}
@@ -21,7 +22,7 @@ func checkID(prefix events.Prefix, id string) error {
 
 // CreateUser adds a user, a reviewer unless roles are named. A repeat gives no events.
 func (d *State) CreateUser(id string, roleNames []string) ([]*ev.Event, error) {
-	if err := checkID(events.UserID, id); err != nil {
+	if err := CheckID(events.UserID, id); err != nil {
 		return nil, err
 	}
 	roles, err := ParseRoles(roleNames)

@@ -123,6 +123,19 @@ func As(err error) *Error {
 	return refused
 }
 
+// At places a refusal at a path of the request, such as one item of a list. It returns any other error as it is.
+func At(path string, err error) error {
+	refused := As(err)
+	if refused == nil {
+		return err
+	}
+	var problems Problems
+	if problems.Within(path, refused.Problems); len(problems) == 0 {
+		problems.Add(refused.Reason.Word, path, "%s", refused.Message)
+	}
+	return problems.Refuse(refused.Reason, "nothing was changed")
+}
+
 // Unknown refuses an id that is empty or does not exist. kind is the noun that the message uses,
 // such as "process".
 func Unknown(kind, id string) *Error {

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
@@ -154,6 +155,8 @@ func (r *contractReader) stage(item *jsondoc.Value, path string, find func(strin
 	case stage.Kind != Review && stage.ProtocolID+stage.ProtocolHash != "":
 		r.problems.Add("invalid", pinned, "belongs on a review stage only")
 	case stage.Kind != Review:
+	case pin == nil && events.ProtocolID.Fits(stage.ProtocolID):
+		r.problems.Add("unknown_protocol", pinned, "no published protocol has the id %s; publish it first, with that id", stage.ProtocolID)
 	case pin == nil:
 		r.problems.Add("unknown_protocol", pinned, "must be the id of a published protocol, which starts with rpt_")
 	case pin.Purpose != "acceptance":

@@ -84,6 +84,8 @@ const (
 	DirectoryServiceUpdateCampaignReviewersProcedure = "/assize.v1.DirectoryService/UpdateCampaignReviewers"
 	// DirectoryServiceSyncUserProcedure is the procedure name of the DirectoryService's SyncUser RPC.
 	DirectoryServiceSyncUserProcedure = "/assize.v1.DirectoryService/SyncUser"
+	// DirectoryServiceSyncUsersProcedure is the procedure name of the DirectoryService's SyncUsers RPC.
+	DirectoryServiceSyncUsersProcedure = "/assize.v1.DirectoryService/SyncUsers"
 	// DirectoryServiceSyncOrganizationProcedure is the procedure name of the DirectoryService's
 	// SyncOrganization RPC.
 	DirectoryServiceSyncOrganizationProcedure = "/assize.v1.DirectoryService/SyncOrganization"
@@ -247,6 +249,13 @@ var (
 			Procedure:  DirectoryServiceSyncUserProcedure,
 		}
 	})
+	directoryServiceSyncUsersSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_directory_proto.Services().ByName("DirectoryService").Methods().ByName("SyncUsers"),
+			Procedure:  DirectoryServiceSyncUsersProcedure,
+		}
+	})
 	directoryServiceSyncOrganizationSpec = sync.OnceValue(func() connect.Spec {
 		return connect.Spec{
 			StreamType: connect.StreamTypeUnary,
@@ -270,7 +279,7 @@ type DirectoryServiceClient interface {
 	// CreateUser returns the existing user if given their id and the same details.
 	CreateUser(context.Context, *v1.CreateUserRequest) (*v1.CreateUserResponse, error)
 	GetUser(context.Context, *v1.GetUserRequest) (*v1.GetUserResponse, error)
-	// FindUser gives the id of the one user who has an email address or a name.
+	// FindUser gives the id of the one user who has an email address, a name or an external id.
 	FindUser(context.Context, *v1.FindUserRequest) (*v1.FindUserResponse, error)
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
@@ -295,8 +304,10 @@ type DirectoryServiceClient interface {
 	ListCampaigns(context.Context, *v1.ListCampaignsRequest) (*v1.ListCampaignsResponse, error)
 	UpdateCampaignReviewers(context.Context, *v1.UpdateCampaignReviewersRequest) (*v1.UpdateCampaignReviewersResponse, error)
 	// SyncUser makes the user with an external id what the request says, creating
-	// them if need be. Like the two below, it records only what changes.
+	// them if need be. Like the three below, it records only what changes.
 	SyncUser(context.Context, *v1.SyncUserRequest) (*v1.SyncUserResponse, error)
+	// SyncUsers is SyncUser for up to 1,000 people. If one is refused, nobody is changed.
+	SyncUsers(context.Context, *v1.SyncUsersRequest) (*v1.SyncUsersResponse, error)
 	SyncOrganization(context.Context, *v1.SyncOrganizationRequest) (*v1.SyncOrganizationResponse, error)
 	SyncCampaign(context.Context, *v1.SyncCampaignRequest) (*v1.SyncCampaignResponse, error)
 }
@@ -314,7 +325,7 @@ type DirectoryServiceHandler interface {
 	// CreateUser returns the existing user if given their id and the same details.
 	CreateUser(context.Context, *v1.CreateUserRequest) (*v1.CreateUserResponse, error)
 	GetUser(context.Context, *v1.GetUserRequest) (*v1.GetUserResponse, error)
-	// FindUser gives the id of the one user who has an email address or a name.
+	// FindUser gives the id of the one user who has an email address, a name or an external id.
 	FindUser(context.Context, *v1.FindUserRequest) (*v1.FindUserResponse, error)
 	ListUsers(context.Context, *v1.ListUsersRequest) (*v1.ListUsersResponse, error)
 	UpdateUser(context.Context, *v1.UpdateUserRequest) (*v1.UpdateUserResponse, error)
@@ -339,8 +350,10 @@ type DirectoryServiceHandler interface {
 	ListCampaigns(context.Context, *v1.ListCampaignsRequest) (*v1.ListCampaignsResponse, error)
 	UpdateCampaignReviewers(context.Context, *v1.UpdateCampaignReviewersRequest) (*v1.UpdateCampaignReviewersResponse, error)
 	// SyncUser makes the user with an external id what the request says, creating
-	// them if need be. Like the two below, it records only what changes.
+	// them if need be. Like the three below, it records only what changes.
 	SyncUser(context.Context, *v1.SyncUserRequest) (*v1.SyncUserResponse, error)
+	// SyncUsers is SyncUser for up to 1,000 people. If one is refused, nobody is changed.
+	SyncUsers(context.Context, *v1.SyncUsersRequest) (*v1.SyncUsersResponse, error)
 	SyncOrganization(context.Context, *v1.SyncOrganizationRequest) (*v1.SyncOrganizationResponse, error)
 	SyncCampaign(context.Context, *v1.SyncCampaignRequest) (*v1.SyncCampaignResponse, error)
 }
@@ -372,6 +385,7 @@ func RegisterDirectoryServiceHandler(server *connect.Server, svc DirectoryServic
 		connect.Method{Spec: directoryServiceListCampaignsSpec(), Handler: adapter.listCampaigns},
 		connect.Method{Spec: directoryServiceUpdateCampaignReviewersSpec(), Handler: adapter.updateCampaignReviewers},
 		connect.Method{Spec: directoryServiceSyncUserSpec(), Handler: adapter.syncUser},
+		connect.Method{Spec: directoryServiceSyncUsersSpec(), Handler: adapter.syncUsers},
 		connect.Method{Spec: directoryServiceSyncOrganizationSpec(), Handler: adapter.syncOrganization},
 		connect.Method{Spec: directoryServiceSyncCampaignSpec(), Handler: adapter.syncCampaign},
 	)
@@ -466,6 +480,10 @@ func (UnimplementedDirectoryServiceHandler) UpdateCampaignReviewers(context.Cont
 
 func (UnimplementedDirectoryServiceHandler) SyncUser(context.Context, *v1.SyncUserRequest) (*v1.SyncUserResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.SyncUser is not implemented")
+}
+
+func (UnimplementedDirectoryServiceHandler) SyncUsers(context.Context, *v1.SyncUsersRequest) (*v1.SyncUsersResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.DirectoryService.SyncUsers is not implemented")
 }
 
 func (UnimplementedDirectoryServiceHandler) SyncOrganization(context.Context, *v1.SyncOrganizationRequest) (*v1.SyncOrganizationResponse, error) {
@@ -651,6 +669,14 @@ func (c *directoryServiceClient) UpdateCampaignReviewers(ctx context.Context, re
 func (c *directoryServiceClient) SyncUser(ctx context.Context, req *v1.SyncUserRequest) (*v1.SyncUserResponse, error) {
 	var res v1.SyncUserResponse
 	if err := c.client.CallUnary(ctx, directoryServiceSyncUserSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *directoryServiceClient) SyncUsers(ctx context.Context, req *v1.SyncUsersRequest) (*v1.SyncUsersResponse, error) {
+	var res v1.SyncUsersResponse
+	if err := c.client.CallUnary(ctx, directoryServiceSyncUsersSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -932,6 +958,18 @@ func (h directoryServiceHandler) syncUser(ctx context.Context, _ connect.Spec, s
 		return err
 	}
 	res, err := h.svc.SyncUser(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h directoryServiceHandler) syncUsers(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.SyncUsersRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.SyncUsers(ctx, &req)
 	if err != nil {
 		return err
 	}

@@ -47,6 +47,9 @@ const (
 	// ProcessServiceListOpenNodesProcedure is the procedure name of the ProcessService's ListOpenNodes
 	// RPC.
 	ProcessServiceListOpenNodesProcedure = "/assize.v1.ProcessService/ListOpenNodes"
+	// ProcessServiceListCandidatesProcedure is the procedure name of the ProcessService's
+	// ListCandidates RPC.
+	ProcessServiceListCandidatesProcedure = "/assize.v1.ProcessService/ListCandidates"
 )
 
 var (
@@ -106,6 +109,13 @@ var (
 			Procedure:  ProcessServiceListOpenNodesProcedure,
 		}
 	})
+	processServiceListCandidatesSpec = sync.OnceValue(func() connect.Spec {
+		return connect.Spec{
+			StreamType: connect.StreamTypeUnary,
+			Schema:     v1.File_assize_v1_process_proto.Services().ByName("ProcessService").Methods().ByName("ListCandidates"),
+			Procedure:  ProcessServiceListCandidatesProcedure,
+		}
+	})
 )
 
 // ProcessServiceClient is a client for the assize.v1.ProcessService service.
@@ -125,6 +135,8 @@ type ProcessServiceClient interface {
 	ReplayProcess(context.Context, *v1.ReplayProcessRequest) (*v1.ReplayProcessResponse, error)
 	// ListOpenNodes lists the nodes that wait for reviewers, nearest deadline first.
 	ListOpenNodes(context.Context, *v1.ListOpenNodesRequest) (*v1.ListOpenNodesResponse, error)
+	// ListCandidates lists the people who may claim a seat of an open node, now or as soon as one is free.
+	ListCandidates(context.Context, *v1.ListCandidatesRequest) (*v1.ListCandidatesResponse, error)
 }
 
 // NewProcessServiceClient constructs a client for the assize.v1.ProcessService service. Multiple
@@ -150,6 +162,8 @@ type ProcessServiceHandler interface {
 	ReplayProcess(context.Context, *v1.ReplayProcessRequest) (*v1.ReplayProcessResponse, error)
 	// ListOpenNodes lists the nodes that wait for reviewers, nearest deadline first.
 	ListOpenNodes(context.Context, *v1.ListOpenNodesRequest) (*v1.ListOpenNodesResponse, error)
+	// ListCandidates lists the people who may claim a seat of an open node, now or as soon as one is free.
+	ListCandidates(context.Context, *v1.ListCandidatesRequest) (*v1.ListCandidatesResponse, error)
 }
 
 // RegisterProcessServiceHandler registers svc as the assize.v1.ProcessService implementation on
@@ -165,6 +179,7 @@ func RegisterProcessServiceHandler(server *connect.Server, svc ProcessServiceHan
 		connect.Method{Spec: processServiceListProcessEventsSpec(), Handler: adapter.listProcessEvents},
 		connect.Method{Spec: processServiceReplayProcessSpec(), Handler: adapter.replayProcess},
 		connect.Method{Spec: processServiceListOpenNodesSpec(), Handler: adapter.listOpenNodes},
+		connect.Method{Spec: processServiceListCandidatesSpec(), Handler: adapter.listCandidates},
 	)
 }
 
@@ -201,6 +216,10 @@ func (UnimplementedProcessServiceHandler) ReplayProcess(context.Context, *v1.Rep
 
 func (UnimplementedProcessServiceHandler) ListOpenNodes(context.Context, *v1.ListOpenNodesRequest) (*v1.ListOpenNodesResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProcessService.ListOpenNodes is not implemented")
+}
+
+func (UnimplementedProcessServiceHandler) ListCandidates(context.Context, *v1.ListCandidatesRequest) (*v1.ListCandidatesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, "assize.v1.ProcessService.ListCandidates is not implemented")
 }
 
 type processServiceClient struct {
@@ -266,6 +285,14 @@ func (c *processServiceClient) ReplayProcess(ctx context.Context, req *v1.Replay
 func (c *processServiceClient) ListOpenNodes(ctx context.Context, req *v1.ListOpenNodesRequest) (*v1.ListOpenNodesResponse, error) {
 	var res v1.ListOpenNodesResponse
 	if err := c.client.CallUnary(ctx, processServiceListOpenNodesSpec(), req, &res); err != nil {
+		return nil, err
+	}
+	return &res, nil
+}
+
+func (c *processServiceClient) ListCandidates(ctx context.Context, req *v1.ListCandidatesRequest) (*v1.ListCandidatesResponse, error) {
+	var res v1.ListCandidatesResponse
+	if err := c.client.CallUnary(ctx, processServiceListCandidatesSpec(), req, &res); err != nil {
 		return nil, err
 	}
 	return &res, nil
@@ -363,6 +390,18 @@ func (h processServiceHandler) listOpenNodes(ctx context.Context, _ connect.Spec
 		return err
 	}
 	res, err := h.svc.ListOpenNodes(ctx, &req)
+	if err != nil {
+		return err
+	}
+	return stream.Send(res)
+}
+
+func (h processServiceHandler) listCandidates(ctx context.Context, _ connect.Spec, stream connect.ServerStream) error {
+	var req v1.ListCandidatesRequest
+	if err := stream.Receive(&req); err != nil {
+		return err
+	}
+	res, err := h.svc.ListCandidates(ctx, &req)
 	if err != nil {
 		return err
 	}
