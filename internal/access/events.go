@@ -209,7 +209,7 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor, 
 		addressee, err := ByAddress(dir, issued.UserId)
 		return Authority{Engine: err == nil && issued.Browser && issued.ReviewOnly == addressee.ReviewOnly}
 	case events.SignInChanged:
-		return Authority{Operation: UpdateUser}
+		return either(event.GetSignInChanged().Synced && dir.IsSynced(event.GetSignInChanged().UserId), SyncUser, UpdateUser)
 	case events.TokenRevoked:
 		token, err := dir.Token(event.GetTokenRevoked().TokenId)
 		if err != nil {

@@ -151,7 +151,7 @@ func (p *past) decide(event *ev.Event, formatVersion uint32) ([]*ev.Event, error
 	case events.UserReactivated:
 		return p.now.ReactivateUser(event.GetUserReactivated().UserId)
 	case events.SignInChanged:
-		return p.now.ChangeSignIn(event.GetSignInChanged().UserId)
+		return p.now.ChangeSignIn(event.GetSignInChanged())
 	case events.UserErased:
 		return p.now.EraseUser(event.GetUserErased().UserId)
 	case events.FileErased:

@@ -61,7 +61,9 @@ func (a *app) invite(ctx context.Context, api *remote.Client, userIDs []string, 
 		if err != nil {
 			return nil, err
 		}
-		all.Invitations = append(all.Invitations, slices.DeleteFunc(queued.Invitations, func(one *assizev1.Invitation) bool { return one.Status == invitationSent })...)
+		all.Invitations = append(all.Invitations, slices.DeleteFunc(queued.Invitations, func(one *assizev1.Invitation) bool {
+			return one.Status == invitationSent || one.Status == invitationUnconfirmed
+		})...)
 	}
 	bar := a.notes.Progress("Invitations", uint64(len(all.Invitations)))
 	defer bar.Clear()

@@ -42,6 +42,10 @@ func (c *userCreateCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 		a.created(user.GetId(), "Created the user %s (%s).", user.GetDisplayName(), roles(user))
 		a.hint("Give them a token", "token", "create", user.GetId())
 		a.hint("Or a link to sign in", "user", "link", user.GetId())
+		if c.Email != "" {
+			a.hint("Or, if the engine sends mail, an invitation", "user", "invite", user.GetId())
+			a.warnIfShared(ctx, api, c.Email)
+		}
 	})
 }
 
@@ -91,7 +95,22 @@ func (c *userUpdateCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 	res, err := api.Directory.UpdateUser(ctx, &assizev1.UpdateUserRequest{
 		UserId: c.User, DisplayName: c.Name, Email: c.Email, AddRoles: c.AddRoles, RemoveRoles: c.RemoveRoles, ForgetProviderAccount: c.ForgetSSO,
 	})
-	return a.show(res, err, func() { printUser(a.out, res.GetUser()) })
+	return a.show(res, err, func() {
+		if printUser(a.out, res.GetUser()); c.Email == nil {
+			return
+		}
+		a.warnIfShared(ctx, api, *c.Email)
+		if res.GetUser().GetHasProviderAccount() {
+			a.hint("Their account at the provider still signs them in. If it came from a wrong address", "user", "update", c.User, "--forget-sso")
+		}
+	})
+}
+
+// warnIfShared warns of an address that another user has too. It says nothing if it cannot tell.
+func (a *app) warnIfShared(ctx context.Context, api *remote.Client, address string) {
+	if _, err := findUser(ctx, api, address); address != "" && refusalOf(err).GetReason() == "invalid_request" {
+		a.notes.Linef("warning: a shared address gets no mail and signs nobody in: %s", strings.Split(refusalText(err), ";")[0])
+	}
 }
 
 type userDeactivateCmd struct {
@@ -99,7 +118,7 @@ type userDeactivateCmd struct {
 }
 
 func (*userDeactivateCmd) Help() string {
-	return "Their tokens, links and sessions end, their webhooks pause, and the seats that they hold open again. " +
+	return "Their tokens, links and sessions end, with any that they issued as a delegate. Their webhooks pause, and the seats that they hold open again. " +
 		"Their memberships stay. Repeat the command if it was interrupted."
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 )
 
@@ -30,6 +29,12 @@ func (s *Service) SignInWithLink(ctx context.Context, link identity.Link) (sessi
 	if err == nil && peek.Mailed {
 		_, err = s.recordSignIn(ctx, peek.TokenID, peek.UserID, ev.SignIn_SIGN_IN_MAIL, s.Now().Add(identity.SessionLength))
 	}
+	if err == nil && peek.Mailed { // the address's owner has used a link, so they may ask for more
+		err = s.Identity.ChangeMailbox(ctx, peek.UserID, func(box *identity.Mailbox) error {
+			clear(box.LinksAskedAt[:])
+			return nil
+		})
+	}
 	if err == nil {
 		session.Secret, session.Expires, err = s.Identity.OpenSession(ctx, link)
 	}
@@ -37,7 +42,7 @@ func (s *Service) SignInWithLink(ctx context.Context, link identity.Link) (sessi
 }
 
 // SignInWithProvider opens a session for the user who is tied to an account. If nobody is, it first
-// ties the account to the user who has its address. One attempt opens one session.
+// ties the account to the user who has its address. One answer opens one session.
 func (s *Service) SignInWithProvider(ctx context.Context, vouch identity.Vouch) (Session, error) {
 	userID, err := s.Identity.UserOfAccount(ctx, vouch.Account)
 	if err == nil && userID == "" {
@@ -49,7 +54,7 @@ func (s *Service) SignInWithProvider(ctx context.Context, vouch identity.Vouch) 
 	if err != nil {
 		return Session{}, err
 	}
-	tokenID, session := events.TokenID.Derive(vouch.Attempt), Session{Expires: s.Now().Add(providerSessionLength)}
+	tokenID, session := vouch.TokenID, Session{Expires: s.Now().Add(providerSessionLength)}
 	recorded, err := s.recordSignIn(ctx, tokenID, userID, ev.SignIn_SIGN_IN_PROVIDER, session.Expires)
 	if err != nil {
 		return Session{}, err

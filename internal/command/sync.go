@@ -23,6 +23,8 @@ type syncedUser struct {
 	*v1.SyncUserRequest
 	id    string
 	roles directory.Roles
+	// moves is set if they had another address.
+	moves bool
 }
 
 func (u syncedUser) profile() identity.Profile {
@@ -60,7 +62,11 @@ func (s *Service) syncUsers(ctx context.Context, operation *access.Operation, re
 	}
 	if err = s.Repository.Directory.Refresh(ctx); err == nil {
 		err = each(func(ctx context.Context, _ int, user *syncedUser) (err error) {
-			user.id, err = s.Identity.Reserved(ctx, events.UserID, user.ExternalId, user.Id)
+			if user.id, err = s.Identity.Reserved(ctx, events.UserID, user.ExternalId, user.Id); user.id == "" || err != nil {
+				return err
+			}
+			before, err := s.Identity.Profile(ctx, user.id)
+			user.moves = before.Email != "" && !identity.SameAddress(before.Email, user.Email)
 			return err
 		})
 	}
@@ -78,10 +84,13 @@ func (s *Service) syncUsers(ctx context.Context, operation *access.Operation, re
 	err = s.Repository.Directory.Change(ctx, caller.Actor(), func(dir *directory.State) (all []*ev.Event, _ error) {
 		for i, user := range users {
 			decided, err := dir.SyncUser(user.id, user.roles)
+			if all = append(all, decided...); err == nil && user.moves {
+				decided, err = dir.ChangeSignIn(&ev.SignInChanged{UserId: user.id, Synced: true})
+				all = append(all, decided...)
+			}
 			if err != nil {
 				return nil, place(i, err)
 			}
-			all = append(all, decided...)
 		}
 		return all, nil
 	})

@@ -94,13 +94,13 @@ func (s *Service) UpdateUser(ctx context.Context, request *v1.UpdateUserRequest)
 	if err := cmp.Or(addErr, removeErr, edit(&identity.Profile{DisplayName: before.DisplayName, Email: before.Email})); err != nil {
 		return nil, err
 	}
-	changesSignIn := (request.Email != nil && *request.Email != before.Email) || (request.ForgetProviderAccount && before.HasProviderAccount)
+	changesSignIn := (request.Email != nil && !identity.SameAddress(*request.Email, before.Email)) || (request.ForgetProviderAccount && before.HasProviderAccount)
 	err = s.changeDirectory(ctx, access.UpdateUser, func(dir *directory.State) ([]*ev.Event, error) {
 		decided, err := dir.ChangeRoles(request.UserId, add, remove)
 		if err != nil || !changesSignIn {
 			return decided, err
 		}
-		changed, err := dir.ChangeSignIn(request.UserId)
+		changed, err := dir.ChangeSignIn(&ev.SignInChanged{UserId: request.UserId})
 		return append(decided, changed...), err
 	})
 	if err == nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"slices"
 	"strings"
 	"sync"
 	"unicode"
@@ -23,8 +24,8 @@ type Account struct {
 // A Vouch is what the engine's OpenID provider said of a person, in an answer that has been checked.
 type Vouch struct {
 	Account
-	// Attempt is a secret that differs for each attempt to sign in.
-	Attempt string
+	// TokenID is the id of the session that the answer opens.
+	TokenID string
 	// VerifiedAddress returns the person's address, and refuses one that the provider has not verified.
 	VerifiedAddress func() (string, error)
 }
@@ -40,15 +41,19 @@ func addressKey(address string) string {
 	}, address)
 }
 
+// SameAddress reports whether two addresses are one mailbox's.
+func SameAddress(a, b string) bool { return addressKey(a) == addressKey(b) }
+
 // AddressHash stands for an address where it is only compared.
 func AddressHash(address string) []byte { return digest(addressKey(address)) }
 
-// addressBook finds users by their address or their account. It is read from the profiles again
-// whenever one has been written, and keeps only hashes.
+// addressBook finds users by their address or their account. It follows the profiles, and keeps only hashes.
 type addressBook struct {
-	mu      sync.Mutex
-	version uint64
-	users   map[bookKey][]string
+	mu sync.Mutex
+	// revision is that of the last profile read.
+	revision uint64
+	users    map[bookKey][]string
+	keys     map[string][]bookKey
 }
 
 type bookKey [sha256.Size]byte
@@ -60,29 +65,32 @@ func keyOfAccount(account Account) bookKey {
 	return bookKey(digest(account.Issuer + "\n" + account.Subject))
 }
 
-func (s *Service) usersWith(ctx context.Context, key bookKey) ([]string, error) {
-	version, err := s.profiles.Version(ctx)
-	if err != nil {
-		return nil, err
+func (b *addressBook) enter(userID string, profile Profile) {
+	for _, key := range b.keys[userID] {
+		if b.users[key] = slices.DeleteFunc(b.users[key], func(id string) bool { return id == userID }); len(b.users[key]) == 0 {
+			delete(b.users, key)
+		}
 	}
+	var keys []bookKey
+	if profile.Email != "" {
+		keys = append(keys, keyOfAddress(profile.Email))
+	}
+	if profile.Account != (Account{}) {
+		keys = append(keys, keyOfAccount(profile.Account))
+	}
+	b.keys[userID] = keys
+	for _, key := range keys {
+		b.users[key] = append(b.users[key], userID)
+	}
+}
+
+func (s *Service) usersWith(ctx context.Context, key bookKey) (ids []string, err error) {
 	s.book.mu.Lock()
 	defer s.book.mu.Unlock()
-	if s.book.version < version {
-		profiles, err := s.Profiles(ctx)
-		if err != nil {
-			return nil, err
-		}
-		s.book.version, s.book.users = version, map[bookKey][]string{}
-		for id, profile := range profiles {
-			if key := keyOfAddress(profile.Email); profile.Email != "" {
-				s.book.users[key] = append(s.book.users[key], id)
-			}
-			if key := keyOfAccount(profile.Account); profile.Account != (Account{}) {
-				s.book.users[key] = append(s.book.users[key], id)
-			}
-		}
+	if s.book.revision, err = s.profiles.scanAfter(ctx, s.book.revision, s.book.enter); err != nil {
+		return nil, err
 	}
-	return s.book.users[key], nil
+	return slices.Clone(s.book.users[key]), nil
 }
 
 // An Addressee is a user as whoever reads their mail.
@@ -126,7 +134,7 @@ func (s *Service) FindAddressee(ctx context.Context, address string) (Addressee,
 		return Addressee{}, cmp.Or(err, error(unknown))
 	}
 	to, err := s.Addressee(ctx, ids[0])
-	if err == nil && addressKey(to.Email) != addressKey(address) { // it has just been changed
+	if err == nil && !SameAddress(to.Email, address) { // it has just been changed
 		err = unknown
 	}
 	return to, err

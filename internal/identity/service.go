@@ -33,7 +33,7 @@ type Service struct {
 
 // Open opens the buckets.
 func Open(ctx context.Context, st *store.Store, repo *repository.Repository, now func() time.Time) (s *Service, err error) {
-	s = &Service{repository: repo, now: now}
+	s = &Service{repository: repo, now: now, book: addressBook{users: map[bookKey][]string{}, keys: map[string][]bookKey{}}}
 	if s.tokens.Bucket, err = st.Bucket(ctx, "tokens"); err != nil {
 		return nil, err
 	}
@@ -76,7 +76,12 @@ func (t table[T]) find(ctx context.Context, key string) (value T, revision uint6
 
 // scan visits every value. One that is written meanwhile may be visited twice.
 func (t table[T]) scan(ctx context.Context, visit func(key string, value T)) error {
-	return t.Scan(ctx, func(key string, data []byte) error {
+	_, err := t.scanAfter(ctx, 0, visit)
+	return err
+}
+
+func (t table[T]) scanAfter(ctx context.Context, revision uint64, visit func(key string, value T)) (uint64, error) {
+	return t.ScanAfter(ctx, revision, func(key string, data []byte) error {
 		var value T
 		err := json.Unmarshal(data, &value)
 		if err == nil {

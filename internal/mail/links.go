@@ -83,7 +83,7 @@ func (s *Service) answerAsking(ctx context.Context) {
 	}
 }
 
-// queueLink allows an address three links within one link's life. So whoever is refused a fourth has
+// queueLink allows an address three unused links within one link's life. So whoever is refused a fourth has
 // one that works, even if someone else asked for it.
 func (s *Service) queueLink(ctx context.Context, address string) error {
 	to, err := s.people.FindAddressee(ctx, address)

@@ -23,6 +23,8 @@ type Nudge struct {
 type Nudgees struct {
 	// Ready would be mailed. Nudged have been within a day, and Unreachable get no reminders.
 	Ready, Nudged, Unreachable []*v1.PersonProgress
+	// Queued are waiting for the mail server. Refused are those of Ready whose last nudge it refused.
+	Queued, Refused []*v1.PersonProgress
 }
 
 // PreviewNudge says whom a nudge would reach. It chooses from what the caller's progress report shows.
@@ -50,8 +52,12 @@ func (s *Service) PreviewNudge(ctx context.Context, nudge Nudge) (*Nudgees, erro
 		switch {
 		case !reachable:
 			lists[i] = &found.Unreachable
+		case box.Nudge.Queued:
+			lists[i] = &found.Queued
 		case s.nudgedToday(box):
 			lists[i] = &found.Nudged
+		case !box.Nudge.SentAt.IsZero() && box.Nudge.Problem != "":
+			lists[i] = &found.Refused
 		default:
 			lists[i] = &found.Ready
 		}
@@ -63,11 +69,12 @@ func (s *Service) PreviewNudge(ctx context.Context, nudge Nudge) (*Nudgees, erro
 	for i, list := range lists {
 		*list = append(*list, people[i])
 	}
+	found.Ready = append(found.Ready, found.Refused...)
 	return found, nil
 }
 
 func (s *Service) nudgedToday(box identity.Mailbox) bool {
-	return s.read.Now().Sub(box.Nudge.AskedAt) < day
+	return box.Nudge.Queued || (box.Nudge.Problem == "" && s.read.Now().Sub(box.Nudge.SentAt) < day)
 }
 
 // SendNudge queues a mail for each person who is ready. A repeat within a day mails nobody again.

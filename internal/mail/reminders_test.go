@@ -183,6 +183,13 @@ func TestAnOrganizerNudgesEachPersonAtMostOnceADay(t *testing.T) {
 	}
 	e.AdvanceAndMail(12 * time.Hour)
 	const nudge = ": From the organizers: 1 review is waiting for you"
+	post.Hook(func(step, _ string) error {
+		return map[string]error{"to": &smtp.SMTPError{Code: 550, Message: "no"}}[step]
+	})
+	form(t, page, cookie, "reviewer=Ana")
+	e.AdvanceAndMail(time.Minute)
+	WantResponse(t, http.MethodGet, page, "", http.StatusOK, "refused the last nudge to 1 person", "Cookie", cookie)
+	post.Hook(nil)
 	form(t, page, cookie, "reviewer=Ana")
 	e.AdvanceAndMail(time.Minute)
 	wantMails(t, news(), "ana"+nudge)

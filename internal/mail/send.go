@@ -139,14 +139,17 @@ func (s *Service) giveUp(ctx context.Context, k *kind, userID string, last ident
 	})
 }
 
-// take marks a mail as sent, and returns its state before. It reports false if another engine came first.
-func (s *Service) take(ctx context.Context, k *kind, owed *letter) (before identity.Delivery, taken bool, err error) {
+// take marks a mail as sent, and returns its mailbox as it was before. It reports false if another engine came first.
+func (s *Service) take(ctx context.Context, k *kind, owed *letter) (before identity.Mailbox, taken bool, err error) {
 	err = s.people.ChangeMailbox(ctx, owed.to.UserID, func(box *identity.Mailbox) error {
 		now, delivery := s.read.Now(), k.delivery(box)
-		if before, taken = *delivery, k.ready(*box, now); !taken {
+		if before, taken = *box, k.ready(*box, now); !taken {
 			return nil
 		}
-		*delivery = identity.Delivery{AskedAt: before.AskedAt, SentAt: now, AddressHash: identity.AddressHash(owed.to.Email), Deadline: owed.deadline}
+		*delivery = identity.Delivery{AskedAt: delivery.AskedAt, SentAt: now, AddressHash: identity.AddressHash(owed.to.Email), Deadline: owed.deadline}
+		if k == invitationMail && box.Reminders == nil {
+			box.Reminders = new(true)
+		}
 		if k.optional && box.UnsubscribeKey == "" {
 			box.UnsubscribeKey = rand.Text()
 		}
@@ -171,8 +174,9 @@ func (s *Service) complete(ctx context.Context, k *kind, owed *letter) (*gomail.
 	return owed.message(s.server.from)
 }
 
-// settle stores how a mail fared. before is its state before it was taken.
-func (s *Service) settle(ctx context.Context, k *kind, userID string, before identity.Delivery, fared outcome) error {
+// settle stores how a mail fared. earlier is its mailbox from before it was taken.
+func (s *Service) settle(ctx context.Context, k *kind, userID string, earlier identity.Mailbox, fared outcome) error {
+	before := *k.delivery(&earlier)
 	var retryAt time.Time
 	if fared.result == deferred {
 		retryAt = s.read.Now().Add(min(minRetry<<min(before.Failures, 16), maxRetry))
@@ -184,8 +188,8 @@ func (s *Service) settle(ctx context.Context, k *kind, userID string, before ide
 	}
 	return s.changeMailbox(ctx, userID, func(box *identity.Mailbox) {
 		delivery := k.delivery(box)
-		if fared.result == sent && k == invitationMail && box.Reminders == nil {
-			box.Reminders = new(true)
+		if fared.result != sent && fared.result != unconfirmed && earlier.Reminders == nil && box.WantsReminders() {
+			box.Reminders = nil // the invitation that turned them on did not go
 		}
 		if delivery.Queued { // it was asked for again meanwhile
 			return

@@ -138,6 +138,24 @@ func TestAServerThatHangsDelaysNoCommandAndGetsNoMailTwice(t *testing.T) {
 		if count := len(post.Mails()); count != 2 {
 			t.Errorf("after hanging at %q, the server has %d mails", step, count)
 		}
+		_, cookie := e.SignIn(ana)
+		WantResponse(t, http.MethodGet, e.URL()+"/reviews/reminders", "", http.StatusOK, "Reminders are on", "Cookie", cookie)
+	}
+}
+
+func TestAReplyAboutTheWholeServerCostsNoMail(t *testing.T) {
+	t.Parallel()
+	post := StartMailServer(t)
+	e := Start(t, post.Use)
+	for i, code := range []int{421, 530} {
+		post.Hook(func(step, _ string) error {
+			return map[string]error{"to": &smtp.SMTPError{Code: code, Message: "no"}}[step]
+		})
+		user := e.Person(fmt.Sprint("User", code))
+		invite(t, e, user)
+		awaitInvitation(t, e, user, fmt.Sprint("queued: ", code))
+		post.Hook(nil)
+		post.Await(i + 1)
 	}
 }
 

@@ -156,6 +156,9 @@ type outcome struct {
 	code int
 }
 
+// serverWide are the replies that are not about the mail that got them.
+var serverWide = map[int]string{421: "the server takes no more mail for now", 530: "the server wants a login, or TLS"}
+
 // maxProblem is how many characters of a server's reply are kept.
 const maxProblem = 300
 
@@ -164,12 +167,16 @@ func (c *connection) send(message *gomail.Msg) outcome {
 	if message.IsDelivered() {
 		return outcome{result: sent}
 	}
-	c.close()
 	failure, _ := errors.AsType[*gomail.SendError](err)
 	fared := outcome{deferred, fmt.Sprintf("%.*s", maxProblem, quote.Line(serverWords(err))), failure.ErrorCode()}
+	if fared.code == 0 || failure.Reason == gomail.ErrSMTPData { // after any other reply, the next mail can follow
+		c.close()
+	}
 	switch {
 	case failure == nil || failure.Reason == gomail.ErrSMTPMailFrom || failure.Reason == gomail.ErrConnCheck:
 		fared.result = unreachable
+	case serverWide[fared.code] != "":
+		fared.result, fared.problem = unreachable, fmt.Sprint(fared.code, ": ", serverWide[fared.code]) // its own words may name the reader
 	case fared.code >= 500:
 		fared.result = refused
 	case fared.code == 0 && failure.Reason == gomail.ErrSMTPDataClose:

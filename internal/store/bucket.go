@@ -162,7 +162,7 @@ func (b *Bucket) DeleteIf(ctx context.Context, spent func(key string, value []by
 		unscrubbed = true
 		return nil
 	}
-	err = b.walkKeys(ctx, judge)
+	err = b.walkKeys(ctx, 0, judge)
 	return unscrubbed, err
 }
 
@@ -183,7 +183,7 @@ func (b *Bucket) Version(ctx context.Context) (uint64, error) {
 func (b *Bucket) Each(ctx context.Context, prefix string, visit func(key string, value []byte) error) error {
 	latest := map[string]message{}
 	prefix = strings.TrimSuffix(prefix, ".")
-	err := b.walkKeys(ctx, func(key string, msg message) error {
+	err := b.walkKeys(ctx, 0, func(key string, msg message) error {
 		if prefix == "" || strings.HasPrefix(key+".", prefix+".") {
 			latest[key] = msg
 		}
@@ -205,17 +205,28 @@ func (b *Bucket) Each(ctx context.Context, prefix string, visit func(key string,
 // Scan visits every value, and holds only a few MiB of them in memory. A key that is
 // written during the scan may be visited again, with its later value.
 func (b *Bucket) Scan(ctx context.Context, visit func(key string, value []byte) error) error {
-	return b.walkKeys(ctx, func(key string, msg message) error {
-		if !msg.hasValue() {
-			return nil
-		}
-		return visit(key, msg.Data)
-	})
+	_, err := b.ScanAfter(ctx, 0, visit)
+	return err
 }
 
-// walkKeys visits the latest message of each key, deletions too.
-func (b *Bucket) walkKeys(ctx context.Context, visit func(key string, msg message) error) error {
-	return b.walk(ctx, func(run []message) error {
+// ScanAfter is Scan for the values that were written after a revision. It returns the revision from which to go on.
+func (b *Bucket) ScanAfter(ctx context.Context, after uint64, visit func(key string, value []byte) error) (last uint64, err error) {
+	last = after
+	err = b.walkKeys(ctx, after, func(key string, msg message) (err error) {
+		if msg.hasValue() {
+			err = visit(key, msg.Data)
+		}
+		if err == nil {
+			last = msg.Seq
+		}
+		return err
+	})
+	return last, err
+}
+
+// walkKeys visits the latest message of each key that was written after a revision, deletions too.
+func (b *Bucket) walkKeys(ctx context.Context, after uint64, visit func(key string, msg message) error) error {
+	return b.walk(ctx, after, func(run []message) error {
 		for _, msg := range run {
 			if key := strings.TrimPrefix(msg.Subject, b.prefix); key != fillerKey {
 				if err := visit(key, msg); err != nil {

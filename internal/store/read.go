@@ -231,10 +231,10 @@ func (s stream) state(ctx context.Context) (*jetstream.StreamInfo, error) {
 	})
 }
 
-// walk visits the stream's messages in order, a run at a time, until it has caught up with its
+// walk visits the stream's messages after a sequence, in order, a run at a time, until it has caught up with its
 // writers. On a replicated stream the last message must not have been removed.
-func (s stream) walk(ctx context.Context, visit func([]message) error) error {
-	for after, visited := uint64(0), uint64(0); ; {
+func (s stream) walk(ctx context.Context, after uint64, visit func([]message) error) error {
+	for visited := uint64(0); ; {
 		info, err := s.state(ctx)
 		if err != nil {
 			return err

@@ -97,7 +97,7 @@ func (b *Bucket) fillBlock(ctx context.Context) (start, end uint64, err error) {
 // written meanwhile. It reports whether it found any.
 func (b *Bucket) moveValuesBefore(ctx context.Context, end uint64) (found bool, err error) {
 	reached := errors.New("the walk has reached the filler")
-	err = b.walk(ctx, func(run []message) error {
+	err = b.walk(ctx, 0, func(run []message) error {
 		last := slices.ContainsFunc(run, func(msg message) bool { return msg.Seq >= end })
 		for values := range slices.Chunk(slices.DeleteFunc(run, func(msg message) bool { return msg.Seq >= end || !msg.hasValue() }), maxBatchEntries) {
 			found = true

@@ -9,6 +9,7 @@ import (
 
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/identity/sso"
 	"github.com/assize/assize/internal/quote"
 )
 
@@ -126,7 +127,11 @@ func (s *site) finishSingleSignOn(w http.ResponseWriter, r *http.Request) error 
 	if s.provider == nil {
 		return errNoProvider()
 	}
-	vouch, err := s.provider.Finish(r.Context(), s.cookieValue(r, keyCookie), r.URL.Query())
+	key := s.cookieValue(r, keyCookie)
+	if caller, err := s.session(r); err == nil && caller.TokenID == sso.TokenID(key, r.URL.Query()) { // a reload
+		return redirect(w, r, "/reviews")
+	}
+	vouch, err := s.provider.Finish(r.Context(), key, r.URL.Query())
 	if err != nil {
 		return s.showSignIn(w, r, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"connectrpc.com/connect/v2"
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
@@ -147,6 +148,11 @@ func TestLinksAreLimitedForEachAddressAndEachCaller(t *testing.T) {
 	e.Clock.Advance(15 * time.Minute)
 	from("2001:db8::ff").askForLink("ana@example.org").has(200)
 	post.Await(5)
+	for i := range 4 { // a link that is used does not count
+		visit(t, e).post(strings.Replace(post.Await(5+i).Link(), e.Options.PublicURL, "", 1), nil).has(200)
+		from("192.0.2.1").askForLink("ana@example.org")
+	}
+	post.Await(9)
 }
 
 func TestAMailedLinkWorksOnceAndOnlyWhileItsAddressIsItsUsers(t *testing.T) {
@@ -157,8 +163,12 @@ func TestAMailedLinkWorksOnceAndOnlyWhileItsAddressIsItsUsers(t *testing.T) {
 		"Used":    func(_ *Client, link string) { visit(t, e).post(link, nil).has(200, "Sign out") },
 		"Expired": func(*Client, string) { e.Clock.Advance(15 * time.Minute) },
 		"Moved":   func(user *Client, _ string) { setAddress(t, e, user.ID, "new@example.org") },
-		"Shared":  func(*Client, string) { e.Person("Shared") },
-		"Erased":  func(user *Client, _ string) { Must(e.Admin.EraseUser(ctx, &v1.EraseUserRequest{UserId: user.ID}))(t) },
+		"Back": func(user *Client, _ string) {
+			setAddress(t, e, user.ID, "away@example.org")
+			setAddress(t, e, user.ID, "back@example.org")
+		},
+		"Shared": func(*Client, string) { e.Person("Shared") },
+		"Erased": func(user *Client, _ string) { Must(e.Admin.EraseUser(ctx, &v1.EraseUserRequest{UserId: user.ID}))(t) },
 		"Returned": func(user *Client, _ string) {
 			Must(e.Admin.DeactivateUser(ctx, &v1.DeactivateUserRequest{UserId: user.ID}))(t)
 			Must(e.Admin.ReactivateUser(ctx, &v1.ReactivateUserRequest{UserId: user.ID}))(t)
@@ -222,6 +232,7 @@ func TestSingleSignOnRefusesWhatItCannotTrust(t *testing.T) {
 	}
 
 	mine.get(callback).has(200, "Sign out")
+	mine.get(callback).has(200, "Sign out") // a reload
 	mine.post("/reviews/sign-out", nil)
 	mine.get(callback).has(401, "has been used")
 	provider.SessionStore.Store[Must(url.Parse(callback))(t).Query().Get("code")].Granted = false // as if the provider took a code twice
@@ -335,5 +346,38 @@ func TestADelegateGainsNoRoleBySettingAnAddress(t *testing.T) {
 	provider.Next("delegate", "other@example.org")
 	visit(t, e).get("/reviews/sso").has(403, "has no role that single sign-on opens")
 	WantMentions(t, []string{e.Invite(id)[0].Problem}, "opens only the reviewer role")
+	e.AuditClean()
+}
+
+func TestChangingAnAddressEndsWhatTheOldOneOpened(t *testing.T) {
+	t.Parallel()
+	provider, post, ctx := StartOpenID(t), StartMailServer(t), t.Context()
+	e := Start(t, provider.Use, post.Use)
+	ana, site := e.Person("Ana"), e.User("Site", "delegate")
+	sync := func(address string) string {
+		return Must(site.SyncUser(ctx, &v1.SyncUserRequest{ExternalId: "ben", DisplayName: "Ben", Email: address, Roles: []string{"reviewer"}}))(t).User.Id
+	}
+	mailed, vouched, linked, synced, delegated := visit(t, e), visit(t, e), visit(t, e).signIn(ana), visit(t, e), visit(t, e)
+	e.Invite(ana.ID, sync("ben@example.org"))
+	for _, got := range post.Mails() {
+		map[string]*visitor{"ana@example.org": mailed, "ben@example.org": synced}[got.To].post(got.Link(), nil).has(200)
+	}
+	provider.Next("stranger", "ana@example.org")
+	vouched.get("/reviews/sso").has(200)
+	agent := e.Client(regexp.MustCompile(`assize-tok_[\w-]+`).FindString(mailed.post("/reviews/tokens", nil).body))
+	delegated.post(Must(site.CreateSignInLink(ctx, &v1.CreateSignInLinkRequest{UserId: "ben"}))(t).Url, nil)
+	setAddress(t, e, ana.ID, "ANA@example.org")
+	sync("ben@example.org")
+	agent.Actor(t)
+	synced.get("/reviews").has(200)
+
+	setAddress(t, e, ana.ID, "right@example.org")
+	sync("other@example.org")
+	for v, status := range map[*visitor]int{mailed: 401, vouched: 401, synced: 401, linked: 200, delegated: 200} {
+		v.get("/reviews").has(status)
+	}
+	Refused(agent.GetCaller(ctx, new(v1.GetCallerRequest)))(t, connect.CodeUnauthenticated, "unauthenticated", "revoked")
+	Must(e.Admin.DeactivateUser(ctx, &v1.DeactivateUserRequest{UserId: site.ID}))(t)
+	delegated.get("/reviews").has(401)
 	e.AuditClean()
 }

@@ -47,9 +47,11 @@ type User struct {
 	ErasedAt time.Time
 	// DeactivatedAt is zero unless the user is deactivated. Their Roles then have no effect.
 	DeactivatedAt time.Time
-	// Lockouts counts the times that all of the user's tokens were revoked at once.
+	// Lockouts counts the changes that end every link that was mailed to the user.
 	Lockouts int
 
+	// delegated are the tokens that the user issued as a delegate.
+	delegated []*Token
 	// signInChangedAt is when an admin last changed who can sign in as the user, or zero.
 	signInChangedAt time.Time
 	// givenByAdmin are those of a synced user's roles that no sync gave.
@@ -157,7 +159,7 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 		}
 	case events.SignInChanged:
 		if user := d.users[event.GetSignInChanged().UserId]; user != nil {
-			user.signInChangedAt = at
+			user.changeSignIn(event.GetSignInChanged(), at)
 			return true
 		}
 	case events.UserErased:

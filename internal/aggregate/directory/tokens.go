@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"slices"
 	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -22,6 +23,9 @@ type Token struct {
 	MakerID string
 	// SignInChangedAt is when an admin had last changed who can sign in as its user, or zero.
 	SignInChangedAt time.Time
+
+	// byAddress is set for a session that began by mail or single sign-on, and for what its user made with it.
+	byAddress bool
 }
 
 // A Source says where a token came from.
@@ -136,6 +140,14 @@ func (d *State) applyIssue(issued *ev.TokenIssued, maker *ev.Actor, at time.Time
 		ID: issued.TokenId, UserID: user.ID, ReviewOnly: issued.ReviewOnly, Browser: issued.Browser, CreatedAt: at,
 		Parent: d.ParentFor(maker.GetTokenId()), Source: d.sourceOf(issued, maker), MakerID: maker.GetUserId(), SignInChangedAt: user.signInChangedAt,
 	}
+	switch madeWith := d.tokens[maker.GetTokenId()]; token.Source {
+	case FromMail, FromSingleSignOn:
+		token.byAddress = true
+	case FromSelf:
+		token.byAddress = madeWith != nil && madeWith.byAddress
+	case FromDelegate:
+		d.users[maker.UserId].delegated = append(d.users[maker.UserId].delegated, token)
+	}
 	if issued.ExpiresAt != nil {
 		token.ExpiresAt = issued.ExpiresAt.AsTime()
 	}
@@ -152,11 +164,27 @@ func (d *State) RevokeToken(id string) ([]*ev.Event, error) {
 	return events.Wrap(&ev.TokenRevoked{TokenId: id}), nil
 }
 
+func (t *Token) revoke(at time.Time) {
+	if t.RevokedAt.IsZero() {
+		t.RevokedAt = at
+	}
+}
+
 func (u *User) revokeTokens(at time.Time) {
 	u.Lockouts++
+	for _, token := range slices.Concat(u.Tokens, u.delegated) {
+		token.revoke(at)
+	}
+}
+
+// changeSignIn ends all that the user's old address or account opened, because it may have been someone else's.
+func (u *User) changeSignIn(changed *ev.SignInChanged, at time.Time) {
+	if u.Lockouts++; !changed.Synced {
+		u.signInChangedAt = at
+	}
 	for _, token := range u.Tokens {
-		if token.RevokedAt.IsZero() {
-			token.RevokedAt = at
+		if token.byAddress {
+			token.revoke(at)
 		}
 	}
 }

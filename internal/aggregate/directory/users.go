@@ -65,11 +65,11 @@ func (d *State) ChangeRoles(userID string, add, remove Roles) ([]*ev.Event, erro
 }
 
 // ChangeSignIn records that a user's address, or their account at the provider, is being changed.
-func (d *State) ChangeSignIn(userID string) ([]*ev.Event, error) {
-	if _, err := d.Living(userID); err != nil {
+func (d *State) ChangeSignIn(changed *ev.SignInChanged) ([]*ev.Event, error) {
+	if _, err := d.Living(changed.UserId); err != nil {
 		return nil, err
 	}
-	return events.Wrap(&ev.SignInChanged{UserId: userID}), nil
+	return events.Wrap(changed), nil
 }
 
 // IsDeactivated reports whether there is such a user, and they are deactivated.

@@ -23,6 +23,7 @@ import (
 	"golang.org/x/oauth2"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 )
 
@@ -117,10 +118,19 @@ func (p *Provider) Begin(ctx context.Context, browserKey string, afresh bool) (s
 	return config.AuthCodeURL(a.state(), parameters...), nil
 }
 
+func attemptOf(browserKey string, reply url.Values) attempt {
+	id, _, _ := strings.Cut(reply.Get("state"), ".")
+	return attempt{browserKey, id}
+}
+
+// TokenID returns the id of the one session that a reply from the provider can open.
+func TokenID(browserKey string, reply url.Values) string {
+	return events.TokenID.Derive(attemptOf(browserKey, reply).secret("session"))
+}
+
 // Finish checks what a browser has brought back from the provider, and returns what the provider says of its user.
 func (p *Provider) Finish(ctx context.Context, browserKey string, reply url.Values) (identity.Vouch, error) {
-	id, _, _ := strings.Cut(reply.Get("state"), ".")
-	a := attempt{browserKey, id}
+	a := attemptOf(browserKey, reply)
 	switch {
 	case len(browserKey) < identity.MinBrowserKey || !hmac.Equal([]byte(reply.Get("state")), []byte(a.state())):
 		return identity.Vouch{}, refusal.Unauthenticated.New("this sign-in did not begin in this browser, or began too long ago; start again")
@@ -150,7 +160,7 @@ func (p *Provider) Finish(ctx context.Context, browserKey string, reply url.Valu
 		return identity.Vouch{}, refusal.Unauthenticated.New("the provider's answer could not be trusted, so you are not signed in; if that happens again, tell the operator")
 	}
 	return identity.Vouch{
-		Account: identity.Account{Issuer: p.options.Issuer, Subject: token.Subject}, Attempt: a.secret("session"),
+		Account: identity.Account{Issuer: p.options.Issuer, Subject: token.Subject}, TokenID: TokenID(browserKey, reply),
 		VerifiedAddress: sync.OnceValues(func() (string, error) { return p.verifiedAddress(ctx, provider, tokens, token.Subject, said) }),
 	}, nil
 }

@@ -335,11 +335,13 @@ func (x *TokenIssued) GetSignIn() SignIn {
 	return SignIn_SIGN_IN_UNSPECIFIED
 }
 
-// SignInChanged says that an admin changed who can sign in as a user: their
-// address, or their account at the OpenID provider. It holds neither.
+// SignInChanged says that a user's address, or their account at the OpenID provider, was
+// changed. It holds neither. It ends the sessions that began with them, and the tokens made there.
 type SignInChanged struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	UserId string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
+	// A sync made the change, and not an admin.
+	Synced        bool `protobuf:"varint,2,opt,name=synced,proto3" json:"synced,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -379,6 +381,13 @@ func (x *SignInChanged) GetUserId() string {
 		return x.UserId
 	}
 	return ""
+}
+
+func (x *SignInChanged) GetSynced() bool {
+	if x != nil {
+		return x.Synced
+	}
+	return false
 }
 
 type TokenRevoked struct {
@@ -707,7 +716,7 @@ func (x *UserErased) GetUserId() string {
 	return ""
 }
 
-// UserDeactivated ends a user's tokens, and suspends their roles. Their memberships stay.
+// UserDeactivated ends a user's tokens and those that they issued as a delegate, and suspends their roles. Their memberships stay.
 type UserDeactivated struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	UserId        string                 `protobuf:"bytes,1,opt,name=user_id,json=userId,proto3" json:"user_id,omitempty"`
@@ -1089,9 +1098,10 @@ const file_assize_events_v1_directory_proto_rawDesc = "" +
 	"\vreview_only\x18\x04 \x01(\bR\n" +
 	"reviewOnly\x12\x18\n" +
 	"\abrowser\x18\x05 \x01(\bR\abrowser\x121\n" +
-	"\asign_in\x18\x06 \x01(\x0e2\x18.assize.events.v1.SignInR\x06signIn\"(\n" +
+	"\asign_in\x18\x06 \x01(\x0e2\x18.assize.events.v1.SignInR\x06signIn\"@\n" +
 	"\rSignInChanged\x12\x17\n" +
-	"\auser_id\x18\x01 \x01(\tR\x06userId\")\n" +
+	"\auser_id\x18\x01 \x01(\tR\x06userId\x12\x16\n" +
+	"\x06synced\x18\x02 \x01(\bR\x06synced\")\n" +
 	"\fTokenRevoked\x12\x19\n" +
 	"\btoken_id\x18\x01 \x01(\tR\atokenId\"\x86\x01\n" +
 	"\fGroupCreated\x12/\n" +
