@@ -98,17 +98,27 @@ func (s *Service) syncUsers(ctx context.Context, operation *access.Operation, re
 		return nil, err
 	}
 	shown := make([]*v1.User, len(users))
+	err = s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
+		for i, synced := range users {
+			user, err := dir.User(synced.id)
+			if err != nil {
+				return err
+			}
+			shown[i] = user.Show()
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
 	return shown, each(func(ctx context.Context, i int, user *syncedUser) error {
-		err := s.Identity.ChangeProfile(ctx, user.id, func(stored *identity.Profile) error {
+		return s.Identity.ChangeProfile(ctx, user.id, func(stored *identity.Profile) error {
 			profile := user.profile()
 			profile.Account = stored.Account
 			*stored = profile
+			profile.AddTo(shown[i])
 			return nil
 		})
-		if err == nil {
-			shown[i], err = s.Identity.User(ctx, user.id)
-		}
-		return err
 	})
 }
 

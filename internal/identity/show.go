@@ -40,10 +40,14 @@ func (s *Service) AddProfiles(ctx context.Context, users ...*v1.User) error {
 		if err != nil {
 			return err
 		}
-		user.DisplayName, user.Email, user.ExternalId = profile.DisplayName, profile.Email, profile.ExternalID
-		user.HasProviderAccount = profile.Account != Account{}
+		profile.AddTo(user)
 	}
 	return nil
+}
+
+// AddTo fills in what the profile says of its user.
+func (p Profile) AddTo(user *v1.User) {
+	user.DisplayName, user.Email, user.ExternalId, user.HasProviderAccount = p.DisplayName, p.Email, p.ExternalID, p.Account != Account{}
 }
 
 // Token describes a token. The caller has checked who may see it.
