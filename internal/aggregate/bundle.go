@@ -192,7 +192,7 @@ func removeScores(value *structpb.Value, reducerFields []string) (spent bool) {
 func (p *Process) materials(node *protocol.Node) []*v1.Material {
 	var list []*v1.Material
 	for _, artifact := range p.Started.Subject.Artifacts {
-		if !artifact.StageEvidence || node.Review.StageEvidence {
+		if shows(node.Review, artifact) {
 			list = append(list, p.artifactMaterial(artifact))
 		}
 	}
@@ -204,6 +204,10 @@ func (p *Process) materials(node *protocol.Node) []*v1.Material {
 		}
 	}
 	return list
+}
+
+func shows(review *protocol.Review, artifact *ev.Artifact) bool {
+	return !artifact.StageEvidence || review.StageEvidence
 }
 
 func (p *Process) artifactMaterial(artifact *ev.Artifact) *v1.Material {

@@ -47,7 +47,7 @@ func CommandOf(commit *ev.Commit) Command {
 	case events.SeatClaimed:
 		claimed := first.GetSeatClaimed()
 		if claimed.Hosted != nil {
-			return Lease{claimed.NodeId, claimed.AssignmentId}
+			return leaseOf(claimed)
 		}
 		return Claim{claimed.NodeId, actor, claimed.AssignmentId, claimed.Facts}
 	case events.ResponseSubmitted:

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -23,6 +22,9 @@ const (
 	// backOffParts. So a seat makes at most a few dozen calls, however far off its deadline is.
 	firstBackOff = 2 * time.Second
 	backOffParts = 16
+	// maxCutOffs is how many cut-off replies retire a configuration. The length of a reply varies,
+	// so one does not show that the next will be cut off too.
+	maxCutOffs = 3
 )
 
 // Short names for the kinds of failure.
@@ -93,15 +95,54 @@ func NextLease(progress *v1.Process, plan *Plan, node *protocol.Node) time.Time 
 	return time.Time{}
 }
 
-// supported returns a node's allowed model configurations, beginning at index start and wrapping
-// around. It leaves out those that the provider has rejected as unsupported on that node.
-func (p *Process) supported(node *protocol.Node, start int) (models []*ev.HostedModel) {
+// configured returns a configuration as it is run and recorded, unless its model takes no effort.
+func (r Rules) configured(allowed protocol.HostedModel) *ev.HostedModel {
+	filled := allowed.WithDefaults(r.FitsDefaults)
+	return &ev.HostedModel{
+		Provider: filled.Provider, Model: filled.Model, Effort: filled.Effort, MaxTokens: uint32(filled.MaxTokens),
+		DefaultEffort: r.FitsDefaults && allowed.Effort == "",
+	}
+}
+
+// sameConfiguration ignores whether a default effort was sent or left out.
+func sameConfiguration(a, b *ev.HostedModel) bool {
+	return a.Provider == b.Provider && a.Model == b.Model && a.MaxTokens == b.MaxTokens &&
+		a.DefaultEffort == b.DefaultEffort && (a.DefaultEffort || a.Effort == b.Effort)
+}
+
+// retires reports whether a configuration that has had these failures on a node is tried there no more.
+func (r Rules) retires(failures []*ev.Failure) bool {
+	cutOff := 0
+	for _, failure := range failures {
+		switch {
+		case failure.Kind == Unsupported:
+			return true
+		case !r.AvoidsRepeats:
+		case failure.Requirement == NoRefusal, failure.Requirement == SendableMaterials:
+			return true
+		case failure.Requirement == CompleteReply:
+			cutOff++
+		}
+	}
+	return cutOff >= maxCutOffs
+}
+
+// usable returns a node's configurations that are not retired, beginning at index start and
+// wrapping around. failing is a failure that is being decided, or nil.
+func (p *Process) usable(node *protocol.Node, start int, failing *ev.LeaseFailed) (models []*ev.HostedModel) {
 	for i := range node.Review.Allowed {
-		allowed := node.Review.Allowed[(start+i)%len(node.Review.Allowed)]
-		model := &ev.HostedModel{Provider: allowed.Provider, Model: allowed.Model, Effort: allowed.Effort, MaxTokens: uint32(allowed.MaxTokens)}
-		if !slices.ContainsFunc(p.Progress.Assignments, func(tried *v1.Assignment) bool {
-			return tried.NodeId == node.ID && tried.Failure.GetKind() == Unsupported && proto.Equal(tried.Hosted, model)
-		}) {
+		model := p.Rules().configured(node.Review.Allowed[(start+i)%len(node.Review.Allowed)])
+		var failures []*ev.Failure
+		for _, tried := range p.Progress.Assignments {
+			failure := p.records[tried.Id].failure
+			if tried.Id == failing.GetAssignmentId() {
+				failure = failing.Failure
+			}
+			if failure != nil && tried.NodeId == node.ID && sameConfiguration(tried.Hosted, model) {
+				failures = append(failures, failure)
+			}
+		}
+		if !p.Rules().retires(failures) {
 			models = append(models, model)
 		}
 	}
@@ -111,6 +152,16 @@ func (p *Process) supported(node *protocol.Node, start int) (models []*ev.Hosted
 // Lease gives the engine the next seat of a hosted node, for one call.
 type Lease struct {
 	NodeID, AssignmentID string
+	// WithoutEffort names the models that the engine knows to take no effort.
+	WithoutEffort []string
+}
+
+func leaseOf(claimed *ev.SeatClaimed) Lease {
+	lease := Lease{NodeID: claimed.NodeId, AssignmentID: claimed.AssignmentId}
+	if claimed.Hosted.Effort == "" {
+		lease.WithoutEffort = []string{claimed.Hosted.Model}
+	}
+	return lease
 }
 
 func (c Lease) decide(t *turn) error {
@@ -130,10 +181,11 @@ func (c Lease) decide(t *turn) error {
 	if next == nil || next.from.After(t.now) {
 		return refusal.NoOpenSeat.New("every seat of node %s is held, completed or waiting its turn", node.ID)
 	}
-	claimed := &ev.SeatClaimed{
-		AssignmentId: c.AssignmentID, NodeId: node.ID, Seat: next.seat, HoldUntil: t.leaseEnd(node),
-		Hosted: p.supported(node, int(next.seat)-1+len(next.tries))[0], // a process ends when none is left
+	model := p.usable(node, int(next.seat)-1+len(next.tries), nil)[0] // a process ends when none is left
+	if model.DefaultEffort && slices.Contains(c.WithoutEffort, model.Model) {
+		model.Effort = ""
 	}
+	claimed := &ev.SeatClaimed{AssignmentId: c.AssignmentID, NodeId: node.ID, Seat: next.seat, HoldUntil: t.leaseEnd(node), Hosted: model}
 	p.supply(claimed, node)
 	t.emit(claimed)
 	return nil
@@ -192,13 +244,13 @@ func (c Reply) decide(t *turn) error {
 	}
 	answer, err := t.process.checkAnswer(node, c.Answer)
 	if err == nil {
-		t.submit(node, &ev.ResponseSubmitted{AssignmentId: assignment.Id, Answer: answer, Usage: c.Usage})
+		t.submit(node, &ev.ResponseSubmitted{AssignmentId: assignment.Id, Answer: answer, Usage: t.process.Rules().recordedUsage(c.Usage)})
 	}
 	return err
 }
 
-// Fail ends a hosted assignment without an answer. The seat reopens, unless the
-// provider has now declined every configuration of the node.
+// Fail ends a hosted assignment without an answer. The seat reopens, unless every configuration
+// of the node is now retired. Nothing could then fill it, so the process ends.
 type Fail struct {
 	AssignmentID string
 	Failure      *ev.Failure
@@ -219,9 +271,9 @@ func (c Fail) decide(t *turn) error {
 			return refusal.InvalidRequest.New("the reply meets the rubric, so it cannot be set aside as invalid")
 		}
 	}
-	t.emit(&ev.LeaseFailed{AssignmentId: assignment.Id, Failure: bounded(c.Failure), Usage: c.Usage})
-	another := func(model *ev.HostedModel) bool { return !proto.Equal(model, assignment.Hosted) }
-	if c.Failure.Kind == Unsupported && !slices.ContainsFunc(p.supported(node, 0), another) {
+	failed := &ev.LeaseFailed{AssignmentId: assignment.Id, Failure: p.Rules().recordedFailure(c.Failure), Usage: p.Rules().recordedUsage(c.Usage)}
+	t.emit(failed)
+	if len(p.usable(node, 0, failed)) == 0 {
 		t.abort([]*v1.Assignment{assignment}, &ev.ProcessEnded{Status: Inconclusive, Outcome: ev.Outcome_OUTCOME_UNRESOLVED, Reason: ProviderUnavailable})
 	} else {
 		t.emit(&ev.SeatOpened{NodeId: node.ID, Seat: assignment.Seat})

@@ -27,6 +27,8 @@ const (
 	// MaxKeptReplyBytes is how much of an invalid reply is recorded.
 	MaxKeptReplyBytes = 32 << 10
 	maxDetailBytes    = 4 << 10
+	// maxNameBytes bounds each name and id that the provider gives.
+	maxNameBytes = 256
 )
 
 // Judge returns the command that records a model's whole reply to a lease: a
@@ -95,14 +97,33 @@ func checkReplyKeys(problems *refusal.Problems, path string, value *jsondoc.Valu
 	}
 }
 
-// bounded returns a failure with its texts cut to the lengths that are recorded.
-func bounded(failure *ev.Failure) *ev.Failure {
-	clip := func(text string, limit int) string { return strings.ToValidUTF8(text[:min(len(text), limit)], "") }
+func clip(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "")
+}
+
+// recordedFailure returns as much of a failure as is recorded.
+func (r Rules) recordedFailure(failure *ev.Failure) *ev.Failure {
 	reply := clip(failure.Reply, MaxKeptReplyBytes)
-	return &ev.Failure{
+	kept := &ev.Failure{
 		Kind: failure.Kind, Requirement: failure.Requirement, Detail: clip(failure.Detail, maxDetailBytes),
 		Reply: reply, ReplyTruncated: failure.ReplyTruncated || reply != failure.Reply,
 	}
+	if r.RecordsResponder {
+		kept.RefusalCategory = clip(failure.RefusalCategory, maxNameBytes)
+	}
+	return kept
+}
+
+// recordedUsage returns as much of a call's usage as is recorded, or nil for none.
+func (r Rules) recordedUsage(usage *ev.Usage) *ev.Usage {
+	if usage == nil {
+		return nil
+	}
+	kept := &ev.Usage{InputTokens: usage.InputTokens, OutputTokens: usage.OutputTokens}
+	if from := usage.Responder; from != nil && r.RecordsResponder {
+		kept.Responder = &ev.Responder{Model: clip(from.Model, maxNameBytes), MessageId: clip(from.MessageId, maxNameBytes), ProviderAddress: from.ProviderAddress}
+	}
+	return kept
 }
 
 // ModelBehind returns the model that an assignment ran or its answer declared, if any.
@@ -116,10 +137,22 @@ func ModelBehind(assignment *v1.Assignment, answer *ev.Answer) protocol.Model {
 
 // DescribeModel puts a configuration in words, or returns "" for none.
 func DescribeModel(model *ev.HostedModel) string {
-	if model == nil {
-		return ""
+	if model.GetEffort() == "" {
+		return model.GetModel()
 	}
 	return fmt.Sprintf("%s (effort %s)", model.Model, model.Effort)
+}
+
+// DescribeResponder says what answered a call, or returns "" if that was not recorded.
+func DescribeResponder(from *ev.Responder) string {
+	if from == nil {
+		return ""
+	}
+	address := "an address that is not the provider's own"
+	if from.ProviderAddress {
+		address = "the provider's own address"
+	}
+	return quote.Sprintf("message %q of %q, from %s", from.MessageId, from.Model, address)
 }
 
 // DescribeFailure puts a failure in one line, without its reply, or returns "" for none.
@@ -127,6 +160,9 @@ func DescribeFailure(failure *ev.Failure) string {
 	text := events.Word(failure.GetKind())
 	if failure.GetRequirement() != "" {
 		text += " (" + failure.Requirement + ")"
+	}
+	if failure.GetRefusalCategory() != "" {
+		text += quote.Sprintf(", in the category %q", failure.RefusalCategory)
 	}
 	if failure.GetDetail() != "" {
 		text += quote.Sprintf(": %q", failure.Detail)

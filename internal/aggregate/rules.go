@@ -21,13 +21,24 @@ type Rules struct {
 	FindsOrganizations bool
 	// KeepsHistory is set if a start records its subject's earlier processes, and a retry carries answers.
 	KeepsHistory bool
+	// AvoidsRepeats is set if a hosted node does not try again what would fail the same way. Such a
+	// failure retires its configuration, and a start refuses a material that can never be sent.
+	AvoidsRepeats bool
+	// FitsDefaults is set if the default max_tokens depends on the effort, and a model that takes no
+	// effort is sent none by default.
+	FitsDefaults bool
+	// RecordsResponder is set if a hosted call records what answered it, and a refusal's category.
+	RecordsResponder bool
 }
 
 // versions holds the rules of each version. A released row must never be changed or removed,
 // because audits use it to decide old commits again.
 var versions = [events.RulesVersion + 1]Rules{
 	1: {Version: 1, Dialect: protocol.Dialect1},
-	2: {Version: 2, Dialect: protocol.Dialect2, MaxDeclines: 20, FindsOrganizations: true, KeepsHistory: true},
+	2: {
+		Version: 2, Dialect: protocol.Dialect2, MaxDeclines: 20, FindsOrganizations: true, KeepsHistory: true,
+		AvoidsRepeats: true, FitsDefaults: true, RecordsResponder: true,
+	},
 }
 
 // RulesOf returns the rules of a process that has started.

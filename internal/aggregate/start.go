@@ -76,6 +76,11 @@ func (c Start) decide(t *turn) error {
 		return p.ErrStartedDifferently()
 	}
 	p.Plan.checkFit(subject, &problems)
+	// A run's subject was checked when the run started. Refusing its stage for evidence that was
+	// reported since would leave the run waiting for ever.
+	if p.Rules().AvoidsRepeats && c.RunID == "" && len(problems) == 0 {
+		p.Plan.checkSendable(subject.Artifacts, c.Skills, &problems)
+	}
 	var organizationIDs []string
 	if p.Rules().FindsOrganizations && p.Plan.needsOrganizations(subject) {
 		organizationIDs = distinct(c.OrganizationIDs)

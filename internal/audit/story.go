@@ -65,7 +65,7 @@ func (n Narrator) describe(event *ev.Event) string {
 		return n.about(event.GetSeatClaimed().AssignmentId, "%s claimed %s") + supplied(event.GetSeatClaimed())
 	case events.ResponseSubmitted:
 		id := event.GetResponseSubmitted().AssignmentId
-		return n.about(id, "%s answered %s") + n.votes(id, event.GetResponseSubmitted().Answer)
+		return n.about(id, "%s answered %s") + n.votes(id, event.GetResponseSubmitted().Answer) + n.responder(event.GetResponseSubmitted().Usage)
 	case events.ClaimDeclined:
 		text := n.about(event.GetClaimDeclined().AssignmentId, "%s declined %s")
 		if n.Name != nil {
@@ -81,7 +81,7 @@ func (n Narrator) describe(event *ev.Event) string {
 		if n.Name != nil { // the detail can quote the reply
 			text += ": " + aggregate.DescribeFailure(event.GetLeaseFailed().Failure)
 		}
-		return text
+		return text + n.responder(event.GetLeaseFailed().Usage)
 	case events.ClaimReleased:
 		return n.about(event.GetClaimReleased().AssignmentId, "The claim of %s on %s was released, because its holder was ") + events.Word(event.GetClaimReleased().Cause)
 	case events.ClaimClosed:
@@ -189,6 +189,14 @@ func (n Narrator) votes(assignmentID string, answer *ev.Answer) string {
 		return ""
 	}
 	return ": " + strings.Join(parts, ", ")
+}
+
+// responder says what answered a hosted call, unless the story leaves out who reviewed.
+func (n Narrator) responder(usage *ev.Usage) string {
+	if n.Name == nil || usage.GetResponder() == nil {
+		return ""
+	}
+	return " (" + aggregate.DescribeResponder(usage.Responder) + ")"
 }
 
 func supplied(claimed *ev.SeatClaimed) (text string) {

@@ -24,11 +24,11 @@ type Lease struct {
 	bundle  *v1.Bundle
 }
 
-// LeaseSeat takes the next seat of a hosted node.
-func (s *Service) LeaseSeat(ctx context.Context, processID, nodeID string) (*Lease, error) {
+// LeaseSeat takes the next seat of a hosted node. withoutEffort names the models that take no effort.
+func (s *Service) LeaseSeat(ctx context.Context, processID, nodeID string, withoutEffort []string) (*Lease, error) {
 	id, lease := identity.NewID(events.AssignmentID, s.Now()), &Lease{service: s}
 	err := s.Repository.ChangeProcess(ctx, repository.ProcessChange{
-		ProcessID: processID, Decide: just(aggregate.Lease{NodeID: nodeID, AssignmentID: id}),
+		ProcessID: processID, Decide: just(aggregate.Lease{NodeID: nodeID, AssignmentID: id, WithoutEffort: withoutEffort}),
 		Done: func(process *repository.Process, _ *ev.Commit) {
 			lease.Assignment, lease.process, lease.bundle = aggregate.Detach(processID, process.Assignment(id)), process.Process, process.Bundle(id)
 		},
@@ -49,14 +49,16 @@ func (l *Lease) Renew(ctx context.Context) error {
 	return l.service.Repository.ChangeProcess(ctx, repository.ProcessChange{ProcessID: l.Assignment.ProcessId, Decide: just(aggregate.Renew{AssignmentID: l.Assignment.Id})})
 }
 
-// Reply records a model's whole reply, as an answer or as invalid.
-func (l *Lease) Reply(ctx context.Context, text string, usage *ev.Usage) error {
-	return l.service.Repository.ChangeProcess(ctx, repository.ProcessChange{
+// Reply records a model's whole reply, as an answer or as invalid, and reports whether it was an answer.
+func (l *Lease) Reply(ctx context.Context, text string, usage *ev.Usage) (answered bool, err error) {
+	err = l.service.Repository.ChangeProcess(ctx, repository.ProcessChange{
 		ProcessID: l.Assignment.ProcessId,
 		Decide: func(process *aggregate.Process, _ *directory.State, now time.Time) ([]*ev.Event, error) {
 			return process.Decide(process.Judge(l.Assignment.Id, text, usage), now)
 		},
+		Done: func(process *repository.Process, _ *ev.Commit) { answered = process.Answer(l.Assignment.Id) != nil },
 	})
+	return answered, err
 }
 
 // Fail records why the model gave no complete reply.

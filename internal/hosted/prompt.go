@@ -7,13 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
-	"slices"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
@@ -21,18 +16,9 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/material"
+	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/store"
 )
-
-// In base64 these stay under the provider's 5 MB for an image and 32 MB for a request.
-const (
-	maxImageBytes    = 3_750_000
-	maxMaterialBytes = 20 << 20
-)
-
-const pdf = "application/pdf"
-
-var images = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
 
 const instructions = `You fill one seat of a review. Judge the subject by the rubric below.
 
@@ -80,31 +66,22 @@ func compose(ctx context.Context, bundle *v1.Bundle, files *material.Files) (*pr
 	for _, field := range bundle.Subject.Fields { // apart, so that JSON's escapes do not change them
 		p.add("", anthropic.NewTextBlock(p.opening(fmt.Sprintf("The subject's field %q", field.Name))+field.Text+p.closing()))
 	}
-	bytesLeft := uint64(maxMaterialBytes)
+	bytesLeft := uint64(aggregate.MaxSentBytes)
 	for _, file := range bundle.Materials {
-		content, err := read(ctx, files, file, bytesLeft)
-		if err == nil {
-			bytesLeft -= uint64(len(content))
-			err = p.attach(file, content)
-		}
+		err := p.attach(ctx, files, file, bytesLeft)
 		if _, lasting := errors.AsType[unsendable](err); lasting {
 			return nil, invalid(aggregate.SendableMaterials, fmt.Sprintf("%s cannot be sent: %v", file.Key, err))
 		}
 		if err != nil {
 			return nil, outage(fmt.Sprintf("%s could not be read: %v", file.Key, err))
 		}
+		bytesLeft -= file.Size
 	}
 	p.add("", anthropic.NewTextBlock("That is all the material. Reply with the JSON object."))
 	return p, nil
 }
 
-func read(ctx context.Context, files *material.Files, file *v1.Material, bytesLeft uint64) (content []byte, err error) {
-	switch {
-	case file.Url != "":
-		return nil, unsendable("it has only a url, which the engine does not fetch; upload it")
-	case file.Size > bytesLeft:
-		return nil, unsendable(fmt.Sprintf("its %d bytes take the materials past their limit of 20 MiB", file.Size))
-	}
+func read(ctx context.Context, files *material.Files, file *v1.Material) (content []byte, err error) {
 	stored, err := files.Open(ctx, file.Sha256)
 	if err == nil {
 		content, err = io.ReadAll(stored)
@@ -118,26 +95,29 @@ func read(ctx context.Context, files *material.Files, file *v1.Material, bytesLe
 	return content, err
 }
 
-func (p *prompt) attach(file *v1.Material, content []byte) error {
+func (p *prompt) attach(ctx context.Context, files *material.Files, file *v1.Material, bytesLeft uint64) error {
+	form, err := aggregate.FormOf(file, bytesLeft)
+	if err != nil {
+		return unsendable(err.Error())
+	}
+	content, err := read(ctx, files, file)
+	if err != nil {
+		return err
+	}
 	opening := p.opening(fmt.Sprintf("File %q, of kind %q, with the uri %s", file.Key, file.Kind, file.Uri))
 	var block anthropic.ContentBlockParamUnion
-	switch mediaType, _, _ := mime.ParseMediaType(file.MediaType); {
-	case mediaType == pdf:
+	switch form {
+	case aggregate.AsPDF:
 		block = anthropic.NewDocumentBlock(anthropic.Base64PDFSourceParam{Data: base64.StdEncoding.EncodeToString(content)})
-	case slices.Contains(images, mediaType):
-		if len(content) > maxImageBytes {
-			return unsendable(fmt.Sprintf("it is %d bytes, and an image's limit is %d", len(content), maxImageBytes))
-		}
-		block = anthropic.NewImageBlockBase64(mediaType, base64.StdEncoding.EncodeToString(content))
-	case material.IsText(mediaType):
-		text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), content)
+	case aggregate.AsImage:
+		block = anthropic.NewImageBlockBase64(protocol.BareMediaType(file.MediaType), base64.StdEncoding.EncodeToString(content))
+	case aggregate.AsText:
+		text, err := aggregate.DecodeText(content)
 		if err != nil {
-			return unsendable("it is neither UTF-8 nor UTF-16 with a byte order mark")
+			return unsendable(err.Error())
 		}
-		p.add(file.Key, anthropic.NewTextBlock(opening+string(text)+p.closing()))
+		p.add(file.Key, anthropic.NewTextBlock(opening+text+p.closing()))
 		return nil
-	default:
-		return unsendable(fmt.Sprintf("it is %s, and a model takes only text, PDF, PNG, JPEG, GIF and WebP", mediaType))
 	}
 	p.add("", anthropic.NewTextBlock(opening))
 	p.add(file.Key, block)

@@ -4,12 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
@@ -17,6 +16,7 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate"
+	"github.com/assize/assize/internal/protocol"
 )
 
 const (
@@ -24,51 +24,82 @@ const (
 	// provider sends pings on a live connection, however slow the model is.
 	maxSilence    = 10 * time.Minute
 	maxCallTime   = 3 * time.Hour
-	maxRetryAfter = 5 * time.Minute
 	maxReplyBytes = 1 << 20
 	// minSecretBytes is the shortest API key that is redacted from replies. Redacting a gateway's
 	// placeholder key, such as "none", would corrupt answers.
 	minSecretBytes = 8
+	// providerURL is the provider's own address.
+	providerURL = "https://api.anthropic.com"
 )
 
 var errSilent = errors.New("the provider sent nothing for ten minutes")
 
 type provider struct {
-	key      string
-	messages anthropic.MessageService
+	key        string
+	ownAddress bool
+	messages   anthropic.MessageService
+	models     anthropic.ModelService
+
+	mu sync.Mutex
+	// noEffort holds the models that take no effort: those known beforehand, and those that the
+	// provider has named since the engine started.
+	noEffort []string
 }
 
 func newProvider(key, baseURL string) *provider {
-	options := []option.RequestOption{
-		option.WithoutEnvironmentDefaults(), option.WithoutOpenTelemetry(), option.WithAPIKey(key),
+	baseURL = cmp.Or(baseURL, providerURL)
+	client := anthropic.NewClient(
+		option.WithoutEnvironmentDefaults(), option.WithoutOpenTelemetry(), option.WithAPIKey(key), option.WithBaseURL(baseURL),
 		option.WithMaxRetries(0), // each call is an assignment, under the aggregate's back-off
 		// A redirect would carry the bundle to an address that the operator did not name.
 		option.WithHTTPClient(&http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}),
+	)
+	return &provider{
+		key: key, ownAddress: strings.EqualFold(strings.TrimSuffix(baseURL, "/"), providerURL),
+		messages: client.Messages, models: client.Models, noEffort: slices.Clone(protocol.ModelsWithoutEffort),
 	}
-	if baseURL != "" {
-		options = append(options, option.WithBaseURL(baseURL))
+}
+
+// withoutEffort returns the models that take no effort. The caller must not change the list.
+func (p *provider) withoutEffort() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.noEffort
+}
+
+func (p *provider) noteNoEffort(model string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.Contains(p.noEffort, model) {
+		p.noEffort = append(p.noEffort, model)
 	}
-	return &provider{key, anthropic.NewClient(options...).Messages}
 }
 
 // call asks a model once. Nothing that it returns holds the key.
 func (p *provider) call(ctx context.Context, model *ev.HostedModel, asked *prompt) result {
 	var got transcript
 	err := p.stream(ctx, model, asked, &got)
-	r := result{text: got.text.String(), usage: got.usage}
-	if len(p.key) >= minSecretBytes {
-		r.text = p.redact(r.text)
+	r := result{called: true, text: p.redactReply(got.text.String()), usage: got.usage}
+	if r.usage != nil {
+		r.usage.Responder = &ev.Responder{Model: p.redactReply(got.model), MessageId: p.redactReply(got.id), ProviderAddress: p.ownAddress}
 	}
 	refused, _ := errors.AsType[*anthropic.Error](err)
 	switch {
 	case got.text.Len() > maxReplyBytes:
 		r.failure = invalid(aggregate.CompleteReply, "the reply ran past 1 MiB")
+	case refused != nil && atSpendLimit(refused):
+		r.failure = outage(describe(refused) + "; this engine's calls pause for 15 minutes")
+		r.pause, r.spendLimit = spendLimitPause, true
+	case refused != nil && got.usage != nil && refused.Type() == anthropic.ErrorTypeInvalidRequestError:
+		// The provider took the request and then objected to the reply, so the call was not free.
+		r.failure = invalid(aggregate.CompleteReply, "the reply was cut off: "+describe(refused))
 	case refused != nil:
-		r.failure, r.retryAfter = classify(refused, model, asked), retryAfter(refused.Response)
+		r.failure, r.pause = p.classify(ctx, refused, model, asked), retryAfter(refused.Response)
 	case err != nil:
 		r.failure = outage(err.Error())
 	case got.stop == anthropic.StopReasonRefusal:
-		r.failure = invalid(aggregate.NoRefusal, "the model refused")
+		r.failure = invalid(aggregate.NoRefusal, strings.TrimSuffix("the model refused: "+got.refusal.Explanation, ": "))
+		r.failure.RefusalCategory = p.redactReply(string(got.refusal.Category))
 	case got.stop != anthropic.StopReasonEndTurn:
 		r.failure = invalid(aggregate.CompleteReply, "the reply was cut off: its stop reason is "+string(got.stop))
 	default:
@@ -81,6 +112,13 @@ func (p *provider) call(ctx context.Context, model *ev.HostedModel, asked *promp
 }
 
 func (p *provider) redact(text string) string { return strings.ReplaceAll(text, p.key, "[key]") }
+
+func (p *provider) redactReply(text string) string {
+	if len(p.key) < minSecretBytes {
+		return text
+	}
+	return p.redact(text)
+}
 
 // stream makes the call, and fails unless the whole message arrives. It always streams, because
 // the SDK refuses a large max_tokens otherwise. It does not ask for structured output, which
@@ -128,22 +166,25 @@ func (b watchedBody) Read(p []byte) (int, error) {
 	return b.ReadCloser.Read(p)
 }
 
-// A transcript holds the text, stop reason and usage of a stream. The model's thinking is not kept.
+// A transcript holds what a stream has said. The model's thinking is not kept.
 type transcript struct {
-	text  strings.Builder
-	stop  anthropic.StopReason
-	usage *ev.Usage
+	id, model string
+	text      strings.Builder
+	stop      anthropic.StopReason
+	refusal   anthropic.RefusalStopDetails
+	usage     *ev.Usage
 }
 
 func (t *transcript) take(event *anthropic.MessageStreamEventUnion) {
 	switch {
 	case event.Type == "message_start":
+		t.id, t.model = event.Message.ID, event.Message.Model
 		usage := event.Message.Usage
 		t.count(usage.InputTokens+usage.CacheCreationInputTokens+usage.CacheReadInputTokens, usage.OutputTokens)
 	case event.Type == "message_delta":
 		usage := event.Usage
 		t.count(usage.InputTokens+usage.CacheCreationInputTokens+usage.CacheReadInputTokens, usage.OutputTokens)
-		t.stop = event.Delta.StopReason
+		t.stop, t.refusal = event.Delta.StopReason, event.Delta.StopDetails
 	case event.Type == "content_block_start" && event.ContentBlock.Type == "text":
 		t.text.WriteString(event.ContentBlock.Text)
 	case event.Type == "content_block_delta" && event.Delta.Type == "text_delta":
@@ -158,39 +199,4 @@ func (t *transcript) count(input, output int64) {
 		InputTokens:  max(t.usage.GetInputTokens(), uint64(max(input, 0))),
 		OutputTokens: max(t.usage.GetOutputTokens(), uint64(max(output, 0))),
 	}
-}
-
-// classify converts a provider's error to a failure. It is an outage unless the error clearly
-// blames the configuration or the materials, because "unsupported" can end a process permanently.
-// The status alone is not enough: a mistyped base URL also gives 404, and an account without
-// credit gives 400.
-func classify(refused *anthropic.Error, model *ev.HostedModel, asked *prompt) *ev.Failure {
-	message, status := refused.Message, refused.StatusCode
-	detail := fmt.Sprintf("the provider answered %d %s: %s", status, refused.Type(), cmp.Or(message, http.StatusText(status)))
-	bad := status == http.StatusBadRequest
-	var block int
-	_, err := fmt.Sscanf(message, "messages.0.content.%d", &block)
-	switch {
-	case bad && err == nil && block >= 0 && block < len(asked.keys):
-		return invalid(aggregate.SendableMaterials, cmp.Or(asked.keys[block], "the bundle")+" cannot be sent: "+detail)
-	case status == http.StatusRequestEntityTooLarge, bad && mentions(message, "too long", "context limit", "image", "PDF"):
-		keys := slices.DeleteFunc(slices.Clone(asked.keys), func(key string) bool { return key == "" })
-		return invalid(aggregate.SendableMaterials, fmt.Sprintf("%s; it was sent %s", detail, strings.Join(append(keys, "the bundle"), ", ")))
-	case status == http.StatusNotFound && refused.Type() == "not_found_error" && mentions(message, "model:", model.Model),
-		bad && mentions(message, "model:", "max_tokens:", "effort"):
-		return &ev.Failure{Kind: aggregate.Unsupported, Detail: detail}
-	}
-	return outage(detail)
-}
-
-func mentions(message string, words ...string) bool {
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(message, word) })
-}
-
-func retryAfter(response *http.Response) time.Duration {
-	if response == nil {
-		return 0
-	}
-	seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 32) // 0 if there is none
-	return min(time.Duration(seconds)*time.Second, maxRetryAfter)
 }

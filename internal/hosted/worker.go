@@ -18,6 +18,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/command"
 	"github.com/assize/assize/internal/crash"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/metrics"
 )
 
@@ -34,7 +35,7 @@ const (
 // Options are the provider's settings. Nothing is taken from the environment.
 type Options struct {
 	APIKey string
-	// BaseURL is the address of the provider's API. If it is empty, the SDK's default is used.
+	// BaseURL is the address of the provider's API. If it is empty, the provider's own is used.
 	BaseURL string
 	// MaxCalls bounds this engine's calls in flight; 0 means the default.
 	MaxCalls int
@@ -48,7 +49,7 @@ type Worker struct {
 
 	slots chan struct{}
 	calls sync.WaitGroup
-	// pausedUntil is when the provider said to call again, in Unix nanoseconds.
+	// pausedUntil is when calls may start again, in Unix nanoseconds.
 	pausedUntil atomic.Int64
 	// lastWarning is the last warning logged, so that a lasting problem is logged only once.
 	lastWarning atomic.Value
@@ -114,7 +115,7 @@ func (w *Worker) lease(ctx context.Context) *command.Lease {
 			w.warn(ctx, "hosted nodes are waiting", "this engine has no credentials; set ANTHROPIC_API_KEY and start it again")
 			return nil
 		}
-		lease, err := w.commands.LeaseSeat(ctx, opening.ProcessID, opening.Node.ID)
+		lease, err := w.commands.LeaseSeat(ctx, opening.ProcessID, opening.Node.ID, w.provider.withoutEffort())
 		if err == nil {
 			return lease
 		}
@@ -147,9 +148,11 @@ func (w *Worker) fill(ctx context.Context, lease *command.Lease) {
 	})
 	got := result{failure: outage("the engine failed during the call; its log has the cause")} // kept if the call panics
 	w.contain(ctx, func() { got = w.call(ctx, lease) })
-	metrics.HostedCall(got.failure == nil || got.failure.Kind == aggregate.FailedRequirement)
-	if got.retryAfter > 0 {
-		w.pausedUntil.Store(w.commands.Now().Add(got.retryAfter).UnixNano())
+	if got.called {
+		defer func() { metrics.HostedCall(got.cause()) }()
+	}
+	if got.pause > 0 {
+		w.pause(w.commands.Now().Add(got.pause).UnixNano())
 	}
 	if got.failure != nil && got.failure.Kind != aggregate.FailedRequirement {
 		w.warn(ctx, "a hosted model gave no reply", got.failure.Detail)
@@ -167,6 +170,15 @@ func (w *Worker) fill(ctx context.Context, lease *command.Lease) {
 		select {
 		case <-ctx.Done():
 		case <-ticks:
+		}
+	}
+}
+
+// pause starts no call until a time. It never shortens a pause.
+func (w *Worker) pause(until int64) {
+	for {
+		if current := w.pausedUntil.Load(); current >= until || w.pausedUntil.CompareAndSwap(current, until) {
+			return
 		}
 	}
 }
@@ -207,17 +219,40 @@ func (w *Worker) call(ctx context.Context, lease *command.Lease) result {
 
 // A result is a whole reply, or a failure.
 type result struct {
-	text       string
-	failure    *ev.Failure
-	usage      *ev.Usage
-	retryAfter time.Duration
+	// called is false if the failure came before any call.
+	called  bool
+	text    string
+	failure *ev.Failure
+	usage   *ev.Usage
+	// pause is how long the engine should start no call.
+	pause      time.Duration
+	spendLimit bool
+	// recorded and answered say what became of a whole reply.
+	recorded, answered bool
 }
 
-func (r result) record(ctx context.Context, lease *command.Lease) error {
+func (r *result) record(ctx context.Context, lease *command.Lease) (err error) {
 	if r.failure != nil {
 		return lease.Fail(ctx, r.failure, r.usage)
 	}
-	return lease.Reply(ctx, r.text, r.usage)
+	r.answered, err = lease.Reply(ctx, r.text, r.usage)
+	r.recorded = err == nil
+	return err
+}
+
+// cause returns why a call gave no answer, as the metrics name it, or "" if it gave one.
+func (r *result) cause() string {
+	switch {
+	case r.spendLimit:
+		return "spend_limit"
+	case r.failure != nil:
+		return cmp.Or(r.failure.Requirement, events.Word(r.failure.Kind))
+	case !r.recorded:
+		return "unrecorded"
+	case !r.answered:
+		return aggregate.MeetsRubric
+	}
+	return ""
 }
 
 func outage(detail string) *ev.Failure { return &ev.Failure{Kind: aggregate.Outage, Detail: detail} }

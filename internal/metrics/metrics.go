@@ -42,8 +42,8 @@ var (
 		Name: "assize_deliveries_total", Help: "Attempts to deliver an event of the feed.",
 	}, []string{"transport", "result"})
 	hostedCalls = factory.NewCounterVec(prometheus.CounterOpts{
-		Name: "assize_hosted_calls_total", Help: "Calls to hosted models, by whether they gave a reply.",
-	}, []string{"result"})
+		Name: "assize_hosted_calls_total", Help: "Calls to hosted models, by whether they gave an answer and, if not, why.",
+	}, []string{"result", "cause"})
 	mails = factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "assize_mails_total", Help: "Attempts to send a mail, by its kind and by ok, deferred, refused, unconfirmed, unreachable or expired.",
 	}, []string{"kind", "result"})
@@ -74,8 +74,8 @@ func WebhookDelivery(ok bool) { deliveries.WithLabelValues("webhook", resultOf(o
 // JetStreamDelivery counts an attempt to publish an event.
 func JetStreamDelivery(ok bool) { deliveries.WithLabelValues("jetstream", resultOf(ok)).Inc() }
 
-// HostedCall counts a call to a model.
-func HostedCall(ok bool) { hostedCalls.WithLabelValues(resultOf(ok)).Inc() }
+// HostedCall counts a call to a model. cause is why it gave no answer, or "" if it gave one.
+func HostedCall(cause string) { hostedCalls.WithLabelValues(resultOf(cause == ""), cause).Inc() }
 
 // Mail counts an attempt to send a mail.
 func Mail(kind, result string) { mails.WithLabelValues(kind, result).Inc() }

@@ -13,12 +13,8 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// The language's defaults. Stored documents rely on them never changing.
-const (
-	defaultHoldMinutes = 120
-	defaultEffort      = "high"
-	defaultMaxTokens   = 16000
-)
+// defaultHoldMinutes must never change, because stored documents rely on it.
+const defaultHoldMinutes = 120
 
 // compile reads a document into a Protocol without judging it: whatever is
 // missing or of the wrong type is left zero, so that the static rules can
@@ -85,8 +81,8 @@ func compileReview(v *jsondoc.Value) *Review {
 			r.Allowed = append(r.Allowed, HostedModel{
 				Provider:  text(m.Get("provider")),
 				Model:     text(m.Get("model")),
-				Effort:    cmp.Or(text(m.Get("config").Get("effort")), defaultEffort),
-				MaxTokens: cmp.Or(whole(m.Get("config").Get("max_tokens")), defaultMaxTokens),
+				Effort:    text(m.Get("config").Get("effort")),
+				MaxTokens: whole(m.Get("config").Get("max_tokens")),
 			})
 		}
 		return r

@@ -83,7 +83,7 @@ type When struct {
 	Outcome Outcome
 }
 
-// Review is a node that collects judgments. Its defaults are resolved.
+// Review is a node that collects judgments. Its defaults are resolved, except those of Allowed.
 type Review struct {
 	Hosted      bool // the engine asks a model; nobody claims the seats
 	Count       int
@@ -118,7 +118,7 @@ func (r *Review) Hides(what string) bool { return slices.Contains(r.Hidden, what
 func (r *Review) AsksSame(other *Review) bool {
 	return other != nil && r.Hosted == other.Hosted && r.Independent == other.Independent && r.Rubric.equal(&other.Rubric) &&
 		r.StageEvidence == other.StageEvidence && sameSet(r.PriorNodes, other.PriorNodes) && sameSet(r.Hidden, other.Hidden) &&
-		sameSet(r.Skills, other.Skills) && sameSet(r.Allowed, other.Allowed) &&
+		sameSet(r.Skills, other.Skills) && sameModels(r.Allowed, other.Allowed) &&
 		r.Assistance.Required == other.Assistance.Required && sameSet(r.Assistance.Allowed, other.Assistance.Allowed)
 }
 
@@ -154,12 +154,6 @@ type Eligibility struct {
 // Equal reports whether two rules name the same pool.
 func (e Eligibility) Equal(other Eligibility) bool {
 	return e.Rule == other.Rule && e.OrganizationID == other.OrganizationID && sameSet(e.UserIDs, other.UserIDs)
-}
-
-// HostedModel is a configuration that the engine may run on a hosted node.
-type HostedModel struct {
-	Provider, Model, Effort string
-	MaxTokens               int
 }
 
 // AssistanceRule says whether reviewers must declare a model that helped them.

@@ -20,6 +20,7 @@ func (v *validator) checkRules() {
 		}
 		if n.Review != nil {
 			v.checkEligibility(n)
+			v.checkModels(n)
 			v.checkResponseSchema(n)
 		}
 		if n.Reduce != nil {

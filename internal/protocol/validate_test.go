@@ -199,7 +199,7 @@ func TestCompiledForm(t *testing.T) {
 		{p.ReducerFields(), []string{"verdict"}},
 		{p.Node("expert").Dependencies, []string{"panel", "panel_decision"}},
 		{*p.Node("expert").When, protocol.When{Node: "panel_decision", Outcome: protocol.Unresolved}},
-		{panel.Allowed, []protocol.HostedModel{{"anthropic", "a", "high", 16000}, {"anthropic", "b", "low", 300}}},
+		{panel.Allowed, []protocol.HostedModel{{"anthropic", "a", "", 0}, {"anthropic", "b", "low", 300}}},
 		{expert.Eligibility, protocol.Eligibility{Rule: protocol.NamedUsers, UserIDs: []string{"usr_0000000ana"}}},
 		{expert.Assistance, protocol.AssistanceRule{Required: true, Allowed: []protocol.Model{{"p", "m"}}}},
 		{expert.Skills, []protocol.Skill{{"skv_0000000000", true}}},

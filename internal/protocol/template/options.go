@@ -68,7 +68,9 @@ func (t Template) expand(o Options, organizationID func(string) string) (string,
 		return "", misfit("model", "%s has no hosted node; leave it out", t.Name)
 	}
 	source := d.write(t)
-	if _, problems := protocol.Validate([]byte(source)); len(problems) > 0 {
+	_, problems := protocol.Validate([]byte(source))
+	// The model may be newer than the engine. Validating and publishing still warn of it.
+	if problems = slices.DeleteFunc(problems, func(p protocol.Problem) bool { return p.Code == protocol.UnknownModel }); len(problems) > 0 {
 		return "", blame(problems[0])
 	}
 	return source, nil

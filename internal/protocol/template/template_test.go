@@ -85,3 +85,9 @@ func TestAMisfitNamesItsOption(t *testing.T) {
 		}
 	}
 }
+
+func TestAModelMayBeNewerThanTheEngine(t *testing.T) {
+	if source, err := Expand("hosted_judge", Options{Model: "claude-next"}, nil); err != nil || !strings.Contains(source, "claude-next") {
+		t.Errorf("got %v for %s", err, source)
+	}
+}

@@ -2023,11 +2023,14 @@ func (x *SeatClaimed) GetHosted() *HostedModel {
 
 // HostedModel is the configuration that the engine runs, with its defaults resolved.
 type HostedModel struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Provider      string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
-	Model         string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
-	Effort        string                 `protobuf:"bytes,3,opt,name=effort,proto3" json:"effort,omitempty"`
-	MaxTokens     uint32                 `protobuf:"varint,4,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Provider string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
+	Model    string                 `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	// Empty if the call went without, because the model takes none.
+	Effort    string `protobuf:"bytes,3,opt,name=effort,proto3" json:"effort,omitempty"`
+	MaxTokens uint32 `protobuf:"varint,4,opt,name=max_tokens,json=maxTokens,proto3" json:"max_tokens,omitempty"`
+	// Since rules version 2: the protocol sets no effort.
+	DefaultEffort bool `protobuf:"varint,5,opt,name=default_effort,json=defaultEffort,proto3" json:"default_effort,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2090,12 +2093,21 @@ func (x *HostedModel) GetMaxTokens() uint32 {
 	return 0
 }
 
-// Usage is the tokens that the provider counted for one call.
+func (x *HostedModel) GetDefaultEffort() bool {
+	if x != nil {
+		return x.DefaultEffort
+	}
+	return false
+}
+
+// Usage is what the provider reported of one call: the tokens that it counted, and what answered.
 type Usage struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	InputTokens uint64                 `protobuf:"varint,1,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
 	// Thinking included.
-	OutputTokens  uint64 `protobuf:"varint,2,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	OutputTokens uint64 `protobuf:"varint,2,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	// Since rules version 2.
+	Responder     *Responder `protobuf:"bytes,3,opt,name=responder,proto3" json:"responder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2144,6 +2156,76 @@ func (x *Usage) GetOutputTokens() uint64 {
 	return 0
 }
 
+func (x *Usage) GetResponder() *Responder {
+	if x != nil {
+		return x.Responder
+	}
+	return nil
+}
+
+// Responder is what answered a call.
+type Responder struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The model that the reply names, which may not be the name that was asked for.
+	Model     string `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	MessageId string `protobuf:"bytes,2,opt,name=message_id,json=messageId,proto3" json:"message_id,omitempty"`
+	// The call went to the provider's own address. If not, the other fields are only that server's word.
+	ProviderAddress bool `protobuf:"varint,3,opt,name=provider_address,json=providerAddress,proto3" json:"provider_address,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Responder) Reset() {
+	*x = Responder{}
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Responder) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Responder) ProtoMessage() {}
+
+func (x *Responder) ProtoReflect() protoreflect.Message {
+	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Responder.ProtoReflect.Descriptor instead.
+func (*Responder) Descriptor() ([]byte, []int) {
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Responder) GetModel() string {
+	if x != nil {
+		return x.Model
+	}
+	return ""
+}
+
+func (x *Responder) GetMessageId() string {
+	if x != nil {
+		return x.MessageId
+	}
+	return ""
+}
+
+func (x *Responder) GetProviderAddress() bool {
+	if x != nil {
+		return x.ProviderAddress
+	}
+	return false
+}
+
 // LeaseRenewed extends the hold of a hosted assignment whose call is still going.
 type LeaseRenewed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2155,7 +2237,7 @@ type LeaseRenewed struct {
 
 func (x *LeaseRenewed) Reset() {
 	*x = LeaseRenewed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2167,7 +2249,7 @@ func (x *LeaseRenewed) String() string {
 func (*LeaseRenewed) ProtoMessage() {}
 
 func (x *LeaseRenewed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[22]
+	mi := &file_assize_events_v1_process_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2180,7 +2262,7 @@ func (x *LeaseRenewed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseRenewed.ProtoReflect.Descriptor instead.
 func (*LeaseRenewed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{22}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *LeaseRenewed) GetAssignmentId() string {
@@ -2207,13 +2289,15 @@ type Failure struct {
 	// The start of the reply's text, without thinking.
 	Reply          string `protobuf:"bytes,4,opt,name=reply,proto3" json:"reply,omitempty"`
 	ReplyTruncated bool   `protobuf:"varint,5,opt,name=reply_truncated,json=replyTruncated,proto3" json:"reply_truncated,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Since rules version 2: the provider's category of a refusal, such as "cyber", if it gave one.
+	RefusalCategory string `protobuf:"bytes,6,opt,name=refusal_category,json=refusalCategory,proto3" json:"refusal_category,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[23]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2225,7 +2309,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[23]
+	mi := &file_assize_events_v1_process_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2238,7 +2322,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{23}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Failure) GetKind() FailureKind {
@@ -2276,6 +2360,13 @@ func (x *Failure) GetReplyTruncated() bool {
 	return false
 }
 
+func (x *Failure) GetRefusalCategory() string {
+	if x != nil {
+		return x.RefusalCategory
+	}
+	return ""
+}
+
 type LeaseFailed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	AssignmentId  string                 `protobuf:"bytes,1,opt,name=assignment_id,json=assignmentId,proto3" json:"assignment_id,omitempty"`
@@ -2287,7 +2378,7 @@ type LeaseFailed struct {
 
 func (x *LeaseFailed) Reset() {
 	*x = LeaseFailed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[24]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2299,7 +2390,7 @@ func (x *LeaseFailed) String() string {
 func (*LeaseFailed) ProtoMessage() {}
 
 func (x *LeaseFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[24]
+	mi := &file_assize_events_v1_process_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2312,7 +2403,7 @@ func (x *LeaseFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaseFailed.ProtoReflect.Descriptor instead.
 func (*LeaseFailed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{24}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *LeaseFailed) GetAssignmentId() string {
@@ -2346,7 +2437,7 @@ type ClaimDeclined struct {
 
 func (x *ClaimDeclined) Reset() {
 	*x = ClaimDeclined{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[25]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2358,7 +2449,7 @@ func (x *ClaimDeclined) String() string {
 func (*ClaimDeclined) ProtoMessage() {}
 
 func (x *ClaimDeclined) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[25]
+	mi := &file_assize_events_v1_process_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2371,7 +2462,7 @@ func (x *ClaimDeclined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimDeclined.ProtoReflect.Descriptor instead.
 func (*ClaimDeclined) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{25}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ClaimDeclined) GetAssignmentId() string {
@@ -2399,7 +2490,7 @@ type ClaimReleased struct {
 
 func (x *ClaimReleased) Reset() {
 	*x = ClaimReleased{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[26]
+	mi := &file_assize_events_v1_process_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2411,7 +2502,7 @@ func (x *ClaimReleased) String() string {
 func (*ClaimReleased) ProtoMessage() {}
 
 func (x *ClaimReleased) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[26]
+	mi := &file_assize_events_v1_process_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2424,7 +2515,7 @@ func (x *ClaimReleased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimReleased.ProtoReflect.Descriptor instead.
 func (*ClaimReleased) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{26}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ClaimReleased) GetAssignmentId() string {
@@ -2452,7 +2543,7 @@ type ClaimLapsed struct {
 
 func (x *ClaimLapsed) Reset() {
 	*x = ClaimLapsed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[27]
+	mi := &file_assize_events_v1_process_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2464,7 +2555,7 @@ func (x *ClaimLapsed) String() string {
 func (*ClaimLapsed) ProtoMessage() {}
 
 func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[27]
+	mi := &file_assize_events_v1_process_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2477,7 +2568,7 @@ func (x *ClaimLapsed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimLapsed.ProtoReflect.Descriptor instead.
 func (*ClaimLapsed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{27}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ClaimLapsed) GetAssignmentId() string {
@@ -2504,7 +2595,7 @@ type ClaimClosed struct {
 
 func (x *ClaimClosed) Reset() {
 	*x = ClaimClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[28]
+	mi := &file_assize_events_v1_process_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2516,7 +2607,7 @@ func (x *ClaimClosed) String() string {
 func (*ClaimClosed) ProtoMessage() {}
 
 func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[28]
+	mi := &file_assize_events_v1_process_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2529,7 +2620,7 @@ func (x *ClaimClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClaimClosed.ProtoReflect.Descriptor instead.
 func (*ClaimClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{28}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ClaimClosed) GetAssignmentId() string {
@@ -2552,7 +2643,7 @@ type ResponseSubmitted struct {
 
 func (x *ResponseSubmitted) Reset() {
 	*x = ResponseSubmitted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[29]
+	mi := &file_assize_events_v1_process_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2564,7 +2655,7 @@ func (x *ResponseSubmitted) String() string {
 func (*ResponseSubmitted) ProtoMessage() {}
 
 func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[29]
+	mi := &file_assize_events_v1_process_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2577,7 +2668,7 @@ func (x *ResponseSubmitted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResponseSubmitted.ProtoReflect.Descriptor instead.
 func (*ResponseSubmitted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{29}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ResponseSubmitted) GetAssignmentId() string {
@@ -2617,7 +2708,7 @@ type NodeCompleted struct {
 
 func (x *NodeCompleted) Reset() {
 	*x = NodeCompleted{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[30]
+	mi := &file_assize_events_v1_process_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2629,7 +2720,7 @@ func (x *NodeCompleted) String() string {
 func (*NodeCompleted) ProtoMessage() {}
 
 func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[30]
+	mi := &file_assize_events_v1_process_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2642,7 +2733,7 @@ func (x *NodeCompleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeCompleted.ProtoReflect.Descriptor instead.
 func (*NodeCompleted) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{30}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *NodeCompleted) GetNodeId() string {
@@ -2666,7 +2757,7 @@ type NodeSkipped struct {
 
 func (x *NodeSkipped) Reset() {
 	*x = NodeSkipped{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[31]
+	mi := &file_assize_events_v1_process_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2678,7 +2769,7 @@ func (x *NodeSkipped) String() string {
 func (*NodeSkipped) ProtoMessage() {}
 
 func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[31]
+	mi := &file_assize_events_v1_process_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2691,7 +2782,7 @@ func (x *NodeSkipped) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeSkipped.ProtoReflect.Descriptor instead.
 func (*NodeSkipped) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{31}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *NodeSkipped) GetNodeId() string {
@@ -2732,7 +2823,7 @@ type NodeClosed struct {
 
 func (x *NodeClosed) Reset() {
 	*x = NodeClosed{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[32]
+	mi := &file_assize_events_v1_process_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2744,7 +2835,7 @@ func (x *NodeClosed) String() string {
 func (*NodeClosed) ProtoMessage() {}
 
 func (x *NodeClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[32]
+	mi := &file_assize_events_v1_process_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2757,7 +2848,7 @@ func (x *NodeClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeClosed.ProtoReflect.Descriptor instead.
 func (*NodeClosed) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{32}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *NodeClosed) GetNodeId() string {
@@ -2788,7 +2879,7 @@ type ReducerEvaluated struct {
 
 func (x *ReducerEvaluated) Reset() {
 	*x = ReducerEvaluated{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[33]
+	mi := &file_assize_events_v1_process_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2800,7 +2891,7 @@ func (x *ReducerEvaluated) String() string {
 func (*ReducerEvaluated) ProtoMessage() {}
 
 func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[33]
+	mi := &file_assize_events_v1_process_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2813,7 +2904,7 @@ func (x *ReducerEvaluated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerEvaluated.ProtoReflect.Descriptor instead.
 func (*ReducerEvaluated) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{33}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ReducerEvaluated) GetNodeId() string {
@@ -2895,7 +2986,7 @@ type ReducerInput struct {
 
 func (x *ReducerInput) Reset() {
 	*x = ReducerInput{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[34]
+	mi := &file_assize_events_v1_process_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2907,7 +2998,7 @@ func (x *ReducerInput) String() string {
 func (*ReducerInput) ProtoMessage() {}
 
 func (x *ReducerInput) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[34]
+	mi := &file_assize_events_v1_process_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2920,7 +3011,7 @@ func (x *ReducerInput) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReducerInput.ProtoReflect.Descriptor instead.
 func (*ReducerInput) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{34}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *ReducerInput) GetAssignmentId() string {
@@ -2968,7 +3059,7 @@ type DeadlineReached struct {
 
 func (x *DeadlineReached) Reset() {
 	*x = DeadlineReached{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[35]
+	mi := &file_assize_events_v1_process_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2980,7 +3071,7 @@ func (x *DeadlineReached) String() string {
 func (*DeadlineReached) ProtoMessage() {}
 
 func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[35]
+	mi := &file_assize_events_v1_process_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2993,7 +3084,7 @@ func (x *DeadlineReached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeadlineReached.ProtoReflect.Descriptor instead.
 func (*DeadlineReached) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{35}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *DeadlineReached) GetNodeId() string {
@@ -3026,7 +3117,7 @@ type ProcessEnded struct {
 
 func (x *ProcessEnded) Reset() {
 	*x = ProcessEnded{}
-	mi := &file_assize_events_v1_process_proto_msgTypes[36]
+	mi := &file_assize_events_v1_process_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3038,7 +3129,7 @@ func (x *ProcessEnded) String() string {
 func (*ProcessEnded) ProtoMessage() {}
 
 func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_assize_events_v1_process_proto_msgTypes[36]
+	mi := &file_assize_events_v1_process_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3051,7 +3142,7 @@ func (x *ProcessEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEnded.ProtoReflect.Descriptor instead.
 func (*ProcessEnded) Descriptor() ([]byte, []int) {
-	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{36}
+	return file_assize_events_v1_process_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *ProcessEnded) GetStatus() ProcessStatus {
@@ -3259,26 +3350,34 @@ const file_assize_events_v1_process_proto_rawDesc = "" +
 	" \x03(\tR\x15suppliedResultNodeIds\x126\n" +
 	"\x17supplied_stage_evidence\x18\v \x01(\bR\x15suppliedStageEvidence\x12\x16\n" +
 	"\x06hidden\x18\f \x03(\tR\x06hidden\x125\n" +
-	"\x06hosted\x18\r \x01(\v2\x1d.assize.events.v1.HostedModelR\x06hosted\"v\n" +
+	"\x06hosted\x18\r \x01(\v2\x1d.assize.events.v1.HostedModelR\x06hosted\"\x9d\x01\n" +
 	"\vHostedModel\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x16\n" +
 	"\x06effort\x18\x03 \x01(\tR\x06effort\x12\x1d\n" +
 	"\n" +
-	"max_tokens\x18\x04 \x01(\rR\tmaxTokens\"O\n" +
+	"max_tokens\x18\x04 \x01(\rR\tmaxTokens\x12%\n" +
+	"\x0edefault_effort\x18\x05 \x01(\bR\rdefaultEffort\"\x8a\x01\n" +
 	"\x05Usage\x12!\n" +
 	"\finput_tokens\x18\x01 \x01(\x04R\vinputTokens\x12#\n" +
-	"\routput_tokens\x18\x02 \x01(\x04R\foutputTokens\"n\n" +
+	"\routput_tokens\x18\x02 \x01(\x04R\foutputTokens\x129\n" +
+	"\tresponder\x18\x03 \x01(\v2\x1b.assize.events.v1.ResponderR\tresponder\"k\n" +
+	"\tResponder\x12\x14\n" +
+	"\x05model\x18\x01 \x01(\tR\x05model\x12\x1d\n" +
+	"\n" +
+	"message_id\x18\x02 \x01(\tR\tmessageId\x12)\n" +
+	"\x10provider_address\x18\x03 \x01(\bR\x0fproviderAddress\"n\n" +
 	"\fLeaseRenewed\x12#\n" +
 	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x129\n" +
 	"\n" +
-	"hold_until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tholdUntil\"\xb5\x01\n" +
+	"hold_until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tholdUntil\"\xe0\x01\n" +
 	"\aFailure\x121\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1d.assize.events.v1.FailureKindR\x04kind\x12 \n" +
 	"\vrequirement\x18\x02 \x01(\tR\vrequirement\x12\x16\n" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x14\n" +
 	"\x05reply\x18\x04 \x01(\tR\x05reply\x12'\n" +
-	"\x0freply_truncated\x18\x05 \x01(\bR\x0ereplyTruncated\"\x96\x01\n" +
+	"\x0freply_truncated\x18\x05 \x01(\bR\x0ereplyTruncated\x12)\n" +
+	"\x10refusal_category\x18\x06 \x01(\tR\x0frefusalCategory\"\x96\x01\n" +
 	"\vLeaseFailed\x12#\n" +
 	"\rassignment_id\x18\x01 \x01(\tR\fassignmentId\x123\n" +
 	"\afailure\x18\x02 \x01(\v2\x19.assize.events.v1.FailureR\afailure\x12-\n" +
@@ -3381,7 +3480,7 @@ func file_assize_events_v1_process_proto_rawDescGZIP() []byte {
 }
 
 var file_assize_events_v1_process_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_assize_events_v1_process_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_assize_events_v1_process_proto_goTypes = []any{
 	(Outcome)(0),                  // 0: assize.events.v1.Outcome
 	(ProcessStatus)(0),            // 1: assize.events.v1.ProcessStatus
@@ -3410,28 +3509,29 @@ var file_assize_events_v1_process_proto_goTypes = []any{
 	(*SeatClaimed)(nil),           // 24: assize.events.v1.SeatClaimed
 	(*HostedModel)(nil),           // 25: assize.events.v1.HostedModel
 	(*Usage)(nil),                 // 26: assize.events.v1.Usage
-	(*LeaseRenewed)(nil),          // 27: assize.events.v1.LeaseRenewed
-	(*Failure)(nil),               // 28: assize.events.v1.Failure
-	(*LeaseFailed)(nil),           // 29: assize.events.v1.LeaseFailed
-	(*ClaimDeclined)(nil),         // 30: assize.events.v1.ClaimDeclined
-	(*ClaimReleased)(nil),         // 31: assize.events.v1.ClaimReleased
-	(*ClaimLapsed)(nil),           // 32: assize.events.v1.ClaimLapsed
-	(*ClaimClosed)(nil),           // 33: assize.events.v1.ClaimClosed
-	(*ResponseSubmitted)(nil),     // 34: assize.events.v1.ResponseSubmitted
-	(*NodeCompleted)(nil),         // 35: assize.events.v1.NodeCompleted
-	(*NodeSkipped)(nil),           // 36: assize.events.v1.NodeSkipped
-	(*NodeClosed)(nil),            // 37: assize.events.v1.NodeClosed
-	(*ReducerEvaluated)(nil),      // 38: assize.events.v1.ReducerEvaluated
-	(*ReducerInput)(nil),          // 39: assize.events.v1.ReducerInput
-	(*DeadlineReached)(nil),       // 40: assize.events.v1.DeadlineReached
-	(*ProcessEnded)(nil),          // 41: assize.events.v1.ProcessEnded
-	nil,                           // 42: assize.events.v1.Subject.MetadataEntry
-	(*timestamppb.Timestamp)(nil), // 43: google.protobuf.Timestamp
+	(*Responder)(nil),             // 27: assize.events.v1.Responder
+	(*LeaseRenewed)(nil),          // 28: assize.events.v1.LeaseRenewed
+	(*Failure)(nil),               // 29: assize.events.v1.Failure
+	(*LeaseFailed)(nil),           // 30: assize.events.v1.LeaseFailed
+	(*ClaimDeclined)(nil),         // 31: assize.events.v1.ClaimDeclined
+	(*ClaimReleased)(nil),         // 32: assize.events.v1.ClaimReleased
+	(*ClaimLapsed)(nil),           // 33: assize.events.v1.ClaimLapsed
+	(*ClaimClosed)(nil),           // 34: assize.events.v1.ClaimClosed
+	(*ResponseSubmitted)(nil),     // 35: assize.events.v1.ResponseSubmitted
+	(*NodeCompleted)(nil),         // 36: assize.events.v1.NodeCompleted
+	(*NodeSkipped)(nil),           // 37: assize.events.v1.NodeSkipped
+	(*NodeClosed)(nil),            // 38: assize.events.v1.NodeClosed
+	(*ReducerEvaluated)(nil),      // 39: assize.events.v1.ReducerEvaluated
+	(*ReducerInput)(nil),          // 40: assize.events.v1.ReducerInput
+	(*DeadlineReached)(nil),       // 41: assize.events.v1.DeadlineReached
+	(*ProcessEnded)(nil),          // 42: assize.events.v1.ProcessEnded
+	nil,                           // 43: assize.events.v1.Subject.MetadataEntry
+	(*timestamppb.Timestamp)(nil), // 44: google.protobuf.Timestamp
 }
 var file_assize_events_v1_process_proto_depIdxs = []int32{
 	7,  // 0: assize.events.v1.Subject.artifacts:type_name -> assize.events.v1.Artifact
 	6,  // 1: assize.events.v1.Subject.fields:type_name -> assize.events.v1.Field
-	42, // 2: assize.events.v1.Subject.metadata:type_name -> assize.events.v1.Subject.MetadataEntry
+	43, // 2: assize.events.v1.Subject.metadata:type_name -> assize.events.v1.Subject.MetadataEntry
 	9,  // 3: assize.events.v1.Answer.citations:type_name -> assize.events.v1.Citation
 	10, // 4: assize.events.v1.Answer.assistance:type_name -> assize.events.v1.Assistance
 	5,  // 5: assize.events.v1.ProcessStarted.subject:type_name -> assize.events.v1.Subject
@@ -3443,41 +3543,42 @@ var file_assize_events_v1_process_proto_depIdxs = []int32{
 	1,  // 11: assize.events.v1.EarlierProcess.status:type_name -> assize.events.v1.ProcessStatus
 	0,  // 12: assize.events.v1.EarlierProcess.outcome:type_name -> assize.events.v1.Outcome
 	25, // 13: assize.events.v1.EarlierAnswer.hosted:type_name -> assize.events.v1.HostedModel
-	43, // 14: assize.events.v1.EarlierAnswer.claimed_at:type_name -> google.protobuf.Timestamp
+	44, // 14: assize.events.v1.EarlierAnswer.claimed_at:type_name -> google.protobuf.Timestamp
 	12, // 15: assize.events.v1.EarlierAnswer.facts:type_name -> assize.events.v1.Facts
 	25, // 16: assize.events.v1.SeatReserved.hosted:type_name -> assize.events.v1.HostedModel
-	43, // 17: assize.events.v1.SeatReserved.claimed_at:type_name -> google.protobuf.Timestamp
+	44, // 17: assize.events.v1.SeatReserved.claimed_at:type_name -> google.protobuf.Timestamp
 	11, // 18: assize.events.v1.AnswerCarried.answer:type_name -> assize.events.v1.Answer
 	20, // 19: assize.events.v1.AnswerCarried.origin:type_name -> assize.events.v1.Origin
-	43, // 20: assize.events.v1.Origin.answered_at:type_name -> google.protobuf.Timestamp
+	44, // 20: assize.events.v1.Origin.answered_at:type_name -> google.protobuf.Timestamp
 	2,  // 21: assize.events.v1.AnswerDropped.cause:type_name -> assize.events.v1.DropCause
-	43, // 22: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
-	43, // 23: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
+	44, // 22: assize.events.v1.NodeOpened.deadline:type_name -> google.protobuf.Timestamp
+	44, // 23: assize.events.v1.SeatClaimed.hold_until:type_name -> google.protobuf.Timestamp
 	12, // 24: assize.events.v1.SeatClaimed.facts:type_name -> assize.events.v1.Facts
 	25, // 25: assize.events.v1.SeatClaimed.hosted:type_name -> assize.events.v1.HostedModel
-	43, // 26: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
-	3,  // 27: assize.events.v1.Failure.kind:type_name -> assize.events.v1.FailureKind
-	28, // 28: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
-	26, // 29: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
-	4,  // 30: assize.events.v1.ClaimReleased.cause:type_name -> assize.events.v1.ReleaseCause
-	43, // 31: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
-	11, // 32: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
-	12, // 33: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
-	26, // 34: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
-	0,  // 35: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
-	0,  // 36: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
-	39, // 37: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
-	0,  // 38: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
-	0,  // 39: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
-	43, // 40: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
-	1,  // 41: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
-	0,  // 42: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
-	16, // 43: assize.events.v1.ProcessEnded.retry:type_name -> assize.events.v1.Retry
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	27, // 26: assize.events.v1.Usage.responder:type_name -> assize.events.v1.Responder
+	44, // 27: assize.events.v1.LeaseRenewed.hold_until:type_name -> google.protobuf.Timestamp
+	3,  // 28: assize.events.v1.Failure.kind:type_name -> assize.events.v1.FailureKind
+	29, // 29: assize.events.v1.LeaseFailed.failure:type_name -> assize.events.v1.Failure
+	26, // 30: assize.events.v1.LeaseFailed.usage:type_name -> assize.events.v1.Usage
+	4,  // 31: assize.events.v1.ClaimReleased.cause:type_name -> assize.events.v1.ReleaseCause
+	44, // 32: assize.events.v1.ClaimLapsed.due_at:type_name -> google.protobuf.Timestamp
+	11, // 33: assize.events.v1.ResponseSubmitted.answer:type_name -> assize.events.v1.Answer
+	12, // 34: assize.events.v1.ResponseSubmitted.facts:type_name -> assize.events.v1.Facts
+	26, // 35: assize.events.v1.ResponseSubmitted.usage:type_name -> assize.events.v1.Usage
+	0,  // 36: assize.events.v1.NodeSkipped.wanted:type_name -> assize.events.v1.Outcome
+	0,  // 37: assize.events.v1.NodeSkipped.emitted:type_name -> assize.events.v1.Outcome
+	40, // 38: assize.events.v1.ReducerEvaluated.inputs:type_name -> assize.events.v1.ReducerInput
+	0,  // 39: assize.events.v1.ReducerEvaluated.outcome:type_name -> assize.events.v1.Outcome
+	0,  // 40: assize.events.v1.ReducerInput.outcome:type_name -> assize.events.v1.Outcome
+	44, // 41: assize.events.v1.DeadlineReached.due_at:type_name -> google.protobuf.Timestamp
+	1,  // 42: assize.events.v1.ProcessEnded.status:type_name -> assize.events.v1.ProcessStatus
+	0,  // 43: assize.events.v1.ProcessEnded.outcome:type_name -> assize.events.v1.Outcome
+	16, // 44: assize.events.v1.ProcessEnded.retry:type_name -> assize.events.v1.Retry
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_assize_events_v1_process_proto_init() }
@@ -3492,7 +3593,7 @@ func file_assize_events_v1_process_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_assize_events_v1_process_proto_rawDesc), len(file_assize_events_v1_process_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   38,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
