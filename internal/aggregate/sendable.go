@@ -88,8 +88,38 @@ func (plan *Plan) checkSendable(artifacts []*ev.Artifact, skills []*ev.Skill, pr
 				bytesLeft -= artifact.Size
 			} else if !noted[i] {
 				noted[i] = true
-				problems.Add("unsendable", fmt.Sprint("/subject/artifacts/", i), "%.80q cannot be sent to the model of node %s: %v", artifact.Key, node.ID, err)
+				noteUnsendable(problems, i, artifact, node, err)
 			}
 		}
 	}
+}
+
+// CheckTexts returns a problem for each text that a hosted node would be shown and that cannot be
+// decoded. It reads at most MaxSentBytes for each hosted node; the start refuses more.
+func (plan *Plan) CheckTexts(artifacts []*ev.Artifact, read func(sha256 string) ([]byte, error)) (problems refusal.Problems, err error) {
+	checked := map[int]bool{}
+	for _, node := range plan.Nodes {
+		if node.Review == nil || !node.Review.Hosted {
+			continue
+		}
+		bytesLeft := uint64(MaxSentBytes)
+		for i, artifact := range artifacts[:min(len(artifacts), MaxArtifacts)] { // more are refused
+			if form, _ := FormOf(artifact, bytesLeft); form != AsText || checked[i] || !shows(node.Review, artifact) {
+				continue
+			}
+			checked[i], bytesLeft = true, bytesLeft-artifact.Size
+			content, err := read(artifact.Sha256)
+			if err != nil {
+				return nil, err
+			}
+			if _, err := DecodeText(content); err != nil {
+				noteUnsendable(&problems, i, artifact, node, err)
+			}
+		}
+	}
+	return problems, nil
+}
+
+func noteUnsendable(problems *refusal.Problems, index int, artifact *ev.Artifact, node *protocol.Node, why error) {
+	problems.Add("unsendable", fmt.Sprint("/subject/artifacts/", index), "%.80q cannot be sent to the model of node %s: %v", artifact.Key, node.ID, why)
 }

@@ -45,6 +45,9 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 		return nil, err
 	}
 	unmatched, err := s.matchUploads(ctx, "/subject/artifacts", start.Subject.Artifacts)
+	if err == nil && len(unmatched) == 0 {
+		unmatched, err = s.checkTexts(ctx, plan, start.Subject.Artifacts)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -45,6 +45,9 @@ func (s *Service) StartRun(ctx context.Context, request *v1.StartRunRequest) (*v
 		return nil, err
 	}
 	unmatched, err := s.matchUploads(ctx, "/subject/artifacts", subject.Artifacts)
+	if err == nil && len(unmatched) == 0 {
+		unmatched, err = s.checkStageTexts(ctx, contract, subject.Artifacts)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -216,6 +216,9 @@ func TestARunChecksItsSubjectAndEndsOnEvidenceThatCannotBeSent(t *testing.T) {
 	subject := &v1.Subject{Id: "paper", Title: "T", NoSubmitter: true, Artifacts: archive}
 	Refused(b.Admin.StartRun(ctx, &v1.StartRunRequest{ContractId: contractID, Subject: subject}))(t, connect.CodeInvalidArgument, "invalid_subject", "logs.zip")
 
+	subject.Artifacts = []*ev.Artifact{b.Upload("notes.txt", "text/plain", []byte("caf\xe9"))}
+	Refused(b.Admin.StartRun(ctx, &v1.StartRunRequest{ContractId: contractID, Subject: subject}))(t, connect.CodeInvalidArgument, "invalid_subject", "notes.txt")
+
 	subject.Artifacts = nil
 	id := Must(b.Admin.StartRun(ctx, &v1.StartRunRequest{ContractId: contractID, Subject: subject}))(t).Run.Id
 	reported := Must(b.Admin.ReportStage(ctx, &v1.ReportStageRequest{RunId: id, StageKey: "tests", Result: ev.StageResult_STAGE_RESULT_PASS, Artifacts: archive}))(t)

@@ -97,7 +97,7 @@ func checkReports(t *testing.T, b *bench, id string) {
 		page = string(Must(io.ReadAll(response.Body))(t))
 		_ = response.Body.Close()
 	}
-	for _, want := range []string{"Verified.", "first (effort high)", "invalid (no_refusal)", ">No.<", "120 tokens in, 45 out"} {
+	for _, want := range []string{"Verified.", "first (effort high)", "invalid (no_refusal)", ">No.<", "120 tokens in, 45 out · <bdi>message"} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the auditor's page lacks %q", want)
 		}
@@ -143,7 +143,7 @@ func TestMaterialsAreMarkedOrFailByName(t *testing.T) {
 	protocolID := b.Publish(panel(t))
 	for _, artifact := range []*ev.Artifact{
 		b.Upload("e.zip", "application/zip", []byte("PK")), b.Upload("f.png", "image/png", make([]byte, 4<<20)),
-		b.Upload("h.txt", "text/plain", make([]byte, 20<<20+1)),
+		b.Upload("g.txt", "text/plain", []byte("caf\xe9")), b.Upload("h.txt", "text/plain", make([]byte, 20<<20+1)),
 		{Key: "i.pdf", MediaType: "application/pdf", Sha256: strings.Repeat("a", 64), Url: "https://example.org/i.pdf"},
 	} {
 		subject := &v1.Subject{Id: artifact.Key, Title: "T", NoSubmitter: true, Artifacts: []*ev.Artifact{artifact}}

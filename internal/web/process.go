@@ -48,8 +48,8 @@ type claim struct {
 	*organizer
 	Name, Seat string
 	Report     *part
-	// Model and Failed describe a hosted assignment.
-	Model, Failed string
+	// Model, Responder and Failed describe a hosted assignment.
+	Model, Responder, Failed string
 	// Reply is what a model sent that was not a valid answer.
 	Reply *part
 }
@@ -158,7 +158,7 @@ func (s *site) describe(r *http.Request, view *processView) (long *parts, err er
 		node := view.Protocol.Node(assignment.NodeId)
 		shown := claim{Assignment: assignment, organizer: &view.organizer, Seat: fmt.Sprintf("%s, seat %d", nodeTitle(node), assignment.Seat)}
 		shown.Model, shown.Failed = aggregate.DescribeModel(assignment.Hosted), aggregate.DescribeFailure(assignment.Failure)
-		shown.Name = view.Names[assignment.UserId]
+		shown.Name, shown.Responder = view.Names[assignment.UserId], aggregate.DescribeResponder(assignment.Usage.GetResponder())
 		if assignment.Answer != nil {
 			if shapes[node.ID] == nil {
 				shapes[node.ID] = form.ShapeOf(string(node.Review.Rubric.ResponseSchema))
