@@ -2,6 +2,7 @@ package access_test
 
 import (
 	"archive/zip"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
@@ -67,6 +68,9 @@ policy: {assignment_timeout_hours: 72}
 
 const myID = "usr_000000snoop"
 
+// padding makes a text too long for one MCP result, in which each of these takes 12 bytes.
+var padding = strings.Repeat("<", 3000)
+
 // A snoop is a reviewer who tries every door, and keeps every byte.
 type snoop struct {
 	t       *testing.T
@@ -103,7 +107,7 @@ func plant(t *testing.T, world int, retried bool, roles ...string) *snoop {
 	evidence := e.Upload("evidence.txt", "text/plain", []byte(secret("file")))
 	evidence.StageEvidence = true
 	id := Must(e.Admin.StartProcess(ctx, &v1.StartProcessRequest{ProtocolId: e.Publish(blindProtocol), IdempotencyKey: "blind", Subject: &v1.Subject{
-		Id: "s", Title: "Shown title", SubmitterUserId: submitter, OrganizationId: organization, AttemptNotes: secret("notes"),
+		Id: "s", Title: "Shown title", BodyMd: padding + "Shown end of the body", SubmitterUserId: submitter, OrganizationId: organization, AttemptNotes: secret("notes"),
 		Fields: []*ev.Field{{Name: "Abstract", Text: "Shown field"}}, Metadata: map[string]string{"label": secret("label"), secret("heading"): "x"},
 		PriorScores: structpb.NewStringValue(secret("scores")), StageEvidence: structpb.NewStringValue(secret("evidence")),
 		Artifacts: []*ev.Artifact{e.Upload("paper.txt", "text/plain", []byte("Shown file")), evidence},
@@ -112,7 +116,7 @@ func plant(t *testing.T, world int, retried bool, roles ...string) *snoop {
 	first, confidence := e.Claim(writer, id, "first"), 0.7707+float64(world)*1e-5
 	Must(writer.SubmitReview(ctx, &v1.SubmitReviewRequest{
 		ProcessId: id, AssignmentId: first.Assignment.Id, ResponseJson: fmt.Sprintf(`{"verdict":%q,"depth":7707.%d}`, secret("vote"), world),
-		RationaleMd: "Shown rationale", Confidence: &confidence, Assistance: &v1.Assistance{Provider: secret("provider"), Model: secret("model")},
+		RationaleMd: "Shown rationale" + padding + "Shown end of the report", Confidence: &confidence, Assistance: &v1.Assistance{Provider: secret("provider"), Model: secret("model")},
 	}))(t)
 	e.Review(peer, id, "second", fmt.Sprintf(`{"verdict":%q}`, secret("peer")))
 	// Under this protocol, the peer's answer would be enough, and would decide differently in each world.
@@ -210,8 +214,8 @@ func (s *snoop) tryToRetry() {
 }
 
 func (s *snoop) callEveryTool() {
-	call := func(method, params string) {
-		s.fetch(http.MethodPost, s.e.URL()+"/mcp", "application/json", fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":%s}`, method, params))
+	call := func(method, params string) string {
+		return s.fetch(http.MethodPost, s.e.URL()+"/mcp", "application/json", fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q,"params":%s}`, method, params))
 	}
 	tool := func(name, uri, takes string) {
 		call("tools/call", fmt.Sprintf(`{"name":%q,"arguments":%s}`, name, s.request(uri, func(name string) bool { return strings.Contains(takes, name) })))
@@ -227,7 +231,31 @@ func (s *snoop) callEveryTool() {
 		tool("read_material", uri, "uri")
 		call("resources/read", fmt.Sprintf(`{"uri":%q}`, uri))
 	}
+
+	var paged strings.Builder
+	read := func(uri string) {
+		for offset := []string{"", "0"}; offset != nil; {
+			page := call("tools/call", fmt.Sprintf(`{"name":"read_material","arguments":{"uri":%q,"offset":%s}}`, uri, offset[1]))
+			paged.WriteString(page)
+			offset = nextOffsetPattern.FindStringSubmatch(page)
+		}
+	}
+	for _, uri := range slices.Compact(slices.Sorted(slices.Values(partPattern.FindAllString(s.seen.String(), -1)))) {
+		read(uri)
+	}
+	if !strings.Contains(paged.String(), "Shown end of the body") || !strings.Contains(paged.String(), "Shown end of the report") {
+		s.t.Error("the last pages of the parts were not reached")
+	}
+	// A part's version is a hash of its value, so a right guess must be refused as a wrong one is. It is right in one world.
+	for path, guess := range map[string]string{"attempt_notes": "secretnotes1", "prior_scores": "secretscores1", "stage_evidence": "secretevidence1"} {
+		read(fmt.Sprintf("assize://parts/%s/%s/bundle/subject/%s?v=%.6x", s.arguments["process_id"], s.arguments["assignment_id"], path, sha256.Sum256(fmt.Appendf(nil, "%q", guess))))
+	}
 }
+
+var (
+	partPattern       = regexp.MustCompile(`assize://parts/[^"\\]+`)
+	nextOffsetPattern = regexp.MustCompile(`"next_offset":(\d+)`)
+)
 
 var linkPattern = regexp.MustCompile(`(?:href|src)="(/[^"#]*)|(/downloads/[\w.-]+)`)
 

@@ -1,8 +1,10 @@
 package mcp_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -53,18 +55,33 @@ type agent struct {
 	user *Client
 }
 
-type bearer string
+// wire sends a token, and checks the size of every reply that holds no image or binary file.
+type wire struct {
+	t     *testing.T
+	token string
+}
 
-func (b bearer) RoundTrip(request *http.Request) (*http.Response, error) {
+func (w wire) RoundTrip(request *http.Request) (*http.Response, error) {
 	request = request.Clone(request.Context())
-	request.Header.Set("Authorization", "Bearer "+string(b))
-	return http.DefaultTransport.RoundTrip(request)
+	request.Header.Set("Authorization", "Bearer "+w.token)
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if len(body) >= 32<<10 && !bytes.Contains(body, []byte(`{"type":"image",`)) && !bytes.Contains(body, []byte(`,"blob":"`)) {
+		w.t.Errorf("a reply has %d bytes: %.300s", len(body), body)
+	}
+	whole := *response
+	whole.Body = io.NopCloser(bytes.NewReader(body))
+	return &whole, err
 }
 
 func connect(t *testing.T, e *Engine, name string, roles ...string) agent {
 	t.Helper()
 	user := e.User(name, roles...)
-	transport := &sdk.StreamableClientTransport{Endpoint: e.URL() + "/mcp", HTTPClient: &http.Client{Transport: bearer(user.Token)}}
+	transport := &sdk.StreamableClientTransport{Endpoint: e.URL() + "/mcp", HTTPClient: &http.Client{Transport: wire{t, user.Token}}}
 	session := Must(sdk.NewClient(&sdk.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(), transport, nil))(t)
 	t.Cleanup(func() { _ = session.Close() })
 	return agent{session, t, user}
@@ -88,7 +105,7 @@ func (a agent) call(tool, format string, args ...any) string {
 		a.t.Fatalf("%s: %s", tool, text)
 	}
 	if structured := string(Must(json.Marshal(result.StructuredContent))(a.t)); structured != string(Must(json.Marshal(parse[any](a.t, text)))(a.t)) {
-		a.t.Errorf("the text %s differs from the structured content %s", text, structured)
+		a.t.Errorf("the text %.2000s differs from the structured content %.2000s", text, structured)
 	}
 	return text
 }

@@ -170,5 +170,5 @@ func (d door) explain(ctx context.Context, call string, err error) (message stri
 	if refused == nil {
 		return gate.InternalFault, false
 	}
-	return refused.Error(), refused.Reason.Class != refusal.Broken && refused.Reason.Class != refusal.TryAgain
+	return refusalText(refused), refused.Reason.Class != refusal.Broken && refused.Reason.Class != refusal.TryAgain
 }

@@ -45,7 +45,7 @@ var parameters = map[string]schema{
 	"campaign_id":   text("Only seats in this campaign."),
 	"protocol_id":   text("Only seats of this protocol."),
 	"purpose":       {Type: "string", Description: "Only seats with this purpose.", Enum: []string{"acceptance", "triage", "ranking", "audit"}},
-	"page_size":     {Type: "integer", Description: "The most to list."},
+	"page_size":     {Type: "integer", Description: "The most to list. Fewer come if they do not fit in one result."},
 	"page_token":    text("The next_page_token of the page before."),
 	"statuses": {
 		Type: "array", Description: "Only assignments with these statuses. Default: all.",
@@ -74,7 +74,7 @@ var parameters = map[string]schema{
 		},
 	},
 	"reason":    text("Why you give the seat back, in a sentence."),
-	"uri":       text("The uri of one of bundle.materials."),
+	"uri":       text("The uri of one of bundle.materials, or of a part listed in unread."),
 	"offset":    {Type: "integer", Description: "Where to go on reading a text: the next_offset of the page before."},
 	"link_only": {Type: "boolean", Description: "Return only a download link, to fetch the whole file with your own tools."},
 }

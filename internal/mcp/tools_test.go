@@ -48,7 +48,7 @@ func TestTheBundleIsTheAPIsWithItsSchemaOnceInTheAuthorsOrder(t *testing.T) {
 	id, ana := begin(e, e.Upload("a.txt", "text/plain", []byte("a"))), connect(t, e, "ana")
 	text := ana.call("claim_review", `{"process_id":%q,"node_id":"check"}`, id)
 	holds(t, text, `"response_schema":`+responseSchema, "a < b")
-	if strings.Contains(text, "response_schema_json") || strings.Contains(text, "HIDDEN") {
+	if strings.Contains(text, "response_schema_json") || strings.Contains(text, "HIDDEN") || strings.Contains(text, "unread") {
 		t.Errorf("too much in %s", text)
 	}
 	got, want := new(v1.Bundle), e.Claim(ana.user, id, "check").Bundle
