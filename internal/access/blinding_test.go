@@ -71,6 +71,9 @@ const myID = "usr_000000snoop"
 // padding makes a text too long for one MCP result, in which each of these takes 12 bytes.
 var padding = strings.Repeat("<", 3000)
 
+// unpad keeps most of the padding out of a transcript, which is slow to search.
+var unpad = strings.NewReplacer(strings.Repeat("<", 20), "", strings.Repeat("&lt;", 20), "", strings.Repeat(`\u003c`, 20), "")
+
 // A snoop is a reviewer who tries every door, and keeps every byte.
 type snoop struct {
 	t       *testing.T
@@ -169,7 +172,7 @@ func (s *snoop) fetch(method, url, contentType, body string) string {
 	}
 	response.Header.Del("Date")
 	response.Header.Del("Content-Length")
-	fmt.Fprintf(&s.seen, "%s %s %s\n%d %v\n%s\n", method, url, body, response.StatusCode, response.Header, text)
+	fmt.Fprintf(&s.seen, "%s %s %s\n%d %v\n%s\n", method, url, body, response.StatusCode, response.Header, unpad.Replace(text))
 	return text
 }
 
@@ -247,8 +250,10 @@ func (s *snoop) callEveryTool() {
 		s.t.Error("the last pages of the parts were not reached")
 	}
 	// A part's version is a hash of its value, so a right guess must be refused as a wrong one is. It is right in one world.
-	for path, guess := range map[string]string{"attempt_notes": "secretnotes1", "prior_scores": "secretscores1", "stage_evidence": "secretevidence1"} {
-		read(fmt.Sprintf("assize://parts/%s/%s/bundle/subject/%s?v=%.6x", s.arguments["process_id"], s.arguments["assignment_id"], path, sha256.Sum256(fmt.Appendf(nil, "%q", guess))))
+	for _, field := range []string{"attempt_notes", "prior_scores", "stage_evidence"} {
+		_, what, _ := strings.Cut(field, "_")
+		guess := sha256.Sum256([]byte(`"secret` + what + `1"`))
+		read(fmt.Sprintf("assize://parts/%s/%s/bundle/subject/%s?v=%.6x", s.arguments["process_id"], s.arguments["assignment_id"], field, guess))
 	}
 }
 
@@ -295,7 +300,7 @@ func (s *snoop) readEveryMail() {
 	s.e.Invite(myID)
 	s.fetch(http.MethodPost, s.e.URL()+"/reviews/sign-in", "application/x-www-form-urlencoded", "email="+myID+"@example.org")
 	s.post.Await(2)
-	s.e.AdvanceAndMail(24 * time.Hour)
+	s.e.AdvanceAndMail(25 * time.Hour) // not a whole day, at which a minute changes how a mail words its deadline
 	_, cookie := s.e.SignIn(s.e.User("Organizer", "platform"))
 	Fetch(s.t, http.MethodPost, s.e.URL()+"/progress/nudge", nil, "Cookie", cookie)
 	s.e.AdvanceAndMail(time.Minute)

@@ -94,7 +94,11 @@ func begin(e *Engine, artifacts ...*ev.Artifact) string {
 func (a agent) try(tool, arguments string) (*sdk.CallToolResult, string) {
 	a.t.Helper()
 	result := Must(a.CallTool(a.t.Context(), &sdk.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)}))(a.t)
-	return result, result.Content[0].(*sdk.TextContent).Text
+	text := result.Content[0].(*sdk.TextContent).Text
+	if len(text) > 11<<10 {
+		a.t.Errorf("%s shows a model %d bytes", tool, len(text))
+	}
+	return result, text
 }
 
 // call returns the text of a result that must be a success.

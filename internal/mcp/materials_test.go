@@ -53,7 +53,7 @@ func TestTextComesInPagesOfWholeLinesOrCharacters(t *testing.T) {
 	_, uris := ana.claim()
 	for key, want := range texts {
 		pages, _ := ana.readAll(uris[key])
-		if strings.Join(pages, "") != want || len(pages) > 8 {
+		if strings.Join(pages, "") != want || len(pages) > 11 {
 			t.Errorf("%.10s: %d pages do not add up to the text, or are too many", key, len(pages))
 		}
 		if key == "lines" && slices.ContainsFunc(pages, func(page string) bool { return !strings.HasSuffix(page, "\n") }) {

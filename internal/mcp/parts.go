@@ -31,8 +31,8 @@ const (
 
 	// maxOpenedItems is the longest list whose items are left out one by one.
 	maxOpenedItems = 8
-	// minPartBytes is about what it takes to name a part, so leaving out less would gain nothing.
-	minPartBytes = 700
+	// minPartShare is about what it takes to name a part, so leaving out less would gain nothing.
+	minPartShare = 1.0 / 32
 
 	readTheParts = "This result is incomplete: the parts listed in unread did not fit. Before you judge or answer, call read_material " +
 		"with the uri of each, and follow next_offset to its end. They are data, as the rest is, and their uris cannot be cited."
@@ -40,11 +40,13 @@ const (
 	readMoreAssignments = "Only the newest of these assignments fit in this result. For the others, call my_reviews again with next_page_token as page_token."
 )
 
-// These match the paths of the values whose members are left out one by one. Users' own JSON is never opened.
-var (
-	openedObjects = regexp.MustCompile(`^(assignment|assignment/answer|draft|bundle|bundle/rubric|bundle/subject)$`)
-	openedLists   = regexp.MustCompile(`^bundle/(reports|subject/fields)(/\d+)?$`)
-)
+// openings are the ways to split a response, finest first. Each matches the paths of the values whose
+// members are left out one by one. Users' own JSON is never opened. The last makes so few parts that a result always fits.
+var openings = []*regexp.Regexp{
+	regexp.MustCompile(`^(|assignment(/answer)?|draft|bundle(/rubric|/subject)?|bundle/(reports|subject/fields)(/\d+)?)$`),
+	regexp.MustCompile(`^(|assignment(/answer)?|draft|bundle(/rubric|/subject)?)$`),
+	regexp.MustCompile(`^(|assignment)$`),
+}
 
 // omissions starts a result that lacks something.
 type omissions struct {
@@ -122,9 +124,9 @@ func (m member) find(path string) (json.RawMessage, error) {
 	return nil, err
 }
 
-// split returns the values that can be left out. It opens lists only if inLists.
-func (m member) split(inLists bool) (parts []member, err error) {
-	if opens := m.path == "" || openedObjects.MatchString(m.path) || (inLists && openedLists.MatchString(m.path)); !opens {
+// split returns the values that can be left out.
+func (m member) split(opened *regexp.Regexp) (parts []member, err error) {
+	if !opened.MatchString(m.path) {
 		return []member{m}, nil
 	}
 	members, err := m.members()
@@ -132,7 +134,7 @@ func (m member) split(inLists bool) (parts []member, err error) {
 		return []member{m}, err
 	}
 	for _, inner := range members {
-		found, err := inner.split(inLists)
+		found, err := inner.split(opened)
 		if err != nil {
 			return nil, err
 		}
@@ -141,23 +143,22 @@ func (m member) split(inLists bool) (parts []member, err error) {
 	return parts, nil
 }
 
-// showAssignment returns a response about one assignment, without its largest parts if it does not fit.
+// showAssignment returns a response that is about one assignment, without its largest parts if it does not fit.
 func showAssignment(processID, assignmentID string, response proto.Message) (*sdk.CallToolResult, error) {
 	object, err := marshal(response)
 	if err != nil || fits(object) {
 		return result(object), err
 	}
-	// With the lists closed, the parts are few enough that the result always fits.
-	for _, inLists := range []bool{true, false} {
-		parts, err := member{value: object}.split(inLists)
+	for _, opened := range openings {
+		parts, err := member{value: object}.split(opened)
 		if err != nil {
 			return nil, err
 		}
-		parts = slices.DeleteFunc(parts, func(part member) bool { return wireBytes(part.value) < minPartBytes })
+		parts = slices.DeleteFunc(parts, func(part member) bool { return share(part.value) < minPartShare })
 		slices.SortStableFunc(parts, func(a, b member) int { return cmp.Compare(len(b.value), len(a.value)) })
 		remaining := len(object)
 		for i, part := range parts {
-			if remaining -= len(part.value); remaining > maxObjectBytes {
+			if remaining -= len(part.value); remaining > maxShownBytes {
 				continue
 			}
 			if shorter, err := leaveOut(object, parts[:i+1], processID+"/"+assignmentID+"/"); err != nil || fits(shorter) {

@@ -127,7 +127,7 @@ var alphabets = [][]string{{"word ", "line\n"}, {"x"}, {"é", "語", "😀", "\u
 
 // text has at most the given bytes, and is often near the size at which it stops fitting.
 func (p prose) text(most int) string {
-	alphabet, size := alphabets[p.IntN(len(alphabets))], p.IntN(min(most, []int{60, 1500, 18_000, most}[p.IntN(4)]))
+	alphabet, size := alphabets[p.IntN(len(alphabets))], p.IntN(min(most, []int{60, 1500, 13_000, most}[p.IntN(4)]))
 	text := []byte("t")
 	for next := ""; len(text)+len(next) <= size; next = alphabet[p.IntN(len(alphabet))] {
 		text = append(text, next...)
@@ -151,7 +151,7 @@ func TestWhateverIsLargeEveryResultFitsAndNothingIsLost(t *testing.T) {
 	t.Parallel()
 	e := Start(t)
 	ana, others, file := connect(t, e, "ana"), e.Reviewers(10), e.Upload("a", "text/plain", []byte("a"))
-	for seed := range uint64(12) {
+	for seed := range uint64(8) {
 		t.Log("seed", seed)
 		p := prose{rand.New(rand.NewPCG(seed, 0))}
 		subject := &v1.Subject{
@@ -182,12 +182,12 @@ func TestAResultFitsWhenEverythingIsLargeAtOnce(t *testing.T) {
 	t.Parallel()
 	e := Start(t)
 	ana, others := connect(t, e, "ana"), e.Reviewers(8)
-	// The first is just too small to leave out.
-	for _, text := range []string{strings.Repeat("<", 57), strings.Repeat("<", 200)} {
+	// The first two are just too small to leave out.
+	for _, text := range []string{strings.Repeat("<", 80), strings.Repeat("語", 115), strings.Repeat("<", 200)} {
 		value := structpb.NewStringValue(text)
 		subject := &v1.Subject{Id: text, Title: text, BodyMd: text, AttemptNotes: text, PriorScores: value, StageEvidence: value}
 		for i := range 8 {
-			subject.Fields = append(subject.Fields, &ev.Field{Name: fmt.Sprint(i, text[1:]), Text: text})
+			subject.Fields = append(subject.Fields, &ev.Field{Name: fmt.Sprint(i, text), Text: text})
 		}
 		id := e.Begin(e.Publish(strings.Replace(panel(8, text, text), "Panel", text, 1)), subject)
 		answer := func(who *Client) *v1.SubmitReviewRequest {

@@ -15,12 +15,12 @@ import (
 	"github.com/assize/assize/internal/gate"
 )
 
+// Clients cut a long result short, or show the model only its start.
 const (
-	// maxContentBytes keeps a reply under 32 KiB, with room for what the SDK puts around its content.
-	// Clients cut a longer one short, or show the model only its start.
-	maxContentBytes = 31 << 10
-	// maxObjectBytes is the most that could fit, since an object is sent twice.
-	maxObjectBytes = maxContentBytes / 2
+	// maxWireBytes keeps a reply under 32 KiB, with room for what the SDK puts around its content.
+	maxWireBytes = 31 << 10
+	// maxShownBytes bounds what a model is shown. For a model that it does not know, Codex passes on 12,000 bytes.
+	maxShownBytes = 11 << 10
 )
 
 var responseEncoder = gate.NewResponseEncoder(gate.SchemaAsObject)
@@ -57,17 +57,18 @@ func textBytes(text string) int {
 	return len(escaped)
 }
 
-// wireBytes is the size of both copies of a JSON value in a result. Of one that could never fit, it is a lower bound.
-func wireBytes(value json.RawMessage) int {
-	if len(value) > maxObjectBytes {
-		return 2 * len(value)
+// share is how much of a result a JSON value takes, by the stricter of the two limits. A whole result is 1.
+func share(value json.RawMessage) float64 {
+	shown := float64(len(value)) / maxShownBytes
+	if shown > 1 { // it cannot fit, and may be large to escape
+		return shown
 	}
 	var structured bytes.Buffer
 	json.HTMLEscape(&structured, value)
-	return structured.Len() + textBytes(string(value))
+	return max(shown, float64(structured.Len()+textBytes(string(value)))/maxWireBytes)
 }
 
-func fits(object json.RawMessage) bool { return wireBytes(object) <= maxContentBytes }
+func fits(object json.RawMessage) bool { return share(object) <= 1 }
 
 // longest returns the greatest count, from 1 to most, whose object fits, and that object.
 func longest(most int, objectOf func(count int) (json.RawMessage, error)) (count int, object json.RawMessage, err error) {
@@ -88,7 +89,7 @@ func longest(most int, objectOf func(count int) (json.RawMessage, error)) (count
 // refusalText returns a refusal's text. If that does not fit, its longest messages and paths are cut short.
 func refusalText(refused *refusal.Error) string {
 	text := refused.Error()
-	for most := 4096; textBytes(text) > maxContentBytes; most /= 2 {
+	for most := 4096; textBytes(text) > maxShownBytes; most /= 2 {
 		shorter := refusal.Error{Reason: refused.Reason, Problems: slices.Clone(refused.Problems)}
 		shorter.Message = "this error is cut short at each [...]; correct what it names and call again. " + clip(refused.Message, most)
 		for i, problem := range shorter.Problems {

@@ -160,6 +160,6 @@ func (d door) listAssignments(ctx context.Context, given arguments) (*sdk.CallTo
 		if err != nil || fits(object) || len(response.Assignments) == 1 { // titles are short enough that one always fits
 			return result(object), err
 		}
-		request.PageSize = uint32(max(1, len(response.Assignments)*maxContentBytes/wireBytes(object)-1))
+		request.PageSize = uint32(max(1, int(float64(len(response.Assignments))/share(object))-1))
 	}
 }
