@@ -77,7 +77,8 @@ func TestEverySubscriberSeesEveryEndingThoughTheEngineIsKilled(t *testing.T) {
 	t.Parallel()
 	const kills, workers = 8, 8
 	e, random := Start(t, AllowLoopbackWebhooks), rand.New(rand.NewPCG(5, 1))
-	dir, reviewer, protocolID := e.Options.DataDir, e.User("Ana"), e.Publish(PanelOf(1))
+	// Each kill leaves claims held, so one reviewer for every life would reach the limit on them.
+	dir, reviewers, protocolID := e.Options.DataDir, e.Reviewers(kills), e.Publish(PanelOf(1))
 	overHTTP := newWitness(t)
 	endpoint := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if body, err := io.ReadAll(r.Body); err == nil { // a kill can cut one short
@@ -106,7 +107,7 @@ func TestEverySubscriberSeesEveryEndingThoughTheEngineIsKilled(t *testing.T) {
 			acks := make(chan Acknowledged)
 			for worker := range workers {
 				load.Go(func() {
-					RunProcesses(t.Context(), remote(e.Admin), []*Client{remote(reviewer)}, protocolID, fmt.Sprint(life, "-", worker), acks)
+					RunProcesses(t.Context(), remote(e.Admin), []*Client{remote(reviewers[life])}, protocolID, fmt.Sprint(life, "-", worker), acks)
 				})
 			}
 			go func() { load.Wait(); close(acks) }()
