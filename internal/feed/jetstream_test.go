@@ -45,6 +45,9 @@ func TestAFeedTurnedOnLaterIsPublishedFromTheStart(t *testing.T) {
 		t.Errorf("the URL's file has mode %v", mode)
 	}
 	before := SubscriberURL(t, e.Options.DataDir)
+	if password, _ := Must(url.Parse(before))(t).User.Password(); !strings.HasPrefix(password, "P") {
+		t.Errorf("the password %q might have started with a digit, which nats.js takes for the port", password)
+	}
 	sameSubjects(t, PullFeed(t, storetest.Subscribe(t, before), "all", "", 2), protocolID, "node.opened", "process.accept")
 
 	e.Stop()

@@ -187,7 +187,8 @@ const subscribersAccount = `SUBSCRIBERS { jetstream: enabled, users: [
 func subscriberPassword(path string) (string, error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, os.ErrNotExist) {
-		return rand.Text(), nil
+		// It starts with a letter, because nats.js takes the first digits after a colon in a URL for the port.
+		return "P" + rand.Text(), nil
 	}
 	if err != nil {
 		return "", err
