@@ -27,7 +27,7 @@ type watchCmd struct {
 
 // feedFilter holds the flags that select events.
 type feedFilter struct {
-	Type     []string `placeholder:"TYPE" help:"Only these of assize.node.opened, assize.process.ended and assize.run.ended."`
+	Type     []string `placeholder:"TYPE" help:"Only these of assize.node.opened, assize.seat.reopened, assize.process.ended, assize.stage.started and assize.run.ended."`
 	Protocol nonEmpty `placeholder:"PROTOCOL" help:"Only the events of this protocol (an id or a slug), or of this contract (an id)."`
 }
 
@@ -121,6 +121,10 @@ func (w *watcher) print(res *assizev1.WatchResponse) {
 		return
 	}
 	data := func(name string) string { return event["data"].GetStructValue().GetFields()[name].GetStringValue() }
+	id := data("process_id")
+	if data("contract_id") != "" {
+		id = data("run_id")
+	}
 	w.out.Linef("%s  %-20s  %s  %-12s  %s", event["time"].GetStringValue(), event["type"].GetStringValue(),
-		cmp.Or(data("process_id"), data("run_id")), cmp.Or(data("node_id"), data("outcome"), data("status")), title(data("subject_title")))
+		id, cmp.Or(data("node_id"), data("outcome"), data("status"), data("stage_key")), title(data("subject_title")))
 }

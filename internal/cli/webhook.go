@@ -66,11 +66,24 @@ func (*webhookListCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 	return a.show(res, err, func() {
 		table := console.NewTable("ID", "STATE", "RETRYING", "LAST DELIVERED", "URL", "LAST ERROR")
 		for _, hook := range res.GetWebhooks() {
-			table.Add(hook.GetId(), events.Word(hook.GetState())+textIf(hook.GetBlinded(), ", blinded"), fmt.Sprint(hook.GetRetrying()),
+			state := events.Word(hook.GetState()) + textIf(hook.GetBlinded(), ", blinded") + textIf(hook.GetPausedUntil() != nil, ", paused until "+formatTime(hook.GetPausedUntil()))
+			table.Add(hook.GetId(), state, fmt.Sprint(hook.GetRetrying()),
 				cmp.Or(formatTime(hook.GetLastDeliveredAt()), "never"), hook.GetUrl(), hook.GetLastError())
 		}
 		a.list(table, "There are no webhooks.")
+		for _, hook := range res.GetWebhooks() {
+			if hook.GetState() == assizev1.WebhookState_WEBHOOK_STATE_GONE {
+				a.notes.Linef("%s answered 410, so its events wait. To send them: engine webhook redeliver %[1]s --all", hook.GetId())
+			}
+			noteDropped(a, hook.GetId(), hook.GetDroppedFailures())
+		}
 	})
+}
+
+func noteDropped(a *app, webhookID string, count uint64) {
+	if count > 0 {
+		a.notes.Linef("Deliveries dropped from the full failed list of %s: %d. Their events are still in the feed: engine watch --from-start", webhookID, count)
+	}
 }
 
 type webhookRemoveCmd struct {
@@ -97,13 +110,14 @@ func (c *webhookFailuresCmd) Run(ctx context.Context, a *app, api *remote.Client
 			table.Add(failed.GetEventId(), failed.GetEventType(), fmt.Sprint(failed.GetAttempts()), formatTime(failed.GetFailedAt()), failed.GetLastError())
 		}
 		a.list(table, "There are no failed deliveries.")
+		noteDropped(a, c.ID, res.GetDroppedFailures())
 	})
 }
 
 type webhookRedeliverCmd struct {
 	ID    string `arg:"" name:"webhook-id" help:"The webhook's id, as listed."`
 	Event string `arg:"" optional:"" name:"event-id" help:"One failed delivery."`
-	All   bool   `help:"Every failed delivery. It also ends the webhook's back-off."`
+	All   bool   `help:"Every failed delivery. It also ends the webhook's back-off or pause, and starts it again after a 410."`
 }
 
 func (c *webhookRedeliverCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
@@ -111,5 +125,10 @@ func (c *webhookRedeliverCmd) Run(ctx context.Context, a *app, api *remote.Clien
 		return usageErrorf("give either an event's id or --all")
 	}
 	res, err := api.Webhooks.Redeliver(ctx, &assizev1.RedeliverRequest{WebhookId: c.ID, EventId: c.Event, All: c.All})
-	return a.show(res, err, func() { a.out.Linef("Failed deliveries to be tried again: %d", res.GetCount()) })
+	return a.show(res, err, func() {
+		if res.GetResumed() {
+			a.out.Linef("%s goes on where it stopped.", c.ID)
+		}
+		a.out.Linef("Failed deliveries to be tried again: %d", res.GetCount())
+	})
 }

@@ -3,7 +3,9 @@ package feed
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -20,9 +22,17 @@ import (
 // The types of event in the feed.
 var (
 	NodeOpened   = access.NodeOpened.Name
+	SeatReopened = access.SeatReopened.Name
 	ProcessEnded = access.ProcessEnded.Name
+	StageStarted = access.StageStarted.Name
 	RunEnded     = access.RunEnded.Name
 )
+
+// types names each kind of the view's announcements.
+var types = map[projection.FeedKind]string{
+	projection.NodeOpened: NodeOpened, projection.SeatReopened: SeatReopened, projection.ProcessEnded: ProcessEnded,
+	projection.StageStarted: StageStarted, projection.RunEnded: RunEnded,
+}
 
 // Event is a CloudEvents 1.0 event, which encoding/json writes in that
 // standard's JSON format. It holds no reviewer's identity or answer, and is the
@@ -59,8 +69,11 @@ type EventData struct {
 	Status   string `json:"status,omitempty"`
 	Outcome  string `json:"outcome,omitempty"`
 	Reason   string `json:"reason,omitempty"`
-	StageKey string `json:"stage_key,omitempty"`
 	HeadHash string `json:"head_hash,omitempty"`
+
+	StageKey   string `json:"stage_key,omitempty"`
+	StageKind  string `json:"stage_kind,omitempty"`
+	StageTitle string `json:"stage_title,omitempty"`
 
 	// The subject's history, as the process's own commits give it. Answers are named by their assignments.
 	EarlierProcessIDs    []string `json:"earlier_process_ids,omitempty"`
@@ -83,8 +96,12 @@ func (e *Event) Matches(filter *v1.FeedFilter) bool {
 		slices.Contains([]string{"", e.Data.ProtocolID, e.Data.ContractID}, filter.GetSourceId())
 }
 
-// Shows reports whether a reader may have an event that was just read. They get
-// none about a process or a run that they see only in outline.
+// IsEnding reports whether a type of event tells that a process or a run has ended. Any other tells
+// of work to do, and is of no use once the process or the run is over.
+func IsEnding(eventType string) bool { return eventType == ProcessEnded || eventType == RunEnded }
+
+// Shows reports whether a reader may have an event that was just read. They get none about a process
+// or a run that they see only in outline, and no seat's reopening unless they see who holds the seats.
 func (s *Service) Shows(ctx context.Context, reader access.Caller, event *Event) (bool, error) {
 	if allowed := reader.May(access.Row(access.FeedEvent, event.Type)) == nil; !allowed {
 		return false, nil
@@ -96,15 +113,16 @@ func (s *Service) Shows(ctx context.Context, reader access.Caller, event *Event)
 	} else {
 		sight, err = s.View.AsSaved(reader).Sight(ctx, event.progress)
 	}
-	return err == nil && sight.Level != access.Outline, err
+	return err == nil && sight.Level != access.Outline && (event.Type != SeatReopened || sight.ShowsReviewers()), err
 }
 
 // CheckFilter refuses a filter that names something unknown, or that selects a
 // type of event which the caller may not have.
 func (s *Service) CheckFilter(ctx context.Context, caller access.Caller, filter *v1.FeedFilter) error {
+	known := slices.Sorted(maps.Values(types))
 	for _, name := range filter.GetTypes() {
-		if name != NodeOpened && name != ProcessEnded && name != RunEnded {
-			return refusal.InvalidRequest.New("there is no event type %.60q; the types are %s, %s and %s", name, NodeOpened, ProcessEnded, RunEnded)
+		if !slices.Contains(known, name) {
+			return refusal.InvalidRequest.New("there is no event type %.60q; the types are %s", name, strings.Join(known, ", "))
 		}
 	}
 	if err := checkTypes(caller, filter); err != nil {
@@ -128,6 +146,26 @@ func checkTypes(caller access.Caller, filter *v1.FeedFilter) error {
 	return nil
 }
 
+// describe returns the event of an announcement.
+func (s *Service) describe(ctx context.Context, announcement projection.Announcement) (event *Event, err error) {
+	event = &Event{SpecVersion: "1.0", Type: types[announcement.Kind], Time: announcement.Time, ContentType: "application/json", Cursor: s.cursorAt(announcement.Place)}
+	if announcement.RunID != "" {
+		err = s.describeRun(ctx, event, announcement)
+	} else {
+		err = s.describeProcess(ctx, event, announcement)
+	}
+	data := &event.Data
+	event.Subject = data.SubjectID
+	if event.Type == SeatReopened || event.Type == StageStarted {
+		// The salt tells apart two commits of one instant, and keeps the id from confirming a guess at the event.
+		event.ID = events.EventID.Derive(string(announcement.Salt), announcement.Name)
+	} else {
+		// An ending's id includes the head hash, so a process that ends again after a restore gives a new event.
+		event.ID = events.EventID.Derive(data.ProcessID, data.RunID, data.NodeID, event.Time.Format(time.RFC3339Nano), data.HeadHash)
+	}
+	return event, err
+}
+
 func (s *Service) describeProcess(ctx context.Context, event *Event, announcement projection.Announcement) error {
 	progress := announcement.Progress
 	event.progress = progress
@@ -138,8 +176,7 @@ func (s *Service) describeProcess(ctx context.Context, event *Event, announcemen
 		EarlierProcessIDs: progress.EarlierProcessIds, RetriedProcessID: progress.Subject.GetRetriedProcessId(),
 		RetriedBy: progress.Retry.GetUserId(), RetryReason: progress.Retry.GetReason(),
 	}
-	if data := &event.Data; announcement.NodeID == "" {
-		event.Type, event.Time = ProcessEnded, progress.EndedAt.AsTime()
+	if data := &event.Data; event.Type == ProcessEnded {
 		data.Status, data.Outcome, data.Reason, data.HeadHash = events.Word(progress.Status), events.Word(progress.Outcome), progress.Reason, announcement.Head.Hex()
 		if aggregate.AwaitsSuccessor(progress) {
 			data.ReplacedByProcessID, data.ReplacedBy = aggregate.SuccessorID(progress.Id), progress.ReplacingRetry.UserId
@@ -157,26 +194,38 @@ func (s *Service) describeProcess(ctx context.Context, event *Event, announcemen
 	if err != nil {
 		return err
 	}
-	node := progress.Nodes[plan.Node(announcement.NodeID).Index]
-	event.Type, event.Time = NodeOpened, node.Deadline.AsTime().Add(-plan.Deadline)
+	node := progress.Nodes[plan.Node(announcement.Name).Index]
 	event.Data.NodeID, event.Data.Seats, event.Data.Deadline = node.Id, node.Seats, node.Deadline.AsTime()
+	if event.Type == SeatReopened {
+		event.Data.Seats, event.Data.Reason = announcement.Seats, announcement.Reason
+	} else {
+		event.Time = event.Data.Deadline.Add(-plan.Deadline)
+	}
 	return nil
 }
 
-func (s *Service) describeRun(ctx context.Context, event *Event, id string) error {
-	ended, err := s.Repository.Run(ctx, id, nil)
+func (s *Service) describeRun(ctx context.Context, event *Event, announcement projection.Announcement) error {
+	read, err := s.Repository.Run(ctx, announcement.RunID, nil)
 	if err != nil {
 		return err
 	}
-	subject := ended.Started.Subject
-	event.run = ended.Run
-	event.Type, event.Time, event.Source = RunEnded, ended.Updated.AsTime(), fmt.Sprint("/assize/contracts/", ended.ContractID)
-	event.Data = EventData{
-		RunID: id, ContractID: ended.ContractID, ContractHash: ended.Contract.Hash, SubjectID: subject.Id, SubjectTitle: subject.Title, CampaignID: subject.CampaignId,
-		Status: events.Word(ended.Status), Reason: ended.Reason, StageKey: ended.Current().Key, HeadHash: ended.At.Hex(),
+	subject, data := read.Started.Subject, &event.Data
+	event.run, event.Source = read.Run, fmt.Sprint("/assize/contracts/", read.ContractID)
+	*data = EventData{
+		RunID: read.ID, ContractID: read.ContractID, ContractHash: read.Contract.Hash, SubjectID: subject.Id, SubjectTitle: subject.Title, CampaignID: subject.CampaignId,
 	}
-	if ended.Status != run.Cancelled {
-		event.Data.Outcome = event.Data.Status
+	if event.Type == RunEnded {
+		data.Status, data.Reason, data.StageKey, data.HeadHash = events.Word(read.Status), read.Reason, read.Current().Key, read.At.Hex()
+		if read.Status != run.Cancelled {
+			data.Outcome = data.Status
+		}
+		return nil
 	}
-	return nil
+	for _, stage := range read.Stages {
+		if stage.Key == announcement.Name {
+			data.StageKey, data.StageKind, data.StageTitle, data.ProcessID = stage.Key, stage.Kind, stage.Title, stage.ProcessID
+			return nil
+		}
+	}
+	return fmt.Errorf("the view says that stage %s of %s has started, and the log does not", announcement.Name, read.ID)
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/repository"
@@ -76,27 +75,32 @@ func (s *Service) placeOf(ctx context.Context, cursor string) (projection.Place,
 // Page returns the next events after a cursor, and the cursor to continue from. It does not wait.
 // It checks no role, so the caller must check each event with Shows.
 func (s *Service) Page(ctx context.Context, cursor string) (list []*Event, next string, err error) {
+	return s.read(ctx, cursor, pageEvents)
+}
+
+// Next is Page for one event. It returns nil if there is none.
+func (s *Service) Next(ctx context.Context, cursor string) (*Event, error) {
+	list, _, err := s.read(ctx, cursor, 1)
+	if len(list) == 0 {
+		return nil, err
+	}
+	return list[0], nil
+}
+
+func (s *Service) read(ctx context.Context, cursor string, limit int) (list []*Event, next string, err error) {
 	after, err := s.placeOf(ctx, cursor)
 	if err != nil {
 		return nil, "", err
 	}
-	found, through, err := s.View.Feed(ctx, after, pageEvents)
+	found, through, err := s.View.Feed(ctx, after, limit)
 	if err != nil {
 		return nil, "", err
 	}
 	for _, announcement := range found {
-		event := &Event{SpecVersion: "1.0", ContentType: "application/json", Cursor: s.cursorAt(announcement.Place)}
-		if announcement.RunID != "" {
-			err = s.describeRun(ctx, event, announcement.RunID)
-		} else {
-			err = s.describeProcess(ctx, event, announcement)
-		}
+		event, err := s.describe(ctx, announcement)
 		if err != nil {
 			return nil, "", err
 		}
-		// An ending's id includes the head hash, so a process that ends again after a restore gives a new event.
-		event.ID = events.EventID.Derive(event.Data.ProcessID, event.Data.RunID, event.Data.NodeID, event.Time.Format(time.RFC3339Nano), event.Data.HeadHash)
-		event.Subject = event.Data.SubjectID
 		list = append(list, event)
 	}
 	return list, s.cursorAt(through), nil

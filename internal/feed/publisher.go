@@ -136,7 +136,7 @@ func (p *Publisher) resume(ctx context.Context, state store.FeedState) (string, 
 	if err := json.Unmarshal(value, &saved); err != nil {
 		return "", err
 	}
-	_, _, err = p.feed.Page(ctx, saved.Cursor)
+	_, err = p.feed.Next(ctx, saved.Cursor)
 	if refused := refusal.As(err); saved.LastSeq > state.LastSeq || refused != nil && refused.Reason == refusal.StaleCursor {
 		if saved.LastSeq <= state.LastSeq {
 			start = p.feed.Rejoin(saved.Cursor)

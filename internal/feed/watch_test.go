@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -28,9 +29,9 @@ func TestTheFeedTellsEachEndingAndIsTheSameFromARebuiltView(t *testing.T) {
 		t.Helper()
 		event := live.Take(1)[0]
 		data, head := event.Data, ""
-		if kind != feed.NodeOpened {
+		if feed.IsEnding(kind) {
 			head = v.Export(id).Record.Head.Hash
-		} else if data.NodeID != "panel" || data.Seats != 1 || !event.Time.Equal(v.Clock.Now()) || data.Deadline.Sub(event.Time) != 72*time.Hour {
+		} else if kind == feed.NodeOpened && (data.NodeID != "panel" || data.Seats != 1 || !event.Time.Equal(v.Clock.Now()) || data.Deadline.Sub(event.Time) != 72*time.Hour) {
 			t.Errorf("the opening is %+v", event)
 		}
 		if event.Type != kind || (data.ProcessID != id && data.RunID != id) || data.Status != status || data.Outcome != outcome ||
@@ -58,12 +59,15 @@ func TestTheFeedTellsEachEndingAndIsTheSameFromARebuiltView(t *testing.T) {
 	}
 	verified := v.BeginRun("verified")
 	processID := v.ReportTests(verified, run.Pass).Stages[1].ProcessId
+	expect(feed.StageStarted, verified, "", "")
+	expect(feed.StageStarted, processID, "", "")
 	expect(feed.NodeOpened, processID, "", "")
 	v.Review(ana, processID, "panel", Pass)
 	expect(feed.ProcessEnded, processID, "completed", "accept")
 	expect(feed.RunEnded, verified, "verified", "verified")
 	cancelled := v.BeginRun("cancelled")
 	Must(v.Admin.CancelRun(ctx, &v1.CancelRunRequest{RunId: cancelled, Reason: "withdrawn"}))(t)
+	expect(feed.StageStarted, cancelled, "", "")
 	expect(feed.RunEnded, cancelled, "cancelled", "")
 	for _, hidden := range []string{"usr_", "ras_", "Ana", "verdict", "pass", "uncertain", "7707.25", "Checked against", "ALL GREEN"} {
 		if strings.Contains(live.Text, hidden) {
@@ -80,7 +84,7 @@ func TestTheFeedTellsEachEndingAndIsTheSameFromARebuiltView(t *testing.T) {
 	}{
 		{&v1.WatchRequest{FromStart: true}, all},
 		{&v1.WatchRequest{Cursor: all[4].Cursor}, all[5:]},
-		{&v1.WatchRequest{FromStart: true, Filter: &v1.FeedFilter{SourceId: v.ContractID}}, all[12:]},
+		{&v1.WatchRequest{FromStart: true, Filter: &v1.FeedFilter{SourceId: v.ContractID}}, slices.Concat(all[10:12], all[14:])},
 		{&v1.WatchRequest{FromStart: true, Filter: &v1.FeedFilter{Types: []string{feed.ProcessEnded}}}, []feed.Event{all[1], all[3]}},
 	} {
 		if got := v.Admin.WatchFeed(t, c.request).Take(len(c.want)); !reflect.DeepEqual(got, c.want) {

@@ -155,7 +155,7 @@ func (v *View) foldOther(entry store.Entry) error {
 	v.repo.Catalog.Notice(entry)
 	if id, ok := events.Runs.ID(entry.Aggregate); ok {
 		v.unsavedRuns = append(v.unsavedRuns, runChangeOf(entry.Seq, id, commit))
-		v.queuedFeed = append(v.queuedFeed, announcements(entry.Seq, commit, feedRow{runID: id})...)
+		v.queuedFeed = append(v.queuedFeed, announceRun(entry.Seq, commit, id)...)
 	}
 	for _, event := range commit.Events {
 		if changed := event.GetSlugChanged(); changed != nil {
@@ -199,7 +199,7 @@ func (v *View) foldProcess(ctx context.Context, id string, entry store.Entry) (*
 		v.unsavedBySubject[progress.Subject.Id] = append(v.unsavedBySubject[progress.Subject.Id], process)
 	}
 	process.head, process.headSeq, process.progress, v.unsaved[id] = head, entry.Seq, progress, process
-	v.queuedFeed = append(v.queuedFeed, announcements(entry.Seq, commit, feedRow{process: process.seq})...)
+	v.queuedFeed = append(v.queuedFeed, process.announce(commit)...)
 	return process, nil
 }
 

@@ -30,7 +30,7 @@ type batch struct {
 	// renamed the protocols that have been given another slug. Either can change a history.
 	regrouped, renamed []string
 	runs               []runChange
-	feed               []feedRow
+	feed               []FeedRow
 	// parents are the runs of the processes.
 	parents []string
 	stalling

@@ -29,7 +29,7 @@ const File = "view.db"
 
 // schemaVersion changes whenever the tables or their meaning do. A view of
 // another version is rebuilt.
-const schemaVersion = 8
+const schemaVersion = 9
 
 const schema = `
 CREATE TABLE position (schema_version INTEGER NOT NULL, log_id TEXT NOT NULL, seq INTEGER NOT NULL, origin TEXT NOT NULL, root BLOB NOT NULL);
@@ -133,7 +133,17 @@ CREATE TABLE runs (
 CREATE INDEX runs_subject ON runs (subject_id);
 CREATE INDEX runs_stalled ON runs (seq) WHERE stalled;
 
-CREATE TABLE feed (place INTEGER PRIMARY KEY, process INTEGER NOT NULL, node_id TEXT NOT NULL, run_id TEXT NOT NULL);
+CREATE TABLE feed (                -- see FeedRow
+  place   INTEGER PRIMARY KEY,
+  kind    INTEGER NOT NULL,
+  process INTEGER NOT NULL,
+  run_id  TEXT NOT NULL,
+  name    TEXT NOT NULL,
+  seats   INTEGER NOT NULL,
+  reason  TEXT NOT NULL,
+  time    INTEGER NOT NULL,        -- Unix nanoseconds
+  salt    BLOB
+);
 `
 
 // View is one server's read model of the log: the SQLite file and the board.
@@ -154,7 +164,7 @@ type View struct {
 	// unsavedRuns are the changes to runs that the file lacks, oldest first.
 	unsavedRuns []runChange
 	// queuedFeed holds the feed's rows that the next batch will write.
-	queuedFeed []feedRow
+	queuedFeed []FeedRow
 	// queuedSamples holds the changes to samples that the next batch will write.
 	queuedSamples stalling
 	// queuedTexts holds the answers and metadata that the next batch will write, and queuedSlugs

@@ -80,7 +80,7 @@ func TestASaveIsRepeatedOverTheRowsThatItLeft(t *testing.T) {
 	e, ctx := Start(t), t.Context()
 	protocolID, view := e.Publish(PanelOf(1)), openFile(t, e)
 	next := Must(e.Admin.GetLag(ctx, new(v1.GetLagRequest)))(t).LogSequence + 1
-	Must(view.ExecContext(ctx, `INSERT INTO feed VALUES (?, ?, 'panel', '')`, uint64(projection.PlaceAfter(next-1)+1), next))(t)
+	Must(view.ExecContext(ctx, `INSERT INTO feed VALUES (?, 1, ?, '', 'panel', 0, '', 0, NULL)`, uint64(projection.PlaceAfter(next-1)+1), next))(t)
 	e.Begin(protocolID, &v1.Subject{Id: "s"})
 	e.AuditClean()
 }

@@ -25,7 +25,9 @@ const (
 // FeedFilter selects the events that match every field that is set.
 type FeedFilter struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Any of "assize.node.opened", "assize.process.ended" and "assize.run.ended".
+	// Any of "assize.node.opened", "assize.seat.reopened", "assize.process.ended",
+	// "assize.stage.started" and "assize.run.ended". With none, every type is
+	// selected, including those that a later release adds.
 	Types []string `protobuf:"bytes,1,rep,name=types,proto3" json:"types,omitempty"`
 	// A protocol's or a contract's id.
 	SourceId      string `protobuf:"bytes,2,opt,name=source_id,json=sourceId,proto3" json:"source_id,omitempty"`

@@ -34,6 +34,8 @@ const (
 	WebhookState_WEBHOOK_STATE_DOWN WebhookState = 3
 	// The expiring token that made it has expired or was revoked. Nothing more is sent.
 	WebhookState_WEBHOOK_STATE_ENDED WebhookState = 4
+	// The endpoint answered 410. Nothing is sent, and events wait, until Redeliver is called with all.
+	WebhookState_WEBHOOK_STATE_GONE WebhookState = 5
 )
 
 // Enum value maps for WebhookState.
@@ -44,6 +46,7 @@ var (
 		2: "WEBHOOK_STATE_RETRYING",
 		3: "WEBHOOK_STATE_DOWN",
 		4: "WEBHOOK_STATE_ENDED",
+		5: "WEBHOOK_STATE_GONE",
 	}
 	WebhookState_value = map[string]int32{
 		"WEBHOOK_STATE_UNSPECIFIED": 0,
@@ -51,6 +54,7 @@ var (
 		"WEBHOOK_STATE_RETRYING":    2,
 		"WEBHOOK_STATE_DOWN":        3,
 		"WEBHOOK_STATE_ENDED":       4,
+		"WEBHOOK_STATE_GONE":        5,
 	}
 )
 
@@ -100,9 +104,13 @@ type Webhook struct {
 	// Set if someone who is no admin made it with a token that expires.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,11,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	// Its creator has the reviewer role, so it is not sent what is closed to reviewers.
-	Blinded       bool `protobuf:"varint,12,opt,name=blinded,proto3" json:"blinded,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Blinded bool `protobuf:"varint,12,opt,name=blinded,proto3" json:"blinded,omitempty"`
+	// Set while nothing is sent because of the endpoint's Retry-After.
+	PausedUntil *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=paused_until,json=pausedUntil,proto3" json:"paused_until,omitempty"`
+	// How many deliveries have left its failed list, oldest first, because that was full.
+	DroppedFailures uint64 `protobuf:"varint,14,opt,name=dropped_failures,json=droppedFailures,proto3" json:"dropped_failures,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Webhook) Reset() {
@@ -217,6 +225,20 @@ func (x *Webhook) GetBlinded() bool {
 		return x.Blinded
 	}
 	return false
+}
+
+func (x *Webhook) GetPausedUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PausedUntil
+	}
+	return nil
+}
+
+func (x *Webhook) GetDroppedFailures() uint64 {
+	if x != nil {
+		return x.DroppedFailures
+	}
+	return 0
 }
 
 type FailedDelivery struct {
@@ -642,8 +664,10 @@ type ListFailedDeliveriesResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Deliveries    []*FailedDelivery      `protobuf:"bytes,1,rep,name=deliveries,proto3" json:"deliveries,omitempty"`
 	NextPageToken string                 `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// As in Webhook.
+	DroppedFailures uint64 `protobuf:"varint,3,opt,name=dropped_failures,json=droppedFailures,proto3" json:"dropped_failures,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListFailedDeliveriesResponse) Reset() {
@@ -690,12 +714,19 @@ func (x *ListFailedDeliveriesResponse) GetNextPageToken() string {
 	return ""
 }
 
+func (x *ListFailedDeliveriesResponse) GetDroppedFailures() uint64 {
+	if x != nil {
+		return x.DroppedFailures
+	}
+	return 0
+}
+
 type RedeliverRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	WebhookId string                 `protobuf:"bytes,1,opt,name=webhook_id,json=webhookId,proto3" json:"webhook_id,omitempty"`
 	// Give event_id or all.
 	EventId string `protobuf:"bytes,2,opt,name=event_id,json=eventId,proto3" json:"event_id,omitempty"`
-	// Every failed delivery. It also ends the webhook's back-off.
+	// Every failed delivery. It also ends the webhook's back-off or pause, and starts one that is gone again.
 	All           bool `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -755,7 +786,9 @@ func (x *RedeliverRequest) GetAll() bool {
 type RedeliverResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How many failed deliveries will be tried again.
-	Count         uint32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Count uint32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// The webhook was gone, and now goes on where it stopped.
+	Resumed       bool `protobuf:"varint,2,opt,name=resumed,proto3" json:"resumed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -797,11 +830,18 @@ func (x *RedeliverResponse) GetCount() uint32 {
 	return 0
 }
 
+func (x *RedeliverResponse) GetResumed() bool {
+	if x != nil {
+		return x.Resumed
+	}
+	return false
+}
+
 var File_assize_v1_webhook_proto protoreflect.FileDescriptor
 
 const file_assize_v1_webhook_proto_rawDesc = "" +
 	"\n" +
-	"\x17assize/v1/webhook.proto\x12\tassize.v1\x1a\x14assize/v1/feed.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe1\x03\n" +
+	"\x17assize/v1/webhook.proto\x12\tassize.v1\x1a\x14assize/v1/feed.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcb\x04\n" +
 	"\aWebhook\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03url\x18\x02 \x01(\tR\x03url\x12-\n" +
@@ -818,7 +858,9 @@ const file_assize_v1_webhook_proto_rawDesc = "" +
 	" \x01(\tR\tlastError\x129\n" +
 	"\n" +
 	"expires_at\x18\v \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x18\n" +
-	"\ablinded\x18\f \x01(\bR\ablinded\"\x84\x02\n" +
+	"\ablinded\x18\f \x01(\bR\ablinded\x12=\n" +
+	"\fpaused_until\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\vpausedUntil\x12)\n" +
+	"\x10dropped_failures\x18\x0e \x01(\x04R\x0fdroppedFailures\"\x84\x02\n" +
 	"\x0eFailedDelivery\x12\x19\n" +
 	"\bevent_id\x18\x01 \x01(\tR\aeventId\x12\x1d\n" +
 	"\n" +
@@ -848,25 +890,28 @@ const file_assize_v1_webhook_proto_rawDesc = "" +
 	"webhook_id\x18\x01 \x01(\tR\twebhookId\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"\x81\x01\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"\xac\x01\n" +
 	"\x1cListFailedDeliveriesResponse\x129\n" +
 	"\n" +
 	"deliveries\x18\x01 \x03(\v2\x19.assize.v1.FailedDeliveryR\n" +
 	"deliveries\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"^\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x12)\n" +
+	"\x10dropped_failures\x18\x03 \x01(\x04R\x0fdroppedFailures\"^\n" +
 	"\x10RedeliverRequest\x12\x1d\n" +
 	"\n" +
 	"webhook_id\x18\x01 \x01(\tR\twebhookId\x12\x19\n" +
 	"\bevent_id\x18\x02 \x01(\tR\aeventId\x12\x10\n" +
-	"\x03all\x18\x03 \x01(\bR\x03all\")\n" +
+	"\x03all\x18\x03 \x01(\bR\x03all\"C\n" +
 	"\x11RedeliverResponse\x12\x14\n" +
-	"\x05count\x18\x01 \x01(\rR\x05count*\x94\x01\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x12\x18\n" +
+	"\aresumed\x18\x02 \x01(\bR\aresumed*\xac\x01\n" +
 	"\fWebhookState\x12\x1d\n" +
 	"\x19WEBHOOK_STATE_UNSPECIFIED\x10\x00\x12\x18\n" +
 	"\x14WEBHOOK_STATE_ACTIVE\x10\x01\x12\x1a\n" +
 	"\x16WEBHOOK_STATE_RETRYING\x10\x02\x12\x16\n" +
 	"\x12WEBHOOK_STATE_DOWN\x10\x03\x12\x17\n" +
-	"\x13WEBHOOK_STATE_ENDED\x10\x042\xba\x03\n" +
+	"\x13WEBHOOK_STATE_ENDED\x10\x04\x12\x16\n" +
+	"\x12WEBHOOK_STATE_GONE\x10\x052\xba\x03\n" +
 	"\x0eWebhookService\x12R\n" +
 	"\rCreateWebhook\x12\x1f.assize.v1.CreateWebhookRequest\x1a .assize.v1.CreateWebhookResponse\x12O\n" +
 	"\fListWebhooks\x12\x1e.assize.v1.ListWebhooksRequest\x1a\x1f.assize.v1.ListWebhooksResponse\x12R\n" +
@@ -913,27 +958,28 @@ var file_assize_v1_webhook_proto_depIdxs = []int32{
 	0,  // 2: assize.v1.Webhook.state:type_name -> assize.v1.WebhookState
 	14, // 3: assize.v1.Webhook.last_delivered_at:type_name -> google.protobuf.Timestamp
 	14, // 4: assize.v1.Webhook.expires_at:type_name -> google.protobuf.Timestamp
-	14, // 5: assize.v1.FailedDelivery.first_attempt_at:type_name -> google.protobuf.Timestamp
-	14, // 6: assize.v1.FailedDelivery.failed_at:type_name -> google.protobuf.Timestamp
-	13, // 7: assize.v1.CreateWebhookRequest.filter:type_name -> assize.v1.FeedFilter
-	1,  // 8: assize.v1.CreateWebhookResponse.webhook:type_name -> assize.v1.Webhook
-	1,  // 9: assize.v1.ListWebhooksResponse.webhooks:type_name -> assize.v1.Webhook
-	2,  // 10: assize.v1.ListFailedDeliveriesResponse.deliveries:type_name -> assize.v1.FailedDelivery
-	3,  // 11: assize.v1.WebhookService.CreateWebhook:input_type -> assize.v1.CreateWebhookRequest
-	5,  // 12: assize.v1.WebhookService.ListWebhooks:input_type -> assize.v1.ListWebhooksRequest
-	7,  // 13: assize.v1.WebhookService.DeleteWebhook:input_type -> assize.v1.DeleteWebhookRequest
-	9,  // 14: assize.v1.WebhookService.ListFailedDeliveries:input_type -> assize.v1.ListFailedDeliveriesRequest
-	11, // 15: assize.v1.WebhookService.Redeliver:input_type -> assize.v1.RedeliverRequest
-	4,  // 16: assize.v1.WebhookService.CreateWebhook:output_type -> assize.v1.CreateWebhookResponse
-	6,  // 17: assize.v1.WebhookService.ListWebhooks:output_type -> assize.v1.ListWebhooksResponse
-	8,  // 18: assize.v1.WebhookService.DeleteWebhook:output_type -> assize.v1.DeleteWebhookResponse
-	10, // 19: assize.v1.WebhookService.ListFailedDeliveries:output_type -> assize.v1.ListFailedDeliveriesResponse
-	12, // 20: assize.v1.WebhookService.Redeliver:output_type -> assize.v1.RedeliverResponse
-	16, // [16:21] is the sub-list for method output_type
-	11, // [11:16] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	14, // 5: assize.v1.Webhook.paused_until:type_name -> google.protobuf.Timestamp
+	14, // 6: assize.v1.FailedDelivery.first_attempt_at:type_name -> google.protobuf.Timestamp
+	14, // 7: assize.v1.FailedDelivery.failed_at:type_name -> google.protobuf.Timestamp
+	13, // 8: assize.v1.CreateWebhookRequest.filter:type_name -> assize.v1.FeedFilter
+	1,  // 9: assize.v1.CreateWebhookResponse.webhook:type_name -> assize.v1.Webhook
+	1,  // 10: assize.v1.ListWebhooksResponse.webhooks:type_name -> assize.v1.Webhook
+	2,  // 11: assize.v1.ListFailedDeliveriesResponse.deliveries:type_name -> assize.v1.FailedDelivery
+	3,  // 12: assize.v1.WebhookService.CreateWebhook:input_type -> assize.v1.CreateWebhookRequest
+	5,  // 13: assize.v1.WebhookService.ListWebhooks:input_type -> assize.v1.ListWebhooksRequest
+	7,  // 14: assize.v1.WebhookService.DeleteWebhook:input_type -> assize.v1.DeleteWebhookRequest
+	9,  // 15: assize.v1.WebhookService.ListFailedDeliveries:input_type -> assize.v1.ListFailedDeliveriesRequest
+	11, // 16: assize.v1.WebhookService.Redeliver:input_type -> assize.v1.RedeliverRequest
+	4,  // 17: assize.v1.WebhookService.CreateWebhook:output_type -> assize.v1.CreateWebhookResponse
+	6,  // 18: assize.v1.WebhookService.ListWebhooks:output_type -> assize.v1.ListWebhooksResponse
+	8,  // 19: assize.v1.WebhookService.DeleteWebhook:output_type -> assize.v1.DeleteWebhookResponse
+	10, // 20: assize.v1.WebhookService.ListFailedDeliveries:output_type -> assize.v1.ListFailedDeliveriesResponse
+	12, // 21: assize.v1.WebhookService.Redeliver:output_type -> assize.v1.RedeliverResponse
+	17, // [17:22] is the sub-list for method output_type
+	12, // [12:17] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_assize_v1_webhook_proto_init() }

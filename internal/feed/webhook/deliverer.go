@@ -92,13 +92,13 @@ func (d *deliverer) look(ctx context.Context) error {
 		d.await(ctx, moved, nil)
 	case stored.Holder != "" && stored.Holder != d.name && !lockExpired():
 		d.await(ctx, nil, lockExpired)
-	case stored.Holder != "", retryDue != nil && retryDue(), stored.takesRedelivery():
+	case stored.Holder != "", retryDue != nil && retryDue(), stored.Hurry, stored.takesRedelivery():
 		return d.takeTurn(ctx)
 	case !takesNew():
 		d.await(ctx, nil, func() bool { return takesNew() || (retryDue != nil && retryDue()) })
 	default:
-		page, _, err := d.feed.Page(ctx, stored.Progress.Cursor)
-		if len(page) > 0 || errors.Is(err, refusal.StaleCursor) {
+		next, err := d.feed.Next(ctx, stored.Progress.Cursor)
+		if next != nil || errors.Is(err, refusal.StaleCursor) {
 			return d.takeTurn(ctx)
 		}
 		if err != nil {
@@ -131,18 +131,15 @@ func (d *deliverer) await(ctx context.Context, moved <-chan struct{}, timeHasCom
 	}
 }
 
-// event reads a delivery's event again, or returns nil if a restored log no longer has it there.
-func (d *deliverer) event(ctx context.Context, of delivery) (*feed.Event, error) {
-	// Another engine, whose view was ahead of this one, may have made the first attempt.
-	if err := d.feed.View.Sync(ctx); err != nil {
-		return nil, err
-	}
-	page, _, err := d.feed.Page(ctx, of.After)
+// eventOf reads a delivery's event again, or returns nil if a restored log no longer has it there.
+// The view must be up to date.
+func (s *Service) eventOf(ctx context.Context, of delivery) (*feed.Event, error) {
+	event, err := s.feed.Next(ctx, of.After)
 	if err != nil && !errors.Is(err, refusal.StaleCursor) {
 		return nil, err
 	}
-	if len(page) == 0 || page[0].ID != of.EventID {
+	if event == nil || event.ID != of.EventID {
 		return nil, nil
 	}
-	return page[0], nil
+	return event, nil
 }

@@ -9,6 +9,7 @@ import (
 // backlog plays a deliverer against numbered events, a second at a time.
 type backlog struct {
 	progress
+	refusal               result
 	now                   time.Time
 	next, total, requests int
 	mostRetrying          int
@@ -16,19 +17,19 @@ type backlog struct {
 }
 
 func newBacklog(total int) *backlog {
-	return &backlog{now: time.Unix(0, 0), total: total, delivered: map[string]time.Duration{}, failed: map[string]time.Duration{}}
+	return &backlog{refusal: result{problem: "HTTP 500"}, now: time.Unix(0, 0), total: total, delivered: map[string]time.Duration{}, failed: map[string]time.Duration{}}
 }
 
 func (b *backlog) play(span time.Duration, accepts func(number int) bool) {
 	attempt := func(through *throttle, d delivery) {
 		b.requests++
-		problem := "HTTP 500"
+		got := b.refusal
 		if number, _ := strconv.Atoi(d.EventID); accepts(number) {
-			problem, b.delivered[d.EventID] = "", b.now.Sub(d.FirstAt)
-		} else if d.spent(b.now) {
+			got, b.delivered[d.EventID] = result{}, b.now.Sub(d.FirstAt)
+		} else if d.spent(got, b.now) {
 			b.failed[d.EventID] = b.now.Sub(d.FirstAt)
 		}
-		b.note(through, d, problem, b.now)
+		b.note(through, d, got, b.now)
 		b.mostRetrying = max(b.mostRetrying, len(b.Retrying))
 	}
 	for end := b.now.Add(span); b.now.Before(end); {
@@ -75,5 +76,32 @@ func TestRejectedEventsHoldUpNoOthers(t *testing.T) {
 	b.play(48*time.Hour, odd)
 	if len(b.failed) != 100 || len(b.Retrying) != 0 {
 		t.Errorf("%d failed and %d retrying after two days", len(b.failed), len(b.Retrying))
+	}
+}
+
+func TestAPauseHoldsBackRetriesAndNewEvents(t *testing.T) {
+	b := newBacklog(10_000)
+	b.refusal.retryAfter = 20 * time.Minute
+	if b.play(2*time.Hour, func(int) bool { return false }); b.requests != 6 {
+		t.Errorf("two hours cost %d requests", b.requests)
+	}
+	if b.play(time.Hour, func(int) bool { return true }); len(b.delivered) != b.total {
+		t.Errorf("%d were delivered", len(b.delivered))
+	}
+}
+
+func TestTheTimeThatAnEndpointIsGoneFailsNoDelivery(t *testing.T) {
+	b, none := newBacklog(3), func(int) bool { return false }
+	b.play(24*time.Hour-time.Second, none)
+	before := b.requests
+	b.refusal.gone = true
+	if b.play(72*time.Hour, none); b.requests != before+1 || len(b.Retrying) != 3 {
+		t.Errorf("it got %d requests, and %d deliveries wait", b.requests-before, len(b.Retrying))
+	}
+	b.refusal.gone = false
+	b.hurry()
+	b.play(time.Hour, none)
+	if b.play(2*time.Hour, func(int) bool { return true }); len(b.delivered) != 3 {
+		t.Errorf("%d were delivered and %d failed", len(b.delivered), len(b.failed))
 	}
 }

@@ -25,6 +25,9 @@ type record struct {
 	Writes uint64 `json:"writes,omitempty"`
 	// Redeliver holds the keys of the failures to try again. The webhook's id stands for all.
 	Redeliver []string `json:"redeliver,omitempty"`
+	// Hurry asks the holder to end every back-off and pause. It does not wait its turn in Redeliver,
+	// which is blocked while the retries are full.
+	Hurry bool `json:"hurry,omitempty"`
 }
 
 // endpoint is a webhook's configuration, which never changes.
@@ -72,15 +75,6 @@ func (s *Service) ownerOf(ctx context.Context, e endpoint) (found owner, err err
 	}
 	return found, err
 }
-
-// failure is an entry of the failed list.
-type failure struct {
-	delivery
-	FailedAt time.Time `json:"failed_at"`
-	Error    string    `json:"error"`
-}
-
-func failureKey(webhookID, eventID string) string { return webhookID + "." + eventID }
 
 // A snapshot is a record as it was read, with the bytes and the revision that it had.
 type snapshot struct {
@@ -132,10 +126,6 @@ func list[T any](ctx context.Context, bucket *store.Bucket, key string) (values 
 		return json.Unmarshal(data, &values[len(values)-1])
 	})
 	return values, err
-}
-
-func (s *Service) eraseFailures(ctx context.Context, id string) error {
-	return s.failures.Each(ctx, id, func(key string, _ []byte) error { return s.failures.Delete(ctx, key) })
 }
 
 // scrubDeleted takes the secrets of deleted webhooks off the disk. Run calls it too, for a deletion

@@ -44,27 +44,54 @@ func newTransport(allow []netip.Prefix) *http.Transport {
 	}
 }
 
-// send makes one attempt, and returns why it failed, or "".
-func (s *Service) send(ctx context.Context, to endpoint, event *feed.Event) (problem string) {
+// A result is what came of one attempt.
+type result struct {
+	// problem says why it failed, and is empty if it succeeded.
+	problem string
+	// retryAfter is how long the endpoint asked to be sent nothing, and gone is set if it answered 410.
+	retryAfter time.Duration
+	gone       bool
+}
+
+// send makes one attempt.
+func (s *Service) send(ctx context.Context, to endpoint, event *feed.Event) result {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	request, err := signedRequest(ctx, to, event)
 	if err != nil {
-		return "the request could not be made"
+		return result{problem: "the request could not be made"}
 	}
 	response, err := s.transport.RoundTrip(request)
 	if err != nil {
-		return explain(err)
+		return result{problem: explain(err)}
 	}
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, maxResponseBytes) // only so that the connection can be used again
+	problem := fmt.Sprintf("HTTP %d", response.StatusCode)
 	switch response.StatusCode / 100 {
 	case 2:
-		return ""
+		return result{}
 	case 3:
-		return fmt.Sprintf("HTTP %d; redirects are not followed", response.StatusCode)
+		problem += "; redirects are not followed"
 	}
-	return fmt.Sprintf("HTTP %d", response.StatusCode)
+	return result{problem, retryAfter(response.Header, time.Now()), response.StatusCode == http.StatusGone}
+}
+
+// retryAfter returns the pause that a response asks for, up to maxRetryAfter, or 0. A date is measured
+// from the response's own Date if it has one, so that the two clocks need not agree.
+func retryAfter(header http.Header, now time.Time) time.Duration {
+	value := header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+	}
+	until, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	if theirs, err := http.ParseTime(header.Get("Date")); err == nil {
+		now = theirs
+	}
+	return min(max(until.Sub(now), 0), maxRetryAfter)
 }
 
 func signedRequest(ctx context.Context, to endpoint, event *feed.Event) (*http.Request, error) {

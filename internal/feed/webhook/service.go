@@ -4,7 +4,6 @@
 package webhook
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/base64"
@@ -118,12 +117,18 @@ func (s *Service) show(ctx context.Context, r record) (*v1.Webhook, error) {
 	}
 	shown := &v1.Webhook{
 		Id: e.ID, Url: shownURL(e.URL), Filter: e.filter(), CreatedAt: timestamppb.New(e.CreatedAt), CreatedByUserId: e.CreatedBy,
-		State: v1.WebhookState_WEBHOOK_STATE_ACTIVE, Cursor: p.Cursor, Retrying: uint32(len(p.Retrying)), LastError: p.LastError,
+		State: v1.WebhookState_WEBHOOK_STATE_ACTIVE, Cursor: p.listedCursor(), Retrying: uint32(len(p.Retrying)), LastError: p.LastError,
 		ExpiresAt: events.Stamp(owner.expires), Blinded: owner.reader.Reviews(), LastDeliveredAt: events.Stamp(p.DeliveredAt),
+		DroppedFailures: p.Dropped,
+	}
+	if s.feed.Now().Before(p.PausedUntil) && !p.Gone {
+		shown.PausedUntil = timestamppb.New(p.PausedUntil)
 	}
 	switch {
 	case owner.ended:
 		shown.State = v1.WebhookState_WEBHOOK_STATE_ENDED
+	case p.Gone:
+		shown.State = v1.WebhookState_WEBHOOK_STATE_GONE
 	case p.Firsts.Failures >= downAfter || len(p.Retrying) >= maxRetrying:
 		shown.State = v1.WebhookState_WEBHOOK_STATE_DOWN
 	case len(p.Retrying) > 0:
@@ -153,15 +158,16 @@ func (s *Service) ListWebhooks(ctx context.Context, _ *v1.ListWebhooksRequest) (
 }
 
 // check authorizes an operation on a webhook, and refuses an unknown id.
-func (s *Service) check(ctx context.Context, operation *access.Operation, id string) error {
-	if _, err := identity.Authorize(ctx, operation); err != nil {
-		return err
+func (s *Service) check(ctx context.Context, operation *access.Operation, id string) (access.Caller, error) {
+	caller, err := identity.Authorize(ctx, operation)
+	if err != nil {
+		return caller, err
 	}
 	if !events.WebhookID.Fits(id) {
-		return refusal.Unknown("webhook", id)
+		return caller, refusal.Unknown("webhook", id)
 	}
-	_, _, err := s.records.Get(ctx, id)
-	return orUnknown(err, id)
+	_, _, err = s.records.Get(ctx, id)
+	return caller, orUnknown(err, id)
 }
 
 func orUnknown(err error, id string) error {
@@ -173,7 +179,7 @@ func orUnknown(err error, id string) error {
 
 // DeleteWebhook erases a webhook. Its deliverer notices at its next save.
 func (s *Service) DeleteWebhook(ctx context.Context, request *v1.DeleteWebhookRequest) (*v1.DeleteWebhookResponse, error) {
-	if err := s.check(ctx, access.DeleteWebhook, request.WebhookId); err != nil {
+	if _, err := s.check(ctx, access.DeleteWebhook, request.WebhookId); err != nil {
 		return nil, err
 	}
 	defer s.edited.send()
@@ -186,15 +192,19 @@ func (s *Service) DeleteWebhook(ctx context.Context, request *v1.DeleteWebhookRe
 
 // ListFailedDeliveries gives a page of a webhook's failed list.
 func (s *Service) ListFailedDeliveries(ctx context.Context, request *v1.ListFailedDeliveriesRequest) (*v1.ListFailedDeliveriesResponse, error) {
-	if err := s.check(ctx, access.ListFailedDeliveries, request.WebhookId); err != nil {
-		return nil, err
-	}
-	failed, err := list[failure](ctx, s.failures, request.WebhookId)
+	caller, err := s.check(ctx, access.ListFailedDeliveries, request.WebhookId)
 	if err != nil {
 		return nil, err
 	}
-	slices.SortStableFunc(failed, func(a, b failure) int { return cmp.Or(a.FailedAt.Compare(b.FailedAt), a.FirstAt.Compare(b.FirstAt)) })
-	response := new(v1.ListFailedDeliveriesResponse)
+	failed, err := s.failuresFor(ctx, caller, request.WebhookId)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.load(ctx, request.WebhookId)
+	if err != nil {
+		return nil, orUnknown(err, request.WebhookId)
+	}
+	response := &v1.ListFailedDeliveriesResponse{DroppedFailures: stored.Progress.Dropped}
 	response.Deliveries, response.NextPageToken, err = paging.Of(failed, request, func(f failure) *v1.FailedDelivery {
 		return &v1.FailedDelivery{
 			EventId: f.EventID, EventType: f.EventType, Attempts: uint32(f.Attempts),
@@ -207,7 +217,8 @@ func (s *Service) ListFailedDeliveries(ctx context.Context, request *v1.ListFail
 // Redeliver asks the webhook's deliverer to retry one failed delivery, or all of them.
 func (s *Service) Redeliver(ctx context.Context, request *v1.RedeliverRequest) (*v1.RedeliverResponse, error) {
 	id := request.WebhookId
-	if err := s.check(ctx, access.Redeliver, id); err != nil {
+	caller, err := s.check(ctx, access.Redeliver, id)
+	if err != nil {
 		return nil, err
 	}
 	if request.All == (request.EventId != "") {
@@ -220,7 +231,7 @@ func (s *Service) Redeliver(ctx context.Context, request *v1.RedeliverRequest) (
 		}
 		key = failureKey(id, request.EventId)
 	}
-	failed, err := list[failure](ctx, s.failures, key)
+	failed, err := s.failuresFor(ctx, caller, key)
 	if err != nil {
 		return nil, err
 	}
@@ -228,7 +239,12 @@ func (s *Service) Redeliver(ctx context.Context, request *v1.RedeliverRequest) (
 		return nil, refusal.Unknown("failed delivery", request.EventId)
 	}
 	defer s.edited.send()
+	response := &v1.RedeliverResponse{Count: uint32(len(failed))}
 	err = s.change(ctx, id, func(stored *snapshot) error {
+		stored.Hurry, response.Resumed = stored.Hurry || request.All, request.All && stored.Progress.Gone
+		if stored.Progress.Gone && !stored.Hurry {
+			return refusal.InvalidRequest.New("%s is stopped, because its endpoint answered 410; redeliver all, which starts it again", id)
+		}
 		if !request.All && len(stored.Redeliver) >= maxRedeliveries {
 			return refusal.TooLarge.New("%d redeliveries are waiting already; ask for all instead", maxRedeliveries)
 		}
@@ -237,5 +253,5 @@ func (s *Service) Redeliver(ctx context.Context, request *v1.RedeliverRequest) (
 		}
 		return nil
 	})
-	return &v1.RedeliverResponse{Count: uint32(len(failed))}, orUnknown(err, id)
+	return response, orUnknown(err, id)
 }

@@ -33,6 +33,8 @@ type turn struct {
 	saves <-chan time.Time
 	// page is the events after the cursor that have been read.
 	page []*feed.Event
+	// failed is the failed list, oldest first, or nil until it is needed.
+	failed []failure
 }
 
 func (r *record) takesRedelivery() bool {
@@ -71,7 +73,7 @@ func (t *turn) save(ctx context.Context, edits ...func(*record)) error {
 		for _, edit := range edits {
 			edit(&stored.record)
 		}
-		stored.Progress, t.Redeliver = t.Progress, stored.Redeliver
+		stored.Progress, t.Redeliver, t.Hurry = t.Progress, stored.Redeliver, stored.Hurry
 		return nil
 	})
 }
@@ -98,6 +100,12 @@ func (t *turn) holding(ctx context.Context, work func(context.Context) error) er
 
 // step does a little of each kind of work, so that none starves another.
 func (t *turn) step(ctx context.Context) (busy bool, err error) {
+	if t.Hurry {
+		t.Progress.hurry()
+		if err := t.save(ctx, func(stored *record) { stored.Hurry = false }); err != nil {
+			return false, err
+		}
+	}
 	if t.takesRedelivery() {
 		if err := t.redeliver(ctx, t.Redeliver[0]); err != nil {
 			return false, err
@@ -124,7 +132,7 @@ func (t *turn) advance(ctx context.Context) (more bool, err error) {
 		})
 		if errors.Is(err, refusal.StaleCursor) {
 			t.logger.Warn("a webhook's position is of another log, so it goes back to the last event that the two share", "webhook", t.id)
-			t.Progress.Cursor = t.feed.Rejoin(t.Progress.Cursor)
+			t.Progress.Cursor, t.Progress.Listed = t.feed.Rejoin(t.Progress.Cursor), ""
 			return true, nil
 		}
 		if err != nil || len(t.page) == 0 {
@@ -137,14 +145,18 @@ func (t *turn) advance(ctx context.Context) (more bool, err error) {
 			return false, err
 		}
 	}
-	t.Progress.Cursor, t.page = event.Cursor, t.page[1:]
+	t.Progress.pass(event)
+	t.page = t.page[1:]
 	return true, nil
 }
 
 func (t *turn) retry(ctx context.Context, d delivery) error {
 	var event *feed.Event
 	err := t.holding(ctx, func(ctx context.Context) (err error) {
-		event, err = t.event(ctx, d)
+		// Another engine, whose view was ahead of this one, may have made the first attempt.
+		if err = t.feed.View.Sync(ctx); err == nil {
+			event, err = t.eventOf(ctx, d)
+		}
 		return err
 	})
 	if err != nil {
@@ -171,22 +183,22 @@ func (t *turn) allowed(ctx context.Context, event *feed.Event) (bool, error) {
 }
 
 // attempt sends an event once, if the webhook's creator may see it. If not, an ending waits until
-// they may, and a node's opening is dropped, because it would be stale by then. An attempt that
+// they may, and any other event is dropped, because it would be stale by then. An attempt that
 // the engine itself interrupted is not counted.
 func (t *turn) attempt(ctx context.Context, through *throttle, d delivery, event *feed.Event) error {
 	switch allowed, err := t.allowed(ctx, event); {
 	case err != nil:
 		return err
-	case !allowed && event.Type == feed.NodeOpened:
+	case !allowed && !feed.IsEnding(event.Type):
 		t.Progress.forget(d.EventID)
 		return nil
 	case !allowed:
 		t.Progress.postpone(d, t.feed.Now())
 		return nil
 	}
-	var problem string
+	var got result
 	err := t.holding(ctx, func(ctx context.Context) error {
-		if problem = t.send(ctx, t.Endpoint, event); problem == "" {
+		if got = t.send(ctx, t.Endpoint, event); got.problem == "" {
 			return nil
 		}
 		return ctx.Err()
@@ -194,18 +206,21 @@ func (t *turn) attempt(ctx context.Context, through *throttle, d delivery, event
 	if err != nil {
 		return err
 	}
-	metrics.WebhookDelivery(problem == "")
+	metrics.WebhookDelivery(got.problem == "")
 	now := t.feed.Now()
-	if problem != "" && d.spent(now) {
+	switch {
+	case got.gone:
+		t.logger.Warn("a webhook's endpoint answered 410, so it is sent nothing more until `engine webhook redeliver --all`", "webhook", t.id)
+	case d.spent(got, now):
 		d.Attempts++
-		if err := put(ctx, t.failures, failureKey(t.id, d.EventID), failure{d, now, problem}); err != nil {
+		if err := t.giveUp(ctx, failure{d, now, got.problem}); err != nil {
 			return err
 		}
-		t.logger.Warn("a delivery joined a webhook's failed list", "webhook", t.id, "event", d.EventID, "cause", problem)
-	} else if problem != "" && problem != t.Progress.LastError {
-		t.logger.Warn("a webhook's delivery failed; it will be tried again", "webhook", t.id, "event", d.EventID, "cause", problem)
+		t.logger.Warn("a delivery joined a webhook's failed list", "webhook", t.id, "event", d.EventID, "cause", got.problem)
+	case got.problem != "" && got.problem != t.Progress.LastError:
+		t.logger.Warn("a webhook's delivery failed; it will be tried again", "webhook", t.id, "event", d.EventID, "cause", got.problem)
 	}
-	t.Progress.note(through, d, problem, now)
+	t.Progress.note(through, d, got, now)
 	return nil
 }
 
@@ -220,9 +235,7 @@ func (t *turn) redeliver(ctx context.Context, key string) error {
 	if err != nil {
 		return err
 	}
-	if key == t.id {
-		t.Progress.hurry()
-	}
+	t.failed = nil
 	batch := failed[:min(len(failed), redeliveryBatch)]
 	for _, f := range batch {
 		t.Progress.revive(f.delivery)

@@ -1,6 +1,7 @@
 package webhook_test
 
 import (
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/server"
 	. "github.com/assize/assize/internal/server/servertest"
 	"github.com/assize/assize/internal/store"
@@ -91,6 +93,117 @@ func TestDeadAndSlowEndpointsDelayNoOtherAndCatchUp(t *testing.T) {
 	Must(e.Admin.DeleteWebhook(t.Context(), &v1.DeleteWebhookRequest{WebhookId: late.WebhookID}))(t)
 	if late.Webhook() != nil {
 		t.Error("a deleted webhook is listed")
+	}
+}
+
+func TestRetryAfterPausesTheWholeEndpointAcrossARestart(t *testing.T) {
+	t.Parallel()
+	e := Start(t, AllowLoopbackWebhooks)
+	e.BeginPanels(0, 12)
+	until := e.Clock.Now().Add(10 * time.Minute)
+	h := e.AddAnsweringEndpoint(true, func(header http.Header, _ *http.Request, _ string) int {
+		if !e.Clock.Now().Before(until) {
+			return http.StatusOK
+		}
+		header.Set("Retry-After", "600")
+		return http.StatusTooManyRequests
+	})
+	Await(t, "it is paused", func() bool { return h.Webhook().PausedUntil.AsTime().Equal(until) })
+	e.Stop()
+	e.Clock.Advance(10*time.Minute - time.Second)
+	e.Restart()
+	e.AddEndpoint(true, AcceptAll).AwaitAccepted(12)
+	e.Clock.Advance(time.Second)
+	h.AwaitAccepted(12)
+	if _, requests := h.Tried().Count(); requests != 13 || h.Webhook().PausedUntil != nil {
+		t.Errorf("12 events took %d requests, and it is %v", requests, h.Webhook())
+	}
+}
+
+func TestA410StopsAWebhookUntilItIsAskedToGoOn(t *testing.T) {
+	t.Parallel()
+	e := Start(t, AllowLoopbackWebhooks)
+	e.BeginPanels(0, 6)
+	var mended atomic.Bool
+	h := e.AddAnsweringEndpoint(true, func(_ http.Header, _ *http.Request, subject string) int {
+		if subject == "s0" || mended.Load() {
+			return http.StatusOK
+		}
+		return http.StatusGone
+	})
+	Await(t, "it is gone", func() bool { return h.Webhook().State == v1.WebhookState_WEBHOOK_STATE_GONE })
+	e.Stop()
+	e.Clock.Advance(48 * time.Hour)
+	e.Restart()
+	e.BeginPanels(6, 12)
+	e.AddEndpoint(true, AcceptAll).AwaitAccepted(12)
+	if state := h.Webhook(); state.State != v1.WebhookState_WEBHOOK_STATE_GONE || state.LastError != "HTTP 410" || len(h.Tried()) != 2 {
+		t.Errorf("it is %v, and got %v", state, h.Tried())
+	}
+	mended.Store(true)
+	if !Must(e.Admin.Redeliver(t.Context(), &v1.RedeliverRequest{WebhookId: h.WebhookID, All: true}))(t).Resumed {
+		t.Error("it is not said to go on")
+	}
+	h.AwaitAccepted(12)
+	Await(t, "it is active", func() bool { return h.Webhook().State == v1.WebhookState_WEBHOOK_STATE_ACTIVE })
+	if _, requests := h.Tried().Count(); requests != 13 {
+		t.Errorf("12 events took %d requests", requests)
+	}
+}
+
+func TestAFullFailedListDropsItsOldestAndSaysSo(t *testing.T) {
+	t.Parallel()
+	const limit, droppedBefore = 1000, 998 // the second drop is the one that scrubs
+	url, ctx := storetest.Server(t), t.Context()
+	e := Start(t, AllowLoopbackWebhooks, func(o *server.Options) { o.NATSURL = url })
+	h := e.AddEndpoint(false, func(*http.Request, string) bool { return false })
+	e.BeginPanels(0, 4)
+	Await(t, "four are retrying", func() bool { return h.Webhook().Retrying == 4 })
+	e.Stop()
+	st := Must(store.Open(ctx, store.Options{Dir: t.TempDir(), URL: url, Logger: e.Options.Logger}))(t)
+	defer st.Close()
+	records, failures := Must(st.Bucket(ctx, "webhooks"))(t), Must(st.Bucket(ctx, "webhook_failures"))(t)
+	stored, _, err := records.Get(ctx, h.WebhookID)
+	Must(0, err)(t)
+	Must(0, records.Put(ctx, h.WebhookID, []byte(strings.Replace(string(stored), `"progress":{`, fmt.Sprintf(`"progress":{"dropped":%d,`, droppedBefore), 1))))(t)
+	idOf := func(i int) string { return events.EventID.Derive(fmt.Sprint(i)) }
+	for i := range limit - 1 {
+		at := time.Unix(int64(i), 0).Format(time.RFC3339)
+		Must(0, failures.Put(ctx, h.WebhookID+"."+idOf(i), fmt.Appendf(nil, `{"event_id":%q,"event_type":"assize.run.ended","failed_at":%q}`, idOf(i), at)))(t)
+	}
+	e.Clock.Advance(25 * time.Hour)
+	e.Restart()
+	Await(t, "they have failed", func() bool { e.Clock.Advance(time.Second); return h.Webhook().Retrying == 0 })
+	listed := Must(e.Admin.ListFailedDeliveries(ctx, &v1.ListFailedDeliveriesRequest{WebhookId: h.WebhookID, PageSize: limit}))(t)
+	if failed := listed.Deliveries; len(failed) != limit || listed.NextPageToken != "" || failed[0].EventId != idOf(3) || failed[limit-4].LastError != "HTTP 500" {
+		t.Errorf("%d are listed, from %v", len(failed), failed[0])
+	}
+	if got := h.Webhook().DroppedFailures; got != droppedBefore+3 || listed.DroppedFailures != got {
+		t.Errorf("%d and %d are said to be dropped", got, listed.DroppedFailures)
+	}
+}
+
+func TestAFailedListCountsNoReopeningForTheSubmitter(t *testing.T) {
+	t.Parallel()
+	e, ctx := Start(t, AllowLoopbackWebhooks), t.Context()
+	endpoint := httptest.NewServer(http.NotFoundHandler())
+	defer endpoint.Close()
+	filter := &v1.FeedFilter{Types: []string{"assize.seat.reopened"}}
+	id := Must(e.Admin.CreateWebhook(ctx, &v1.CreateWebhookRequest{Url: endpoint.URL, Filter: filter}))(t).Webhook.Id
+	submitter, ana, protocolID := e.User("Submitter", "platform"), e.User("Ana"), e.Publish(strings.Replace(PanelOf(1), "hours: 72", "hours: 700", 1))
+	e.Decline(ana, e.Begin(protocolID, &v1.Subject{Id: "own", SubmitterUserId: submitter.ID}), "panel")
+	e.Decline(ana, e.Begin(protocolID, &v1.Subject{Id: "other"}), "panel")
+	Await(t, "both are retrying", func() bool {
+		return Must(e.Admin.ListWebhooks(ctx, new(v1.ListWebhooksRequest)))(t).Webhooks[0].Retrying == 2
+	})
+	failed := func(reader *Client) int {
+		return len(Must(reader.ListFailedDeliveries(ctx, &v1.ListFailedDeliveriesRequest{WebhookId: id}))(t).Deliveries)
+	}
+	e.Clock.Advance(25 * time.Hour)
+	Await(t, "both have failed", func() bool { return failed(e.Admin) == 2 })
+	listed := failed(submitter)
+	if counted := Must(submitter.Redeliver(ctx, &v1.RedeliverRequest{WebhookId: id, All: true}))(t).Count; listed != 1 || counted != 1 {
+		t.Errorf("the submitter is told of %d and %d", listed, counted)
 	}
 }
 
@@ -185,7 +298,7 @@ func TestAChangeThroughAnotherEngineWakesAnIdleDeliverer(t *testing.T) {
 		return strings.Contains(string(stored), `"retrying"`) && !strings.Contains(string(stored), `"holder"`)
 	})
 	mended.Store(true)
-	Must(0, records.Put(ctx, h.WebhookID, append([]byte(`{"holder":"killed","redeliver":["`+h.WebhookID+`"],`), stored[1:]...)))(t)
+	Must(0, records.Put(ctx, h.WebhookID, append([]byte(`{"holder":"killed","hurry":true,`), stored[1:]...)))(t)
 	h.AwaitAccepted(1)
 }
 

@@ -45,6 +45,17 @@ func (t Tally) Count() (subjects, requests int) {
 // that opens. The endpoint answers with status 500 when accepts returns false.
 func (e *Engine) AddEndpoint(fromStart bool, accepts func(r *http.Request, subject string) bool) *Endpoint {
 	e.tb.Helper()
+	return e.AddAnsweringEndpoint(fromStart, func(_ http.Header, r *http.Request, subject string) int {
+		if accepts(r, subject) {
+			return http.StatusOK
+		}
+		return http.StatusInternalServerError
+	})
+}
+
+// AddAnsweringEndpoint is AddEndpoint for an endpoint that sets its own headers and status.
+func (e *Engine) AddAnsweringEndpoint(fromStart bool, answer func(header http.Header, r *http.Request, subject string) (status int)) *Endpoint {
+	e.tb.Helper()
 	p := &Endpoint{engine: e, tried: Tally{}, accepted: Tally{}}
 	receiver := httptest.NewUnstartedServer(nil)
 	created := Must(e.Admin.CreateWebhook(e.tb.Context(), &v1.CreateWebhookRequest{
@@ -63,14 +74,13 @@ func (e *Engine) AddEndpoint(fromStart bool, accepts func(r *http.Request, subje
 			r.Header.Get("Content-Type") != "application/cloudevents+json" || password != "hush" || r.URL.RawQuery != "key=hush" {
 			e.tb.Errorf("%s with %v: %v", body, r.Header, err)
 		}
-		ok := accepts(r, event.Subject)
+		status := answer(w.Header(), r, event.Subject)
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.tried[event.Subject]++; ok {
+		if p.tried[event.Subject]++; status == http.StatusOK {
 			p.accepted[event.Subject]++
-		} else {
-			w.WriteHeader(http.StatusInternalServerError)
 		}
+		w.WriteHeader(status)
 	})
 	receiver.Start()
 	e.tb.Cleanup(func() { e.Stop(); receiver.Close() })
