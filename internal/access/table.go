@@ -123,8 +123,8 @@ var (
 	GetLag               = row(RPC, "GetLag", processReaders, NoProcess)
 	ListWebhooks         = row(RPC, "ListWebhooks", Platform, NoProcess)
 	DeleteWebhook        = row(RPC, "DeleteWebhook", Platform, NoProcess)
-	ListFailedDeliveries = row(RPC, "ListFailedDeliveries", Platform, NoProcess)
-	Redeliver            = row(RPC, "Redeliver", Platform, NoProcess)
+	ListFailedDeliveries = row(RPC, "ListFailedDeliveries", Platform, BySight)
+	Redeliver            = row(RPC, "Redeliver", Platform, BySight)
 )
 
 // The feed's types of event. A node's opening shows which branch its process took, a stage's start that

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"mime"
 	"slices"
 	"strings"
 	"time"
@@ -18,7 +17,7 @@ import (
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	files "github.com/assize/assize/internal/material"
+	"github.com/assize/assize/internal/protocol"
 )
 
 // maxInlineBytes bounds an image or a binary resource, which travels whole, as base64.
@@ -30,11 +29,6 @@ var materialTemplate = &sdk.ResourceTemplate{
 }
 
 var imageTypes = []string{"image/png", "image/jpeg", "image/gif", "image/webp"}
-
-func mediaTypeOf(material *v1.Material) string {
-	mediaType, _, _ := mime.ParseMediaType(material.MediaType) // one that is malformed is neither text nor an image
-	return mediaType
-}
 
 // reading is the result of read_material.
 type reading struct {
@@ -83,9 +77,9 @@ func (d door) readMaterial(ctx context.Context, given arguments) (*sdk.CallToolR
 	if shown.Material, err = marshal(material); err != nil {
 		return nil, err
 	}
-	switch mediaType := mediaTypeOf(material); {
+	switch mediaType := protocol.BareMediaType(material.MediaType); {
 	case linkOnly.Value:
-	case files.IsText(mediaType):
+	case protocol.IsText(mediaType):
 		return shown.page(content, offset.Value, material.Size)
 	case slices.Contains(imageTypes, mediaType) && material.Size <= maxInlineBytes:
 		data, err := io.ReadAll(content)
@@ -168,7 +162,7 @@ func (d door) readResource(ctx context.Context, request *sdk.ReadResourceRequest
 	}
 	contents := &sdk.ResourceContents{URI: material.Uri, MIMEType: material.MediaType, Blob: data}
 	// The SDK leaves out an empty text, and clients refuse contents with neither text nor blob.
-	if len(data) > 0 && files.IsText(mediaTypeOf(material)) && utf8.Valid(data) {
+	if len(data) > 0 && protocol.IsText(protocol.BareMediaType(material.MediaType)) && utf8.Valid(data) {
 		if contents.Text, contents.Blob = string(data), nil; textBytes(contents.Text) > maxShownBytes {
 			return nil, refusal.TooLarge.New("this text is too long for a client to pass on whole; call read_material for its pages or a download link")
 		}

@@ -3,8 +3,10 @@ package server_test
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -40,7 +42,19 @@ type manifest struct {
 	Receipt       json.RawMessage `json:"receipt"`
 	// Running has a seat that the reviewer holds, with a draft and a file.
 	Running string `json:"running_process_id"`
+
+	// The rest is from format 2 on. Policy names the witness of the records.
+	Origin          string `json:"origin"`
+	Policy          string `json:"policy"`
+	DelegateToken   string `json:"delegate_token"`
+	DelegatedToken  string `json:"delegated_token"`
+	MailSession     string `json:"mail_session"`
+	UnusedLinkPath  string `json:"unused_link_path"`
+	UnsubscribePath string `json:"unsubscribe_path"`
 }
+
+// The ids that a fixture's platform chose.
+const syncedID, chosenProtocolID = "usr_0000000ben", "rpt_0000chosen"
 
 func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
 	t.Parallel()
@@ -66,11 +80,12 @@ func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
 }
 
 func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir string)) {
-	ctx, clock := t.Context(), new(Clock)
+	ctx, clock, post := t.Context(), new(Clock), StartMailServer(t)
+	version := Must(strconv.Atoi(strings.TrimPrefix(filepath.Base(folder), "format-")))(t)
 	clock.Advance(facts.Elapsed)
-	e := Start(t, func(o *server.Options) { fill(o.DataDir); o.Now = clock.Now })
+	e := Start(t, post.Use, func(o *server.Options) { fill(o.DataDir); o.Now = clock.Now })
 	e.AuditClean()
-	want, _ := publiclogtest.Log(t, directory.FirstOrigin(facts.PublicKey), e.SigningKey(), e.StoredCommits())
+	want, _ := publiclogtest.Log(t, cmp.Or(facts.Origin, directory.FirstOrigin(facts.PublicKey)), e.SigningKey(), e.StoredCommits())
 	if got := CheckpointOf(t, e.URL()); got.Note != want.Note {
 		t.Errorf("the first start gives the checkpoint\n%s\nand its commits give\n%s", got.Note, want.Note)
 	}
@@ -112,7 +127,18 @@ func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir str
 	if name != "Ana" || held.Draft.GetRationaleMd() != "Half done." || string(file) != "A paper." || len(hooks) != 1 {
 		t.Errorf("the name is %q, the draft %v, the file %q and the webhooks %v", name, held.Draft, file, hooks)
 	}
-	checkVersions(t, e, reviewer, facts.Running, Must(strconv.Atoi(strings.TrimPrefix(filepath.Base(folder), "format-")))(t))
+	if version >= 2 {
+		checkProofs(t, folder, facts)
+		checkPeople(t, e, post, facts)
+		failed := Must(e.Admin.ListFailedDeliveries(ctx, &v1.ListFailedDeliveriesRequest{WebhookId: hooks[0].Id}))(t).Deliveries
+		if hooks[0].State != v1.WebhookState_WEBHOOK_STATE_GONE || len(failed) != 1 || held.Draft.Revision.GetNumber() != 3 {
+			t.Errorf("the webhook is %v, with the failures %v, and the draft is %v", hooks[0], failed, held.Draft)
+		}
+	}
+	checkVersions(t, e, reviewer, facts.Running, version)
+	if version >= 2 { // she has now declined it too often
+		reviewer = e.User("Another")
+	}
 	if e.Review(reviewer, facts.Running, "panel", Pass); e.Process(facts.Running).Outcome != ev.Outcome_OUTCOME_ACCEPT {
 		t.Error("the running process does not go on to its decision")
 	}
@@ -120,6 +146,41 @@ func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir str
 	e.Stop()
 	e.Restart()
 	e.AuditClean()
+}
+
+// checkProofs checks that a fixture's exported log audits, and that it and a record have their witness's cosignature.
+func checkProofs(t *testing.T, folder string, facts manifest) {
+	trust := publiclog.Trust{Key: facts.PublicKey, Policy: Must(publiclog.ParsePolicy(facts.Policy))(t)}
+	read := func(name string) *bytes.Reader {
+		return bytes.NewReader(Must(os.ReadFile(filepath.Join(folder, name)))(t))
+	}
+	Must(audit.Verify(Must(audit.ReadRecord(read("records/carried.json")))(t), trust))(t)
+	scratch := Must(os.Create(filepath.Join(t.TempDir(), "scratch")))(t)
+	defer scratch.Close()
+	Must(0, Must(audit.OpenExport(read("log.jsonl"), trust))(t).Audit(nil, scratch, func(report *v1.AuditLogResponse) error {
+		if len(report.Findings) > 0 {
+			t.Errorf("the exported log has the differences %v", report.Findings)
+		}
+		return nil
+	}))(t)
+}
+
+// checkPeople checks what a fixture holds of a platform's users, of sessions and of mail.
+func checkPeople(t *testing.T, e *Engine, post *MailServer, facts manifest) {
+	ctx := t.Context()
+	for _, ben := range []*Client{e.ActingAs(e.Client(facts.DelegateToken), "42"), e.Client(facts.DelegatedToken)} {
+		if id := ben.Actor(t).UserId; id != syncedID || Must(e.Admin.GetProtocol(ctx, &v1.GetProtocolRequest{ProtocolId: chosenProtocolID}))(t).Protocol.PublisherUserId != id {
+			t.Errorf("the synced user is %s, or is not the publisher", id)
+		}
+	}
+	cy := Must(e.Admin.FindUser(ctx, &v1.FindUserRequest{NameOrEmail: "cy@example.org"}))(t).UserId
+	if !Must(e.Admin.GetUser(ctx, &v1.GetUserRequest{UserId: cy}))(t).User.HasProviderAccount || post.Await(1).To != "waiting@example.org" {
+		t.Error("the account at the provider, or the queued invitation, is lost")
+	}
+	WantResponse(t, http.MethodGet, e.URL()+"/reviews/reminders", "", http.StatusOK, "Reminders are on", "Cookie", facts.MailSession)
+	WantResponse(t, http.MethodGet, e.URL()+"/reviews/tokens", "", http.StatusOK, "By single sign-on", "Cookie", facts.MailSession)
+	WantResponse(t, http.MethodGet, e.URL()+facts.UnusedLinkPath, "", http.StatusOK, "Welcome")
+	WantResponse(t, http.MethodPost, e.URL()+facts.UnsubscribePath, "", http.StatusOK, "Reminders are off")
 }
 
 // withoutProof returns a record less what depends on the release that exported it, and on the log's size then.
