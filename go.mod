@@ -10,7 +10,9 @@ tool (
 )
 
 require (
+	connectrpc.com/connect v1.21.1
 	connectrpc.com/connect/v2 v2.0.2
+	connectrpc.com/grpchealth v1.5.0
 	connectrpc.com/grpcreflect/v2 v2.0.0
 	filippo.io/torchwood v0.9.0
 	github.com/alecthomas/kong v1.17.0

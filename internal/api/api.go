@@ -8,13 +8,16 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"path"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
 	"connectrpc.com/connect/v2"
 	"connectrpc.com/connect/v2/connecthttp"
 	"connectrpc.com/connect/v2/connectproto"
+	"connectrpc.com/grpchealth"
 	"connectrpc.com/grpcreflect/v2"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -95,8 +98,8 @@ type UseCases struct {
 	Mail     *mail.Service
 }
 
-// Mount serves the API, with reflection, on mux.
-func Mount(mux *http.ServeMux, use UseCases, logger *slog.Logger) {
+// Mount serves the API, with reflection and gRPC's health service, on mux.
+func Mount(mux *http.ServeMux, use UseCases, health Health, logger *slog.Logger) {
 	read, write := use.Queries, use.Commands
 	var handlers services = engine{queries: read, reports: use.Reports, commands: write, streams: streams{use}}
 	var webhooks rpc.WebhookServiceHandler = use.Webhooks
@@ -120,7 +123,14 @@ func Mount(mux *http.ServeMux, use UseCases, logger *slog.Logger) {
 	rpc.RegisterMaterialServiceHandler(server, files)
 	files.guard.mount(mux, files.routes())
 	files.guard.mount(mux, publicLog{read}.routes())
-	grpcreflect.Register(server)
+	names := []string{grpchealth.HealthV1ServiceName, grpcreflect.ReflectV1ServiceName, grpcreflect.ReflectV1AlphaServiceName}
+	for spec := range server.Specs() {
+		names = append(names, path.Base(path.Dir(spec.Procedure)))
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+	healthChecker{health, names}.mount(mux)
+	grpcreflect.Register(server, grpcreflect.WithNamer(grpcreflect.NamerFunc(func() []string { return names })))
 	connecthttp.Mount(mux, server,
 		connecthttp.WithCodecs(newBinaryCodec(), newJSONCodec()),
 		connecthttp.WithReadMaxBytes(MaxRequestBytes),

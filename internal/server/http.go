@@ -32,7 +32,9 @@ const (
 
 func (s *Server) serve(listener net.Listener) error {
 	mux := http.NewServeMux()
-	api.Mount(mux, s.use, s.options.Logger)
+	closing, beginClosing := context.WithCancel(context.Background())
+	s.onClose(func() error { beginClosing(); return nil })
+	api.Mount(mux, s.use, api.Health{Check: s.checkReady, Closing: closing}, s.options.Logger)
 	handler := http.Handler(mux)
 	if s.use.Commands != nil {
 		mcp.Mount(mux, s.use.Queries, s.use.Commands, s.options.Logger)
@@ -51,6 +53,7 @@ func (s *Server) serve(listener net.Listener) error {
 	protocols.SetUnencryptedHTTP2(true)
 	server := &http.Server{Handler: handler, Protocols: protocols, TLSConfig: s.tlsConfig(), ErrorLog: log.New(serverLog{s.options.Logger}, "", 0)}
 	endWatchesOnShutdown(server)
+	server.RegisterOnShutdown(beginClosing)
 	s.gate = gate.New(s.limits(), s.options.Logger)
 	s.gate.Guard(server)
 	s.work(s.gate.Run)

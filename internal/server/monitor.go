@@ -24,18 +24,26 @@ const (
 	healthTimeout = 3 * time.Second
 )
 
-// health is 200 while every check passes, and otherwise says which failed first. It needs no
-// token, so a check's error must hold no path, id or secret.
+// health is 200 while the server is ready, and otherwise says why it is not.
 func (s *Server) health(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), healthTimeout)
+	if err := s.checkReady(r.Context()); err != nil {
+		http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "ok")
+}
+
+// checkReady returns the first failure among the checks of health. It is shown without a token, so
+// it must hold no path, id or secret.
+func (s *Server) checkReady(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
 	for _, check := range []func() error{s.checkServing, s.store.Health, s.view.Health, func() error { return s.checkCaughtUp(ctx) }} {
 		if err := check(); err != nil {
-			http.Error(w, "not ready: "+err.Error(), http.StatusServiceUnavailable)
-			return
+			return err
 		}
 	}
-	_, _ = fmt.Fprintln(w, "ok")
+	return nil
 }
 
 func (s *Server) checkServing() error {

@@ -15,7 +15,9 @@ import (
 	"testing"
 	"time"
 
+	connectv1 "connectrpc.com/connect"
 	"connectrpc.com/connect/v2"
+	"connectrpc.com/grpchealth"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
@@ -118,16 +120,60 @@ func TestMetricsFollowTheWork(t *testing.T) {
 	}
 }
 
+// grpcHealth returns a client that speaks gRPC, and has no token.
+func grpcHealth(t *testing.T, url string) *grpchealth.Client {
+	transport := &http.Transport{Protocols: new(http.Protocols)}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	t.Cleanup(transport.CloseIdleConnections)
+	return grpchealth.NewClient(&http.Client{Transport: transport}, url, connectv1.WithGRPC())
+}
+
+func TestEnginesAndProjectorsAnswerGRPCsHealthCheck(t *testing.T) {
+	t.Parallel()
+	nats := storetest.Server(t)
+	e := Start(t, func(o *server.Options) { o.NATSURL = nats })
+	projector := Must(server.StartProjector(t.Context(), server.Options{DataDir: t.TempDir(), Listen: "127.0.0.1:0", NATSURL: nats, Logger: e.Options.Logger}))(t)
+	t.Cleanup(func() { Must(0, projector.Close())(t) })
+	for _, url := range []string{e.URL(), projector.URL()} {
+		health := grpcHealth(t, url)
+		for _, service := range []string{"", "assize.v1.ProcessService"} {
+			if got := Must(health.Check(t.Context(), &grpchealth.CheckRequest{Service: service}))(t).Status; got != grpchealth.StatusServing {
+				t.Errorf("%q is %v", service, got)
+			}
+		}
+		for service, want := range map[string]connectv1.Code{"other.Service": connectv1.CodeNotFound, strings.Repeat("a", 2<<10): connectv1.CodeResourceExhausted} {
+			if _, err := health.Check(t.Context(), &grpchealth.CheckRequest{Service: service}); connectv1.CodeOf(err) != want {
+				t.Errorf("got %v, want %v", err, want)
+			}
+		}
+	}
+}
+
 // This test does not run in parallel, because another test could take the port that it waits to see closed.
 func TestShutdownFailsHealthAndFinishesCommandsInFlight(t *testing.T) {
 	e := Start(t, func(o *server.Options) { o.Drain = 2 * time.Second })
 	inFlight := e.SendWithoutBody(e.Admin, "DirectoryService/CreateCampaign")
 	e.AwaitMetric(`assize_requests_open{class="calls"} 1`)
+	health := grpcHealth(t, e.URL())
+	watch := health.Watch(t.Context(), new(grpchealth.CheckRequest))
+	wantNext := func(want grpchealth.Status) {
+		if event := <-watch; event.Response == nil || event.Response.Status != want {
+			t.Errorf("the watch of health gives %+v, want %v", event, want)
+		}
+	}
+	wantNext(grpchealth.StatusServing)
 	go e.Stop()
 	Await(t, "health fails", func() bool {
 		status, _, _ := Fetch(t, http.MethodGet, e.URL()+"/healthz", nil)
 		return status == http.StatusServiceUnavailable
 	})
+	if got := Must(health.Check(t.Context(), new(grpchealth.CheckRequest)))(t).Status; got != grpchealth.StatusNotServing {
+		t.Errorf("gRPC's check gives %v", got)
+	}
+	wantNext(grpchealth.StatusNotServing)
+	if event, open := <-watch; open {
+		t.Errorf("the watch was not ended in good order: %+v", event)
+	}
 	Await(t, "the port closes", func() bool {
 		conn, err := net.Dial("tcp", inFlight.RemoteAddr().String())
 		return err != nil || conn.Close() != nil
