@@ -13,27 +13,6 @@ import (
 	"github.com/assize/assize/internal/identity"
 )
 
-// Bootstrap creates the first admin if the directory is empty. It passes the admin's token to keep
-// before recording it, so that a crash cannot lose the only credential. It reports whether this
-// call created the admin.
-func (s *Service) Bootstrap(ctx context.Context, keep func(secret string) error) (created bool, err error) {
-	userID, tokenID := identity.NewID(events.UserID, s.Now()), identity.NewID(events.TokenID, s.Now())
-	err = s.Repository.Directory.Change(ctx, nil, func(dir *directory.State) ([]*ev.Event, error) {
-		if created = len(dir.Users) == 0; !created {
-			return nil, nil
-		}
-		secret, err := s.Identity.NewSecret(ctx, tokenID, "first start")
-		if err == nil {
-			err = s.Identity.ChangeProfile(ctx, userID, setProfile(identity.Profile{DisplayName: "Admin"}))
-		}
-		if err == nil {
-			err = keep(secret)
-		}
-		return directory.FirstAdmin(userID, tokenID), err
-	})
-	return created, err
-}
-
 // setProfile returns an edit that sets a user's details. The edit refuses if the user already has
 // different details.
 func setProfile(profile identity.Profile) func(*identity.Profile) error {

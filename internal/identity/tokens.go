@@ -100,23 +100,52 @@ func (s *Service) Bearer(ctx context.Context, header Header) (access.Caller, err
 
 // Authenticate returns the caller whose bearer token has this secret.
 func (s *Service) Authenticate(ctx context.Context, secret string) (access.Caller, error) {
-	tokenID := tokenIDOf(secret)
+	tokenID, err := s.verify(ctx, secret)
+	if err != nil {
+		return access.Caller{}, err
+	}
+	return s.holder(ctx, tokenID)
+}
+
+// Issued reports whether the log issued a bearer token with this secret, even one that has since ended.
+func (s *Service) Issued(ctx context.Context, secret string) (issued bool, err error) {
+	tokenID, err := s.verify(ctx, secret)
+	if errors.Is(err, refusal.Unauthenticated) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	err = s.repository.Directory.Current(ctx, func(dir *directory.State) error {
+		_, unknown := dir.Token(tokenID)
+		issued = unknown == nil
+		return nil
+	})
+	return issued, err
+}
+
+// verify returns the id of the bearer token whose stored hash is this secret's.
+func (s *Service) verify(ctx context.Context, secret string) (string, error) {
+	tokenID, err := s.bearerTokenID(ctx, secret)
+	if err != nil {
+		return "", err
+	}
 	hash, cached := s.tokenHashes.Get(tokenID)
 	if !cached {
 		record, _, err := s.record(ctx, tokenID)
 		if err != nil {
-			return access.Caller{}, err
+			return "", err
 		}
 		if record.Use != "" {
-			return access.Caller{}, refusal.Unauthenticated.New("that is a sign-in link or a session, which only a browser can use; make a token instead")
+			return "", refusal.Unauthenticated.New("that is a sign-in link or a session, which only a browser can use; make a token instead")
 		}
 		hash = record.Hash
 		s.tokenHashes.Add(strings.Clone(tokenID), hash)
 	}
 	if !matches(hash, secret) {
-		return access.Caller{}, errUnknownToken()
+		return "", errUnknownToken()
 	}
-	return s.holder(ctx, tokenID)
+	return tokenID, nil
 }
 
 // holder returns the caller of a token that is neither revoked nor expired.

@@ -34,6 +34,9 @@ type Options struct {
 	Progress func(done, total uint64)
 	// PublicURL is the address in the links that the engine hands out; by default, where it listens.
 	PublicURL string
+	// AdminToken is the secret of the first admin's token. Without it, a first start takes the one in
+	// AdminTokenFile, or makes that file.
+	AdminToken string
 	// KeyFile holds the signing key; by default it is in the data directory.
 	KeyFile string
 	// ReplaceLostKey starts a new chain of keys if the file does not hold the log's.

@@ -17,6 +17,10 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
+// ReplacedTokenFile names the file in which RecoverAdmin keeps the AdminTokenFile that it found,
+// given the id of the token that it issued.
+func ReplacedTokenFile(tokenID string) string { return AdminTokenFile + ".before-" + tokenID }
+
 // RecoverAdmin issues a token to an admin, by default the oldest, and writes it
 // to AdminTokenFile. It serves nothing, needs no signing key, and creates no log.
 func RecoverAdmin(ctx context.Context, options Options, userID string, revokeOthers bool) (recovered *ev.AdminRecovered, err error) {
@@ -49,7 +53,14 @@ func RecoverAdmin(ctx context.Context, options Options, userID string, revokeOth
 	if err != nil {
 		return nil, err
 	}
-	if err := store.WriteFile(filepath.Join(options.DataDir, AdminTokenFile), []byte(secret+"\n")); err != nil {
+	path := filepath.Join(options.DataDir, AdminTokenFile)
+	if exists(path) { // it may be the only copy of a token that still works
+		err = os.Rename(path, filepath.Join(options.DataDir, ReplacedTokenFile(recovered.TokenId)))
+	}
+	if err == nil {
+		err = store.WriteFile(path, []byte(secret+"\n"))
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the token was issued and could not be saved; recover again: %w", err)
 	}
 	return recovered, nil

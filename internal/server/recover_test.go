@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,6 +48,13 @@ func TestAnAdminsTokenIsRecoveredFromAStoppedEngine(t *testing.T) {
 
 	revoking := recoverAdmin(t, e, e.Options, true)
 	adding := recoverAdmin(t, e, e.Options, false)
+	var kept []string
+	for _, path := range Must(filepath.Glob(filepath.Join(e.Options.DataDir, server.ReplacedTokenFile("*"))))(t) {
+		kept = append(kept, strings.TrimSpace(string(Must(os.ReadFile(path))(t))))
+	}
+	if len(kept) != 2 || !slices.Contains(kept, e.Admin.Token) || !slices.Contains(kept, revoking.Token) {
+		t.Errorf("of the two earlier tokens, it kept %q", kept)
+	}
 	e.Restart()
 	Refused(e.Admin.ListUsers(ctx, new(v1.ListUsersRequest)))(t, connect.CodeUnauthenticated, "unauthenticated", "revoked")
 	Must(revoking.CreateUser(ctx, &v1.CreateUserRequest{DisplayName: "Ben"}))(t)

@@ -20,6 +20,7 @@ import (
 	"github.com/assize/assize/internal/api"
 	"github.com/assize/assize/internal/backup"
 	"github.com/assize/assize/internal/gate"
+	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/projection"
 	"github.com/assize/assize/internal/store"
 )
@@ -66,6 +67,9 @@ func StartProjector(ctx context.Context, options Options) (*Server, error) {
 func startOnce(ctx context.Context, options Options, readOnly bool) (*Server, error) {
 	if err := options.checkExposure(); err != nil {
 		return nil, err
+	}
+	if err := identity.CheckFirstSecret(options.AdminToken); options.AdminToken != "" && err != nil {
+		return nil, fmt.Errorf("%s: %w", AdminTokenVariable, err)
 	}
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	if options.Now == nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -113,18 +112,8 @@ func (s *Server) openWriteSide(ctx context.Context, st *store.Store) error {
 		Repository: read.Repository, View: read.View, Identity: read.Identity, Signing: read.Signing, Files: read.Files, Drafts: read.Drafts, Erasures: erasures,
 		Now: read.Now, Logger: s.options.Logger, PublicURL: read.PublicURL, MaxClaims: cmp.Or(s.options.MaxClaims, command.DefaultMaxClaims),
 	}
-	path, written := filepath.Join(s.options.DataDir, AdminTokenFile), false
-	created, err := s.use.Commands.Bootstrap(ctx, func(secret string) error {
-		written = true
-		return store.WriteFile(path, []byte(secret+"\n"))
-	})
-	if err != nil {
-		return fmt.Errorf("create the first admin: %w", err)
-	}
-	if written && !created { // another engine came first
-		if err := os.Remove(path); err != nil {
-			return err
-		}
+	if err := s.ensureAdmin(ctx); err != nil {
+		return err
 	}
 	s.use.Mail = mail.New(s.options.MailServer, read, s.use.Reports, s.options.Logger)
 	s.work(s.use.Commands.RunTimers)
