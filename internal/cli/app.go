@@ -14,15 +14,14 @@ import (
 	"github.com/assize/assize/internal/cli/remote"
 )
 
-// globals holds the flags that every command accepts. Their environment variables are read
-// separately, so that a hint repeats only the flags that the user typed.
+// globals holds the flags that every command accepts.
 type globals struct {
-	Server  nonEmpty         `placeholder:"URL" help:"The engine to call ($$ASSIZE_SERVER). Default: the one serving the data directory."`
-	Token   nonEmpty         `placeholder:"TOKEN" help:"Who is calling ($$ASSIZE_TOKEN). Default: the data directory's admin token."`
-	Data    nonEmpty         `placeholder:"DIR" help:"The data directory ($$ASSIZE_DATA). Default: ./assize-data, then ./assize-demo."`
-	CA      nonEmpty         `name:"ca" placeholder:"FILE" help:"The certificate to trust for --server ($$ASSIZE_CA). Default: the system's authorities."`
+	Server  nonEmpty         `placeholder:"URL" help:"The engine to call. Default: the one serving the data directory."`
+	Token   nonEmpty         `placeholder:"TOKEN" help:"Who is calling. Default: the data directory's admin token."`
+	Data    nonEmpty         `placeholder:"DIR" help:"The data directory. Default: ./assize-data, then ./assize-demo."`
+	CA      nonEmpty         `name:"ca" placeholder:"FILE" help:"The certificate to trust for --server. Default: the system's authorities."`
 	JSON    bool             `help:"Print JSON."`
-	Version kong.VersionFlag `help:"Print the version."`
+	Version kong.VersionFlag `help:"Print the version and commit."`
 }
 
 // nonEmpty is a flag that refuses an empty value. Otherwise an unset shell variable would
@@ -35,10 +34,6 @@ func (n *nonEmpty) UnmarshalText(text []byte) error {
 		return usageErrorf("the value is empty")
 	}
 	return nil
-}
-
-func (n nonEmpty) orEnv(name string) string {
-	return cmp.Or(string(n), strings.TrimSpace(os.Getenv(name)))
 }
 
 // actAsFlag holds the flag of the commands that a delegate may run for a reviewer.
@@ -61,15 +56,17 @@ type app struct {
 	stdinRead bool
 	// groupNames are the names that flags gave to campaigns and organizations, by id.
 	groupNames map[string]string
+	// fromVariables holds the values that flags took from their variables, by the flag's name.
+	fromVariables map[string]string
 }
 
 func newApp(flags *globals) *app {
-	return &app{flags: flags, out: console.New(os.Stdout), notes: console.New(os.Stderr), groupNames: map[string]string{}}
+	return &app{flags: flags, out: console.New(os.Stdout), notes: console.New(os.Stderr), groupNames: map[string]string{}, fromVariables: map[string]string{}}
 }
 
 // dataDir returns the data directory of a command that opens one itself, rather than calling a server.
 func (a *app) dataDir() string {
-	return cmp.Or(a.flags.Data.orEnv("ASSIZE_DATA"), remote.DefaultData)
+	return cmp.Or(string(a.flags.Data), remote.DefaultData)
 }
 
 func (a *app) connect() (*remote.Client, error) {
@@ -89,11 +86,7 @@ func (a *app) publicLog() (*remote.Log, error) {
 
 // locate sets the target from the flags, with what find fills in.
 func (a *app) locate(find func(given remote.Target) (remote.Target, error)) (err error) {
-	given := remote.Target{
-		URL:   a.flags.Server.orEnv("ASSIZE_SERVER"),
-		Token: a.flags.Token.orEnv("ASSIZE_TOKEN"),
-		Data:  a.flags.Data.orEnv("ASSIZE_DATA"),
-	}
+	given := remote.Target{URL: string(a.flags.Server), Token: string(a.flags.Token), Data: string(a.flags.Data)}
 	if given.URL != "" {
 		if err := remote.CheckURL(given.URL); err != nil {
 			return usageError{err}
@@ -102,7 +95,7 @@ func (a *app) locate(find func(given remote.Target) (remote.Target, error)) (err
 	if a.target, err = find(given); err != nil {
 		return err
 	}
-	if path := a.flags.CA.orEnv("ASSIZE_CA"); path != "" {
+	if path := string(a.flags.CA); path != "" {
 		a.target.CA, err = remote.ReadCA(path)
 	}
 	a.target.ActAs = a.actAs
@@ -139,18 +132,18 @@ func (a *app) created(value, format string, args ...any) {
 	a.notes.Linef(format, args...)
 }
 
-// hint suggests the next command, for the same engine and caller.
+// hint suggests the next command, for the same engine and caller. It repeats only the flags that the user typed.
 func (a *app) hint(purpose string, words ...string) {
-	if a.flags.Server != "" {
+	if a.typed("server", a.flags.Server) != "" {
 		words = append(words, "--server", string(a.flags.Server))
 	}
-	if a.flags.CA != "" {
+	if a.typed("ca", a.flags.CA) != "" {
 		words = append(words, "--ca", string(a.flags.CA))
 	}
-	if a.flags.Data != "" {
+	if a.typed("data", a.flags.Data) != "" {
 		words = append(words, "--data", string(a.flags.Data))
 	}
-	if a.flags.Token != "" {
+	if a.typed("token", a.flags.Token) != "" {
 		words = append(words, "--token", "TOKEN")
 	}
 	if a.actAs != "" && (words[0] == "review" || words[0] == "material") {

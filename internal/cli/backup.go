@@ -106,7 +106,7 @@ func (a *app) showBackup(done string, summary backup.Summary) {
 
 type restoreCmd struct {
 	File   nonEmpty   `arg:"" help:"A file that engine backup wrote."`
-	NATS   nonEmpty   `name:"nats" placeholder:"URL" help:"Restore into this NATS server or cluster, which must hold no engine's data. Default: $ASSIZE_NATS, or an embedded one."`
+	NATS   nonEmpty   `name:"nats" placeholder:"URL" help:"Restore into this NATS server or cluster, which must hold no engine's data. Default: an embedded one."`
 	Access natsWriter `embed:""`
 	Check  bool       `help:"Only check the file."`
 }
@@ -117,7 +117,7 @@ func (*restoreCmd) Help() string {
 
 func (c *restoreCmd) Run(ctx context.Context, a *app) error {
 	path := string(c.File)
-	target := store.Options{Dir: a.dataDir(), URL: c.NATS.orEnv(natsVariable), Access: c.Access.access(), Logger: logger(slog.LevelWarn)}
+	target := store.Options{Dir: a.dataDir(), URL: string(c.NATS), Access: c.Access.access(), Logger: logger(slog.LevelWarn)}
 	if !c.Check {
 		if err := store.CheckEmpty(target.Dir); err != nil {
 			return err

@@ -10,7 +10,6 @@ import (
 	"errors"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -95,17 +94,21 @@ func Engine() int {
 		}))
 }
 
+func (a *app) newParser(ctx context.Context, grammar any, options ...kong.Option) *kong.Kong {
+	return kong.Must(grammar, append(options,
+		kong.Vars{"version": version()},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 110}),
+		kong.Help(printHelp), kong.Resolvers(kong.ResolverFunc(a.resolveFlag)),
+		kong.BindFor(ctx), kong.Bind(a), kong.BindSingletonProvider(a.connect))...)
+}
+
 func execute(grammar any, a *app, args []string, options ...kong.Option) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// The first signal starts a graceful shutdown. A second one kills the process.
 	context.AfterFunc(ctx, stop)
 
-	parser := kong.Must(grammar, append(options,
-		kong.Vars{"version": version()},
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true, FlagsLast: true, WrapUpperBound: 110}),
-		kong.BindFor(ctx), kong.Bind(a), kong.BindSingletonProvider(a.connect))...)
-	command, err := parser.Parse(args)
+	command, err := a.newParser(ctx, grammar, options...).Parse(args)
 	if parseErr, ok := errors.AsType[*kong.ParseError](err); ok {
 		a.reportParseError(parseErr)
 		return exitUsage
@@ -120,11 +123,4 @@ func execute(grammar any, a *app, args []string, options ...kong.Option) int {
 		err = a.out.Err()
 	}
 	return a.report(err)
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version
-	}
-	return "(unknown)"
 }

@@ -20,12 +20,12 @@ type demoCmd struct {
 }
 
 func (*demoCmd) Help() string {
-	return "It keeps its data in --data (default: ./assize-demo). It ignores ASSIZE_DATA, and refuses a directory that holds other work."
+	return "It keeps its data in --data (default: ./assize-demo). It ignores ASSIZE_DATA and the variables of serve, and refuses a directory that holds other work."
 }
 
 func (c *demoCmd) Run(ctx context.Context, a *app) error {
 	options := c.Server.apply(slog.LevelWarn, server.Options{
-		DataDir:   cmp.Or(string(a.flags.Data), remote.DemoData),
+		DataDir:   cmp.Or(a.typed("data", a.flags.Data), remote.DemoData),
 		Listen:    cmp.Or(string(c.Listen), remote.DefaultListen),
 		PublicURL: c.Public.URL,
 	})

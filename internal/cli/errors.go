@@ -36,10 +36,7 @@ func usageErrorf(format string, args ...any) error {
 // command, or only a group of commands, it lists the available ones.
 func (a *app) reportParseError(parseErr *kong.ParseError) {
 	parsed := parseErr.Context
-	node := parsed.Selected()
-	if node == nil {
-		node = parsed.Model.Node
-	}
+	node := selectedCommand(parsed)
 	if parsed.Error == nil && len(node.Children) > 0 {
 		parsed.Stdout = parsed.Stderr
 		if err := parsed.PrintUsage(false); err != nil {
@@ -48,6 +45,7 @@ func (a *app) reportParseError(parseErr *kong.ParseError) {
 		return
 	}
 	a.notes.Linef("error: %v", parseErr)
+	a.nameVariables(parseErr)
 	a.notes.Linef("Run `%s --help` for usage.", node.FullPath())
 }
 
@@ -71,6 +69,7 @@ func (a *app) report(err error) int {
 		first, rest, _ := strings.Cut(err.Error(), "\n")
 		a.notes.Linef("error: %s", first)
 		a.notes.Block(rest)
+		a.nameVariables(err)
 	}
 	if errors.As(err, new(usageError)) {
 		return exitUsage
@@ -104,7 +103,7 @@ func (a *app) reportServerError(answer *connect.Error) {
 	if flag, ok := remedies[refusal.GetReason()]; ok {
 		a.notes.Linef("%s", flag)
 	}
-	byDefault := a.flags.Token.orEnv("ASSIZE_TOKEN") == ""
+	byDefault := a.flags.Token == ""
 	if code := answer.Code(); byDefault && (code == connect.CodePermissionDenied || code == connect.CodeUnauthenticated) {
 		a.notes.Linef("This used the admin token in %s. To call as someone else, pass --token or set ASSIZE_TOKEN.", a.target.Data)
 	}

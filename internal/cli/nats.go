@@ -4,14 +4,6 @@ import (
 	"github.com/assize/assize/internal/store"
 )
 
-// These environment variables can replace the flags that take NATS URLs. A URL may contain
-// a password, and ps shows a process's flags.
-const (
-	natsVariable       = "ASSIZE_NATS"
-	feedNATSVariable   = "ASSIZE_FEED_NATS"
-	natsSystemVariable = "ASSIZE_NATS_SYSTEM"
-)
-
 // natsLogin holds the flags of every command that can connect to an external NATS server.
 type natsLogin struct {
 	Creds nonEmpty `name:"nats-creds" placeholder:"FILE" help:"A NATS credentials file for the log's account."`
@@ -27,23 +19,21 @@ func (l natsLogin) access() store.Access {
 // natsWriter adds the flags of the commands that write to the log.
 type natsWriter struct {
 	Login       natsLogin `embed:""`
-	System      nonEmpty  `name:"nats-system" placeholder:"URL" help:"Refuse NATS servers that do not sync: a user of the system account, or their monitoring ports. Default: $ASSIZE_NATS_SYSTEM."`
+	System      nonEmpty  `name:"nats-system" placeholder:"URL" help:"Refuse NATS servers that do not sync: a user of the system account, or their monitoring ports."`
 	SystemCreds nonEmpty  `name:"nats-system-creds" placeholder:"FILE" help:"A NATS credentials file for the system account."`
 }
 
 func (w natsWriter) access() store.Access {
 	access := w.Login.access()
-	access.SystemURL, access.SystemCreds = w.System.orEnv(natsSystemVariable), string(w.SystemCreds)
+	access.SystemURL, access.SystemCreds = string(w.System), string(w.SystemCreds)
 	return access
 }
 
 // feedNATS holds the flags that put the feed on an external server.
 type feedNATS struct {
-	URL   nonEmpty `name:"feed-nats" placeholder:"URL" help:"Publish the feed to this NATS server, in an account apart from the log's. Default: $ASSIZE_FEED_NATS."`
+	URL   nonEmpty `name:"feed-nats" placeholder:"URL" help:"Publish the feed to this NATS server, in an account apart from the log's."`
 	Creds nonEmpty `name:"feed-nats-creds" placeholder:"FILE" help:"A NATS credentials file for the feed's account."`
 }
-
-func (f feedNATS) url() string { return f.URL.orEnv(feedNATSVariable) }
 
 func (f feedNATS) addTo(access store.Access) store.Access {
 	access.FeedCreds = string(f.Creds)

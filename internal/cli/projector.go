@@ -11,7 +11,7 @@ import (
 )
 
 type projectorCmd struct {
-	NATS    nonEmpty  `name:"nats" placeholder:"URL" help:"The NATS server that holds the engine's log. Default: $ASSIZE_NATS."`
+	NATS    nonEmpty  `name:"nats" required:"" placeholder:"URL" help:"The NATS server that holds the engine's log."`
 	Data    nonEmpty  `default:"./assize-projector" placeholder:"DIR" help:"Where to keep the view (default: ${default})."`
 	Listen  nonEmpty  `default:"127.0.0.1:8081" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
 	Public  publicURL `embed:""`
@@ -26,7 +26,7 @@ type projectorCmd struct {
 	Server serverFlags `embed:""`
 
 	JSON    bool             `help:"Print JSON."`
-	Version kong.VersionFlag `help:"Print the version."`
+	Version kong.VersionFlag `help:"Print the version and commit."`
 }
 
 // Projector runs the projector's command line in this process, and returns its exit status.
@@ -37,15 +37,11 @@ func Projector() int {
 }
 
 func (c *projectorCmd) Run(ctx context.Context, a *app) error {
-	natsURL := c.NATS.orEnv(natsVariable)
-	if natsURL == "" {
-		return usageErrorf("missing flags: --nats=URL, or %s in the environment", natsVariable)
-	}
 	limitMemory()
 	projector, err := server.StartProjector(ctx, c.Server.apply(slog.LevelInfo, server.Options{
 		PublicURL: c.Public.URL, KeyFile: string(c.KeyFile), Rebuild: c.Rebuild, Progress: a.viewProgressBar(),
-		FeedNATSURL: c.Feed.url(), NATSAccess: c.Feed.addTo(c.Access.access()), Webhooks: c.Webhooks || len(c.WebhookAllow) > 0, WebhookAllow: prefixes(c.WebhookAllow),
-		DataDir: string(c.Data), Listen: string(c.Listen), NATSURL: natsURL,
+		FeedNATSURL: string(c.Feed.URL), NATSAccess: c.Feed.addTo(c.Access.access()), Webhooks: c.Webhooks || len(c.WebhookAllow) > 0, WebhookAllow: prefixes(c.WebhookAllow),
+		DataDir: string(c.Data), Listen: string(c.Listen), NATSURL: string(c.NATS),
 	}))
 	if err != nil {
 		return err

@@ -178,7 +178,9 @@ type foreground struct{ command *exec.Cmd }
 func launch(ts *testscript.TestScript, _ bool, args []string) {
 	command := exec.Command(args[1], args[2:]...)
 	command.Dir, command.Args[0] = ts.MkAbs("."), args[1]
-	command.Env = []string{"ASSIZE_DATA=" + ts.Getenv("ASSIZE_DATA"), "ASSIZE_NATS=" + ts.Getenv("ASSIZE_NATS"), "GORACE=" + ts.Getenv("GORACE"), "GOCOVERDIR=" + ts.Getenv("GOCOVERDIR")}
+	for _, name := range []string{"ASSIZE_DATA", "ASSIZE_NATS", "ASSIZE_LISTEN", "ASSIZE_PUBLIC_URL", server.AdminTokenVariable, "GORACE", "GOCOVERDIR"} {
+		command.Env = append(command.Env, name+"="+ts.Getenv(name))
+	}
 	var complaints strings.Builder
 	command.Stderr = &complaints
 	output, err := command.StdoutPipe()

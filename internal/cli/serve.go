@@ -25,7 +25,7 @@ import (
 
 type serveCmd struct {
 	Listen         nonEmpty   `default:"127.0.0.1:8080" placeholder:"ADDR" help:"The address to listen on (default: ${default})."`
-	NATS           nonEmpty   `name:"nats" placeholder:"URL" help:"Keep the log on this NATS server. Default: $ASSIZE_NATS, or an embedded one."`
+	NATS           nonEmpty   `name:"nats" placeholder:"URL" help:"Keep the log on this NATS server. Default: an embedded one."`
 	NATSListen     nonEmpty   `name:"nats-listen" placeholder:"ADDR" help:"Publish the feed on the embedded NATS server, and admit subscribers at this address."`
 	Access         natsWriter `embed:""`
 	Feed           feedNATS   `embed:""`
@@ -90,7 +90,8 @@ func (b *byteSize) UnmarshalText(text []byte) error {
 }
 
 func (*serveCmd) Help() string {
-	return "It keeps its data in --data (default: ./assize-data), where a first start writes admin.token. Hosted nodes wait unless ANTHROPIC_API_KEY is set."
+	return "It keeps its data in --data (default: ./assize-data), where a first start writes admin.token, unless that file or " +
+		server.AdminTokenVariable + " supplies the first admin's token. A flag beats its variable. Hosted nodes wait unless ANTHROPIC_API_KEY is set."
 }
 
 func (c *serveCmd) Run(ctx context.Context, a *app) error {
@@ -110,10 +111,10 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 	}
 	options := c.Server.apply(slog.LevelInfo, server.Options{
 		MaxArtifactBytes: int64(c.MaxArtifactSize),
-		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: c.NATS.orEnv(natsVariable), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
-		NATSListen: string(c.NATSListen), FeedNATSURL: c.Feed.url(), NATSAccess: c.Feed.addTo(c.Access.access()), WebhookAllow: prefixes(c.WebhookAllow),
+		DataDir:          data, Listen: string(c.Listen), KeyFile: c.KeyFile, ReplaceLostKey: c.ReplaceLostKey, NATSURL: string(c.NATS), PublicURL: c.Public.URL, MaxClaims: int(c.MaxClaims),
+		NATSListen: string(c.NATSListen), FeedNATSURL: string(c.Feed.URL), NATSAccess: c.Feed.addTo(c.Access.access()), WebhookAllow: prefixes(c.WebhookAllow),
 		Rebuild: c.Rebuild, Progress: a.viewProgressBar(),
-		Hosted: provider, WitnessPolicy: policy,
+		Hosted: provider, WitnessPolicy: policy, AdminToken: strings.TrimSpace(os.Getenv(server.AdminTokenVariable)),
 	})
 	if err := c.SignIn.addTo(&options); err != nil {
 		return usageError{err}
@@ -127,7 +128,7 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		a.out.JSON(serving{URL: engine.URL(), Data: data})
 	} else {
 		a.out.Linef("Serving on %s", engine.URL())
-		a.out.Fields("Data", data, "Admin token", filepath.Join(data, server.AdminTokenFile))
+		a.out.Fields("Data", data, "Admin token", adminTokenSource(options))
 		if c.Public.URL != "" {
 			a.out.Fields("Public URL", c.Public.URL)
 		}
@@ -141,6 +142,18 @@ func (c *serveCmd) Run(ctx context.Context, a *app) error {
 		a.hint("Add a reviewer", "user", "create", "NAME")
 	}
 	return serveUntilStopped(ctx, engine)
+}
+
+// adminTokenSource says where the operator of a started engine finds an admin's token.
+func adminTokenSource(options server.Options) string {
+	path := filepath.Join(options.DataDir, server.AdminTokenFile)
+	if _, err := os.Stat(path); err == nil {
+		return path
+	}
+	if options.AdminToken != "" {
+		return "$" + server.AdminTokenVariable + "; give it to commands as ASSIZE_TOKEN"
+	}
+	return "none in this directory"
 }
 
 // serverFlags holds the flags of every command that serves.
