@@ -66,14 +66,22 @@ func (a *app) typed(flag string, value nonEmpty) string {
 	return string(value)
 }
 
-// nameVariables follows an error with the variable of each flag that the error mentions, by its
-// name or by its value, if the user did not type that flag.
+// nameVariables follows an error with the variables that may have caused it: those whose flag or
+// value it mentions, or else all of the command's own.
 func (a *app) nameVariables(err error) {
+	var own []string
+	mentioned := false
 	for _, flag := range slices.Sorted(maps.Keys(a.fromVariables)) {
-		mention := regexp.MustCompile(`(^|[^\w./-])(--` + flag + `|` + regexp.QuoteMeta(strings.ToValidUTF8(a.fromVariables[flag], "?")) + `)($|[^\w./-])`)
-		if mention.MatchString(err.Error()) {
+		value := regexp.QuoteMeta(strings.ToValidUTF8(a.fromVariables[flag], "?"))
+		if regexp.MustCompile(`(^|[^\w./-])(--` + flag + `|` + value + `)($|[^\w./-])`).MatchString(err.Error()) {
+			mentioned = true
 			a.notes.Linef("%s set --%s.", variableName(flag), flag)
+		} else if !slices.Contains(globalVariables, flag) {
+			own = append(own, variableName(flag))
 		}
+	}
+	if !mentioned && len(own) > 0 {
+		a.notes.Linef("Settings from the environment: %s.", strings.Join(own, ", "))
 	}
 }
 
