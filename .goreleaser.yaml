@@ -29,7 +29,7 @@ archives:
     format_overrides:
       - {goos: windows, formats: [zip]}
     wrap_in_directory: true
-    files: [README.md, CHANGELOG.md, docs, deploy/nats.conf]
+    files: [README.md, CHANGELOG.md, docs/*.md, docs/images, deploy/nats.conf]
 
 nfpms:
   - formats: [deb]
@@ -46,7 +46,8 @@ nfpms:
       - {src: deploy/debian/assize.env, dst: /etc/assize/assize.env, type: config, file_info: {mode: 0600}}
       - {src: README.md, dst: /usr/share/doc/assize/README.md}
       - {src: CHANGELOG.md, dst: /usr/share/doc/assize/CHANGELOG.md}
-      - {src: docs, dst: /usr/share/doc/assize/docs, type: tree}
+      - {src: docs/*.md, dst: /usr/share/doc/assize/docs/}
+      - {src: docs/images, dst: /usr/share/doc/assize/docs/images, type: tree}
     scripts:
       postinstall: deploy/debian/postinst
       preremove: deploy/debian/prerm
