@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -93,9 +94,11 @@ func (c *recoverAdminCmd) Run(ctx context.Context, a *app) error {
 	recovered, err := server.RecoverAdmin(ctx, options, string(c.User), c.RevokeOthers)
 	return a.show(recovered, err, func() {
 		a.out.Linef("Issued %s to the admin %s%s.", recovered.GetTokenId(), recovered.GetUserId(), textIf(c.RevokeOthers, ", and revoked their other tokens"))
-		a.out.Fields("Admin token", filepath.Join(data, server.AdminTokenFile))
-		if kept := filepath.Join(data, server.ReplacedTokenFile(recovered.GetTokenId())); checkUnused(kept) != nil {
-			a.out.Fields("The earlier file", kept)
+		files := []string{"Admin token", filepath.Join(data, server.AdminTokenFile)}
+		kept := filepath.Join(data, server.ReplacedTokenFile(recovered.GetTokenId()))
+		if _, err := os.Lstat(kept); err == nil {
+			files = append(files, "The earlier file", kept)
 		}
+		a.out.Fields(files...)
 	})
 }
