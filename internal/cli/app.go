@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -36,9 +37,9 @@ func (n *nonEmpty) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// actAsFlag holds the flag of the commands that a delegate may run for a reviewer.
+// actAsFlag holds the flag of the commands that a delegate may run for a user.
 type actAsFlag struct {
-	ActAs nonEmpty `placeholder:"USER" help:"As a delegate, act for this reviewer: a user id or an external id."`
+	ActAs nonEmpty `placeholder:"USER" help:"As a delegate, act for this user: a user id or an external id."`
 }
 
 func (f *actAsFlag) AfterApply(a *app) error {
@@ -146,7 +147,7 @@ func (a *app) hint(purpose string, words ...string) {
 	if a.typed("token", a.flags.Token) != "" {
 		words = append(words, "--token", "TOKEN")
 	}
-	if a.actAs != "" && (words[0] == "review" || words[0] == "material") {
+	if a.actAs != "" && slices.Contains([]string{"review", "material", "protocol", "skill", "contract"}, words[0]) {
 		words = append(words, "--act-as="+a.actAs)
 	}
 	a.notes.Linef("%s: %s", purpose, commandLine(words...))
