@@ -1,8 +1,6 @@
 package gate
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -83,24 +81,6 @@ func (b *body) Read(buffer []byte) (int, error) {
 
 // Close leaves the body to the server, which skips the rest under a deadline.
 func (*body) Close() error { return nil }
-
-// ReadAll reads a message of the context's request as it is after decompression,
-// and refuses it as soon as it would pass the limit on bytes held.
-func ReadAll(ctx context.Context, message io.Reader) ([]byte, error) {
-	return io.ReadAll(&held{from: message, pass: passOf(ctx)})
-}
-
-type held struct {
-	from io.Reader
-	pass *pass
-	size int64
-}
-
-func (h *held) Read(buffer []byte) (int, error) {
-	n, err := h.from.Read(buffer)
-	h.size += int64(n)
-	return n, cmp.Or(h.pass.hold(h.size), err)
-}
 
 // response wraps a ResponseWriter. It records the status, and records for the sweep when a write is waiting.
 type response struct {

@@ -3,7 +3,6 @@ package report
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"filippo.io/torchwood"
@@ -180,7 +179,7 @@ func (a *logAudit) finish(ctx context.Context, head uint64) error {
 		faults = append(faults, "the view's Merkle tree differs from the log")
 	}
 	for _, fault := range faults {
-		a.progress.Findings = append(a.progress.Findings, &v1.Finding{Message: fmt.Sprint(fault, viewAdvice)})
+		a.progress.Findings = append(a.progress.Findings, &v1.Finding{Message: fault + viewAdvice})
 	}
 	return err
 }

@@ -5,7 +5,6 @@ import (
 	"io"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
-
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"

@@ -10,6 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 )
@@ -87,4 +88,22 @@ func took(d *durationpb.Duration) string {
 		return fmt.Sprintf("%d s", d.Seconds)
 	}
 	return length(d.AsDuration())
+}
+
+func left(now time.Time, until *timestamppb.Timestamp) string { return length(until.AsTime().Sub(now)) }
+
+// length formats a duration. It rounds down, so that nobody counts on time that they do not have.
+func length(d time.Duration) string {
+	hours, minutes := int(d.Hours()), int(d.Minutes())%60
+	switch {
+	case hours >= 48:
+		return fmt.Sprintf("%d days", hours/24)
+	case hours > 0 && minutes > 0:
+		return fmt.Sprintf("%d h %d min", hours, minutes)
+	case hours > 0:
+		return fmt.Sprintf("%d h", hours)
+	case minutes > 0:
+		return fmt.Sprintf("%d min", minutes)
+	}
+	return "under 1 min"
 }

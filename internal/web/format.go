@@ -2,7 +2,6 @@ package web
 
 import (
 	"crypto/rand"
-	"fmt"
 	"html/template"
 	"net/url"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/events"
@@ -42,24 +42,6 @@ func sentence(text string) string {
 	return string(unicode.ToUpper(first)) + text[size:]
 }
 
-func left(now time.Time, until *timestamppb.Timestamp) string { return length(until.AsTime().Sub(now)) }
-
-// length formats a duration. It rounds down, so that nobody counts on time that they do not have.
-func length(d time.Duration) string {
-	hours, minutes := int(d.Hours()), int(d.Minutes())%60
-	switch {
-	case hours >= 48:
-		return fmt.Sprintf("%d days", hours/24)
-	case hours > 0 && minutes > 0:
-		return fmt.Sprintf("%d h %d min", hours, minutes)
-	case hours > 0:
-		return fmt.Sprintf("%d h", hours)
-	case minutes > 0:
-		return fmt.Sprintf("%d min", minutes)
-	}
-	return "under 1 min"
-}
-
 // webURL reports whether an address may be a link.
 func webURL(address string) bool {
 	scheme, _, found := strings.Cut(address, "://")
@@ -71,3 +53,23 @@ func reviewURL(assignment *v1.Assignment) string {
 }
 
 func materialURL(uri string) string { return "/reviews/material?uri=" + url.QueryEscape(uri) }
+
+// ending is a process, or a row of a ranking.
+type ending interface {
+	GetStatus() ev.ProcessStatus
+	GetOutcome() ev.Outcome
+}
+
+// verdict is a process in one word: its outcome if it completed, and otherwise its status.
+func verdict(process ending) string {
+	if process.GetStatus() == aggregate.Completed {
+		return events.Word(process.GetOutcome())
+	}
+	return events.Word(process.GetStatus())
+}
+
+// verdictMeanings explains the two verdicts that are easily confused.
+var verdictMeanings = map[string]string{
+	"unresolved":   "The reviews were finished, and the rules neither accepted nor rejected.",
+	"inconclusive": "It ended before its reviews were finished.",
+}

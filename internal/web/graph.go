@@ -8,6 +8,7 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
+	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/web/form"
@@ -123,7 +124,7 @@ func boxOf(node *protocol.Node, process *v1.Process) *box {
 	case node.Review != nil:
 		answered := 0
 		for _, assignment := range process.Assignments {
-			if assignment.NodeId == node.ID && assignment.Status == v1.AssignmentStatus_ASSIGNMENT_STATUS_COMPLETED {
+			if assignment.NodeId == node.ID && assignment.Status == aggregate.Answered {
 				answered++
 			}
 		}

@@ -11,7 +11,6 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/identity"
 )
 
 var (
@@ -41,68 +40,6 @@ func (s *site) processFilter(ctx context.Context, f filter) (selected *v1.Proces
 		selected.ReviewerUserId, err = s.read.ResolveUser(ctx, f["reviewer"])
 	}
 	return selected, err
-}
-
-// organizer is what every page for auditors and platforms knows of its reader, and of the names of things.
-type organizer struct {
-	// ListURL is where the reader finds processes, and ProcessURL starts the address of one.
-	ListURL, ProcessURL           string
-	Audits, MayCorrect, MayManage bool
-	Protocols                     []*v1.Protocol
-	// Titles names protocols by id, in a way that tells their versions apart.
-	Titles map[string]string
-	// Groups names campaigns and organizations by id.
-	Groups    map[string]string
-	Campaigns []string
-
-	caller access.Caller
-}
-
-func (s *site) organizer(ctx context.Context) (o organizer, err error) {
-	if o.caller, err = identity.CallerOf(ctx); err != nil {
-		return o, err
-	}
-	o.Audits, o.MayCorrect, o.MayManage = o.caller.May(access.AuditPages) == nil, o.caller.May(access.RetryProcess) == nil, o.caller.May(access.DeactivateUser) == nil
-	if o.ListURL, o.ProcessURL = "/progress/processes", "/progress/processes/"; o.Audits {
-		o.ListURL, o.ProcessURL = "/audit", "/audit/processes/"
-	}
-	for request := (&v1.ListProtocolsRequest{IncludeYanked: true, PageSize: 1000}); ; {
-		listed, err := s.read.ListProtocols(ctx, request)
-		if err != nil {
-			return o, err
-		}
-		o.Protocols = append(o.Protocols, listed.Protocols...)
-		if request.PageToken = listed.NextPageToken; request.PageToken == "" {
-			break
-		}
-	}
-	o.Titles = protocolTitles(o.Protocols)
-	o.Groups, o.Campaigns, err = s.read.GroupNames(ctx)
-	return o, err
-}
-
-// protocolTitles adds each protocol's slug to its title, and its id too if two publishers have that slug.
-func protocolTitles(protocols []*v1.Protocol) map[string]string {
-	titles, uses := map[string]string{}, map[string]int{}
-	for _, one := range protocols {
-		uses[one.Slug]++
-	}
-	for _, one := range protocols {
-		version := one.Slug
-		if uses[one.Slug] > 1 {
-			version += ", " + one.Id
-		}
-		titles[one.Id] = one.Title + " (" + version + ")"
-	}
-	return titles
-}
-
-// tab returns the entry of the navigation under which the reader finds processes.
-func (o organizer) tab() string {
-	if o.Audits {
-		return "audit"
-	}
-	return "progress"
 }
 
 // selection is the filter of a page, and what it matches.
@@ -172,4 +109,15 @@ func (c *selection) needProtocol() {
 	if c.refused == nil && c.Selected.ProtocolId == "" {
 		c.refused = refusal.InvalidRequest.New("this page compares the answers under one protocol; choose it below")
 	}
+}
+
+func (s *site) processes(w http.ResponseWriter, r *http.Request) error {
+	chosen, err := s.listed(r, 0, r.FormValue("page"))
+	if err != nil {
+		return err
+	}
+	return s.showForm(w, r, page{Template: "processes", Title: "Processes", Tab: chosen.tab(), Body: struct {
+		*selection
+		Later bool
+	}{chosen, r.FormValue("page") != ""}}, chosen.refused)
 }

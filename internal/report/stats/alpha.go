@@ -1,8 +1,6 @@
 package stats
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"math/big"
 	"strconv"
 )
@@ -111,15 +109,4 @@ func (m *moments) add(other *moments) {
 func (m *moments) addDisagreement(total *big.Float, count int64) {
 	total.Add(total, m.product.SetPrec(sumBits).Mul(m.one.SetInt64(count), &m.squares))
 	total.Sub(total, m.product.Mul(&m.sum, &m.sum))
-}
-
-// maxValueBytes is how much of a value a tally holds.
-const maxValueBytes = 200
-
-// shorten returns a value or, for a long one, its start and its hash, as a JSON string.
-func shorten(value string) string {
-	if len(value) <= maxValueBytes {
-		return value
-	}
-	return quote(fmt.Sprintf("%.40s… (%.8x)", plain(value), sha256.Sum256([]byte(value))))
 }

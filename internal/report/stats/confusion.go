@@ -2,14 +2,10 @@ package stats
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
-	"math"
 	"slices"
-	"strconv"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
 // maxConfusionCells is the size of the largest table that is shown.
@@ -48,7 +44,7 @@ func (c Confusion) cells() (cells []*v1.ConfusionCell) {
 	if len(c) > maxConfusionCells {
 		return nil
 	}
-	for _, values := range slices.SortedFunc(maps.Keys(c), func(a, b [2]string) int { return cmp.Or(CompareValues(a[0], b[0]), CompareValues(a[1], b[1])) }) {
+	for _, values := range slices.SortedFunc(maps.Keys(c), func(a, b [2]string) int { return cmp.Or(compareValues(a[0], b[0]), compareValues(a[1], b[1])) }) {
 		cells = append(cells, &v1.ConfusionCell{First: plain(values[0]), Second: plain(values[1]), Count: c[values]})
 	}
 	return cells
@@ -65,8 +61,8 @@ func GridOf(cells []*v1.ConfusionCell) (grid Grid) {
 	for _, cell := range cells {
 		grid.Rows, grid.Columns = append(grid.Rows, cell.GetFirst()), append(grid.Columns, cell.GetSecond())
 	}
-	slices.SortFunc(grid.Rows, CompareValues)
-	slices.SortFunc(grid.Columns, CompareValues)
+	slices.SortFunc(grid.Rows, compareValues)
+	slices.SortFunc(grid.Columns, compareValues)
 	grid.Rows, grid.Columns = slices.Compact(grid.Rows), slices.Compact(grid.Columns)
 	for range grid.Rows {
 		grid.Counts = append(grid.Counts, make([]uint32, len(grid.Columns)))
@@ -75,45 +71,4 @@ func GridOf(cells []*v1.ConfusionCell) (grid Grid) {
 		grid.Counts[slices.Index(grid.Rows, cell.GetFirst())][slices.Index(grid.Columns, cell.GetSecond())] += cell.GetCount()
 	}
 	return grid
-}
-
-// CompareValues orders numbers by size, after all other values, which it orders as text.
-func CompareValues(a, b string) int {
-	size := func(value string) float64 {
-		if number, err := strconv.ParseFloat(value, 64); err == nil {
-			return number
-		}
-		return math.NaN()
-	}
-	return cmp.Or(cmp.Compare(size(a), size(b)), cmp.Compare(a, b))
-}
-
-// plain returns a JSON string's text, and any other JSON as it is.
-func plain(value string) (text string) {
-	if value[0] != '"' || json.Unmarshal([]byte(value), &text) != nil {
-		return value
-	}
-	return text
-}
-
-func quote(text string) string {
-	return string((&jsondoc.Value{Kind: jsondoc.String, Text: text}).Canonical())
-}
-
-// A numbering gives each distinct value a small number.
-type numbering[Value comparable] struct {
-	numbers map[Value]uint32
-	values  []Value
-}
-
-func (n *numbering[Value]) of(value Value) uint32 {
-	number, known := n.numbers[value]
-	if !known {
-		if n.numbers == nil {
-			n.numbers = map[Value]uint32{}
-		}
-		number = uint32(len(n.values))
-		n.numbers[value], n.values = number, append(n.values, value)
-	}
-	return number
 }

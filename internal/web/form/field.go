@@ -317,3 +317,11 @@ func (f *Field) walk(trail []string, visit func(*Field, []string)) {
 		child.walk(append(slices.Clip(trail), child.Label), visit)
 	}
 }
+
+// Filled reports whether anything was typed into a field or those within it.
+func (f *Field) Filled() bool { return f.touched }
+
+// Multiline reports whether a text needs more than a one-line control, which would drop its line ends.
+func (f *Field) Multiline() bool {
+	return f.Kind == Text || f.Kind == JSON || strings.Contains(f.Value, "\n")
+}

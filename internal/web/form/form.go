@@ -255,11 +255,3 @@ func (f *Form) Problems() (problems []Problem) {
 	})
 	return problems
 }
-
-// Filled reports whether anything was typed into a field or those within it.
-func (f *Field) Filled() bool { return f.touched }
-
-// Multiline reports whether a text needs more than a one-line control, which would drop its line ends.
-func (f *Field) Multiline() bool {
-	return f.Kind == Text || f.Kind == JSON || strings.Contains(f.Value, "\n")
-}

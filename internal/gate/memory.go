@@ -1,7 +1,9 @@
 package gate
 
 import (
+	"cmp"
 	"context"
+	"io"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -65,4 +67,22 @@ func holdValues(ctx context.Context, size, values int) error {
 		return refusal.TooLarge.New("a request may hold at most %d values; send bulky data as an artifact", maxValues)
 	}
 	return passOf(ctx).hold(int64(size + values*valueBytes))
+}
+
+// ReadAll reads a message of the context's request as it is after decompression,
+// and refuses it as soon as it would pass the limit on bytes held.
+func ReadAll(ctx context.Context, message io.Reader) ([]byte, error) {
+	return io.ReadAll(&held{from: message, pass: passOf(ctx)})
+}
+
+type held struct {
+	from io.Reader
+	pass *pass
+	size int64
+}
+
+func (h *held) Read(buffer []byte) (int, error) {
+	n, err := h.from.Read(buffer)
+	h.size += int64(n)
+	return n, cmp.Or(h.pass.hold(h.size), err)
 }
