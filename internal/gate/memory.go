@@ -69,20 +69,21 @@ func holdValues(ctx context.Context, size, values int) error {
 	return passOf(ctx).hold(int64(size + values*valueBytes))
 }
 
-// ReadAll reads a message of the context's request as it is after decompression,
-// and refuses it as soon as it would pass the limit on bytes held.
+// ReadAll reads a decompressed message of the context's request. It refuses the message as soon as
+// it would exceed the memory limit of the request's class.
 func ReadAll(ctx context.Context, message io.Reader) ([]byte, error) {
-	return io.ReadAll(&held{from: message, pass: passOf(ctx)})
+	return io.ReadAll(&countedReader{from: message, pass: passOf(ctx)})
 }
 
-type held struct {
+// A countedReader counts what is read against the memory limit.
+type countedReader struct {
 	from io.Reader
 	pass *pass
 	size int64
 }
 
-func (h *held) Read(buffer []byte) (int, error) {
-	n, err := h.from.Read(buffer)
-	h.size += int64(n)
-	return n, cmp.Or(h.pass.hold(h.size), err)
+func (c *countedReader) Read(buffer []byte) (int, error) {
+	n, err := c.from.Read(buffer)
+	c.size += int64(n)
+	return n, cmp.Or(c.pass.hold(c.size), err)
 }

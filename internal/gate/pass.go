@@ -116,7 +116,7 @@ func Admit(ctx context.Context, class Class, userID string) error {
 	}
 	p.leave()
 	p.quota, p.caller = quota, caller
-	p.body.flows.Store(class == Transfer)
+	p.body.isTransfer.Store(class == Transfer)
 	return nil
 }
 

@@ -53,14 +53,14 @@ type body struct {
 	io.ReadCloser
 	pass        *pass
 	began, size int64
-	// flows is set for a transfer, which stalls only if one read takes too long. Any other body
+	// isTransfer is set for a transfer, which stalls only if one read takes too long. Any other body
 	// must arrive whole within Limits.Stall. finished is set at the body's end.
-	flows, finished atomic.Bool
+	isTransfer, finished atomic.Bool
 }
 
 func (b *body) Read(buffer []byte) (int, error) {
 	since := b.began
-	if b.flows.Load() {
+	if b.isTransfer.Load() {
 		since = b.pass.gate.tick.Load()
 	}
 	b.pass.reading.Store(since)

@@ -20,29 +20,29 @@ const (
 	callerBurst, callerInterval = 20, 30 * time.Second
 	// maxCallers is how many callers' requests are counted. The one who asked longest ago is forgotten.
 	maxCallers = 16384
-	// maxAsking is how many addresses may wait to be looked up.
-	maxAsking = 1024
+	// maxLinkRequests is how many addresses may wait to be looked up.
+	maxLinkRequests = 1024
 	// maxTyped is longer than any address with its owner's name.
 	maxTyped = 512
 )
 
-// asking holds the requests for sign-in links.
-type asking struct {
+// linkRequests holds the requests for sign-in links.
+type linkRequests struct {
 	addresses chan string
 	callers   *lru.Cache[netip.Prefix, *rate.Limiter]
 }
 
-func newAsking() asking {
+func newLinkRequests() linkRequests {
 	callers, _ := lru.New[netip.Prefix, *rate.Limiter](maxCallers) // the size is above zero
-	return asking{make(chan string, maxAsking), callers}
+	return linkRequests{make(chan string, maxLinkRequests), callers}
 }
 
 // allow counts a caller's request. A whole /64 is one caller, because one machine can use all of it.
-func (a asking) allow(caller netip.Addr, now time.Time) bool {
+func (l linkRequests) allow(caller netip.Addr, now time.Time) bool {
 	caller = caller.Unmap()
 	network, _ := caller.Prefix(min(caller.BitLen(), 64)) // within the address's length
-	a.callers.ContainsOrAdd(network, rate.NewLimiter(rate.Every(callerInterval), callerBurst))
-	limiter, known := a.callers.Get(network)
+	l.callers.ContainsOrAdd(network, rate.NewLimiter(rate.Every(callerInterval), callerBurst))
+	limiter, known := l.callers.Get(network)
 	return known && limiter.AllowN(now, 1)
 }
 
@@ -56,23 +56,23 @@ func (s *Service) AskForLink(typed string, caller netip.Addr) error {
 	if err != nil {
 		return refusal.InvalidRequest.New("that is not an email address, such as ana@example.org")
 	}
-	if !s.asking.allow(caller, s.read.Now()) {
+	if !s.linkRequests.allow(caller, s.read.Now()) {
 		return refusal.Overloaded.New("too many links have been asked for from your network; try again in a minute")
 	}
 	select {
-	case s.asking.addresses <- address.Address:
+	case s.linkRequests.addresses <- address.Address:
 		return nil
 	default:
 		return refusal.Overloaded.New("too many people are asking for links; try again in a minute")
 	}
 }
 
-func (s *Service) answerAsking(ctx context.Context) {
+func (s *Service) serveLinkRequests(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case address := <-s.asking.addresses:
+		case address := <-s.linkRequests.addresses:
 			err := crash.Contain(func() error { return s.queueLink(ctx, address) })()
 			if refused := refusal.As(err); refused != nil {
 				s.logger.Debug("a sign-in link was asked for, and none is sent", "reason", refused.Reason.Word)
@@ -83,8 +83,8 @@ func (s *Service) answerAsking(ctx context.Context) {
 	}
 }
 
-// queueLink allows an address three unused links within one link's life. So whoever is refused a fourth has
-// one that works, even if someone else asked for it.
+// queueLink queues a sign-in link for an address that has not had three unused ones within a link's life.
+// So whoever is refused a fourth still has one that works, even if someone else asked for it.
 func (s *Service) queueLink(ctx context.Context, address string) error {
 	to, err := s.people.FindAddressee(ctx, address)
 	if err != nil {

@@ -24,26 +24,27 @@ type kind struct {
 	row *access.Operation
 	// delivery returns its state in a mailbox.
 	delivery func(*identity.Mailbox) *identity.Delivery
-	// patience is how long one that was asked for is tried.
-	patience time.Duration
-	// due says whether one is sent unasked, if there is something to say. It is nil for the kinds that never are.
+	// giveUpAfter is how long a mail that was asked for is tried.
+	giveUpAfter time.Duration
+	// due reports whether it is time to send one unasked. It is nil for the kinds that are only sent on request.
 	due func(box identity.Mailbox, now time.Time) bool
 	// optional is set if it goes only to those who want reminders.
 	optional bool
 	// linkLife is how long its sign-in link works, or 0 if it has none.
 	linkLife time.Duration
-	// write returns the mail for the context's caller, or nil if there is nothing to say. last is the one before.
+	// write returns the mail for the context's caller, or nil if there is nothing to say. last is the
+	// delivery of the previous mail of this kind.
 	write func(s *Service, ctx context.Context, last identity.Delivery) (*letter, error)
 }
 
 var (
 	signInMail = &kind{
 		row: access.SignInMail, delivery: func(box *identity.Mailbox) *identity.Delivery { return &box.SignIn },
-		patience: signInLinkLife, linkLife: signInLinkLife, write: (*Service).writeSignIn,
+		giveUpAfter: signInLinkLife, linkLife: signInLinkLife, write: (*Service).writeSignIn,
 	}
 	invitationMail = &kind{
 		row: access.InvitationMail, delivery: func(box *identity.Mailbox) *identity.Delivery { return &box.Invitation },
-		patience: 3 * day, linkLife: invitationLinkLife, write: (*Service).writeInvitation,
+		giveUpAfter: 3 * day, linkLife: invitationLinkLife, write: (*Service).writeInvitation,
 	}
 	reminderMail = &kind{
 		row: access.ReminderMail, delivery: func(box *identity.Mailbox) *identity.Delivery { return &box.Reminder },
@@ -51,7 +52,7 @@ var (
 	}
 	nudgeMail = &kind{
 		row: access.NudgeMail, delivery: func(box *identity.Mailbox) *identity.Delivery { return &box.Nudge },
-		patience: day, optional: true, write: (*Service).writeNudge,
+		giveUpAfter: day, optional: true, write: (*Service).writeNudge,
 	}
 	deadlinesMail = &kind{
 		row: access.DeadlinesMail, delivery: func(box *identity.Mailbox) *identity.Delivery { return &box.Deadlines },
@@ -82,15 +83,15 @@ type Service struct {
 	logger  *slog.Logger
 
 	// Each kind has a queue and a connection of its own, so that no sign-in link waits behind a thousand reminders.
-	queues map[*kind]*queue
-	asking asking
+	queues       map[*kind]*queue
+	linkRequests linkRequests
 	// surveyed is when the last whole survey of the mailboxes began, in Unix seconds.
 	surveyed atomic.Int64
 }
 
 // New returns a service that sends through server. If that is nil, it sends nothing and refuses to be asked.
 func New(server *Server, read *query.Service, reports *report.Service, logger *slog.Logger) *Service {
-	s := &Service{server: server, read: read, reports: reports, people: read.Identity, logger: logger, queues: map[*kind]*queue{}, asking: newAsking()}
+	s := &Service{server: server, read: read, reports: reports, people: read.Identity, logger: logger, queues: map[*kind]*queue{}, linkRequests: newLinkRequests()}
 	for _, k := range kinds {
 		s.queues[k] = newQueue()
 	}
@@ -134,7 +135,7 @@ func (s *Service) Run(ctx context.Context) {
 	for _, k := range kinds {
 		workers.Go(func() { s.sendAll(ctx, k) })
 	}
-	workers.Go(func() { s.answerAsking(ctx) })
+	workers.Go(func() { s.serveLinkRequests(ctx) })
 	s.watch(ctx)
 	workers.Wait()
 }

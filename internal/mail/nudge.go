@@ -21,7 +21,7 @@ type Nudge struct {
 
 // Nudgees are the people whom a Nudge chooses.
 type Nudgees struct {
-	// Ready would be mailed. Nudged have been within a day, and Unreachable get no reminders.
+	// Ready would be mailed. Nudged were mailed within the last day, and Unreachable get no reminders.
 	Ready, Nudged, Unreachable []*v1.PersonProgress
 	// Queued are waiting for the mail server. Refused are those of Ready whose last nudge it refused.
 	Queued, Refused []*v1.PersonProgress

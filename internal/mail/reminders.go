@@ -59,7 +59,7 @@ func (s *Service) writeReminder(ctx context.Context, _ identity.Delivery) (*lett
 type Reminders struct {
 	On      bool
 	Address string
-	// Warnings is set if theirs would be warnings of deadlines.
+	// Warnings is set for an organizer, whose reminders are warnings of deadlines.
 	Warnings bool
 	// Obstacle says why they get no mail, or is "".
 	Obstacle string
@@ -88,7 +88,8 @@ func (s *Service) ChooseReminders(ctx context.Context, on bool) error {
 	return s.changeMailbox(ctx, caller.UserID, func(box *identity.Mailbox) { box.Reminders = &on })
 }
 
-// Subscribed reports whether a user gets reminders, to someone who has the key that each of them holds.
+// Subscribed reports whether a user gets reminders. It needs no sign-in, only the key from the
+// unsubscribe link in the user's mails.
 func (s *Service) Subscribed(ctx context.Context, userID, key string) (bool, error) {
 	unknown := refusal.NotFound.New("this link was not copied whole, or its account is gone")
 	if !events.UserID.Fits(userID) {
@@ -101,7 +102,7 @@ func (s *Service) Subscribed(ctx context.Context, userID, key string) (bool, err
 	return box.WantsReminders(), err
 }
 
-// Unsubscribe stops a user's reminders, for someone who has that key.
+// Unsubscribe stops a user's reminders, given the same key as Subscribed.
 func (s *Service) Unsubscribe(ctx context.Context, userID, key string) error {
 	if subscribed, err := s.Subscribed(ctx, userID, key); !subscribed {
 		return err

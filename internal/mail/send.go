@@ -57,7 +57,7 @@ func (s *Service) sendAll(ctx context.Context, k *kind) {
 }
 
 // attempt sends a user the mail that they are owed, if any. It returns an error only for a failure
-// that would befall the next user too.
+// that would affect the next user too.
 //
 // The mail is marked as sent before it is handed over, and that is undone only if the server is known
 // not to have it. So no engine, and no restart, sends it twice.
@@ -76,19 +76,19 @@ func (s *Service) attempt(ctx context.Context, k *kind, conn *connection, userID
 	if !taken {
 		return err
 	}
-	fared := outcome{result: unreachable}
+	got := outcome{result: unreachable}
 	message, err := s.complete(ctx, k, owed)
 	if err == nil {
-		if fared = conn.send(message); fared.result == unreachable {
-			err = s.unreachable(k, errors.New(fared.problem))
+		if got = conn.send(message); got.result == unreachable {
+			err = s.unreachable(k, errors.New(got.problem))
 		} else {
 			s.queues[k].setProblem("")
-			metrics.Mail(k.row.Name, string(fared.result))
+			metrics.Mail(k.row.Name, string(got.result))
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
-	return errors.Join(err, s.settle(ctx, k, userID, before, fared))
+	return errors.Join(err, s.settle(ctx, k, userID, before, got))
 }
 
 func (s *Service) unreachable(k *kind, err error) error {
@@ -97,14 +97,15 @@ func (s *Service) unreachable(k *kind, err error) error {
 	return err
 }
 
-// owed writes the mail that a user is owed now, or returns nil. It gives up one that was asked for and cannot be sent.
+// owed writes the mail that a user is owed now, or returns nil. If a mail was asked for and cannot be
+// sent, it records why and drops the request.
 func (s *Service) owed(ctx context.Context, k *kind, userID string) (*letter, error) {
 	box, err := s.people.Mailbox(ctx, userID)
 	if err != nil || !k.ready(box, s.read.Now()) {
 		return nil, err
 	}
 	last := *k.delivery(&box)
-	if last.Queued && s.read.Now().Sub(last.AskedAt) >= k.patience {
+	if last.Queued && s.read.Now().Sub(last.AskedAt) >= k.giveUpAfter {
 		metrics.Mail(k.row.Name, "expired")
 		s.logger.Warn("gave up a mail that could not be sent in time", "kind", k.row.Name, "user", userID)
 		return nil, s.giveUp(ctx, k, userID, last, cmp.Or(last.Problem, "the mail server could not be reached in time"))
@@ -174,34 +175,34 @@ func (s *Service) complete(ctx context.Context, k *kind, owed *letter) (*gomail.
 	return owed.message(s.server.from)
 }
 
-// settle stores how a mail fared. earlier is its mailbox from before it was taken.
-func (s *Service) settle(ctx context.Context, k *kind, userID string, earlier identity.Mailbox, fared outcome) error {
+// settle stores the outcome of an attempt. earlier is the mailbox as it was before take changed it.
+func (s *Service) settle(ctx context.Context, k *kind, userID string, earlier identity.Mailbox, got outcome) error {
 	before := *k.delivery(&earlier)
 	var retryAt time.Time
-	if fared.result == deferred {
+	if got.result == deferred {
 		retryAt = s.read.Now().Add(min(minRetry<<min(before.Failures, 16), maxRetry))
 		defer s.queues[k].addAt(userID, retryAt)
 	}
-	if fared.result != sent && fared.result != unreachable {
+	if got.result != sent && got.result != unreachable {
 		// The server's own words are not logged, because they often repeat the address.
-		s.logger.Warn("the mail server did not take a mail", "kind", k.row.Name, "user", userID, "result", fared.result, "code", fared.code)
+		s.logger.Warn("the mail server did not take a mail", "kind", k.row.Name, "user", userID, "result", got.result, "code", got.code)
 	}
 	return s.changeMailbox(ctx, userID, func(box *identity.Mailbox) {
 		delivery := k.delivery(box)
-		if fared.result != sent && fared.result != unconfirmed && earlier.Reminders == nil && box.WantsReminders() {
+		if got.result != sent && got.result != unconfirmed && earlier.Reminders == nil && box.WantsReminders() {
 			box.Reminders = nil // the invitation that turned them on did not go
 		}
 		if delivery.Queued { // it was asked for again meanwhile
 			return
 		}
-		switch fared.result {
+		switch got.result {
 		case sent:
 			delivery.Confirmed = true
 		case refused:
-			delivery.Problem = fared.problem
+			delivery.Problem = got.problem
 		case deferred:
 			*delivery = before
-			delivery.Problem, delivery.Failures, delivery.RetryAt = fared.problem, before.Failures+1, retryAt
+			delivery.Problem, delivery.Failures, delivery.RetryAt = got.problem, before.Failures+1, retryAt
 		case unreachable:
 			*delivery = before
 		case unconfirmed: // it stays marked as sent

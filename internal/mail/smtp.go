@@ -86,7 +86,8 @@ func (c *connection) isOpen() bool { return c.smtp != nil }
 
 func (c *connection) open(ctx context.Context) (err error) {
 	s := c.server
-	// Nobody is between two programs on one machine, and a local relay's certificate is seldom valid.
+	// Traffic within one machine cannot be intercepted on the network,
+	// and a local relay's certificate is seldom valid.
 	plain := s.IsLocal() && !s.implicitTLS
 	secure := &tls.Config{ServerName: s.host, RootCAs: s.Roots, InsecureSkipVerify: plain}
 	policy := gomail.TLSMandatory
@@ -168,21 +169,21 @@ func (c *connection) send(message *gomail.Msg) outcome {
 		return outcome{result: sent}
 	}
 	failure, _ := errors.AsType[*gomail.SendError](err)
-	fared := outcome{deferred, fmt.Sprintf("%.*s", maxProblem, quote.Line(serverWords(err))), failure.ErrorCode()}
-	if fared.code == 0 || failure.Reason == gomail.ErrSMTPData { // after any other reply, the next mail can follow
+	got := outcome{deferred, fmt.Sprintf("%.*s", maxProblem, quote.Line(serverWords(err))), failure.ErrorCode()}
+	if got.code == 0 || failure.Reason == gomail.ErrSMTPData { // after any other reply, the next mail can follow
 		c.close()
 	}
 	switch {
 	case failure == nil || failure.Reason == gomail.ErrSMTPMailFrom || failure.Reason == gomail.ErrConnCheck:
-		fared.result = unreachable
-	case serverWide[fared.code] != "":
-		fared.result, fared.problem = unreachable, fmt.Sprint(fared.code, ": ", serverWide[fared.code]) // its own words may name the reader
-	case fared.code >= 500:
-		fared.result = refused
-	case fared.code == 0 && failure.Reason == gomail.ErrSMTPDataClose:
-		fared.result = unconfirmed
+		got.result = unreachable
+	case serverWide[got.code] != "":
+		got.result, got.problem = unreachable, fmt.Sprint(got.code, ": ", serverWide[got.code]) // its own words may name the reader
+	case got.code >= 500:
+		got.result = refused
+	case got.code == 0 && failure.Reason == gomail.ErrSMTPDataClose:
+		got.result = unconfirmed
 	}
-	return fared
+	return got
 }
 
 // serverWords cuts the list of recipients and ids off the library's error.

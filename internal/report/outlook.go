@@ -34,18 +34,18 @@ type Deadlines struct {
 	// Pace is how many subjects were decided since the longest wait began. It is nil until that wait has
 	// used a tenth of its time, which is too early to tell.
 	Pace *Total
-	// AtRisk holds the first of them by deadline, those that lack people before the rest.
+	// AtRisk lists up to maxRisks processes: first those that lack people, then the slow ones, each by deadline.
 	AtRisk []Risk
-	// Lacking and Slow count them all, by their cause.
+	// Lacking and Slow count every process at risk, by its cause.
 	Lacking, Slow uint32
 	// Soonest is the nearest deadline of them all, or zero.
 	Soonest time.Time
-	// Closed counts the running processes, in any scope, that were not looked at.
+	// Closed counts the running processes, in any scope, that are left out because they are closed to the caller.
 	Closed uint32
 }
 
-// A Risk is an open node that too few people may fill or, if none are Lacking, that would be reached too
-// late at the present pace.
+// A Risk is an open node that is likely to miss its deadline. If Lacking is above zero, too few people
+// may fill it. Otherwise it would be reached too late at the present pace.
 type Risk = projection.Wait
 
 // maxRisks and maxSteps bound an Outlook's lists.
@@ -54,7 +54,7 @@ const (
 	maxSteps = 60
 )
 
-// GetOutlook is GetProgress with its past and its deadlines.
+// GetOutlook returns what GetProgress does, with the decisions over time and the deadlines at risk.
 func (s *Service) GetOutlook(ctx context.Context, request *v1.GetProgressRequest) (*Outlook, error) {
 	caller, err := identity.Authorize(ctx, access.GetProgress)
 	if err != nil {
@@ -147,8 +147,8 @@ func (s *Service) deadlines(ctx context.Context, lens *projection.Lens, scope pr
 	return found, nil
 }
 
-// judge takes the waits in the order in which queues offer them. One that cannot be filled, or would be
-// reached too late, uses up none of the pace.
+// judge finds the processes at risk. It assumes that they are decided at the present pace, in the order in
+// which queues offer them, and that one which is at risk does not delay those behind it.
 func (d *Deadlines) judge(waits []projection.Wait, now time.Time) {
 	judged := make(map[string]bool, len(waits))
 	for _, wait := range waits {

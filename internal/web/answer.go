@@ -81,7 +81,7 @@ func (s *site) answerHeld(w http.ResponseWriter, r *http.Request, v *review, act
 	if v.Refused {
 		v.Form.Place(problems)
 	} else {
-		v.Form.Hush()
+		v.Form.ClearProblems()
 	}
 	status := http.StatusOK
 	if act.submits() {

@@ -17,7 +17,7 @@ import (
 )
 
 // A correction is the page on which a process is retried or cancelled. Both commands do nothing when
-// they are repeated, so their forms need no once.
+// they are repeated, so their handlers are not wrapped in site.once.
 type correction struct {
 	organizer
 	*v1.Process
@@ -25,8 +25,8 @@ type correction struct {
 	Names    map[string]string
 	// Form is what was typed.
 	Form url.Values
-	// Rehearsed is the dry run of a retry, and Conflicted names the people whom it adds as conflicted.
-	Rehearsed  *v1.StartProcessResponse
+	// DryRun is what the retry would do, and Conflicted names the people whom it adds as conflicted.
+	DryRun     *v1.StartProcessResponse
 	Conflicted []string
 }
 
@@ -103,7 +103,8 @@ func (s *site) retry(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return s.showForm(w, r, p, err)
 	}
-	// A dry run of a running process does not say that a decision will be replaced.
+	// If the status has changed since the dry run, the reader confirmed something else: the dry run of a
+	// running process does not say that a decision will be replaced. They get a new dry run.
 	stale := confirmed && r.PostFormValue("seen") != events.Word(c.Status) && c.ReplacingRetry == nil
 	request.DryRun = !confirmed || stale
 	retried, err := s.write.RetryProcess(r.Context(), request)
@@ -113,7 +114,7 @@ func (s *site) retry(w http.ResponseWriter, r *http.Request) error {
 	if !request.DryRun {
 		return redirect(w, r, "/progress/processes/"+retried.Started.Process.Id)
 	}
-	if c.Rehearsed = retried.Started; stale {
+	if c.DryRun = retried.Started; stale {
 		p.Status, p.Alert = http.StatusConflict, "Nothing was retried, because the process has changed since the dry run. Here is a new one."
 	}
 	return s.render(w, r, p)
@@ -147,8 +148,8 @@ func (s *site) retryRequest(ctx context.Context, c *correction) (request *v1.Ret
 	return request, nil
 }
 
-// retryURL returns the address at which to retry a process, or "" if a retry would be refused whatever
-// it asked. One that only needs more time goes straight to its dry run.
+// retryURL returns the address at which to retry a process, or "" if any retry of it would be
+// refused. For a process that ran out of time, the address skips the form and shows the dry run.
 func retryURL(process *v1.Process) string {
 	address := "/progress/processes/" + process.Id + "/retry"
 	switch {

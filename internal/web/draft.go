@@ -14,7 +14,7 @@ import (
 	"github.com/assize/assize/internal/web/form"
 )
 
-// otherDraft is one that the page has not shown in its form.
+// otherDraft is a draft that was saved elsewhere, and that the page has not shown in its form.
 type otherDraft struct {
 	ByAgent  bool
 	Revision string
@@ -30,11 +30,11 @@ func revisionText(revision *v1.DraftRevision) string {
 
 func parseRevision(text string) *v1.DraftRevision {
 	dot := max(0, strings.LastIndex(text, "."))
-	number, _ := strconv.ParseUint(strings.TrimPrefix(text[dot:], "."), 10, 32) // what no page wrote matches no draft
+	number, _ := strconv.ParseUint(strings.TrimPrefix(text[dot:], "."), 10, 32) // a malformed revision matches no draft
 	return &v1.DraftRevision{Writer: strings.ToValidUTF8(text[:dot], ""), Number: uint32(number)}
 }
 
-// readable returns a draft, which may be nil, for reading.
+// readable returns the entries of a draft, which may be nil, to show without a form.
 func (v *review) readable(draft *v1.Draft) []form.Entry {
 	values, typed := form.Stored(draft)
 	if !typed {

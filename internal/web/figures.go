@@ -18,8 +18,8 @@ import (
 // noValue stands for a figure that is undefined, which is not zero.
 const noValue = "–"
 
-// unrounded returns a value to so many decimal places, or to as many more as it takes not to pass for
-// one of the landmarks, such as 0 or 100.
+// unrounded formats a value to a number of decimal places. It adds places, up to six, while rounding
+// would turn the value into one of the landmarks, so that 99.96 is not shown as 100.
 func unrounded(value float64, places int, landmarks ...float64) string {
 	for _, landmark := range landmarks {
 		for value != landmark && places < 6 && math.Abs(value-landmark) <= 0.5*math.Pow10(-places) {
@@ -54,16 +54,16 @@ func twoPlaces(value *float64) string {
 	return unrounded(*value, 2, 1)
 }
 
-// exactly shows a threshold's value so that different ones differ: a decimal whole, and a fraction
-// beside its first digits, which are cut and never rounded.
+// exactly formats a threshold's value without loss. A decimal is shown in full. A fraction is shown
+// after its first digits, which are cut and never rounded, as in "0.666… (2/3)".
 func exactly(aggregate string) string {
-	const places = 1000
+	const scale = 1000
 	value, ok := new(big.Rat).SetString(aggregate)
 	if !ok || !strings.Contains(aggregate, "/") {
 		return aggregate
 	}
-	scaled := new(big.Int).Mul(new(big.Int).Abs(value.Num()), big.NewInt(places))
-	digits := new(big.Rat).SetFrac(scaled.Quo(scaled, value.Denom()), big.NewInt(places)).FloatString(3)
+	scaled := new(big.Int).Mul(new(big.Int).Abs(value.Num()), big.NewInt(scale))
+	digits := new(big.Rat).SetFrac(scaled.Quo(scaled, value.Denom()), big.NewInt(scale)).FloatString(3)
 	if value.Sign() < 0 {
 		digits = "-" + digits
 	}
@@ -87,13 +87,15 @@ func took(d *durationpb.Duration) string {
 	case d.AsDuration() < time.Minute:
 		return fmt.Sprintf("%d s", d.Seconds)
 	}
-	return length(d.AsDuration())
+	return duration(d.AsDuration())
 }
 
-func left(now time.Time, until *timestamppb.Timestamp) string { return length(until.AsTime().Sub(now)) }
+func left(now time.Time, until *timestamppb.Timestamp) string {
+	return duration(until.AsTime().Sub(now))
+}
 
-// length formats a duration. It rounds down, so that nobody counts on time that they do not have.
-func length(d time.Duration) string {
+// duration puts a length of time in words. It rounds down, so that nobody counts on time that they do not have.
+func duration(d time.Duration) string {
 	hours, minutes := int(d.Hours()), int(d.Minutes())%60
 	switch {
 	case hours >= 48:

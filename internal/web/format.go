@@ -26,7 +26,7 @@ var functions = template.FuncMap{
 	"random": rand.Text, "settledFate": aggregate.SettledFate, "retryURL": retryURL, "exactly": exactly, "nodeTitle": nodeTitle, "stamp": timestamppb.New,
 	"count32": count[uint32], "countOf": countOf[uint32], "lengthOf": countOf[int], "share": shareOf,
 	"meaning": func(verdict string) string { return verdictMeanings[verdict] },
-	"minutes": func(n uint32) string { return length(time.Duration(n) * time.Minute) },
+	"minutes": func(n uint32) string { return duration(time.Duration(n) * time.Minute) },
 	"seconds": func(now time.Time, until *timestamppb.Timestamp) int { return int(until.AsTime().Sub(now).Seconds()) },
 }
 

@@ -31,7 +31,7 @@ type preview struct {
 	// As is "markdown", "json", "text", "image", "pdf", or empty for a link alone.
 	As, Text string
 	Cut      bool
-	// NotText means that bytes which are no UTF-8 text are shown as the replacement character.
+	// NotText means that bytes which are not UTF-8 text are shown as the replacement character.
 	NotText bool
 	Failure string
 }
@@ -64,7 +64,7 @@ func (s *site) previews(r *http.Request, materials []*v1.Material) []preview {
 		if p.As = previewKind(m.MediaType); p.isText() && left <= 0 {
 			p.As = ""
 		}
-		if err := s.open(r.Context(), p); err != nil {
+		if err := s.readPreview(r.Context(), p); err != nil {
 			_, p.Failure = s.explain(r, err)
 		}
 		left -= len(p.Text)
@@ -74,8 +74,8 @@ func (s *site) previews(r *http.Request, materials []*v1.Material) []preview {
 
 func (p *preview) isText() bool { return p.As != "" && p.As != "image" && p.As != "pdf" }
 
-// open finds out whether a material is still there, and reads it if it is text.
-func (s *site) open(ctx context.Context, p *preview) error {
+// readPreview finds out whether a material is still there, and reads it if it is text.
+func (s *site) readPreview(ctx context.Context, p *preview) error {
 	_, content, err := s.read.OpenMaterial(ctx, p.Uri)
 	if err != nil {
 		return err

@@ -36,7 +36,8 @@ func (k *keptReply) WriteHeader(status int)      { k.status = status }
 func (k *keptReply) Write(p []byte) (int, error) { return k.body.Write(p) }
 
 // once is for a handler whose command would act again if it were repeated. A form that comes twice, as
-// from a double click, runs it once and gets the same reply. The template "once" tells two forms apart.
+// from a double click, runs it once and gets the same reply. The template "once" gives each
+// form a random value, so that two forms with the same content are not taken for one.
 func (s *site) once(handle handler) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		if r.PostFormValue("once") == "" {
@@ -59,7 +60,8 @@ func (s *site) once(handle handler) handler {
 	}
 }
 
-// keep runs a handler to its end, although a browser gives up its first request when it sends the second.
+// keep runs a handler and stores its reply. The handler is not cancelled with the request, because a
+// browser abandons its first request when it sends the second.
 func (s *site) keep(key formKey, reply *keptReply, handle handler, r *http.Request) {
 	defer close(reply.done)
 	time.AfterFunc(keptReplyLife, func() { s.replies.Remove(key) })

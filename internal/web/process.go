@@ -28,7 +28,7 @@ type processView struct {
 	organizer
 	*v1.Process
 	Protocol *protocol.Protocol
-	// Replay is nil for a reader who is no auditor, and if the commits do not follow from the rules.
+	// Replay is nil for a reader who is not an auditor, and if the commits do not follow from the rules.
 	Replay *v1.ReplayProcessResponse
 	Graph  graph
 	Check  check
@@ -68,7 +68,8 @@ type accountPiece struct {
 	Time  *timestamppb.Timestamp
 }
 
-// markTime writes an instant so that Pieces can find it, and no user's text can pass for one.
+// markTime writes an instant between two random marks, so that Pieces can find it and no user's text
+// can imitate it.
 func (v *processView) markTime(at time.Time) string {
 	return v.timeMark + at.UTC().Format(time.RFC3339) + v.timeMark
 }
@@ -85,8 +86,8 @@ func (v *processView) Pieces(sentence string) (pieces []accountPiece) {
 	return pieces
 }
 
-// process serves the page of a process, and the page of each of its parts. For a platform that is no
-// auditor it has no account, materials or record.
+// process serves the page of a process, and the page of each of its parts. A reader who is not an
+// auditor gets no explanation, timeline, materials or record.
 func (s *site) process(w http.ResponseWriter, r *http.Request) (err error) {
 	ctx, id, view := r.Context(), r.PathValue("process"), &processView{timeMark: rand.Text()}
 	if view.organizer, err = s.organizer(ctx); err != nil {
@@ -108,7 +109,7 @@ func (s *site) process(w http.ResponseWriter, r *http.Request) (err error) {
 	}
 	p := page{Template: "process", Title: cmp.Or(view.Subject.Title, view.Subject.Id), Tab: view.tab(), Body: view}
 	if closed || view.Sight == access.Outline || view.Sight == access.Nodes {
-		if p.Template = "closed"; strings.HasPrefix(r.URL.Path, "/audit/") { // elsewhere it is what GetProcess gives, and no refusal
+		if p.Template = "closed"; strings.HasPrefix(r.URL.Path, "/audit/") { // under /progress the reader gets all that GetProcess would give
 			p.Status = http.StatusForbidden
 		}
 		return s.render(w, r, p)

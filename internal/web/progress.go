@@ -27,7 +27,8 @@ type progressView struct {
 	Mix       []share
 	Chart     *progressChart
 	OutOfTime []*v1.Process
-	// Shown are the first of the Found people whose name or address holds Person. Behind counts among everyone.
+	// Person is the text searched for. Found counts the people who match it, and Shown lists the first of
+	// them. Behind counts everyone who is behind, whether they match or not.
 	Person        string
 	Shown         []*v1.PersonProgress
 	Found, Behind int

@@ -15,9 +15,9 @@ type review struct {
 	Scope filter
 	// Form is set while the claim is held.
 	Form *form.Form
-	// Revision is the one that the page's next save has, and Seen the one that it may replace.
+	// Revision is the revision of the page's next save, and Seen the stored revision that it may replace.
 	Revision, Seen string
-	// Refused means that a submit was refused, so the form keeps its marks.
+	// Refused means that a submit was refused, so the form keeps showing its problems.
 	Refused bool
 	// Saved means that the stored draft is what the page shows.
 	Saved bool
@@ -38,7 +38,7 @@ type review struct {
 	Waiting string
 }
 
-// result is a reducer's, with its node's title.
+// result is a reducer's result, with its node's title.
 type result struct {
 	*v1.ReducerResult
 	Title string
@@ -99,7 +99,7 @@ func (s *site) showStored(w http.ResponseWriter, r *http.Request, v *review) err
 		v.Typed = v.readable(v.Draft)
 	} else if v.Assignment.Answer == nil {
 		v.Form = form.Restore(v.Bundle, v.Draft)
-		v.Form.Hush()
+		v.Form.ClearProblems()
 	}
 	return s.showReview(w, r, v, http.StatusOK)
 }

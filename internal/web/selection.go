@@ -55,7 +55,7 @@ type selection struct {
 	Kept    filter
 	// Listed has the count of matches. It is nil if the filter was refused.
 	Listed *v1.ListProcessesResponse
-	// Narrowed is set if the filter cannot match what the reader sees in outline.
+	// Narrowed is set if the filter leaves out the processes that the reader sees only in outline.
 	Narrowed bool
 
 	refused error

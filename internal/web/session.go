@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// sessionCookie is followed by the engine's realm, because a browser sends a host's cookies to all
-	// of its ports. Sessions of format 1 have no realm.
+	// sessionCookie starts the name of the session's cookie. The engine's realm follows, because a browser
+	// sends a host's cookies to all of its ports. The cookie of a format 1 session has this name alone.
 	sessionCookie = "assize_session"
 	// keyCookie holds the browser's key while it signs in, and nextCookie the page that it was on.
 	keyCookie, nextCookie = "assize_sign_in", "assize_next"
@@ -42,14 +42,14 @@ func (s *site) cookieValue(r *http.Request, name string) string {
 	return cookie.Value
 }
 
-func (s *site) sessionCookie(r *http.Request) (string, error) {
+func (s *site) sessionCookieName(r *http.Request) (string, error) {
 	realm, err := s.read.Identity.Realm(r.Context())
 	return sessionCookie + "_" + realm, err
 }
 
 // session returns who is signed in.
 func (s *site) session(r *http.Request) (access.Caller, error) {
-	name, err := s.sessionCookie(r)
+	name, err := s.sessionCookieName(r)
 	if err != nil {
 		return access.Caller{}, err
 	}
@@ -89,7 +89,7 @@ func (s *site) rememberNext(w http.ResponseWriter, r *http.Request) {
 
 // enter gives the browser its session, and sends it on.
 func (s *site) enter(w http.ResponseWriter, r *http.Request, session command.Session) error {
-	name, err := s.sessionCookie(r)
+	name, err := s.sessionCookieName(r)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (s *site) signOut(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	name, err := s.sessionCookie(r)
+	name, err := s.sessionCookieName(r)
 	if err != nil {
 		return err
 	}

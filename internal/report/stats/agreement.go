@@ -57,7 +57,7 @@ type outcomeCell struct {
 	outcomes      [2]ev.Outcome
 }
 
-// NewAgreement returns a comparison of nothing.
+// NewAgreement returns an empty Agreement.
 func NewAgreement(plan *aggregate.Plan) *Agreement {
 	a := &Agreement{fields: fieldsOf(plan), cells: map[pairCell]uint32{}, outcomes: map[outcomeCell]uint32{}}
 	for _, read := range a.fields {
@@ -107,7 +107,8 @@ func (a *Agreement) Add(ballot aggregate.Ballot) {
 	}
 }
 
-// waitsFor reports whether a node opens only at one outcome of another, which so never varies beside it.
+// waitsFor reports whether one node opens only at a given outcome of the other. That outcome is then the
+// same whenever both were answered, so comparing the two says nothing.
 func waitsFor(plan *aggregate.Plan, read, other *reading) bool {
 	when := plan.Node(read.nodeID).When
 	return when != nil && when.Node == other.reducer.ID

@@ -34,7 +34,7 @@ type Gold struct {
 // A goldCell is one answer on subjects with one label, by the numbers of each part.
 type goldCell struct{ rater, field, label, value uint32 }
 
-// NewGold returns a comparison of nothing. meanings says what some labels stand for.
+// NewGold returns an empty Gold. meanings says what some labels stand for.
 func NewGold(plan *aggregate.Plan, meanings map[string]string) *Gold {
 	g := &Gold{plan: plan, fields: fieldsOf(plan), meanings: map[string]string{}, labelled: map[uint32]uint32{}, cells: map[goldCell]uint32{}}
 	for label, meaning := range meanings {
@@ -43,7 +43,8 @@ func NewGold(plan *aggregate.Plan, meanings map[string]string) *Gold {
 	return g
 }
 
-// spelling makes two texts equal if they differ only in case, in the space around them, or in how a number is written.
+// spelling normalizes a text. It removes differences in case, in the surrounding space, and in how a
+// number is written.
 func spelling(text string) string {
 	text = strings.ToLower(strings.TrimSpace(text))
 	if number, ok := numberIn(text); ok {

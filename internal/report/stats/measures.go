@@ -69,13 +69,13 @@ func (a *answers) addAgreement(vote aggregate.Vote, all []aggregate.Vote) {
 // A reading is a response field that a reducer reads, with the metric by which its reliability is measured.
 type reading struct {
 	protocolID, nodeID, field, metric string
-	// place is that of its value in a vote.
+	// place is the index of the field's value in a vote.
 	place int
-	// reducer is the first that reads it so.
+	// reducer is the first one that reads the field with this metric.
 	reducer *protocol.Node
 }
 
-// readings holds those of each plan, by its id.
+// readings caches the readings of each plan, by the plan's id.
 type readings map[string][]*reading
 
 func (r readings) of(plan *aggregate.Plan) []*reading {
@@ -104,8 +104,8 @@ func (r readings) of(plan *aggregate.Plan) []*reading {
 
 type reliability map[*reading]*alpha
 
-// add records those votes of one process that counts accepts as one unit, in Krippendorff's sense,
-// for each field that reducers read.
+// add records one process as one unit, in Krippendorff's sense, of each field that reducers read. It
+// takes only the votes for which counts is true.
 func (r reliability) add(all []*reading, votes []aggregate.Vote, counts func(aggregate.Vote) bool) {
 	for _, read := range all {
 		values := make([]string, 0, 8)

@@ -43,7 +43,7 @@ type assistanceTally struct {
 	reliability reliability
 }
 
-// NewTally returns a tally of nothing.
+// NewTally returns an empty Tally.
 func NewTally() *Tally {
 	return &Tally{map[string]*protocolTally{}, map[string]*reviewerTally{}, map[protocol.Model]*assistanceTally{}, aggregate.Once{}, readings{}}
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 )
 
-// maxCellUnits is the most UTF-16 units that Excel holds in a cell. It spills the rest into rows of their own.
+// maxCellUnits is the most UTF-16 units that Excel holds in a cell. When it opens a CSV file,
+// it spills the rest of a longer text into new rows.
 const (
 	maxCellUnits = 32767
 	cutNote      = " [cut to fit a cell; JSON Lines has the whole text]"

@@ -31,13 +31,13 @@ type column struct {
 	name string
 }
 
-// The kinds of column that a name completes. The others are named by their kind.
+// The kinds of column whose heading holds a column's name. The heading of any other holds its kind.
 const (
 	responseField = "field"
 	metadataEntry = "metadata"
 )
 
-// A reviewNode is all that the nodes with one id have.
+// A reviewNode merges the review nodes that have one id in several protocols.
 type reviewNode struct {
 	id     string
 	seats  uint32

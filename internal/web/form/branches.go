@@ -72,7 +72,8 @@ func (c *compiler) withoutNull(all conjunction) (_ conjunction, nullable bool) {
 	return all, nullable || slices.Contains(all.types(), "null")
 }
 
-// branches returns the inherited branches and those within all and within each other, and whether that is all of them.
+// branches returns the inherited branches and every branch nested in them or in all. whole is false if
+// there are more than maxBranches.
 func (c *compiler) branches(all conjunction, inherited []branch) (found []branch, whole bool) {
 	add := func(schema *jsondoc.Value, when string) {
 		if schema != nil && len(found) <= maxBranches {

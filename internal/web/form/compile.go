@@ -63,7 +63,7 @@ func remember[T any](kept map[*jsondoc.Value]T, value *jsondoc.Value, build func
 	return kept[value]
 }
 
-// shape returns the shape of a place at which schemas always hold, and branches hold for some answers.
+// shape returns the shape of one value. The schemas apply to every answer, and the branches only to some.
 func (c *compiler) shape(key string, schemas []*jsondoc.Value, branches []branch) *Shape {
 	all, nullable := c.withoutNull(c.flatten(schemas))
 	s := c.control(key, all, branches)

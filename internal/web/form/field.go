@@ -149,7 +149,8 @@ func (b *builder) field(shape *Shape, name string, clearable bool) *Field {
 	return f
 }
 
-// offerNone is for a field that a branch requires, or that an agent has answered with nothing.
+// offerNone adds the None checkbox to a field that a branch requires, or that an agent has answered
+// with null or an empty list.
 func (b *builder) offerNone(f *Field, name string) {
 	none := &None{Name: name + whenBlank, Value: b.values.Get(name + whenBlank)}
 	switch {
@@ -244,7 +245,7 @@ func (b *builder) list(f *Field) {
 	f.json = "[" + strings.Join(items, ",") + "]"
 }
 
-// read gives a single control's value.
+// read sets the JSON of a single control from what was typed into it.
 func (f *Field) read() {
 	typed := strings.TrimSpace(f.Value)
 	if f.touched = typed != ""; !f.touched {

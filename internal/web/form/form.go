@@ -92,9 +92,9 @@ func shapeOfAnswer(bundle *v1.Bundle) *Shape {
 // New reads typed values.
 func New(bundle *v1.Bundle, values url.Values) *Form { return build(bundle, builder{values: values}) }
 
-// Late reads what was typed for a claim that has ended, and so has no bundle but only its response schema.
+// Late reads what was typed for a claim that has ended. Such a claim has no bundle, only a response schema.
 func Late(schemaJSON string, values url.Values) *Form {
-	bundle := &v1.Bundle{Rubric: &v1.Rubric{ResponseSchemaJson: schemaJSON}, Materials: []*v1.Material{{}}} // a citation may name one
+	bundle := &v1.Bundle{Rubric: &v1.Rubric{ResponseSchemaJson: schemaJSON}, Materials: []*v1.Material{{}}} // so that citations of materials are read too
 	return New(bundle, values)
 }
 
@@ -213,8 +213,8 @@ func (f *Form) Focus(name string) {
 	})
 }
 
-// Hush clears the problems of a form that was not submitted, because its input may be unfinished.
-func (f *Form) Hush() {
+// ClearProblems is for a form that was not submitted, because its input may be unfinished.
+func (f *Form) ClearProblems() {
 	f.root.walk(nil, func(field *Field, _ []string) { field.Problems = nil })
 }
 

@@ -60,14 +60,15 @@ func (x *index) resolve(ref string) *jsondoc.Value {
 	for step := range strings.SplitSeq(pointer, "/") {
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(value.Items) {
 			value = value.Items[i]
-		} else if value = x.members[value][unpoint.Replace(step)]; value == nil {
+		} else if value = x.members[value][pointerUnescaper.Replace(step)]; value == nil {
 			return nil
 		}
 	}
 	return value
 }
 
-// label returns what to call a place. The name of a type can stand for an item of a list, but for no question.
+// label returns a title from the schemas, or else one made from the key. A title that is only a type's
+// name can label the items of a list, but not a question.
 func (x *index) label(key string, all conjunction) string {
 	for _, schema := range all {
 		if title := schema.keywords["title"]; title != nil && title.Text != "" && (key == itemKey || !x.typeNames[schema.source]) {

@@ -19,8 +19,8 @@ type Entry struct {
 }
 
 var (
-	controlSuffix = regexp.MustCompile(`~[a-z]+$`)
-	unpoint       = strings.NewReplacer("~1", "/", "~0", "~")
+	controlSuffix    = regexp.MustCompile(`~[a-z]+$`)
+	pointerUnescaper = strings.NewReplacer("~1", "/", "~0", "~")
 )
 
 // Readable returns what a person typed or chose, in the order and the words of a response schema. If
@@ -62,7 +62,7 @@ func entryOf(shape *Shape, name string) (Entry, *Shape) {
 			continue
 		}
 		key, _ := url.PathUnescape(step) // a name that no page wrote is shown as it came
-		key = unpoint.Replace(cmp.Or(key, step))
+		key = pointerUnescaper.Replace(cmp.Or(key, step))
 		entry.ranks, shape = append(entry.ranks, shape.Rank(key)), shape.Member(key)
 		trail = append(trail, shape.ShortLabel())
 	}
