@@ -237,3 +237,29 @@ func TestOrganizersAreWarnedBeforeADeadlinePasses(t *testing.T) {
 	e.AdvanceAndMail(20 * time.Hour)
 	wantMails(t, news(), "chair: 1 process is likely to miss its deadline")
 }
+
+func TestARefusedSignInLinkLeavesAnInvitationsRemindersOn(t *testing.T) {
+	t.Parallel()
+	post := StartMailServer(t)
+	e := Start(t, post.Use)
+	ana, held, release := e.Person("Ana"), make(chan struct{}), make(chan struct{})
+	post.Hook(func(step, _ string) error {
+		if step != "to" {
+			return nil
+		}
+		close(held)
+		select {
+		case <-release:
+		case <-t.Context().Done():
+		}
+		return &smtp.SMTPError{Code: 550, Message: "no"}
+	})
+	form(t, e.URL()+"/reviews/sign-in", "", "email=ana@example.org")
+	<-held
+	post.Hook(nil)
+	e.Invite(ana.ID)
+	close(release)
+	e.AdvanceAndMail(time.Minute)
+	_, cookie := e.SignIn(ana)
+	WantResponse(t, http.MethodGet, e.URL()+"/reviews/reminders", "", http.StatusOK, "Reminders are on", "Cookie", cookie)
+}

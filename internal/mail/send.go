@@ -189,7 +189,7 @@ func (s *Service) settle(ctx context.Context, k *kind, userID string, earlier id
 	}
 	return s.changeMailbox(ctx, userID, func(box *identity.Mailbox) {
 		delivery := k.delivery(box)
-		if got.result != sent && got.result != unconfirmed && earlier.Reminders == nil && box.WantsReminders() {
+		if k == invitationMail && got.result != sent && got.result != unconfirmed && earlier.Reminders == nil && box.WantsReminders() {
 			box.Reminders = nil // the invitation that turned them on did not go
 		}
 		if delivery.Queued { // it was asked for again meanwhile
