@@ -227,3 +227,24 @@ func TestScriptStaysTextOrADownload(t *testing.T) {
 		visit(t, e).get(address).has(401)
 	}
 }
+
+func TestAReviewersPagesLoadTheStylesThatTheyUse(t *testing.T) {
+	t.Parallel()
+	e := Start(t, StartMailServer(t).Use)
+	e.Begin(publish(t, e), &v1.Subject{Id: "one"})
+	v := visit(t, e).signIn(e.Person("Ana"))
+	organizers := v.get("/assets/audit.css").has(200).body
+	for _, page := range []shown{v.get("/reviews"), v.post("/reviews/next", nil), v.get("/reviews/history"), v.get("/reviews/tokens"), v.get("/reviews/reminders")} {
+		var loaded string
+		for _, sheet := range regexp.MustCompile(`"stylesheet" href="([^"]+)"`).FindAllStringSubmatch(page.has(200).body, -1) {
+			loaded += v.get(sheet[1]).has(200).body
+		}
+		for _, attribute := range regexp.MustCompile(`class="([^"]+)"`).FindAllStringSubmatch(page.body, -1) {
+			for class := range strings.FieldsSeq(attribute[1]) {
+				if rule := regexp.MustCompile(`\.` + class + `\b`); rule.MatchString(organizers) && !rule.MatchString(loaded) {
+					t.Errorf("%s uses .%s, and does not load its style", page.path, class)
+				}
+			}
+		}
+	}
+}
