@@ -69,7 +69,7 @@ func (s *site) retryBatch(w http.ResponseWriter, r *http.Request) error {
 	if !view.Done {
 		chosen.Listed, err = s.read.ListProcesses(r.Context(), &v1.ListProcessesRequest{Filter: outOfTime(chosen.Selected), PageSize: maxRetriedAtOnce, Count: true})
 		for _, process := range slices.Backward(chosen.Listed.GetProcesses()) {
-			view.Rows = append(view.Rows, &batchRetryRow{ID: process.Id, Title: cmp.Or(process.Subject.Title, process.Subject.Id)})
+			view.Rows = append(view.Rows, &batchRetryRow{ID: process.Id, Title: process.Subject.Title})
 		}
 	}
 	var retries errgroup.Group
@@ -79,7 +79,7 @@ func (s *site) retryBatch(w http.ResponseWriter, r *http.Request) error {
 			if retried, err := s.write.RetryProcess(r.Context(), &v1.RetryProcessRequest{ProcessId: row.ID, DryRun: !view.Done}); err != nil {
 				_, row.Refusal = s.explain(r, err)
 			} else {
-				row.Successor, row.Title = retried.Started.Process, cmp.Or(retried.Started.Process.Subject.Title, row.Title)
+				row.Successor, row.Title = retried.Started.Process, retried.Started.Process.Subject.Title
 			}
 			return nil
 		}))

@@ -2,7 +2,6 @@ package web
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -107,7 +106,7 @@ func (s *site) process(w http.ResponseWriter, r *http.Request) (err error) {
 		}
 		view.Process = got.Process
 	}
-	p := page{Template: "process", Title: cmp.Or(view.Subject.Title, view.Subject.Id), Tab: view.tab(), Body: view}
+	p := page{Template: "process", Title: view.Subject.Title, Tab: view.tab(), Body: view}
 	if closed || view.Sight == access.Outline || view.Sight == access.Nodes {
 		if p.Template = "closed"; strings.HasPrefix(r.URL.Path, "/audit/") { // under /progress the reader gets all that GetProcess would give
 			p.Status = http.StatusForbidden
