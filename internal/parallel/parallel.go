@@ -1,4 +1,4 @@
-// Package parallel lets a call that touches many keys of a bucket wait for several at once.
+// Package parallel runs many calls that mostly wait, such as reads or requests, a few at a time.
 package parallel
 
 import (

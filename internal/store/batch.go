@@ -71,8 +71,8 @@ const (
 	usualBatchCost = 6
 	// maxBatchCost bounds the estimate, which large batches raise.
 	maxBatchCost = 12
-	// minBatchSaving pays for what the times leave out: the writers of a batch all wait together,
-	// while single appends overlap with the other writers' work.
+	// minBatchSaving is how much time a batch must save. It allows for a cost that is not measured: the
+	// writers of a batch all wait together, while single appends overlap with the other writers' work.
 	minBatchSaving = 1500 * time.Microsecond
 )
 

@@ -140,13 +140,13 @@ func (b *Bucket) Delete(ctx context.Context, key string) error {
 	return b.write(ctx, key, deletion(new(nats.Msg)))
 }
 
-// DeleteIf deletes the values for which spent is true. It
-// reports whether the bucket holds a deletion that has not been scrubbed, its own or an earlier one.
-func (b *Bucket) DeleteIf(ctx context.Context, spent func(key string, value []byte) (bool, error)) (unscrubbed bool, err error) {
+// DeleteIf deletes the values for which unwanted is true. It reports whether the bucket holds a
+// deletion that has not been scrubbed, its own or an earlier one.
+func (b *Bucket) DeleteIf(ctx context.Context, unwanted func(key string, value []byte) (bool, error)) (unscrubbed bool, err error) {
 	var judge func(key string, msg message) error
 	judge = func(key string, msg message) error {
 		if msg.hasValue() {
-			if is, err := spent(key, msg.Data); err != nil || !is {
+			if is, err := unwanted(key, msg.Data); err != nil || !is {
 				return err
 			}
 			err := b.write(ctx, key, deletion(guarded("", msg.Seq, nil)))

@@ -38,7 +38,7 @@ func (s *Store) lock(dir string) error {
 	return nil
 }
 
-// WriteFile replaces a file of the data directory atomically and durably, so that a
+// WriteFile replaces a file atomically and durably, so that a
 // crash leaves either the new content or the old. Only the owner can read it.
 func WriteFile(path string, data []byte) error {
 	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)

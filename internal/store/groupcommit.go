@@ -10,10 +10,8 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-const (
-	// maxRemembered limits the number of subjects whose latest sequence is kept.
-	maxRemembered = 1 << 14
-)
+// maxRemembered limits the number of subjects whose latest sequence is kept.
+const maxRemembered = 1 << 14
 
 // groupCommit lets concurrent appends share a disk sync, which a stream with one
 // replica does not do by itself. Appends are sent in rounds. Those that arrive during
@@ -49,7 +47,8 @@ type write struct {
 
 func (g *groupCommit) append(ctx context.Context, subject string, expected uint64, data []byte) (uint64, error) {
 	g.mu.Lock()
-	// After a batch its other writers are about to return, so the first one opens the next batch.
+	// An append is sent at once if no round is in progress, unless the last round was large enough for a batch.
+	// The other writers of that round are about to append again, so this one opens a batch for them.
 	if !g.busy && !g.costs.batchIsCheaper(g.writers) {
 		g.busy = true
 		g.mu.Unlock()
@@ -132,7 +131,7 @@ func (g *groupCommit) extend(round []*write) []*write {
 func (g *groupCommit) drain(round []*write) {
 	ctx := context.Background()
 	for ; round != nil; round = g.nextRound() {
-		// Those whose appends have just ended are likely to be back in time to join a batch.
+		// The writers of the last round count too, because they are likely to append again in time to join a batch.
 		began := time.Now()
 		if g.costs.batchIsCheaper(max(len(round), g.writers)) {
 			round = g.sendTogether(ctx, round)

@@ -14,7 +14,8 @@ import (
 const (
 	headsStream  = "ASSIZE_HEADS"
 	headsSubject = "assize.heads"
-	// maxHeadsReports is far more than are written between two that have read each other.
+	// maxHeadsReports is how many reports the stream keeps. An exchange needs far fewer, because each
+	// report includes the ones that its writer had read.
 	maxHeadsReports = 16384
 )
 

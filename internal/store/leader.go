@@ -138,8 +138,11 @@ func (t *stalls) note(ctx context.Context, s stream, err error) {
 
 // retryRead makes a request that is harmless to repeat, and repeats it until it is
 // answered or requestTimeout has passed. Earlier attempts stay open, so a slow
-// answer is still accepted. One may still run after the return, so request must use no variable
-// that its caller goes on to change.
+// answer is still accepted.
+//
+// It cancels the other attempts but does not wait for them. When a server stops reading, the NATS
+// client blocks every request for up to a minute, whatever its context says, and a read must give up
+// sooner. So request must use no variable that its caller goes on to change.
 func retryRead[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

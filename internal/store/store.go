@@ -1,7 +1,7 @@
 // Package store owns everything durable, and is the only package that knows
-// NATS: the append-only log, the erasable key-value buckets, the embedded
-// server and the lock on the data directory. It stores bytes, and knows nothing
-// of what they mean. Everything in it is safe for concurrent use.
+// NATS: the append-only log, the erasable key-value buckets, the files, the
+// embedded server and the lock on the data directory. It stores bytes, and knows
+// nothing of what they mean. A Store is safe for concurrent use.
 package store
 
 import (

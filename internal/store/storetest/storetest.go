@@ -40,7 +40,7 @@ func Open(tb testing.TB) *store.Store {
 // before each acknowledgement, and returns its URL.
 func Server(tb testing.TB) (url string) {
 	tb.Helper()
-	if program := os.Getenv(ServerVariable); program != "" {
+	if program := os.Getenv(serverVariable); program != "" {
 		return runServer(tb, program)
 	}
 	srv, err := server.NewServer(&server.Options{
@@ -65,8 +65,8 @@ func Server(tb testing.TB) (url string) {
 	return srv.ClientURL()
 }
 
-// ServerVariable names a nats-server program for Server to run, in place of the version that is built in.
-const ServerVariable = "ASSIZE_TEST_NATS_SERVER"
+// serverVariable names a nats-server program for Server to run, in place of the version that is built in.
+const serverVariable = "ASSIZE_TEST_NATS_SERVER"
 
 func runServer(tb testing.TB, program string) (url string) {
 	tb.Helper()
