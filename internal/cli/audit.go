@@ -33,7 +33,7 @@ func (c *auditCmd) Validate() error {
 	return nil
 }
 
-// An auditReport takes an audit's progress, and what it has found since the last call.
+// An auditReport is called with an audit's progress, and with the findings that are new since the last call.
 type auditReport func(*assizev1.AuditLogResponse) error
 
 func (c *auditCmd) Run(ctx context.Context, a *app) (err error) {
@@ -66,10 +66,10 @@ func (c *auditCmd) Run(ctx context.Context, a *app) (err error) {
 		for _, found := range total.GetFindings() {
 			a.out.Linef("%s", describeFinding(found))
 		}
-		a.out.Linef("Checked %s of %d processes in %s: %s.", count(total.GetCommitsChecked(), "commit"), total.GetProcesses(),
+		a.out.Linef("Checked %s of %s in %s: %s.", count(total.GetCommitsChecked(), "commit"), count(total.GetProcesses(), "process"),
 			time.Since(began).Round(10*time.Millisecond), count(len(total.GetFindings()), "difference"))
 		if checkpoint != nil {
-			a.out.Fields("Log", checkpoint.Origin, "Witnessed", witnessed(checkpoint), "Warning", renamed(checkpoint, trust.Key))
+			a.out.Fields("Log", checkpoint.Origin, "Witnessed", witnessed(checkpoint), "Warning", originWarning(checkpoint, trust.Key))
 			a.out.Section("Not shown", joinNonEmpty("\n",
 				textIf(c.Checkpoint == "" && len(checkpoint.Witnesses) == 0, "That everyone is shown this same log. Pass --checkpoint or --policy."),
 				"That each answer came from the reviewer whom it names. Whoever makes a sign-in link can use it."))
@@ -116,7 +116,7 @@ func (c *auditCmd) auditFile(a *app, trust publiclog.Trust, report auditReport) 
 	if err != nil {
 		return nil, err
 	}
-	// It holds every answer. Where an open file can be removed, not even a kill leaves it behind.
+	// The file will hold every answer. Remove it at once, where the system allows that, so that a killed audit leaves nothing behind.
 	_ = os.Remove(scratch.Name())
 	defer func() { _ = errors.Join(scratch.Close(), os.Remove(scratch.Name())) }()
 	if err := crash.Contain(func() error { return export.Audit(kept, scratch, report) })(); err != nil {

@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/events"
@@ -23,7 +25,7 @@ type newCmd struct {
 	Seats             []int    `placeholder:"N" help:"The seats of each tier or node, such as 3,1."`
 	Accept            []int    `placeholder:"K" help:"The passes that accept, for each panel from the first. Default: a majority. For scored_panel, the least mean that accepts."`
 	Reject            []int    `placeholder:"K" help:"The fails that reject. Default: enough to rule out accept, and on a tier no fewer than --accept. For scored_panel, a mean below this rejects."`
-	Eligibility       []string `sep:"none" placeholder:"WHO" help:"any (the default), campaign, org:ID-OR-NAME or users:ID,ID. Once for all nodes, or repeated for each."`
+	Eligibility       []string `sep:"none" placeholder:"WHO" help:"any (the default), campaign, org:ID-OR-NAME or users:USER,USER. Once for all nodes, or repeated for each. A user who is not given by id is looked up on the server."`
 	DeadlineHours     *int     `placeholder:"N" help:"How long each node may take. Default 72."`
 	HoldMinutes       *int     `placeholder:"N" help:"How long a claim keeps its seat. Default 120, or half of a shorter deadline."`
 	Blind             bool     `help:"Hide the submitter, their organization and their attempt notes."`
@@ -38,7 +40,7 @@ func (*newCmd) Help() string {
 	engine new sequential_escalation --seats 3,1 --eligibility campaign --eligibility org:Experts > screening.yaml`
 }
 
-func (c *newCmd) Run(a *app) error {
+func (c *newCmd) Run(ctx context.Context, a *app) error {
 	if c.Template == nil {
 		listed := query.Templates()
 		return a.show(listed, nil, func() {
@@ -49,6 +51,9 @@ func (c *newCmd) Run(a *app) error {
 			a.out.Table(table)
 			a.hint("Start from one", "new", "TEMPLATE")
 		})
+	}
+	if err := c.findNamedUsers(ctx, a); err != nil {
+		return err
 	}
 	source, err := template.Expand(string(*c.Template), template.Options{
 		Title: string(c.Title), Instructions: string(c.Instructions), Seats: c.Seats, Accept: c.Accept, Reject: c.Reject,
@@ -65,6 +70,29 @@ func (c *newCmd) Run(a *app) error {
 		return usageErrorf("%s", badOption.Message)
 	default:
 		return usageErrorf("--%s: %s", strings.ReplaceAll(badOption.Option, "_", "-"), badOption.Message)
+	}
+	return nil
+}
+
+// findNamedUsers replaces each name and email address in --eligibility users:... with its user's id.
+func (c *newCmd) findNamedUsers(ctx context.Context, a *app) error {
+	connect := sync.OnceValues(a.connect)
+	for i, value := range c.Eligibility {
+		list, ok := strings.CutPrefix(strings.TrimSpace(value), "users:")
+		if !ok {
+			continue
+		}
+		var ids []string
+		for given := range strings.SplitSeq(list, ",") {
+			given = strings.TrimSpace(given)
+			id, err := findUserIfNamed(ctx, connect, given)
+			if err != nil {
+				a.notes.Linef("--eligibility: could not look up %.80q. A name or an address needs a running engine that knows it; a user's id needs none.", given)
+				return err
+			}
+			ids = append(ids, id)
+		}
+		c.Eligibility[i] = "users:" + strings.Join(ids, ",")
 	}
 	return nil
 }
@@ -120,7 +148,7 @@ func (a *app) validate(path string) (input, validation) {
 	return in, result
 }
 
-// jsonBoxes warns of the questions that people would have to answer in JSON.
+// jsonBoxes warns of each response field for which the review page can offer only a box for raw JSON.
 func jsonBoxes(parsed *protocol.Protocol, source []byte) (warnings []jsondoc.Problem) {
 	const listed = 10
 	document, _ := jsondoc.Parse(source) // it was valid

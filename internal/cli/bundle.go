@@ -29,7 +29,7 @@ func (a *app) printAssignment(processID string, assignment *assizev1.Assignment,
 		printBundle(a.out, bundle)
 	}
 	if answer := assignment.GetAnswer(); answer != nil {
-		a.out.Section("Your answer", report(inline(answer.GetResponse()), answer.GetRationaleMd(), answer.Confidence, answer.GetCitations()))
+		a.out.Section("Your answer", answerText(inline(answer.GetResponse()), answer.GetRationaleMd(), answer.Confidence, answer.GetCitations()))
 	}
 	if isHeld(assignment) {
 		a.notes.Blank()
@@ -57,7 +57,7 @@ func printBundle(out *console.Console, bundle *assizev1.Bundle) {
 	}
 	for _, r := range bundle.GetReports() {
 		out.Section(fmt.Sprintf("Report from %s, seat %d", r.GetNodeId(), r.GetSeat())+textIf(r.GetAudited(), " (under audit)"),
-			cmp.Or(report(inline(r.GetResponse()), r.GetRationaleMd(), r.Confidence, r.GetCitations()), "(nothing that you may see)"))
+			cmp.Or(answerText(inline(r.GetResponse()), r.GetRationaleMd(), r.Confidence, r.GetCitations()), "(nothing that you may see)"))
 	}
 	for _, result := range bundle.GetResults() {
 		out.Section("Result of "+result.GetNodeId()+textIf(result.GetAudited(), " (under audit)"), joinNonEmpty(", on ", events.Word(result.GetOutcome()), result.GetAggregate()))
@@ -76,7 +76,7 @@ func printBundle(out *console.Console, bundle *assizev1.Bundle) {
 	out.Section("Allowed assistance", joinNonEmpty("\n", allowed...))
 }
 
-func report(response, rationale string, confidence *float64, citations []*eventsv1.Citation) string {
+func answerText(response, rationale string, confidence *float64, citations []*eventsv1.Citation) string {
 	lines := []string{response}
 	if confidence != nil {
 		lines = append(lines, fmt.Sprint("Confidence: ", *confidence))

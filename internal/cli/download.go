@@ -51,6 +51,7 @@ func saveNew(path string, write func(io.Writer) error) error {
 	return nil
 }
 
+// rawOutput is an io.Writer that prints with Console.Raw.
 type rawOutput struct{ *console.Console }
 
 func (o rawOutput) Write(data []byte) (int, error) {

@@ -141,7 +141,7 @@ func printEnding(out *console.Console, ending explain.Ending) {
 		lines = append(lines, fmt.Sprintf("%s, up to %s: %s", count(path.Reviews, "review"), count(path.LongestHours, "hour"), strings.Join(steps, ", ")))
 	}
 	if more := ending.PathCount - len(ending.Paths); more > 0 {
-		lines = append(lines, fmt.Sprintf("And %d more. In all: %d to %d reviews, up to %s.", more, ending.MinReviews, ending.MaxReviews, count(ending.LongestHours, "hour")))
+		lines = append(lines, fmt.Sprintf("And %d more. In all: %d to %s, up to %s.", more, ending.MinReviews, count(ending.MaxReviews, "review"), count(ending.LongestHours, "hour")))
 	}
 	if ending.PathCount == 0 {
 		lines = append(lines, "No answers lead here.")

@@ -61,12 +61,20 @@ func formatDuration(d time.Duration) string {
 	return "due"
 }
 
-func number[N uint32 | uint64 | int](n N) string { return fmt.Sprint(n) }
+type integer interface{ int | int64 | uint32 | uint64 }
 
-// count is a number and its noun, such as "1 error" or "2 errors".
-func count[N uint32 | uint64 | int](n N, noun string) string {
-	if n != 1 {
-		noun += textIf(strings.HasSuffix(noun, "s"), "e") + "s"
+func number[N integer](n N) string { return fmt.Sprint(n) }
+
+// count returns a number with its noun, such as "1 error", "2 processes" or "3 entries".
+func count[N integer](n N, noun string) string {
+	switch {
+	case n == 1:
+	case strings.HasSuffix(noun, "s"):
+		noun += "es"
+	case strings.HasSuffix(noun, "ry"):
+		noun = strings.TrimSuffix(noun, "y") + "ies"
+	default:
+		noun += "s"
 	}
 	return number(n) + " " + noun
 }

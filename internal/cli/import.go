@@ -8,15 +8,12 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/text/encoding/htmlindex"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/bulk"
+	"github.com/assize/assize/internal/parallel"
 )
-
-// maxParallelCalls is how many rows are worked on in parallel.
-const maxParallelCalls = 16
 
 type importCmd struct {
 	People   importPeopleCmd   `cmd:"" help:"Add people and their memberships from CSV or xlsx, and print their sign-in links."`
@@ -68,19 +65,14 @@ func (a *app) inParallel(ctx context.Context, label string, n int, work func(ctx
 	defer bar.Clear()
 	var mu sync.Mutex
 	var done uint64
-	workers, working := errgroup.WithContext(ctx)
-	workers.SetLimit(maxParallelCalls)
-	for i := 0; i < n && working.Err() == nil; i++ {
-		workers.Go(func() error {
-			err := work(working, i)
-			mu.Lock()
-			defer mu.Unlock()
-			done++
-			bar.Set(done)
-			return err
-		})
-	}
-	return cmp.Or(workers.Wait(), ctx.Err())
+	return parallel.Each(ctx, n, func(ctx context.Context, i int) error {
+		err := work(ctx, i)
+		mu.Lock()
+		defer mu.Unlock()
+		done++
+		bar.Set(done)
+		return err
+	})
 }
 
 // rowProblems returns the problems that a refusal found in one row. It returns nil for any
@@ -105,23 +97,7 @@ func refusalText(err error) string {
 	return message
 }
 
-// showStarted prints the ids of the processes that are new and each distinct
-// warning, and returns how many are new. An entry may be nil.
-func (a *app) showStarted(started []*assizev1.StartProcessResponse) (created int) {
-	for _, res := range started {
-		if !res.GetCreated() {
-			continue
-		}
-		if created++; a.flags.JSON {
-			a.out.Message(res)
-			continue
-		}
-		a.out.Linef("%s", res.GetProcess().GetId())
-	}
-	a.showWarnings(started)
-	return created
-}
-
+// showWarnings prints each distinct warning of some starts once. An entry may be nil.
 func (a *app) showWarnings(started []*assizev1.StartProcessResponse) {
 	warned := map[string]bool{}
 	for _, res := range started {

@@ -105,7 +105,7 @@ func findPeople(ctx context.Context, api *remote.Client, rows []*subjectRow) err
 
 func (r *subjectRow) check(ctx context.Context, api *remote.Client, protocolID string) error {
 	var local []string
-	formerTypes := map[int]string{}
+	formerTypes := map[int]string{} // the media types that earlier releases gave these files
 	for i, artifact := range r.Subject.Artifacts {
 		path, ok := r.Files[i]
 		if !ok {
@@ -140,8 +140,9 @@ func (r *subjectRow) check(ctx context.Context, api *remote.Client, protocolID s
 	return r.keepProblems(err)
 }
 
-// compareWithEarlier compares the checked rows of a table with the subjects that have a process. Another export
-// describes the same paper a little differently, so that is no error. It may also use the same id for another paper.
+// compareWithEarlier compares the checked rows of a table with the subjects that already have a process.
+// Two exports often describe one paper a little differently, so such a row is passed over with a warning.
+// They can also use one id for two papers, so a known id under another title is an error.
 func compareWithEarlier(ctx context.Context, api *remote.Client, protocolID string, rows []*subjectRow, found *bulk.Findings) error {
 	titleOf, withTitle := map[string]string{}, map[string][]string{}
 	request := &assizev1.ListProcessesRequest{Filter: &assizev1.ProcessFilter{ProtocolId: protocolID}, PageSize: maxPageSize}
@@ -214,7 +215,7 @@ func (r *subjectRow) start(ctx context.Context, api *remote.Client, protocolID s
 		if err != nil {
 			return nil, cannotRead(path, err)
 		}
-		_, err = send(ctx, api, file, path)
+		_, err = sendFile(ctx, api, file, path)
 		if err := errors.Join(err, file.Close()); err != nil {
 			return nil, err
 		}

@@ -172,23 +172,53 @@ func (a *app) listSubjects(rows []*subjectRow) {
 	}
 }
 
-// hintAtRetry says how to move to this protocol the subjects whose current process is under another.
+// hintAtRetry prints the retry commands that would move subjects to this protocol, for those whose latest
+// process was cancelled or is under another protocol. named is the protocol as the user typed it.
 func (a *app) hintAtRetry(rows []*subjectRow, protocolID, named string) {
-	counts := map[[3]string]int{} // by protocol, campaign and status flag
+	type selection struct{ protocolID, campaignID, statusFlag string }
+	const cancelled, anyStatus = "--status=cancelled", "--any-status"
+	counts := map[selection]int{}
 	for _, r := range rows {
+		earlierID, campaignID := r.current.GetProtocolId(), r.current.GetSubject().GetCampaignId()
 		if r.current.GetStatus() == aggregate.Cancelled {
-			counts[[3]string{r.current.GetProtocolId(), r.current.GetSubject().GetCampaignId(), "--status=cancelled"}]++
-		} else if r.current != nil && r.current.GetProtocolId() != protocolID {
-			counts[[3]string{r.current.GetProtocolId(), r.current.GetSubject().GetCampaignId(), "--any-status"}]++
+			counts[selection{earlierID, campaignID, cancelled}]++
+		} else if r.current != nil && earlierID != protocolID {
+			counts[selection{earlierID, campaignID, anyStatus}]++
 		}
 	}
-	for _, key := range slices.SortedFunc(maps.Keys(counts), func(a, b [3]string) int { return slices.Compare(a[:], b[:]) }) {
-		earlierID, campaignID, status := key[0], key[1], key[2]
-		command := []string{"retry", "--protocol", earlierID, status, "--under", named, "--reason", "WHY"}
-		if campaignID != "" {
-			command = slices.Insert(command, 1, "--campaign", campaignID)
+	inOrder := func(a, b selection) int {
+		return cmp.Or(cmp.Compare(a.protocolID, b.protocolID), cmp.Compare(a.campaignID, b.campaignID), cmp.Compare(a.statusFlag, b.statusFlag))
+	}
+	for _, s := range slices.SortedFunc(maps.Keys(counts), inOrder) {
+		command := []string{"retry", "--protocol", s.protocolID, s.statusFlag, "--under", named, "--reason", "WHY"}
+		if s.campaignID != "" {
+			command = slices.Insert(command, 1, "--campaign", s.campaignID)
+		}
+		verb, singular := "are", "is"
+		if s.statusFlag == cancelled {
+			verb, singular = "were cancelled", "was cancelled"
+		}
+		if counts[s] == 1 {
+			verb = singular
 		}
 		a.hint(fmt.Sprintf("Of those, %d %s under %s. To move all that these filters select to this protocol, keeping the answers that still stand (add --dry-run to count them)",
-			counts[key], cmp.Or(textIf(status != "--any-status", "were cancelled"), "are"), earlierID), command...)
+			counts[s], verb, s.protocolID), command...)
 	}
+}
+
+// showStarted prints the ids of the processes that are new and each distinct
+// warning, and returns how many are new. An entry may be nil.
+func (a *app) showStarted(started []*assizev1.StartProcessResponse) (created int) {
+	for _, res := range started {
+		if !res.GetCreated() {
+			continue
+		}
+		if created++; a.flags.JSON {
+			a.out.Message(res)
+			continue
+		}
+		a.out.Linef("%s", res.GetProcess().GetId())
+	}
+	a.showWarnings(started)
+	return created
 }

@@ -18,10 +18,11 @@ const (
 	invitationSent        = assizev1.InvitationStatus_INVITATION_STATUS_SENT
 	invitationUnconfirmed = assizev1.InvitationStatus_INVITATION_STATUS_UNCONFIRMED
 
-	// invitePatience is how long the command waits without seeing a mail go, and failingPatience how long
-	// while the mail server is known to fail. The engine goes on after that.
-	invitePatience, failingPatience = 5 * time.Second, time.Second
-	invitePoll                      = 100 * time.Millisecond
+	// inviteWait is how long the command waits for the next mail to be sent. The engine goes on sending after that.
+	inviteWait = 5 * time.Second
+	// inviteWaitIfFailing replaces inviteWait while the mail server is known to fail.
+	inviteWaitIfFailing = time.Second
+	invitePoll          = 100 * time.Millisecond
 	// invitesPolled is how many of the oldest waiting invitations one poll asks about.
 	invitesPolled = 100
 )
@@ -52,8 +53,8 @@ func (c *userInviteCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 	return a.reportInvitations(invited, 0)
 }
 
-// invite queues invitations, and shows them go until each has its outcome or the mail server stalls. With
-// onlyNew, it returns only those that it queued or could not.
+// invite queues invitations, and shows a progress bar until each has been sent or has failed, or the mail
+// server stalls. With onlyNew, the result leaves out the people who were invited before.
 func (a *app) invite(ctx context.Context, api *remote.Client, userIDs []string, onlyNew bool) (*assizev1.ListInvitationsResponse, error) {
 	all := new(assizev1.ListInvitationsResponse)
 	for some := range slices.Chunk(userIDs, mail.MaxInvitations) {
@@ -79,7 +80,7 @@ func (a *app) invite(ctx context.Context, api *remote.Client, userIDs []string, 
 		case <-time.After(invitePoll):
 		}
 		polled, still := waiting[:min(invitesPolled, len(waiting))], time.Since(moved)
-		last := still > invitePatience || (all.ServerProblem != "" && still > failingPatience)
+		last := still > inviteWait || (all.ServerProblem != "" && still > inviteWaitIfFailing)
 		if last {
 			polled = waiting
 		}

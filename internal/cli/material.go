@@ -53,18 +53,19 @@ func (c *materialGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 	}
 	described := first.GetMaterial()
 	if c.Output == "-" {
-		return receive(stream, described, rawOutput{a.out})
+		return receiveVerified(stream, described, rawOutput{a.out})
 	}
 	path := cmp.Or(string(c.Output), material.FileName(described.GetKey()))
 	err = saveNew(path, func(file io.Writer) error {
 		bar := a.notes.Progress(path, described.GetSize())
 		defer bar.Clear()
-		return receive(stream, described, io.MultiWriter(file, bar))
+		return receiveVerified(stream, described, io.MultiWriter(file, bar))
 	})
 	return a.show(described, err, func() { a.created(path, "Saved %s.", count(described.GetSize(), "byte")) })
 }
 
-func receive(stream rpc.MaterialServiceReadMaterialClientStream, described *assizev1.Material, to io.Writer) error {
+// receiveVerified copies a material's bytes, and fails if they do not have its SHA-256.
+func receiveVerified(stream rpc.MaterialServiceReadMaterialClientStream, described *assizev1.Material, to io.Writer) error {
 	sum := sha256.New()
 	if err := copyChunks(stream, io.MultiWriter(to, sum)); err != nil {
 		return err

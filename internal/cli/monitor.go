@@ -61,7 +61,7 @@ func (c *monitorCmd) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	err = m.checkPatiently(ctx)
+	err = m.checkWithRetries(ctx)
 	if err == nil {
 		err = store.WriteFile(string(c.State), []byte(m.served.Note))
 	} else if m.served != nil && !errors.Is(err, remote.ErrCannotRead) {
@@ -75,9 +75,9 @@ func (c *monitorCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	result := monitored{Valid: true, Origin: m.served.Origin, Size: m.served.N, WitnessedAt: witnessedAt(m.served)}
-	summary := fmt.Sprintf("Kept a first checkpoint, of %d entries. Run this again to prove that the log has only grown.", result.Size)
+	summary := fmt.Sprintf("Kept a first checkpoint, of %s. Run this again to prove that the log has only grown.", count(result.Size, "entry"))
 	if m.kept != nil {
-		result.PreviousSize, summary = m.kept.N, fmt.Sprintf("The log extends your checkpoint: it had %d entries, and has %d.", m.kept.N, result.Size)
+		result.PreviousSize, summary = m.kept.N, fmt.Sprintf("The log extends your checkpoint: it had %s, and has %d.", count(m.kept.N, "entry"), result.Size)
 	}
 	if a.flags.JSON {
 		a.out.JSON(result)
@@ -86,7 +86,7 @@ func (c *monitorCmd) Run(ctx context.Context, a *app) error {
 	a.out.Linef("%s", summary)
 	a.out.Fields("Log", result.Origin, "Signed by", m.served.SignedBy+textIf(m.kept == nil && c.Trust.Key == "", ", trusted from now on"), "Witnessed", witnessed(m.served),
 		"Receipts", textIf(len(m.receipts) > 0, count(len(m.receipts), "commit")+" found in the log; engine verify --receipt also checks what a commit holds"),
-		"Warning", textIf(m.kept == nil && c.Trust.Key != "", renamed(m.served, m.trust.Key)))
+		"Warning", textIf(m.kept == nil && c.Trust.Key != "", originWarning(m.served, m.trust.Key)))
 	return nil
 }
 
@@ -120,8 +120,8 @@ func (c *monitorCmd) keepEvidence(m *monitor, refused error) error {
 
 var errShorter = errors.New("the log is shorter than it was, so commits were dropped, or this server is far behind")
 
-// checkPatiently checks again for a while if the log could merely be behind.
-func (m *monitor) checkPatiently(ctx context.Context) error {
+// checkWithRetries repeats the check for catchUpTime if its failure could mean that the log is only behind.
+func (m *monitor) checkWithRetries(ctx context.Context) error {
 	for giveUp := time.Now().Add(catchUpTime); ; time.Sleep(catchUpPause) {
 		err := m.check(ctx)
 		behind := errors.Is(err, errShorter) || errors.Is(err, audit.ErrNotInLog) || errors.Is(err, publiclog.ErrNotWitnessed)
@@ -152,7 +152,7 @@ func (m *monitor) check(ctx context.Context) error {
 		return err
 	}
 	if m.served = opened; m.kept != nil && m.kept.Origin == opened.Origin && m.kept.N > opened.N {
-		return fmt.Errorf("%w: it had %d entries, and has %d", errShorter, m.kept.N, opened.N)
+		return fmt.Errorf("%w: it had %s, and has %d", errShorter, count(m.kept.N, "entry"), opened.N)
 	}
 	if m.kept != nil {
 		if err := publiclog.CheckSameHistory(m.kept, opened, m.log.Tiles(ctx)); err != nil {

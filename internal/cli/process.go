@@ -14,6 +14,7 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 type processCmd struct {
@@ -58,6 +59,11 @@ func (c *processGetCmd) Run(ctx context.Context, a *app, api *remote.Client) err
 func processStatusText(process *assizev1.Process) string {
 	return joinNonEmpty(", ", events.Word(process.GetStatus()), events.Word(process.GetOutcome()),
 		textIf(process.GetDecidingNodeId() != "", "decided by "+process.GetDecidingNodeId()), process.GetReason())
+}
+
+// retryText says who asked for a retry, and why.
+func retryText(processID, userID, reason string) string {
+	return processID + textIf(userID != "", ", by "+userID) + textIf(reason != "", quote.Sprintf(": %q", reason))
 }
 
 // sightNotes say why a reader was shown less than their role would give.
@@ -139,6 +145,11 @@ func listProcesses(ctx context.Context, api *remote.Client, filter *assizev1.Pro
 	return fetchPages(flags, (*assizev1.ListProcessesResponse).GetProcesses, func(size uint32, token string) (*assizev1.ListProcessesResponse, error) {
 		return api.Processes.ListProcesses(ctx, &assizev1.ListProcessesRequest{Filter: filter, PageSize: size, PageToken: token})
 	})
+}
+
+func allProcesses(ctx context.Context, api *remote.Client, filter *assizev1.ProcessFilter) ([]*assizev1.Process, error) {
+	res, err := listProcesses(ctx, api, filter, paging{All: true})
+	return res.GetProcesses(), err
 }
 
 // eventWidth is the maximum width of an event's fields in the table.

@@ -10,7 +10,19 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/events"
 )
+
+// scope holds the flags that restrict a list to one campaign or protocol.
+type scope struct {
+	Campaign nonEmpty `placeholder:"CAMPAIGN" help:"Only in this campaign: an id or a name."`
+	Protocol nonEmpty `placeholder:"PROTOCOL" help:"Only under this protocol: an id or a slug."`
+}
+
+func (s *scope) AfterApply(a *app) error {
+	s.Campaign = nonEmpty(a.groupID(events.CampaignID, string(s.Campaign)))
+	return nil
+}
 
 // processFilter holds the flags that select processes. None may be empty: an unset shell variable
 // would otherwise widen a retry or a cancellation to everything.
@@ -51,7 +63,7 @@ func (c *processFilter) resolve(ctx context.Context, a *app, api *remote.Client)
 	return filter, nil
 }
 
-// noteLeftOut says how many of the processes that a filter selected a report did not use.
+// noteLeftOut says how many of the selected processes a report left out, and why.
 func (a *app) noteLeftOut(leftOut *assizev1.LeftOut) {
 	if proto.Size(leftOut) > 0 {
 		a.notes.Linef("Left out: %s.", joinNonEmpty(", and ",

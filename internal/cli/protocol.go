@@ -11,7 +11,6 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
-	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
 
@@ -137,17 +136,6 @@ func (c *protocolYankCmd) Run(ctx context.Context, a *app, api *remote.Client) e
 	}
 	res, err := api.Protocols.YankProtocol(ctx, &assizev1.YankProtocolRequest{ProtocolId: id})
 	return a.show(res, err, func() { a.out.Linef("Yanked %s (%s).", res.GetProtocol().GetSlug(), id) })
-}
-
-// scope holds the flags that restrict a list to one campaign or protocol.
-type scope struct {
-	Campaign nonEmpty `placeholder:"CAMPAIGN" help:"Only in this campaign: an id or a name."`
-	Protocol nonEmpty `placeholder:"PROTOCOL" help:"Only under this protocol: an id or a slug."`
-}
-
-func (s *scope) AfterApply(a *app) error {
-	s.Campaign = nonEmpty(a.groupID(events.CampaignID, string(s.Campaign)))
-	return nil
 }
 
 // resolveProtocol returns the id of the protocol with this id or slug. Only ids contain an

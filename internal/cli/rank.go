@@ -51,7 +51,8 @@ func (c *rankCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	})
 }
 
-// rankValue is exact, so that different values differ. A fraction follows its nearest decimal.
+// rankValue returns the exact value, so that two different values never look equal. A fraction is shown
+// as a decimal, with the fraction in brackets.
 func rankValue(ranked *assizev1.RankedSubject) string {
 	if !strings.Contains(ranked.GetAggregate(), "/") {
 		return ranked.GetAggregate()

@@ -53,7 +53,7 @@ func printReplay(out *console.Console, replay *assizev1.ReplayProcessResponse) {
 	if process.GetSight() == access.Submitter {
 		for _, given := range process.GetAssignments() {
 			answer := given.GetAnswer()
-			out.Section(fmt.Sprintf("Report from %s, seat %d", given.GetNodeId(), given.GetSeat()), report(inline(answer.GetResponse()), answer.GetRationaleMd(), nil, nil))
+			out.Section(fmt.Sprintf("Report from %s, seat %d", given.GetNodeId(), given.GetSeat()), answerText(inline(answer.GetResponse()), answer.GetRationaleMd(), nil, nil))
 		}
 	}
 	out.Blank()

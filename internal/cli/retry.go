@@ -11,7 +11,6 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/remote"
-	"github.com/assize/assize/internal/quote"
 )
 
 type retryCmd struct {
@@ -195,14 +194,4 @@ func (c *retryCmd) report(a *app, rows []*retryRow) {
 	if len(rows) == 0 && c.Filter.Status == nil && !c.AnyStatus {
 		a.notes.Linef("No inconclusive process matches. For others, pass --status or --any-status.")
 	}
-}
-
-// retryText says who asked for a retry, and why.
-func retryText(processID, userID, reason string) string {
-	return processID + textIf(userID != "", ", by "+userID) + textIf(reason != "", quote.Sprintf(": %q", reason))
-}
-
-func allProcesses(ctx context.Context, api *remote.Client, filter *assizev1.ProcessFilter) ([]*assizev1.Process, error) {
-	res, err := listProcesses(ctx, api, filter, paging{All: true})
-	return res.GetProcesses(), err
 }

@@ -35,7 +35,7 @@ func (f *sheetFlags) format(a *app) (string, error) {
 	return "csv", nil
 }
 
-// save sends what write writes to where the flags say.
+// save calls write with the file or the standard output that the flags name, and with the format.
 func (f *sheetFlags) save(a *app, write func(to io.Writer, format string) error) error {
 	format, err := f.format(a)
 	if err != nil {

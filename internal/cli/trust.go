@@ -12,7 +12,7 @@ import (
 	"github.com/assize/assize/internal/audit/publiclog"
 )
 
-// trustFlags holds what someone who checks the engine has got from elsewhere.
+// trustFlags holds the key and the witnesses that a verifier trusts. They must come from another source than what is checked.
 type trustFlags struct {
 	Key    nonEmpty `placeholder:"PUBLIC_KEY" help:"The engine's public key, as engine key prints it, or a file that holds it. Get it apart from what you check."`
 	Policy nonEmpty `placeholder:"FILE" help:"Require the cosignatures of the witnesses in this tlog-policy file."`
@@ -103,7 +103,7 @@ func witnessedAt(checkpoint *publiclog.Checkpoint) string {
 	return textIf(!checkpoint.WitnessedAt.IsZero(), checkpoint.WitnessedAt.Format(time.RFC3339))
 }
 
-// renamed warns if a checkpoint is not of the log that the trusted key began, or returns "".
-func renamed(checkpoint *publiclog.Checkpoint, key string) string {
+// originWarning returns a warning if a checkpoint is not of the log that the trusted key began, and otherwise "".
+func originWarning(checkpoint *publiclog.Checkpoint, key string) string {
 	return textIf(checkpoint.Origin != directory.FirstOrigin(key), "this is not the log that your key began, so its origin or its key was changed")
 }

@@ -37,7 +37,7 @@ func (a *app) upload(ctx context.Context, api *remote.Client, given string) (*ev
 	bar := a.notes.Progress(key, uint64(info.Size()))
 	defer bar.Clear()
 	digest := sha256.New()
-	stored, err := send(ctx, api, io.TeeReader(file, io.MultiWriter(bar, digest)), path)
+	stored, err := sendFile(ctx, api, io.TeeReader(file, io.MultiWriter(bar, digest)), path)
 	switch refusalOf(err).GetReason() {
 	case "too_large":
 		bar.Clear()
@@ -58,7 +58,7 @@ func (a *app) attach(ctx context.Context, api *remote.Client, given string) (*ev
 	return artifact, err
 }
 
-func send(ctx context.Context, api *remote.Client, content io.Reader, name string) (*assizev1.UploadArtifactResponse, error) {
+func sendFile(ctx context.Context, api *remote.Client, content io.Reader, name string) (*assizev1.UploadArtifactResponse, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel() // aborts the upload if reading the file fails
 	stream, err := api.Materials.UploadArtifact(ctx)

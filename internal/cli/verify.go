@@ -127,10 +127,13 @@ func (a *app) checkSameHistory(ctx context.Context, kept, recorded *publiclog.Ch
 	case err == nil || errors.Is(err, publiclog.ErrFork):
 		return err
 	case errors.Is(err, publiclog.ErrWrongTiles) || errors.Is(err, remote.ErrNotServed):
-		whose := map[bool]string{true: "your checkpoint", false: "the record's checkpoint"}[kept.N > recorded.N]
-		return fmt.Errorf("the log that %s serves does not hold the %d entries of %s: it has dropped or changed commits, is far behind, or is another log", a.target.URL, max(kept.N, recorded.N), whose)
+		whose := "the record's checkpoint"
+		if kept.N > recorded.N {
+			whose = "your checkpoint"
+		}
+		return fmt.Errorf("the log that %s serves does not hold the %s of %s: it has dropped or changed commits, is far behind, or is another log", a.target.URL, count(max(kept.N, recorded.N), "entry"), whose)
 	}
-	return fmt.Errorf("your checkpoint is of %d entries and the record's of %d, and to compare them takes the log's public tiles: %w", kept.N, recorded.N, err)
+	return fmt.Errorf("your checkpoint is of %s and the record's of %d, and to compare them takes the log's public tiles: %w", count(kept.N, "entry"), recorded.N, err)
 }
 
 func (v *verification) verdict() verdict {
@@ -146,8 +149,8 @@ func (v *verification) verdict() verdict {
 		notShown("That this is the only history: a record of version 1 has no proof that it is in the public log. Export it again.")
 	} else {
 		result.Origin, result.WitnessedAt = in.Origin, witnessedAt(in.Checkpoint)
-		shown("Its latest commit is entry %d of the public log %s, in a checkpoint of %d entries.", in.Index, in.Origin, in.N)
-		if warning := renamed(in.Checkpoint, v.key); warning != "" {
+		shown("Its latest commit is entry %d of the public log %s, in a checkpoint of %s.", in.Index, in.Origin, count(in.N, "entry"))
+		if warning := originWarning(in.Checkpoint, v.key); warning != "" {
 			notShown("That this log holds all that came before: %s.", warning)
 		}
 		if by := witnessed(in.Checkpoint); by != "" {
@@ -157,7 +160,7 @@ func (v *verification) verdict() verdict {
 		case v.kept != nil && v.kept.N > in.Index:
 			shown("It is in the log of your checkpoint.")
 		case v.kept != nil:
-			shown("That log begins with the %d entries of your checkpoint.", v.kept.N)
+			shown("That log begins with the %s of your checkpoint.", count(v.kept.N, "entry"))
 			if len(in.Witnesses) == 0 {
 				notShown("That it is the only log since then: your checkpoint is older than the record. Run engine monitor, and verify again.")
 			}

@@ -24,7 +24,7 @@ type File struct {
 	Sheet string
 }
 
-// otherFormats are what people may try to import and is not read, by how each begins.
+// otherFormats are the formats that cannot be imported. Each is recognized by its first bytes.
 var otherFormats = []struct {
 	start  *regexp.Regexp
 	advice string

@@ -88,7 +88,7 @@ func (j *Journal) write(steps ...step) error {
 	return cmp.Or(err, j.file.Sync())
 }
 
-// rowKey names a person as Recognize would find them.
+// rowKey returns a hash of what Recognize matches a person by: the address, or else the name.
 func rowKey(name, email string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(cmp.Or(fold(email), "name "+fold(name)))))
 }

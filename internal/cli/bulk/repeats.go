@@ -95,25 +95,28 @@ func newRepeats() repeats {
 	return repeats{map[string]*seenRow{}, map[string]*seenRow{}, map[string]*seenRow{}, map[string]*seenRow{}}
 }
 
-// has reports whether a row has the id, the DOI or the content of an earlier one, and otherwise remembers it.
+// isRepeat reports whether a row has the id, the DOI or the content of an earlier one, and otherwise remembers it.
 // It warns where passing over the row loses something, and where only the title is the same.
-func (s repeats) has(entry Entry, id fingerprint, found *Findings) bool {
+func (s repeats) isRepeat(entry Entry, id fingerprint, found *Findings) bool {
 	next := &seenRow{entry, id}
 	if first := s.byDOI[id.doi]; first != nil && id.doi != "" {
 		if first.title != id.title {
 			found.Warningf(entry.Line, "passed over, because line %d has the same DOI, although under another title; if this is another work, remove its DOI", first.Line)
 		}
-		return first.absorb(next, found)
+		first.warnOfLosses(next, found)
+		return true
 	}
 	if first := s.byID[entry.Subject.Id]; first != nil {
 		if first.content != id.content {
 			found.Warningf(entry.Line, "passed over, because line %d has the same id, although with other content; if this is another subject, pass --no-id or another --id", first.Line)
 			return true
 		}
-		return first.absorb(next, found)
+		first.warnOfLosses(next, found)
+		return true
 	}
 	if first := s.byContent[id.content]; first != nil && !id.bare && (first.doi == "" || id.doi == "") {
-		return first.absorb(next, found)
+		first.warnOfLosses(next, found)
+		return true
 	}
 	if first := s.byTitle[id.title]; first != nil && id.title != "" {
 		found.Warningf(entry.Line, "line %d has the same title; both are imported", first.Line)
@@ -124,8 +127,8 @@ func (s repeats) has(entry Entry, id fingerprint, found *Findings) bool {
 	return false
 }
 
-// absorb warns of what a repeat says that the first row does not, and returns true.
-func (first *seenRow) absorb(repeat *seenRow, found *Findings) bool {
+// warnOfLosses warns of what a repeated row says and the first row does not.
+func (first *seenRow) warnOfLosses(repeat *seenRow, found *Findings) {
 	var lost []string
 	if !repeat.Derived && repeat.Subject.Id != first.Subject.Id {
 		lost = append(lost, "id")
@@ -145,7 +148,6 @@ func (first *seenRow) absorb(repeat *seenRow, found *Findings) bool {
 	if lost != nil {
 		found.Warningf(repeat.Line, "passed over as a repeat of line %d, although it differs in %s", first.Line, QuoteAll(lost))
 	}
-	return true
 }
 
 // SameWork reports whether two subjects with one title have the same DOI or, where either has none,

@@ -64,8 +64,9 @@ func (t *table) checkRows(separator byte, found *Findings) {
 	found.WarnOfLines(ragged, "this row has more or fewer cells than the header; if a cell holds a separator or a line break, put quotation marks around it")
 }
 
-// withoutFalseQuotes reads again the rows of a TSV file whose writer quotes nothing, so that a cell may begin
-// with a quotation mark of its own. In such a file each line is a whole row, and quoting breaks or joins some.
+// withoutFalseQuotes returns the rows of a TSV file. Some programs quote no cell, so a cell's own text can begin
+// with a quotation mark. If every line is a whole row, and reading marks as quotes would break or join some
+// of them, it returns the lines as they are. Otherwise it returns quoted.
 func withoutFalseQuotes(text string, head row, quoted []row) []row {
 	var plain []row
 	for i, line := range strings.Split(text, "\n")[head.line:] {

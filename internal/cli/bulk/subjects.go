@@ -95,7 +95,7 @@ func (l *layout) subjects(found *Findings) Subjects {
 					withoutID = append(withoutID, r.line)
 				}
 			}
-			if earlier.has(entry, fingerprint, found) {
+			if earlier.isRepeat(entry, fingerprint, found) {
 				subjects.Repeats++
 			} else {
 				subjects.Entries = append(subjects.Entries, entry)
