@@ -19,7 +19,7 @@ import (
 const (
 	// MaxAnswerBytes bounds the response, rationale, citations and assistance together.
 	MaxAnswerBytes = 128 << 10
-	MaxCitations   = 200
+	maxCitations   = 200
 
 	maxProviderLength = 60
 	maxModelLength    = 120
@@ -100,8 +100,8 @@ func (p *Process) checkCitations(problems *refusal.Problems, node *protocol.Node
 	if wanted := node.Review.Rubric.MinCitations; len(citations) < wanted {
 		problems.Add("too_few", "/citations", "has %d, and the rubric asks for at least %d", len(citations), wanted)
 	}
-	if len(citations) > MaxCitations {
-		problems.Add("too_many", "/citations", "has %d, and the limit is %d", len(citations), MaxCitations)
+	if len(citations) > maxCitations {
+		problems.Add("too_many", "/citations", "has %d, and the limit is %d", len(citations), maxCitations)
 		return
 	}
 	var materials []*v1.Material

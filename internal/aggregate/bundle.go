@@ -9,11 +9,8 @@ import (
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
-	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 )
-
-const materialScheme = "assize"
 
 // supply records, on a new claim, what its bundle includes and hides. The bundle is always built
 // from that record, so it does not change after the claim.
@@ -102,8 +99,9 @@ func (plan *Plan) AddAudited(bundle *v1.Bundle, audited *Process) {
 	}
 }
 
-// Wording describes the given nodes, and those of this plan that a bundle's reports and results come
-// from. audited says whether this is the plan of the process under audit.
+// Wording returns the title and response schema of the given nodes, and of the nodes of this plan
+// that a bundle's reports and results come from. audited says whether this is the plan of the
+// process under audit.
 func (plan *Plan) Wording(bundle *v1.Bundle, audited bool, nodeIDs ...string) (nodes []*v1.NodeWording) {
 	for _, report := range bundle.GetReports() {
 		if report.Audited == audited {
@@ -168,7 +166,7 @@ func withholdScores(report *v1.Report, reducerFields []string) {
 // removeScores removes every number, and every field that a reducer reads, from a value at any
 // depth. It reports whether the value itself must be removed, which is so for a number, and for a
 // list or an object that the removal left empty.
-func removeScores(value *structpb.Value, reducerFields []string) (spent bool) {
+func removeScores(value *structpb.Value, reducerFields []string) (remove bool) {
 	switch kind := value.Kind.(type) {
 	case *structpb.Value_NumberValue:
 		return true
@@ -185,62 +183,4 @@ func removeScores(value *structpb.Value, reducerFields []string) (spent bool) {
 		return before > 0 && len(fields) == 0
 	}
 	return false
-}
-
-// materials lists the files of a node's bundles. A file has the same URI for
-// every reviewer of the process, so that a citation in a report can be followed.
-func (p *Process) materials(node *protocol.Node) []*v1.Material {
-	var list []*v1.Material
-	for _, artifact := range p.Started.Subject.Artifacts {
-		if shows(node.Review, artifact) {
-			list = append(list, p.artifactMaterial(artifact))
-		}
-	}
-	for _, wanted := range node.Review.Skills {
-		if skill := findSkill(p.Started.Skills, wanted.VersionID); skill != nil {
-			material := p.skillMaterial(skill)
-			material.Required = wanted.Required
-			list = append(list, material)
-		}
-	}
-	return list
-}
-
-func shows(review *protocol.Review, artifact *ev.Artifact) bool {
-	return !artifact.StageEvidence || review.StageEvidence
-}
-
-func (p *Process) artifactMaterial(artifact *ev.Artifact) *v1.Material {
-	material := &v1.Material{
-		Key: artifact.Key, Kind: "artifact", MediaType: artifact.MediaType, Size: artifact.Size, Sha256: artifact.Sha256,
-		Uri: materialURI(p.Progress.Id, "artifact", artifact.Key), Url: artifact.Url,
-	}
-	if artifact.StageEvidence {
-		material.Kind = "stage_evidence"
-	}
-	return material
-}
-
-func (p *Process) skillMaterial(skill *ev.Skill) *v1.Material {
-	return &v1.Material{
-		Key: skill.Name + "/SKILL.md", Kind: "skill", MediaType: "text/markdown", Size: skill.Size, Sha256: skill.Sha256,
-		Uri: materialURI(p.Progress.Id, "skill", skill.SkillVersionId),
-	}
-}
-
-func materialURI(processID, kind, key string) string {
-	return MaterialURI(processID, events.MaterialID.Derive(processID, kind, key))
-}
-
-func rubricOf(review *protocol.Review) *v1.Rubric {
-	schema := string(review.Rubric.ResponseSchema)
-	rubric := &v1.Rubric{
-		InstructionsMd: review.Rubric.InstructionsMD, ResponseSchema: ValueOf(schema).GetStructValue(), ResponseSchemaJson: schema,
-		RationaleRequired: review.Rubric.RationaleRequired, ConfidenceRequired: review.Rubric.ConfidenceRequired,
-		MinCitations: uint32(review.Rubric.MinCitations), AssistanceRequired: review.Assistance.Required,
-	}
-	for _, allowed := range review.Assistance.Allowed {
-		rubric.AllowedAssistance = append(rubric.AllowedAssistance, &v1.Assistance{Provider: allowed.Provider, Model: allowed.Model})
-	}
-	return rubric
 }

@@ -21,8 +21,8 @@ import (
 // can no longer stand. When a node opens, it reserves a seat for each that still can, and drops the
 // others. Then the engine carries each reserved answer, in a commit of its own.
 
-// answersFor lists the answers that a retry under another plan could carry: those that this process
-// has, and those from before it that it never got as far as.
+// answersFor lists, oldest first, the answers that a retry under the given plan could carry: this
+// process's earlier answers that it has not dropped, and then those that were given in it.
 func (p *Process) answersFor(plan *Plan) (answers []*ev.EarlierAnswer) {
 	for i, earlier := range p.Started.EarlierAnswers {
 		if p.Progress.EarlierAnswers[i].DropCause == 0 {
@@ -95,8 +95,8 @@ func EarlierReaders(progress *v1.Process, node *v1.Node) []string {
 	return nil
 }
 
-// suppliedHash stands for the reports and results of other nodes that a claim on a node is supplied.
-// Those nodes must have settled.
+// suppliedHash returns a hash of the prior nodes' reports and results that a claim on a node would
+// be supplied. An answer is carried only if this hash is unchanged. The prior nodes must have settled.
 func (t *turn) suppliedHash(review *protocol.Review) []byte {
 	hash := sha256.New()
 	for _, id := range distinct(review.PriorNodes) {
@@ -120,7 +120,8 @@ func (t *turn) suppliedHash(review *protocol.Review) []byte {
 // for their nodes.
 func (t *turn) dropAtStart(started *ev.ProcessStarted) {
 	subject := Summary(started.Subject, started.SubmitterOrganizationIds...)
-	// For each node: how many of its answers have been looked at, and how many of the earliest all stand.
+	// An author who read the first n reports of their own node needs all n of them to be kept. For
+	// each node, listed counts its answers so far, and standing those before its first dropped one.
 	listed, standing := map[string]uint32{}, map[string]uint32{}
 	for _, answer := range started.EarlierAnswers {
 		cause := t.process.Plan.causeToDrop(answer, started.Retry, subject)
@@ -129,19 +130,23 @@ func (t *turn) dropAtStart(started *ev.ProcessStarted) {
 		}
 		if cause != 0 {
 			t.drop(answer, cause)
-		} else if t.waiting = append(t.waiting, answer); standing[answer.NodeId] == listed[answer.NodeId] {
-			standing[answer.NodeId]++
+		} else {
+			t.waiting = append(t.waiting, answer)
+			if standing[answer.NodeId] == listed[answer.NodeId] {
+				standing[answer.NodeId]++
+			}
 		}
 		listed[answer.NodeId]++
 	}
 }
 
+// causeToDrop returns why a retry cannot carry an answer, whatever becomes of the others, or 0.
 func (plan *Plan) causeToDrop(answer *ev.EarlierAnswer, retry *ev.Retry, subject *v1.Subject) ev.DropCause {
-	node := plan.Node(answer.NodeId)
+	node := plan.reviewNode(answer.NodeId)
 	switch {
 	case retry.Fresh || slices.Contains(retry.DropNodeIds, answer.NodeId) || (answer.Hosted == nil && slices.Contains(retry.DropUserIds, answer.UserId)):
 		return ev.DropCause_DROP_CAUSE_REQUESTED
-	case answer.QuestionChanged || node == nil || node.Review == nil || node.Review.Hosted != (answer.Hosted != nil):
+	case answer.QuestionChanged || node == nil || node.Review.Hosted != (answer.Hosted != nil):
 		return ev.DropCause_DROP_CAUSE_CHANGED
 	case node.Review.Hosted:
 		return 0
@@ -259,7 +264,8 @@ func (c Carry) decide(t *turn) error {
 	return nil
 }
 
-// carriedClaim returns what the author of a carried answer was supplied, in this process's terms.
+// carriedClaim returns the claim from which a carried answer's bundle is built. Of its own node's
+// reports, it is supplied only those that its author had read.
 func (p *Process) carriedClaim(assignmentID string) *ev.SeatClaimed {
 	assignment := p.Assignment(assignmentID)
 	claimed := &ev.SeatClaimed{AssignmentId: assignmentID, NodeId: assignment.NodeId, Seat: assignment.Seat, UserId: assignment.UserId, Hosted: assignment.Hosted}
@@ -275,46 +281,4 @@ func (p *Process) carriedClaim(assignmentID string) *ev.SeatClaimed {
 		return report.NodeId == assignment.NodeId && report.Seat > seen
 	})
 	return claimed
-}
-
-// Once lets a report count a carried answer once, in the newest process that it covers.
-type Once map[string]bool
-
-// Counts reports whether to count an assignment. Processes must come newest first. A seat that was
-// reserved and never filled is nobody's work, and does not count.
-func (o Once) Counts(assignment *v1.Assignment) bool {
-	if o[assignment.Id] {
-		return false
-	}
-	if assignment.CarriedFromProcessId == "" {
-		return true
-	}
-	if assignment.Status == Answered {
-		o[assignment.Id] = true
-	}
-	return o[assignment.Id]
-}
-
-// Fate says in plain words what became of an earlier answer.
-func Fate(answer *v1.EarlierAnswer) string {
-	switch {
-	case answer.Carried:
-		return "carried"
-	case answer.DropCause != 0:
-		return "dropped, because " + WhyDropped(answer.DropCause)
-	}
-	return "not carried yet, and kept for when its node opens"
-}
-
-// WhyDropped says in plain words why an answer was not carried.
-func WhyDropped(cause ev.DropCause) string {
-	return map[ev.DropCause]string{
-		ev.DropCause_DROP_CAUSE_REQUESTED:  "the retry asked for that",
-		ev.DropCause_DROP_CAUSE_CHANGED:    "the question changed",
-		ev.DropCause_DROP_CAUSE_CONFLICTED: "the author is conflicted",
-		ev.DropCause_DROP_CAUSE_INELIGIBLE: "the author does not meet the new eligibility",
-		ev.DropCause_DROP_CAUSE_SKIPPED:    "the node does not run this time",
-		ev.DropCause_DROP_CAUSE_OUTDATED:   "the author read reports or results that no longer stand",
-		ev.DropCause_DROP_CAUSE_SURPLUS:    "no seat is left",
-	}[cause]
 }

@@ -87,33 +87,23 @@ type Claim struct {
 
 func (c Claim) decide(t *turn) error {
 	p := t.process
-	node := p.Plan.Node(c.NodeID)
-	if node == nil || node.Review == nil {
+	node := p.Plan.reviewNode(c.NodeID)
+	if node == nil {
 		return refusal.Unknown("review node", c.NodeID)
 	}
-	if err := p.checkEligible(node, c.UserID, c.Facts); err != nil {
+	if err := p.checkMayClaim(node, c.UserID, c.Facts); err != nil {
 		return err
 	}
-	if slices.Contains(declinedTooOften(p.Progress, node.ID), c.UserID) {
-		return refusal.NotEligible.New("you have declined node %s %d times, the most allowed; pick another", node.ID, p.Rules().MaxDeclines)
-	}
-	state, seats := p.Progress.Nodes[node.Index], p.seats(node)
-	if slices.Contains(EarlierReaders(p.Progress, state), c.UserID) {
-		return refusal.NotEligible.New("you have read others' reports on node %s, whose reviewers must be independent; pick another", node.ID)
-	}
-	if p.Progress.Status != Running {
-		return errFinished()
-	}
-	if state.Status != NodeOpen {
-		return refusal.NodeNotOpen.New("node %s is not taking claims; pick another seat", node.ID)
+	if err := p.checkOpen(node); err != nil {
+		return err
 	}
 	switch own := p.Latest(node.ID, c.UserID); {
-	case own.GetStatus() == Answered || own.GetStatus() == Reserved:
-		return refusal.AlreadyCompleted.New("you have completed a seat of node %s, and one person fills only one", node.ID)
 	case own.GetStatus() == Held:
 		return nil
+	case occupiesSeat(own):
+		return refusal.AlreadyCompleted.New("you have completed a seat of node %s, and one person fills only one", node.ID)
 	}
-	free := slices.Index(seats, nil)
+	free := slices.Index(p.seats(node), nil)
 	if free < 0 || AwaitsCarried(p.Progress, node) {
 		return refusal.NoOpenSeat.New("every seat of node %s is held or completed; pick another, or try again if a hold lapses", node.ID)
 	}
@@ -122,14 +112,32 @@ func (c Claim) decide(t *turn) error {
 	}
 	claimed := &ev.SeatClaimed{
 		AssignmentId: c.AssignmentID, NodeId: node.ID, Seat: uint32(free + 1), UserId: c.UserID,
-		HoldUntil: state.Deadline, Facts: c.Facts,
-	}
-	if until := t.now.Add(p.Plan.Hold); until.Before(state.Deadline.AsTime()) {
-		claimed.HoldUntil = timestamppb.New(until)
+		HoldUntil: t.holdEnd(node, p.Plan.Hold), Facts: c.Facts,
 	}
 	p.supply(claimed, node)
 	t.emit(claimed)
 	return nil
+}
+
+// checkOpen refuses a node that is not open, or whose process has ended.
+func (p *Process) checkOpen(node *protocol.Node) error {
+	switch {
+	case p.Progress.Status != Running:
+		return errFinished()
+	case p.Progress.Nodes[node.Index].Status != NodeOpen:
+		return refusal.NodeNotOpen.New("node %s is not taking claims; pick another seat", node.ID)
+	}
+	return nil
+}
+
+// holdEnd returns when a hold that starts now ends: after its length, or at the node's deadline if
+// that comes first.
+func (t *turn) holdEnd(node *protocol.Node, length time.Duration) *timestamppb.Timestamp {
+	deadline := t.process.Progress.Nodes[node.Index].Deadline
+	if until := t.now.Add(length); until.Before(deadline.AsTime()) {
+		return timestamppb.New(until)
+	}
+	return deadline
 }
 
 // Respond completes an assignment. The answer's JSON need not be canonical.
@@ -150,7 +158,7 @@ func (c Respond) decide(t *turn) error {
 	if assignment.Status == Answered && proto.Equal(answer, p.Answer(assignment.Id)) {
 		return nil
 	}
-	if err := checkHeld(t.process.Progress, assignment); err != nil {
+	if err := checkHeld(p.Progress, assignment); err != nil {
 		return err
 	}
 	if err := p.checkEligible(node, c.UserID, c.Facts); err != nil {
@@ -253,6 +261,7 @@ func (p *Process) Own(assignmentID, userID string) (*v1.Assignment, error) {
 	return assignment, nil
 }
 
+// checkHeld refuses an assignment that has ended, and says how it ended.
 func checkHeld(progress *v1.Process, assignment *v1.Assignment) error {
 	if ClosedByRetry(progress, assignment) {
 		return refusal.ProcessFinished.New("an organizer restarted this review, as %s; claim node %s there, where any draft that you saved is kept",

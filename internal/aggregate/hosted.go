@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
-
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
@@ -41,7 +39,8 @@ type vacancy struct {
 	seat uint32
 	// tries are its assignments so far.
 	tries []*v1.Assignment
-	from  time.Time
+	// from is when it may next be leased.
+	from time.Time
 }
 
 // nextVacancy returns the seat that may be leased soonest, or nil.
@@ -59,7 +58,8 @@ func nextVacancy(progress *v1.Process, plan *Plan, node *protocol.Node) (next *v
 					free.from = assignment.EndedAt.AsTime()
 				}
 			}
-			if free.from = free.from.Add(backOff(free.tries, plan.Deadline)); next == nil || free.from.Before(next.from) {
+			free.from = free.from.Add(backOff(free.tries, plan.Deadline))
+			if next == nil || free.from.Before(next.from) {
 				next = free
 			}
 		}
@@ -95,7 +95,8 @@ func NextLease(progress *v1.Process, plan *Plan, node *protocol.Node) time.Time 
 	return time.Time{}
 }
 
-// configured returns a configuration as it is run and recorded, unless its model takes no effort.
+// configured returns a configuration with its defaults filled in. A lease may still leave out a
+// default effort.
 func (r Rules) configured(allowed protocol.HostedModel) *ev.HostedModel {
 	filled := allowed.WithDefaults(r.FitsDefaults)
 	return &ev.HostedModel{
@@ -166,37 +167,30 @@ func leaseOf(claimed *ev.SeatClaimed) Lease {
 
 func (c Lease) decide(t *turn) error {
 	p := t.process
-	node := p.Plan.Node(c.NodeID)
-	switch {
-	case node == nil || node.Review == nil || !node.Review.Hosted:
+	node := p.Plan.reviewNode(c.NodeID)
+	if node == nil || !node.Review.Hosted {
 		return refusal.NotEligible.New("%.80q is not a hosted node", c.NodeID)
-	case p.Progress.Status != Running:
-		return errFinished()
-	case p.Progress.Nodes[node.Index].Status != NodeOpen:
-		return refusal.NodeNotOpen.New("node %s is not open", node.ID)
-	case c.AssignmentID == "" || p.records[c.AssignmentID] != nil:
+	}
+	if err := p.checkOpen(node); err != nil {
+		return err
+	}
+	if c.AssignmentID == "" || p.records[c.AssignmentID] != nil {
 		return refusal.InvalidRequest.New("a lease needs an assignment id of its own")
 	}
 	next := nextVacancy(p.Progress, p.Plan, node)
 	if next == nil || next.from.After(t.now) {
 		return refusal.NoOpenSeat.New("every seat of node %s is held, completed or waiting its turn", node.ID)
 	}
-	model := p.usable(node, int(next.seat)-1+len(next.tries), nil)[0] // a process ends when none is left
+	// Seats take the configurations in turn, and so do the tries of one seat. One is always usable,
+	// because the process ends when the last is retired.
+	model := p.usable(node, int(next.seat)-1+len(next.tries), nil)[0]
 	if model.DefaultEffort && slices.Contains(c.WithoutEffort, model.Model) {
 		model.Effort = ""
 	}
-	claimed := &ev.SeatClaimed{AssignmentId: c.AssignmentID, NodeId: node.ID, Seat: next.seat, HoldUntil: t.leaseEnd(node), Hosted: model}
+	claimed := &ev.SeatClaimed{AssignmentId: c.AssignmentID, NodeId: node.ID, Seat: next.seat, HoldUntil: t.holdEnd(node, LeaseTerm), Hosted: model}
 	p.supply(claimed, node)
 	t.emit(claimed)
 	return nil
-}
-
-func (t *turn) leaseEnd(node *protocol.Node) *timestamppb.Timestamp {
-	deadline := t.process.Progress.Nodes[node.Index].Deadline
-	if until := t.now.Add(LeaseTerm); until.Before(deadline.AsTime()) {
-		return timestamppb.New(until)
-	}
-	return deadline
 }
 
 // leased returns a hosted assignment that is still held, and its node.
@@ -221,7 +215,7 @@ func (c Renew) decide(t *turn) error {
 	if err != nil {
 		return err
 	}
-	if until := t.leaseEnd(node); until.AsTime().After(assignment.HoldUntil.AsTime()) {
+	if until := t.holdEnd(node, LeaseTerm); until.AsTime().After(assignment.HoldUntil.AsTime()) {
 		t.emit(&ev.LeaseRenewed{AssignmentId: assignment.Id, HoldUntil: until})
 	}
 	return nil

@@ -2,8 +2,6 @@ package aggregate
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 	"strings"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -13,11 +11,19 @@ import (
 	"github.com/assize/assize/internal/protocol"
 )
 
-const materialPrefix = materialScheme + "://materials/"
+const (
+	materialScheme = "assize"
+	materialPrefix = materialScheme + "://materials/"
+)
 
 // MaterialURI returns the URI of a process's material.
 func MaterialURI(processID, materialID string) string {
 	return materialPrefix + processID + "/" + materialID
+}
+
+// derivedURI returns the URI that an artifact or a skill has in a process.
+func derivedURI(processID, kind, key string) string {
+	return MaterialURI(processID, events.MaterialID.Derive(processID, kind, key))
 }
 
 // ParseMaterialURI undoes MaterialURI.
@@ -31,7 +37,8 @@ func ParseMaterialURI(uri string) (processID, materialID string, err error) {
 }
 
 // CitationsIn returns the citations of one of this process's assignments, with the URIs that the
-// same materials have in another process of the subject. Reviewers may read only those of their own.
+// same materials have in another process of the subject. A reviewer can open only the URIs of the
+// process that they review.
 func (p *Process) CitationsIn(processID, assignmentID string, citations []*ev.Citation) []*ev.Citation {
 	from := cmp.Or(p.records[assignmentID].origin.GetProcessId(), p.Progress.Id)
 	if from == processID || len(citations) == 0 {
@@ -44,10 +51,10 @@ func (p *Process) CitationsIn(processID, assignmentID string, citations []*ev.Ci
 func (p *Process) materialURIs(from, to string) map[string]string {
 	uris := map[string]string{}
 	for _, artifact := range p.Started.Subject.Artifacts {
-		uris[materialURI(from, "artifact", artifact.Key)] = materialURI(to, "artifact", artifact.Key)
+		uris[derivedURI(from, "artifact", artifact.Key)] = derivedURI(to, "artifact", artifact.Key)
 	}
 	for _, skill := range p.Started.Skills {
-		uris[materialURI(from, "skill", skill.SkillVersionId)] = materialURI(to, "skill", skill.SkillVersionId)
+		uris[derivedURI(from, "skill", skill.SkillVersionId)] = derivedURI(to, "skill", skill.SkillVersionId)
 	}
 	return uris
 }
@@ -75,47 +82,44 @@ func (p *Process) AllMaterials() []*v1.Material {
 	return list
 }
 
-// Upload describes the file that the store holds under a hash.
-type Upload struct {
-	Size   uint64
-	Erased bool
-}
-
-// MatchUploads compares the artifacts at path that have no url with the uploaded
-// files, by hash. It fills in a size of 0, and returns what is wrong.
-func MatchUploads(path string, artifacts []*ev.Artifact, uploads map[string]Upload) refusal.Problems {
-	var problems refusal.Problems
-	for i, artifact := range artifacts {
-		at := fmt.Sprintf("%s/%d", path, i)
-		switch upload, found := uploads[artifact.Sha256]; {
-		case artifact.Url != "":
-		case !found:
-			problems.Add("not_uploaded", at+"/sha256", "no uploaded file has the hash of %.80q; upload it first, or give its url", artifact.Key)
-		case upload.Erased:
-			problems.Add("erased", at+"/sha256", "names a file that an admin erased; leave it out")
-		case artifact.Size == 0:
-			artifact.Size = upload.Size
-		case artifact.Size != upload.Size:
-			problems.Add("wrong_size", at+"/size", "is %d, and the file uploaded for %.80q has %d bytes", artifact.Size, artifact.Key, upload.Size)
+// materials lists the files of a node's bundles. A file has the same URI for
+// every reviewer of the process, so that a citation in a report can be followed.
+func (p *Process) materials(node *protocol.Node) []*v1.Material {
+	var list []*v1.Material
+	for _, artifact := range p.Started.Subject.Artifacts {
+		if shows(node.Review, artifact) {
+			list = append(list, p.artifactMaterial(artifact))
 		}
 	}
-	return problems
-}
-
-// FillSizes gives each uploaded artifact that has no size the size of a recorded artifact with the
-// same hash. This makes a repeated request equal to the recorded one, even after the file is
-// erased and the store no longer knows its size.
-func FillSizes(artifacts, recorded []*ev.Artifact) {
-	for _, artifact := range artifacts[:min(len(artifacts), MaxArtifacts)] { // more are refused
-		for _, earlier := range recorded {
-			if artifact.Size == 0 && artifact.Url == "" && earlier.Url == "" && artifact.Sha256 == earlier.Sha256 {
-				artifact.Size = earlier.Size
-			}
+	for _, wanted := range node.Review.Skills {
+		if skill := findSkill(p.Started.Skills, wanted.VersionID); skill != nil {
+			material := p.skillMaterial(skill)
+			material.Required = wanted.Required
+			list = append(list, material)
 		}
 	}
+	return list
 }
 
-// runsScript reports whether a browser could run a script by following the URL.
-func runsScript(address string) bool {
-	return slices.Contains([]string{"javascript", "data", "vbscript"}, protocol.URIScheme(address))
+// shows reports whether a node's reviewers are given an artifact.
+func shows(review *protocol.Review, artifact *ev.Artifact) bool {
+	return !artifact.StageEvidence || review.StageEvidence
+}
+
+func (p *Process) artifactMaterial(artifact *ev.Artifact) *v1.Material {
+	material := &v1.Material{
+		Key: artifact.Key, Kind: "artifact", MediaType: artifact.MediaType, Size: artifact.Size, Sha256: artifact.Sha256,
+		Uri: derivedURI(p.Progress.Id, "artifact", artifact.Key), Url: artifact.Url,
+	}
+	if artifact.StageEvidence {
+		material.Kind = "stage_evidence"
+	}
+	return material
+}
+
+func (p *Process) skillMaterial(skill *ev.Skill) *v1.Material {
+	return &v1.Material{
+		Key: skill.Name + "/SKILL.md", Kind: "skill", MediaType: "text/markdown", Size: skill.Size, Sha256: skill.Sha256,
+		Uri: derivedURI(p.Progress.Id, "skill", skill.SkillVersionId),
+	}
 }

@@ -38,52 +38,6 @@ const (
 	Reserved = v1.AssignmentStatus_ASSIGNMENT_STATUS_RESERVED
 )
 
-// Plan is a published protocol, ready to run. It is immutable, and shared by
-// all of that protocol's processes.
-type Plan struct {
-	ID string
-	*protocol.Protocol
-	rubrics    []*v1.Rubric // by node index; nil for a reducer
-	fieldsRead map[string][]string
-}
-
-// NewPlan prepares a protocol to run under its id.
-func NewPlan(id string, document *protocol.Protocol) *Plan {
-	plan := &Plan{ID: id, Protocol: document, rubrics: make([]*v1.Rubric, len(document.Nodes)), fieldsRead: map[string][]string{}}
-	for i, node := range document.Nodes {
-		if node.Review != nil {
-			plan.rubrics[i] = rubricOf(node.Review)
-		} else if input, field := node.Reduce.Inputs[0], node.Reduce.Field; node.Reduce.Op != protocol.Coalesce && !slices.Contains(plan.fieldsRead[input], field) {
-			plan.fieldsRead[input] = slices.Clip(append(plan.fieldsRead[input], field))
-		}
-	}
-	return plan
-}
-
-// ReviewNodes returns the ids of the nodes that collect answers.
-func (plan *Plan) ReviewNodes() (ids []string) {
-	for _, node := range plan.Nodes {
-		if node.Review != nil {
-			ids = append(ids, node.ID)
-		}
-	}
-	return ids
-}
-
-// Thresholds returns the nodes that give a subject a value.
-func (plan *Plan) Thresholds() (nodes []*protocol.Node) {
-	for _, node := range plan.Nodes {
-		if node.Reduce != nil && node.Reduce.Op == protocol.Threshold {
-			nodes = append(nodes, node)
-		}
-	}
-	return nodes
-}
-
-// FieldsRead returns the response fields that reducers read from a review node, each once. The
-// caller must not change the list.
-func (plan *Plan) FieldsRead(nodeID string) []string { return plan.fieldsRead[nodeID] }
-
 // Process is the state of one process. Once it has started, only Apply changes its fields.
 type Process struct {
 	Plan *Plan
@@ -106,11 +60,12 @@ type Process struct {
 type record struct {
 	claimed *ev.SeatClaimed
 	answer  *ev.Answer
-	// answerCommit is the version of the commit that recorded the answer here, and answerHash its
-	// hash, which only the next commit gives. origin is set if the answer was carried.
-	answerCommit  uint64
-	answerHash    []byte
-	answerSalt    []byte
+	// These are the version, hash and salt of the commit that recorded the answer in this process. A
+	// commit does not hold its own hash, so answerHash is set when the next commit is applied.
+	answerCommit uint64
+	answerHash   []byte
+	answerSalt   []byte
+	// origin is set if the answer was carried.
 	origin        *ev.Origin
 	declineReason string
 	failure       *ev.Failure
@@ -138,7 +93,8 @@ func (p *Process) Apply(commit *ev.Commit) error {
 	if err != nil {
 		return err
 	}
-	if p.Progress = progress; p.justAnswered != "" {
+	p.Progress = progress
+	if p.justAnswered != "" {
 		p.records[p.justAnswered].answerHash, p.justAnswered = commit.PreviousHash, ""
 	}
 	for _, event := range commit.Events {
@@ -203,6 +159,22 @@ func (p *Process) AnswerCommit(assignmentID string) uint64 {
 // Origin returns where a carried answer was first recorded. It is nil for any other assignment.
 func (p *Process) Origin(assignmentID string) *ev.Origin { return p.records[assignmentID].origin }
 
+// DeclineReason returns why an assignment was declined, or "".
+func (p *Process) DeclineReason(assignmentID string) string {
+	if kept := p.records[assignmentID]; kept != nil {
+		return kept.declineReason
+	}
+	return ""
+}
+
+// Usage returns the tokens that a hosted assignment's call took, or nil.
+func (p *Process) Usage(assignmentID string) *ev.Usage {
+	if kept := p.records[assignmentID]; kept != nil {
+		return kept.usage
+	}
+	return nil
+}
+
 // Latest returns a user's most recent assignment on a node, or nil.
 func (p *Process) Latest(nodeID, userID string) *v1.Assignment {
 	for _, assignment := range slices.Backward(p.Progress.Assignments) {
@@ -213,12 +185,18 @@ func (p *Process) Latest(nodeID, userID string) *v1.Assignment {
 	return nil
 }
 
+// occupiesSeat reports whether an assignment, which may be nil, keeps its seat from others.
+func occupiesSeat(assignment *v1.Assignment) bool {
+	status := assignment.GetStatus()
+	return status == Held || status == Answered || status == Reserved
+}
+
 // Seats returns, for each seat of a review node, the assignment that holds it,
 // has completed it or has it reserved, or nil.
 func Seats(progress *v1.Process, node *v1.Node) []*v1.Assignment {
 	seats := make([]*v1.Assignment, node.Seats)
 	for _, assignment := range progress.Assignments {
-		if assignment.NodeId == node.Id && (assignment.Status == Held || assignment.Status == Answered || assignment.Status == Reserved) {
+		if assignment.NodeId == node.Id && occupiesSeat(assignment) {
 			seats[assignment.Seat-1] = assignment
 		}
 	}

@@ -54,7 +54,7 @@ func (r *Rehearsal) Complete(nodeID, responseJSON string) error {
 	return r.fill(nodeID, responseJSON, func(jsondoc.Problem) bool { return false })
 }
 
-// Vote is Complete with a response that need hold only the fields that reducers read.
+// Vote is like Complete, but the response may leave out the fields that no reducer reads.
 func (r *Rehearsal) Vote(nodeID, responseJSON string) error {
 	fields := r.Process.Plan.FieldsRead(nodeID)
 	return r.fill(nodeID, responseJSON, func(problem jsondoc.Problem) bool {

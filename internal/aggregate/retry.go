@@ -18,7 +18,7 @@ const maxDropped = 400
 // maxReaders bounds a start's earlier readers, so that it fits in a commit.
 const maxReaders = 4000
 
-// The codes of the problems for which a retry of many processes passes over one.
+// The codes of the problems that make a bulk retry skip a process, and not fail.
 const (
 	NoChange  = "no_change"
 	NotNewest = "not_newest"
@@ -94,7 +94,7 @@ func (p *Process) checkRetry(retry *ev.Retry, readers []*ev.EarlierReaders) erro
 		problems.Add("too_many", "/drop_user_ids", "has %d users, and the limit is %d", len(retry.DropUserIds), maxDropped)
 	}
 	for _, id := range retry.DropNodeIds[:min(len(retry.DropNodeIds), maxDropped)] {
-		if node := p.Plan.Node(id); node == nil || node.Review == nil {
+		if p.Plan.reviewNode(id) == nil {
 			problems.Add("unknown_node", "/drop_node_ids", "has %.80q, and the process's review nodes are %q", id, p.Plan.ReviewNodes())
 		}
 	}
@@ -131,20 +131,8 @@ func ClosedByRetry(progress *v1.Process, assignment *v1.Assignment) bool {
 	return AwaitsSuccessor(progress) && assignment.Status == Closed && proto.Equal(assignment.EndedAt, progress.EndedAt)
 }
 
-// HasLater reports whether a process, as the API shows it, was replaced by a later one. The newest of a
-// history is replaced by an earlier process, if by any.
+// HasLater reports whether a process, as the API shows it, was replaced by a later one. It is false
+// for a cancelled process that is the newest of its history, which an earlier process may replace.
 func HasLater(shown *v1.Process) bool {
 	return shown.ReplacedByProcessId != "" && !slices.Contains(shown.EarlierProcessIds, shown.ReplacedByProcessId)
-}
-
-// SettledFate returns what becomes of an earlier answer, or "" if it waits for its node. In a dry run,
-// an answer may have got no further than its reserved seat.
-func SettledFate(successor *v1.Process, answer *v1.EarlierAnswer) string {
-	switch {
-	case slices.ContainsFunc(successor.GetAssignments(), func(a *v1.Assignment) bool { return a.GetId() == answer.GetAssignmentId() }):
-		return "carried"
-	case answer.GetDropCause() != 0:
-		return Fate(answer)
-	}
-	return ""
 }

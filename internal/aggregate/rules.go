@@ -41,8 +41,8 @@ var versions = [events.RulesVersion + 1]Rules{
 	},
 }
 
-// RulesOf returns the rules of a process that has started.
-func RulesOf(progress *v1.Process) Rules { return versions[progress.RulesVersion] }
+// rulesOf returns the rules of a process that has started.
+func rulesOf(progress *v1.Process) Rules { return versions[progress.RulesVersion] }
 
 // Rules returns the rules that the process runs under. Before the start, it returns those that the
 // process would start under.
@@ -50,5 +50,5 @@ func (p *Process) Rules() Rules {
 	if p.Progress == nil {
 		return versions[p.StartsUnder]
 	}
-	return RulesOf(p.Progress)
+	return rulesOf(p.Progress)
 }

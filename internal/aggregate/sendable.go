@@ -14,8 +14,8 @@ import (
 	"github.com/assize/assize/internal/protocol"
 )
 
-// In base64 these stay under the provider's 5 MB for an image and 32 MB for a request. Starts are
-// decided by them, so other limits need another version of the rules.
+// Once encoded in base64, files within these limits stay under the provider's 5 MB for an image
+// and 32 MB for a request. They decide starts, so changing them needs a new version of the rules.
 const (
 	maxImageBytes = 3_750_000
 	// MaxSentBytes bounds the materials of one call.

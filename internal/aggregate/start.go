@@ -37,12 +37,13 @@ func startOf(started *ev.ProcessStarted) Start {
 	}
 }
 
-// Follow gives the start the history that it joins.
+// Follow records in the start the earlier processes of its subject's history.
 func (c *Start) Follow(earlier history.History) {
 	c.Earlier, c.EarlierCount = earlier.Recorded(), uint32(len(earlier))
 }
 
-// Consult gives the start what it needs from the directory.
+// Consult records in the start what the directory says of the submitter, and of the authors of
+// earlier answers.
 func (c *Start) Consult(plan *Plan, dir People) {
 	c.DirectoryVersion, c.OrganizationIDs = dir.Position(), plan.SubmitterOrganizations(dir, c.Subject)
 	for _, answer := range c.EarlierAnswers {
@@ -120,7 +121,8 @@ func (c Start) decide(t *turn) error {
 func (c Start) checkHistory(plan *Plan) error {
 	retried, ids := c.Subject.RetriedProcessId, map[string]bool{}
 	for _, answer := range c.EarlierAnswers {
-		if ids[answer.AssignmentId] = true; answer.AssignmentId == "" || answer.ProcessId == "" {
+		ids[answer.AssignmentId] = true
+		if answer.AssignmentId == "" || answer.ProcessId == "" {
 			return refusal.InvalidRequest.New("an earlier answer needs its assignment and its process")
 		}
 	}

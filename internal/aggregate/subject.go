@@ -4,15 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
+	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
@@ -25,15 +24,25 @@ const (
 	MaxSubjectBytes = 128 << 10
 	MaxArtifacts    = 100
 	MaxConflicted   = 2000
-	// MaxFields bounds a subject's fields, and apart from them its metadata.
-	MaxFields        = 200
+	// maxFields bounds the number of a subject's fields, and separately that of its metadata's entries.
+	maxFields        = 200
 	maxOrganizations = 2000
 	maxKeyLength     = 255
 	maxTitleLength   = 500
 	maxURLBytes      = 2048
 )
 
-var sha256Pattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
+// Summary returns a subject without its texts and artifacts, and with the
+// submitter's organizations that its start found.
+func Summary(subject *ev.Subject, organizationIDs ...string) *v1.Subject {
+	return &v1.Subject{
+		Id: subject.GetId(), Kind: subject.GetKind(), Title: subject.GetTitle(),
+		SubmitterUserId: subject.GetSubmitterUserId(), NoSubmitter: subject.GetNoSubmitter(),
+		OrganizationId: subject.GetOrganizationId(), CampaignId: subject.GetCampaignId(),
+		ConflictedUserIds: subject.GetConflictedUserIds(), AuditedProcessId: subject.GetAuditedProcessId(),
+		RetriedProcessId: subject.GetRetriedProcessId(), SubmitterOrganizationIds: organizationIDs,
+	}
+}
 
 // Parties looks up the users and groups that a subject names. It is the current directory or, in
 // an audit, an earlier version of it.
@@ -82,7 +91,8 @@ func CheckStart(idempotencyKey string, given *ev.Subject) (*ev.Subject, refusal.
 	Canonicalize(&problems, "/subject/prior_scores", &subject.PriorScoresJson)
 	Canonicalize(&problems, "/subject/stage_evidence", &subject.StageEvidenceJson)
 	size := len(subject.BodyMd) + len(subject.AttemptNotes) + len(subject.PriorScoresJson) + len(subject.StageEvidenceJson)
-	if size += checkFields(&problems, subject); size > MaxSubjectBytes {
+	size += checkFields(&problems, subject)
+	if size > MaxSubjectBytes {
 		problems.Add("too_large", "/subject", "its body, fields, metadata, notes, scores and evidence are %d bytes, and the limit is %d (128 KiB); attach long material as an artifact", size, MaxSubjectBytes)
 	}
 	CheckArtifacts(&problems, "/subject/artifacts", subject.Artifacts)
@@ -92,13 +102,14 @@ func CheckStart(idempotencyKey string, given *ev.Subject) (*ev.Subject, refusal.
 
 // checkFields checks the names of a subject's fields and metadata, and returns the size of both.
 func checkFields(problems *refusal.Problems, subject *ev.Subject) (size int) {
-	if count := max(len(subject.Fields), len(subject.Metadata)); count > MaxFields {
-		problems.Add("too_many", "/subject", "has %d fields or entries of metadata, and the limit is %d of each", count, MaxFields)
+	if count := max(len(subject.Fields), len(subject.Metadata)); count > maxFields {
+		problems.Add("too_many", "/subject", "has %d fields or entries of metadata, and the limit is %d of each", count, maxFields)
 		return 0
 	}
 	for i, field := range subject.Fields {
 		path := fmt.Sprintf("/subject/fields/%d/name", i)
-		if problems.RequiredText(path, field.Name, maxKeyLength); slices.ContainsFunc(subject.Fields[:i], func(earlier *ev.Field) bool { return earlier.Name == field.Name }) {
+		problems.RequiredText(path, field.Name, maxKeyLength)
+		if slices.ContainsFunc(subject.Fields[:i], func(earlier *ev.Field) bool { return earlier.Name == field.Name }) {
 			problems.Add("duplicate", path, "%.80q is the name of an earlier field", field.Name)
 		}
 		size += len(field.Name) + len(field.Text)
@@ -126,36 +137,6 @@ func checkConflicted(problems *refusal.Problems, ids []string) []string {
 }
 
 func distinct(ids []string) []string { return slices.Compact(slices.Sorted(slices.Values(ids))) }
-
-// CheckArtifacts notes what is wrong with a list of artifacts that stands at path.
-func CheckArtifacts(problems *refusal.Problems, path string, artifacts []*ev.Artifact) {
-	if len(artifacts) > MaxArtifacts {
-		problems.Add("too_many", path, "has %d artifacts, and the limit is %d", len(artifacts), MaxArtifacts)
-		return
-	}
-	for i, artifact := range artifacts {
-		at := fmt.Sprintf("%s/%d", path, i)
-		problems.RequiredText(at+"/key", artifact.Key, maxKeyLength)
-		if strings.ContainsFunc(artifact.Key, unicode.IsControl) {
-			problems.Add("invalid", at+"/key", "must not hold control characters")
-		}
-		if slices.ContainsFunc(artifacts[:i], func(earlier *ev.Artifact) bool { return earlier.Key == artifact.Key }) {
-			problems.Add("duplicate", at+"/key", "%.80q is the key of an earlier artifact", artifact.Key)
-		}
-		if !protocol.IsMediaType(artifact.MediaType) || len(artifact.MediaType) > maxKeyLength {
-			problems.Add("invalid", at+"/media_type", "must be a media type, such as application/pdf")
-		}
-		if !sha256Pattern.MatchString(artifact.Sha256) {
-			problems.Add("invalid", at+"/sha256", "must be the file's SHA-256, as 64 lower-case hex digits")
-		}
-		if artifact.Url != "" && (len(artifact.Url) > maxURLBytes || !protocol.IsAbsoluteURI(artifact.Url)) {
-			problems.Add("invalid", at+"/url", "must be an absolute URL of at most %d bytes", maxURLBytes)
-		}
-		if runsScript(artifact.Url) {
-			problems.Add("invalid", at+"/url", "must say where the file is kept; a javascript:, data: or vbscript: URL could run in a reviewer's browser")
-		}
-	}
-}
 
 // checkFit notes where a subject does not suit this protocol.
 func (plan *Plan) checkFit(subject *ev.Subject, problems *refusal.Problems) {

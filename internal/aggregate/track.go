@@ -55,18 +55,6 @@ func begin(plan *Plan, commit *ev.Commit, started *ev.ProcessStarted) *v1.Proces
 	return progress
 }
 
-// Summary returns a subject without its texts and artifacts, and with the
-// submitter's organizations that its start found.
-func Summary(subject *ev.Subject, organizationIDs ...string) *v1.Subject {
-	return &v1.Subject{
-		Id: subject.GetId(), Kind: subject.GetKind(), Title: subject.GetTitle(),
-		SubmitterUserId: subject.GetSubmitterUserId(), NoSubmitter: subject.GetNoSubmitter(),
-		OrganizationId: subject.GetOrganizationId(), CampaignId: subject.GetCampaignId(),
-		ConflictedUserIds: subject.GetConflictedUserIds(), AuditedProcessId: subject.GetAuditedProcessId(),
-		RetriedProcessId: subject.GetRetriedProcessId(), SubmitterOrganizationIds: organizationIDs,
-	}
-}
-
 type tracker struct {
 	progress *v1.Process
 	plan     *Plan

@@ -97,9 +97,9 @@ func (t *turn) decider(id string) string {
 
 func (t *turn) consider(node *protocol.Node) {
 	state := &t.nodes[node.Index]
-	if when := node.When; when != nil && t.node(when.Node).outcome != OutcomeOf(when.Outcome) {
+	if when := node.When; when != nil && t.node(when.Node).outcome != outcomeOf(when.Outcome) {
 		state.status = NodeSkipped
-		t.emit(&ev.NodeSkipped{NodeId: node.ID, WhenNodeId: when.Node, Wanted: OutcomeOf(when.Outcome), Emitted: t.node(when.Node).outcome})
+		t.emit(&ev.NodeSkipped{NodeId: node.ID, WhenNodeId: when.Node, Wanted: outcomeOf(when.Outcome), Emitted: t.node(when.Node).outcome})
 		t.dropWaiting(node, ev.DropCause_DROP_CAUSE_SKIPPED)
 		return
 	}
@@ -133,7 +133,7 @@ func (t *turn) reduce(node *protocol.Node) *ev.ReducerEvaluated {
 		result = reducer.Values(values)
 	}
 	step.AcceptMatches, step.RejectMatches = uint32(result.AcceptMatches), uint32(result.RejectMatches)
-	step.Aggregate, step.ChosenNodeId, step.Outcome = result.Aggregate, result.Chosen, OutcomeOf(result.Outcome)
+	step.Aggregate, step.ChosenNodeId, step.Outcome = result.Aggregate, result.Chosen, outcomeOf(result.Outcome)
 	return step
 }
 
@@ -185,8 +185,8 @@ func (t *turn) abort(alreadyEnded []*v1.Assignment, ended *ev.ProcessEnded) {
 	t.emit(ended)
 }
 
-// OutcomeOf returns the stored form of an outcome of the language.
-func OutcomeOf(outcome protocol.Outcome) ev.Outcome {
+// outcomeOf returns the stored form of an outcome of the language.
+func outcomeOf(outcome protocol.Outcome) ev.Outcome {
 	switch outcome {
 	case protocol.Accept:
 		return ev.Outcome_OUTCOME_ACCEPT

@@ -1,7 +1,6 @@
 package aggregate
 
 import (
-	"cmp"
 	"slices"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -51,7 +50,8 @@ func (b Ballot) Score(node *protocol.Node) string {
 	state := b.Progress.Nodes[node.Index]
 	if b.Progress.Status == Cancelled {
 		return ""
-	} else if b.Progress.Status != Running || state.Status != NodePending {
+	}
+	if b.Progress.Status != Running || state.Status != NodePending {
 		return state.Aggregate
 	}
 	var values []string
@@ -64,44 +64,21 @@ func (b Ballot) Score(node *protocol.Node) string {
 	return node.Reduce.Values(values).Aggregate
 }
 
-// Said returns the assignment that an event ends with an answer, a reason or a count of tokens, and
-// the answer, if any. For any other event the id is "".
-func Said(event *ev.Event) (assignmentID string, answer *ev.Answer) {
-	submitted, carried := event.GetResponseSubmitted(), event.GetAnswerCarried()
-	return cmp.Or(submitted.GetAssignmentId(), carried.GetAssignmentId(), event.GetClaimDeclined().GetAssignmentId(), event.GetLeaseFailed().GetAssignmentId()),
-		cmp.Or(submitted.GetAnswer(), carried.GetAnswer())
-}
+// Once holds the carried answers that a report has counted, so that it counts each only in the
+// newest process that has it.
+type Once map[string]bool
 
-// Recall returns as much of a process as reports need, from its progress, its subject's metadata and
-// the events for which Said gives an id. Events later than the progress are passed over. The result
-// has no other texts, and can be neither advanced nor asked for a bundle.
-func Recall(plan *Plan, progress *v1.Process, metadata map[string]string, said []*ev.Event) *Process {
-	p := New(plan)
-	p.Progress, p.Started = progress, &ev.ProcessStarted{Subject: &ev.Subject{Metadata: metadata}}
-	for _, event := range said {
-		id, answer := Said(event)
-		if assignment := p.Assignment(id); assignment.GetEndedAt() != nil {
-			p.records[id] = &record{
-				answer: answer, declineReason: event.GetClaimDeclined().GetReason(),
-				usage: cmp.Or(event.GetResponseSubmitted().GetUsage(), event.GetLeaseFailed().GetUsage()),
-			}
-		}
+// Counts reports whether to count an assignment. Processes must come newest first. A seat that was
+// reserved and never filled is nobody's work, and does not count.
+func (o Once) Counts(assignment *v1.Assignment) bool {
+	if o[assignment.Id] {
+		return false
 	}
-	return p
-}
-
-// DeclineReason returns why an assignment was declined, or "".
-func (p *Process) DeclineReason(assignmentID string) string {
-	if kept := p.records[assignmentID]; kept != nil {
-		return kept.declineReason
+	if assignment.CarriedFromProcessId == "" {
+		return true
 	}
-	return ""
-}
-
-// Usage returns the tokens that a hosted assignment's call took, or nil.
-func (p *Process) Usage(assignmentID string) *ev.Usage {
-	if kept := p.records[assignmentID]; kept != nil {
-		return kept.usage
+	if assignment.Status == Answered {
+		o[assignment.Id] = true
 	}
-	return nil
+	return o[assignment.Id]
 }

@@ -51,7 +51,8 @@ const (
 	EventID        Prefix = "evt_"
 	WebhookID      Prefix = "whk_"
 	MaterialID     Prefix = "mat_"
-	// Origin starts the name of a public log. No statement that the key signs starts so.
+	// Origin starts the name of a public log. No other statement that the key signs starts with
+	// it, so a checkpoint cannot be mistaken for one.
 	Origin Prefix = "assize.log/"
 )
 
@@ -74,6 +75,15 @@ func (p Prefix) Fits(id string) bool {
 		!strings.ContainsFunc(rest, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
 }
 
+// OrNamed returns idOrName unchanged if it is an id with this prefix. Otherwise it treats it as a
+// group's name, and derives the id from that.
+func (p Prefix) OrNamed(idOrName string) string {
+	if p.Fits(idOrName) {
+		return idOrName
+	}
+	return p.Derive("name", idOrName)
+}
+
 // Word returns a status or an outcome as people say it: "accept" for
 // OUTCOME_ACCEPT, and "" for an unspecified one.
 func Word(value protoreflect.Enum) string {
@@ -83,13 +93,4 @@ func Word(value protoreflect.Enum) string {
 	}
 	name := string(known.Name())
 	return strings.ToLower(name[strings.LastIndexByte(name, '_')+1:])
-}
-
-// OrNamed returns idOrName unchanged if it is an id with this prefix. Otherwise it treats it as a
-// group's name, and derives the id from that.
-func (p Prefix) OrNamed(idOrName string) string {
-	if p.Fits(idOrName) {
-		return idOrName
-	}
-	return p.Derive("name", idOrName)
 }

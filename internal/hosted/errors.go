@@ -66,8 +66,8 @@ func (p *provider) listsModels(ctx context.Context) bool {
 	return err == nil && len(page.Data) > 0
 }
 
-// inquire compares a rejected call with what the provider says that the model takes. Whatever the
-// provider does not say is no ground for blame.
+// inquire compares a rejected call with what the provider says that the model takes. A limit that
+// the provider does not state is never taken as the cause.
 func (p *provider) inquire(ctx context.Context, refused *anthropic.Error, model *ev.HostedModel, asked *prompt) *ev.Failure {
 	detail := describe(refused)
 	info, err := p.models.Get(ctx, model.Model, anthropic.ModelGetParams{})

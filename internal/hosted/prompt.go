@@ -63,7 +63,7 @@ func compose(ctx context.Context, bundle *v1.Bundle, files *material.Files) (*pr
 		return nil, outage("the bundle could not be written: " + err.Error())
 	}
 	p.add("", anthropic.NewTextBlock(p.opening("The bundle")+string(text)+p.closing()))
-	for _, field := range bundle.Subject.Fields { // apart, so that JSON's escapes do not change them
+	for _, field := range bundle.Subject.Fields { // in blocks of their own, so that JSON's escapes do not change them
 		p.add("", anthropic.NewTextBlock(p.opening(fmt.Sprintf("The subject's field %q", field.Name))+field.Text+p.closing()))
 	}
 	bytesLeft := uint64(aggregate.MaxSentBytes)

@@ -105,7 +105,8 @@ func (p *provider) call(ctx context.Context, model *ev.HostedModel, asked *promp
 	default:
 		return r
 	}
-	if r.failure.Detail = p.redact(r.failure.Detail); r.failure.Kind == aggregate.FailedRequirement {
+	r.failure.Detail = p.redact(r.failure.Detail)
+	if r.failure.Kind == aggregate.FailedRequirement {
 		r.failure.Reply = r.text
 	}
 	return r

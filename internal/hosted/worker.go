@@ -174,7 +174,7 @@ func (w *Worker) fill(ctx context.Context, lease *command.Lease) {
 	}
 }
 
-// pause starts no call until a time. It never shortens a pause.
+// pause stops new calls until a time, in Unix nanoseconds. It never shortens a pause.
 func (w *Worker) pause(until int64) {
 	for {
 		if current := w.pausedUntil.Load(); current >= until || w.pausedUntil.CompareAndSwap(current, until) {
@@ -227,7 +227,7 @@ type result struct {
 	// pause is how long the engine should start no call.
 	pause      time.Duration
 	spendLimit bool
-	// recorded and answered say what became of a whole reply.
+	// recorded is set once a whole reply is in the log, and answered if it met the rubric.
 	recorded, answered bool
 }
 

@@ -83,8 +83,8 @@ func foldWideRanges(expression string) (string, bool) {
 		rest = rest[size:]
 	}
 	if measured.bars > 0 && !measured.withinParserLimits() {
-		// The parser merges the equal starts of alternatives, and does not take a class that was
-		// written out for the equal of one that ignores case. At a limit, that could change the verdict.
+		// The parser merges alternatives that start alike, and a class that was written out no longer
+		// looks like one that ignores case. Near the parser's limits, that could change the verdict.
 		return expression, true
 	}
 	return out.String(), true
@@ -148,7 +148,8 @@ func readClass(text string) (c class, ok bool) {
 		if rest = rest[len(item):]; seen[item] {
 			continue
 		}
-		if seen[item] = true; item[0] == '^' {
+		seen[item] = true
+		if item[0] == '^' {
 			item = `\` + item
 		}
 		tree, err := syntax.Parse("["+item+"]", syntax.Perl)
@@ -194,12 +195,14 @@ func (c class) writeFolded(out *strings.Builder) {
 		}
 	}
 	writeRange := func(first, last rune) {
-		if writeBound(first); last != first {
+		writeBound(first)
+		if last != first {
 			out.WriteByte('-')
 			writeBound(last)
 		}
 	}
-	if out.WriteString("(?-i)["); c.negated {
+	out.WriteString("(?-i)[")
+	if c.negated {
 		out.WriteByte('^')
 	}
 	for _, wide := range c.wide {

@@ -57,10 +57,6 @@ func (p *Protocol) Domains() []*Domain {
 	return domains
 }
 
-func (sub *subschema) uses(keywords string) bool {
-	return slices.ContainsFunc(strings.Fields(keywords), func(keyword string) bool { return sub.source.Get(keyword) != nil })
-}
-
 func (d *Domain) findValues(work *budget) {
 	var parts []*subschema
 	for _, sub := range d.Node.Review.Rubric.schema.root.conjuncts() {

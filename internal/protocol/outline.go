@@ -83,6 +83,35 @@ type edge struct {
 	to      *subschema
 }
 
+// uses reports whether sub has any of the keywords, which are separated by spaces.
+func (sub *subschema) uses(keywords string) bool {
+	return slices.ContainsFunc(strings.Fields(keywords), func(keyword string) bool { return sub.source.Get(keyword) != nil })
+}
+
+// conjuncts returns sub and every subschema that always applies with it.
+func (sub *subschema) conjuncts() []*subschema {
+	return sub.reachable(func(e edge) bool { return e.keyword == "$ref" || e.keyword == "allOf" })
+}
+
+// reachable returns sub and every subschema that the followed edges lead to.
+func (sub *subschema) reachable(follow func(edge) bool) []*subschema {
+	all, seen := []*subschema{sub}, map[*subschema]bool{}
+	for i := 0; i < len(all); i++ {
+		for _, e := range all[i].edges {
+			if follow(e) && !seen[e.to] {
+				all, seen[e.to] = append(all, e.to), true
+			}
+		}
+	}
+	return all
+}
+
+// describesSameValue reports whether an edge leads to a subschema that describes the same value,
+// always or under a condition.
+func (e edge) describesSameValue() bool {
+	return slices.Contains([]string{"$ref", "allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas"}, e.keyword)
+}
+
 // outline reads the structure of a schema, and refuses whatever would make the
 // library load, panic, loop or run out of memory.
 type outline struct {
@@ -189,7 +218,8 @@ func (o *outline) keyword(sub *subschema, keyword string, v *jsondoc.Value) *jso
 func (o *outline) named(sub *subschema, keyword, path string, v *jsondoc.Value) {
 	edges := make([]edge, len(v.Members))
 	for i, m := range v.Members {
-		if edges[i] = (edge{keyword: keyword, key: m.Key}); keyword == "patternProperties" {
+		edges[i] = edge{keyword: keyword, key: m.Key}
+		if keyword == "patternProperties" {
 			edges[i].pattern = o.readPattern(jsondoc.Child(path, m.Key), m.Key)
 		}
 	}
@@ -311,7 +341,8 @@ func (o *outline) measure(sub *subschema, depth int) {
 	for _, e := range sub.edges {
 		visit(e.to)
 	}
-	if sub.count, sub.height = count, height; count > maxSubschemas {
+	sub.count, sub.height = count, height
+	if count > maxSubschemas {
 		o.overLimit("", tooManySubschemas, maxSubschemas)
 	}
 }

@@ -4,7 +4,6 @@
 package protocol
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 	"time"
@@ -169,41 +168,4 @@ type Model struct{ Provider, Model string }
 type Skill struct {
 	VersionID string
 	Required  bool
-}
-
-// Rubric is what reviewers are asked, and what they must return.
-type Rubric struct {
-	InstructionsMD                        string
-	ResponseSchema                        []byte // JSON, in authored order
-	RationaleRequired, ConfidenceRequired bool
-	MinCitations                          int
-
-	schema         *schema // in Dialect2
-	dialect1Schema func() *schema
-}
-
-// equal ignores the order of a schema's keys, as a protocol's hash does.
-func (r *Rubric) equal(other *Rubric) bool {
-	canonical := func(text []byte) []byte {
-		value, _ := jsondoc.ParseJSON(text) // it was parsed when the protocol was loaded
-		return value.Canonical()
-	}
-	return r.InstructionsMD == other.InstructionsMD && r.RationaleRequired == other.RationaleRequired &&
-		r.ConfidenceRequired == other.ConfidenceRequired && r.MinCitations == other.MinCitations &&
-		(bytes.Equal(r.ResponseSchema, other.ResponseSchema) || bytes.Equal(canonical(r.ResponseSchema), canonical(other.ResponseSchema)))
-}
-
-// Check returns what keeps a response from meeting the response schema, sorted
-// by path: at most jsondoc.MaxProblems, and nothing when it does meet it. A
-// response that would take too long to check is refused as too_complex.
-// A schema with a pattern that Dialect1 cannot read is always checked in Dialect2.
-func (r *Rubric) Check(response *jsondoc.Value, dialect Dialect) []Problem {
-	if response == nil {
-		response = &jsondoc.Value{}
-	}
-	s := r.schema
-	if dialect == Dialect1 {
-		s = r.dialect1Schema()
-	}
-	return s.check(s.root, response, newBudget())
 }

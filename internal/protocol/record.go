@@ -28,13 +28,10 @@ func isRecord(root *jsondoc.Value) bool {
 // RecordNames returns the id and the slug of a source that is a Record. Each is "" if the source lacks it.
 func RecordNames(source []byte) (id, slug string) {
 	root, _ := readDocument(source, jsondoc.Parse)
-	text := func(key string) string {
-		if isRecord(root) && root.Get(key).Is(jsondoc.String) {
-			return root.Get(key).Text
-		}
-		return ""
+	if !isRecord(root) {
+		return "", ""
 	}
-	return text("id"), text("slug")
+	return text(root.Get("id")), text(root.Get("slug"))
 }
 
 // validateRecord validates the document within a record. Of the envelope's values
@@ -52,7 +49,8 @@ func validateRecord(root *jsondoc.Value) (*Protocol, []Problem) {
 	if hash := root.Get("content_hash"); hash.Is(jsondoc.String) && document != nil && hash.Text != document.Hash {
 		envelope.warn("stale_hash", "/content_hash", "is not the hash of this document, which is %s; the document has changed since the record was made", document.Hash)
 	}
-	if problems = append(envelope.finish(root, byPosition), problems...); envelope.failed {
+	problems = append(envelope.finish(root, byPosition), problems...)
+	if envelope.failed {
 		return nil, problems
 	}
 	return document, problems

@@ -54,6 +54,12 @@ func (f *failures) text(object *jsondoc.Value, key string) string {
 	return ""
 }
 
+// flag returns an object's member as a boolean, or false if it is absent.
+func (f *failures) flag(object *jsondoc.Value, key string) bool {
+	value := object.Get(key)
+	return f.is(value, jsondoc.Bool, key) && value.Bool
+}
+
 // items returns a list's items, or none if it is absent.
 func (f *failures) items(list *jsondoc.Value, what string) []*jsondoc.Value {
 	if f.is(list, jsondoc.Array, what) {

@@ -75,37 +75,16 @@ func (r *run) seat(step *jsondoc.Value, key string) (nodeID, person string) {
 }
 
 func (r *run) checkReviewNode(at *jsondoc.Value, nodeID string) {
-	if node := r.process.Plan.Node(nodeID); len(r.failures) == 0 && (node == nil || node.Review == nil) {
-		var known []string
-		for _, node := range r.process.Plan.Nodes {
-			if node.Review != nil {
-				known = append(known, node.ID)
-			}
-		}
+	if known := r.process.Plan.ReviewNodes(); len(r.failures) == 0 && !slices.Contains(known, nodeID) {
 		r.add(at, "the protocol has no review node %s%s", jsondoc.Quote(nodeID), jsondoc.Hint(nodeID, known))
 	}
 }
 
 func (r *run) claim(step *jsondoc.Value) error { return r.claimSeat(r.seat(step, "claim")) }
 
-func (w *world) claimSeat(nodeID, person string) error {
-	return w.do(aggregate.Claim{NodeID: nodeID, UserID: person, AssignmentID: w.nextID(), Facts: w.process.Facts(w, nodeID, person)})
-}
-
-func (w *world) nextID() string {
-	w.claims++
-	return "assignment " + strconv.Itoa(w.claims)
-}
-
 func (r *run) respond(step *jsondoc.Value) error {
 	nodeID, person := r.seat(step, "respond")
 	return r.answerSeat(nodeID, person, r.answer(step))
-}
-
-func (w *world) answerSeat(nodeID, person string, answer *ev.Answer) error {
-	return w.do(aggregate.Respond{
-		AssignmentID: w.process.Latest(nodeID, person).GetId(), UserID: person, Answer: answer, Facts: w.process.Facts(w, nodeID, person),
-	})
 }
 
 func (r *run) answer(step *jsondoc.Value) *ev.Answer {
@@ -124,6 +103,38 @@ func (r *run) answer(step *jsondoc.Value) *ev.Answer {
 	return answer
 }
 
+// reply runs the next seat of a hosted node, as soon as its back-off allows.
+func (r *run) reply(step *jsondoc.Value) error {
+	nodeID, _ := r.seat(step, "reply")
+	invalid := r.flag(step, "invalid")
+	if len(r.failures) > 0 {
+		return nil
+	}
+	if from := aggregate.NextLease(r.process.Progress, r.process.Plan, r.process.Plan.Node(nodeID)); from.After(r.now) {
+		if err := r.wait(from.Sub(r.now)); err != nil {
+			return err
+		}
+	}
+	id := r.nextID()
+	if err := r.do(aggregate.Lease{NodeID: nodeID, AssignmentID: id}); err != nil {
+		return err
+	}
+	given := &jsondoc.Value{Kind: jsondoc.Object}
+	for _, member := range step.Members {
+		if member.Key != "reply" && member.Key != "invalid" && member.Key != "refused" {
+			given.Members = append(given.Members, member)
+		}
+	}
+	command := r.process.Judge(id, string(given.JSON()), new(ev.Usage))
+	switch failed, fails := command.(aggregate.Fail); {
+	case fails && !invalid:
+		r.add(step, "reply: expected a valid reply, got %s", aggregate.DescribeFailure(failed.Failure))
+	case !fails && invalid:
+		r.add(step, "reply: expected an invalid reply, and it meets the rubric")
+	}
+	return r.do(command)
+}
+
 func (r *run) decline(step *jsondoc.Value) error {
 	nodeID, person := r.seat(step, "decline")
 	return r.do(aggregate.Decline{AssignmentID: r.process.Latest(nodeID, person).GetId(), UserID: person, Reason: r.text(step, "reason")})
@@ -140,7 +151,7 @@ func (r *run) retryStep(step *jsondoc.Value) error {
 	}
 	request := &v1.RetryProcessRequest{
 		ConflictedUserIds: r.texts(step, "conflicted"), DropUserIds: r.texts(step, "drop_answers"), DropNodeIds: r.texts(step, "drop_nodes"),
-		Fresh: r.is(step.Get("fresh"), jsondoc.Bool, "fresh") && jsonOf(step, "fresh") == "true",
+		Fresh: r.flag(step, "fresh"),
 	}
 	if !step.Get("retry").Is(jsondoc.Null) {
 		request.Reason = r.text(step, "retry")

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -15,7 +16,8 @@ import (
 // campaign is the name of the campaign that every scenario has.
 const campaign = "campaign"
 
-// A world is one process with those that it retries, its clock, and who belongs to what. Everyone has the reviewer role.
+// A world is a scenario's current process, the processes that were retried before it, a clock, and
+// the members of each group. Everyone has the reviewer role.
 type world struct {
 	process *aggregate.Process
 	now     time.Time
@@ -85,6 +87,21 @@ func (w *world) do(command aggregate.Command) error {
 		}
 	}
 	return nil
+}
+
+func (w *world) nextID() string {
+	w.claims++
+	return "assignment " + strconv.Itoa(w.claims)
+}
+
+func (w *world) claimSeat(nodeID, person string) error {
+	return w.do(aggregate.Claim{NodeID: nodeID, UserID: person, AssignmentID: w.nextID(), Facts: w.process.Facts(w, nodeID, person)})
+}
+
+func (w *world) answerSeat(nodeID, person string, answer *ev.Answer) error {
+	return w.do(aggregate.Respond{
+		AssignmentID: w.process.Latest(nodeID, person).GetId(), UserID: person, Answer: answer, Facts: w.process.Facts(w, nodeID, person),
+	})
 }
 
 // prepared adds to a start what the catalog and the directory would. Each of its protocol's skills exists.

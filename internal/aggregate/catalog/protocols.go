@@ -19,7 +19,7 @@ type Protocol struct {
 	Listing
 	Slug, Hash, Title, Purpose string
 
-	held []string
+	held []string // see SlugsHeld
 }
 
 // Show returns the entry as the API shows it.

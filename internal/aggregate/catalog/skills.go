@@ -14,8 +14,8 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// MaxSkillBytes is the longest SKILL.md.
-const MaxSkillBytes = 256 << 10
+// maxSkillBytes is the longest SKILL.md.
+const maxSkillBytes = 256 << 10
 
 // SkillVersion is a catalog entry.
 type SkillVersion struct {
@@ -52,8 +52,8 @@ func NewSkill(publisher, id, name, text string) (*ev.Skill, error) {
 	if strings.TrimSpace(text) == "" {
 		problems.Add("required", "/skill_md", "is required")
 	}
-	if len(text) > MaxSkillBytes {
-		problems.Add("too_large", "/skill_md", "is %d bytes, and the limit is %d (256 KiB)", len(text), MaxSkillBytes)
+	if len(text) > maxSkillBytes {
+		problems.Add("too_large", "/skill_md", "is %d bytes, and the limit is %d (256 KiB)", len(text), maxSkillBytes)
 	}
 	if err := problems.Refuse(refusal.InvalidRequest, "the skill was not published"); err != nil {
 		return nil, err

@@ -47,14 +47,15 @@ type User struct {
 	ErasedAt time.Time
 	// DeactivatedAt is zero unless the user is deactivated. Their Roles then have no effect.
 	DeactivatedAt time.Time
-	// Lockouts counts the changes that end every link that was mailed to the user.
+	// Lockouts counts the changes, such as a deactivation or a new address, that invalidate every
+	// sign-in link mailed to the user before them.
 	Lockouts int
 
 	// delegated are the tokens that the user issued as a delegate.
 	delegated []*Token
 	// signInChangedAt is when an admin last changed who can sign in as the user, or zero.
 	signInChangedAt time.Time
-	// givenByAdmin are those of a synced user's roles that no sync gave.
+	// givenByAdmin are the roles that an admin, and not a sync, has given the user since their creation.
 	givenByAdmin Roles
 	// everHeld is every role that the user has had.
 	everHeld Roles
@@ -133,7 +134,8 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 	case events.RolesChanged:
 		roles, err := ParseRoles(event.GetRolesChanged().Roles)
 		if user := d.users[event.GetRolesChanged().UserId]; user != nil && err == nil {
-			if user.givenByAdmin &= roles; !event.GetRolesChanged().Synced {
+			user.givenByAdmin &= roles
+			if !event.GetRolesChanged().Synced {
 				user.givenByAdmin |= roles &^ user.Roles
 			}
 			user.Roles, user.everHeld = roles, user.everHeld|user.Roles

@@ -31,7 +31,7 @@ func (d *State) EraseUser(userID string) ([]*ev.Event, error) {
 	if d.IsErased(userID) {
 		return nil, nil
 	}
-	if _, err := d.ChangeRoles(userID, 0, Admin); err != nil {
+	if err := d.checkMayLeave(userID); err != nil {
 		return nil, err
 	}
 	return events.Wrap(&ev.UserErased{UserId: userID}), nil

@@ -55,3 +55,6 @@ func (r Roles) Grants(wanted Roles) bool {
 	}
 	return r&wanted != 0
 }
+
+// Within reports whether the set holds no role but these.
+func (r Roles) Within(allowed Roles) bool { return r&^allowed == 0 }

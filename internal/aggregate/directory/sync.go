@@ -14,12 +14,9 @@ const (
 	ReviewRoles = Submitter | Reviewer
 	// SyncedRoles are those that a sync can give.
 	SyncedRoles = ReviewRoles | Author
-	// ActedRoles are those that a delegate can use for a user.
-	ActedRoles = Reviewer | Author
+	// actedRoles are those that a delegate can use for a user.
+	actedRoles = Reviewer | Author
 )
-
-// Within reports whether the set holds no role but these.
-func (r Roles) Within(allowed Roles) bool { return r&^allowed == 0 }
 
 // RolesToSync returns the roles that a sync asks for, or refuses them.
 func RolesToSync(names []string, deactivated bool) (Roles, error) {
@@ -52,10 +49,10 @@ func (d *State) ActFor(userID string) (Roles, error) {
 	case !user.Synced:
 		return 0, ErrNotSynced(userID)
 	}
-	return user.Roles & ActedRoles, nil
+	return user.Roles & actedRoles, nil
 }
 
-// ErrNotSynced refuses a delegate a user or a group that is not its own.
+// ErrNotSynced refuses a delegate access to a user or a group that no sync made.
 func ErrNotSynced(id string) error {
 	return refusal.WrongRole.New("%s was not made by a sync, so a delegate cannot read it, change it or act for it", id)
 }
@@ -71,17 +68,20 @@ func (d *State) SyncUser(id string, roles Roles) ([]*ev.Event, error) {
 	case !user.Synced:
 		return nil, ErrNotSynced(id)
 	}
-	decided, err := d.ChangeRoles(id, roles, SyncedRoles&^roles&^(user.givenByAdmin&Author))
+	decided, err := d.ChangeRoles(id, roles, user.removableBySync()&^roles)
 	for _, event := range decided {
 		event.GetRolesChanged().Synced = true
 	}
 	return decided, err
 }
 
+// removableBySync returns the roles that a sync may take from the user.
+func (u *User) removableBySync() Roles { return SyncedRoles &^ (u.givenByAdmin & Author) }
+
 // OnlySynced reports whether a user was made by a sync, and has no role that a sync could not take away.
 func (d *State) OnlySynced(userID string) bool {
 	user := d.users[userID]
-	return user != nil && user.Synced && user.Roles.Within(SyncedRoles&^(user.givenByAdmin&Author))
+	return user != nil && user.Synced && user.Roles.Within(user.removableBySync())
 }
 
 // SyncGroup creates a synced group, or gives it this name and these synced
@@ -90,7 +90,8 @@ func (d *State) OnlySynced(userID string) bool {
 func (d *State) SyncGroup(kind ev.GroupKind, id, name string, members []string) ([]*ev.Event, error) {
 	wanted := make(map[string]bool, len(members))
 	for _, member := range members {
-		if wanted[member] = true; !d.IsSynced(member) {
+		wanted[member] = true
+		if !d.IsSynced(member) {
 			return nil, ErrNotSynced(member)
 		}
 	}

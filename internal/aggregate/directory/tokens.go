@@ -177,9 +177,11 @@ func (u *User) revokeTokens(at time.Time) {
 	}
 }
 
-// changeSignIn ends all that the user's old address or account opened, because it may have been someone else's.
+// changeSignIn revokes the tokens that came from the user's old address or account, because that may
+// have been someone else's.
 func (u *User) changeSignIn(changed *ev.SignInChanged, at time.Time) {
-	if u.Lockouts++; !changed.Synced {
+	u.Lockouts++
+	if !changed.Synced {
 		u.signInChangedAt = at
 	}
 	for _, token := range u.Tokens {

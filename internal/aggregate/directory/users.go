@@ -57,11 +57,25 @@ func (d *State) ChangeRoles(userID string, add, remove Roles) ([]*ev.Event, erro
 	if roles == user.Roles {
 		return nil, nil
 	}
-	otherAdmin := func(other *User) bool { return other != user && d.RolesOf(other.ID)&Admin != 0 }
-	if d.RolesOf(userID)&remove&Admin != 0 && !slices.ContainsFunc(d.Users, otherAdmin) {
-		return nil, refusal.LastAdmin.New("%s is the only admin; make another first", userID)
+	if remove&Admin != 0 {
+		if err := d.checkMayLeave(userID); err != nil {
+			return nil, err
+		}
 	}
 	return events.Wrap(&ev.RolesChanged{UserId: userID, Roles: roles.Names()}), nil
+}
+
+// checkMayLeave refuses a user who is unknown or erased, or who is the only active admin.
+func (d *State) checkMayLeave(userID string) error {
+	user, err := d.Living(userID)
+	if err != nil {
+		return err
+	}
+	isAdmin := func(u *User) bool { return d.RolesOf(u.ID)&Admin != 0 }
+	if isAdmin(user) && !slices.ContainsFunc(d.Users, func(other *User) bool { return other != user && isAdmin(other) }) {
+		return refusal.LastAdmin.New("%s is the only admin; make another first", userID)
+	}
+	return nil
 }
 
 // ChangeSignIn records that a user's address, or their account at the provider, is being changed.
@@ -89,7 +103,7 @@ func (d *State) Active(userID string) (*User, error) {
 
 // DeactivateUser ends a user's tokens and suspends their roles. A repeat gives no events.
 func (d *State) DeactivateUser(userID string) ([]*ev.Event, error) {
-	if _, err := d.ChangeRoles(userID, 0, Admin); err != nil || d.IsDeactivated(userID) {
+	if err := d.checkMayLeave(userID); err != nil || d.IsDeactivated(userID) {
 		return nil, err
 	}
 	return events.Wrap(&ev.UserDeactivated{UserId: userID}), nil

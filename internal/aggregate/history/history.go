@@ -91,9 +91,11 @@ func (h History) Places() []Place {
 	places, current := make([]Place, len(h)), h.Current()
 	for i := range h {
 		places[i] = Place{Earlier: h[:i].latest(), Newest: h[len(h)-1].ID}
-		if i != current && i == len(h)-1 {
+		switch i {
+		case current:
+		case len(h) - 1:
 			places[i].ReplacedBy = h[current].ID
-		} else if i != current {
+		default:
 			places[i].ReplacedBy = h[i+1].ID
 		}
 	}

@@ -14,12 +14,12 @@ type Problems []jsondoc.Problem
 
 // Add notes an error at a JSON Pointer.
 func (p *Problems) Add(code, path, format string, args ...any) {
-	*p = append(*p, jsondoc.Problem{Severity: "error", Code: code, Path: path, Message: quote.Sprintf(format, args...)})
+	*p = append(*p, jsondoc.Problem{Severity: jsondoc.SeverityError, Code: code, Path: path, Message: quote.Sprintf(format, args...)})
 }
 
 // Warn notes something that is allowed and probably not meant.
 func (p *Problems) Warn(code, path, format string, args ...any) {
-	*p = append(*p, jsondoc.Problem{Severity: "warning", Code: code, Path: path, Message: quote.Sprintf(format, args...)})
+	*p = append(*p, jsondoc.Problem{Severity: jsondoc.SeverityWarning, Code: code, Path: path, Message: quote.Sprintf(format, args...)})
 }
 
 // Within adds the problems of a JSON value that stands at path in a request.

@@ -130,7 +130,8 @@ func At(path string, err error) error {
 		return err
 	}
 	var problems Problems
-	if problems.Within(path, refused.Problems); len(problems) == 0 {
+	problems.Within(path, refused.Problems)
+	if len(problems) == 0 {
 		problems.Add(refused.Reason.Word, path, "%s", refused.Message)
 	}
 	return problems.Refuse(refused.Reason, "nothing was changed")

@@ -164,7 +164,8 @@ func (r *contractReader) stage(item *jsondoc.Value, path string, find func(strin
 	case stage.ProtocolHash != "" && stage.ProtocolHash != pin.Hash:
 		r.problems.Add("wrong_hash", path+"/review_protocol_hash", "is not that protocol's hash, %s", pin.Hash)
 	default:
-		if stage.ProtocolHash = pin.Hash; pin.Yanked {
+		stage.ProtocolHash = pin.Hash
+		if pin.Yanked {
 			r.warnings.Warn("yanked", pinned, "protocol %s was yanked by its publisher", stage.ProtocolID)
 		}
 	}

@@ -63,6 +63,7 @@ func (r *Run) next() proto.Message {
 	return started
 }
 
+// after returns the event that ends a stage, followed by the one that its result leads to.
 func (r *Run) after(ended proto.Message, result ev.StageResult) []*ev.Event {
 	switch result {
 	case Pass:

@@ -107,7 +107,8 @@ func (r *Run) Apply(commit *ev.Commit) error {
 			return events.Misplaced(commit, event)
 		}
 	}
-	if r.Updated = commit.Time; len(r.Stages) == 0 {
+	r.Updated = commit.Time
+	if len(r.Stages) == 0 {
 		return events.Misplaced(commit, commit.Events[0])
 	}
 	return nil

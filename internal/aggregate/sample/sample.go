@@ -62,8 +62,8 @@ func CandidateOf(progress *v1.Process, slugs []string) Candidate {
 	return c
 }
 
-// Suits reports whether a process is of a kind that may be drawn. An audit is, only if the filter
-// names its protocol and that is not the auditing one, so a sample never draws its own audits.
+// Suits reports whether a process is of a kind that may be drawn. An audit may be drawn only if the
+// filter names a protocol other than the sample's own, so a sample never draws its own audits.
 func (r Request) Suits(c Candidate) bool {
 	return !c.Audit || (r.Filter.GetProtocolId() != "" && r.Filter.GetProtocolId() != r.ProtocolId)
 }
@@ -86,7 +86,8 @@ func matches[T comparable](wanted, got T) bool {
 func (r Request) Among(candidates []Candidate) (ids []string) {
 	entries, selected := make([]history.Entry, len(candidates)), map[string]bool{}
 	for i, c := range candidates {
-		if entries[i] = c.Entry; r.Selects(c) && (c.Status == aggregate.Completed || c.Status == aggregate.Inconclusive) {
+		entries[i] = c.Entry
+		if r.Selects(c) && (c.Status == aggregate.Completed || c.Status == aggregate.Inconclusive) {
 			selected[c.ID] = true
 		}
 	}
@@ -117,7 +118,8 @@ func (r Request) Draw(population []string, logSequence uint64) *ev.SampleDrawn {
 	return drawn
 }
 
-// IDOf derives a sample's id from all but its sequence, so a repeat that draws the same records nothing.
+// IDOf derives a sample's id from everything but its log sequence, so a repeated request that draws
+// the same processes finds the first sample.
 func IDOf(drawn *ev.SampleDrawn) string {
 	f := drawn.Filter
 	return events.SampleID.Derive(append([]string{

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// MaxDepth is how deep lists and objects may nest.
-const MaxDepth = 100
+// maxDepth is how deep lists and objects may nest.
+const maxDepth = 100
 
 // Parse reads one YAML or JSON document, in UTF-8 or, with a byte order mark,
 // UTF-16. The value is nil exactly when there are problems. Callers bound the
@@ -118,11 +118,11 @@ func (r *reader) result(v *Value) (*Value, []Problem) {
 	return v, nil
 }
 
-// fits reports whether a value with height levels of nesting stays within MaxDepth
+// fits reports whether a value with height levels of nesting stays within maxDepth
 // here. If it does not, the reader stops.
 func (r *reader) fits(line, column, height int) bool {
-	if len(r.path)+height > MaxDepth {
-		r.fail(line, column, "too_deep", fmt.Sprintf("lists and objects nest more than %d deep; flatten them", MaxDepth))
+	if len(r.path)+height > maxDepth {
+		r.fail(line, column, "too_deep", fmt.Sprintf("lists and objects nest more than %d deep; flatten them", maxDepth))
 		r.stopped = true
 	}
 	return !r.stopped

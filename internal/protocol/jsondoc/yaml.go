@@ -7,14 +7,15 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
 
-// MaxAliasBytes is about how much JSON all the aliases of a document may add to it.
-const MaxAliasBytes = 1 << 20
+// maxAliasBytes is about how much JSON all the aliases of a document may add to it.
+const maxAliasBytes = 1 << 20
 
 // yamlReader turns YAML nodes into values. Loading into nodes keeps literals and
 // positions but skips the library's checks of keys and aliases, so they are here.
@@ -103,8 +104,8 @@ func (r *yamlReader) alias(n *yaml.Node) subtree {
 		r.fail(n.Line, n.Column, "bad_alias", fmt.Sprintf("the alias %s is inside its own anchor; a value cannot contain itself", Quote(n.Value)))
 		return subtree{value: &Value{}}
 	}
-	if r.aliasBytes += t.bytes; r.aliasBytes > MaxAliasBytes {
-		r.fail(n.Line, n.Column, "too_large", fmt.Sprintf("aliases expand to more than %d KiB; use fewer of them", MaxAliasBytes>>10))
+	if r.aliasBytes += t.bytes; r.aliasBytes > maxAliasBytes {
+		r.fail(n.Line, n.Column, "too_large", fmt.Sprintf("aliases expand to more than %d KiB; use fewer of them", maxAliasBytes>>10))
 		r.stopped = true
 	}
 	r.fits(n.Line, n.Column, t.height)
@@ -177,13 +178,8 @@ func (r *yamlReader) merge(members []Member, at int) []Member {
 }
 
 func (r *yamlReader) checkTag(n *yaml.Node, fitting ...string) {
-	if n.Style&yaml.TaggedStyle == 0 {
+	if n.Style&yaml.TaggedStyle == 0 || slices.Contains(fitting, n.Tag) {
 		return
-	}
-	for _, tag := range fitting {
-		if n.Tag == tag {
-			return
-		}
 	}
 	r.fail(n.Line, n.Column, "syntax", fmt.Sprintf("the tag %s has no meaning here; remove it, or quote the text", Quote(n.Tag)))
 }

@@ -58,10 +58,10 @@ func Expand(name string, options Options, organizationID func(string) string) (s
 
 func (t Template) expand(o Options, organizationID func(string) string) (string, error) {
 	d := &draft{Options: o, stages: t.stages(len(o.Seats))}
-	if err := cmp.Or(checkText("title", o.Title), checkText("model", o.Model), checkText("instructions", o.Instructions), t.seat(d.stages, o.Seats)); err != nil {
+	if err := cmp.Or(checkText("title", o.Title), checkText("model", o.Model), checkText("instructions", o.Instructions), t.setSeats(d.stages, o.Seats)); err != nil {
 		return "", err
 	}
-	if err := cmp.Or(t.setQuorums(d.stages, o.Accept, o.Reject), t.admit(d.stages, o.Eligibility, organizationID)); err != nil {
+	if err := cmp.Or(t.setQuorums(d.stages, o.Accept, o.Reject), t.setEligibility(d.stages, o.Eligibility, organizationID)); err != nil {
 		return "", err
 	}
 	if o.Model != "" && !d.stages[0].hosted {
@@ -100,7 +100,7 @@ func blame(problem protocol.Problem) error {
 	return misfit("instructions", "%s", problem.Message) // nothing else is long enough to overfill a document
 }
 
-func (t Template) seat(stages []stage, seats []int) error {
+func (t Template) setSeats(stages []stage, seats []int) error {
 	if len(seats) == 0 {
 		seats = t.Seats
 	}
@@ -140,7 +140,8 @@ func (t Template) setQuorums(stages []stage, accept, reject []int) error {
 		if err := cmp.Or(acceptErr, rejectErr); err != nil {
 			return err
 		}
-		if panels++; s.scored {
+		panels++
+		if s.scored {
 			s.accept = cmp.Or(s.accept, max(defaultAcceptScore, s.reject))
 			continue
 		}
@@ -148,7 +149,8 @@ func (t Template) setQuorums(stages []stage, accept, reject []int) error {
 			s.accept = max(s.seats/2+1, s.seats-cmp.Or(s.reject, s.seats)+1)
 		}
 		if s.reject == 0 {
-			if s.reject = s.seats - s.accept + 1; s.escalates {
+			s.reject = s.seats - s.accept + 1
+			if s.escalates {
 				s.reject = max(s.reject, s.accept)
 			}
 		}
@@ -180,7 +182,7 @@ func (s *stage) quorum(option string, given []int, panel int) (int, error) {
 	return given[panel], nil
 }
 
-func (t Template) admit(stages []stage, given []string, organizationID func(string) string) error {
+func (t Template) setEligibility(stages []stage, given []string, organizationID func(string) string) error {
 	if len(given) == 0 {
 		given = []string{"any"}
 	}

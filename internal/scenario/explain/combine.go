@@ -113,11 +113,12 @@ type enumeration struct {
 }
 
 func newEnumeration(reducers []*protocol.Reduce, seats int, values []protocol.Value) *enumeration {
-	p := &enumeration{reducers: reducers, seats: seats, choices: make([]choice, len(values)), cutoffs: make([][2]*big.Int, len(reducers))}
+	e := &enumeration{reducers: reducers, seats: seats, choices: make([]choice, len(values)), cutoffs: make([][2]*big.Int, len(reducers))}
 	averaged := false
 	for i, r := range reducers {
-		if p.quorums = append(p.quorums, quorums(r, seats)); averages(r, seats) {
-			averaged, p.sums = true, p.sums || r.Aggregate == protocol.Mean
+		e.quorums = append(e.quorums, quorums(r, seats))
+		if averages(r, seats) {
+			averaged, e.sums = true, e.sums || r.Aggregate == protocol.Mean
 			continue
 		}
 		side := map[string]state{}
@@ -128,21 +129,21 @@ func newEnumeration(reducers []*protocol.Reduce, seats int, values []protocol.Va
 		}
 		for j, value := range values {
 			if r.Op == protocol.Threshold {
-				p.choices[j].sides[i] = [2]bool{value.Number.Cmp(r.AcceptGTE) >= 0, value.Number.Cmp(r.RejectLT) < 0}
+				e.choices[j].sides[i] = [2]bool{value.Number.Cmp(r.AcceptGTE) >= 0, value.Number.Cmp(r.RejectLT) < 0}
 			} else if as, named := side[value.JSON]; named {
-				p.choices[j].sides[i][as] = true
+				e.choices[j].sides[i][as] = true
 			}
 		}
 	}
 	if averaged {
-		p.measure(values)
+		e.measure(values)
 	}
 	seen := map[choice]bool{}
-	p.choices = slices.DeleteFunc(p.choices, func(c choice) (repeated bool) {
+	e.choices = slices.DeleteFunc(e.choices, func(c choice) (repeated bool) {
 		repeated, seen[c] = seen[c], true
 		return repeated
 	})
-	return p
+	return e
 }
 
 // quorums returns how many answers a reducer needs on its accept and reject sides.
@@ -161,7 +162,7 @@ func quorums(r *protocol.Reduce, seats int) [2]int {
 }
 
 // measure restates the values and cut-offs in whole units above the lowest value.
-func (p *enumeration) measure(values []protocol.Value) {
+func (e *enumeration) measure(values []protocol.Value) {
 	scale := big.NewRat(1, 1)
 	for _, value := range values {
 		scale.Mul(scale, new(big.Rat).SetInt(new(big.Rat).Mul(value.Number, scale).Denom()))
@@ -173,36 +174,36 @@ func (p *enumeration) measure(values []protocol.Value) {
 		return floor.Neg(floor)
 	}
 	for j, value := range values {
-		p.choices[j].units = units(value.Number, 1)
+		e.choices[j].units = units(value.Number, 1)
 	}
-	for i, r := range p.reducers {
-		if terms := map[string]int{protocol.Mean: p.seats, protocol.Median: 2}[r.Aggregate]; averages(r, p.seats) {
-			p.cutoffs[i] = [2]*big.Int{units(r.AcceptGTE, terms), units(r.RejectLT, terms)}
+	for i, r := range e.reducers {
+		if terms := map[string]int{protocol.Mean: e.seats, protocol.Median: 2}[r.Aggregate]; averages(r, e.seats) {
+			e.cutoffs[i] = [2]*big.Int{units(r.AcceptGTE, terms), units(r.RejectLT, terms)}
 		}
 	}
 }
 
 // run adds what the reducers can emit to found. It reports false if the work ran out.
-func (p *enumeration) run(found map[combination]bool, work *budget) bool {
+func (e *enumeration) run(found map[combination]bool, work *budget) bool {
 	// Giving up leaves half of the work for the fields that follow.
 	reserve := *work / 2
-	filled := make([]map[tally]bool, p.seats) // by the number of answers so far
+	filled := make([]map[tally]bool, e.seats) // by the number of answers so far
 	for i := range filled {
 		filled[i] = map[tally]bool{}
 	}
 	filled[0][tally{}] = true
 	var sum big.Int
-	for choice := range p.choices {
+	for choice := range e.choices {
 		for answers, tallies := range filled {
 			for t := range tallies {
 				if *work -= budget(1 + len(t.sum)/32); *work < reserve {
 					*work = reserve // so that the work left does not depend on the order of the map
 					return false
 				}
-				if p.add(&t, choice, answers+1, &sum); answers+1 < p.seats {
+				if e.add(&t, choice, answers+1, &sum); answers+1 < e.seats {
 					filled[answers+1][t] = true
 				} else {
-					found[p.outcomes(&t)] = true
+					found[e.outcomes(&t)] = true
 				}
 			}
 		}
@@ -211,28 +212,28 @@ func (p *enumeration) run(found map[combination]bool, work *budget) bool {
 }
 
 // add makes a choice the nth answer. sum is scratch space.
-func (p *enumeration) add(t *tally, choice, nth int, sum *big.Int) {
-	c, first := &p.choices[choice], t.middle
+func (e *enumeration) add(t *tally, choice, nth int, sum *big.Int) {
+	c, first := &e.choices[choice], t.middle
 	t.middle = 0
-	if p.sums {
+	if e.sums {
 		t.sum = string(sum.Add(sum.SetBytes([]byte(t.sum)), c.units).Bytes())
 	}
-	for i, r := range p.reducers {
-		switch cutoffs := p.cutoffs[i]; {
+	for i, r := range e.reducers {
+		switch cutoffs := e.cutoffs[i]; {
 		case cutoffs[accept] == nil:
 			for side, counts := range c.sides[i] {
-				if counts && int(t.sides[i][side]) < p.quorums[i][side] {
+				if counts && int(t.sides[i][side]) < e.quorums[i][side] {
 					t.sides[i][side]++
 				}
 			}
 		case r.Aggregate == protocol.Mean:
-			if nth == p.seats {
+			if nth == e.seats {
 				t.sides[i] = sidesOf(sum.SetBytes([]byte(t.sum)), cutoffs)
 			}
-		case nth == p.seats/2:
+		case nth == e.seats/2:
 			t.middle = choice
-		case nth == p.seats/2+1:
-			t.sides[i] = sidesOf(sum.Add(p.choices[first].units, c.units), cutoffs)
+		case nth == e.seats/2+1:
+			t.sides[i] = sidesOf(sum.Add(e.choices[first].units, c.units), cutoffs)
 		}
 	}
 }
@@ -246,8 +247,8 @@ func sidesOf(sum *big.Int, cutoffs [2]*big.Int) (sides [2]uint8) {
 	return sides
 }
 
-func (p *enumeration) outcomes(t *tally) (c combination) {
-	for i, quorum := range p.quorums {
+func (e *enumeration) outcomes(t *tally) (c combination) {
+	for i, quorum := range e.quorums {
 		as := accept
 		for as < unresolved && int(t.sides[i][as]) < quorum[as] {
 			as++

@@ -143,12 +143,13 @@ func (w *walk) constrain(reducers []*protocol.Node, can possible) {
 }
 
 func (w *walk) memoKey(next int, c cost) memoKey {
-	o := memoKey{next: next, cost: c}
-	if copy(o.forks[:], w.forks); w.output < next {
-		o.output = w.steps[w.output].state
+	key := memoKey{next: next, cost: c}
+	copy(key.forks[:], w.forks)
+	if w.output < next {
+		key.output = w.steps[w.output].state
 	}
 	for i := next; i < len(w.steps); i++ {
-		s, p := &w.steps[i], &o.ahead[i]
+		s, p := &w.steps[i], &key.ahead[i]
 		p.conditionFailed = s.when >= 0 && s.when < next && w.steps[s.when].state != s.wanted
 		for _, need := range s.needs {
 			if need < next {
@@ -162,7 +163,7 @@ func (w *walk) memoKey(next int, c cost) memoKey {
 			}
 		}
 	}
-	return o
+	return key
 }
 
 // visit counts the paths onward from step i.
@@ -177,8 +178,8 @@ func (w *walk) visit(i int, c cost) {
 // visitMemoized reuses an earlier count of the paths from step i, unless some of
 // them still have to be listed.
 func (w *walk) visitMemoized(i int, c cost) {
-	o := w.memoKey(i, c)
-	paths, reusable := w.counted[o]
+	key := w.memoKey(i, c)
+	paths, reusable := w.counted[key]
 	for as, count := range paths {
 		reusable = reusable && (count == 0 || len(w.endings[as].Paths) == MaxListedPaths)
 	}
@@ -195,7 +196,7 @@ func (w *walk) visitMemoized(i int, c cost) {
 	for as := range paths {
 		paths[as] += w.endings[as].PathCount
 	}
-	w.counted[o] = paths
+	w.counted[key] = paths
 }
 
 func (w *walk) take(i int, c cost) {
