@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 
 	assizev1 "github.com/assize/assize/gen/assize/v1"
@@ -24,6 +25,7 @@ type importSubjectsCmd struct {
 	NoSubmitter bool     `xor:"submitter" help:"Nobody submitted those that do not say."`
 	Kind        string   `placeholder:"KIND" help:"The kind of those that name none. Default: submission."`
 	DryRun      bool     `help:"Check everything and list what would be started, but start nothing."`
+	FilesFrom   []string `sep:"none" type:"existingdir" placeholder:"DIR" help:"Let subjects' files come from this folder too. Default: only the import's folder and the current one. Repeatable."`
 
 	ID              nonEmpty `name:"id" xor:"id" placeholder:"COL" help:"The column of ids. Default: one headed id, or else ids are derived."`
 	NoID            bool     `name:"no-id" xor:"id" help:"Derive every id from the DOI or the content, even if a column is headed id."`
@@ -54,6 +56,7 @@ func (c *importSubjectsCmd) Run(ctx context.Context, a *app, api *remote.Client)
 	if err != nil {
 		return err
 	}
+	bulk.Confine(subjects.Entries, append(c.FilesFrom, c.folder(), "."), &found)
 	protocolID, err := resolveProtocol(ctx, api, c.Protocol)
 	if err != nil {
 		return err
@@ -81,6 +84,14 @@ func (c *importSubjectsCmd) Run(ctx context.Context, a *app, api *remote.Client)
 	})
 	summarize("Started", a.showStarted(started))
 	return cmp.Or(err, a.printFindings(c.Path, withProblems(bulk.Findings{}, fresh), "Put that right, and run it again for the rest."))
+}
+
+// folder returns the one that is imported, or that holds the file.
+func (c *importSubjectsCmd) folder() string {
+	if info, err := os.Stat(c.Path); err == nil && info.IsDir() {
+		return c.Path
+	}
+	return filepath.Dir(c.Path)
 }
 
 func (c *importSubjectsCmd) read(a *app, found *bulk.Findings) (bulk.Subjects, error) {

@@ -81,3 +81,9 @@ func eachInDir(dir string, visit func(path string) error) error {
 	}
 	return err
 }
+
+// IsDataDirectory reports whether a server has kept its data in dir.
+func IsDataDirectory(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, markFile))
+	return err == nil
+}

@@ -30,14 +30,16 @@ type Witness struct {
 // ParsePolicy reads a policy file. The library judges the quorum. It gives neither the witnesses'
 // addresses nor a way to follow a rotation of the log's key, so those lines are read here too.
 func ParsePolicy(text string) (*Policy, error) {
-	_, err := torchwood.ParsePolicy([]byte(text))
+	text, err := cleanPolicy(text)
+	if err == nil {
+		_, err = torchwood.ParsePolicy([]byte(text))
+	}
 	if err != nil {
 		return nil, err
 	}
 	policy, withoutLogs := new(Policy), ""
 	for line := range strings.Lines(text) {
-		uncommented, _, _ := strings.Cut(line, "#")
-		switch words := append(strings.Fields(uncommented), "", ""); words[0] {
+		switch words := append(strings.Fields(line), "", ""); words[0] {
 		case "log":
 			policy.logs = append(policy.logs, words[1])
 			continue
@@ -46,12 +48,35 @@ func ParsePolicy(text string) (*Policy, error) {
 			if err != nil {
 				return nil, err
 			}
+			for _, other := range policy.Witnesses {
+				if other.verifier.Name() == verifier.Name() && other.verifier.KeyHash() == verifier.KeyHash() {
+					return nil, fmt.Errorf("the witnesses %q and %q have the same key, so one cosignature would count twice", other.Name, words[1])
+				}
+			}
 			policy.Witnesses = append(policy.Witnesses, Witness{words[1], words[3], verifier})
 		}
 		withoutLogs += line
 	}
 	policy.quorum, err = torchwood.ParsePolicy([]byte(withoutLogs))
 	return policy, err
+}
+
+// cleanPolicy removes comments and extra white space, on some of which the library panics. It refuses
+// the lines that the library would read as a weaker quorum than their author meant.
+func cleanPolicy(text string) (string, error) {
+	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n")
+	for i, line := range lines {
+		line, _, _ = strings.Cut(line, "#")
+		words := strings.Fields(line)
+		if len(words) > 2 && words[0] == "quorum" {
+			return "", fmt.Errorf("line %d: a quorum is one witness or one group; to require several, put them in a group", i+1)
+		}
+		if len(words) > 3 && words[0] == "group" && len(slices.Compact(slices.Sorted(slices.Values(words[3:])))) < len(words[3:]) {
+			return "", fmt.Errorf("line %d: the group names a member twice, so one cosignature would count twice", i+1)
+		}
+		lines[i] = strings.Join(words, " ")
+	}
+	return strings.Join(lines, "\n"), nil
 }
 
 // ErrNotWitnessed means that a checkpoint lacks cosignatures that a policy asks for.
