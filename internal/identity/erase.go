@@ -2,13 +2,14 @@ package identity
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"maps"
+	"slices"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -45,16 +46,7 @@ func (s *Service) Erase(ctx context.Context, tokenIDs map[string][]string) error
 	if err != nil {
 		return err
 	}
-	// The whole index is scanned, because an interrupted sync can leave an entry whose external id is in no
-	// profile.
-	err = s.external.Scan(ctx, func(key string, data []byte) error {
-		var entries shard
-		if err := json.Unmarshal(data, &entries); err != nil || !entries.drop(tokenIDs) {
-			return err
-		}
-		return s.dropFromShard(ctx, key, tokenIDs)
-	})
-	if err != nil {
+	if err := s.dropExternalIDs(ctx, tokenIDs); err != nil {
 		return err
 	}
 	var scrubs errgroup.Group
@@ -64,24 +56,40 @@ func (s *Service) Erase(ctx context.Context, tokenIDs map[string][]string) error
 	return scrubs.Wait()
 }
 
-// drop removes the entries of the users who are keys of erased, and reports whether there were any.
-func (entries shard) drop(erased map[string][]string) bool {
-	before := len(entries)
-	maps.DeleteFunc(entries, func(_, id string) bool {
-		_, is := erased[id]
-		return is
-	})
-	return len(entries) < before
-}
-
-func (s *Service) dropFromShard(ctx context.Context, key string, erased map[string][]string) error {
-	for {
-		entries, revision, err := s.shard(ctx, key)
-		if err != nil || !entries.drop(erased) {
-			return err
+// dropExternalIDs removes the users who are keys of erased from the index. It reads the whole index,
+// because an interrupted sync can leave an entry whose external id is in no profile.
+func (s *Service) dropExternalIDs(ctx context.Context, erased map[string][]string) error {
+	index, theirs := map[string]shard{}, map[string]bool{}
+	err := s.external.scan(ctx, func(key string, entries shard) {
+		index[key] = entries
+		for externalID, id := range entries {
+			if _, is := erased[id]; is {
+				theirs[externalID] = true
+			}
 		}
-		if err := s.external.put(ctx, key, entries, revision); !errors.Is(err, store.ErrConflict) {
+	})
+	if err != nil {
+		return err
+	}
+	// An external id can also have chosen an id that it did not get. Only the users' shards lead to such
+	// a choice, so the choices, whose keys sort first, must be dropped before them.
+	for _, key := range slices.Sorted(maps.Keys(index)) {
+		drop := func(externalID, id string) bool {
+			_, is := erased[id]
+			return is || (theirs[externalID] && strings.HasPrefix(key, choicePrefix+string(events.UserID)))
+		}
+		before := len(index[key])
+		if maps.DeleteFunc(index[key], drop); len(index[key]) == before {
+			continue
+		}
+		err := s.external.change(ctx, key, func(entries *shard) error {
+			*entries = maps.Clone(*entries)
+			maps.DeleteFunc(*entries, drop)
+			return nil
+		})
+		if err != nil {
 			return err
 		}
 	}
+	return nil
 }

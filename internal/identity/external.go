@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode"
 
-	ev "github.com/assize/assize/gen/assize/events/v1"
-	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
@@ -18,10 +15,9 @@ import (
 )
 
 const (
-	// ActAsHeader names the user for whom a delegate calls.
-	ActAsHeader = "Assize-Act-As"
-
 	maxExternalIDLength = 255
+	// choicePrefix and an id make the key of a shard that holds the one external id which chose that id.
+	choicePrefix = "chosen."
 )
 
 // A shard is one part of the index from external ids to the engine's ids. A bucket's keys cannot
@@ -34,9 +30,9 @@ func shardKey(kind events.Prefix, externalID string) string {
 }
 
 func (s *Service) shard(ctx context.Context, key string) (shard, uint64, error) {
-	entries, revision, err := s.external.get(ctx, key)
-	if errors.Is(err, store.ErrNotFound) {
-		return shard{}, 0, nil
+	entries, revision, err := s.external.find(ctx, key)
+	if entries == nil {
+		entries = shard{}
 	}
 	return entries, revision, err
 }
@@ -56,13 +52,16 @@ func CheckExternalID(id string) error {
 }
 
 // Reserved returns the engine's id for an external id, or "" if it has none yet. wanted is the id that
-// the platform chose, or "". Reserved refuses one that the external id cannot have. It writes nothing.
+// the platform chose, or "". Reserved refuses a wanted id that is taken, or that differs from the id
+// which the external id has already. It writes nothing.
 func (s *Service) Reserved(ctx context.Context, kind events.Prefix, externalID, wanted string) (string, error) {
 	if err := CheckExternalID(externalID); err != nil {
 		return "", err
 	}
 	var taken bool
-	if wanted != "" { // before the index is read, which a sync writes before the log
+	// A sync writes the index and then the log. Reading them in the other order keeps a concurrent sync of
+	// the same external id from making its id look taken.
+	if wanted != "" {
 		err := s.repository.Directory.Read(ctx, func(dir *directory.State) error {
 			taken = dir.Has(kind, wanted)
 			return directory.CheckID(kind, wanted)
@@ -82,7 +81,7 @@ func (s *Service) Reserved(ctx context.Context, kind events.Prefix, externalID, 
 	case id == "" && taken:
 		return "", errIDTaken(wanted)
 	}
-	return id, checkSameID(externalID, id, wanted)
+	return id, s.checkSameID(ctx, externalID, id, wanted)
 }
 
 // usable returns an id from the index, or "" if a Create method took it before its sync was recorded.
@@ -103,9 +102,31 @@ func errIDTaken(id string) error {
 	return refusal.AlreadyExists.New("the id %s belongs to something else, or did until it was erased; choose another, or none", id)
 }
 
-func checkSameID(externalID, id, wanted string) error {
+// recorded reports whether the log has the sync that reserved an id. Until it has, the id must be told
+// to nobody: the directory would call it free, and a platform could choose it for a second external id.
+func (s *Service) recorded(ctx context.Context, id string) (bool, error) {
+	err := s.repository.Directory.Read(ctx, func(dir *directory.State) error {
+		if !dir.IsSynced(id) {
+			return directory.ErrNotSynced(id) // so that Read checks for a sync through another engine
+		}
+		return nil
+	})
+	if errors.Is(err, refusal.WrongRole) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// checkSameID refuses a wanted id that differs from the id which the external id has in the index.
+func (s *Service) checkSameID(ctx context.Context, externalID, id, wanted string) error {
 	if id == "" || wanted == "" || id == wanted {
 		return nil
+	}
+	switch recorded, err := s.recorded(ctx, id); {
+	case err != nil:
+		return err
+	case !recorded:
+		return refusal.AlreadyExists.New("an unfinished sync gave the external id %.80q another id, which cannot change; repeat that sync, or send no id", externalID)
 	}
 	return refusal.AlreadyExists.New("the external id %.80q has the id %s, which cannot change; send that id, or none", externalID, id)
 }
@@ -114,8 +135,7 @@ func checkSameID(externalID, id, wanted string) error {
 // the same id, even on different engines, and no two external ids do. Call Reserved first.
 func (s *Service) Reserve(ctx context.Context, kind events.Prefix, externalID, wanted string) (string, error) {
 	if wanted != "" {
-		// A shard under the id itself holds the one external id that chose it.
-		err := s.external.change(ctx, "chosen."+wanted, func(chooser *shard) error {
+		err := s.external.change(ctx, choicePrefix+wanted, func(chooser *shard) error {
 			if len(*chooser) > 0 && (*chooser)[externalID] == "" {
 				return errIDTaken(wanted)
 			}
@@ -132,108 +152,11 @@ func (s *Service) Reserve(ctx context.Context, kind events.Prefix, externalID, w
 			return "", err
 		}
 		if id, err := s.usable(ctx, kind, entries[externalID]); id != "" || err != nil {
-			return id, cmp.Or(err, checkSameID(externalID, id, wanted))
+			return id, cmp.Or(err, s.checkSameID(ctx, externalID, id, wanted))
 		}
 		entries[externalID] = cmp.Or(wanted, NewID(kind, s.now()))
 		if err := s.external.put(ctx, key, entries, revision); !errors.Is(err, store.ErrConflict) {
 			return entries[externalID], err
 		}
 	}
-}
-
-// lookUp returns the id of each external id, or "" for one that has none.
-func (s *Service) lookUp(ctx context.Context, kind events.Prefix, externalIDs []string) ([]string, error) {
-	ids, read := make([]string, len(externalIDs)), map[string]shard{}
-	for i, externalID := range externalIDs {
-		key := shardKey(kind, externalID)
-		var err error
-		if read[key] == nil {
-			read[key], _, err = s.shard(ctx, key)
-		}
-		if err == nil {
-			ids[i], err = s.usable(ctx, kind, read[key][externalID])
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return ids, nil
-}
-
-// UserIDs returns the user id of each external id, or refuses the first that has none.
-func (s *Service) UserIDs(ctx context.Context, externalIDs []string) ([]string, error) {
-	ids, err := s.lookUp(ctx, events.UserID, externalIDs)
-	if i := slices.Index(ids, ""); i >= 0 {
-		return nil, refusal.NotFound.New("no user has the external id %.80q; call SyncUser first", externalIDs[i])
-	}
-	return ids, err
-}
-
-// Resolve replaces each name that is an external id with the engine's id. It leaves any other as it is,
-// for the use case to refuse. A group's own id counts before another group's external id.
-func (s *Service) Resolve(ctx context.Context, kind events.Prefix, names ...*string) error {
-	names = slices.DeleteFunc(slices.Clone(names), func(name *string) bool { return *name == "" || events.UserID.Fits(*name) })
-	if len(names) == 0 {
-		return nil
-	}
-	var external []string
-	err := s.repository.Directory.Read(ctx, func(dir *directory.State) error {
-		names = slices.DeleteFunc(names, func(name *string) bool { return dir.Has(kind, *name) })
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		external = append(external, *name)
-	}
-	ids, err := s.lookUp(ctx, kind, external)
-	for i, id := range ids {
-		*names[i] = cmp.Or(id, *names[i])
-	}
-	return err
-}
-
-// ResolveUsers is Resolve for lists of users, which it changes in place.
-func (s *Service) ResolveUsers(ctx context.Context, lists ...[]string) error {
-	var names []*string
-	for _, list := range lists {
-		for i := range list {
-			names = append(names, &list[i])
-		}
-	}
-	return s.Resolve(ctx, events.UserID, names...)
-}
-
-// ResolveParties is Resolve for the people and the groups that a subject names.
-func (s *Service) ResolveParties(ctx context.Context, subject *ev.Subject) error {
-	return cmp.Or(
-		s.Resolve(ctx, events.UserID, &subject.SubmitterUserId), s.ResolveUsers(ctx, subject.ConflictedUserIds),
-		s.Resolve(ctx, events.OrganizationID, &subject.OrganizationId), s.Resolve(ctx, events.CampaignID, &subject.CampaignId),
-	)
-}
-
-// actAs returns the caller that a delegate becomes by naming a user.
-func (s *Service) actAs(ctx context.Context, delegate access.Caller, named []string) (caller access.Caller, err error) {
-	// The roles are read again, because they may have been given a moment ago through another engine.
-	err = s.repository.Directory.Read(ctx, func(dir *directory.State) error { return delegate.MayActForOthers(dir.RolesOf(delegate.UserID)) })
-	if err != nil {
-		return access.Caller{}, err
-	}
-	if len(named) != 1 || named[0] == "" {
-		return access.Caller{}, refusal.InvalidRequest.New("%s must be sent once, with a user id or an external id; leave it out to call as yourself", ActAsHeader)
-	}
-	if !events.UserID.Fits(named[0]) {
-		if named, err = s.UserIDs(ctx, named); err != nil {
-			return access.Caller{}, err
-		}
-	}
-	err = s.repository.Directory.Read(ctx, func(dir *directory.State) error {
-		roles, err := dir.ActFor(named[0])
-		if err == nil {
-			caller = access.Caller{UserID: named[0], TokenID: delegate.TokenID, DelegateID: delegate.UserID, Roles: roles, Until: delegate.Until}
-		}
-		return err
-	})
-	return caller, err
 }
