@@ -19,20 +19,28 @@ type Version struct {
 	TokensEndWithParents bool
 	// RecordsSamples is set if an audit may start only once a recorded sample has drawn its process.
 	RecordsSamples bool
-	// DelegatesDoMore is set if a delegate may sync authors and act for them, act for a user who has
-	// other roles, erase its users, and issue their review-only tokens.
-	DelegatesDoMore bool
+	// DelegatesManageUsers is set if a delegate may sync authors and act for them, act for a user who has
+	// other roles, erase its users, end their sessions, and issue and revoke their review-only tokens.
+	DelegatesManageUsers bool
 	// ChoosesProtocolIDs is set if a publisher may choose a protocol's id.
 	ChoosesProtocolIDs bool
 }
 
 var versions = [events.FormatVersion + 1]Version{
 	1: {},
-	2: {TokensEndWithParents: true, RecordsSamples: true, DelegatesDoMore: true, ChoosesProtocolIDs: true},
+	2: {TokensEndWithParents: true, RecordsSamples: true, DelegatesManageUsers: true, ChoosesProtocolIDs: true},
 }
 
 // VersionOf returns the access rules under which a commit was written.
 func VersionOf(commit *ev.Commit) Version { return versions[commit.FormatVersion] }
+
+// SyncedRoles returns the roles that a sync could give.
+func (v Version) SyncedRoles() directory.Roles {
+	if v.DelegatesManageUsers {
+		return directory.SyncedRoles
+	}
+	return directory.ReviewRoles
+}
 
 // An Authority says who may record an event in the log. The zero Authority is nobody's.
 type Authority struct {
@@ -171,11 +179,12 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor, 
 	if token, err := dir.Token(actor.GetTokenId()); err == nil {
 		caller.ReviewOnly = token.ReviewOnly
 	}
-	delegate, syncedRoles := Caller{}, directory.ReviewRoles
-	if version.DelegatesDoMore {
-		delegate.Roles, syncedRoles = directory.Delegate, directory.SyncedRoles
+	// delegate stands for any delegate. It has no role in a version whose delegates could not manage users.
+	delegate, syncedRoles := Caller{}, version.SyncedRoles()
+	if version.DelegatesManageUsers {
+		delegate.Roles = directory.Delegate
 	}
-	// The first of two operations is a sync, which records only changes to what syncs made.
+	// either gives the authority of a sync if a sync could have recorded the event, and otherwise that of an admin's operation.
 	either := func(synced bool, sync, other *Operation) Authority {
 		if synced {
 			return Authority{Operation: sync}
@@ -209,7 +218,7 @@ func DirectoryAuthority(event *ev.Event, dir *directory.State, actor *ev.Actor, 
 		addressee, err := ByAddress(dir, issued.UserId)
 		return Authority{Engine: err == nil && issued.Browser && issued.ReviewOnly == addressee.ReviewOnly}
 	case events.SignInChanged:
-		return either(event.GetSignInChanged().Synced && dir.IsSynced(event.GetSignInChanged().UserId), SyncUser, UpdateUser)
+		return either(version.DelegatesManageUsers && event.GetSignInChanged().Synced && dir.IsSynced(event.GetSignInChanged().UserId), SyncUser, UpdateUser)
 	case events.TokenRevoked:
 		token, err := dir.Token(event.GetTokenRevoked().TokenId)
 		if err != nil {

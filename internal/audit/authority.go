@@ -65,13 +65,13 @@ func (p *past) checkActor(commit *ev.Commit, need access.Need) error {
 
 // checkDelegate is checkActor for a commit that a delegate made for its actor.
 func (p *past) checkDelegate(commit *ev.Commit, authority access.Authority) error {
-	actor, more := commit.Actor, access.VersionOf(commit).DelegatesDoMore
+	actor, manages := commit.Actor, access.VersionOf(commit).DelegatesManageUsers
 	reviews := authority.Operation.Shows == access.OwnReviews
-	if publishes := authority.Needs()&access.Author != 0; !reviews && (!publishes || !more) {
+	if publishes := authority.Needs()&access.Author != 0; !reviews && (!publishes || !manages) {
 		return errors.New("a delegate made it for its actor, and it is not a command that a delegate could give for anyone")
 	}
 	couldAct := func(held directory.Roles) bool {
-		if more {
+		if manages {
 			return reviews || held&directory.Author != 0 // a claim records whether its reviewer had the role
 		}
 		return held.Within(directory.ReviewRoles)

@@ -30,7 +30,7 @@ func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
 			&ev.UserCreated{UserId: site, Roles: []string{"delegate"}}, &ev.TokenIssued{UserId: site, TokenId: "tok_site"},
 			&ev.UserCreated{UserId: ana, Roles: []string{"reviewer"}, Synced: true}, &ev.UserCreated{UserId: local, Roles: []string{"reviewer"}},
 			&ev.UserCreated{UserId: promoted, Roles: []string{"reviewer"}, Synced: true}, &ev.RolesChanged{UserId: promoted, Roles: []string{"reviewer", "auditor"}},
-			&ev.UserCreated{UserId: author, Roles: []string{"author"}, Synced: true},
+			&ev.UserCreated{UserId: author, Synced: true}, &ev.RolesChanged{UserId: author, Roles: []string{"author"}},
 			&ev.GroupCreated{Kind: ev.GroupKind_GROUP_KIND_ORGANIZATION, GroupId: "org_00000local", Name: "Local"},
 			&ev.GroupCreated{Kind: ev.GroupKind_GROUP_KIND_ORGANIZATION, GroupId: "org_0000synced", Name: "Synced", Synced: true},
 		)); err != nil {
@@ -48,6 +48,7 @@ func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
 	}
 	for version = 1; version <= 2; version++ {
 		selfService := commit(events.Directory, &ev.Actor{UserId: ana, DelegateUserId: site, TokenId: "tok_site"}, &ev.TokenIssued{UserId: ana, TokenId: "tok_new", ReviewOnly: true})
+		syncsAuthor := commit(events.Directory, &ev.Actor{UserId: admin, TokenId: "tok_admin"}, &ev.UserCreated{UserId: "usr_0000000new", Roles: []string{"author"}, Synced: true})
 		// onlyBefore is for what version 2 allows.
 		onlyBefore := func(fault string) string { return map[uint32]string{1: fault}[version] }
 		for i, c := range []struct {
@@ -64,6 +65,7 @@ func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
 			{acts(ana, site, "tok_site", access.PublishProtocol), "a delegate could"},
 			{acts(author, site, "tok_site", access.YankProtocol), "not a command"}, // of another's protocol
 			{world().take(selfService), "not a command"},
+			{world().take(syncsAuthor), onlyBefore("the rules give")},
 			{changes(&ev.RolesChanged{UserId: promoted, Roles: []string{"auditor"}}), ""},
 			{changes(&ev.RolesChanged{UserId: promoted, Roles: []string{"reviewer"}}), "admin role"},
 			{changes(&ev.RolesChanged{UserId: promoted, Roles: []string{"reviewer"}, Synced: true}), "admin role"},
@@ -77,6 +79,7 @@ func TestTheAuditFindsADelegateWhoWentTooFar(t *testing.T) {
 			{changes(&ev.TokenIssued{UserId: ana, TokenId: "tok_new", ReviewOnly: true}), onlyBefore("admin role")},
 			{changes(&ev.TokenIssued{UserId: ana, TokenId: "tok_new"}), "admin role"},
 			{changes(&ev.TokenIssued{UserId: local, TokenId: "tok_new", ReviewOnly: true}), "admin role"},
+			{changes(&ev.SignInChanged{UserId: ana, Synced: true}), onlyBefore("admin role")},
 			{changes(&ev.UserErased{UserId: ana}), onlyBefore("admin role")},
 			{changes(&ev.UserErased{UserId: promoted}), "admin role"},
 			{changes(&ev.UserErased{UserId: local}), "admin role"},

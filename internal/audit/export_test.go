@@ -2,6 +2,7 @@ package audit_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -195,4 +196,22 @@ func TestNotesNameWhatTheRulesAllowAndCouldSteerAnOutcome(t *testing.T) {
 	stored[at-1], stored[at] = stored[at], stored[at-1]
 	_, noted = auditExport(t, e, forgedExport(t, e, stored, stored), nil)
 	WantMentions(t, noted, "brief_eligibility: "+ben.ID)
+}
+
+func TestANoteOnATokenNamesEachProcessOnce(t *testing.T) {
+	t.Parallel()
+	e := Start(t)
+	site, protocolID := e.User("Site", "delegate"), e.Publish(PanelOf(2))
+	var ids []string
+	for i := range 12 {
+		ids = append(ids, e.Begin(protocolID, &v1.Subject{Id: fmt.Sprint(i), BodyMd: fmt.Sprint(i)}))
+	}
+	for _, name := range []string{"ana", "ben"} {
+		Must(site.SyncUser(t.Context(), &v1.SyncUserRequest{ExternalId: name, DisplayName: name, Roles: []string{"reviewer"}}))(t)
+		for _, id := range ids {
+			e.Review(e.ActingAs(site, name), id, "panel", Pass)
+		}
+	}
+	_, noted := auditExport(t, e, e.ExportedLog(), nil)
+	WantMentions(t, noted, "answers were given with it in "+strings.Join(ids[:10], ", ")+" and 2 more")
 }

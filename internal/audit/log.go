@@ -60,6 +60,8 @@ type chain struct {
 	head events.Head
 	// reviewed is how the process of a run's stage ended, until the run records that.
 	reviewed *ev.StageReviewed
+	// answeredWith lists the tokens from someone other than the reviewer that have given answers in a process.
+	answeredWith []*othersToken
 	// digest is that of a process when its state was last evicted.
 	digest Digest
 	// hasState is set once the aggregate has a state, whether or not that is still cached.

@@ -107,7 +107,7 @@ func (p *past) take(commit *ev.Commit) (err error) {
 		if !firstAdmin {
 			err = cmp.Or(err, p.checkEvent(commit, event, access.DirectoryAuthority(event, p.now, commit.Actor, access.VersionOf(commit))))
 		}
-		expected, refused := p.decide(event, commit.FormatVersion)
+		expected, refused := p.decide(event, commit)
 		if refused != nil {
 			err = cmp.Or(err, fmt.Errorf("the rules refuse it: %w", refused))
 		}
@@ -118,18 +118,19 @@ func (p *past) take(commit *ev.Commit) (err error) {
 	return err
 }
 
-func (p *past) decide(event *ev.Event, formatVersion uint32) ([]*ev.Event, error) {
+// decide returns what the rules give for the command behind one event of a commit.
+func (p *past) decide(event *ev.Event, commit *ev.Commit) ([]*ev.Event, error) {
 	switch events.OfDirectory(event) {
 	case events.UserCreated:
 		if event.GetUserCreated().Synced {
 			roles, _ := directory.ParseRoles(event.GetUserCreated().Roles) // Apply reports an unknown one
-			return p.now.SyncUser(event.GetUserCreated().UserId, roles)
+			return p.now.SyncUser(event.GetUserCreated().UserId, roles&access.VersionOf(commit).SyncedRoles())
 		}
 		return p.now.CreateUser(event.GetUserCreated().UserId, event.GetUserCreated().Roles)
 	case events.RolesChanged:
 		roles, _ := directory.ParseRoles(event.GetRolesChanged().Roles) // Apply reports an unknown one
 		if event.GetRolesChanged().Synced {
-			return p.now.SyncUser(event.GetRolesChanged().UserId, roles)
+			return p.now.SyncUser(event.GetRolesChanged().UserId, roles&access.VersionOf(commit).SyncedRoles())
 		}
 		return p.now.ChangeRoles(event.GetRolesChanged().UserId, roles, ^roles)
 	case events.TokenIssued:
@@ -161,7 +162,7 @@ func (p *past) decide(event *ev.Event, formatVersion uint32) ([]*ev.Event, error
 	case events.KeyAdded:
 		return p.now.AddKey(event.GetKeyAdded())
 	case events.FormatRaised:
-		return p.now.RaiseFormat(formatVersion), nil
+		return p.now.RaiseFormat(commit.FormatVersion), nil
 	case events.LogRestored:
 		return p.now.RecordRestore(event.GetLogRestored()), nil
 	case events.OriginChanged:
@@ -170,6 +171,7 @@ func (p *past) decide(event *ev.Event, formatVersion uint32) ([]*ev.Event, error
 	return nil, nil
 }
 
+// remember adds an event, which has been applied, to the timelines.
 func (p *past) remember(event *ev.Event, version uint64) {
 	if id := cmp.Or(event.GetUserCreated().GetUserId(), event.GetGroupCreated().GetGroupId()); id != "" {
 		p.created[id] = version

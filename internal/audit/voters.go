@@ -37,10 +37,10 @@ func newVoters() voters {
 type othersToken struct {
 	// about says whose it is and who else has had it.
 	about string
-	// version is that of the directory's commit that issued it, if that is of interest.
+	// version is that of the directory's commit that issued it, or 0 for a delegate's own token.
 	version uint64
-	answers int
-	// processIDs are those of the first few answers.
+	// processes counts those in which it gave an answer, and processIDs names the first few.
+	processes  int
 	processIDs []string
 }
 
@@ -77,8 +77,9 @@ func (l *Log) keepAnswer(process *aggregate.Process, assignment *v1.Assignment, 
 			l.notes.othersTokens[key] = &othersToken{about: fmt.Sprintf("the delegate %s acted for reviewers with its token %s", actor.DelegateUserId, actor.TokenId)}
 		}
 	}
-	if token := l.notes.othersTokens[key]; token != nil {
-		if token.answers++; token.answers <= maxNamed {
+	if token, chain := l.notes.othersTokens[key], l.chains[commit.Aggregate]; token != nil && !slices.Contains(chain.answeredWith, token) {
+		chain.answeredWith = append(chain.answeredWith, token)
+		if token.processes++; token.processes <= maxNamed {
 			token.processIDs = append(token.processIDs, processID)
 		}
 	}
@@ -139,8 +140,8 @@ func (l *Log) noteOthersTokens() {
 		if tokens[key].version > 0 {
 			issue = &ev.Commit{Aggregate: events.Directory, Version: tokens[key].version}
 		}
-		if token := tokens[key]; token.answers > 0 {
-			l.note(noteToken, issue, "%s, and answers were given with it in %s", token.about, someOf(token.processIDs, token.answers))
+		if token := tokens[key]; token.processes > 0 {
+			l.note(noteToken, issue, "%s, and answers were given with it in %s", token.about, someOf(token.processIDs, token.processes))
 		}
 	}
 }
