@@ -24,8 +24,8 @@ type Caller struct {
 	Until time.Time
 }
 
-// ByAddress returns the caller that someone is who reads a user's mail, or whom single sign-on
-// matches to that user. It refuses a user who may get neither mail nor such a session.
+// ByAddress returns the access that a user's email address gives: to whoever reads their mail, or
+// signs in as them by mail or single sign-on. It refuses a user whose address gives none.
 //
 // A delegate can change a synced user's address, so that address opens the reviewer role alone.
 func ByAddress(dir *directory.State, userID string) (Caller, error) {
@@ -147,8 +147,8 @@ func (c Caller) MayActForOthers(roles directory.Roles) error {
 	return nil
 }
 
-// StillMay refuses to go on with a long request of which the caller, as they
-// are now, could see less than they could when it began.
+// StillMay refuses to go on with a long request if the caller has lost access since it
+// began. before is the caller as they were then.
 func (c Caller) StillMay(o *Operation, before Caller) error {
 	if err := c.May(o); err != nil {
 		return err

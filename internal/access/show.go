@@ -143,7 +143,7 @@ func (s Sight) ShowRun(r *run.Run) *v1.Run {
 }
 
 // ErrNoMaterial is the refusal of a material that is hidden, and of one that
-// does not exist. They are the same, so that neither tells of the other.
+// does not exist. They are the same, so that a caller cannot tell which it is.
 func ErrNoMaterial() error {
 	return refusal.NotFound.New("no material that you may read has this uri; a reviewer reads those in the bundle of a live or completed claim")
 }

@@ -49,7 +49,7 @@ func resourceOf(name, hash string) (r resource) {
 	return r
 }
 
-// decision neither names nor counts a reviewer, so it has the head's hash without its version.
+// decision must neither name nor count reviewers, so it has the last commit's hash but not its version.
 type decision struct {
 	ending
 	EndedAt      time.Time  `json:"ended_at"`

@@ -48,7 +48,7 @@ func (l *Log) keepProgress(process *aggregate.Process, commit *ev.Commit) {
 	}
 }
 
-// shared returns the one copy of an id.
+// shared interns an id, so that the entries of many processes hold one copy of it.
 func (l *Log) shared(id string) string {
 	if _, known := l.ids[id]; !known {
 		l.ids[id] = id
@@ -56,7 +56,7 @@ func (l *Log) shared(id string) string {
 	return l.ids[id]
 }
 
-// find returns the process with an id among those on another's subject, or nil.
+// find returns the process that has this id and the same subject id as other, or nil.
 func (l *Log) find(other *v1.Process, id string) *started {
 	for _, known := range slices.Backward(l.subjects[other.Subject.Id]) {
 		if known.ID == id {

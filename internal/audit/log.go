@@ -81,7 +81,7 @@ func checked(p *aggregate.Process, head events.Head) *Checked {
 	return &Checked{p.Progress.Id, head, func() Digest { return DigestOf(p) }}
 }
 
-// A Digest stands for a process in a comparison. It is valid within one run of the program.
+// A Digest is a hash by which two copies of a process are compared. It is valid within one run of the program.
 type Digest [sha256.Size]byte
 
 // DigestOf returns the digest of as much of a process as aggregate.Recall gives.

@@ -30,8 +30,8 @@ const (
 	noteWithheld = "withheld"
 )
 
-// Withhold returns the notes less those that tell of processes, for a reader from whom some process is
-// hidden. If they are the audit's last, it adds one that says so.
+// Withhold removes the notes about processes, for a reader from whom some process is hidden. If
+// last is set, these are the audit's last notes, and it adds one that says that others were withheld.
 func Withhold(notes []*v1.Finding, last bool) []*v1.Finding {
 	notes = slices.DeleteFunc(notes, func(note *v1.Finding) bool {
 		return !slices.Contains([]string{noteRestore, noteOrigin, noteLostKey, noteRecovery}, note.Kind)
@@ -68,7 +68,7 @@ const maxNamed = 10
 // some lists the first few of many.
 func some(all []string) string { return someOf(all, len(all)) }
 
-// someOf is some for a list of which only the first are at hand.
+// someOf is like some, given only the first items of a list and its full length.
 func someOf(first []string, count int) string {
 	if count > maxNamed {
 		return fmt.Sprintf("%s and %d more", strings.Join(first[:maxNamed], ", "), count-maxNamed)

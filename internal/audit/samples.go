@@ -19,7 +19,7 @@ import (
 
 // samples is what the audit keeps in order to draw samples again, and to match audits with them.
 type samples struct {
-	// slugs holds all that each protocol had held, by the log's sequence.
+	// slugs holds, for each protocol, every slug that it had had at each sequence of the log.
 	slugs map[string]timeline[[]string]
 	// awaited holds the audits that have been drawn and not started, by their ids.
 	awaited map[string]draw
@@ -50,7 +50,7 @@ func (l *Log) keepSlugs(commit *ev.Commit) {
 	}
 }
 
-// sample checks a commit of a sample. Its first holds the draw, which is made again.
+// sample checks a commit of a sample. For the first commit, it makes the draw again and compares.
 func (l *Log) sample(id string, commit *ev.Commit) error {
 	drawn, authority := commit.Events[0].GetSampleDrawn(), l.past.checkAuthority(commit, access.SampleAuthority)
 	if commit.Version > 1 {

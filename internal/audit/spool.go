@@ -41,7 +41,7 @@ func (s *spool) add(name string, stored []byte) error {
 	return nil
 }
 
-// history is a History.
+// history returns an aggregate's commits so far, oldest first.
 func (s *spool) history(name string) (commits [][]byte, err error) {
 	if err := s.writer.Flush(); err != nil {
 		return nil, err

@@ -126,8 +126,8 @@ func (n Narrator) Before() (sentences []string) {
 	return sentences
 }
 
-// After says what replaced the process, which its own commits cannot. shown is the process as the
-// view gives it.
+// After says what replaced the process. Its own commits do not hold that, so it is taken from shown,
+// the process as the view gives it.
 func (n Narrator) After(shown *v1.Process) []string {
 	switch {
 	case shown.ReplacedByProcessId == "":

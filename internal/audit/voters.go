@@ -13,8 +13,8 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// brief is how soon before an answer its author must have become eligible, and how soon after it
-// they must cease to be, for that to be noted.
+// An answer is noted if its author became eligible less than brief before it, and ceased to be
+// eligible less than brief after it.
 const brief = time.Hour
 
 // voters is what the audit keeps in order to note answers that may not be their reviewers' own, or

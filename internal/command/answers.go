@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
@@ -26,7 +28,8 @@ func (s *Service) SubmitReview(ctx context.Context, request *v1.SubmitReviewRequ
 	if err != nil {
 		return nil, err
 	}
-	response, reserved := new(v1.SubmitReviewResponse), false
+	response := new(v1.SubmitReviewResponse)
+	var reserved *v1.Process // set if the answer opened a node that earlier answers wait for
 	err = s.endClaim(ctx, caller, access.SubmitReview, repository.ProcessChange{
 		ProcessID: request.ProcessId,
 		Decide: func(process *aggregate.Process, dir *directory.State, now time.Time) ([]*ev.Event, error) {
@@ -36,11 +39,13 @@ func (s *Service) SubmitReview(ctx context.Context, request *v1.SubmitReviewRequ
 		Done: func(process *repository.Process, _ *ev.Commit) {
 			response.Assignment = aggregate.Detach(request.ProcessId, process.Assignment(request.AssignmentId))
 			response.Receipt = process.Receipt(request.AssignmentId)
-			reserved = aggregate.NextToCarry(process.Progress) != nil
+			if aggregate.NextToCarry(process.Progress) != nil {
+				reserved = proto.CloneOf(process.Progress)
+			}
 		},
 	})
-	if reserved { // the answer opened a node that earlier answers wait for
-		_, _ = s.carryAll(ctx, request.ProcessId, sources{}) // after a failure the timer loop does it, and reports any of its own
+	if reserved != nil {
+		_, _ = s.carryAll(ctx, reserved, sources{}) // if this fails, the timer loop tries again and logs its own failure
 	}
 	response.Receipt = s.Signing.Signed(response.Receipt)
 	return response, err

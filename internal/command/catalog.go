@@ -68,8 +68,8 @@ func (s *Service) PublishProtocol(ctx context.Context, request *v1.PublishProtoc
 	return &v1.PublishProtocolResponse{Protocol: entry, Warnings: refusal.Show(append(problems, warnings...))}, err
 }
 
-// unlessStored returns a wanted id, or "" if another document is stored under it. That can be so
-// although the catalog does not list the id, after a publication that was interrupted.
+// unlessStored returns a wanted id, or "" if another document is stored under it. An interrupted
+// publication can leave a document under an id that the catalog does not list.
 func (s *Service) unlessStored(ctx context.Context, id, hash string) (string, error) {
 	if !events.ProtocolID.Fits(id) {
 		return "", nil

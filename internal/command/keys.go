@@ -18,7 +18,7 @@ var errOvertaken = errors.New("another engine added a key first")
 // fails, unless replaceLost is set: then it starts a new chain of keys.
 func (s *Service) EnsureKey(ctx context.Context, replaceLost bool) error {
 	signer := s.Signing
-	before, err := s.Signing.Keys(ctx)
+	before, err := signer.Keys(ctx)
 	if err != nil {
 		return err
 	}

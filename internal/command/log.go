@@ -19,7 +19,7 @@ func (s *Service) RaiseFormat(ctx context.Context) error {
 	return s.Repository.Directory.Change(ctx, nil, func(dir *directory.State) ([]*ev.Event, error) { return dir.RaiseFormat(events.FormatVersion), nil })
 }
 
-// RecordRestore records in a log that was restored from a backup that it was, once.
+// RecordRestore records, once, that the log was restored from a backup. It does nothing to any other log.
 func (s *Service) RecordRestore(ctx context.Context) error {
 	log := s.Repository.Log
 	shared := slices.Collect(maps.Values(log.Ancestors()))

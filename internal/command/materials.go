@@ -10,6 +10,7 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
+	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/store"
 )
@@ -39,4 +40,33 @@ func (s *Service) matchUploads(ctx context.Context, path string, artifacts []*ev
 		}
 	}
 	return aggregate.MatchUploads(path, artifacts, uploads), nil
+}
+
+// checkTexts returns the problems of the uploaded texts that could never be sent to a hosted node's
+// model. The aggregate cannot check this, because it does not see their content.
+func (s *Service) checkTexts(ctx context.Context, plan *aggregate.Plan, artifacts []*ev.Artifact) (refusal.Problems, error) {
+	return plan.CheckTexts(artifacts, func(sha256 string) ([]byte, error) {
+		stored, err := s.Files.Open(ctx, sha256)
+		if err != nil {
+			return nil, err
+		}
+		return io.ReadAll(stored)
+	})
+}
+
+// checkStageTexts is checkTexts for the first review stage of a contract that has such problems.
+func (s *Service) checkStageTexts(ctx context.Context, contract *run.Contract, artifacts []*ev.Artifact) (refusal.Problems, error) {
+	for _, stage := range contract.Stages {
+		if stage.Kind != run.Review {
+			continue
+		}
+		plan, err := s.Repository.Plan(ctx, stage.ProtocolID)
+		if err != nil {
+			return nil, err
+		}
+		if problems, err := s.checkTexts(ctx, plan, artifacts); err != nil || len(problems) > 0 {
+			return problems, err
+		}
+	}
+	return nil, nil
 }

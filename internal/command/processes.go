@@ -121,6 +121,19 @@ func (s *Service) begin(ctx context.Context, plan *aggregate.Plan, start *aggreg
 	return earlier, s.Repository.ChangeProcess(ctx, change)
 }
 
+// startPrepared records a start that needs no checks beyond the aggregate's own, and reports whether it
+// was new.
+func (s *Service) startPrepared(ctx context.Context, actor *ev.Actor, plan *aggregate.Plan, start aggregate.Start) (created bool, err error) {
+	_, err = s.begin(ctx, plan, &start, repository.ProcessChange{
+		Actor: actor,
+		Decide: func(process *aggregate.Process, _ *directory.State, now time.Time) ([]*ev.Event, error) {
+			return process.Decide(start, now)
+		},
+		Done: func(_ *repository.Process, commit *ev.Commit) { created = commit != nil },
+	})
+	return created, err
+}
+
 // currentOf returns a history's current process as the caller may see it, or nil.
 func (s *Service) currentOf(ctx context.Context, caller access.Caller, h history.History) (*v1.Process, error) {
 	if len(h) == 0 {

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
@@ -62,9 +60,13 @@ func (s *Service) retry(ctx context.Context, caller access.Caller, request *v1.R
 	if err := cmp.Or(sight.CheckRetry(earlier.Progress, retry), sight.CheckNewest(id)); err != nil {
 		return nil, err
 	}
-	successor, warnings, err := s.rehearse(ctx, earlier.Process, retry)
+	plan, start, warnings, err := s.prepareRetry(ctx, earlier.Process, retry)
+	if err != nil {
+		return nil, err
+	}
+	successor, err := s.rehearse(ctx, earlier.Process, plan, start)
 	if err == nil && sight.ShowsReviewers() { // the size of a pool depends on who is conflicted
-		err = s.addPoolWarnings(ctx, &warnings, successor.Plan, successor.Started.Subject)
+		err = s.addPoolWarnings(ctx, &warnings, plan, successor.Started.Subject)
 	}
 	if err != nil {
 		return nil, err
@@ -80,7 +82,7 @@ func (s *Service) retry(ctx context.Context, caller access.Caller, request *v1.R
 			Done: func(_ *repository.Process, commit *ev.Commit) { response.Created = commit != nil },
 		})
 	} else {
-		response.Created, err = s.startSuccessor(ctx, caller.Actor(), earlier.Process, retry)
+		response.Created, err = s.startPrepared(ctx, caller.Actor(), plan, start)
 	}
 	if err != nil {
 		return nil, err
@@ -105,25 +107,21 @@ func (s *Service) recordedRetry(ctx context.Context, progress *v1.Process, sight
 }
 
 // rehearse starts a successor in memory, so that a retry that would be refused cancels nothing.
-func (s *Service) rehearse(ctx context.Context, earlier *aggregate.Process, retry *ev.Retry) (*aggregate.Process, refusal.Problems, error) {
-	plan, start, warnings, err := s.prepareRetry(ctx, earlier, retry)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := s.Repository.CheckNamed(ctx, "", "", retry.DropUserIds...); err != nil {
-		return nil, nil, err
+func (s *Service) rehearse(ctx context.Context, earlier *aggregate.Process, plan *aggregate.Plan, start aggregate.Start) (*aggregate.Process, error) {
+	if err := s.Repository.CheckNamed(ctx, "", "", start.Retry.DropUserIds...); err != nil {
+		return nil, err
 	}
 	unmatched, err := s.matchUploads(ctx, "/subject/artifacts", start.Subject.Artifacts)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	before, err := s.View.HistoryBefore(ctx, plan.ID, start)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	start.Follow(before)
 	successor := aggregate.New(plan)
-	return successor, warnings, s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
+	return successor, s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
 		start.Consult(plan, dir)
 		decided, err := successor.Decide(start, s.Now())
 		if err == nil {
@@ -161,6 +159,7 @@ func (s *Service) showRehearsed(ctx context.Context, sight access.Sight, earlier
 	return access.Sight{Level: sight.Level}.Summarize(successor.Progress), nil
 }
 
+// prepareRetry returns the protocol and the start of a process's successor.
 func (s *Service) prepareRetry(ctx context.Context, earlier *aggregate.Process, retry *ev.Retry) (plan *aggregate.Plan, start aggregate.Start, warnings refusal.Problems, err error) {
 	if plan, err = s.Repository.ListedPlan(ctx, retry.ProtocolId); err == nil {
 		start, err = plan.RetryOf(earlier, retry)
@@ -169,18 +168,6 @@ func (s *Service) prepareRetry(ctx context.Context, earlier *aggregate.Process, 
 		_, warnings, err = s.prepareStart(ctx, plan.ID, &start)
 	}
 	return plan, start, warnings, err
-}
-
-// startSuccessor starts the successor of a process that has ended, unless it has started already.
-func (s *Service) startSuccessor(ctx context.Context, actor *ev.Actor, earlier *aggregate.Process, retry *ev.Retry) (created bool, err error) {
-	plan, start, _, err := s.prepareRetry(ctx, earlier, retry)
-	if err != nil {
-		return false, err
-	}
-	_, err = s.begin(ctx, plan, &start, repository.ProcessChange{
-		Actor: actor, Decide: starting(&start), Done: func(_ *repository.Process, commit *ev.Commit) { created = commit != nil },
-	})
-	return created, err
 }
 
 // showSuccessor adds a process's successor to a response. Except in a dry run, it first takes
@@ -213,11 +200,20 @@ func (s *Service) showSuccessor(ctx context.Context, caller access.Caller, earli
 // successor. It returns the successor's progress.
 func (s *Service) finishRetry(ctx context.Context, earlier *repository.Process) (*v1.Process, error) {
 	if aggregate.AwaitsSuccessor(earlier.Progress) {
-		if _, err := s.startSuccessor(ctx, nil, earlier.Process, earlier.Progress.ReplacingRetry); err != nil {
+		// The start is prepared from the process as it ended, which may have an answer that the rehearsal did not.
+		plan, start, _, err := s.prepareRetry(ctx, earlier.Process, earlier.Progress.ReplacingRetry)
+		if err == nil {
+			_, err = s.startPrepared(ctx, nil, plan, start)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
-	return s.carryAll(ctx, aggregate.SuccessorID(earlier.Progress.Id), sources{earlier.Progress.Id: earlier})
+	successor, err := s.Repository.Snapshot(ctx, aggregate.SuccessorID(earlier.Progress.Id))
+	if err != nil {
+		return nil, err
+	}
+	return s.carryAll(ctx, successor.Progress, sources{earlier.Progress.Id: earlier})
 }
 
 // moveProcess takes every step that a process needs from the engine. Each is idempotent, so a
@@ -229,44 +225,7 @@ func (s *Service) moveProcess(ctx context.Context, id string) error {
 	case aggregate.AwaitsSuccessor(process.Progress):
 		_, err = s.finishRetry(ctx, process)
 	case aggregate.NextToCarry(process.Progress) != nil:
-		_, err = s.carryAll(ctx, id, sources{})
+		_, err = s.carryAll(ctx, process.Progress, sources{})
 	}
 	return err
-}
-
-// carryAll carries answers into a process until none of its seats is reserved, and returns its progress.
-func (s *Service) carryAll(ctx context.Context, id string, from sources) (progress *v1.Process, err error) {
-	change := repository.ProcessChange{
-		ProcessID: id, Decide: func(*aggregate.Process, *directory.State, time.Time) ([]*ev.Event, error) { return nil, nil },
-		Done: func(process *repository.Process, _ *ev.Commit) { progress = proto.CloneOf(process.Progress) },
-	}
-	for {
-		if err := s.Repository.ChangeProcess(ctx, change); err != nil {
-			return nil, err
-		}
-		next := aggregate.NextToCarry(progress)
-		if next == nil {
-			return progress, nil
-		}
-		carry, err := from.carry(ctx, s.Repository, next)
-		if err != nil {
-			return nil, err
-		}
-		change.Decide = just(carry)
-	}
-}
-
-// sources holds the ended processes that answers are being carried from, by id.
-type sources map[string]*repository.Process
-
-func (s sources) carry(ctx context.Context, repo *repository.Repository, reserved *v1.Assignment) (aggregate.Carry, error) {
-	id := reserved.CarriedFromProcessId
-	if s[id] == nil {
-		source, err := repo.Process(ctx, id, nil)
-		if err != nil {
-			return aggregate.Carry{}, err
-		}
-		s[id] = source
-	}
-	return s[id].CarryOf(reserved.Id, s[id].At.Head)
 }

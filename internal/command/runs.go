@@ -194,6 +194,6 @@ func (s *Service) startStage(ctx context.Context, r *run.Run) error {
 	}); err != nil {
 		return err
 	}
-	_, err = s.begin(ctx, plan, &start, repository.ProcessChange{Decide: starting(&start)})
+	_, err = s.startPrepared(ctx, nil, plan, start)
 	return err
 }

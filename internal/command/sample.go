@@ -12,7 +12,6 @@ import (
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/aggregate/sample"
 	"github.com/assize/assize/internal/identity"
-	"github.com/assize/assize/internal/repository"
 )
 
 // StartAuditSample draws a seeded sample of processes, records the draw, and starts an audit of each.
@@ -80,8 +79,8 @@ func (s *Service) StartAuditSample(ctx context.Context, request *v1.StartAuditSa
 	return response, s.Repository.ChangeSample(ctx, response.SampleId, nil, (*sample.State).Finish)
 }
 
-// moveSample starts the audits of a recorded sample that have not started. It passes over one that the
-// rules refuse, which the audit of the log then notes.
+// moveSample starts the audits of a recorded sample that have not started. It skips one that the rules
+// refuse, and the audit of the log then notes that it is missing.
 func (s *Service) moveSample(ctx context.Context, id string) error {
 	if _, busy := s.sampling.Load(id); busy {
 		return nil
@@ -100,7 +99,7 @@ func (s *Service) moveSample(ctx context.Context, id string) error {
 			_, _, err = s.prepareStart(ctx, plan.ID, &start)
 		}
 		if err == nil {
-			_, err = s.begin(ctx, plan, &start, repository.ProcessChange{Decide: starting(&start)})
+			_, err = s.startPrepared(ctx, nil, plan, start)
 		}
 		if refused := refusal.As(err); err != nil && (refused == nil || refused.Reason.Class == refusal.TryAgain) {
 			return err
@@ -141,7 +140,7 @@ func (s *Service) checkAudit(ctx context.Context, caller access.Caller, plan *ag
 }
 
 // leftOutOfSample counts the processes that a filter selects and that cannot be drawn. It refuses a
-// filter that asks what is closed to the caller about one that can, because the draw would tell them.
+// filter that tests something hidden from the caller in a process that can be drawn, because the draw would reveal it.
 func (s *Service) leftOutOfSample(ctx context.Context, caller access.Caller, asked sample.Request, filter *v1.ProcessFilter) (*v1.LeftOut, error) {
 	leftOut := new(v1.LeftOut)
 	for row, err := range s.View.For(caller).Processes(ctx, &v1.ProcessFilter{ProtocolId: filter.GetProtocolId(), SubjectId: filter.GetSubjectId()}, 0) {

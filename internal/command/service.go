@@ -53,13 +53,6 @@ func just(command aggregate.Command) func(*aggregate.Process, *directory.State, 
 	}
 }
 
-// starting is just for a start that begin keeps up to date.
-func starting(start *aggregate.Start) func(*aggregate.Process, *directory.State, time.Time) ([]*ev.Event, error) {
-	return func(process *aggregate.Process, _ *directory.State, now time.Time) ([]*ev.Event, error) {
-		return process.Decide(*start, now)
-	}
-}
-
 // changeDirectory authorizes an operation, and commits the events that decide returns for the current directory.
 func (s *Service) changeDirectory(ctx context.Context, operation *access.Operation, decide func(*directory.State) ([]*ev.Event, error)) error {
 	caller, err := identity.Authorize(ctx, operation)

@@ -15,16 +15,16 @@ import (
 	"github.com/assize/assize/internal/parallel"
 )
 
-// MaxSyncedUsers is how many users one call may sync.
-const MaxSyncedUsers = 1000
+// maxSyncedUsers is how many users one call may sync.
+const maxSyncedUsers = 1000
 
 // A syncedUser is one user of a sync. Their id is "" until it is known.
 type syncedUser struct {
 	*v1.SyncUserRequest
 	id    string
 	roles directory.Roles
-	// moves is set if they had another address.
-	moves bool
+	// changesAddress is set if the sync replaces or removes their email address.
+	changesAddress bool
 }
 
 func (u syncedUser) profile() identity.Profile {
@@ -47,7 +47,7 @@ func (s *Service) SyncUsers(ctx context.Context, request *v1.SyncUsersRequest) (
 }
 
 // syncUsers checks every user, and then writes the index, the log and the profiles in turn, so a repeat
-// finishes a call that was cut short. place says which user a failure is about.
+// finishes a call that was cut short. place adds to an error which user of the request it is about.
 func (s *Service) syncUsers(ctx context.Context, operation *access.Operation, requests []*v1.SyncUserRequest, place func(i int, err error) error) ([]*v1.User, error) {
 	caller, err := identity.Authorize(ctx, operation)
 	if err != nil {
@@ -60,13 +60,14 @@ func (s *Service) syncUsers(ctx context.Context, operation *access.Operation, re
 	each := func(work func(ctx context.Context, i int, user *syncedUser) error) error {
 		return parallel.Each(ctx, len(users), func(ctx context.Context, i int) error { return place(i, work(ctx, i, &users[i])) })
 	}
+	// Every id is checked before any is reserved, so that a refused call uses none up.
 	if err = s.Repository.Directory.Refresh(ctx); err == nil {
 		err = each(func(ctx context.Context, _ int, user *syncedUser) (err error) {
 			if user.id, err = s.Identity.Reserved(ctx, events.UserID, user.ExternalId, user.Id); user.id == "" || err != nil {
 				return err
 			}
 			before, err := s.Identity.Profile(ctx, user.id)
-			user.moves = before.Email != "" && !identity.SameAddress(before.Email, user.Email)
+			user.changesAddress = before.Email != "" && !identity.SameAddress(before.Email, user.Email)
 			return err
 		})
 	}
@@ -84,7 +85,8 @@ func (s *Service) syncUsers(ctx context.Context, operation *access.Operation, re
 	err = s.Repository.Directory.Change(ctx, caller.Actor(), func(dir *directory.State) (all []*ev.Event, _ error) {
 		for i, user := range users {
 			decided, err := dir.SyncUser(user.id, user.roles)
-			if all = append(all, decided...); err == nil && user.moves {
+			all = append(all, decided...)
+			if err == nil && user.changesAddress {
 				decided, err = dir.ChangeSignIn(&ev.SignInChanged{UserId: user.id, Synced: true})
 				all = append(all, decided...)
 			}
@@ -124,8 +126,8 @@ func (s *Service) syncUsers(ctx context.Context, operation *access.Operation, re
 
 // checkSyncs refuses the first request that is wrong whatever the engine holds.
 func checkSyncs(requests []*v1.SyncUserRequest, place func(i int, err error) error) ([]syncedUser, error) {
-	if len(requests) > MaxSyncedUsers {
-		return nil, refusal.InvalidRequest.New("%d users were sent, and one call takes %d; split them", len(requests), MaxSyncedUsers)
+	if len(requests) > maxSyncedUsers {
+		return nil, refusal.InvalidRequest.New("%d users were sent, and one call takes %d; split them", len(requests), maxSyncedUsers)
 	}
 	users, seen := make([]syncedUser, len(requests)), map[string]bool{}
 	for i, request := range requests {

@@ -27,13 +27,15 @@ const (
 
 const unusedToken = "a token may have been recorded, but nobody has its secret; ask for another, and revoke the first if it is listed"
 
-// issue records a token.
+// issue gives a token its id and records it. problems are those of the request, which are reported only
+// to a caller who may issue the token.
 func (s *Service) issue(ctx context.Context, operation *access.Operation, issued *ev.TokenIssued, problems refusal.Problems) error {
 	caller, err := identity.Authorize(ctx, operation)
 	if err != nil {
 		return err
 	}
-	if issued.TokenId = identity.NewID(events.TokenID, s.Now()); issued.ReviewOnly {
+	issued.TokenId = identity.NewID(events.TokenID, s.Now())
+	if issued.ReviewOnly {
 		issued.UserId = cmp.Or(issued.UserId, caller.UserID)
 	}
 	if err := s.Identity.Resolve(ctx, events.UserID, &issued.UserId); err != nil {

@@ -41,10 +41,10 @@ func addressKey(address string) string {
 	}, address)
 }
 
-// SameAddress reports whether two addresses are one mailbox's.
+// SameAddress reports whether two addresses name the same mailbox.
 func SameAddress(a, b string) bool { return addressKey(a) == addressKey(b) }
 
-// AddressHash stands for an address where it is only compared.
+// AddressHash returns a hash to store in place of an address that only needs to be compared.
 func AddressHash(address string) []byte { return digest(addressKey(address)) }
 
 // addressBook finds users by their address or their account. It follows the profiles, and keeps only hashes.
@@ -93,7 +93,7 @@ func (s *Service) usersWith(ctx context.Context, key bookKey) (ids []string, err
 	return slices.Clone(s.book.users[key]), nil
 }
 
-// An Addressee is a user as whoever reads their mail.
+// An Addressee is a user who may get mail. Its Caller has the access that their address gives.
 type Addressee struct {
 	access.Caller
 	Profile

@@ -111,7 +111,8 @@ func (s *Service) Name(ctx context.Context, userID string) (string, error) {
 	return profile.DisplayName, err
 }
 
-// Find returns the id of the one user who has an email address, a name or an external id. An address counts first.
+// Find returns the id of the one user who has an email address, a name or an external id. A match by
+// address is preferred to the others.
 func (s *Service) Find(ctx context.Context, nameOrEmail string) (string, error) {
 	wanted := NameKey(nameOrEmail)
 	if wanted == "" {

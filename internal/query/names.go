@@ -1,6 +1,7 @@
 package query
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -15,8 +16,8 @@ import (
 )
 
 // ResolveScope returns the ids of a protocol, given by id, slug or title, and of a campaign, given by id
-// or name. Either may be empty. An id is returned unchecked. Any caller may ask, so a refusal names
-// nothing that the caller did not.
+// or name. Either may be empty. An id is returned unchecked. Any caller may ask, so a refusal
+// repeats only what the caller sent.
 func (s *Service) ResolveScope(ctx context.Context, protocol, campaign string) (protocolID, campaignID string, err error) {
 	if _, err := identity.CallerOf(ctx); err != nil {
 		return "", "", err
@@ -36,7 +37,7 @@ func (s *Service) ResolveScope(ctx context.Context, protocol, campaign string) (
 	return protocolID, campaignID, err
 }
 
-// findProtocol takes a slug before a title.
+// findProtocol returns the protocol that has the name as its slug or, failing that, as its title.
 func findProtocol(listed *catalog.State, name string) (string, error) {
 	var bySlug, byTitle []string
 	wanted := identity.NameKey(name)
@@ -53,7 +54,8 @@ func findProtocol(listed *catalog.State, name string) (string, error) {
 	return onlyOne(byTitle, "protocol", name, "slug or id")
 }
 
-// findCampaign first takes the campaign that the command line means by the name.
+// findCampaign returns the campaign whose id the command line derives from the name or, failing that,
+// the one campaign that has the name.
 func findCampaign(dir *directory.State, name string) (string, error) {
 	if id := events.CampaignID.OrNamed(name); dir.Has(events.CampaignID, id) {
 		return id, nil
@@ -103,4 +105,28 @@ func (s *Service) GroupNames(ctx context.Context) (byID map[string]string, campa
 	})
 	slices.Sort(campaigns)
 	return byID, slices.Compact(campaigns), err
+}
+
+// NamesIn returns the names of the reviewers and organizers that a process shows, and of the other
+// users given, by id. A user without a name has their id for one.
+func (s *Service) NamesIn(ctx context.Context, shown *v1.Process, others ...string) (map[string]string, error) {
+	ids := append([]string{shown.Retry.GetUserId(), shown.ReplacingRetry.GetUserId()}, others...)
+	for _, assignment := range shown.Assignments {
+		ids = append(ids, assignment.UserId)
+	}
+	for _, answer := range shown.EarlierAnswers {
+		ids = append(ids, answer.UserId)
+	}
+	names := map[string]string{}
+	for _, id := range ids {
+		if id == "" { // such as that of a hosted seat
+			continue
+		}
+		name, err := s.Identity.Name(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		names[id] = cmp.Or(name, id)
+	}
+	return names, nil
 }

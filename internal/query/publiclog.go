@@ -47,13 +47,13 @@ type signingKeys struct {
 // checkpointCovering returns a checkpoint that includes the log up to seq, and keys that include its signer.
 func (s *Service) checkpointCovering(ctx context.Context, seq uint64, awaitWitnesses bool) (checkpoint *publiclog.Checkpoint, keys signingKeys, err error) {
 	checkpoint, failure := s.Checkpoints.Covering(ctx, seq, awaitWitnesses)
-	if keys.own, keys.chain, err = s.Signing.SigningKey(ctx); err != nil { // the lack of a key explains that failure too
+	if keys.own, keys.chain, err = s.Signing.SigningKey(ctx); err != nil { // checked first, because a missing key also makes Covering fail
 		return nil, keys, err
 	}
 	return checkpoint, keys, failure
 }
 
-// WriteLog writes every commit so far after a checkpoint of them. It calls progress before each.
+// WriteLog writes a checkpoint of the log, and then every commit that it covers. It calls progress before each commit.
 func (s *Service) WriteLog(ctx context.Context, w io.Writer, progress func(done, total uint64)) error {
 	caller, err := identity.Authorize(ctx, access.ExportLog)
 	if err != nil {
@@ -67,7 +67,7 @@ func (s *Service) WriteLog(ctx context.Context, w io.Writer, progress func(done,
 	if err != nil {
 		return err
 	}
-	// This comes after the checkpoint, so that it covers every process in that.
+	// This comes after the checkpoint, so that the check covers every process that will be written.
 	if open, err := s.View.For(caller).SeesEverything(ctx); err != nil {
 		return err
 	} else if !open {

@@ -56,7 +56,7 @@ type unsigned struct {
 	*v1.Record
 	// files are those that it names.
 	files []*ev.Artifact
-	// heads are the log's sequences of its last commit, and of that of each record in it.
+	// heads are the log's sequences of the last commit of this record and of each record nested in it.
 	heads []uint64
 }
 

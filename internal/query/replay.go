@@ -128,30 +128,6 @@ func (s *Service) credentialsIn(ctx context.Context, commits []*ev.Commit) (map[
 	})
 }
 
-// NamesIn returns the names of the reviewers and organizers that a process shows, and of the other
-// users given, by id. A user without a name has their id for one.
-func (s *Service) NamesIn(ctx context.Context, shown *v1.Process, others ...string) (map[string]string, error) {
-	ids := append([]string{shown.Retry.GetUserId(), shown.ReplacingRetry.GetUserId()}, others...)
-	for _, assignment := range shown.Assignments {
-		ids = append(ids, assignment.UserId)
-	}
-	for _, answer := range shown.EarlierAnswers {
-		ids = append(ids, answer.UserId)
-	}
-	names := map[string]string{}
-	for _, id := range ids {
-		if id == "" { // such as that of a hosted seat
-			continue
-		}
-		name, err := s.Identity.Name(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		names[id] = cmp.Or(name, id)
-	}
-	return names, nil
-}
-
 // recorded is a process with all of its commits, and what the caller may see of it.
 type recorded struct {
 	sight   access.Sight

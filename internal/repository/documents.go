@@ -129,7 +129,7 @@ func (r *Repository) Contract(ctx context.Context, id string) (*run.Contract, er
 	return r.contracts.share(id, contract, cache.DocumentBytes(contract.JSON)), nil
 }
 
-// StoreDocument stores a document, which must come before the catalog lists its
+// StoreDocument stores a document. Call it before the catalog lists the document's
 // id. It refuses an id under which another document is stored.
 func (r *Repository) StoreDocument(ctx context.Context, actor *ev.Actor, id string, stored *ev.DocumentStored) error {
 	_, err := r.append(ctx, Position{}, &ev.Commit{Aggregate: events.Documents.Aggregate(id), Time: timestamppb.New(r.now()), Actor: actor, Events: events.Wrap(stored)})

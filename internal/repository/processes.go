@@ -79,7 +79,8 @@ func (r *Repository) Process(ctx context.Context, id string, visit Visitor) (*Pr
 	return p, nil
 }
 
-// Snapshot returns what Process does, by way of the cache. It suits a process that is about to be changed.
+// Snapshot is like Process, but reads through the cache and leaves a running process in it. Use it for a
+// process that is about to be changed.
 func (r *Repository) Snapshot(ctx context.Context, id string) (*Process, error) {
 	defer r.changing.lock(id)()
 	known, _ := r.processes.Take(id)

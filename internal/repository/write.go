@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"sync"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/aggregate/refusal"
@@ -19,38 +18,6 @@ const MaxAttempts = 64
 // ErrContended refuses a command that ran out of attempts.
 func ErrContended() error {
 	return refusal.Unavailable.New("other writers kept coming first, and nothing was recorded; try again")
-}
-
-// locks makes this engine's commands on one aggregate take turns, so that they do not conflict with
-// each other. It holds a lock only while some command has it or waits for it.
-type locks struct {
-	mu     sync.Mutex
-	byName map[string]*sharedLock
-}
-
-type sharedLock struct {
-	sync.Mutex
-	users int
-}
-
-func (l *locks) lock(name string) (unlock func()) {
-	l.mu.Lock()
-	shared := l.byName[name]
-	if shared == nil {
-		shared = new(sharedLock)
-		l.byName[name] = shared
-	}
-	shared.users++
-	l.mu.Unlock()
-	shared.Lock()
-	return func() {
-		shared.Unlock()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if shared.users--; shared.users == 0 {
-			delete(l.byName, name)
-		}
-	}
 }
 
 // A change is one command on one aggregate, in the steps that write needs.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// tickInterval is how often an engine looks whether it has a new checkpoint to share or to have cosigned.
+	// tickInterval is how often an engine checks whether it has a new checkpoint to share or to have cosigned.
 	tickInterval = 200 * time.Millisecond
 	// roundInterval is the least time between two rounds of requests to the witnesses, unless an export waits.
 	roundInterval = time.Second
@@ -252,7 +252,7 @@ func (c *Checkpoints) round(ctx context.Context, panel *panel) (sent dated, byAl
 	}
 }
 
-// keep ends a round.
+// keep stores the result of a round, and wakes those who wait for it.
 func (c *Checkpoints) keep(result dated) {
 	met := c.options.Policy.Check(new(*result.Checkpoint)) == nil
 	c.mu.Lock()

@@ -205,7 +205,8 @@ func explain(status int, checkpoint *publiclog.Checkpoint) error {
 	return fmt.Errorf("it answered with status %d", status)
 }
 
-// explainAhead tells a witness that has heard from another engine from one that has seen lost commits.
+// explainAhead says why a witness has seen more commits than were sent: either another engine has
+// shown it newer ones, or the log has lost some.
 func (p *panel) explainAhead(ctx context.Context, seen int64) error {
 	if err := p.view.SyncBoard(ctx); err != nil {
 		return err

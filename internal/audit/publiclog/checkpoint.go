@@ -14,7 +14,7 @@ import (
 	"github.com/assize/assize/internal/events"
 )
 
-// A Checkpoint is the engine's signed word on the size and the root of its log.
+// A Checkpoint is the engine's signed statement of the size and the root of its log.
 type Checkpoint struct {
 	torchwood.Checkpoint
 	// Note is the signed text, with any cosignatures.
@@ -55,7 +55,7 @@ type signer struct {
 
 func (s signer) Sign(text []byte) ([]byte, error) { return s.key.SignBytes(text), nil }
 
-// Sign signs a checkpoint. Its text starts with the origin, as nothing else that the key signs does.
+// Sign signs a checkpoint. Its text starts with the origin, and nothing else that the key signs starts that way.
 func Sign(head torchwood.Checkpoint, key *directory.Key) (*Checkpoint, error) {
 	if !events.Origin.Fits(head.Origin) {
 		return nil, fmt.Errorf("%.80q is not the origin of a log", head.Origin)
