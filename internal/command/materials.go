@@ -42,6 +42,14 @@ func (s *Service) matchUploads(ctx context.Context, path string, artifacts []*ev
 	return aggregate.MatchUploads(path, artifacts, uploads), nil
 }
 
+// checkFiles returns the problems of the files of a subject that is to start under a protocol.
+func (s *Service) checkFiles(ctx context.Context, plan *aggregate.Plan, artifacts []*ev.Artifact) (refusal.Problems, error) {
+	if unmatched, err := s.matchUploads(ctx, "/subject/artifacts", artifacts); err != nil || len(unmatched) > 0 {
+		return unmatched, err
+	}
+	return s.checkTexts(ctx, plan, artifacts)
+}
+
 // checkTexts returns the problems of the uploaded texts that could never be sent to a hosted node's
 // model. The aggregate cannot check this, because it does not see their content.
 func (s *Service) checkTexts(ctx context.Context, plan *aggregate.Plan, artifacts []*ev.Artifact) (refusal.Problems, error) {

@@ -44,10 +44,7 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 	if err != nil {
 		return nil, err
 	}
-	unmatched, err := s.matchUploads(ctx, "/subject/artifacts", start.Subject.Artifacts)
-	if err == nil && len(unmatched) == 0 {
-		unmatched, err = s.checkTexts(ctx, plan, start.Subject.Artifacts)
-	}
+	unmatched, err := s.checkFiles(ctx, plan, start.Subject.Artifacts)
 	if err != nil {
 		return nil, err
 	}

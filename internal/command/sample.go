@@ -134,7 +134,7 @@ func (s *Service) checkAudit(ctx context.Context, caller access.Caller, plan *ag
 		return false, closed
 	}
 	if checked.GetCreated() && len(checked.Warnings) > 0 { // a check gives the files that cannot be used as warnings
-		return false, refusal.InvalidSubject.New("one of its files was erased or is missing; draw with another seed, or a filter that leaves it out")
+		return false, refusal.InvalidSubject.New("one of its files cannot be used (%s); draw with another seed, or a filter that leaves it out", checked.Warnings[0].Message)
 	}
 	return checked.GetCreated(), err
 }

@@ -109,6 +109,8 @@ func TestAChosenIDBelongsToOneExternalIDForGood(t *testing.T) {
 	Must(site.SyncCampaign(ctx, &v1.SyncCampaignRequest{ExternalId: "c", Id: "cmp_0000second", Name: "C"}))(t)
 	Refused(site.SyncCampaign(ctx, &v1.SyncCampaignRequest{ExternalId: "d", Id: "cmp_0000second", Name: "D"}))(t, connect.CodeAlreadyExists, "already_exists")
 
+	Refused(e.Admin.CreateCampaign(ctx, &v1.CreateCampaignRequest{Id: "cmp_0000second", Name: "C"}))(t, connect.CodeAlreadyExists, "already_exists", "a platform keeps")
+
 	var calls sync.WaitGroup
 	winners, other := make(chan string, 8), e.Beside().Client(site.Token)
 	for i, client := range slices.Repeat([]*Client{site, other}, 4) {
@@ -211,5 +213,9 @@ func TestADelegateManagesItsOwnUsersAndNoOthers(t *testing.T) {
 		t.Errorf("the external id is still in %v", found)
 	}
 	Refused(site.SyncUser(ctx, withID(ana.Id, synced("marked-ana", "reviewer"))))(t, connect.CodeAlreadyExists, "already_exists", "erased")
+
+	issued := e.Client(Must(site.CreateToken(ctx, &v1.CreateTokenRequest{UserId: "chair", ReviewOnly: true}))(t).Token)
+	e.SetRoles(site, "platform")
+	Refused(issued.GetCaller(ctx, new(v1.GetCallerRequest)))(t, connect.CodeUnauthenticated, "unauthenticated", "revoked")
 	e.AuditClean()
 }

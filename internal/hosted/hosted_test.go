@@ -148,6 +148,8 @@ func TestMaterialsAreMarkedOrFailByName(t *testing.T) {
 	} {
 		subject := &v1.Subject{Id: artifact.Key, Title: "T", NoSubmitter: true, Artifacts: []*ev.Artifact{artifact}}
 		Refused(b.Admin.StartProcess(t.Context(), &v1.StartProcessRequest{ProtocolId: protocolID, Subject: subject}))(t, connect.CodeInvalidArgument, "invalid_subject", artifact.Key, "cannot be sent")
+		retry := &v1.RetryProcessRequest{ProcessId: b.Begin(b.Publish(PanelOf(1)), subject), ProtocolId: protocolID, Reason: "Cheaper"}
+		Refused(b.Admin.RetryProcess(t.Context(), retry))(t, connect.CodeInvalidArgument, "invalid_subject", artifact.Key, "cannot be sent")
 	}
 	if requests, _ = b.seen(); len(requests) != 3 {
 		t.Errorf("%d calls were made, some without their material", len(requests))

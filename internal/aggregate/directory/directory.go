@@ -138,6 +138,9 @@ func (d *State) apply(event *ev.Event, commit *ev.Commit) (fits bool) {
 			if !event.GetRolesChanged().Synced {
 				user.givenByAdmin |= roles &^ user.Roles
 			}
+			if roles&Delegate == 0 {
+				revoke(user.delegated, at)
+			}
 			user.Roles, user.everHeld = roles, user.everHeld|user.Roles
 			return true
 		}

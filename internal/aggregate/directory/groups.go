@@ -96,6 +96,9 @@ func (d *State) CreateGroup(created *ev.GroupCreated, members []string) ([]*ev.E
 		return nil, err
 	}
 	if group := d.groups[created.GroupId]; group != nil {
+		if group.Synced != created.Synced {
+			return nil, refusal.AlreadyExists.New("%s exists, and a platform keeps its members; choose another name or id", group.ID)
+		}
 		if group.Name != created.Name || len(joined) > 0 {
 			return nil, refusal.AlreadyExists.New("%s exists with another name or other members; change its members instead", group.ID)
 		}

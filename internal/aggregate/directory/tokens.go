@@ -164,17 +164,17 @@ func (d *State) RevokeToken(id string) ([]*ev.Event, error) {
 	return events.Wrap(&ev.TokenRevoked{TokenId: id}), nil
 }
 
-func (t *Token) revoke(at time.Time) {
-	if t.RevokedAt.IsZero() {
-		t.RevokedAt = at
+func revoke(tokens []*Token, at time.Time) {
+	for _, token := range tokens {
+		if token.RevokedAt.IsZero() {
+			token.RevokedAt = at
+		}
 	}
 }
 
 func (u *User) revokeTokens(at time.Time) {
 	u.Lockouts++
-	for _, token := range slices.Concat(u.Tokens, u.delegated) {
-		token.revoke(at)
-	}
+	revoke(slices.Concat(u.Tokens, u.delegated), at)
 }
 
 // changeSignIn revokes the tokens that came from the user's old address or account, because that may
@@ -184,11 +184,7 @@ func (u *User) changeSignIn(changed *ev.SignInChanged, at time.Time) {
 	if !changed.Synced {
 		u.signInChangedAt = at
 	}
-	for _, token := range u.Tokens {
-		if token.byAddress {
-			token.revoke(at)
-		}
-	}
+	revoke(slices.DeleteFunc(slices.Clone(u.Tokens), func(token *Token) bool { return !token.byAddress }), at)
 }
 
 // RecoverAdmin issues a token to someone who is an admin already.
