@@ -156,8 +156,8 @@ func (d door) failure(ctx context.Context, method string, request sdk.Request, e
 		message, _ := d.explain(ctx, call.Params.Name, err)
 		return &sdk.CallToolResult{IsError: true, Content: []sdk.Content{&sdk.TextContent{Text: message}}}, nil
 	}
-	message, callersMove := d.explain(ctx, method, err)
-	if callersMove {
+	message, callersFault := d.explain(ctx, method, err)
+	if callersFault {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: message}
 	}
 	return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: message}
@@ -165,7 +165,7 @@ func (d door) failure(ctx context.Context, method string, request sdk.Request, e
 
 // explain returns what the caller is told of a failure, and whether the request
 // was its cause.
-func (d door) explain(ctx context.Context, call string, err error) (message string, callersMove bool) {
+func (d door) explain(ctx context.Context, call string, err error) (message string, callersFault bool) {
 	refused := gate.Explain(ctx, d.logger, call, err)
 	if refused == nil {
 		return gate.InternalFault, false

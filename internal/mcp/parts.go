@@ -29,9 +29,9 @@ const (
 	seatsPath    = "seats/"
 	problemsPath = "problems"
 
-	// maxOpenedItems is the longest list whose items are left out one by one.
-	maxOpenedItems = 8
-	// minPartShare is about what it takes to name a part, so leaving out less would gain nothing.
+	// maxSplitItems is the longest list whose items are left out one by one.
+	maxSplitItems = 8
+	// minPartShare is about the share of a result that naming a part takes, so leaving out less would gain nothing.
 	minPartShare = 1.0 / 32
 
 	readTheParts = "This result is incomplete: the parts listed in unread did not fit. Before you judge or answer, call read_material " +
@@ -40,9 +40,10 @@ const (
 	readMoreAssignments = "Only the newest of these assignments fit in this result. For the others, call my_reviews again with next_page_token as page_token."
 )
 
-// openings are the ways to split a response, finest first. Each matches the paths of the values whose
-// members are left out one by one. Users' own JSON is never opened. The last makes so few parts that a result always fits.
-var openings = []*regexp.Regexp{
+// splits are the ways to split a response into parts, finest first. Each matches the paths of the
+// values whose members can be left out one by one. Users' own JSON is never split. The last way makes
+// so few parts that a result always fits.
+var splits = []*regexp.Regexp{
 	regexp.MustCompile(`^(|assignment(/answer)?|draft|bundle(/rubric|/subject)?|bundle/(reports|subject/fields)(/\d+)?)$`),
 	regexp.MustCompile(`^(|assignment(/answer)?|draft|bundle(/rubric|/subject)?)$`),
 	regexp.MustCompile(`^(|assignment)$`),
@@ -69,7 +70,7 @@ func (o omissions) before(object []byte) (json.RawMessage, error) {
 	return slices.Concat(start[:len(start)-1], []byte(","), object[1:]), nil
 }
 
-// partURI holds the part's version, so that the pages of two versions are never joined.
+// partURI returns a URI that includes the part's version, so that the pages of two versions are never joined.
 func partURI(path string, query url.Values, value []byte) string {
 	query.Set("v", versionOf(value))
 	return partPrefix + path + "?" + query.Encode()
@@ -125,16 +126,16 @@ func (m member) find(path string) (json.RawMessage, error) {
 }
 
 // split returns the values that can be left out.
-func (m member) split(opened *regexp.Regexp) (parts []member, err error) {
-	if !opened.MatchString(m.path) {
+func (m member) split(way *regexp.Regexp) (parts []member, err error) {
+	if !way.MatchString(m.path) {
 		return []member{m}, nil
 	}
 	members, err := m.members()
-	if err != nil || (m.value[0] == '[' && len(members) > maxOpenedItems) {
+	if err != nil || (m.value[0] == '[' && len(members) > maxSplitItems) {
 		return []member{m}, err
 	}
 	for _, inner := range members {
-		found, err := inner.split(opened)
+		found, err := inner.split(way)
 		if err != nil {
 			return nil, err
 		}
@@ -149,8 +150,8 @@ func showAssignment(processID, assignmentID string, response proto.Message) (*sd
 	if err != nil || fits(object) {
 		return result(object), err
 	}
-	for _, opened := range openings {
-		parts, err := member{value: object}.split(opened)
+	for _, way := range splits {
+		parts, err := member{value: object}.split(way)
 		if err != nil {
 			return nil, err
 		}
@@ -263,19 +264,19 @@ func (d door) findPart(ctx context.Context, path string, query url.Values) (json
 	if len(names) < 3 {
 		return nil, errPartURI()
 	}
-	request := &v1.GetAssignmentRequest{ProcessId: names[0], AssignmentId: names[1]}
-	if names[2] == problemsPath {
-		problems, err := d.read.DraftProblems(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		return valueAt(problemsPath, &v1.SaveDraftResponse{Problems: problems})
-	}
-	response, err := d.read.GetAssignment(ctx, request)
+	processID, assignmentID, inner := names[0], names[1], names[2]
+	own, err := d.read.GetAssignment(ctx, &v1.GetAssignmentRequest{ProcessId: processID, AssignmentId: assignmentID})
 	if err != nil {
 		return nil, err
 	}
-	return valueAt(names[2], response)
+	if inner != problemsPath || own.Draft == nil {
+		return valueAt(inner, own)
+	}
+	problems, err := d.write.DraftProblems(ctx, &v1.SaveDraftRequest{ProcessId: processID, AssignmentId: assignmentID, Draft: own.Draft})
+	if err != nil {
+		return nil, err
+	}
+	return valueAt(problemsPath, &v1.SaveDraftResponse{Problems: problems})
 }
 
 func errPartURI() error {

@@ -6,14 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/encoding/protojson"
-
-	ev "github.com/assize/assize/gen/assize/events/v1"
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/directory"
-	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/material"
@@ -137,31 +133,6 @@ func (s *Service) GetAssignment(ctx context.Context, request *v1.GetAssignmentRe
 	}
 	response.Nodes, err = s.wordingOf(ctx, process.Process, assignment, response.Bundle)
 	return response, err
-}
-
-// DraftProblems returns what SaveDraft said of the caller's present draft.
-func (s *Service) DraftProblems(ctx context.Context, request *v1.GetAssignmentRequest) ([]*v1.Problem, error) {
-	own, err := s.GetAssignment(ctx, request)
-	if err != nil || own.Draft == nil {
-		return nil, err
-	}
-	process, err := s.Repository.Process(ctx, request.ProcessId, nil)
-	if err != nil {
-		return nil, err
-	}
-	draft := own.Draft
-	answer := &ev.Answer{ResponseJson: draft.ResponseJson, RationaleMd: draft.RationaleMd, Citations: draft.Citations, Confidence: draft.Confidence}
-	if declared := draft.Assistance; declared != nil {
-		answer.Assistance = &ev.Assistance{Provider: declared.Provider, Model: declared.Model}
-		if declared.Config.AsInterface() != nil {
-			config, err := protojson.Marshal(declared.Config)
-			if err != nil {
-				return nil, err
-			}
-			answer.Assistance.ConfigJson = string(config)
-		}
-	}
-	return refusal.Show(process.Shortcomings(own.Assignment.NodeId, answer)), nil
 }
 
 // wordingOf returns the wording of an assignment's node, and of the nodes that its bundle, if any, draws on.
