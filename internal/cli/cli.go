@@ -45,7 +45,7 @@ type commands struct {
 	Import   importCmd   `cmd:"" group:"work" help:"Add people from CSV, or subjects from a folder or JSON Lines."`
 	Retry    retryCmd    `cmd:"" group:"work" help:"Correct processes: start each again, keeping the answers that still stand."`
 	Status   statusCmd   `cmd:"" group:"work" help:"List the nodes that wait for reviewers, most urgent first."`
-	Watch    watchCmd    `cmd:"" group:"work" help:"Follow the feed of endings and of nodes that open."`
+	Watch    watchCmd    `cmd:"" group:"work" help:"Follow the feed: seats that open, stages that start, and endings."`
 	Webhook  webhookCmd  `cmd:"" group:"work" help:"Have the feed posted to your endpoints."`
 
 	Replay  replayCmd  `cmd:"" group:"audit" help:"Tell the story of a process and recompute its decision."`

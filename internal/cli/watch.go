@@ -53,7 +53,7 @@ func (c *watchCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	}}
 	for {
 		err := w.follow(ctx, api)
-		if refused := refusalOf(err); ctx.Err() == nil && (!w.begun || a.out.Err() != nil || refused != nil && refused.GetReason() != "unavailable" && refused.GetReason() != "overloaded") {
+		if ctx.Err() == nil && !w.mayReconnect(err) {
 			return err
 		}
 		if w.connected && ctx.Err() == nil {
@@ -81,6 +81,12 @@ type watcher struct {
 	*app
 	request          *assizev1.WatchRequest
 	begun, connected bool
+}
+
+// mayReconnect reports whether a watch that had begun has ended for a reason that may pass.
+func (w *watcher) mayReconnect(err error) bool {
+	refused := refusalOf(err)
+	return w.begun && w.out.Err() == nil && (refused == nil || refused.GetReason() == "unavailable" || refused.GetReason() == "overloaded")
 }
 
 // follow prints events until one connection fails.

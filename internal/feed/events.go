@@ -34,6 +34,9 @@ var types = map[projection.FeedKind]string{
 	projection.StageStarted: StageStarted, projection.RunEnded: RunEnded,
 }
 
+// MediaType is that of an event in JSON.
+const MediaType = "application/cloudevents+json"
+
 // Event is a CloudEvents 1.0 event, which encoding/json writes in that
 // standard's JSON format. It holds no reviewer's identity or answer, and is the
 // same each time that it is sent.

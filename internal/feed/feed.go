@@ -1,5 +1,5 @@
-// Package feed owns the feed of endings and openings: its events and cursors,
-// the watch, and the publisher to JetStream. Package webhook delivers it over HTTP.
+// Package feed owns the feed, which tells platforms of work to do and of endings: its events and
+// cursors, the watch, and the publisher to JetStream. Package webhook delivers it over HTTP.
 package feed
 
 import (

@@ -16,7 +16,6 @@ import (
 )
 
 const (
-	contentType = "application/cloudevents+json"
 	// checkInterval is how often the stream is checked and the position saved.
 	checkInterval = time.Second
 	maxRetryPause = 30 * time.Second
@@ -88,7 +87,7 @@ func (p *Publisher) publish(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			err = p.stream.Publish(ctx, subjectOf(event), event.ID, contentType, data)
+			err = p.stream.Publish(ctx, subjectOf(event), event.ID, MediaType, data)
 			metrics.JetStreamDelivery(err == nil)
 			if err != nil {
 				return err
@@ -137,12 +136,11 @@ func (p *Publisher) resume(ctx context.Context, state store.FeedState) (string, 
 		return "", err
 	}
 	_, err = p.feed.Next(ctx, saved.Cursor)
-	if refused := refusal.As(err); saved.LastSeq > state.LastSeq || refused != nil && refused.Reason == refusal.StaleCursor {
+	if saved.LastSeq > state.LastSeq || errors.Is(err, refusal.StaleCursor) {
 		if saved.LastSeq <= state.LastSeq {
 			start = p.feed.Rejoin(saved.Cursor)
 		}
-		// The new position is saved at once, because the old one would look valid again after the stream had
-		// grown.
+		// The new position is saved at once, because the old one would look valid again once the stream grew.
 		return start, p.save(ctx, state, start)
 	}
 	return saved.Cursor, err

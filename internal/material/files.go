@@ -23,6 +23,7 @@ const (
 	// DefaultMaxBytes is the longest artifact that an engine takes unless told otherwise.
 	DefaultMaxBytes = 256 << 20
 	spoolDir        = "uploads"
+	spoolSuffix     = ".assize-upload"
 	// abandonedAfter is far longer than any pause of an upload that is being stored.
 	abandonedAfter = time.Hour
 )
@@ -61,8 +62,6 @@ func Open(ctx context.Context, st *store.Store, dataDir string, maxBytes int64) 
 	}
 	return files, errors.Join(err, os.MkdirAll(files.spool, 0o700))
 }
-
-const spoolSuffix = ".assize-upload"
 
 // Upload stores content, and returns its hash and length. declared is the
 // length that the sender announced, or -1.

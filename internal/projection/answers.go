@@ -113,7 +113,7 @@ func errDamaged(has string) error {
 	return fmt.Errorf("the view has %s; stop the server and delete %s", has, File)
 }
 
-// among is the SQL for a list that an argument from listOf gives.
+// among is SQL that tests whether a value is in a list. Its argument comes from listOf.
 const among = `IN (SELECT value FROM json_each(?))`
 
 func listOf(seqs []uint64) string {
@@ -121,8 +121,8 @@ func listOf(seqs []uint64) string {
 	return string(encoded)
 }
 
-// recall returns some of the first of rows, and at least one, with their answers and metadata. The
-// rows must be newest first.
+// recall returns the first processes of rows with their answers and metadata: as many as fit in
+// maxRecalledBytes, and at least one. The rows must be newest first.
 func (v *View) recall(ctx context.Context, db querier, rows []Row) ([]*aggregate.Process, error) {
 	seqs := make([]uint64, len(rows))
 	for i, row := range rows {
@@ -168,8 +168,8 @@ func (v *View) recall(ctx context.Context, db querier, rows []Row) ([]*aggregate
 	return processes, nil
 }
 
-// labels returns one entry of some processes' metadata, by their sequences. Where no entry has
-// exactly the name, one will do that differs in the case of ASCII letters.
+// labels returns the named entry of each process's metadata, by the process's sequence. If no entry
+// has exactly that name, it takes one whose name differs only in the case of ASCII letters.
 func (v *View) labels(ctx context.Context, name string, page []Seen) (map[uint64]string, error) {
 	if name == "" {
 		return nil, nil

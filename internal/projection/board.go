@@ -33,8 +33,7 @@ type entry struct {
 	*Opening
 	// barred holds the numbers (see Board.users) of the opening's excluded users and holders, as many as fit.
 	barred [6]uint32
-	// fullUntil is HeldUntil in Unix nanoseconds if no seat is free and barred lists everyone. Otherwise it is
-	// 0.
+	// fullUntil is HeldUntil in Unix nanoseconds if no seat is free and barred lists everyone, or else 0.
 	fullUntil int64
 }
 

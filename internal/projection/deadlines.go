@@ -11,7 +11,7 @@ import (
 
 // A Wait is an open node, with what bears on whether it can meet its deadline.
 type Wait struct {
-	// Of the opening, only what never changes may be read: its process, title, plan, node and deadline.
+	// The board goes on changing the opening, so read only its process, title, plan, node and deadline.
 	*Opening
 	// Missing counts the seats without an answer, and Taken those of them that are held.
 	Missing, Taken int

@@ -8,9 +8,10 @@ import (
 	"log/slog"
 	"sync"
 
-	"github.com/assize/assize/internal/aggregate/refusal"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/assize/assize/internal/aggregate/refusal"
 )
 
 // An activity is one of the two things that the view must keep doing with its file.

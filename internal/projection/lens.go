@@ -31,8 +31,8 @@ type Lens struct {
 	reader access.Caller
 	// saved is set once the file is known to include every commit that this request must see.
 	saved bool
-	// stranger is set if the reader is not a reviewer, and is neither a party to any process nor assigned to
-	// one.
+	// stranger is set if the reader is not a reviewer, and is neither a party to any process nor
+	// assigned to one.
 	stranger bool
 	// standings caches the reader's standings for subjects with several processes or runs, by
 	// subject id and then by process or run id.

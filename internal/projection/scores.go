@@ -22,15 +22,15 @@ type scoreRow struct {
 	protocolID, subjectID, key string
 }
 
-func (process *tracked) scoreRows() ([]scoreRow, error) {
-	if len(process.plan.Thresholds()) == 0 {
+func (p *tracked) scoreRows() ([]scoreRow, error) {
+	if len(p.plan.Thresholds()) == 0 {
 		return nil, nil
 	}
-	ballot, err := ballotOf(process.plan, process.progress, process.votes)
+	ballot, err := ballotOf(p.plan, p.progress, p.votes)
 	if err != nil {
 		return nil, err
 	}
-	return scoreRowsOf(process.seq, ballot), nil
+	return scoreRowsOf(p.seq, ballot), nil
 }
 
 func scoreRowsOf(seq uint64, ballot aggregate.Ballot) (rows []scoreRow) {
@@ -151,7 +151,8 @@ func (s *Survey) Rank(ctx context.Context, plan *aggregate.Plan, node *protocol.
 	return response, nil
 }
 
-// fewToRank is how many processes are sooner sorted than found in the order of all scores. Tests lower it.
+// fewToRank is the number of processes below which it is quicker to sort them than to walk the index
+// of all scores. Tests lower it.
 var fewToRank = 5000
 
 // scored returns a FROM clause that joins processes as p to their scores as s, up to its WHERE, and

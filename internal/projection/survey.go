@@ -17,14 +17,14 @@ import (
 // A Survey reads all the processes that a filter selects, for one reader's report. It covers those
 // that had started when it began.
 //
-// A reader stands to most processes as any stranger does. A survey finds the others first, so that it
-// needs no look at each process's history, and can leave counting and ordering to SQL.
+// A reader sees most processes as anyone with the same roles would. A survey finds the exceptions
+// first, so that it need not read each process's history, and can leave counting and ordering to SQL.
 type Survey struct {
 	lens   *Lens
 	filter *v1.ProcessFilter
 	// before is above the sequence of every process that is covered.
 	before uint64
-	// special has the sights of the processes to which the reader may stand otherwise, by sequence.
+	// special holds the reader's sight of each process that may be an exception, by sequence.
 	special map[uint64]access.Sight
 }
 
@@ -36,7 +36,7 @@ func (l *Lens) Survey(ctx context.Context, filter *v1.ProcessFilter) (*Survey, e
 	return l.survey(ctx, filter, ownSubjects+` UNION ALL `+busySubjects)
 }
 
-// survey begins a survey that takes care over the subjects which a query selects.
+// survey begins a survey whose exceptions are the processes on the subjects that an SQL query selects.
 func (l *Lens) survey(ctx context.Context, filter *v1.ProcessFilter, subjects string) (*Survey, error) {
 	if err := cmp.Or(l.CheckFilter(ctx, filter), l.view.Sync(ctx)); err != nil {
 		return nil, err
@@ -69,7 +69,7 @@ func (s *Survey) see(row Row) Seen {
 	return Seen{row, sight}
 }
 
-// closed returns the processes of which the reader's sight lacks something.
+// closed returns the sequences of the exceptions for which shows is false.
 func (s *Survey) closed(shows func(access.Sight) bool) (seqs []uint64) {
 	for seq, sight := range s.special {
 		if !shows(sight) {

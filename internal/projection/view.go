@@ -223,7 +223,10 @@ func open(path string, repo *repository.Repository, logger *slog.Logger, prepare
 	}
 	db.SetMaxOpenConns(8)
 	db.SetMaxIdleConns(8)
-	v := &View{Board: newBoard(), Tree: &Tree{db: db, recent: map[rowKey][]byte{}}, repo: repo, health: newHealth(logger), logger: logger, db: db, unsaved: map[string]*tracked{}, unsavedBySubject: map[string][]*tracked{}, saveNow: make(chan struct{}, 1)}
+	v := &View{
+		Board: newBoard(), Tree: &Tree{db: db, recent: map[rowKey][]byte{}}, repo: repo, db: db, health: newHealth(logger), logger: logger,
+		unsaved: map[string]*tracked{}, unsavedBySubject: map[string][]*tracked{}, saveNow: make(chan struct{}, 1),
+	}
 	if err = prepare(v); err == nil {
 		v.find, err = db.Prepare(`SELECT seq, version, head_hash, votes, progress FROM processes WHERE id = ?`) //nolint:noctx // it lives as long as the view
 	}

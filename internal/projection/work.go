@@ -94,7 +94,7 @@ func (l *Lens) Progress(ctx context.Context, scope Scope) (*Progress, error) {
 	if err != nil {
 		return nil, err
 	}
-	// One transaction, so that what is taken off below is exactly what the sums hold.
+	// One transaction, so that what is subtracted below is exactly what the sums hold.
 	tx, err := l.view.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true})
 	if err != nil {
 		return nil, err
@@ -131,13 +131,13 @@ func (l *Lens) Progress(ctx context.Context, scope Scope) (*Progress, error) {
 			hidden.noteWork(row.Seq, row.Progress, assignment)
 		}
 	}
-	progress.takeOff(hidden)
+	progress.subtract(hidden)
 	return progress, nil
 }
 
-// takeOff removes every trace of the closed processes' work from People. A time cannot be taken off,
-// and whether it is given must tell nothing, so all of them go.
-func (p *Progress) takeOff(hidden work) {
+// subtract removes the closed processes' work from People. A time of last activity cannot be
+// subtracted, and leaving out only some would show who took part, so every one is left out.
+func (p *Progress) subtract(hidden work) {
 	if len(p.Closed) == 0 {
 		return
 	}

@@ -1,12 +1,12 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/assize/assize/internal/aggregate/directory"
@@ -19,8 +19,8 @@ import (
 const AdminTokenVariable = "ASSIZE_ADMIN_TOKEN"
 
 // pendingTokenFile holds a token that the engine made, until the log shows whether it became the
-// first admin's. So a crash cannot lose the only credential, and an engine that another one beats
-// has no AdminTokenFile to take back.
+// first admin's. So a crash cannot lose the only credential, and an engine that loses the race to
+// create the first admin never writes a useless AdminTokenFile.
 const pendingTokenFile = AdminTokenFile + ".pending"
 
 // ensureAdmin gives an empty log its first admin, and checks the tokens that the operator supplied.
@@ -53,8 +53,6 @@ func (s *Server) ensureAdmin(ctx context.Context) error {
 	return nil
 }
 
-func (s *Server) dataFile(name string) string { return filepath.Join(s.options.DataDir, name) }
-
 // chooseFirstSecret returns the secret that the operator supplied, or else makes one.
 func (s *Server) chooseFirstSecret() (string, error) {
 	path, supplied := s.dataFile(AdminTokenFile), s.options.AdminToken
@@ -74,7 +72,7 @@ func (s *Server) chooseFirstSecret() (string, error) {
 	}
 	// An earlier attempt's commit may yet arrive, so its secret is used again.
 	if secret, found, err = readToken(s.dataFile(pendingTokenFile)); found || err != nil {
-		return secret, errors.Join(err, identity.CheckFirstSecret(secret))
+		return secret, cmp.Or(err, identity.CheckFirstSecret(secret))
 	}
 	secret = identity.NewFirstSecret(s.options.Now())
 	return secret, store.WriteFile(s.dataFile(pendingTokenFile), []byte(secret+"\n"))

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/assize/assize/internal/api"
@@ -69,7 +68,7 @@ func (s *Server) serve(listener net.Listener) error {
 	})
 	s.onClose(func() error { return s.shutDown(server) })
 	s.options.Logger.Info("serving", "url", s.url)
-	path := filepath.Join(s.options.DataDir, URLFile)
+	path := s.dataFile(URLFile)
 	if err := store.WriteFile(path, []byte(s.url+"\n")); err != nil {
 		return err
 	}

@@ -14,22 +14,21 @@ const (
 
 // syncShowingProgress waits for the view, and says how far it has got if it has far to go.
 func (s *Server) syncShowingProgress(ctx context.Context) error {
-	view := s.view
 	lag, err := s.view.Lag(ctx)
 	if err != nil {
 		return err
 	}
 	if lag.CommitsBehind < quietCommits && !s.options.Rebuild {
-		return view.Sync(ctx)
+		return s.view.Sync(ctx)
 	}
 	show, interval := s.options.Progress, progressInterval
 	if show == nil {
 		interval, show = lagInterval, func(done, total uint64) { s.options.Logger.Info("building the view", "commits", done, "of", total) }
 	}
 	synced := make(chan error, 1)
-	go func() { synced <- view.Sync(ctx) }()
+	go func() { synced <- s.view.Sync(ctx) }()
 	for ticks := time.Tick(interval); ; {
-		show(min(view.Position(), lag.LogSequence), lag.LogSequence)
+		show(min(s.view.Position(), lag.LogSequence), lag.LogSequence)
 		select {
 		case err := <-synced:
 			if err == nil {

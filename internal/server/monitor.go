@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -20,9 +19,7 @@ import (
 // MetricsTokenFile in the data directory holds the bearer token of /metrics.
 const MetricsTokenFile = "metrics.token"
 
-const (
-	healthTimeout = 3 * time.Second
-)
+const healthTimeout = 3 * time.Second
 
 // health is 200 while the server is ready, and otherwise says why it is not.
 func (s *Server) health(w http.ResponseWriter, r *http.Request) {
@@ -64,7 +61,7 @@ func (s *Server) checkCaughtUp(ctx context.Context) error {
 // from the open seats that a panel had split. The token is kept in a file and not in the log, so
 // it works while the log is down.
 func (s *Server) metricsHandler() (http.Handler, error) {
-	path := filepath.Join(s.options.DataDir, MetricsTokenFile)
+	path := s.dataFile(MetricsTokenFile)
 	saved, err := os.ReadFile(path)
 	token := strings.TrimSpace(string(saved))
 	if token == "" && (err == nil || errors.Is(err, os.ErrNotExist)) {

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"log/slog"
 	"net/netip"
 	"time"
@@ -66,6 +67,15 @@ type Options struct {
 	FreeBytes func() (uint64, error)
 	// Now is the engine's clock; nil means the real one.
 	Now func() time.Time
+}
+
+// withDefaults fills in the logger and the clock.
+func (o Options) withDefaults() Options {
+	o.Logger = cmp.Or(o.Logger, slog.Default())
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	return o
 }
 
 func (o Options) store(readOnly bool) store.Options {

@@ -1,14 +1,11 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
-	"time"
 
 	ev "github.com/assize/assize/gen/assize/events/v1"
 	"github.com/assize/assize/internal/command"
@@ -24,9 +21,7 @@ func ReplacedTokenFile(tokenID string) string { return AdminTokenFile + ".before
 // RecoverAdmin issues a token to an admin, by default the oldest, and writes it
 // to AdminTokenFile. It serves nothing, needs no signing key, and creates no log.
 func RecoverAdmin(ctx context.Context, options Options, userID string, revokeOthers bool) (recovered *ev.AdminRecovered, err error) {
-	if options.Logger = cmp.Or(options.Logger, slog.Default()); options.Now == nil {
-		options.Now = time.Now
-	}
+	options = options.withDefaults()
 	if _, err := os.Stat(options.DataDir); err != nil && options.NATSURL == "" {
 		return nil, fmt.Errorf("%w; name the engine's directory with --data, or its cluster with --nats", err)
 	}

@@ -3,12 +3,11 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -71,10 +70,6 @@ func startOnce(ctx context.Context, options Options, readOnly bool) (*Server, er
 	if err := identity.CheckFirstSecret(options.AdminToken); options.AdminToken != "" && err != nil {
 		return nil, fmt.Errorf("%s: %w", AdminTokenVariable, err)
 	}
-	options.Logger = cmp.Or(options.Logger, slog.Default())
-	if options.Now == nil {
-		options.Now = time.Now
-	}
 	s := &Server{options: options}
 	s.close = sync.OnceValue(func() (err error) {
 		for _, closer := range slices.Backward(s.closers) {
@@ -87,6 +82,8 @@ func startOnce(ctx context.Context, options Options, readOnly bool) (*Server, er
 	}
 	return s, nil
 }
+
+func (s *Server) dataFile(name string) string { return filepath.Join(s.options.DataDir, name) }
 
 func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, closer) }
 
@@ -168,6 +165,7 @@ const (
 // may only be electing a leader. Every step of a start is safe to repeat, as it must be after a
 // crash.
 func start(ctx context.Context, options Options, readOnly bool) (*Server, error) {
+	options = options.withDefaults()
 	giveUp := time.Now().Add(clusterWait)
 	for first := true; ; first = false {
 		s, err := startOnce(ctx, options, readOnly)
@@ -178,7 +176,7 @@ func start(ctx context.Context, options Options, readOnly bool) (*Server, error)
 			return nil, fmt.Errorf("NATS was not ready in %v; check that its servers run, have JetStream and reach each other: %w", clusterWait, err)
 		}
 		if first {
-			cmp.Or(options.Logger, slog.Default()).Warn("NATS is not ready; waiting for it", "at_most", clusterWait, "cause", err)
+			options.Logger.Warn("NATS is not ready; waiting for it", "at_most", clusterWait, "cause", err)
 		}
 		select {
 		case <-ctx.Done():

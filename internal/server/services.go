@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -36,7 +35,7 @@ func (s *Server) openLog(ctx context.Context, st *store.Store, readOnly bool) (*
 	if err := errors.Join(repo.Directory.Refresh(ctx), repo.Catalog.Refresh(ctx)); err != nil {
 		return nil, nil, err
 	}
-	signer, err := signing.Open(ctx, repo, cmp.Or(o.KeyFile, filepath.Join(o.DataDir, signing.KeyFile)))
+	signer, err := signing.Open(ctx, repo, cmp.Or(o.KeyFile, s.dataFile(signing.KeyFile)))
 	if err != nil || readOnly {
 		return repo, signer, err
 	}
@@ -69,7 +68,7 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store, readOnly boo
 		return err
 	}
 	if o.Rebuild {
-		if err := os.RemoveAll(filepath.Join(o.DataDir, projection.File)); err != nil {
+		if err := os.RemoveAll(s.dataFile(projection.File)); err != nil {
 			return err
 		}
 	}
@@ -86,7 +85,7 @@ func (s *Server) openReadSide(ctx context.Context, st *store.Store, readOnly boo
 			Repository: repo, View: s.view, Identity: people, Signing: signer, Checkpoints: checkpoints, Files: files, Drafts: drafts, Now: o.Now,
 			PublicURL: cmp.Or(strings.TrimRight(o.PublicURL, "/"), s.url),
 		},
-		Reports: &report.Service{Repository: repo, View: s.view, Identity: people, Now: s.options.Now},
+		Reports: &report.Service{Repository: repo, View: s.view, Identity: people, Now: o.Now},
 		Feed:    &feed.Service{Repository: repo, View: s.view, Identity: people, Now: o.Now},
 		Backups: &backup.Service{Store: st, View: s.view, Identity: people, Signing: signer, DataDir: o.DataDir, Now: o.Now},
 	}
@@ -121,7 +120,7 @@ func (s *Server) openWriteSide(ctx context.Context, st *store.Store) error {
 	s.every(time.Hour, "finish erasures", s.use.Commands.FinishErasures)
 	s.every(time.Hour, "erase spent drafts", s.use.Commands.SweepDrafts)
 	s.every(time.Hour, "delete expired links", read.Identity.SweepMailedLinks)
-	s.every(time.Hour, "free interrupted uploads", s.use.Queries.Files.SweepUploads)
+	s.every(time.Hour, "free interrupted uploads", read.Files.SweepUploads)
 	return nil
 }
 

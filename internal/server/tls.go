@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 
@@ -100,9 +99,9 @@ func (s *Server) openCertificate() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.certFile, c.keyFile, c.logger = o.Exposure.CertFile, o.Exposure.KeyFile, o.Logger
-	c.publishAs = filepath.Join(o.DataDir, CertificateFile)
+	c.publishAs = s.dataFile(CertificateFile)
 	if o.Exposure.SelfSigned {
-		c.certFile = filepath.Join(o.DataDir, selfSignedFile)
+		c.certFile = s.dataFile(selfSignedFile)
 		c.keyFile = c.certFile
 		if err := ensureSelfSigned(c.certFile, o.PublicURL, o.Logger); err != nil {
 			return fmt.Errorf("make a self-signed certificate: %w", err)

@@ -34,8 +34,7 @@ type Feed struct {
 
 // FeedState identifies the feed's stream, and says how far it has been written.
 type FeedState struct {
-	// ID changes when the stream is deleted and created again. It is a valid bucket
-	// key.
+	// ID changes when the stream is deleted and created again. It is a valid bucket key.
 	ID      string
 	LastSeq uint64
 }

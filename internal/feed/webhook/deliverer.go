@@ -38,8 +38,8 @@ type deliverer struct {
 	*Service
 	id, name string
 	changed  signal
-	// seen is the record as it was last read, and since is when it was first read like that. It is
-	// read again unless current is set.
+	// seen is the record as it was last read, and since is when a read last found it changed. The
+	// record is read again unless current is set.
 	seen    snapshot
 	since   time.Time
 	current bool

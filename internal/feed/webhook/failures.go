@@ -30,7 +30,8 @@ func (s *Service) failedList(ctx context.Context, key string) ([]failure, error)
 }
 
 // failuresFor is failedList without the events that the feed hides from a reader, who need not be
-// the webhook's creator. The type and time of anything but an ending would tell what goes on in a process.
+// the webhook's creator. Endings are always listed. The type and time of any other event would tell
+// what goes on in a process.
 func (s *Service) failuresFor(ctx context.Context, reader access.Caller, key string) (shown []failure, err error) {
 	failed, err := s.failedList(ctx, key)
 	if err == nil && len(failed) > 0 {

@@ -116,7 +116,7 @@ func signedRequest(ctx context.Context, to endpoint, event *feed.Event) (*http.R
 		password, _ := user.Password()
 		request.SetBasicAuth(user.Username(), password)
 	}
-	request.Header.Set("Content-Type", "application/cloudevents+json")
+	request.Header.Set("Content-Type", feed.MediaType)
 	request.Header.Set("User-Agent", "Assize")
 	request.Header.Set(standardwebhooks.HeaderWebhookID, event.ID)
 	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
