@@ -42,7 +42,7 @@ type commands struct {
 	Material materialCmd `cmd:"" group:"work" help:"Upload, download and erase files."`
 	Contract contractCmd `cmd:"" group:"work" help:"Publish, read and yank contracts."`
 	Runs     runCmd      `cmd:"" name:"run" group:"work" help:"Take a subject through a contract's stages."`
-	Import   importCmd   `cmd:"" group:"work" help:"Add people from CSV, or subjects from a folder or JSON Lines."`
+	Import   importCmd   `cmd:"" group:"work" help:"Add people or subjects from spreadsheets, reference exports, JSON Lines or a folder."`
 	Retry    retryCmd    `cmd:"" group:"work" help:"Correct processes: start each again, keeping the answers that still stand."`
 	Status   statusCmd   `cmd:"" group:"work" help:"List the nodes that wait for reviewers, most urgent first."`
 	Watch    watchCmd    `cmd:"" group:"work" help:"Follow the feed: seats that open, stages that start, and endings."`

@@ -12,10 +12,10 @@ import (
 
 type runCmd struct {
 	Start  runStartCmd  `cmd:"" help:"Start a contract on a subject, and print the run's id."`
-	Report runReportCmd `cmd:"" help:"Report the program or external stage on which a run is parked."`
+	Report runReportCmd `cmd:"" help:"Report the program or external stage at which a run waits."`
 	Get    runGetCmd    `cmd:"" help:"Show a run and its stages."`
 	List   runListCmd   `cmd:"" help:"List runs, newest first."`
-	Cancel runCancelCmd `cmd:"" help:"End a run, and the process on which it is parked."`
+	Cancel runCancelCmd `cmd:"" help:"End a run, and the process that it waits for."`
 	Replay runReplayCmd `cmd:"" help:"Tell the story of a run, and decide it and its processes again."`
 }
 
@@ -81,7 +81,7 @@ type runListCmd struct {
 	Status    *string `enum:"running,verified,refuted,undetermined,cancelled" placeholder:"STATUS" help:"Only with this status: ${enum}."`
 	Contract  string  `placeholder:"ID" help:"Only of this contract."`
 	SubjectID string  `placeholder:"ID" help:"Only on this subject."`
-	Stage     string  `placeholder:"KEY" help:"Only those parked on, or ended at, this stage."`
+	Stage     string  `placeholder:"KEY" help:"Only those that wait at, or ended at, this stage."`
 	Page      paging  `embed:""`
 }
 
