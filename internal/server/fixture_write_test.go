@@ -31,7 +31,7 @@ import (
 	. "github.com/assize/assize/internal/server/servertest"
 )
 
-var newFixture = flag.String("write-fixture", "", "write what this version stores to a new folder of testdata, such as format-2")
+var newFixture = flag.String("write-fixture", "", "write what this version stores to a new folder of testdata, such as format-3")
 
 // failingTwice is a model provider whose first reply is a refusal, and whose second fails the rubric.
 func failingTwice(t *testing.T) hosted.Options {
