@@ -1,11 +1,6 @@
 package command_test
 
 import (
-	"bytes"
-	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -27,22 +22,9 @@ import (
 )
 
 // onDisk returns those of the markers that some file in the data directory holds.
-func onDisk(t *testing.T, e *Engine, markers ...string) (found []string) {
+func onDisk(t *testing.T, e *Engine, markers ...string) []string {
 	t.Helper()
-	var all []byte
-	err := filepath.WalkDir(e.Options.DataDir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			var content []byte
-			content, err = os.ReadFile(path)
-			all = append(all, content...)
-		}
-		if errors.Is(err, fs.ErrNotExist) { // the server has replaced it
-			return nil
-		}
-		return err
-	})
-	Must(0, err)(t)
-	return slices.DeleteFunc(slices.Clone(markers), func(marker string) bool { return !bytes.Contains(all, []byte(marker)) })
+	return slices.DeleteFunc(slices.Clone(markers), func(marker string) bool { return len(FilesHolding(t, e.Options.DataDir, marker)) == 0 })
 }
 
 // goneFromDisk fails unless erase takes the markers off the disk, and leaves kept there.

@@ -127,11 +127,11 @@ func TestAnErasedBlobCannotBeRecoveredFromTheDisk(t *testing.T) {
 	kept, keptHash := noise(100)
 	check(t, errors.Join(blobs.Put(ctx, hash, bytes.NewReader(content)), blobs.Put(ctx, keptHash, bytes.NewReader(kept))))
 	key := storetest.FileKey(t, dir, hash)
-	if key == "" || len(filesHolding(t, dir, string(content[:32]))) > 0 {
+	if key == "" || len(storetest.FilesHolding(t, dir, string(content[:32]))) > 0 {
 		t.Fatal("the key is not on disk, or the content is there in the clear")
 	}
 	check(t, errors.Join(blobs.MarkErased(ctx, hash), blobs.Scrub(ctx)))
-	if len(filesHolding(t, dir, key)) > 0 {
+	if len(storetest.FilesHolding(t, dir, key)) > 0 {
 		t.Error("the key is still on disk")
 	}
 	wantErr(t, blobs.Put(ctx, hash, bytes.NewReader(content)), store.ErrBlobErased)

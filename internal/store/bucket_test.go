@@ -97,13 +97,13 @@ func TestAScrubTakesOldValuesOffTheDiskAndLosesNoWrite(t *testing.T) {
 		check(t, b.Put(ctx, fmt.Sprint("large", i), make([]byte, store.MaxEntryBytes)))
 	}
 	check(t, b.Delete(ctx, "erased"))
-	if len(filesHolding(t, opts.Dir, "erased-secret-0")) == 0 {
+	if len(storetest.FilesHolding(t, opts.Dir, "erased-secret-0")) == 0 {
 		t.Fatal("the search finds nothing before the scrub")
 	}
 	scrubWhileCounting(t, b, b)
 	search := func() {
 		for text, want := range map[string]bool{"erased-secret": false, "kept-secret-1": false, "kept-secret-2": true} {
-			if got := len(filesHolding(t, filepath.Join(opts.Dir, "nats"), text)); (got > 0) != want {
+			if got := len(storetest.FilesHolding(t, filepath.Join(opts.Dir, "nats"), text)); (got > 0) != want {
 				t.Errorf("%s is in %d files", text, got)
 			}
 		}
@@ -124,7 +124,7 @@ func TestAValueThatCannotBeReadIsNotTakenForAbsent(t *testing.T) {
 	b := bucket(t, s)
 	check(t, b.Put(ctx, "ana", []byte("her draft")))
 	check(t, s.Close())
-	for path, block := range filesHolding(t, opts.Dir, "her draft") {
+	for path, block := range storetest.FilesHolding(t, opts.Dir, "her draft") {
 		check(t, os.WriteFile(path, bytes.Replace(block, []byte("her draft"), []byte("her drift"), 1), 0o600))
 	}
 	b = bucket(t, open(t, opts))
@@ -209,7 +209,7 @@ func TestReplacingAValueLeavesTheStoredOnesAlone(t *testing.T) {
 	b := bucket(t, open(t, store.Options{Dir: dir}))
 	check(t, b.Put(ctx, "other", []byte("another value")))
 	block := func() (info os.FileInfo) {
-		for path := range filesHolding(t, dir, "another value") {
+		for path := range storetest.FilesHolding(t, dir, "another value") {
 			info, _ = os.Stat(path)
 		}
 		return info
@@ -245,11 +245,11 @@ func TestACopyThatAKilledServerLeftIsRemoved(t *testing.T) {
 	opts := store.Options{Dir: t.TempDir()}
 	s := open(t, opts)
 	check(t, errors.Join(bucket(t, s).Put(t.Context(), "ana", []byte("a name")), s.Close()))
-	for path, data := range filesHolding(t, opts.Dir, "a name") {
+	for path, data := range storetest.FilesHolding(t, opts.Dir, "a name") {
 		check(t, errors.Join(os.WriteFile(path+".tmp", data, 0o600), os.WriteFile(strings.TrimSuffix(path, ".blk")+".new", data, 0o600)))
 	}
 	wantValue(t, bucket(t, open(t, opts)), "ana", "a name")
-	if found := filesHolding(t, opts.Dir, "a name"); len(found) != 1 {
+	if found := storetest.FilesHolding(t, opts.Dir, "a name"); len(found) != 1 {
 		t.Errorf("%d files hold the value", len(found))
 	}
 }

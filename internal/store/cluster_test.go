@@ -92,7 +92,7 @@ func TestAServerThatWasDownDuringAScrubDropsOldValuesWhenItReturns(t *testing.T)
 	check(t, b.Put(ctx, "kept", []byte("kept-secret")))
 	check(t, b.Put(ctx, "erased", []byte("erased-secret")))
 	holds := func(text string) bool {
-		return len(filesHolding(t, filepath.Join(options[2].StoreDir, "jetstream", "$G"), text)) > 0
+		return len(storetest.FilesHolding(t, filepath.Join(options[2].StoreDir, "jetstream", "$G"), text)) > 0
 	}
 	eventually(t, "the copy", func() bool { return holds("erased-secret") })
 	servers[2].Shutdown()

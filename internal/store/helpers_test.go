@@ -5,10 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"sync"
 	"testing"
 
@@ -142,22 +139,4 @@ func follow(tb testing.TB, log *store.Log, after uint64) func(n int) []store.Ent
 		}
 		return got
 	}
-}
-
-// filesHolding returns the contents, by path, of the files under dir that contain text.
-func filesHolding(tb testing.TB, dir, text string) map[string][]byte {
-	tb.Helper()
-	found := map[string][]byte{}
-	check(tb, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		path := filepath.Join(dir, name)
-		data, err := os.ReadFile(path)
-		if bytes.Contains(data, []byte(text)) {
-			found[path] = data
-		}
-		return err
-	}))
-	return found
 }

@@ -136,7 +136,7 @@ func TestDamageOnDiskIsNoticed(t *testing.T) {
 			s := open(t, opts)
 			fill(t, s.Log(), "a", 10, 0)
 			check(t, s.Close())
-			for path, block := range filesHolding(t, opts.Dir, "<a 5>") {
+			for path, block := range storetest.FilesHolding(t, opts.Dir, "<a 5>") {
 				check(t, os.WriteFile(path, damage(block), 0o600))
 			}
 			// After a clean stop the server trusts its index, and finds damage only on reading.

@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -20,6 +17,7 @@ import (
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/repository"
 	"github.com/assize/assize/internal/store"
+	"github.com/assize/assize/internal/store/storetest"
 )
 
 // TakeBackup returns the whole archive that Backup sends.
@@ -51,24 +49,11 @@ func (e *Engine) Restore(archive []byte) {
 	e.tb.Cleanup(e.Stop) // before its directory is removed
 }
 
-// FilesHolding returns the files under dir that contain text.
+// FilesHolding returns the names of the files under dir that contain text.
 func FilesHolding(tb testing.TB, dir, text string) (found []string) {
 	tb.Helper()
-	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		var content []byte
-		if err == nil && entry.Type().IsRegular() {
-			content, err = os.ReadFile(path)
-		}
-		if bytes.Contains(content, []byte(text)) {
-			found = append(found, strings.TrimPrefix(path, dir))
-		}
-		if errors.Is(err, fs.ErrNotExist) { // a serving engine has just removed it
-			return nil
-		}
-		return err
-	})
-	if err != nil {
-		tb.Fatal(err)
+	for path := range storetest.FilesHolding(tb, dir, text) {
+		found = append(found, strings.TrimPrefix(path, dir))
 	}
 	return found
 }

@@ -4,9 +4,11 @@ package storetest
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -110,4 +112,28 @@ func FileKey(tb testing.TB, dataDir, sha256 string) (key string) {
 		}
 	}
 	return key
+}
+
+// FilesHolding returns the contents, by path, of the files under dir that contain text.
+// A server may be running there, so a file that is removed meanwhile holds nothing.
+func FilesHolding(tb testing.TB, dir, text string) map[string][]byte {
+	tb.Helper()
+	found := map[string][]byte{}
+	err := filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		var content []byte
+		if err == nil && entry.Type().IsRegular() {
+			content, err = os.ReadFile(path)
+		}
+		if bytes.Contains(content, []byte(text)) {
+			found[path] = content
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return found
 }
