@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -67,16 +68,7 @@ func number[N integer](n N) string { return fmt.Sprint(n) }
 
 // count returns a number with its noun, such as "1 error", "2 processes" or "3 entries".
 func count[N integer](n N, noun string) string {
-	switch {
-	case n == 1:
-	case strings.HasSuffix(noun, "s"):
-		noun += "es"
-	case strings.HasSuffix(noun, "ry"):
-		noun = strings.TrimSuffix(noun, "y") + "ies"
-	default:
-		noun += "s"
-	}
-	return number(n) + " " + noun
+	return number(n) + " " + english.PluralWord(int(n), noun, "")
 }
 
 // textIf returns text if the condition holds, and "" otherwise.

@@ -2,22 +2,18 @@ package web
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"slices"
-
-	"golang.org/x/sync/errgroup"
 
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/crash"
+	"github.com/assize/assize/internal/parallel"
 )
 
-// How many processes one form retries, and how many of them at a time.
-const (
-	maxRetriedAtOnce = 200
-	parallelRetries  = 16
-)
+// maxRetriedAtOnce is how many processes one form retries.
+const maxRetriedAtOnce = 200
 
 type batchRetry struct {
 	*selection
@@ -72,19 +68,20 @@ func (s *site) retryBatch(w http.ResponseWriter, r *http.Request) error {
 			view.Rows = append(view.Rows, &batchRetryRow{ID: process.Id, Title: process.Subject.Title})
 		}
 	}
-	var retries errgroup.Group
-	retries.SetLimit(parallelRetries)
-	for _, row := range view.Rows {
-		retries.Go(crash.Contain(func() error {
-			if retried, err := s.write.RetryProcess(r.Context(), &v1.RetryProcessRequest{ProcessId: row.ID, DryRun: !view.Done}); err != nil {
-				_, row.Refusal = s.explain(r, err)
-			} else {
-				row.Successor, row.Title = retried.Started.Process, retried.Started.Process.Subject.Title
-			}
-			return nil
-		}))
+	if err != nil {
+		return err
 	}
-	if err := cmp.Or(err, retries.Wait()); err != nil {
+	// Every row gets its result, even if that is that the request ran out of time.
+	err = parallel.Each(context.WithoutCancel(r.Context()), len(view.Rows), func(_ context.Context, i int) error {
+		row := view.Rows[i]
+		if retried, err := s.write.RetryProcess(r.Context(), &v1.RetryProcessRequest{ProcessId: row.ID, DryRun: !view.Done}); err != nil {
+			_, row.Refusal = s.explain(r, err)
+		} else {
+			row.Successor, row.Title = retried.Started.Process, retried.Started.Process.Subject.Title
+		}
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	for _, row := range view.Rows {
