@@ -63,27 +63,60 @@ func TestWhatEachReleaseStoredOpensWhole(t *testing.T) {
 		t.Fatal("there are no fixtures")
 	}
 	for _, folder := range folders {
-		var facts manifest
-		Must(0, json.Unmarshal(Must(os.ReadFile(filepath.Join(folder, "manifest.json")))(t), &facts))(t)
-		t.Run(filepath.Base(folder)+" as a data directory", func(t *testing.T) {
-			archive := Must(zip.OpenReader(filepath.Join(folder, "data.zip")))(t)
-			defer archive.Close()
-			checkFixture(t, folder, facts, func(dir string) { Must(0, os.CopyFS(dir, archive))(t) })
-		})
-		t.Run(filepath.Base(folder)+" as a backup", func(t *testing.T) {
-			checkFixture(t, folder, facts, func(dir string) {
-				archive := Must(os.ReadFile(filepath.Join(folder, "assize.backup")))(t)
-				Must(backup.Restore(t.Context(), bytes.NewReader(archive), store.Options{Dir: dir}))(t)
+		name := filepath.Base(folder)
+		t.Run(name+" as a data directory", func(t *testing.T) { checkFixture(t, folder, unzipped(t, folder)) })
+		t.Run(name+" as a backup", func(t *testing.T) { checkFixture(t, folder, restored(t, filepath.Join(folder, "assize.backup"))) })
+		for _, earlier := range earlierFixtures(t, folder) {
+			t.Run(filepath.Base(earlier)+" as upgraded to "+name, func(t *testing.T) {
+				checkFixture(t, earlier, restored(t, filepath.Join(folder, upgradeOf(earlier))))
 			})
-		})
+		}
 	}
 }
 
-func checkFixture(t *testing.T, folder string, facts manifest, fill func(dir string)) {
-	ctx, clock, post := t.Context(), new(Clock), StartMailServer(t)
-	version := Must(strconv.Atoi(strings.TrimPrefix(filepath.Base(folder), "format-")))(t)
+// formatOf returns the format version that a fixture's folder is named for.
+func formatOf(t *testing.T, folder string) int {
+	return Must(strconv.Atoi(strings.TrimPrefix(filepath.Base(folder), "format-")))(t)
+}
+
+// earlierFixtures returns the folders of the formats before a folder's own.
+func earlierFixtures(t *testing.T, folder string) (folders []string) {
+	for version := 1; version < formatOf(t, folder); version++ {
+		folders = append(folders, filepath.Join(fixtures, "format-"+strconv.Itoa(version)))
+	}
+	return folders
+}
+
+// upgradeOf names the backup that a later release made after opening an earlier fixture.
+func upgradeOf(earlier string) string { return "upgraded-" + filepath.Base(earlier) + ".backup" }
+
+// unzipped returns a function that fills a data directory with a fixture's.
+func unzipped(t *testing.T, folder string) func(dir string) {
+	return func(dir string) {
+		archive := Must(zip.OpenReader(filepath.Join(folder, "data.zip")))(t)
+		defer archive.Close()
+		Must(0, os.CopyFS(dir, archive))(t)
+	}
+}
+
+// restored returns a function that fills a data directory from a backup.
+func restored(t *testing.T, path string) func(dir string) {
+	return func(dir string) {
+		Must(backup.Restore(t.Context(), bytes.NewReader(Must(os.ReadFile(path))(t)), store.Options{Dir: dir}))(t)
+	}
+}
+
+// openFixture starts an engine on the data that fill stores, at the time when a fixture was written.
+func openFixture(t *testing.T, folder string, post *MailServer, fill func(dir string)) (e *Engine, facts manifest) {
+	Must(0, json.Unmarshal(Must(os.ReadFile(filepath.Join(folder, "manifest.json")))(t), &facts))(t)
+	clock := new(Clock)
 	clock.Advance(facts.Elapsed)
-	e := Start(t, post.Use, func(o *server.Options) { fill(o.DataDir); o.Now = clock.Now })
+	return Start(t, post.Use, func(o *server.Options) { fill(o.DataDir); o.Now = clock.Now }), facts
+}
+
+func checkFixture(t *testing.T, folder string, fill func(dir string)) {
+	ctx, post, version := t.Context(), StartMailServer(t), formatOf(t, folder)
+	e, facts := openFixture(t, folder, post, fill)
 	e.AuditClean()
 	want, _ := publiclogtest.Log(t, cmp.Or(facts.Origin, directory.FirstOrigin(facts.PublicKey)), e.SigningKey(), e.StoredCommits())
 	if got := CheckpointOf(t, e.URL()); got.Note != want.Note {

@@ -199,6 +199,11 @@ func TestWriteFixture(t *testing.T) {
 		return file
 	}
 	post, provider := StartMailServer(t), StartOpenID(t)
+	for _, earlier := range earlierFixtures(t, folder) {
+		upgraded, _ := openFixture(t, earlier, StartMailServer(t), unzipped(t, earlier))
+		Must(create(upgradeOf(earlier)).Write(Must(upgraded.Admin.TakeBackup(t.Context()))(t)))(t)
+		upgraded.Stop()
+	}
 	e := Start(t, AllowLoopbackWebhooks, post.Use, provider.Use, func(o *server.Options) { o.Hosted = failingTwice(t) })
 	facts := manifest{PublicKey: Must(e.Admin.ListKeys(t.Context(), new(v1.ListKeysRequest)))(t).PublicKey}
 	for name, id := range fillFixture(t, e, post, provider, &facts) {
