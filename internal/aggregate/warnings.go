@@ -8,6 +8,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/quote"
 )
 
 // PoolWarnings names the nodes that too few people can fill, those whose
@@ -21,8 +22,8 @@ func (plan *Plan) PoolWarnings(dir *directory.State, given *ev.Subject) refusal.
 			continue
 		}
 		if size := countUpTo(node.Review.Count, candidates(dir, node.Review, subject)); size < node.Review.Count {
-			warnings.Warn("small_pool", nodePath(node), "node %s needs %d reviewers and only %d are eligible; unless that changes, the process is inconclusive once the node reaches its deadline",
-				node.ID, node.Review.Count, size)
+			warnings.Warn("small_pool", nodePath(node), "node %s needs %s and has %d eligible; unless that changes, the process is inconclusive once the node reaches its deadline",
+				node.ID, quote.Count(node.Review.Count, "reviewer"), size)
 		}
 		if node.Review.ExcludeSubmitterOrganization && PoolOf(node.Review, subject).excluded == "" {
 			warnings.Warn("no_organization", nodePath(node), "exclude_submitter_organization excludes nobody from node %s, because neither the subject nor its submitter has an organization", node.ID)

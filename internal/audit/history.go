@@ -15,6 +15,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/history"
 	"github.com/assize/assize/internal/aggregate/sample"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // started is what the audit keeps of every process.
@@ -84,7 +85,7 @@ func (l *Log) earlier(process *aggregate.Process, commit *ev.Commit) error {
 	}
 	count := int(process.Started.EarlierProcessCount)
 	if count > len(actual) {
-		return fmt.Errorf("it records %d earlier processes, and its subject had %d", count, len(actual))
+		return fmt.Errorf("it records %s, and its subject had %d", quote.Count(count, "earlier process"), len(actual))
 	}
 	for _, missed := range actual[count:] {
 		if byID[missed.ID].startedAt < recently {

@@ -13,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // UntilEvent returns the commits up to an event, counted from 1. The last may be part of a commit.
@@ -66,7 +67,7 @@ func (n Narrator) Why(commits []*ev.Commit) []string {
 	var open []string
 	for _, node := range progress.Nodes {
 		if node.Status == aggregate.NodeOpen {
-			open = append(open, fmt.Sprintf("%s is open, with %d of %d answers", node.Id, len(answersTo(n.Process, node.Id)), node.Seats))
+			open = append(open, fmt.Sprintf("%s is open, with %d of %s", node.Id, len(answersTo(n.Process, node.Id)), quote.Count(node.Seats, "answer")))
 		}
 	}
 	if progress.Status == aggregate.Running {
@@ -84,7 +85,7 @@ func (n Narrator) consequence(event *ev.Event) string {
 		}
 	case events.NodeClosed:
 		node := n.Process.Plan.Node(event.GetNodeClosed().NodeId)
-		return fmt.Sprintf("%s, with %d of %d answers", n.tell(event), len(answersTo(n.Process, node.ID)), node.Review.Count)
+		return fmt.Sprintf("%s, with %d of %s", n.tell(event), len(answersTo(n.Process, node.ID)), quote.Count(node.Review.Count, "answer"))
 	case events.NodeSkipped, events.ReducerEvaluated, events.DeadlineReached:
 		return n.tell(event)
 	case events.ProcessEnded:

@@ -15,6 +15,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/sample"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // samples is what the audit keeps in order to draw samples again, and to match audits with them.
@@ -59,8 +60,8 @@ func (l *Log) sample(id string, commit *ev.Commit) error {
 	if drawn == nil || id != sample.IDOf(drawn) || drawn.LogSequence >= uint64(l.tree.Size) {
 		return errors.New("it does not record a draw from the log before it, under that draw's id")
 	}
-	l.note(noteSample, commit, "%s drew %d of %d processes to audit under %s, with the seed %q of their own choice and the filter {%v}, from the log as it was %d commits before",
-		commit.Actor.GetUserId(), len(drawn.ProcessIds), drawn.Population, drawn.ProtocolId, drawn.Seed, drawn.Filter, uint64(l.tree.Size)-drawn.LogSequence)
+	l.note(noteSample, commit, "%s drew %d of %s to audit under %s, with the seed %q of their own choice and the filter {%v}, from the log as it was %s before",
+		commit.Actor.GetUserId(), len(drawn.ProcessIds), quote.Count(drawn.Population, "process"), drawn.ProtocolId, drawn.Seed, drawn.Filter, quote.Count(uint64(l.tree.Size)-drawn.LogSequence, "commit"))
 	for _, processID := range drawn.ProcessIds {
 		auditID := aggregate.AuditID(drawn.ProtocolId, processID)
 		if _, ended := l.finished[events.Processes.Aggregate(auditID)]; !ended && l.chains[events.Processes.Aggregate(auditID)] == nil {
@@ -80,7 +81,7 @@ func (l *Log) sample(id string, commit *ev.Commit) error {
 	}
 	again := request.Draw(population, drawn.LogSequence)
 	if !proto.Equal(again, drawn) {
-		return fmt.Errorf("it drew %s of %d processes, and its seed draws %s of %d", some(drawn.ProcessIds), drawn.Population, some(again.ProcessIds), again.Population)
+		return fmt.Errorf("it drew %s of %s, and its seed draws %s of %d", some(drawn.ProcessIds), quote.Count(drawn.Population, "process"), some(again.ProcessIds), again.Population)
 	}
 	return cmp.Or(compare(events.Wrap(again), commit.Events), authority)
 }

@@ -68,7 +68,7 @@ func (w *WhatIf) fill(rehearsal *aggregate.Rehearsal, node *protocol.Node, recor
 	}
 	answers := answersTo(recorded, source)
 	if len(answers) < seats {
-		result.Missing = append(result.Missing, fmt.Sprintf("%s needs %d answers, and %s has %d", node.ID, seats, source, len(answers)))
+		result.Missing = append(result.Missing, fmt.Sprintf("%s needs %s, and %s has %d", node.ID, quote.Count(seats, "answer"), source, len(answers)))
 	} else if len(answers) > seats {
 		result.Reasons = append(result.Reasons, fmt.Sprintf("%s takes the earliest %d of the %d answers to %s", node.ID, seats, len(answers), source))
 		answers = answers[:seats]

@@ -65,10 +65,10 @@ func (c *agreementCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 			a.notes.Linef("There is nothing to compare: no subject has two answers, an audit or a label.")
 		}
 		if omitted := res.GetPairsOmitted(); omitted > 0 {
-			a.notes.Linef("Not listed: %s with fewer subjects in common. Raise --limit, or filter by --reviewer.", count(omitted, "pair"))
+			a.notes.Linef("Not listed: %s with fewer subjects in common. Raise --limit, or filter by --reviewer.", quote.Count(omitted, "pair"))
 		}
 		if res.GetUnlabelled() > 0 {
-			a.notes.Linef("Left out of accuracy: %s with no label.", count(res.GetUnlabelled(), "subject"))
+			a.notes.Linef("Left out of accuracy: %s with no label.", quote.Count(res.GetUnlabelled(), "subject"))
 		}
 		a.noteLeftOut(res.GetLeftOut())
 		a.suggestRunning(res.GetLeftOut(), c.Running)

@@ -12,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/crash"
+	"github.com/assize/assize/internal/quote"
 )
 
 type auditCmd struct {
@@ -66,8 +67,8 @@ func (c *auditCmd) Run(ctx context.Context, a *app) (err error) {
 		for _, found := range total.GetFindings() {
 			a.out.Linef("%s", describeFinding(found))
 		}
-		a.out.Linef("Checked %s of %s in %s: %s.", count(total.GetCommitsChecked(), "commit"), count(total.GetProcesses(), "process"),
-			time.Since(began).Round(10*time.Millisecond), count(len(total.GetFindings()), "difference"))
+		a.out.Linef("Checked %s of %s in %s: %s.", quote.Count(total.GetCommitsChecked(), "commit"), quote.Count(total.GetProcesses(), "process"),
+			time.Since(began).Round(10*time.Millisecond), quote.Count(len(total.GetFindings()), "difference"))
 		if checkpoint != nil {
 			a.out.Fields("Log", checkpoint.Origin, "Witnessed", witnessed(checkpoint), "Warning", originWarning(checkpoint, trust.Key))
 			a.out.Section("Not shown", joinNonEmpty("\n",

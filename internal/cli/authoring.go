@@ -13,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/protocol/jsondoc"
 	"github.com/assize/assize/internal/protocol/template"
 	"github.com/assize/assize/internal/query"
+	"github.com/assize/assize/internal/quote"
 	"github.com/assize/assize/internal/web/form"
 	"github.com/assize/assize/schemas"
 )
@@ -182,9 +183,9 @@ func (v validation) summary() string {
 	for _, p := range v.Problems {
 		severities[p.Severity]++
 	}
-	warnings := textIf(severities[jsondoc.SeverityWarning] > 0, count(severities[jsondoc.SeverityWarning], "warning"))
+	warnings := textIf(severities[jsondoc.SeverityWarning] > 0, quote.Count(severities[jsondoc.SeverityWarning], "warning"))
 	if v.Valid {
 		return joinNonEmpty(", ", "valid", warnings, v.ContentHash)
 	}
-	return joinNonEmpty(", ", "invalid", count(severities[jsondoc.SeverityError], "error"), warnings)
+	return joinNonEmpty(", ", "invalid", quote.Count(severities[jsondoc.SeverityError], "error"), warnings)
 }

@@ -13,6 +13,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/backup"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -100,8 +101,8 @@ func (a *app) showBackup(done string, summary backup.Summary) {
 		a.out.JSON(summary)
 		return
 	}
-	a.out.Linef("%s: %s, %s and %s, as of %s.", done, count(summary.Commits, "commit"), count(summary.Values, "bucket value"),
-		count(summary.Files, "file"), summary.TakenAt.Format(time.RFC3339))
+	a.out.Linef("%s: %s, %s and %s, as of %s.", done, quote.Count(summary.Commits, "commit"), quote.Count(summary.Values, "bucket value"),
+		quote.Count(summary.Files, "file"), summary.TakenAt.Format(time.RFC3339))
 }
 
 type restoreCmd struct {

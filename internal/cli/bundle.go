@@ -9,6 +9,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // printAssignment shows a reviewer their assignment, with its bundle and their answer if it has them.
@@ -52,7 +53,7 @@ func printBundle(out *console.Console, bundle *assizev1.Bundle) {
 	out.Section("Stage evidence", indented(inline(subject.GetStageEvidence())))
 	for _, m := range bundle.GetMaterials() {
 		out.Section("Material "+m.GetKey(), joinNonEmpty("\n",
-			joinNonEmpty(", ", m.GetKind(), textIf(m.GetRequired(), "required"), m.GetMediaType(), count(m.GetSize(), "byte")),
+			joinNonEmpty(", ", m.GetKind(), textIf(m.GetRequired(), "required"), m.GetMediaType(), quote.Count(m.GetSize(), "byte")),
 			"Cite as: "+m.GetUri(), textIf(m.GetUrl() != "", "Read at: "+m.GetUrl()), textIf(m.GetUrl() == "", "Save with: engine material get "+m.GetUri())))
 	}
 	for _, r := range bundle.GetReports() {
@@ -67,7 +68,7 @@ func printBundle(out *console.Console, bundle *assizev1.Bundle) {
 	out.Section("Also required", joinNonEmpty("\n",
 		textIf(rubric.GetRationaleRequired(), "a rationale (--rationale)"),
 		textIf(rubric.GetConfidenceRequired(), "a confidence from 0 to 1 (--confidence)"),
-		textIf(rubric.GetMinCitations() > 0, "at least "+count(rubric.GetMinCitations(), "citation")+" (--cite)"),
+		textIf(rubric.GetMinCitations() > 0, "at least "+quote.Count(rubric.GetMinCitations(), "citation")+" (--cite)"),
 		textIf(rubric.GetAssistanceRequired(), "declared assistance (--assistance)")))
 	var allowed []string
 	for _, agent := range rubric.GetAllowedAssistance() {

@@ -64,7 +64,7 @@ func (c *explainCmd) Run(ctx context.Context, a *app) error {
 	for _, pool := range result.Pools {
 		if pool.Eligible < pool.Seats && !slices.Contains(result.Unreachable, pool.Node) {
 			a.notes.Linef("error: %s cannot be filled: it has %s and %s; add reviewers, or widen its eligibility",
-				pool.Node, count(pool.Seats, "seat"), count(pool.Eligible, "eligible reviewer"))
+				pool.Node, quote.Count(pool.Seats, "seat"), quote.Count(pool.Eligible, "eligible reviewer"))
 			err = errReported
 		}
 	}
@@ -117,8 +117,8 @@ func (e explanation) print(out *console.Console) {
 		printEnding(out, ending)
 	}
 	out.Section("Smallest pool", joinNonEmpty("\n",
-		count(e.Pool.People, "reviewer")+", if each is eligible for every node.",
-		textIf(e.Pool.Distinct > e.Pool.People, count(e.Pool.Distinct, "reviewer")+", if nobody is to sit on two nodes."),
+		quote.Count(e.Pool.People, "reviewer")+", if each is eligible for every node.",
+		textIf(e.Pool.Distinct > e.Pool.People, quote.Count(e.Pool.Distinct, "reviewer")+", if nobody is to sit on two nodes."),
 		textIf(len(e.Pool.Unfillable) > 0, "No pool can fill "+strings.Join(e.Pool.Unfillable, ", ")+": too few users are named.")))
 	out.Section("Unreachable nodes", strings.Join(e.Unreachable, ", "))
 	if len(e.Pools) > 0 {
@@ -138,13 +138,13 @@ func printEnding(out *console.Console, ending explain.Ending) {
 		for _, step := range path.Steps {
 			steps = append(steps, joinNonEmpty("=", step.Node, string(step.Outcome)))
 		}
-		lines = append(lines, fmt.Sprintf("%s, up to %s: %s", count(path.Reviews, "review"), count(path.LongestHours, "hour"), strings.Join(steps, ", ")))
+		lines = append(lines, fmt.Sprintf("%s, up to %s: %s", quote.Count(path.Reviews, "review"), quote.Count(path.LongestHours, "hour"), strings.Join(steps, ", ")))
 	}
 	if more := ending.PathCount - len(ending.Paths); more > 0 {
-		lines = append(lines, fmt.Sprintf("And %d more. In all: %d to %s, up to %s.", more, ending.MinReviews, count(ending.MaxReviews, "review"), count(ending.LongestHours, "hour")))
+		lines = append(lines, fmt.Sprintf("And %d more. In all: %d to %s, up to %s.", more, ending.MinReviews, quote.Count(ending.MaxReviews, "review"), quote.Count(ending.LongestHours, "hour")))
 	}
 	if ending.PathCount == 0 {
 		lines = append(lines, "No answers lead here.")
 	}
-	out.Section(fmt.Sprintf("Outcome %s: %s", ending.Outcome, count(ending.PathCount, "path")), strings.Join(lines, "\n"))
+	out.Section(fmt.Sprintf("Outcome %s: %s", ending.Outcome, quote.Count(ending.PathCount, "path")), strings.Join(lines, "\n"))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/quote"
 	"github.com/assize/assize/internal/report/letter"
 )
 
@@ -48,7 +49,7 @@ func (c *feedbackCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 	})
 	decided := slices.DeleteFunc(slices.Clone(all), func(p *assizev1.Process) bool { return !aggregate.HasOutcome(p) })
 	if slices.Reverse(decided); len(decided) < len(all) {
-		defer a.notes.Linef("Left out: %s, running or cancelled.", count(len(all)-len(decided), "process"))
+		defer a.notes.Linef("Left out: %s, running or cancelled.", quote.Count(len(all)-len(decided), "process"))
 	}
 	documents, err := c.protocolsOf(ctx, api, decided)
 	if err == nil && len(decided) > 0 {
@@ -73,7 +74,7 @@ func (c *feedbackCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 		}
 	}
 	if err == nil {
-		a.notes.Linef("Wrote %s in %s.", count(len(decided), "letter"), dir)
+		a.notes.Linef("Wrote %s in %s.", quote.Count(len(decided), "letter"), dir)
 	}
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -65,11 +64,6 @@ func formatDuration(d time.Duration) string {
 type integer interface{ int | int64 | uint32 | uint64 }
 
 func number[N integer](n N) string { return fmt.Sprint(n) }
-
-// count returns a number with its noun, such as "1 error", "2 processes" or "3 entries".
-func count[N integer](n N, noun string) string {
-	return number(n) + " " + english.PluralWord(int(n), noun, "")
-}
 
 // textIf returns text if the condition holds, and "" otherwise.
 func textIf(condition bool, text string) string {

@@ -52,7 +52,7 @@ func (c *groupCreateCmd[K]) Run(ctx context.Context, a *app, api *remote.Client)
 	res, g, err := kind.create(ctx, api, group{cmp.Or(c.ID, a.groupID(kind.prefix(), c.Name)), c.Name, c.Users, nil})
 	return a.show(res, err, func() {
 		noun, member := kind.nouns()
-		a.created(g.id, "Created the %s %s, with %s.", noun, g.name, count(len(g.userIDs), member))
+		a.created(g.id, "Created the %s %s, with %s.", noun, g.name, quote.Count(len(g.userIDs), member))
 	})
 }
 
@@ -66,7 +66,7 @@ func (c *groupGetCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) er
 	return a.show(res, err, func() {
 		_, member := kind.nouns()
 		a.out.Fields("ID", g.id, "Name", g.name)
-		a.out.Heading(count(len(g.userIDs), member))
+		a.out.Heading(quote.Count(len(g.userIDs), member))
 		a.out.Block(joinNonEmpty("\n", g.userIDs...))
 	})
 }
@@ -82,7 +82,7 @@ func (c *groupListCmd[K]) Run(ctx context.Context, a *app, api *remote.Client) e
 		noun, member := kind.nouns()
 		table := console.NewTable("ID", "NAME", "SIZE")
 		for _, g := range groups {
-			table.Add(g.id, title(g.name), count(len(g.userIDs), member))
+			table.Add(g.id, title(g.name), quote.Count(len(g.userIDs), member))
 		}
 		a.list(table, "There are no "+noun+"s.")
 	})
@@ -111,7 +111,7 @@ func changeGroup[K groupKind](ctx context.Context, a *app, api *remote.Client, i
 	res, g, err := kind.change(ctx, api, a.groupID(kind.prefix(), id), add, remove)
 	return a.show(res, err, func() {
 		noun, member := kind.nouns()
-		a.out.Linef("The %s %s now has %s.", noun, g.name, count(len(g.userIDs), member))
+		a.out.Linef("The %s %s now has %s.", noun, g.name, quote.Count(len(g.userIDs), member))
 	})
 }
 

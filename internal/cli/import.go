@@ -13,6 +13,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/bulk"
 	"github.com/assize/assize/internal/parallel"
+	"github.com/assize/assize/internal/quote"
 )
 
 type importCmd struct {
@@ -54,7 +55,7 @@ func (a *app) printFindings(path string, found bulk.Findings, consequence string
 	if len(found.Problems) == 0 {
 		return nil
 	}
-	a.notes.Linef("%s. %s", count(len(found.Problems), "error"), consequence)
+	a.notes.Linef("%s. %s", quote.Count(len(found.Problems), "error"), consequence)
 	return errReported
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/identity"
+	"github.com/assize/assize/internal/quote"
 )
 
 type importPeopleCmd struct {
@@ -84,8 +85,8 @@ func (c *importPeopleCmd) Run(ctx context.Context, a *app, api *remote.Client) (
 		return err
 	}
 	finished = true
-	printed := fmt.Sprintf(" %s %s.", cmp.Or(textIf(sheet != "", "Saved"), "Printed"), count(made, "sign-in link"))
-	a.notes.Linef("Added %s; %d known already.%s", count(len(people)-known, "user"), known, textIf(made > 0 || !c.Invite, printed))
+	printed := fmt.Sprintf(" %s %s.", cmp.Or(textIf(sheet != "", "Saved"), "Printed"), quote.Count(made, "sign-in link"))
+	a.notes.Linef("Added %s; %d known already.%s", quote.Count(len(people)-known, "user"), known, textIf(made > 0 || !c.Invite, printed))
 	if c.Invite {
 		return c.invite(ctx, a, api, people)
 	}

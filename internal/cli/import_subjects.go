@@ -15,6 +15,7 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 type importSubjectsCmd struct {
@@ -68,8 +69,8 @@ func (c *importSubjectsCmd) Run(ctx context.Context, a *app, api *remote.Client)
 	}
 	fresh := slices.DeleteFunc(slices.Clone(rows), func(r *subjectRow) bool { return !r.isNew })
 	summarize := func(verb string, n int) {
-		repeats := textIf(subjects.Repeats > 0, fmt.Sprintf("; passed over %s within the file", count(subjects.Repeats, "repeat")))
-		a.notes.Linef("%s %d of %s; %d had a process already%s.", verb, n, count(len(rows)+subjects.Repeats, "subject"), len(rows)-len(fresh), repeats)
+		repeats := textIf(subjects.Repeats > 0, fmt.Sprintf("; passed over %s within the file", quote.Count(subjects.Repeats, "repeat")))
+		a.notes.Linef("%s %d of %s; %d had a process already%s.", verb, n, quote.Count(len(rows)+subjects.Repeats, "subject"), len(rows)-len(fresh), repeats)
 		a.hintAtRetry(rows, protocolID, string(c.Protocol))
 	}
 	if c.DryRun {

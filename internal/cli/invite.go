@@ -11,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/mail"
+	"github.com/assize/assize/internal/quote"
 )
 
 const (
@@ -134,7 +135,7 @@ func (a *app) reportInvitations(invited *assizev1.ListInvitationsResponse, earli
 		}
 		unsent.Add(title(one.Name), one.Email, cmp.Or(events.Word(one.Status), "changed"), why)
 	}
-	a.notes.Linef("Sent %s%s.", count(sent, "invitation"), textIf(earlier > 0, "; "+number(earlier)+" had one already"))
+	a.notes.Linef("Sent %s%s.", quote.Count(sent, "invitation"), textIf(earlier > 0, "; "+number(earlier)+" had one already"))
 	if unsent.Empty() {
 		return nil
 	}

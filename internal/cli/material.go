@@ -13,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/material"
+	"github.com/assize/assize/internal/quote"
 )
 
 type materialCmd struct {
@@ -32,7 +33,7 @@ type materialUploadCmd struct {
 func (c *materialUploadCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	artifact, err := a.upload(ctx, api, c.File)
 	return a.show(artifact, err, func() {
-		a.created(artifact.GetSha256(), "Stored %s. In a subject's artifacts, write: %s", count(artifact.GetSize(), "byte"), inline(artifact))
+		a.created(artifact.GetSha256(), "Stored %s. In a subject's artifacts, write: %s", quote.Count(artifact.GetSize(), "byte"), inline(artifact))
 	})
 }
 
@@ -61,7 +62,7 @@ func (c *materialGetCmd) Run(ctx context.Context, a *app, api *remote.Client) er
 		defer bar.Clear()
 		return receiveVerified(stream, described, io.MultiWriter(file, bar))
 	})
-	return a.show(described, err, func() { a.created(path, "Saved %s.", count(described.GetSize(), "byte")) })
+	return a.show(described, err, func() { a.created(path, "Saved %s.", quote.Count(described.GetSize(), "byte")) })
 }
 
 // receiveVerified copies a material's bytes, and fails if they do not have its SHA-256.

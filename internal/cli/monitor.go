@@ -13,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 	"github.com/assize/assize/internal/store"
 )
 
@@ -75,9 +76,9 @@ func (c *monitorCmd) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	result := monitored{Valid: true, Origin: m.served.Origin, Size: m.served.N, WitnessedAt: witnessedAt(m.served)}
-	summary := fmt.Sprintf("Kept a first checkpoint, of %s. Run this again to prove that the log has only grown.", count(result.Size, "entry"))
+	summary := fmt.Sprintf("Kept a first checkpoint, of %s. Run this again to prove that the log has only grown.", quote.Count(result.Size, "entry"))
 	if m.kept != nil {
-		result.PreviousSize, summary = m.kept.N, fmt.Sprintf("The log extends your checkpoint: it had %s, and has %d.", count(m.kept.N, "entry"), result.Size)
+		result.PreviousSize, summary = m.kept.N, fmt.Sprintf("The log extends your checkpoint: it had %s, and has %d.", quote.Count(m.kept.N, "entry"), result.Size)
 	}
 	if a.flags.JSON {
 		a.out.JSON(result)
@@ -85,7 +86,7 @@ func (c *monitorCmd) Run(ctx context.Context, a *app) error {
 	}
 	a.out.Linef("%s", summary)
 	a.out.Fields("Log", result.Origin, "Signed by", m.served.SignedBy+textIf(m.kept == nil && c.Trust.Key == "", ", trusted from now on"), "Witnessed", witnessed(m.served),
-		"Receipts", textIf(len(m.receipts) > 0, count(len(m.receipts), "commit")+" found in the log; engine verify --receipt also checks what a commit holds"),
+		"Receipts", textIf(len(m.receipts) > 0, quote.Count(len(m.receipts), "commit")+" found in the log; engine verify --receipt also checks what a commit holds"),
 		"Warning", textIf(m.kept == nil && c.Trust.Key != "", originWarning(m.served, m.trust.Key)))
 	return nil
 }
@@ -152,7 +153,7 @@ func (m *monitor) check(ctx context.Context) error {
 		return err
 	}
 	if m.served = opened; m.kept != nil && m.kept.Origin == opened.Origin && m.kept.N > opened.N {
-		return fmt.Errorf("%w: it had %s, and has %d", errShorter, count(m.kept.N, "entry"), opened.N)
+		return fmt.Errorf("%w: it had %s, and has %d", errShorter, quote.Count(m.kept.N, "entry"), opened.N)
 	}
 	if m.kept != nil {
 		if err := publiclog.CheckSameHistory(m.kept, opened, m.log.Tiles(ctx)); err != nil {

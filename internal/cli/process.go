@@ -83,7 +83,7 @@ func nodeTable(process *assizev1.Process) *console.Table {
 	table := console.NewTable("NODE", "STATUS", "DETAIL")
 	for _, node := range process.GetNodes() {
 		table.Add(node.GetId(), events.Word(node.GetStatus()), joinNonEmpty(", ",
-			textIf(node.GetSeats() > 0 && process.GetSight() != access.Nodes, fmt.Sprintf("%d of %s", completed[node.GetId()], count(node.GetSeats(), "review"))),
+			textIf(node.GetSeats() > 0 && process.GetSight() != access.Nodes, fmt.Sprintf("%d of %s", completed[node.GetId()], quote.Count(node.GetSeats(), "review"))),
 			textIf(node.GetStatus() == assizev1.NodeStatus_NODE_STATUS_OPEN, timeLeft(node.GetDeadline())+" left"),
 			events.Word(node.GetOutcome()),
 			textIf(node.GetAggregate() != "", "on "+node.GetAggregate()),

@@ -9,6 +9,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 )
 
 type processCancelCmd struct {
@@ -37,7 +38,7 @@ func (c *processCancelCmd) Run(ctx context.Context, a *app, api *remote.Client) 
 		return err
 	}
 	if !c.Yes && len(running) > 0 {
-		return usageErrorf("this would cancel %s; pass --yes to do it", count(len(running), "running process"))
+		return usageErrorf("this would cancel %s; pass --yes to do it", quote.Count(len(running), "running process"))
 	}
 	var ended atomic.Uint64
 	cancelled := make([]*assizev1.CancelProcessResponse, len(running))
@@ -56,6 +57,6 @@ func (c *processCancelCmd) Run(ctx context.Context, a *app, api *remote.Client) 
 			_ = a.show(res, nil, func() { a.out.Linef("%s", res.GetProcess().GetId()) }) // it returns only the error that it is given
 		}
 	}
-	a.notes.Linef("Cancelled %s%s.", count(done, "process"), textIf(ended.Load() > 0, "; "+number(ended.Load())+" had ended"))
+	a.notes.Linef("Cancelled %s%s.", quote.Count(done, "process"), textIf(ended.Load() > 0, "; "+number(ended.Load())+" had ended"))
 	return err
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // scope holds the flags that restrict a list to one campaign or protocol.
@@ -67,9 +68,9 @@ func (c *processFilter) resolve(ctx context.Context, a *app, api *remote.Client)
 func (a *app) noteLeftOut(leftOut *assizev1.LeftOut) {
 	if proto.Size(leftOut) > 0 {
 		a.notes.Linef("Left out: %s.", joinNonEmpty(", and ",
-			textIf(leftOut.GetRunning() > 0, count(leftOut.GetRunning(), "process")+" still running"),
-			textIf(leftOut.GetReplaced() > 0, count(leftOut.GetReplaced(), "process")+" replaced by another"),
-			textIf(leftOut.GetClosed() > 0, count(leftOut.GetClosed(), "process")+" that you submitted or are conflicted on")))
+			textIf(leftOut.GetRunning() > 0, quote.Count(leftOut.GetRunning(), "process")+" still running"),
+			textIf(leftOut.GetReplaced() > 0, quote.Count(leftOut.GetReplaced(), "process")+" replaced by another"),
+			textIf(leftOut.GetClosed() > 0, quote.Count(leftOut.GetClosed(), "process")+" that you submitted or are conflicted on")))
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 	"github.com/assize/assize/internal/report/table"
 )
 
@@ -29,7 +30,7 @@ func (c *progressCmd) Run(ctx context.Context, a *app, api *remote.Client) error
 	}
 	res, err := api.Reports.GetProgress(ctx, &assizev1.GetProgressRequest{CampaignId: string(c.Scope.Campaign), ProtocolId: protocolID})
 	if closed := res.GetClosedProcesses(); closed > 0 {
-		defer a.notes.Linef("People's counts leave out %s that you submitted or are conflicted on, so their times are closed to you too.", count(closed, "process"))
+		defer a.notes.Linef("People's counts leave out %s that you submitted or are conflicted on, so their times are closed to you too.", quote.Count(closed, "process"))
 	}
 	if err == nil && c.Sheet != (sheetFlags{}) {
 		return c.Sheet.save(a, func(to io.Writer, format string) error { return writePeople(to, format, res.GetPeople()) })

@@ -10,6 +10,7 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 type rankCmd struct {
@@ -44,7 +45,7 @@ func (c *rankCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		}
 		a.list(table, "No "+textIf(!c.Running, "finished ")+"process has a value to rank by.")
 		if res.GetUnranked() > 0 {
-			a.notes.Linef("Left out: %s, cancelled or with no value from %s.", count(res.GetUnranked(), "subject"), res.GetNodeId())
+			a.notes.Linef("Left out: %s, cancelled or with no value from %s.", quote.Count(res.GetUnranked(), "subject"), res.GetNodeId())
 		}
 		a.noteLeftOut(res.GetLeftOut())
 		a.suggestRunning(res.GetLeftOut(), c.Running)

@@ -12,6 +12,7 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 )
 
 type replayCmd struct {
@@ -57,7 +58,7 @@ func printReplay(out *console.Console, replay *assizev1.ReplayProcessResponse) {
 		}
 	}
 	out.Blank()
-	out.Fields("Recomputed", processStatusText(process), "Checked", count(replay.GetCommits(), "commit")+" decided again, and equal to the log")
+	out.Fields("Recomputed", processStatusText(process), "Checked", quote.Count(replay.GetCommits(), "commit")+" decided again, and equal to the log")
 }
 
 func replayTable(steps []*assizev1.ReplayStep) *console.Table {

@@ -11,6 +11,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 )
 
 type retryCmd struct {
@@ -181,15 +182,15 @@ func (c *retryCmd) report(a *app, rows []*retryRow) {
 	if retried == 0 && len(c.Processes) == 1 && len(passedOver) == 0 {
 		return // its refusal follows
 	}
-	out.Linef("%s %s.", cmp.Or(textIf(c.DryRun, "Would retry"), "Retried"), count(retried, "process"))
+	out.Linef("%s %s.", cmp.Or(textIf(c.DryRun, "Would retry"), "Retried"), quote.Count(retried, "process"))
 	for _, fate := range slices.Sorted(maps.Keys(fates)) {
-		out.Linef("  %s %s", count(fates[fate], "answer"), fate)
+		out.Linef("  %s %s", quote.Count(fates[fate], "answer"), fate)
 	}
 	if waiting > 0 {
-		out.Linef("  %s kept for a node that has not opened, and carried then if it still stands", count(waiting, "answer"))
+		out.Linef("  %s kept for a node that has not opened, and carried then if it still stands", quote.Count(waiting, "answer"))
 	}
 	for _, why := range slices.Sorted(maps.Keys(passedOver)) {
-		out.Linef("Passed over %s %s.", count(passedOver[why], "process"), why)
+		out.Linef("Passed over %s %s.", quote.Count(passedOver[why], "process"), why)
 	}
 	if len(rows) == 0 && c.Filter.Status == nil && !c.AnyStatus {
 		a.notes.Linef("No inconclusive process matches. For others, pass --status or --any-status.")

@@ -8,6 +8,7 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 type runCmd struct {
@@ -122,7 +123,7 @@ func (c *runReplayCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 	return a.show(res, err, func() {
 		a.out.Table(replayTable(res.GetSteps()))
 		a.out.Blank()
-		a.out.Fields("Recomputed", runStatusText(res.GetRun()), "Checked", count(res.GetCommits(), "commit")+" decided again, and equal to the log")
+		a.out.Fields("Recomputed", runStatusText(res.GetRun()), "Checked", quote.Count(res.GetCommits(), "commit")+" decided again, and equal to the log")
 	})
 }
 

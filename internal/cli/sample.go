@@ -7,6 +7,7 @@ import (
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 type sampleCmd struct {
@@ -56,7 +57,7 @@ func (c *sampleCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 			}
 		}
 		a.list(table, "No finished process matches.")
-		a.notes.Linef("Drew %d of %d, and started %s.", len(res.GetStarted()), res.GetPopulation(), count(created, "new audit"))
+		a.notes.Linef("Drew %d of %d, and started %s.", len(res.GetStarted()), res.GetPopulation(), quote.Count(created, "new audit"))
 		a.noteLeftOut(res.GetLeftOut())
 	})
 }

@@ -7,6 +7,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 )
 
 type statusCmd struct {
@@ -23,7 +24,7 @@ func (c *statusCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	if c.Lag {
 		lag, err := api.Feed.GetLag(ctx, new(assizev1.GetLagRequest))
 		return a.show(lag, err, func() {
-			a.out.Linef("The view is at %d of %d: %s behind the log.", lag.GetViewSequence(), lag.GetLogSequence(), count(lag.GetCommitsBehind(), "commit"))
+			a.out.Linef("The view is at %d of %d: %s behind the log.", lag.GetViewSequence(), lag.GetLogSequence(), quote.Count(lag.GetCommitsBehind(), "commit"))
 		})
 	}
 	protocolID, err := resolveProtocol(ctx, api, c.Scope.Protocol)
@@ -50,7 +51,7 @@ func (c *statusCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 		}
 		if closed := res.GetClosedProcesses(); closed > 0 {
 			a.list(table, "No node that you may see is waiting for reviewers.")
-			a.notes.Linef("This leaves out %s that you have reviewed, submitted or are conflicted on.", count(closed, "running process"))
+			a.notes.Linef("This leaves out %s that you have reviewed, submitted or are conflicted on.", quote.Count(closed, "running process"))
 		} else {
 			a.list(table, "No node is waiting for reviewers.")
 		}
@@ -58,7 +59,7 @@ func (c *statusCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 			a.notes.Linef("Showing %d of %d open nodes: raise --limit, or filter by --campaign or --protocol.", shown, res.GetTotal())
 		}
 		if short > 0 {
-			a.notes.Linef("warning: %s cannot finish unless more reviewers become eligible.", count(short, "node"))
+			a.notes.Linef("warning: %s cannot finish unless more reviewers become eligible.", quote.Count(short, "node"))
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	assizev1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/cli/console"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 )
 
 type userCmd struct {
@@ -121,7 +122,7 @@ func (*userDeactivateCmd) Help() string {
 func (c *userDeactivateCmd) Run(ctx context.Context, a *app, api *remote.Client) error {
 	res, err := api.Directory.DeactivateUser(ctx, &assizev1.DeactivateUserRequest{UserId: string(c.User)})
 	return a.show(res, err, func() {
-		a.out.Linef("Deactivated %s, and released %s.", res.GetUser().GetDisplayName(), count(res.GetClaimsReleased(), "claim"))
+		a.out.Linef("Deactivated %s, and released %s.", res.GetUser().GetDisplayName(), quote.Count(res.GetClaimsReleased(), "claim"))
 		a.hint("To undo it", "user", "reactivate", string(c.User))
 	})
 }
@@ -158,7 +159,7 @@ func (c *userEraseCmd) Run(ctx context.Context, a *app, api *remote.Client) erro
 	}
 	res, err := api.Directory.EraseUser(ctx, &assizev1.EraseUserRequest{UserId: string(c.User)})
 	return a.show(res, err, func() {
-		a.out.Linef("Erased %s, and released %s.", c.User, count(res.GetClaimsReleased(), "claim"))
+		a.out.Linef("Erased %s, and released %s.", c.User, quote.Count(res.GetClaimsReleased(), "claim"))
 		a.notes.Block(res.GetCaveat())
 	})
 }

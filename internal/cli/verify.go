@@ -13,6 +13,7 @@ import (
 	"github.com/assize/assize/internal/audit"
 	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/cli/remote"
+	"github.com/assize/assize/internal/quote"
 )
 
 type verifyCmd struct {
@@ -73,9 +74,9 @@ func (c *verifyCmd) Run(ctx context.Context, a *app) error {
 	}
 	a.out.Linef("Verified%s: %s%s is %s.", textIf(!result.Proved, ", but unproved"), textIf(verified.Run != nil, "the record is sound, and the run "), result.ID, joinNonEmpty(", ", result.Status, result.Outcome))
 	a.out.Fields("Signed by", record.GetHead().GetPublicKey(), "Head", record.GetHead().GetHash(),
-		"Decisions", count(verified.Commits, "commit")+", each made again with the same result",
+		"Decisions", quote.Count(verified.Commits, "commit")+", each made again with the same result",
 		"Files", textIf(verified.Materials > 0, fmt.Sprintf("%d of %d included, each with its hash", verified.Files, verified.Materials)),
-		"Receipts", textIf(len(c.Receipts) > 0, count(len(c.Receipts), "answer")+" found unchanged"))
+		"Receipts", textIf(len(c.Receipts) > 0, quote.Count(len(c.Receipts), "answer")+" found unchanged"))
 	a.out.Section("History", strings.Join(result.History, "\n"))
 	a.out.Section("Shown", strings.Join(result.Shown, "\n"))
 	a.out.Section("Not shown", strings.Join(result.NotShown, "\n"))
@@ -131,9 +132,9 @@ func (a *app) checkSameHistory(ctx context.Context, kept, recorded *publiclog.Ch
 		if kept.N > recorded.N {
 			whose = "your checkpoint"
 		}
-		return fmt.Errorf("the log that %s serves does not hold the %s of %s: it has dropped or changed commits, is far behind, or is another log", a.target.URL, count(max(kept.N, recorded.N), "entry"), whose)
+		return fmt.Errorf("the log that %s serves does not hold the %s of %s: it has dropped or changed commits, is far behind, or is another log", a.target.URL, quote.Count(max(kept.N, recorded.N), "entry"), whose)
 	}
-	return fmt.Errorf("your checkpoint is of %s and the record's of %d, and to compare them takes the log's public tiles: %w", count(kept.N, "entry"), recorded.N, err)
+	return fmt.Errorf("your checkpoint is of %s and the record's of %d, and to compare them takes the log's public tiles: %w", quote.Count(kept.N, "entry"), recorded.N, err)
 }
 
 func (v *verification) verdict() verdict {
@@ -149,7 +150,7 @@ func (v *verification) verdict() verdict {
 		notShown("That this is the only history: a record of version 1 has no proof that it is in the public log. Export it again.")
 	} else {
 		result.Origin, result.WitnessedAt = in.Origin, witnessedAt(in.Checkpoint)
-		shown("Its latest commit is entry %d of the public log %s, in a checkpoint of %s.", in.Index, in.Origin, count(in.N, "entry"))
+		shown("Its latest commit is entry %d of the public log %s, in a checkpoint of %s.", in.Index, in.Origin, quote.Count(in.N, "entry"))
 		if warning := originWarning(in.Checkpoint, v.key); warning != "" {
 			notShown("That this log holds all that came before: %s.", warning)
 		}
@@ -160,7 +161,7 @@ func (v *verification) verdict() verdict {
 		case v.kept != nil && v.kept.N > in.Index:
 			shown("It is in the log of your checkpoint.")
 		case v.kept != nil:
-			shown("That log begins with the %s of your checkpoint.", count(v.kept.N, "entry"))
+			shown("That log begins with the %s of your checkpoint.", quote.Count(v.kept.N, "entry"))
 			if len(in.Witnesses) == 0 {
 				notShown("That it is the only log since then: your checkpoint is older than the record. Run engine monitor, and verify again.")
 			}

@@ -55,7 +55,7 @@ func TestConflictedUsersAreLeftOutEverywhere(t *testing.T) {
 	Refused(start("", make([]string, aggregate.MaxConflicted+1)...))(t, connect.CodeInvalidArgument, "invalid_subject", "the limit is")
 	e.User("Cy")
 	started := Must(start("", ana.ID, ben.ID, ana.ID))(t)
-	WantMentions(t, []string{started.String()}, "only 1 are eligible")
+	WantMentions(t, []string{started.String()}, "reviewers and has 1 eligible")
 	if Must(start("", ben.ID, ana.ID))(t).Created {
 		t.Error("the same people in another order made a new process")
 	}

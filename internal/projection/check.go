@@ -14,6 +14,7 @@ import (
 	v1 "github.com/assize/assize/gen/assize/v1"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // Process returns a process as the file holds it, or nil, and the head of the last commit that it includes.
@@ -70,7 +71,7 @@ func (v *View) Check(ctx context.Context, seq, processes uint64) (faults []strin
 		return nil, err
 	}
 	if rows != processes {
-		faults = append(faults, fmt.Sprintf("the view has %d processes, and the log %d", rows, processes))
+		faults = append(faults, fmt.Sprintf("the view has %s, and the log %d", quote.Count(rows, "process"), processes))
 	}
 	c := &check{view: v, tx: tx}
 	if err := c.readProcesses(ctx); err != nil {

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
 	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/quote"
 )
 
 // failure is one node of the library's tree of errors, whose order is random.
@@ -203,7 +203,7 @@ func requirement(sub *subschema, keyword string, v *jsondoc.Value) string {
 	}
 	size := func(unit string, actual int) string {
 		relation := map[string]string{"min": "at least", "max": "at most"}[keyword[:3]]
-		return fmt.Sprintf("must have %s %s, not %d", relation, plural(whole(rule), unit), actual)
+		return fmt.Sprintf("must have %s %s, not %d", relation, quote.Count(whole(rule), unit), actual)
 	}
 	switch keyword {
 	case "":
@@ -233,19 +233,12 @@ func requirement(sub *subschema, keyword string, v *jsondoc.Value) string {
 	case "minProperties", "maxProperties":
 		return size("key", len(v.Members))
 	case "minContains":
-		return "must have at least " + plural(max(whole(rule), 1), "item") + ` of the kind under "contains" in the schema`
+		return "must have at least " + quote.Count(max(whole(rule), 1), "item") + ` of the kind under "contains" in the schema`
 	case "maxContains":
-		return "must have at most " + plural(whole(rule), "item") + ` of the kind under "contains" in the schema`
+		return "must have at most " + quote.Count(whole(rule), "item") + ` of the kind under "contains" in the schema`
 	case "not":
 		return "must not match " + show(rule) + ` (under "not" in the schema)`
 	default:
 		return ""
 	}
-}
-
-func plural(count int, unit string) string {
-	if count != 1 {
-		unit += "s"
-	}
-	return strconv.Itoa(count) + " " + unit
 }

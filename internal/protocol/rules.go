@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/quote"
 )
 
 // universalFields belong to every assignment, beside the response.
@@ -52,7 +53,7 @@ func (v *validator) checkEligibility(n *Node) {
 	}
 	rule := r.Eligibility.Rule
 	if named := len(r.Eligibility.UserIDs); rule == NamedUsers && named < r.Count {
-		v.warn("too_few_users", path+"/user_ids", "%s cannot fill %d seats, so the node can never complete; name more users or lower count", plural(named, "user"), r.Count)
+		v.warn("too_few_users", path+"/user_ids", "%s cannot fill %s, so the node can never complete; name more users or lower count", quote.Count(named, "user"), quote.Count(r.Count, "seat"))
 	}
 	if rule == OrganizationMembers && r.ExcludeSubmitterOrganization {
 		v.warn("excluded_pool", n.at("/conflicts/exclude_submitter_organization"),
@@ -150,7 +151,7 @@ func (v *validator) checkSeats(n, input *Node) {
 	for side, k := range map[Outcome]int{Accept: r.Accept.K, Reject: r.Reject.K} {
 		if k > count {
 			v.warn("impossible_outcome", n.at("/config/"+string(side)+"/k"), "%s can never happen, because %s has only %s; lower k or raise count",
-				side, jsondoc.Quote(input.ID), plural(count, "seat"))
+				side, jsondoc.Quote(input.ID), quote.Count(count, "seat"))
 		}
 	}
 }

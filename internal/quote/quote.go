@@ -1,6 +1,6 @@
-// Package quote puts users' text into sentences that people read. Go's %q escapes joiners and wide
-// spaces, which are ordinary writing in many languages. This package escapes only what could break
-// or reorder a line. It is pure.
+// Package quote puts users' text, and counts, into sentences that people read. Go's %q escapes joiners
+// and wide spaces, which are ordinary writing in many languages. This package escapes only what could
+// break or reorder a line. It is pure.
 package quote
 
 import (
@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // escaped reports whether a character is a control, a line break, a byte order mark, or a
@@ -36,6 +38,11 @@ var delimiters = strings.NewReplacer(`"`, `\"`, `\`, `\\`)
 
 // Text is Line in quotation marks, which the text cannot close.
 func Text(text string) string { return `"` + Line(delimiters.Replace(text)) + `"` }
+
+// Count returns a number with its noun, such as "1 error", "2 processes" or "3 entries".
+func Count[N int | int64 | uint32 | uint64](n N, noun string) string {
+	return fmt.Sprint(n, " ", english.PluralWord(int(n), noun, ""))
+}
 
 // Sprintf is fmt.Sprintf, except that %q quotes a string, or each of a list, as Text does.
 func Sprintf(format string, args ...any) string {

@@ -34,3 +34,14 @@ func TestOnlyTheQuotingVerbChanges(t *testing.T) {
 		t.Errorf("%v does not wrap its cause", err)
 	}
 }
+
+func TestANounAgreesWithItsCount(t *testing.T) {
+	for want, got := range map[string]string{
+		"1 process": quote.Count(1, "process"), "0 processes": quote.Count(0, "process"), "1000 seats": quote.Count(1000, "seat"),
+		"1 entry": quote.Count(1, "entry"), "2 entries": quote.Count(2, "entry"), "2 keys": quote.Count(2, "key"),
+	} {
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -77,7 +77,7 @@ func TestWrongVotesFailAndSayWhy(t *testing.T) {
 	for body, want := range map[string]string{
 		"votes: {first: fail}\nexpect: {outcome: accept}":           "expected accept, got reject\nline 3: the nodes stand so: first completed, d1 reject, second skipped",
 		"votes: {first: pass, second: pass}\nexpect: {}":            "second has votes, and is not open",
-		"votes: {first: [pass, pass]}\nexpect: {}":                  "only 1 seats",
+		"votes: {first: [pass, pass]}\nexpect: {}":                  "2 votes, and only 1 seat",
 		"votes: {first: Pass}\nexpect: {}":                          "/response/verdict",
 		"votes: {first: {}}\nexpect: {}":                            "/response/verdict",
 		"votes: {frist: pass}\nexpect: {}":                          `did you mean "first"`,

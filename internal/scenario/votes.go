@@ -11,6 +11,7 @@ import (
 	"github.com/assize/assize/internal/events"
 	"github.com/assize/assize/internal/protocol"
 	"github.com/assize/assize/internal/protocol/jsondoc"
+	"github.com/assize/assize/internal/quote"
 )
 
 // cases plays the short form of a scenario, which gives only each node's votes, either at the top
@@ -82,7 +83,7 @@ func (r *run) cast(rehearsal *aggregate.Rehearsal, node *protocol.Node, list *js
 		r.add(list, "%s has votes, and is not open: %s", node.ID, r.standing())
 		return
 	case len(votes) > node.Review.Count:
-		r.add(list, "%s has %d votes, and only %d seats", node.ID, len(votes), node.Review.Count)
+		r.add(list, "%s has %d votes, and only %s", node.ID, len(votes), quote.Count(node.Review.Count, "seat"))
 		return
 	}
 	fields := r.process.Plan.FieldsRead(node.ID)

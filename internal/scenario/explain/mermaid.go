@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/assize/assize/internal/protocol"
+	"github.com/assize/assize/internal/quote"
 )
 
 // Mermaid draws a protocol and its explanation as a flowchart. Nodes go by
@@ -18,7 +19,7 @@ func Mermaid(p *protocol.Protocol, e *Explanation) string {
 	for _, n := range p.Order {
 		lines := []string{n.ID, n.Title}
 		if n.Review != nil {
-			lines = append(lines, plural(n.Review.Count, "seat"))
+			lines = append(lines, quote.Count(n.Review.Count, "seat"))
 		} else {
 			lines = append(lines, strings.TrimSpace(n.Reduce.Op+" "+n.Reduce.Aggregate))
 		}

@@ -10,14 +10,7 @@ import (
 
 func summary(p *protocol.Protocol) string {
 	return fmt.Sprintf("The outcome is that of %s. Each review node has %s from its opening, or the process ends inconclusive. A claim keeps its seat for %.0f minutes.",
-		p.Output, plural(int(p.Deadline.Hours()), "hour"), p.Hold.Minutes())
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
+		p.Output, quote.Count(int(p.Deadline.Hours()), "hour"), p.Hold.Minutes())
 }
 
 func describe(p *protocol.Protocol, n *protocol.Node, seen [skipped]bool) Node {
@@ -44,10 +37,10 @@ func reviewWords(r *protocol.Review) []string {
 			protocol.AnyParticipant:      "any reviewer",
 			protocol.CampaignReviewers:   "the campaign's reviewers",
 			protocol.OrganizationMembers: "members of " + r.Eligibility.OrganizationID,
-			protocol.NamedUsers:          plural(len(r.Eligibility.UserIDs), "named user"),
+			protocol.NamedUsers:          quote.Count(len(r.Eligibility.UserIDs), "named user"),
 		}[r.Eligibility.Rule]
 	}
-	words := []string{fmt.Sprintf("%s, for %s.", plural(r.Count, "seat"), who)}
+	words := []string{fmt.Sprintf("%s, for %s.", quote.Count(r.Count, "seat"), who)}
 	for _, fact := range []struct {
 		holds bool
 		words string
