@@ -43,6 +43,9 @@ func (s *Server) openLog(ctx context.Context, st *store.Store, readOnly bool) (*
 	if err := commands.EnsureKey(ctx, o.ReplaceLostKey); err != nil {
 		return nil, nil, err
 	}
+	if o.ReplaceLostKey {
+		o.Logger.Warn("--replace-lost-key or ASSIZE_REPLACE_LOST_KEY is set; unset it now, or any later start that lacks the key will replace it again")
+	}
 	if err := commands.RaiseFormat(ctx); err != nil {
 		return nil, nil, err
 	}
