@@ -10,7 +10,6 @@ import (
 	"github.com/assize/assize/internal/access"
 	"github.com/assize/assize/internal/aggregate"
 	"github.com/assize/assize/internal/aggregate/refusal"
-	"github.com/assize/assize/internal/aggregate/run"
 	"github.com/assize/assize/internal/identity"
 	"github.com/assize/assize/internal/store"
 )
@@ -42,12 +41,18 @@ func (s *Service) matchUploads(ctx context.Context, path string, artifacts []*ev
 	return aggregate.MatchUploads(path, artifacts, uploads), nil
 }
 
-// checkFiles returns the problems of the files of a subject that is to start under a protocol.
-func (s *Service) checkFiles(ctx context.Context, plan *aggregate.Plan, artifacts []*ev.Artifact) (refusal.Problems, error) {
+// checkFiles returns the problems of the files of a subject that is to start under these protocols:
+// those of the uploads or, if there are none, those under the first protocol that has any.
+func (s *Service) checkFiles(ctx context.Context, artifacts []*ev.Artifact, plans ...*aggregate.Plan) (refusal.Problems, error) {
 	if unmatched, err := s.matchUploads(ctx, "/subject/artifacts", artifacts); err != nil || len(unmatched) > 0 {
 		return unmatched, err
 	}
-	return s.checkTexts(ctx, plan, artifacts)
+	for _, plan := range plans {
+		if problems, err := s.checkTexts(ctx, plan, artifacts); err != nil || len(problems) > 0 {
+			return problems, err
+		}
+	}
+	return nil, nil
 }
 
 // checkTexts returns the problems of the uploaded texts that could never be sent to a hosted node's
@@ -60,21 +65,4 @@ func (s *Service) checkTexts(ctx context.Context, plan *aggregate.Plan, artifact
 		}
 		return io.ReadAll(stored)
 	})
-}
-
-// checkStageTexts is checkTexts for the first review stage of a contract that has such problems.
-func (s *Service) checkStageTexts(ctx context.Context, contract *run.Contract, artifacts []*ev.Artifact) (refusal.Problems, error) {
-	for _, stage := range contract.Stages {
-		if stage.Kind != run.Review {
-			continue
-		}
-		plan, err := s.Repository.Plan(ctx, stage.ProtocolID)
-		if err != nil {
-			return nil, err
-		}
-		if problems, err := s.checkTexts(ctx, plan, artifacts); err != nil || len(problems) > 0 {
-			return problems, err
-		}
-	}
-	return nil, nil
 }

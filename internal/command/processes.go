@@ -44,7 +44,7 @@ func (s *Service) start(ctx context.Context, caller access.Caller, protocolID st
 	if err != nil {
 		return nil, err
 	}
-	unmatched, err := s.checkFiles(ctx, plan, start.Subject.Artifacts)
+	unmatched, err := s.checkFiles(ctx, start.Subject.Artifacts, plan)
 	if err != nil {
 		return nil, err
 	}

@@ -111,7 +111,7 @@ func (s *Service) rehearse(ctx context.Context, earlier *aggregate.Process, plan
 	if err := s.Repository.CheckNamed(ctx, "", "", start.Retry.DropUserIds...); err != nil {
 		return nil, err
 	}
-	unmatched, err := s.checkFiles(ctx, plan, start.Subject.Artifacts)
+	unmatched, err := s.checkFiles(ctx, start.Subject.Artifacts, plan)
 	if err != nil {
 		return nil, err
 	}

@@ -44,10 +44,11 @@ func (s *Service) StartRun(ctx context.Context, request *v1.StartRunRequest) (*v
 	if err != nil {
 		return nil, err
 	}
-	unmatched, err := s.matchUploads(ctx, "/subject/artifacts", subject.Artifacts)
-	if err == nil && len(unmatched) == 0 {
-		unmatched, err = s.checkStageTexts(ctx, contract, subject.Artifacts)
+	plans, err := s.reviewPlans(ctx, contract)
+	if err != nil {
+		return nil, err
 	}
+	unmatched, err := s.checkFiles(ctx, subject.Artifacts, plans...)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +68,7 @@ func (s *Service) StartRun(ctx context.Context, request *v1.StartRunRequest) (*v
 		err = s.Repository.Catalog.Read(ctx, func(listed *catalog.State) error {
 			return s.Repository.Directory.Read(ctx, func(dir *directory.State) error {
 				if decided, err = r.Start(request.IdempotencyKey, subject, dir.Position()); len(decided) > 0 {
-					warnings, err = s.checkReviewStages(ctx, contract, subject, listed, dir)
+					warnings, err = s.checkReviewStages(plans, subject, listed, dir)
 					err = cmp.Or(err, unmatched.Refuse(refusal.InvalidSubject, "the run was not started"))
 				}
 				return err
@@ -86,9 +87,8 @@ func (s *Service) StartRun(ctx context.Context, request *v1.StartRunRequest) (*v
 	return response, err
 }
 
-// checkReviewStages refuses, when the run starts, a subject that the process of a later review
-// stage would refuse.
-func (s *Service) checkReviewStages(ctx context.Context, contract *run.Contract, subject *ev.Subject, listed *catalog.State, dir *directory.State) (warnings refusal.Problems, err error) {
+// reviewPlans returns the protocols of a contract's review stages, in order.
+func (s *Service) reviewPlans(ctx context.Context, contract *run.Contract) (plans []*aggregate.Plan, err error) {
 	for _, stage := range contract.Stages {
 		if stage.Kind != run.Review {
 			continue
@@ -97,6 +97,15 @@ func (s *Service) checkReviewStages(ctx context.Context, contract *run.Contract,
 		if err != nil {
 			return nil, err
 		}
+		plans = append(plans, plan)
+	}
+	return plans, nil
+}
+
+// checkReviewStages refuses, when the run starts, a subject that the process of a later review
+// stage would refuse.
+func (s *Service) checkReviewStages(plans []*aggregate.Plan, subject *ev.Subject, listed *catalog.State, dir *directory.State) (warnings refusal.Problems, err error) {
+	for _, plan := range plans {
 		start := aggregate.Start{Subject: subject, Skills: plan.ResolveSkills(listed.Skill)}
 		start.Consult(plan, dir)
 		if _, err := aggregate.New(plan).Decide(start, s.Now()); err != nil {
