@@ -1,16 +1,13 @@
 package mail_test
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -37,21 +34,11 @@ func awaitInvitation(t *testing.T, e *Engine, user *Client, text string) {
 	})
 }
 
-type lockedBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *lockedBuffer) Write(line []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(line)
-}
-
 func TestEachInvitationHasItsOwnOutcome(t *testing.T) {
 	t.Parallel()
-	post, ctx, logged := StartMailServer(t), t.Context(), new(lockedBuffer)
-	e := Start(t, post.Use, func(o *server.Options) { o.Logger = slog.New(slog.NewTextHandler(logged, nil)) })
+	keepLog, logged := KeepLog(t)
+	post, ctx := StartMailServer(t), t.Context()
+	e := Start(t, post.Use, keepLog)
 	post.Hook(func(step, to string) error {
 		if code := map[string]int{"to unknown@example.org": 550, "data spam@example.org": 554, "to grey@example.org": 451}[step+" "+to]; code != 0 {
 			return &smtp.SMTPError{Code: code, Message: "not for " + to}
@@ -81,7 +68,7 @@ func TestEachInvitationHasItsOwnOutcome(t *testing.T) {
 		t.Errorf("there are %d mails, the last to %s", len(mails), mails[len(mails)-1].To)
 	}
 	e.Stop()
-	if text := logged.text.String(); !strings.Contains(text, "result=refused code=550") || strings.Contains(text, "@example.org") || strings.Contains(text, "sign-in/") {
+	if text := logged(); !strings.Contains(text, "result=refused code=550") || strings.Contains(text, "@example.org") || strings.Contains(text, "sign-in/") {
 		t.Errorf("the log is:\n%s", text)
 	}
 }

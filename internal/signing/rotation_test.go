@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -60,11 +59,11 @@ func TestRecordsAndReceiptsOutliveARotation(t *testing.T) {
 			t.Fatalf("starting without the key gave %v", err)
 		}
 	}
-	logged := Must(os.Create(filepath.Join(t.TempDir(), "log")))(t)
-	t.Cleanup(func() { Must(0, logged.Close())(t) })
-	e.Options.ReplaceLostKey, e.Options.Logger = true, slog.New(slog.NewTextHandler(logged, nil))
+	keepLog, logged := KeepLog(t)
+	keepLog(&e.Options)
+	e.Options.ReplaceLostKey = true
 	e.Restart()
-	WantMentions(t, []string{string(Must(os.ReadFile(logged.Name()))(t))}, "ASSIZE_REPLACE_LOST_KEY is set")
+	WantMentions(t, []string{logged()}, "ASSIZE_REPLACE_LOST_KEY is set")
 	if _, err := audit.Verify(e.Export(id), publiclog.Trust{Key: key}); err == nil {
 		t.Error("a key that nobody endorsed passes for the old one")
 	}

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -30,22 +28,15 @@ func policyOf(t *testing.T, lines ...string) *publiclog.Policy {
 	return Must(publiclog.ParsePolicy(strings.Join(lines, "\n")))(t)
 }
 
-// logToFile makes an engine log to a file, and returns a function that waits for a text there.
-func logToFile(t *testing.T, o *server.Options) (await func(text string)) {
-	file := Must(os.Create(filepath.Join(t.TempDir(), "log")))(t)
-	t.Cleanup(func() { _ = file.Close() })
-	o.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(file, t.Output()), nil))
-	return func(text string) {
-		Await(t, "the log says "+text, func() bool { return strings.Contains(string(Must(os.ReadFile(file.Name()))(t)), text) })
-	}
-}
-
 func TestAWitnessCosignsOneHistoryAndRefusesAnother(t *testing.T) {
 	t.Parallel()
 	witness, ctx := StartWitness(t, "north"), t.Context()
 	policy := policyOf(t, witness.Line, "quorum north")
-	var awaitLog func(string)
-	e := Start(t, func(o *server.Options) { o.WitnessPolicy, awaitLog = policy, logToFile(t, o) })
+	keepLog, logged := KeepLog(t)
+	awaitLog := func(text string) {
+		Await(t, "the log says "+text, func() bool { return strings.Contains(logged(), text) })
+	}
+	e := Start(t, keepLog, func(o *server.Options) { o.WitnessPolicy = policy })
 	first := e.Keys()
 	awaitLog("have its operator add " + first.NoteKey)
 	witness.Admit(first.NoteKey)

@@ -2,10 +2,8 @@ package webhook_test
 
 import (
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -25,9 +23,8 @@ import (
 
 func TestARejectedEventIsTriedForADayAcrossARestartAndCanBeRedelivered(t *testing.T) {
 	t.Parallel()
-	log := Must(os.Create(filepath.Join(t.TempDir(), "log")))(t)
-	defer log.Close()
-	e, ctx := Start(t, AllowLoopbackWebhooks, func(o *server.Options) { o.Logger = slog.New(slog.NewTextHandler(log, nil)) }), t.Context()
+	keepLog, logged := KeepLog(t)
+	e, ctx := Start(t, AllowLoopbackWebhooks, keepLog), t.Context()
 	var mended atomic.Bool
 	h := e.AddEndpoint(false, func(_ *http.Request, subject string) bool { return subject > "s2" || mended.Load() })
 	e.BeginPanels(0, 6)
@@ -55,7 +52,7 @@ func TestARejectedEventIsTriedForADayAcrossARestartAndCanBeRedelivered(t *testin
 	}
 	h.AwaitAccepted(6)
 	Refused(e.Admin.Redeliver(ctx, &v1.RedeliverRequest{WebhookId: h.WebhookID, EventId: failed[1].EventId}))(t, connect.CodeNotFound, "not_found")
-	if text := string(Must(os.ReadFile(log.Name()))(t)); !strings.Contains(text, h.WebhookID) || strings.Contains(text, "hush") || strings.Contains(text, "whsec_") {
+	if text := logged(); !strings.Contains(text, h.WebhookID) || strings.Contains(text, "hush") || strings.Contains(text, "whsec_") {
 		t.Errorf("the log is %s", text)
 	}
 }

@@ -4,6 +4,7 @@ package servertest
 
 import (
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"os"
@@ -246,6 +247,16 @@ func (e *Engine) Decline(reviewer *Client, processID, nodeID string) {
 	e.tb.Helper()
 	request := &v1.DeclineReviewRequest{ProcessId: processID, AssignmentId: e.Claim(reviewer, processID, nodeID).Assignment.Id}
 	Must(reviewer.DeclineReview(e.tb.Context(), request))(e.tb)
+}
+
+// KeepLog returns an option that copies an engine's log to a file, and a function that reads that file.
+func KeepLog(tb testing.TB) (keep func(*server.Options), logged func() string) {
+	file := Must(os.Create(filepath.Join(tb.TempDir(), "log")))(tb)
+	tb.Cleanup(func() { _ = file.Close() })
+	keep = func(o *server.Options) {
+		o.Logger = slog.New(slog.NewTextHandler(io.MultiWriter(file, tb.Output()), nil))
+	}
+	return keep, func() string { return string(Must(os.ReadFile(file.Name()))(tb)) }
 }
 
 // PanicIn makes an engine's clock panic, once, when a function whose name holds
