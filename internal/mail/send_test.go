@@ -88,7 +88,8 @@ func TestMailWaitsForAServerThatIsDownAndIsThenSentOnce(t *testing.T) {
 	e.AwaitMetric(`assize_mails_total{kind="invitation",result="unreachable"}`)
 	Must(e.Admin.EraseUser(t.Context(), &v1.EraseUserRequest{UserId: gone.ID}))(t)
 	e.Stop()
-	post.Restart()
+	post = StartMailServer(t)
+	post.Use(&e.Options)
 	e.Restart()
 	e.AdvanceAndMail(time.Minute)
 	awaitInvitation(t, e, late, "failed: the mail server could not be reached in time")
@@ -154,10 +155,7 @@ func TestMailNeedsTLSBeyondOneAddress(t *testing.T) {
 	roots, secure := x509.NewCertPool(), &tls.Config{Certificates: https.TLS.Certificates}
 	roots.AddCert(https.Certificate())
 	plain, upgrading := StartMailServer(t), StartMailServer(t, func(s *smtp.Server) { s.TLSConfig = secure })
-	encrypted := StartMailServer(t, func(s *smtp.Server) { s.AllowInsecureAuth = true })
-	encrypted.Stop()
-	encrypted.TLS = secure
-	encrypted.Restart()
+	encrypted := ServeMail(t, Must(tls.Listen("tcp", "127.0.0.1:0", secure))(t), func(s *smtp.Server) { s.AllowInsecureAuth = true })
 	for _, c := range []struct {
 		server                 *MailServer
 		address, password, was string

@@ -100,10 +100,7 @@ func TestAServerThatWasDownDuringAScrubDropsOldValuesWhenItReturns(t *testing.T)
 	eventually(t, "a scrub", func() bool { return b.Delete(ctx, "erased") == nil && b.Scrub(ctx) == nil })
 	check(t, b.Put(ctx, "later", []byte("later-secret")))
 
-	returned, err := server.NewServer(options[2])
-	check(t, err)
-	t.Cleanup(func() { returned.Shutdown(); returned.WaitForShutdown() })
-	returned.Start()
+	storetest.Serve(t, options[2])
 	eventually(t, "the server to catch up", func() bool { return holds("later-secret") })
 	if holds("erased-secret") || !holds("kept-secret") {
 		t.Errorf("it holds the erased value: %t, and the kept one: %t", holds("erased-secret"), holds("kept-secret"))

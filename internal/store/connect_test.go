@@ -12,7 +12,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats-server/v2/server"
@@ -33,19 +32,7 @@ func shipped(t *testing.T, site storetest.Site, change func(*server.Options)) *s
 	check(t, err)
 	options.Cluster, options.NoSigs, options.HTTPHost, options.HTTPPort = server.ClusterOpts{}, true, "127.0.0.1", server.RANDOM_PORT
 	change(options)
-	return serveNATS(t, options)
-}
-
-func serveNATS(t *testing.T, options *server.Options) *server.Server {
-	t.Helper()
-	srv, err := server.NewServer(options)
-	check(t, err)
-	t.Cleanup(func() { srv.Shutdown(); srv.WaitForShutdown() })
-	srv.Start()
-	if !srv.ReadyForConnections(time.Minute) {
-		t.Fatal("the NATS server did not become ready")
-	}
-	return srv
+	return storetest.Serve(t, options)
 }
 
 // opening returns what opening a store logs, followed by its error.
@@ -131,7 +118,7 @@ func TestEachAccountHasItsCredentialsFile(t *testing.T) {
 	_, access.Creds = account(jwt.NoLimit)
 	_, access.FeedCreds = account(jwt.NoLimit)
 	system, access.SystemCreds = account(0)
-	url := serveNATS(t, &server.Options{
+	url := storetest.Serve(t, &server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: t.TempDir(), SyncAlways: true,
 		TrustedKeys: []string{public(operator)}, AccountResolver: accounts, SystemAccount: system,
 	}).ClientURL()

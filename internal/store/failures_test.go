@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/assize/assize/internal/store"
+	"github.com/assize/assize/internal/store/storetest"
 )
 
 // obstruct fills the log's first file, and puts a directory where the server will create the next.
@@ -49,7 +50,7 @@ func TestWritesResumeAfterAPassingErrorOfTheDisk(t *testing.T) {
 func TestHealthTellsOfAnExternalServerThatStoresNothing(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	url := serveNATS(t, &server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir, SyncAlways: true}).ClientURL()
+	url := storetest.Serve(t, &server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: dir, SyncAlways: true}).ClientURL()
 	s := open(t, store.Options{URL: url})
 	obstruct(t, s.Log(), filepath.Join(dir, "jetstream/$G/streams"))
 	check(t, s.Health())

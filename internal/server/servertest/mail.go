@@ -2,7 +2,6 @@ package servertest
 
 import (
 	"cmp"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
@@ -42,13 +41,10 @@ func (m Mail) Link() string {
 type MailServer struct {
 	// Address is its host and port.
 	Address string
-	// TLS makes it speak TLS from the start, after a Restart.
-	TLS *tls.Config
 
-	tb        testing.TB
-	configure []func(*smtp.Server)
-	running   *smtp.Server
-	listener  net.Listener
+	tb       testing.TB
+	running  *smtp.Server
+	listener net.Listener
 
 	mu    sync.Mutex
 	mails []Mail
@@ -60,25 +56,20 @@ const MailPassword = "secretmailpassword"
 
 // StartMailServer starts a server, after configure has changed it.
 func StartMailServer(tb testing.TB, configure ...func(*smtp.Server)) *MailServer {
-	m := &MailServer{Address: "127.0.0.1:0", tb: tb, configure: configure}
-	m.Restart()
-	tb.Cleanup(m.Stop)
-	return m
+	return ServeMail(tb, Must(net.Listen("tcp", "127.0.0.1:0"))(tb), configure...)
 }
 
-// Restart starts a stopped server again, at the same address.
-func (m *MailServer) Restart() {
+// ServeMail is StartMailServer with a given listener, which may speak TLS.
+func ServeMail(tb testing.TB, listener net.Listener, configure ...func(*smtp.Server)) *MailServer {
+	m := &MailServer{Address: listener.Addr().String(), tb: tb, listener: listener}
 	m.running = smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &mailSession{server: m}, nil }))
 	m.running.ErrorLog = log.New(io.Discard, "", 0)
-	for _, change := range m.configure {
+	for _, change := range configure {
 		change(m.running)
 	}
-	listener := Must(net.Listen("tcp", m.Address))(m.tb)
-	if m.TLS != nil {
-		listener = tls.NewListener(listener, m.TLS)
-	}
-	m.Address, m.listener = listener.Addr().String(), listener
-	go func(running *smtp.Server) { _ = running.Serve(listener) }(m.running)
+	go func() { _ = m.running.Serve(listener) }()
+	tb.Cleanup(m.Stop)
+	return m
 }
 
 // Stop closes the server and its connections.

@@ -1,15 +1,18 @@
 package servertest
 
 import (
-	"bufio"
+	"context"
 	"crypto/ed25519"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"syscall"
 	"testing"
 
 	"filippo.io/torchwood"
@@ -36,27 +39,48 @@ func StartWitness(tb testing.TB, name string) *Witness {
 		tb.Skip("litewitness does not run on Windows")
 	}
 	public, private, _ := ed25519.GenerateKey(nil)
-	free := Must(net.Listen("tcp", "127.0.0.1:0"))(tb)
-	address, fullName := free.Addr().String(), name+".example.org"
+	fullName := name + ".example.org"
+	verifier := fmt.Sprint(Must(torchwood.NewCosignatureSigner(fullName, private))(tb).Verifier())
 	w := &Witness{tb: tb, database: filepath.Join(tb.TempDir(), "witness.db"), origins: map[string]bool{}}
-	w.Line = fmt.Sprintf("witness %s %s http://%s\n", name, Must(torchwood.NewCosignatureSigner(fullName, private))(tb).Verifier(), address)
-	command := exec.Command(goTool(tb, "litewitness"), "-db", w.database, "-name", fullName, "-listen", address,
-		"-ssh-agent", serveKey(tb, private), "-key", ssh.FingerprintSHA256(Must(ssh.NewPublicKey(public))(tb)))
-	output := Must(command.StderrPipe())(tb)
-	Must(0, free.Close())(tb)
-	Must(0, command.Start())(tb)
-	w.Stop = func() {
-		_ = command.Process.Kill() // it may have been stopped already
-		_ = command.Wait()
-	}
-	tb.Cleanup(w.Stop)
-	var said string
-	for lines := bufio.NewScanner(output); !strings.Contains(said, "listening"); said += lines.Text() {
-		if !lines.Scan() {
-			tb.Fatalf("the witness did not start: %s", said)
-		}
-	}
+	// litewitness must be told its port, which another test may take first.
+	Await(tb, "the witness has a port", func() bool {
+		free := Must(net.Listen("tcp", "127.0.0.1:0"))(tb)
+		address := free.Addr().String()
+		w.Line = fmt.Sprintf("witness %s %s http://%s\n", name, verifier, address)
+		command := exec.Command(goTool(tb, "litewitness"), "-db", w.database, "-name", fullName, "-listen", address,
+			"-ssh-agent", serveKey(tb, private), "-key", ssh.FingerprintSHA256(Must(ssh.NewPublicKey(public))(tb)))
+		Must(0, free.Close())(tb)
+		return w.run(command, address, verifier)
+	})
 	return w
+}
+
+// run starts litewitness, and waits until it answers. It reports false if its port was taken.
+func (w *Witness) run(command *exec.Cmd, address, verifier string) (answers bool) {
+	w.tb.Helper()
+	var said strings.Builder
+	command.Stderr = &said
+	Must(0, command.Start())(w.tb)
+	running, ended := context.WithCancel(context.Background())
+	go func() { _ = command.Wait(); ended() }()
+	w.Stop = func() {
+		_ = command.Process.Kill() // it may have ended already
+		<-running.Done()
+	}
+	w.tb.Cleanup(w.Stop)
+	frontPage := Must(http.NewRequestWithContext(running, http.MethodGet, "http://"+address, nil))(w.tb)
+	Await(w.tb, "the witness answers or ends", func() bool {
+		if response, err := http.DefaultClient.Do(frontPage); err == nil {
+			defer response.Body.Close()
+			page, _ := io.ReadAll(response.Body) // it is asked again
+			answers = strings.Contains(string(page), verifier)
+		}
+		return answers || running.Err() != nil
+	})
+	if !answers && !strings.Contains(said.String(), syscall.EADDRINUSE.Error()) {
+		w.tb.Fatalf("the witness did not start: %s", &said)
+	}
+	return answers
 }
 
 // Admit tells the witness of a log's verifier key.

@@ -1,9 +1,8 @@
 package storetest
 
 import (
+	"crypto/rand"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -19,46 +18,33 @@ func Cluster(t testing.TB, adjust ...func(*server.Options)) []*server.Server {
 	if testing.Short() {
 		t.Skip("-short leaves out the tests that start a NATS cluster")
 	}
-	var ports []int
-	var routes []string
-	// The servers must know each other's ports before they listen. These are below the range from
-	// which the system gives ports to other tests, which could take one meanwhile.
-	for tried := 0; len(ports) < 3; tried++ {
-		port := 10000 + rand.IntN(20000)
-		free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", fmt.Sprint("127.0.0.1:", port))
-		if err == nil {
-			err = free.Close()
-		}
-		if err == nil && !slices.Contains(ports, port) {
-			ports, routes = append(ports, port), append(routes, fmt.Sprint("nats://127.0.0.1:", port))
-		} else if tried > 100 {
-			t.Fatalf("found no free port: %v", err)
-		}
-	}
+	// A port chosen in advance could be taken before its server listens. So each server takes
+	// its own, and connects to those before it. A server counts its routes to learn the size of
+	// the cluster, so port 0, where nothing can listen, stands in for those not yet started.
+	routes := slices.Repeat([]string{"nats://127.0.0.1:0"}, 3)
+	name := rand.Text() // a stopped server's peers must not join a cluster that takes over its port
 	var servers []*server.Server
-	for i, port := range ports {
+	for i := range routes {
 		options := &server.Options{
 			ServerName: fmt.Sprint("n", i), Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true,
 			JetStream: true, StoreDir: t.TempDir(), SyncAlways: true,
-			Cluster: server.ClusterOpts{Name: "test", Host: "127.0.0.1", Port: port},
+			Cluster: server.ClusterOpts{Name: name, Host: "127.0.0.1", Port: server.RANDOM_PORT},
 			Routes:  server.RoutesFromStr(strings.Join(routes, ",")),
 		}
 		for _, change := range adjust {
 			change(options)
 		}
-		srv, err := server.NewServer(options)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { srv.Shutdown(); srv.WaitForShutdown() })
-		srv.Start()
-		servers = append(servers, srv)
+		srv := Serve(t, options)
+		servers, routes[i] = append(servers, srv), "nats://"+srv.ClusterAddr().String()
 	}
 	formed := func(srv *server.Server) bool { return len(srv.JetStreamClusterPeers()) == 3 }
 	for ticks, deadline := time.Tick(20*time.Millisecond), time.After(time.Minute); !slices.ContainsFunc(servers, formed); {
 		select {
 		case <-ticks:
 		case <-deadline:
+			for _, srv := range servers {
+				t.Logf("%s reaches %d servers, and leads %v", srv.Name(), srv.NumRemotes(), srv.JetStreamClusterPeers())
+			}
 			t.Fatal("the cluster did not form")
 		}
 	}

@@ -45,14 +45,20 @@ func Server(tb testing.TB) (url string) {
 	if program := os.Getenv(serverVariable); program != "" {
 		return runServer(tb, program)
 	}
-	srv, err := server.NewServer(&server.Options{
+	return Serve(tb, &server.Options{
 		Host:       "127.0.0.1",
 		Port:       server.RANDOM_PORT,
 		NoSigs:     true,
 		JetStream:  true,
 		StoreDir:   tb.TempDir(),
 		SyncAlways: true,
-	})
+	}).ClientURL()
+}
+
+// Serve starts a NATS server, and waits until it listens.
+func Serve(tb testing.TB, options *server.Options) *server.Server {
+	tb.Helper()
+	srv, err := server.NewServer(options)
 	if err != nil {
 		tb.Fatalf("create a NATS server: %v", err)
 	}
@@ -64,7 +70,7 @@ func Server(tb testing.TB) (url string) {
 	if !srv.ReadyForConnections(time.Minute) {
 		tb.Fatal("the NATS server did not become ready")
 	}
-	return srv.ClientURL()
+	return srv
 }
 
 // serverVariable names a nats-server program for Server to run, in place of the version that is built in.
