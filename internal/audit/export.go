@@ -15,6 +15,7 @@ import (
 	"github.com/assize/assize/internal/aggregate/directory"
 	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 const (
@@ -139,7 +140,7 @@ func (e *Export) Audit(kept *publiclog.Checkpoint, scratch Scratch, report func(
 			origins = append(origins, origin)
 		}
 		if kept != nil && kept.N == log.tree.Size && kept.Tree != log.tree.Tree() {
-			differs("the log's first %d commits are not those of your checkpoint: it has two histories", kept.N)
+			differs("up to commit %d, the log is not that of your checkpoint: it has two histories", kept.N)
 		}
 		if progress.CommitsChecked%1024 == 0 {
 			if err := send(false); err != nil {
@@ -149,7 +150,7 @@ func (e *Export) Audit(kept *publiclog.Checkpoint, scratch Scratch, report func(
 	}
 	switch head := log.Head(); {
 	case head.N != e.Checkpoint.N:
-		differs("the file holds %d commits, and its checkpoint is of %d: it was changed or cut short", head.N, e.Checkpoint.N)
+		differs("the file holds %s, and its checkpoint is of %d: it was changed or cut short", quote.Count(head.N, "commit"), e.Checkpoint.N)
 	case head.Hash != e.Checkpoint.Hash:
 		differs("the commits are not those that the file's checkpoint signs")
 	case log.past.now.Keys.Index(e.trustedKey) < 0:
@@ -162,7 +163,7 @@ func (e *Export) Audit(kept *publiclog.Checkpoint, scratch Scratch, report func(
 	case !slices.Contains(origins, kept.Origin):
 		differs("your checkpoint is of the log %s, a name that this log has never had", kept.Origin)
 	case kept.N > log.tree.Size:
-		differs("your checkpoint is of %d commits, and the file has %d: unless the file is the older of the two, commits were dropped", kept.N, log.tree.Size)
+		differs("your checkpoint is of %s, and the file has %d: unless the file is the older of the two, commits were dropped", quote.Count(kept.N, "commit"), log.tree.Size)
 	}
 	log.Finish()
 	return send(true)

@@ -82,7 +82,7 @@ func (l *Log) noteDirectory(commit *ev.Commit) {
 	l.notes.appended = append(l.notes.appended, l.notes.latest)
 	for _, event := range commit.Events {
 		if restored := event.GetLogRestored(); restored != nil {
-			l.note(noteRestore, commit, "by %s, the log had been restored from a backup of its first %d commits; any that followed those were lost", at, restored.Commits)
+			l.note(noteRestore, commit, "by %s, the log had been restored from a backup of its first %s; any that followed were lost", at, quote.Count(restored.Commits, "commit"))
 		}
 		if changed := event.GetOriginChanged(); changed != nil {
 			l.note(noteOrigin, commit, "at %s, %s changed the log's origin from %s to %s, so it need not extend earlier checkpoints%s",

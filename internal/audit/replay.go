@@ -27,7 +27,7 @@ func UntilEvent(commits []*ev.Commit, event int) ([]*ev.Commit, error) {
 		}
 		left -= len(commit.Events)
 	}
-	return nil, refusal.InvalidRequest.New("until_event is %d, and the process has %d events", event, event-left)
+	return nil, refusal.InvalidRequest.New("until_event is %d, and the process has %s", event, quote.Count(event-left, "event"))
 }
 
 // UntilTime returns the commits up to an instant. A lapse or a deadline, and

@@ -9,6 +9,7 @@ import (
 
 	pb "github.com/assize/assize/gen/assize/backup/v1"
 	"github.com/assize/assize/internal/events"
+	"github.com/assize/assize/internal/quote"
 )
 
 // Summary describes an archive that passed every check.
@@ -65,7 +66,7 @@ func (r *reader) read(ctx context.Context, take func(item *pb.Item, content io.R
 		switch kind := item.Kind.(type) {
 		case *pb.Item_End:
 			if r.summary.Commits != r.header.Entries {
-				return Summary{}, damaged("it holds %d of its log's %d commits", r.summary.Commits, r.header.Entries)
+				return Summary{}, damaged("it holds %d of its log's %s", r.summary.Commits, quote.Count(r.header.Entries, "commit"))
 			}
 			return r.summary, nil
 		case *pb.Item_File:

@@ -16,6 +16,7 @@ import (
 	"github.com/assize/assize/internal/audit/publiclog"
 	"github.com/assize/assize/internal/metrics"
 	"github.com/assize/assize/internal/projection"
+	"github.com/assize/assize/internal/quote"
 )
 
 const (
@@ -212,7 +213,7 @@ func (p *panel) explainAhead(ctx context.Context, seen int64) error {
 		return err
 	}
 	if size := p.view.Tree.Head().N; seen > size {
-		return errForked(fmt.Sprintf("it has cosigned %d commits, and the log has %d", seen, size))
+		return errForked(fmt.Sprintf("it has cosigned %s, and the log has %d", quote.Count(seen, "commit"), size))
 	}
 	return errOvertaken
 }

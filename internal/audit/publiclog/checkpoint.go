@@ -184,7 +184,7 @@ func CheckSameHistory(kept, other *Checkpoint, tiles Tiles) error {
 	}
 	same, err := longer.Extends(shorter.Tree, tiles)
 	if err == nil && !same {
-		err = fmt.Errorf("%w: its first %d entries are not those of your checkpoint", ErrFork, shorter.N)
+		err = fmt.Errorf("%w: up to entry %d, it is not the log of your checkpoint", ErrFork, shorter.N)
 	}
 	return err
 }
