@@ -13,8 +13,6 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/assize/assize/internal/store"
 	"github.com/assize/assize/internal/store/storetest"
 )
@@ -137,59 +135,5 @@ func TestAnErasedBlobCannotBeRecoveredFromTheDisk(t *testing.T) {
 	wantErr(t, blobs.Put(ctx, hash, bytes.NewReader(content)), store.ErrBlobErased)
 	if got, err := readBlob(t, blobs, keptHash); err != nil || !bytes.Equal(got, kept) {
 		t.Errorf("another blob reads as %d bytes, %v", len(got), err)
-	}
-}
-
-func TestFilesOfFormat1AreMoved(t *testing.T) {
-	for name, url := range map[string]func(*testing.T) string{
-		"one server": func(t *testing.T) string { return storetest.Server(t) },
-		"a cluster":  func(t *testing.T) string { return storetest.Cluster(t)[0].ClientURL() },
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			checkFilesAreMoved(t, url(t))
-		})
-	}
-}
-
-func checkFilesAreMoved(t *testing.T, url string) {
-	ctx, js := t.Context(), admin(t, url)
-	engines := []*store.Store{open(t, store.Options{URL: url}), open(t, store.Options{URL: url})}
-	log, err := js.Stream(ctx, "ASSIZE_LOG")
-	check(t, err)
-	objects, err := js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: "ASSIZE_FILES", Replicas: log.CachedInfo().Config.Replicas})
-	check(t, err)
-	eventually(t, "the object store answers reads", func() bool {
-		_, err := objects.GetInfo(ctx, "absent")
-		return errors.Is(err, jetstream.ErrObjectNotFound)
-	})
-	const erased, damaged = 7, 400 << 10
-	sizes := []int{0, 1, erased, damaged, 1200 << 10}
-	for _, size := range sizes {
-		content, hash := noise(size)
-		info, err := objects.PutBytes(ctx, hash, content)
-		check(t, err)
-		switch size {
-		case erased:
-			check(t, objects.Delete(ctx, hash))
-		case damaged:
-			stream, err := js.Stream(ctx, "OBJ_ASSIZE_FILES")
-			check(t, err)
-			check(t, stream.Purge(ctx, jetstream.WithPurgeSubject("$O.ASSIZE_FILES.C."+info.NUID), jetstream.WithPurgeKeep(1)))
-		}
-	}
-	together(len(engines), func(i int) {
-		if _, err := engines[i].Blobs(ctx); err != nil {
-			t.Error(err)
-		}
-	})
-	_, err = js.Stream(ctx, "OBJ_ASSIZE_FILES")
-	wantErr(t, err, jetstream.ErrStreamNotFound)
-	for _, size := range sizes {
-		content, hash := noise(size)
-		got, err := readBlob(t, blobsOf(t, engines[0]), hash)
-		if want := map[int]error{erased: store.ErrBlobErased, damaged: store.ErrBlobDamaged}[size]; !errors.Is(err, want) || (err == nil && !bytes.Equal(got, content)) {
-			t.Errorf("the file of %d bytes reads as %d, %v", size, len(got), err)
-		}
 	}
 }

@@ -39,10 +39,24 @@ func (b *Blobs) upgrade(ctx context.Context) error {
 		objects.name, objects.replicated = objectStream, found.CachedInfo().Config.Replicas > 1
 		err = b.moveObjects(ctx, objects, found)
 	}
-	if _, gone := b.js.Stream(ctx, objectStream); err == nil || errors.Is(gone, jetstream.ErrStreamNotFound) { // another engine came first
+	if err == nil || b.upgradedByAnother(ctx) {
 		return nil
 	}
 	return fmt.Errorf("move the stored files to the new format: %w", err)
+}
+
+// upgradedByAnother reports whether another engine has finished, and deleted the stream under this one.
+// The servers of a cluster learn of a deletion one by one, so it asks for a while.
+func (b *Blobs) upgradedByAnother(ctx context.Context) bool {
+	giveUp := time.Now().Add(2 * requestTimeout) // one request may go unanswered
+	for {
+		if _, err := b.js.Stream(ctx, objectStream); errors.Is(err, jetstream.ErrStreamNotFound) {
+			return true
+		}
+		if time.Now().After(giveUp) || pause(ctx, reconnectPause) != nil {
+			return false
+		}
+	}
 }
 
 func (b *Blobs) moveObjects(ctx context.Context, objects stream, admin jetstream.Stream) error {
