@@ -48,15 +48,11 @@ func (b *Blobs) upgrade(ctx context.Context) error {
 // upgradedByAnother reports whether another engine has finished, and deleted the stream under this one.
 // The servers of a cluster learn of a deletion one by one, so it asks for a while.
 func (b *Blobs) upgradedByAnother(ctx context.Context) bool {
-	giveUp := time.Now().Add(2 * requestTimeout) // one request may go unanswered
-	for {
-		if _, err := b.js.Stream(ctx, objectStream); errors.Is(err, jetstream.ErrStreamNotFound) {
-			return true
-		}
-		if time.Now().After(giveUp) || pause(ctx, reconnectPause) != nil {
-			return false
-		}
-	}
+	_, err := retryRead(ctx, func(ctx context.Context) (jetstream.Stream, error) {
+		found, err := b.js.Stream(ctx, objectStream)
+		return found, cmp.Or(err, errBehind)
+	})
+	return errors.Is(err, jetstream.ErrStreamNotFound)
 }
 
 func (b *Blobs) moveObjects(ctx context.Context, objects stream, admin jetstream.Stream) error {

@@ -42,7 +42,9 @@ func checkFilesAreMoved(t *testing.T, url string) {
 			check(t, stream.Purge(ctx, jetstream.WithPurgeSubject("$O.ASSIZE_FILES.C."+info.NUID), jetstream.WithPurgeKeep(1)))
 		}
 	}
-	upgradeTogether(t, js, engines)
+	upgradeTogether(t, engines)
+	_, err := js.Stream(ctx, "OBJ_ASSIZE_FILES")
+	wantErr(t, err, jetstream.ErrStreamNotFound)
 	for _, size := range sizes {
 		content, hash := noise(size)
 		got, err := readBlob(t, blobsOf(t, engines[0]), hash)
@@ -65,7 +67,11 @@ func TestEnginesThatFinishAnUpgradeTogetherAllStart(t *testing.T) {
 	// With no files to move, they reach the stream's deletion at the same moment.
 	for range 10 {
 		createObjectStore(t, js)
-		upgradeTogether(t, js, engines)
+		upgradeTogether(t, engines)
+		eventually(t, "the deletion of the object store", func() bool {
+			_, err := js.Stream(t.Context(), "OBJ_ASSIZE_FILES")
+			return errors.Is(err, jetstream.ErrStreamNotFound)
+		})
 	}
 }
 
@@ -84,15 +90,11 @@ func createObjectStore(t *testing.T, js jetstream.JetStream) jetstream.ObjectSto
 	return objects
 }
 
-func upgradeTogether(t *testing.T, js jetstream.JetStream, engines []*store.Store) {
+func upgradeTogether(t *testing.T, engines []*store.Store) {
 	t.Helper()
 	together(len(engines), func(i int) {
 		if _, err := engines[i].Blobs(t.Context()); err != nil {
 			t.Error(err)
 		}
-	})
-	eventually(t, "the deletion of the object store", func() bool {
-		_, err := js.Stream(t.Context(), "OBJ_ASSIZE_FILES")
-		return errors.Is(err, jetstream.ErrStreamNotFound)
 	})
 }
